@@ -1,0 +1,169 @@
+"""What every version's model structs have in common.
+
+Code that takes these bases reads any version unconverted: a field that a version lacks reads as
+its default there.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Annotated, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from nntypes.hal import catalog
+from nntypes.hal.fields import (
+    Base64,
+    Dimensions,
+    Float32,
+    Int32,
+    OperandCode,
+    OperationCode,
+    Text,
+    UInt16,
+    UInt32,
+)
+from nntypes.hal.memory import Memory
+from nntypes.hal.struct import Struct
+from nntypes.hal.versions import HalVersion
+
+
+class LocationBase(Struct, frozen=True):
+    """Where a value's bytes lie."""
+
+    pool_index: UInt32 = 0
+    offset: UInt32 = 0
+    length: UInt32 = 0
+
+    if TYPE_CHECKING:
+
+        @property
+        def padding(self) -> int: ...
+        @property
+        def pointer(self) -> bytes | None: ...
+
+    def pointed_bytes(self) -> bytes:
+        """Exactly `length` bytes of a POINTER value, filled up with zeros if it has fewer."""
+        return (self.pointer or b"")[: self.length].ljust(self.length, b"\0")
+
+
+class SymmPerChannelQuantParams(Struct, frozen=True):
+    """One scale for each index along one dimension."""
+
+    scales: tuple[Float32, ...]
+    channel_dim: UInt32
+
+
+class ExtraParams(Struct, frozen=True):
+    """An operand's per-channel scales, or an extension's data: exactly one of the two."""
+
+    channel_quant: SymmPerChannelQuantParams | None = None
+    extension: Base64 | None = None
+
+    @model_validator(mode="after")
+    def _holds_one(self) -> Self:
+        if (self.channel_quant is None) == (self.extension is None):
+            raise ValueError('expected exactly one of "channelQuant" and "extension"')
+        return self
+
+
+class ExtensionNameAndPrefix(Struct, frozen=True):
+    """Which extension a prefix in the model's type codes stands for."""
+
+    name: Text
+    prefix: UInt16
+
+
+class OperandBase(Struct, frozen=True):
+    """A tensor or a scalar that operations read or write."""
+
+    type: OperandCode
+    dimensions: Dimensions = ()
+    scale: Float32 = 0.0
+    zero_point: Int32 = 0
+    lifetime: int
+    location: LocationBase = LocationBase._defaults()
+
+    if TYPE_CHECKING:
+
+        @property
+        def number_of_consumers(self) -> int | None: ...
+        @property
+        def extra_params(self) -> ExtraParams | None: ...
+
+    @property
+    def channel_quant(self) -> SymmPerChannelQuantParams | None:
+        """The per-channel scales, if the operand has them."""
+        return self.extra_params.channel_quant if self.extra_params else None
+
+    @property
+    def byte_size(self) -> int | None:
+        """The bytes that the value takes, or None if a size is unknown or the type is opaque."""
+        return catalog.byte_size(self.type, self.dimensions)
+
+
+class OperationBase(Struct, frozen=True):
+    """One step of a graph, with the indexes of the operands that it reads and writes."""
+
+    type: OperationCode
+    inputs: tuple[UInt32, ...]
+    outputs: tuple[UInt32, ...]
+
+
+class SubgraphBase(Struct, frozen=True):
+    """Operands, and the operations between them in the order in which they run."""
+
+    operands: tuple[OperandBase, ...]
+    operations: tuple[OperationBase, ...]
+    input_indexes: tuple[UInt32, ...]
+    output_indexes: tuple[UInt32, ...]
+
+    _operand_names: Sequence[str | None] = PrivateAttr(default=())
+
+    @property
+    def operand_names(self) -> Sequence[str | None]:
+        """Each operand's name in the file that it was imported from; empty for other graphs.
+
+        Names are for messages. The HAL has no field for them, so they are not compared or written.
+        """
+        return self._operand_names
+
+    def operand_name(self, index: int) -> str | None:
+        """One of `operand_names`, or None."""
+        names = self._operand_names
+        return names[index] if 0 <= index < len(names) else None
+
+
+class Document(Struct, frozen=True):
+    """A struct that can stand alone as JSON, and so says which version it claims."""
+
+    hal_version: HalVersion
+
+
+class ModelBase(Document, frozen=True):
+    """A model of any version. Before 1.3 a model has one graph, and is its own `main`."""
+
+    operand_values: Annotated[Base64, Field(repr=False)] = b""
+    pools: tuple[Memory, ...] = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def main(self) -> SubgraphBase: ...
+        @property
+        def referenced(self) -> Sequence[SubgraphBase]: ...
+        @property
+        def relax_computation_float32_to_float16(self) -> bool: ...
+        @property
+        def extension_name_to_prefix(self) -> Sequence[ExtensionNameAndPrefix]: ...
+
+    def subgraphs(self) -> Iterator[tuple[str, SubgraphBase]]:
+        """The main graph and then the referenced ones, each with the prefix of its paths."""
+        yield ("" if isinstance(self, SubgraphBase) else "main."), self.main
+        for index, subgraph in enumerate(self.referenced):
+            yield f"referenced[{index}].", subgraph
+
+
+def count_consumers(operations: Sequence[OperationBase]) -> Counter[int]:
+    """How many times each operand index is read."""
+    return Counter(chain.from_iterable([operation.inputs for operation in operations]))

@@ -1,0 +1,6 @@
+"""Limits on what is read, each far above what real models have."""
+
+MAX_FILE_BYTES = 1 << 30
+MAX_JSON_DEPTH = 100
+MAX_RANK = 64
+MAX_SUBGRAPH_DEPTH = 50_000

@@ -1,0 +1,100 @@
+"""Memory pools, and the way to their contents."""
+
+import mmap
+import os
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from nntypes.errors import FormatError
+from nntypes.hal.fields import Base64, Text, UInt64
+from nntypes.hal.struct import Struct
+from nntypes.hal.wording import quote
+
+
+class Origin(NamedTuple):
+    """The folder that a document's paths start from, and whether they may lead out of it."""
+
+    folder: Path
+    allow_outside_paths: bool = False
+
+
+class Memory(Struct, frozen=True):
+    """A pool of shared memory. Without contents, its model can be checked but not run."""
+
+    name: Literal["ashmem", "mmap_fd", "hardware_buffer_blob", "hardware_buffer"]
+    size: UInt64
+    data: Annotated[Base64 | None, Field(repr=False)] = None
+    path: Text | None = None
+
+    _origin: Origin | None = PrivateAttr(default=None)
+
+    @model_validator(mode="after")
+    def _remember_origin(self, info: ValidationInfo) -> Self:
+        if self.data is not None and self.path is not None:
+            raise ValueError('expected "data" or "path", not both')
+        if isinstance(info.context, Origin):
+            self._set_private(_origin=info.context)
+        return self
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """An `ashmem` pool that holds `data`."""
+        return cls(name="ashmem", size=len(data), data=data)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """An `mmap_fd` pool over a whole file, which is mapped when its contents are needed."""
+        try:
+            file = Path(path).resolve(strict=True)
+            memory = cls(name="mmap_fd", size=file.stat().st_size, path=file.name)
+        except OSError as error:
+            raise FormatError(f"can't read {quote(str(path))}: {error.strerror}") from None
+        memory._set_private(_origin=Origin(file.parent))
+        return memory
+
+    @property
+    def addressable_size(self) -> int:
+        """The bytes that a location can point at: none in a hardware buffer that is no blob."""
+        return 0 if self.name == "hardware_buffer" else self.size
+
+    def file(self) -> Path | None:
+        """The file that `path` names, or None without a path or a folder to start it from."""
+        if self.path is None or self._origin is None:
+            return None
+        try:
+            file = (self._origin.folder / self.path).resolve()
+        except (OSError, ValueError, RuntimeError):
+            raise FormatError(f"the pool's path {quote(self.path)} names no file") from None
+        if not (self._origin.allow_outside_paths or file.is_relative_to(self._origin.folder)):
+            raise FormatError(
+                f"the pool's path {quote(self.path)} leads outside the document's folder; to allow "
+                "that, load it with allow_outside_paths=True (--allow-outside-paths)"
+            )
+        return file
+
+    def contents(self) -> memoryview:
+        """The pool's bytes, read-only and not copied. Raises `FormatError` if it has none."""
+        if self.data is not None:
+            return memoryview(self.data)
+        if self.path is None:
+            raise FormatError('the pool has no contents: neither "data" nor "path"')
+        file = self.file()
+        if file is None:
+            raise FormatError(
+                f"the pool's path {quote(self.path)} has no folder to start from; load the "
+                "document from its file, or pass folder= to loads"
+            )
+        try:
+            # Opening a pipe would wait for a writer.
+            if file.exists() and not file.is_file():
+                raise FormatError(f"the pool's path {quote(self.path)} is not a regular file")
+            with file.open("rb") as stream:
+                if not os.fstat(stream.fileno()).st_size:
+                    return memoryview(b"")
+                return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise FormatError(
+                f"can't read the pool's file {quote(self.path)}: {error.strerror}"
+            ) from None

@@ -1,0 +1,128 @@
+"""From JSON to structs. This checks a document's form; its legality is validation's job."""
+
+import os
+from pathlib import Path
+from typing import TypeVar, cast
+
+from pydantic import ValidationError
+
+from nntypes.errors import FormatError
+from nntypes.hal import json_text, structs
+from nntypes.hal.base import Document, ModelBase
+from nntypes.hal.files import check_size
+from nntypes.hal.form_errors import explain, malformed
+from nntypes.hal.memory import Origin
+from nntypes.hal.request import MemoryDescBase, RequestBase
+from nntypes.hal.struct import collector_paused
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import near_miss, quote
+
+Folder = str | os.PathLike[str] | None
+_Document = TypeVar("_Document", bound=Document)
+
+CLASS_NAMES: dict[type[Document], str] = {
+    ModelBase: "Model",
+    RequestBase: "Request",
+    MemoryDescBase: "MemoryDesc",
+}
+
+
+def loads_model(
+    text: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+) -> ModelBase:
+    """Read a model from JSON, as the class of the version that it claims."""
+    return _read(ModelBase, text, folder, allow_outside_paths)
+
+
+def loads_request(
+    text: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+) -> RequestBase:
+    """Read a request from JSON. Its pools' paths start from `folder`. Raises `FormatError`."""
+    return _read(RequestBase, text, folder, allow_outside_paths)
+
+
+def loads_memory_desc(text: str | bytes) -> MemoryDescBase:
+    """Read a memory descriptor from JSON. Raises `FormatError`."""
+    return _read(MemoryDescBase, text, None, False)
+
+
+def document_class(kind: type[_Document], version: HalVersion) -> type[_Document]:
+    """A version's Model, Request or MemoryDesc class."""
+    if kind is MemoryDescBase and version < HalVersion.V1_3:
+        raise FormatError(
+            f"memory descriptors came with {HalVersion.V1_3.label}; {version} has none"
+        )
+    return cast("type[_Document]", getattr(structs(version), CLASS_NAMES[kind]))
+
+
+def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:
+    if not isinstance(text, str | bytes):
+        raise FormatError(f"expected a document's text or bytes, found {type(text).__name__}")
+    check_size(len(text))
+    utf8 = json_text.to_utf8(text)
+    origin = None if folder is None else Origin(Path(folder).resolve(), outside)
+    with collector_paused():
+        fields = json_text.parse(utf8)
+        if not isinstance(fields, dict):
+            json_text.check_structure(utf8)
+            raise FormatError(f"line 1: expected a JSON object, found {quote(fields)}", line=1)
+        # The parser keeps the last of two equal keys. Each key has a colon, so where they add up
+        # there is no duplicate, and the slow search for one is spared.
+        if utf8.count(b":") != _count_keys(fields):
+            json_text.check_structure(utf8)
+        fields.pop("$schema", None)
+        version = fields["halVersion"] = _claimed_version(fields, utf8)
+        try:
+            return document_class(kind, version).model_validate(
+                fields, by_alias=True, by_name=False, context=origin
+            )
+        except ValidationError as error:
+            raise explain(error, CLASS_NAMES[kind], version) from None
+
+
+def _count_keys(document: dict[str, object]) -> int:
+    """The keys in a document. For a malformed one it may fall short, but never over."""
+    total = 0
+    pending: list[object] = [document]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending += [item for item in value if isinstance(item, dict)]
+        elif isinstance(value, dict):
+            total += len(value)
+            for key, child in value.items():
+                if key in ("operands", "operations") and isinstance(child, list):
+                    try:
+                        total += sum(map(dict.__len__, child))
+                        total += sum(
+                            [dict.__len__(i["location"]) for i in child if "location" in i]
+                        )
+                    except TypeError:
+                        return -1
+                    pending += [item["extraParams"] for item in child if "extraParams" in item]
+                else:
+                    pending.append(child)
+    return total
+
+
+def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
+    if "halVersion" not in fields:
+        start = len(utf8) - len(utf8.lstrip())
+        line = utf8.count(b"\n", 0, start) + 1
+        misspelt = [key for key in list(fields)[:100] if near_miss(key, ["halVersion"])][:1]
+        hint = "".join(f", though it has {quote(key)}" for key in misspelt)
+        raise malformed(
+            "halVersion",
+            f'the object at line {line} has no "halVersion"{hint}; expected one of '
+            f"{', '.join(HalVersion)}",
+        )
+    claim = fields["halVersion"]
+    # JavaScript writes the number 1.0 as 1.
+    if type(claim) is int and claim == 1:
+        return HalVersion.V1_0
+    try:
+        return HalVersion(claim if isinstance(claim, str) else quote(claim))
+    except FormatError:
+        raise malformed(
+            "halVersion", f"expected one of {', '.join(HalVersion)}, found {quote(claim)}"
+        ) from None

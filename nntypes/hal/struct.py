@@ -1,0 +1,93 @@
+"""The Pydantic base of every struct, tuned for models with a million operands."""
+
+import gc
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+
+def hal_name(field: str) -> str:
+    """The HAL's name for a snake_case field."""
+    first, *rest = field.split("_")
+    return (first + "".join(map(str.capitalize, rest))).replace("32To", "32to")
+
+
+# The slots' own setters: BaseModel's refuses, as the structs are frozen.
+_set_fields, _set_extra, _set_private = (
+    vars(BaseModel)[slot].__set__
+    for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__")
+)
+
+
+class Struct(BaseModel, frozen=True):
+    """A frozen, hashable struct whose JSON form has the HAL's field names."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        alias_generator=hal_name,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def _assemble(cls, fields: dict[str, object]) -> Self:
+        """An instance from all of its fields, already in their right forms, at a tenth the cost."""
+        struct = object.__new__(cls)
+        _set_fields(struct, fields)
+        _set_extra(struct, None)
+        _set_private(struct, None)
+        if cls.__private_attributes__:
+            struct.model_post_init(None)
+        return struct
+
+    @classmethod
+    def _defaults(cls) -> Self:
+        """The instance with every default, made without building the class's validator."""
+        return cls._assemble({name: field.default for name, field in cls.model_fields.items()})
+
+    def as_class(self, twin: "type[_Twin]") -> "_Twin":
+        """This struct as another version's class that has the same fields, with no check."""
+        if type(self) is twin:
+            return self
+        struct = twin._assemble(self.__dict__.copy())
+        struct._set_private(**self.__pydantic_private__ or {})
+        return struct
+
+    def _set_private(self, **attributes: object) -> None:
+        """Set private attributes of an instance that is still being made."""
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+    # Private attributes say where a struct came from, which is no part of its value.
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self.__dict__ == other.__dict__
+
+    if not TYPE_CHECKING:
+        # Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more
+        # than the rest of an operand. Here that set is derived when asked for, and the setter,
+        # `is_`, is the cheapest function that takes two arguments and does nothing.
+        def _fields_with_values(self) -> set[str]:
+            fields = type(self).model_fields
+            return {name for name, value in self.__dict__.items() if value != fields[name].default}
+
+        __pydantic_fields_set__ = property(_fields_with_values, operator.is_)
+
+
+_Twin = TypeVar("_Twin", bound=Struct)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the cycle collector, which would scan a large model again and again as it is built."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -1,0 +1,46 @@
+"""The structs of HAL 1.1 (Android 9), which adds the relax flag and keeps 1.0's operand."""
+
+from typing import ClassVar, Literal
+
+from nntypes.hal import hidl
+from nntypes.hal.base import OperationBase
+from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.fields import Flag
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import ErrorStatus as ErrorStatus
+from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.v1_0 import Operand as Operand
+from nntypes.hal.versions import HalVersion
+
+
+class Operation(OperationBase, frozen=True):
+    """One step of a graph in HAL 1.1."""
+
+
+class Model(hidl.FlatModel, frozen=True):
+    """A model in HAL 1.1."""
+
+    hal_version: Literal[HalVersion.V1_1] = HalVersion.V1_1
+    operands: tuple[Operand, ...]
+    operations: tuple[Operation, ...]
+    relax_computation_float32_to_float16: Flag = False
+
+    extension_name_to_prefix: ClassVar[tuple[()]] = ()
+
+
+class Request(hidl.PooledRequest, frozen=True):
+    """The inputs and outputs of one execution in HAL 1.1."""
+
+    hal_version: Literal[HalVersion.V1_1] = HalVersion.V1_1
+
+
+class Capabilities(CapabilitiesBase, frozen=True):
+    """A driver's performance in HAL 1.1."""
+
+    float32_performance: PerformanceInfo
+    quantized8_performance: PerformanceInfo
+    relaxed_float32_to_float16_performance: PerformanceInfo

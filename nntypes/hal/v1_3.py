@@ -1,0 +1,108 @@
+"""The structs of HAL 1.3 (Android 11), which adds subgraphs and driver-managed buffers."""
+
+from typing import Annotated, Literal
+
+from nntypes.hal import hidl
+from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
+from nntypes.hal.base import ExtraParams as ExtraParams
+from nntypes.hal.base import ModelBase, OperationBase
+from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
+from nntypes.hal.capabilities import CapabilitiesWithControlFlow
+from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.enums import ErrorStatusBase, NamedCode
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import Priority as Priority
+from nntypes.hal.fields import Flag, Float32, LifetimeForm
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.request import MemoryDescBase, MemoryOrToken, RequestBase, RoleBase
+from nntypes.hal.request import MemoryToken as MemoryToken
+from nntypes.hal.versions import HalVersion
+
+
+class OperandLifeTime(NamedCode):
+    """Where an operand's value comes from, in HAL 1.3."""
+
+    TEMPORARY_VARIABLE = 0
+    SUBGRAPH_INPUT = 1
+    SUBGRAPH_OUTPUT = 2
+    CONSTANT_COPY = 3
+    CONSTANT_REFERENCE = 4
+    NO_VALUE = 5
+    SUBGRAPH = 6
+
+
+class ErrorStatus(ErrorStatusBase):
+    """A driver call's result, in HAL 1.3 and AIDL."""
+
+    NONE = 0
+    DEVICE_UNAVAILABLE = 1
+    GENERAL_FAILURE = 2
+    OUTPUT_INSUFFICIENT_SIZE = 3
+    INVALID_ARGUMENT = 4
+    MISSED_DEADLINE_TRANSIENT = 5
+    MISSED_DEADLINE_PERSISTENT = 6
+    RESOURCE_EXHAUSTED_TRANSIENT = 7
+    RESOURCE_EXHAUSTED_PERSISTENT = 8
+
+
+class Operand(hidl.CountedOperand, frozen=True):
+    """A tensor, a scalar or a subgraph in HAL 1.3."""
+
+    lifetime: Annotated[OperandLifeTime | int, LifetimeForm(OperandLifeTime)]
+    extra_params: ExtraParams | None = None
+
+
+class Operation(OperationBase, frozen=True):
+    """One step of a graph in HAL 1.3."""
+
+
+class Subgraph(hidl.CountedSubgraph, frozen=True):
+    """A graph in HAL 1.3."""
+
+    operands: tuple[Operand, ...]
+    operations: tuple[Operation, ...]
+
+
+class Model(ModelBase, frozen=True):
+    """A model in HAL 1.3."""
+
+    hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
+    main: Subgraph
+    referenced: tuple[Subgraph, ...] = ()
+    relax_computation_float32_to_float16: Flag = False
+    extension_name_to_prefix: tuple[ExtensionNameAndPrefix, ...] = ()
+
+
+class Request(RequestBase, frozen=True):
+    """The inputs and outputs of one execution in HAL 1.3."""
+
+    hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
+    inputs: tuple[RequestArgument, ...]
+    outputs: tuple[RequestArgument, ...]
+    pools: tuple[MemoryOrToken[Memory, MemoryToken], ...] = ()
+
+
+class BufferRole(RoleBase, frozen=True):
+    """One use of a driver's buffer in HAL 1.3."""
+
+    frequency: Float32
+
+    @property
+    def probability(self) -> float:
+        """`frequency`, by its later name."""
+        return self.frequency
+
+
+class MemoryDesc(MemoryDescBase, frozen=True):
+    """A description of a buffer for a HAL 1.3 driver to allocate."""
+
+    hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
+    input_roles: tuple[BufferRole, ...] = ()
+    output_roles: tuple[BufferRole, ...] = ()
+
+
+class Capabilities(CapabilitiesWithControlFlow, frozen=True):
+    """A driver's performance in HAL 1.3."""

@@ -1,0 +1,126 @@
+"""The nine versions, their Android releases, and the ways that people spell them."""
+
+import re
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from nntypes.errors import FormatError
+from nntypes.hal.wording import quote
+
+
+class HalVersion(StrEnum):
+    """A version of NNAPI's driver interface, or `CANONICAL`, the runtime's own form.
+
+    Members compare from oldest to newest, and each one's value is its spelling in a document.
+    `HalVersion("api-29")` takes any usual spelling, and raises `FormatError` for the rest.
+    """
+
+    V1_0 = "1.0"
+    V1_1 = "1.1"
+    V1_2 = "1.2"
+    V1_3 = "1.3"
+    AIDL_1 = "aidl-1"
+    AIDL_2 = "aidl-2"
+    AIDL_3 = "aidl-3"
+    AIDL_4 = "aidl-4"
+    CANONICAL = "canonical"
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        return cls(_respell(value))
+
+    @classmethod
+    def at_level(cls, feature_level: int) -> "HalVersion":
+        """The driver version of a feature level, 1 to 8."""
+        return cls(f"fl{feature_level}")
+
+    @property
+    def feature_level(self) -> int:
+        """1 to 8. `CANONICAL` holds everything, so it has the highest."""
+        return _RELEASES[self].feature_level
+
+    @property
+    def api_level(self) -> int:
+        """The first Android API level that has this version without a module update."""
+        return _RELEASES[self].api_level
+
+    @property
+    def android(self) -> str:
+        """The first Android release that has this version without a module update, as "8.1"."""
+        return _RELEASES[self].android
+
+    @property
+    def is_aidl(self) -> bool:
+        """Whether this is one of the four AIDL versions."""
+        return self.startswith("aidl")
+
+    @property
+    def label(self) -> str:
+        """The version as a sentence names it: "HAL 1.2 (Android 10)"."""
+        if self is HalVersion.CANONICAL:
+            return "canonical (the runtime's own form)"
+        return f"HAL {self} (Android {self.android})"
+
+
+class _Release(NamedTuple):
+    feature_level: int
+    api_level: int
+    android: str
+
+
+# Levels 6 and 7 reached Android 12 only as module updates, so 13 is the first that always has them.
+_RELEASES = {
+    HalVersion.V1_0: _Release(1, 27, "8.1"),
+    HalVersion.V1_1: _Release(2, 28, "9"),
+    HalVersion.V1_2: _Release(3, 29, "10"),
+    HalVersion.V1_3: _Release(4, 30, "11"),
+    HalVersion.AIDL_1: _Release(5, 31, "12"),
+    HalVersion.AIDL_2: _Release(6, 33, "13"),
+    HalVersion.AIDL_3: _Release(7, 33, "13"),
+    HalVersion.AIDL_4: _Release(8, 33, "13"),
+    HalVersion.CANONICAL: _Release(8, 33, "13"),
+}
+
+DRIVER_VERSIONS = tuple(version for version in HalVersion if version is not HalVersion.CANONICAL)
+
+_MODULE_UPDATE_CODE = 1_000_000
+_SPELLING = re.compile(
+    r"(hal|v|halv|aidl|aidlv|halaidl|fl|featurelevel|level|api|apilevel|android|)"
+    r"(\d{1,7})(?:\.(\d))?(l?)"
+)
+
+
+def _respell(spelling: object) -> HalVersion:
+    text = re.sub(r"(?<=\d)_(?=\d)", ".", str(spelling).lower())
+    text = re.sub(r"[\s_@-]", "", text)
+    if text == "canonical":
+        return HalVersion.CANONICAL
+    candidates: list[HalVersion] = []
+    if match := _SPELLING.fullmatch(text):
+        scheme, major, minor = match[1], int(match[2]), match[3]
+        if scheme == "android":
+            release = float(f"{major}.{minor or 0}")
+            candidates = [v for v in DRIVER_VERSIONS if float(v.android) <= release]
+        elif match[4]:
+            pass  # Only Android has a release with a letter, 12L.
+        elif scheme in ("", "v", "hal", "halv"):
+            candidates = [v for v in DRIVER_VERSIONS if v == f"{major}.{minor}"]
+        elif minor is not None:
+            pass
+        elif "aidl" in scheme:
+            candidates = [v for v in DRIVER_VERSIONS if v == f"aidl-{major}"]
+        elif "api" in scheme:
+            candidates = [v for v in DRIVER_VERSIONS if v.api_level <= major]
+        else:
+            level = major - _MODULE_UPDATE_CODE if major > _MODULE_UPDATE_CODE + 5 else major
+            candidates = [v for v in DRIVER_VERSIONS if v.feature_level == level]
+        if not candidates and scheme.startswith(("android", "api")):
+            raise FormatError(
+                f"{quote(spelling)} has no NNAPI, which came with Android 8.1 (API level 27)"
+            )
+    if not candidates:
+        raise FormatError(
+            f"unknown version {quote(spelling)}; expected one of {', '.join(HalVersion)}, "
+            "or a spelling such as fl3, api-29 or android-10"
+        )
+    return candidates[-1]

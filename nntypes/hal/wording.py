@@ -1,0 +1,58 @@
+"""Pieces of the sentences in messages."""
+
+import json
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 80
+_MOST_SIZES = 12
+
+
+def printable(text: str) -> str:
+    """Text from a user's file, with whatever could steer a terminal written as an escape."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quote(value: object) -> str:
+    """A value from a user's file as JSON writes it, cut short and safe to print."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list | tuple):
+        return "a list"
+    if isinstance(value, int) and value.bit_length() > 128:
+        return "a huge integer"
+    if isinstance(value, str):
+        value = value[: _LONGEST_QUOTE + 1]
+    text = printable(json.dumps(value, ensure_ascii=False, default=repr))
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+
+
+def series(items: Iterable[object], conjunction: str = "or") -> str:
+    """Items as a sentence lists them: a, b or c."""
+    words = [str(item) for item in items]
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun, in the plural where it should be."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sizes(dimensions: Iterable[int | None]) -> str:
+    """A shape as `[1, ?, 3]`, where `?` stands for None."""
+    words = ["?" if size is None else str(size) for size in dimensions]
+    if len(words) > _MOST_SIZES:
+        words[_MOST_SIZES:] = ["..."]
+    return f"[{', '.join(words)}]"
+
+
+def near_miss(word: str, known: Iterable[str]) -> str:
+    """A "; did you mean ...?" for the known word closest to `word`, or "" if none is close."""
+    from difflib import get_close_matches
+
+    folded = {name.lower().replace("_", ""): name for name in known}
+    close = get_close_matches(word[:_LONGEST_QUOTE].lower().replace("_", ""), folded, n=1)
+    return f'; did you mean "{folded[close[0]]}"?' if close else ""
