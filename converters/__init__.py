@@ -1,0 +1,1 @@
+"""Turning one model into another: versions, lowering, partitions, TFLite and PyTorch files."""

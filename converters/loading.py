@@ -1,0 +1,1 @@
+from nntypes.hal.reading import loads_model as loads  # noqa

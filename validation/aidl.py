@@ -1,0 +1,101 @@
+"""What the AIDL versions refuse although canonical allows it."""
+
+from collections.abc import Iterator, Sequence
+
+from nntypes.errors import Diagnostic
+from nntypes.hal.base import LocationBase, ModelBase, OperandBase, OperationBase
+from nntypes.hal.catalog import OEM_OPERAND_TYPES
+from nntypes.hal.enums import OperationType
+from nntypes.hal.memory import Memory
+from nntypes.hal.request import MemoryToken, RequestBase
+from nntypes.validation.report import Rule
+
+NOT_IN_AIDL = Rule(
+    "not-in-aidl",
+    "The AIDL versions dropped OEM types and operations in favour of extensions. Their integers "
+    "are signed, so a code or a value must be neither negative nor too wide for both AIDL's field "
+    "and the runtime's.",
+)
+
+_INT32_MAX, _UINT32_MAX, _INT64_MAX = 2**31 - 1, 2**32 - 1, 2**63 - 1
+
+
+def model_refusals(model: ModelBase) -> Iterator[Diagnostic]:
+    """All that keeps a model that is otherwise valid out of AIDL."""
+    for prefix, graph in model.subgraphs():
+        for index, operand in enumerate(graph.operands):
+            if not is_plain(operand):
+                yield from operand_refusals(operand, f"{prefix}operands[{index}].")
+        for index, operation in enumerate(graph.operations):
+            if not 0 <= operation.type < OperationType.OEM_OPERATION:
+                yield from operation_refusals(operation, f"{prefix}operations[{index}].")
+    yield from _pool_refusals(model.pools)
+
+
+def request_refusals(request: RequestBase) -> Iterator[Diagnostic]:
+    """All that keeps a request that is otherwise valid out of AIDL."""
+    for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
+        for index, argument in enumerate(arguments):
+            yield from dimension_refusals(argument.dimensions, f"{side}[{index}].")
+            yield from _location_refusals(argument.location, f"{side}[{index}].")
+    yield from _pool_refusals(request.pools)
+
+
+def is_plain(operand: OperandBase) -> bool:
+    """A quick proof that an operand has no refusals. False means only that it might."""
+    fields = operand.__dict__
+    place = fields["location"].__dict__
+    bits = place["pool_index"] | place["offset"] | place["length"] | place.get("padding", 0)
+    for size in fields["dimensions"]:
+        bits |= size
+    return not (bits >> 31 or fields["type"] >> 8 or fields.get("extra_params"))
+
+
+def operand_refusals(operand: OperandBase, prefix: str) -> Iterator[Diagnostic]:
+    """All that keeps one operand out of AIDL. `prefix` is its path, with a final dot."""
+    yield from _code_refusals(operand.type, operand.type in OEM_OPERAND_TYPES, prefix)
+    yield from dimension_refusals(operand.dimensions, prefix)
+    yield from _location_refusals(operand.location, prefix)
+    if params := operand.channel_quant:
+        path = f"{prefix}extraParams.channelQuant.channelDim"
+        yield from _range_refusals(params.channel_dim, _INT32_MAX, path)
+
+
+def operation_refusals(operation: OperationBase, prefix: str) -> Iterator[Diagnostic]:
+    """All that keeps one operation's type out of AIDL."""
+    return _code_refusals(operation.type, operation.type == OperationType.OEM_OPERATION, prefix)
+
+
+def dimension_refusals(dimensions: Sequence[int], prefix: str) -> Iterator[Diagnostic]:
+    """The sizes that AIDL can't hold."""
+    for axis, size in enumerate(dimensions):
+        yield from _range_refusals(size, _INT32_MAX, f"{prefix}dimensions[{axis}]")
+
+
+def _code_refusals(code: int, is_oem: bool, prefix: str) -> Iterator[Diagnostic]:
+    if is_oem:
+        message = f"AIDL has no {code}, which 1.0 to 1.3 have; use an extension in its place"
+        yield NOT_IN_AIDL.at(f"{prefix}type", message)
+    elif code < 0:
+        message = f"the code is {code}; AIDL takes no negative one, though 1.2 and 1.3 do"
+        yield NOT_IN_AIDL.at(f"{prefix}type", message)
+
+
+def _location_refusals(place: LocationBase, prefix: str) -> Iterator[Diagnostic]:
+    yield from _range_refusals(place.pool_index, _INT32_MAX, f"{prefix}location.poolIndex")
+    for field in ("offset", "length", "padding"):
+        yield from _range_refusals(getattr(place, field), _UINT32_MAX, f"{prefix}location.{field}")
+
+
+def _pool_refusals(pools: Sequence[Memory | MemoryToken]) -> Iterator[Diagnostic]:
+    # A negative size or token is the pool rule's to report.
+    for index, pool in enumerate(pools):
+        if isinstance(pool, Memory):
+            yield from _range_refusals(max(pool.size, 0), _INT64_MAX, f"pools[{index}].size")
+        else:
+            yield from _range_refusals(max(pool.token, 0), _INT32_MAX, f"pools[{index}].token")
+
+
+def _range_refusals(value: int, limit: int, path: str) -> Iterator[Diagnostic]:
+    if not 0 <= value <= limit:
+        yield NOT_IN_AIDL.at(path, f"the value is {value}; in AIDL it must be from 0 to {limit}")

@@ -1,0 +1,101 @@
+"""Validation of a whole model."""
+
+from typing import NamedTuple
+
+from nntypes.errors import FormatError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import EXTENSIONS_SINCE
+from nntypes.hal.struct import collector_paused
+from nntypes.hal.versions import HalVersion
+from nntypes.validation import aidl
+from nntypes.validation.dataflow import check_dataflow
+from nntypes.validation.extensions import check_extension_table, check_prefixes
+from nntypes.validation.operands import check_operands
+from nntypes.validation.operations import check_operations
+from nntypes.validation.pools import check_pools
+from nntypes.validation.references import check_references, graph_level
+from nntypes.validation.report import Findings, Need, Report, level_if_ok
+from nntypes.validation.scope import Scope
+
+
+class Analysis(NamedTuple):
+    """All that validation learns about a model. `scopes` starts with the main graph's."""
+
+    findings: Findings
+    scopes: list[Scope]
+
+
+def validate(model: ModelBase, *, shapes: bool = False) -> Report:
+    """Check a model against the version that it claims, and report every independent fault.
+
+    The verdict is exactly Android's. `shapes=True` adds the faults that Android only finds when
+    it runs the model, such as sizes that don't fit together.
+    """
+    findings, scopes = analyze(model, shapes=shapes)
+    return Report(
+        findings.diagnostics(f"the model claims {model.hal_version}"),
+        level_if_ok(findings),
+        findings.runtime_only,
+        scopes[0].operation_levels,
+    )
+
+
+def analyze(
+    model: ModelBase, ceiling: HalVersion | None = None, *, shapes: bool = False
+) -> Analysis:
+    """Check a model's contents, and gather what they need beyond `ceiling` (or their claim)."""
+    if not isinstance(model, ModelBase):
+        raise FormatError(f"expected a model, found {type(model).__name__}; see nntypes.load")
+    findings = Findings(ceiling or model.hal_version)
+    with collector_paused():
+        check_pools(model.pools, findings)
+        check_extension_table(model, findings)
+        if model.referenced:
+            finding = "the model has referenced subgraphs"
+            findings.need(Need(HalVersion.V1_3, "referenced", finding, "subgraphs"))
+        scopes = [
+            Scope(model, index if index >= 0 else None, prefix, graph, findings)
+            for index, (prefix, graph) in enumerate(model.subgraphs(), -1)
+        ]
+        for scope in scopes:
+            if model.hal_version.is_aidl:
+                _check_aidl(scope)
+            check_operands(scope)
+            check_operations(scope)
+            check_dataflow(scope)
+            findings.level = max(findings.level, graph_level(scope))
+        _raise_callers(scopes[0], check_references(scopes[1:]))
+        if (
+            model.hal_version >= EXTENSIONS_SINCE
+            and findings.level >= EXTENSIONS_SINCE.feature_level
+        ):
+            check_prefixes(model, findings)
+        if shapes:
+            from nntypes.validation.shapes.inference import check_shapes
+
+            check_shapes(scopes)
+    return Analysis(findings, scopes)
+
+
+def _check_aidl(scope: Scope) -> None:
+    for index, operand in enumerate(scope.graph.operands):
+        if not aidl.is_plain(operand):
+            refusals = list(aidl.operand_refusals(operand, f"{scope.prefix}operands[{index}]."))
+            if refusals:
+                scope.findings.entries += refusals
+                scope.faulty.add(index)
+                scope.misdescribed.add(index)
+    for index, operation in enumerate(scope.graph.operations):
+        if operation.type >> 8:
+            prefix = f"{scope.prefix}operations[{index}]."
+            scope.findings.entries += aidl.operation_refusals(operation, prefix)
+
+
+def _raise_callers(main: Scope, subgraph_levels: list[int]) -> None:
+    """An operation needs all that the subgraphs it names need."""
+    if not main.references:
+        return
+    for step, operation in enumerate(main.graph.operations):
+        for index in filter(main.references.__contains__, operation.inputs + operation.outputs):
+            level = subgraph_levels[main.references[index]]
+            main.operation_levels[step] = max(main.operation_levels[step], level)

@@ -1,0 +1,155 @@
+"""Rules for each operation of a graph: its type, its indexes, and its fit to its signature."""
+
+from collections.abc import Iterable, Sequence
+
+from nntypes.hal.base import OperationBase
+from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
+from nntypes.hal.versions import HalVersion
+from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
+from nntypes.validation.operands import operand_needs, type_facts
+from nntypes.validation.report import Rule
+from nntypes.validation.scope import Scope
+from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.matching import Match, match, operand_findings, operation_need
+from nntypes.validation.signatures.terms import Finding
+
+UNKNOWN_OPERATION = Rule(
+    "unknown-operation",
+    "An operation's type code is none of Android's, and has no extension prefix in its high 16 "
+    "bits.",
+)
+INDEX = Rule(
+    "index-out-of-range",
+    "Each index in an operation, in `inputIndexes` and in `outputIndexes` names an operand of the "
+    "same graph.",
+)
+
+
+def check_operations(scope: Scope) -> None:
+    """Check each operation of a graph, and note the level that it needs with its operands."""
+    operands = scope.graph.operands
+    ceiling = scope.findings.ceiling.feature_level
+    types: list[int | None] = [operand.__dict__["type"] for operand in operands]
+    for index in scope.misdescribed:
+        if type_facts(operands[index].type) is None:
+            types[index] = None
+    type_of, level_of, operand_at = (
+        types.__getitem__,
+        scope.operand_levels.__getitem__,
+        operands.__getitem__,
+    )
+    misdescribed, faulty = scope.misdescribed, scope.faulty
+    explained: set[int] = set()
+
+    for step, operation in enumerate(scope.graph.operations):
+        code, inputs, outputs = operation.type, operation.inputs, operation.outputs
+        used = inputs + outputs
+        if used and not 0 <= min(used) <= max(used) < len(operands):
+            _check_with_stray_indexes(scope, step, operation, types)
+            continue
+        fit = None
+        if code in SIGNATURES:
+            fit = match(code, tuple(map(type_of, inputs)), tuple(map(type_of, outputs)))
+            level, found = fit.level, list(fit.findings if fit.level > ceiling else fit.faults)
+            if fit.ranked or fit.constraints:
+                ins, outs = list(map(operand_at, inputs)), list(map(operand_at, outputs))
+                trusted = not misdescribed or misdescribed.isdisjoint(used)
+                found += operand_findings(code, fit, ins, outs, sound=trusted)
+        else:
+            level, found = 1, _check_unsigned(scope, operation)
+        sound = not faulty or faulty.isdisjoint(used)
+        if found:
+            level = max(level, _note(scope, step, operation, found))
+            sound = sound and not any(finding.is_error for finding in found)
+        operand_level = max(map(level_of, used), default=1)
+        if operand_level > ceiling:
+            _explain_operands(scope, step, operation, fit, explained)
+        scope.operation_levels.append(level if level > operand_level else operand_level)
+        scope.matches.append(fit if sound else None)
+
+    if max(scope.operand_levels, default=1) > ceiling:
+        for index, level in enumerate(scope.operand_levels):
+            if level > ceiling and index not in explained:
+                for version, clause, cause in operand_needs(operands[index]):
+                    finding = f"{scope.operand(index)} {clause}"
+                    scope.need(version, f"operands[{index}]", finding, cause, operand=index)
+
+
+def _check_unsigned(scope: Scope, operation: OperationBase) -> list[Finding]:
+    """Check an operation that has no entry in the table of signatures."""
+    found = type_findings(operation.type)
+    if check := CONTROL_FLOW_CHECKS.get(operation.type):
+        found += check(scope, operation)
+    return found
+
+
+def type_findings(code: int) -> list[Finding]:
+    """What there is to say about an operation from its type alone."""
+    name = code_name(code)
+    if is_extension(code):
+        finding = f"the operation is {name}"
+        return [Finding(EXTENSIONS_SINCE, "type", None, finding, "extension operations")]
+    if code not in OPERATION_SINCE:
+        message = f"the operation has {name}, which is neither one of Android's nor an extension's"
+        return [Finding(UNKNOWN_OPERATION, "type", None, message)]
+    return [operation_need(code)]
+
+
+def _check_with_stray_indexes(
+    scope: Scope, step: int, operation: OperationBase, types: Sequence[int | None]
+) -> None:
+    found = []
+    known: dict[str, list[int | None]] = {"inputs": [], "outputs": []}
+    for side, indexes in (("inputs", operation.inputs), ("outputs", operation.outputs)):
+        for position, index in enumerate(indexes):
+            in_range = 0 <= index < len(types)
+            known[side].append(types[index] if in_range else None)
+            # In a graph with no operands, every index is stray for that one reason.
+            if types and not in_range:
+                message = (
+                    f"{code_name(operation.type)} uses operand {index}; the graph has "
+                    f"{len(types):,}, numbered from 0"
+                )
+                found.append(Finding(INDEX, side, position, message))
+    if operation.type in SIGNATURES:
+        found += match(operation.type, tuple(known["inputs"]), tuple(known["outputs"])).findings
+    else:
+        found += type_findings(operation.type)
+    scope.operation_levels.append(_note(scope, step, operation, found))
+    scope.matches.append(None)
+
+
+def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Finding]) -> int:
+    """Pass findings on with their paths, and return the level that they need."""
+    level = 1
+    for kind, field, position, message, cause in found:
+        path = f"operations[{step}].{field}" + ("" if position is None else f"[{position}]")
+        if isinstance(kind, HalVersion):
+            operand = None if position is None else getattr(operation, field)[position]
+            scope.need(kind, path, message, cause, step, operand)
+            if kind is not HalVersion.CANONICAL:
+                level = max(level, kind.feature_level)
+            continue
+        scope.add(kind, path, message)
+        if position is None and kind.severity == "error":
+            scope.miscounted_inputs += field == "inputs"
+            scope.miscounted_outputs += field == "outputs"
+    return level
+
+
+def _explain_operands(
+    scope: Scope, step: int, operation: OperationBase, fit: Match | None, explained: set[int]
+) -> None:
+    """Report each operand that needs a newer version once, where it is first used."""
+    name = code_name(operation.type)
+    for side, indexes in (("inputs", operation.inputs), ("outputs", operation.outputs)):
+        form = getattr(fit, side, None)
+        for position, index in enumerate(indexes):
+            if index in explained or scope.operand_levels[index] == 1:
+                continue
+            explained.add(index)
+            role = form.arg_at(position, len(indexes)).name if form else f"{side[:-1]} {position}"
+            for version, clause, cause in operand_needs(scope.graph.operands[index]):
+                finding = f"{name}'s {role}{scope.named(index)} {clause}"
+                path = f"operations[{step}].{side}[{position}]"
+                scope.need(version, path, finding, cause, step, index)

@@ -1,0 +1,51 @@
+"""Rules for the memory pools of a model or a request."""
+
+from collections.abc import Sequence
+
+from nntypes.hal.memory import Memory
+from nntypes.hal.request import MemoryToken
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import count
+from nntypes.validation.report import Findings, Need, Rule
+
+POOL = Rule(
+    "invalid-pool",
+    "An `ashmem` or `mmap_fd` pool has a size above 0, and a request's token is above 0.",
+)
+POOL_CONTENTS = Rule(
+    "pool-contents",
+    "A pool's `data` holds more or fewer bytes than its `size`. Android checks only the size, but "
+    "a value that lies past the end of the data can't be read.",
+    "warning",
+)
+
+
+def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> None:
+    """Check each pool, and note the version that its kind needs."""
+    for index, pool in enumerate(pools):
+        path = f"pools[{index}]"
+        if isinstance(pool, MemoryToken):
+            findings.need(Need(HalVersion.V1_3, path, f"pool {index} is a token", "memory tokens"))
+            if pool.token <= 0:
+                findings.add(
+                    POOL, f"{path}.token", f"the token is {pool.token}; it must be above 0"
+                )
+            continue
+        if _is_hardware_buffer(pool):
+            finding = f"pool {index} is a {pool.name}"
+            findings.need(Need(HalVersion.V1_2, f"{path}.name", finding, "hardware buffer pools"))
+        if has_bad_size(pool):
+            message = f"pool {index} has a size of {pool.size}; it must be above 0"
+            findings.add(POOL, f"{path}.size", message)
+        elif pool.data is not None and len(pool.data) != pool.size:
+            message = f"pool {index} holds {count(len(pool.data), 'byte')}; its size is {pool.size}"
+            findings.add(POOL_CONTENTS, f"{path}.data", message)
+
+
+def has_bad_size(pool: Memory) -> bool:
+    """Whether a pool's size is at fault, so that nothing can be said of what lies in it."""
+    return pool.size < 0 or (pool.size == 0 and not _is_hardware_buffer(pool))
+
+
+def _is_hardware_buffer(pool: Memory) -> bool:
+    return pool.name.startswith("hardware_buffer")

@@ -1,0 +1,135 @@
+"""Rules, what they find, and the reports that callers get."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nntypes.errors import Diagnostic, Severity, listing
+from nntypes.hal.base import OperandBase
+from nntypes.hal.versions import HalVersion
+
+
+class Rule(NamedTuple):
+    """A kind of finding. Its name is stable, and its explanation feeds `explain` and the docs."""
+
+    name: str
+    explanation: str
+    severity: Severity = "error"
+
+    def at(self, path: str, message: str) -> Diagnostic:
+        """A finding of this kind."""
+        return Diagnostic(self.name, self.severity, path, message)
+
+
+NEEDS_NEWER_VERSION = Rule(
+    "needs-newer-version",
+    "The document uses something that the version it claims does not have: an operation, a type, "
+    "an argument, or a value that older drivers refuse. Convert it to the version named, or lower "
+    "it (`nntypes convert --lower`) to keep the older one.",
+)
+
+
+class Need(NamedTuple):
+    """Something in a model that only a newer version has."""
+
+    version: HalVersion
+    path: str
+    finding: str
+    """What is there, as a clause: "CONV_2D's filter is TENSOR_FLOAT16"."""
+    cause: str
+    """The same for all needs of one kind, as a noun: "TENSOR_FLOAT16 operands"."""
+    subgraph: int | None = None
+    """The index in `referenced`, or None for the main graph and the model as a whole."""
+    operation: int | None = None
+    operand: int | None = None
+
+    def against(self, limit: str) -> Diagnostic:
+        """This need as an error, given a clause that says what it exceeds."""
+        return NEEDS_NEWER_VERSION.at(
+            self.path, f"{self.finding}, which needs {self.version.label}; {limit}"
+        )
+
+
+class Findings:
+    """Gathers one validation's results. Needs are kept only where they exceed `ceiling`."""
+
+    def __init__(self, ceiling: HalVersion) -> None:
+        self.ceiling = ceiling
+        self.entries: list[Diagnostic | Need] = []
+        self.level = 1
+        self.runtime_only = False
+
+    def add(self, rule: Rule, path: str, message: str) -> None:
+        """Note a fault or a warning."""
+        self.entries.append(rule.at(path, message))
+
+    def need(self, need: Need) -> None:
+        """Note that the document needs a version."""
+        if need.version is HalVersion.CANONICAL:
+            self.runtime_only = True
+        else:
+            self.level = max(self.level, need.version.feature_level)
+        if need.version > self.ceiling:
+            self.entries.append(need)
+
+    @property
+    def needs(self) -> list[Need]:
+        """All that exceeds the ceiling."""
+        return [entry for entry in self.entries if isinstance(entry, Need)]
+
+    @property
+    def faults(self) -> list[Diagnostic]:
+        """The errors that no version would forgive."""
+        return [e for e in self.entries if isinstance(e, Diagnostic) and e.severity == "error"]
+
+    def diagnostics(self, limit: str) -> list[Diagnostic]:
+        """Everything found, with each need as an error that ends in the clause `limit`."""
+        return [e.against(limit) if isinstance(e, Need) else e for e in self.entries]
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of a validation: every independent fault, and what the document needs."""
+
+    diagnostics: list[Diagnostic]
+    feature_level: int | None = None
+    """The lowest level, 1 to 8, that has all that the document uses. None unless `ok`."""
+    runtime_only: bool = False
+    """Whether it uses something that Android's runtime can run but no driver can be handed."""
+    operation_levels: list[int] = field(default_factory=list)
+    """The level of each operation of a model's main graph, with its operands."""
+
+    @property
+    def errors(self) -> list[Diagnostic]:
+        """The diagnostics that make the document invalid."""
+        return [found for found in self.diagnostics if found.severity == "error"]
+
+    @property
+    def warnings(self) -> list[Diagnostic]:
+        """The diagnostics that Android lets pass."""
+        return [found for found in self.diagnostics if found.severity == "warning"]
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error. Warnings don't count."""
+        return all(found.severity != "error" for found in self.diagnostics)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return "\n".join(listing(self.diagnostics)) or "ok"
+
+
+@dataclass(frozen=True)
+class MemoryDescReport(Report):
+    """A report on a memory descriptor, with what a valid one describes."""
+
+    dimensions: list[int] | None = None
+    """The descriptor's dimensions combined with those of every role. None unless `ok`."""
+    operand: OperandBase | None = None
+    """The first role's operand, with the combined dimensions. None unless `ok`."""
+
+
+def level_if_ok(findings: Findings) -> int | None:
+    """The feature level for a report on these findings."""
+    return None if findings.faults or findings.needs else findings.level

@@ -1,0 +1,162 @@
+"""Validation of a request, on its own and against its model."""
+
+from nntypes.hal.base import ModelBase, OperandBase
+from nntypes.hal.catalog import TYPE_FACTS, byte_size
+from nntypes.hal.enums import ArgumentLifetime
+from nntypes.hal.memory import Memory
+from nntypes.hal.request import ArgumentBase, RequestBase
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import count, sizes
+from nntypes.validation import aidl
+from nntypes.validation.control_flow import merge_dimensions
+from nntypes.validation.model import validate
+from nntypes.validation.operands import overflows
+from nntypes.validation.pools import check_pools, has_bad_size
+from nntypes.validation.report import Findings, Need, Report, Rule, level_if_ok
+
+INVALID_MODEL = Rule(
+    "invalid-model",
+    "A request or a memory descriptor can only be checked against valid models. Check the model "
+    "to see its faults.",
+)
+REQUEST_COUNT = Rule(
+    "request-count", "A request has one argument for each input and each output of its model."
+)
+REQUEST_LOCATION = Rule(
+    "request-location",
+    "An argument lies, with its padding, within an existing pool, and is not empty. One in a "
+    "token's buffer has no offset or length. An omitted one has no location and no dimensions.",
+)
+REQUEST_DIMENSIONS = Rule(
+    "request-dimensions",
+    "An argument's dimensions are left out, or agree with the model's and repeat every size that "
+    "it knows. Together they give every size of an input; an output's may stay open from 1.2 on.",
+)
+REQUEST_LENGTH = Rule(
+    "request-length", "Where an argument's size is known, `location.length` is exactly that size."
+)
+
+
+def validate_request(
+    request: RequestBase, model: ModelBase, *, allow_unspecified_output: bool = True
+) -> Report:
+    """Check a request against its model, and report every independent fault.
+
+    The newer of the two claims is the one judged, since drivers take older documents too.
+    `allow_unspecified_output=False` asks for every output's size, as a fenced execution does.
+    """
+    findings = Findings(max(request.hal_version, model.hal_version))
+    misplaced = check_request_alone(request, findings)
+    if require_valid(model, "the model", findings):
+        for side, arguments, indexes in (
+            ("inputs", request.inputs, model.main.input_indexes),
+            ("outputs", request.outputs, model.main.output_indexes),
+        ):
+            if len(arguments) != len(indexes):
+                have = count(len(arguments), side[:-1])
+                message = f"the request has {have}; the model has {len(indexes)}"
+                findings.add(REQUEST_COUNT, side, message)
+                continue
+            may_stay_open = side == "outputs" and allow_unspecified_output
+            for position, (argument, index) in enumerate(zip(arguments, indexes, strict=True)):
+                if argument.lifetime != ArgumentLifetime.NO_VALUE:
+                    path, operand = f"{side}[{position}]", model.main.operands[index]
+                    sized = _check_dimensions(argument, operand, path, may_stay_open, findings)
+                    if sized and path not in misplaced:
+                        _check_length(argument, operand, path, findings)
+    limit = f"the request claims {request.hal_version}"
+    return Report(findings.diagnostics(limit), level_if_ok(findings))
+
+
+def require_valid(model: ModelBase, title: str, findings: Findings) -> bool:
+    """Whether a model is valid. If it is not, one finding says so."""
+    errors = validate(model).errors
+    if errors:
+        message = f"{title} has {count(len(errors), 'error')}, the first being {errors[0]}"
+        findings.add(INVALID_MODEL, "", message)
+    return not errors
+
+
+def check_request_alone(request: RequestBase, findings: Findings) -> set[str]:
+    """Check a request's pools and locations, and return the paths of the arguments at fault."""
+    check_pools(request.pools, findings)
+    misplaced = set()
+    if request.hal_version.is_aidl:
+        for refusal in aidl.request_refusals(request):
+            findings.entries.append(refusal)
+            misplaced.add(refusal.path.partition(".")[0])
+    for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
+        for position, argument in enumerate(arguments):
+            path = f"{side}[{position}]"
+            if path not in misplaced and (fault := _location_fault(argument, request)):
+                findings.add(REQUEST_LOCATION, f"{path}.{fault[0]}", fault[1])
+                misplaced.add(path)
+    return misplaced
+
+
+def _location_fault(argument: ArgumentBase, request: RequestBase) -> tuple[str, str] | None:
+    place, lifetime = argument.location, argument.lifetime
+    if lifetime == ArgumentLifetime.NO_VALUE:
+        if place != place._defaults():
+            return "location", "the argument is omitted, so its location must be all zeros"
+        if argument.dimensions:
+            return "dimensions", "the argument is omitted, so it must have no dimensions"
+    elif lifetime == ArgumentLifetime.POINTER:
+        if place.pointer is None or not place.length or place.pool_index or place.offset:
+            return (
+                "location",
+                "a POINTER argument has a pointer and a length, and no pool or offset",
+            )
+    elif lifetime != ArgumentLifetime.POOL:
+        return "lifetime", f"the lifetime is code {lifetime}; it must be POOL, NO_VALUE or POINTER"
+    elif place.pointer is not None:
+        return "location.pointer", "the argument lies in a pool, so it must have no pointer"
+    elif place.pool_index >= len(request.pools):
+        have = count(len(request.pools), "pool")
+        return "location.poolIndex", f"there is no pool {place.pool_index}; the request has {have}"
+    else:
+        pool = request.pools[place.pool_index]
+        if isinstance(pool, Memory) and has_bad_size(pool):
+            return None
+        room = pool.addressable_size if isinstance(pool, Memory) else 0
+        end = place.offset + place.length + place.padding
+        if end > room:
+            limit = f"has {count(room, 'byte')}" if room else "is opaque, so it must end at 0"
+            return "location", f"the argument ends at byte {end:,}; pool {place.pool_index} {limit}"
+        if room and not place.length:
+            return "location.length", "the length is 0; an argument in a pool needs some bytes"
+    return None
+
+
+def _check_dimensions(
+    argument: ArgumentBase, operand: OperandBase, path: str, may_stay_open: bool, found: Findings
+) -> bool:
+    given, declared = argument.dimensions, operand.dimensions
+    path += ".dimensions"
+    if given and declared and merge_dimensions(given, declared) != given:
+        message = f"the dimensions are {sizes(given)}; the model declares {sizes(declared)}"
+        found.add(REQUEST_DIMENSIONS, path, message)
+        return False
+    known = given or declared
+    is_tensor = operand.type in TYPE_FACTS and TYPE_FACTS[operand.type].is_tensor
+    if 0 in known or (is_tensor and not known):
+        finding = f"the size of {sizes(known)} is left open" if known else "the rank is left open"
+        if may_stay_open:
+            found.need(Need(HalVersion.V1_2, path, finding, "outputs of unknown size"))
+        else:
+            found.add(REQUEST_DIMENSIONS, path, f"{finding}; the request must give every size")
+    return True
+
+
+def _check_length(
+    argument: ArgumentBase, operand: OperandBase, path: str, findings: Findings
+) -> None:
+    length, dimensions = argument.location.length, argument.dimensions or operand.dimensions
+    needed = byte_size(operand.type, dimensions)
+    if not length or needed == length:
+        return
+    if needed or overflows(operand.model_copy(update={"dimensions": dimensions})):
+        described = f"{operand.type} {sizes(dimensions)}".removesuffix(" []")
+        takes = f"{needed:,}" if needed else "more than 64 bits can count"
+        message = f"the length is {count(length, 'byte')}; {described} takes {takes}"
+        findings.add(REQUEST_LENGTH, f"{path}.location.length", message)

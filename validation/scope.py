@@ -1,0 +1,63 @@
+"""One graph under validation, and what the checks so far have learnt about it."""
+
+from nntypes.hal.base import ModelBase, SubgraphBase
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import quote
+from nntypes.validation.report import Findings, Need, Rule
+from nntypes.validation.signatures.matching import Match
+
+
+class Scope:
+    """Later checks read the sets here to stay silent on what follows from an earlier fault."""
+
+    def __init__(
+        self, model: ModelBase, index: int | None, prefix: str, graph: SubgraphBase, found: Findings
+    ) -> None:
+        self.model = model
+        self.index = index
+        self.prefix = prefix
+        self.graph = graph
+        self.findings = found
+
+        self.faulty: set[int] = set()
+        """Operands with any error."""
+        self.misdescribed: set[int] = set()
+        """Operands whose type, dimensions or quantization can't be trusted."""
+        self.misplaced: set[int] = set()
+        """Operands whose lifetime can't be trusted."""
+        self.references: dict[int, int] = {}
+        """For each operand that names an existing subgraph, that subgraph's index."""
+        self.miscounted_inputs = 0
+        self.miscounted_outputs = 0
+        """How many operations have a wrong number of inputs, and of outputs."""
+        self.operand_levels: list[int] = []
+        self.operation_levels: list[int] = []
+        self.matches: list[Match | None] = []
+        """For each sound operation that has a signature, how it fits that signature."""
+
+    def add(self, rule: Rule, path: str, message: str) -> None:
+        """Note a finding at a path within this graph."""
+        self.findings.add(rule, self.prefix + path, message)
+
+    def need(
+        self,
+        version: HalVersion,
+        path: str,
+        finding: str,
+        cause: str,
+        operation: int | None = None,
+        operand: int | None = None,
+    ) -> None:
+        """Note that something at a path within this graph needs a version."""
+        self.findings.need(
+            Need(version, self.prefix + path, finding, cause, self.index, operation, operand)
+        )
+
+    def named(self, index: int) -> str:
+        """An operand's name in brackets, if it was imported with one, to follow a mention of it."""
+        name = self.graph.operand_name(index)
+        return f" ({quote(name)})" if name else ""
+
+    def operand(self, index: int) -> str:
+        """An operand as a sentence mentions it."""
+        return f"operand {index}{self.named(index)}"

@@ -1,0 +1,1 @@
+"""Shape rules of element-wise operations, reductions, normalizations and matrix products."""

@@ -1,0 +1,143 @@
+"""An operation with its arguments by name, and all that is known of each."""
+
+from collections.abc import Sequence
+from typing import Generic, Self, TypeVar, cast
+
+from nntypes.hal.base import OperandBase, SymmPerChannelQuantParams
+from nntypes.hal.catalog import TYPE_FACTS
+from nntypes.hal.constants import unpack
+from nntypes.hal.enums import Lifetime
+from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.matching import Match, match
+from nntypes.validation.signatures.terms import Form
+
+Size = int | None
+"""None is an unknown size. Unlike in a document, 0 is a size: that of an empty tensor."""
+Sizes = tuple[Size, ...]
+Shape = Sizes | None
+"""None is an unknown rank, and () is a scalar."""
+
+
+class ShapeError(Exception):
+    """An operation can't run. The text is a clause that follows "CONV_2D's filter"."""
+
+    def __init__(self, argument: str, clause: str, *, is_output: bool = False) -> None:
+        super().__init__(f"{argument} {clause}")
+        self.argument = argument
+        self.is_output = is_output
+
+
+def declared_shape(operand_type: int, dimensions: Sequence[int]) -> Shape:
+    """The shape that a document's dimensions stand for."""
+    if dimensions:
+        return tuple([size or None for size in dimensions])
+    facts = TYPE_FACTS.get(operand_type)
+    return () if facts and not facts.is_tensor else None
+
+
+class Tensor:
+    """What is known of one operand, scalars included."""
+
+    __slots__ = ("channel_quant", "data", "present", "scale", "shape", "type", "zero_point")
+
+    def __init__(
+        self, type: int, shape: Shape = None, scale: float = 0.0, zero_point: int = 0
+    ) -> None:
+        self.type = type
+        self.shape = shape
+        self.scale = scale
+        self.zero_point = zero_point
+        self.channel_quant: SymmPerChannelQuantParams | None = None
+        self.data: bytes | memoryview | None = None
+        """A constant's bytes."""
+        self.present: bool | None = True
+        """False if it is omitted, and None if that is up to whoever runs the model."""
+
+    @classmethod
+    def of(cls, operand: OperandBase) -> Self:
+        """All that an operand declares, apart from its value."""
+        shape = declared_shape(operand.type, operand.dimensions)
+        tensor = cls(operand.type, shape, operand.scale, operand.zero_point)
+        tensor.channel_quant = operand.channel_quant
+        tensor.present = operand.lifetime != Lifetime.NO_VALUE
+        return tensor
+
+    def elements(self) -> Sequence[float] | None:
+        """The value as flat Python numbers, or None if it is not known."""
+        return None if self.data is None else unpack(self.type, self.data)
+
+
+T_co = TypeVar("T_co", bound=Tensor, covariant=True)
+
+
+class Call(Generic[T_co]):
+    """An operation and its operands, which fit its signature.
+
+    The methods that read a value give None where it is not known, and give the default for a
+    trailing argument that was left off.
+    """
+
+    __slots__ = ("_fit", "inputs", "outputs", "type")
+
+    def __init__(
+        self, type: int, inputs: Sequence[T_co], outputs: Sequence[T_co], fit: Match | None = None
+    ) -> None:
+        self.type = type
+        self.inputs = inputs
+        self.outputs = outputs
+        self._fit = fit
+
+    @property
+    def fit(self) -> Match:
+        """How the operands' types fit the signature."""
+        if self._fit is not None:
+            return self._fit
+        inputs, outputs = (tuple([t.type for t in side]) for side in (self.inputs, self.outputs))
+        return match(self.type, inputs, outputs)
+
+    @property
+    def form(self) -> Form:
+        """The list of inputs that this operation has."""
+        return cast("Form", self.fit.inputs)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.form.index_of
+
+    def __getitem__(self, name: str) -> T_co:
+        return self.inputs[self.form.positions(name, len(self.inputs))[0]]
+
+    def many(self, name: str) -> Sequence[T_co]:
+        """The inputs of an argument that is a run of tensors."""
+        positions = self.form.positions(name, len(self.inputs))
+        return self.inputs[positions.start : positions.stop]
+
+    def present(self, name: str) -> bool | None:
+        """Whether an optional argument has a value, or None if only a run can tell."""
+        return name in self and self[name].present
+
+    def shape(self, name: str) -> Shape:
+        """An argument's shape. That of an optional argument is unknown unless it is present."""
+        if not self.present(name) and SIGNATURES[self.type].args[name].optional:
+            return None
+        return self[name].shape
+
+    def number(self, name: str) -> float | None:
+        """A float scalar's value."""
+        if name not in self:
+            return SIGNATURES[self.type].args[name].default
+        elements = self[name].elements()
+        return elements[0] if elements else None
+
+    def integer(self, name: str) -> int | None:
+        """An INT32 scalar's value."""
+        value = self.number(name)
+        return None if value is None else int(value)
+
+    def flag(self, name: str) -> bool | None:
+        """A BOOL scalar's value."""
+        value = self.number(name)
+        return None if value is None else bool(value)
+
+    def integers(self, name: str) -> Sequence[int] | None:
+        """A TENSOR_INT32's elements, flat."""
+        return cast("Sequence[int] | None", self[name].elements())

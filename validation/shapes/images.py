@@ -1,0 +1,1 @@
+"""Shape rules of the operations on batches of images."""

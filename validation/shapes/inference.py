@@ -1,0 +1,69 @@
+"""Shape inference over a model's graphs, and the faults that it finds."""
+
+from collections.abc import Sequence
+
+from nntypes.hal.base import OperationBase
+from nntypes.hal.constants import Constants
+from nntypes.hal.enums import Lifetime, OperationType
+from nntypes.validation.report import Rule
+from nntypes.validation.scope import Scope
+from nntypes.validation.shapes.call import Call, ShapeError, Tensor
+from nntypes.validation.shapes.rules import infer
+
+FAILS_TO_RUN = Rule(
+    "fails-to-run",
+    "Android's validator accepts the operation, but running it fails: sizes that don't fit "
+    "together, an argument out of range, or an output declared otherwise than it comes out. Only "
+    "`validate(model, shapes=True)` looks for these; `nntypes check --no-shapes` does not.",
+)
+
+
+def check_shapes(scopes: Sequence[Scope]) -> None:
+    """Infer shapes through each graph, past operations that are already known to be faulty."""
+    constants = Constants(scopes[0].model)
+    for scope in scopes:
+        infer_graph(scope, constants)
+
+
+def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
+    """All that can be known of a validated graph's operands without running it."""
+    tensors = list(map(Tensor.of, scope.graph.operands))
+    for index, (tensor, operand) in enumerate(zip(tensors, scope.graph.operands, strict=True)):
+        if operand.lifetime == Lifetime.SUBGRAPH_INPUT:
+            tensor.present = None
+        elif index not in scope.faulty:
+            tensor.data = constants.peek(operand)
+    for step, (operation, fit) in enumerate(
+        zip(scope.graph.operations, scope.matches, strict=True)
+    ):
+        if fit is None:
+            continue
+        outputs = [tensors[index] for index in operation.outputs]
+        call = Call(operation.type, [tensors[index] for index in operation.inputs], outputs, fit)
+        try:
+            for output, shape in zip(outputs, infer(call), strict=True):
+                output.shape = shape
+        except ShapeError as error:
+            field, subject = locate(error, call, operation)
+            named = "" if subject is None else scope.named(subject)
+            message = (
+                f"{OperationType(call.type)}'s {error.argument}{named}"
+                f"{str(error).removeprefix(error.argument)}. Android would accept the model and "
+                "then fail to run it"
+            )
+            scope.add(FAILS_TO_RUN, f"operations[{step}]{field}", message)
+    return tensors
+
+
+def locate(
+    error: ShapeError, call: Call[Tensor], operation: OperationBase
+) -> tuple[str, int | None]:
+    """The field of an operation that an error is about, and the operand there if it is just one."""
+    for side in ("outputs",) if error.is_output else ("inputs", "outputs"):
+        indexes = getattr(operation, side)
+        positions = getattr(call.fit, side).positions(error.argument, len(indexes))
+        if len(positions) == 1:
+            return f".{side}[{positions[0]}]", indexes[positions[0]]
+        if positions:
+            return f".{side}", None
+    return "", None

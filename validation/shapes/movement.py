@@ -1,0 +1,1 @@
+"""Shape rules of the operations that move, select or look up elements."""

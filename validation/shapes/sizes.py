@@ -1,0 +1,92 @@
+"""Arithmetic and checks on sizes that may be unknown, for the rules to share."""
+
+import math
+from collections.abc import Iterable
+from itertools import zip_longest
+
+from nntypes.hal.wording import series, sizes
+from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
+
+
+def describe(shape: Shape) -> str:
+    """A shape as messages write it."""
+    return "of unknown rank" if shape is None else sizes(shape)
+
+
+def product(factors: Iterable[Size]) -> Size:
+    """The product of sizes: 0 if any is 0, and otherwise unknown if any is."""
+    factors = list(factors)
+    known = [factor for factor in factors if factor is not None]
+    return math.prod(known) if len(known) == len(factors) or 0 in known else None
+
+
+def with_rank(call: Call[Tensor], name: str, rank: int) -> Sizes:
+    """The sizes of an argument that must have one rank."""
+    shape = call.shape(name)
+    if shape is None:
+        return (None,) * rank
+    if len(shape) != rank:
+        raise ShapeError(name, f"is {sizes(shape)}; it must have rank {rank}")
+    return shape
+
+
+def with_ranks(call: Call[Tensor], name: str, *ranks: int) -> Shape:
+    """The shape of an argument that must have one of several ranks."""
+    shape = call.shape(name)
+    if shape is not None and len(shape) not in ranks:
+        raise ShapeError(name, f"is {sizes(shape)}; it must have rank {series(ranks)}")
+    return shape
+
+
+def with_sizes(call: Call[Tensor], name: str, *expected: Size) -> Sizes:
+    """The sizes of an argument that must have the expected ones, with what either side knows."""
+    shape = call.shape(name)
+    if not agree(shape, expected):
+        raise ShapeError(name, f"is {describe(shape)}; it must be {sizes(expected)}")
+    return merge(shape, expected) or ()
+
+
+def agree(a: Shape, b: Shape) -> bool:
+    """Whether two shapes could be those of one tensor."""
+    if a is None or b is None or a == b:
+        return True
+    return len(a) == len(b) and all(x == y or None in (x, y) for x, y in zip(a, b, strict=True))
+
+
+def merge(a: Shape, b: Shape) -> Shape:
+    """All that two shapes that agree say of their tensor."""
+    if a is None or b is None or a == b:
+        return b if a is None else a
+    return tuple([y if x is None else x for x, y in zip(a, b, strict=True)])
+
+
+def broadcast(a: Shape, b: Shape, name: str) -> Shape:
+    """The shape that two shapes broadcast to. A failure is laid at `name`, which has shape `b`."""
+    if a is None or b is None:
+        return None
+    if a == b:
+        return a
+    result: list[Size] = []
+    for x, y in zip_longest(reversed(a), reversed(b), fillvalue=1):
+        if x == 1 or (x is None and y != 1):
+            result.append(y)
+        elif y in (1, None, x):
+            result.append(x)
+        else:
+            raise ShapeError(name, f"is {sizes(b)}, which does not broadcast with {sizes(a)}")
+    return tuple(reversed(result))
+
+
+def at_least(call: Call[Tensor], name: str, least: int) -> int | None:
+    """The value of an INT32 argument that has a lower limit."""
+    value = call.integer(name)
+    if value is not None and value < least:
+        raise ShapeError(name, f"is {value}; it must be {least} or more")
+    return value
+
+
+def check_axis(name: str, axis: int, rank: int) -> int:
+    """An axis that may count from the end, as one that counts from the start."""
+    if not -rank <= axis < rank:
+        raise ShapeError(name, f"is {axis}; for rank {rank} it must be from {-rank} to {rank - 1}")
+    return axis % rank
