@@ -1,0 +1,89 @@
+"""A model as its file has it: the file's own operators and tensors, and NNAPI's form of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nntypes.builder.assembly import disassemble
+from nntypes.builder.graph import Node, Program, Value
+from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import code_name
+
+
+class Note(NamedTuple):
+    """Why an operator is refused, or why it may give trouble."""
+
+    cause: str
+    """Short, and the same for all operators that share the trouble: "NNAPI has no GATHER_ND"."""
+    detail: str = ""
+    """Which tensor or option of this operator is meant."""
+    advice: str = ""
+    """What the model's owner can change in the export."""
+
+
+@dataclass
+class Operator:
+    """One operator of the file's main graph. `inputs` and `outputs` are tensor indexes."""
+
+    index: int
+    name: str
+    inputs: Sequence[int]
+    """Only the tensors that are computed or passed in, not constants, state or omitted ones."""
+    outputs: Sequence[int]
+    nodes: Sequence[Node] = ()
+    """What computes it in NNAPI. Empty if it is refused, or if its result became a constant."""
+    refusal: Note | None = None
+    warnings: Sequence[Note] = ()
+
+
+class FileTensor(NamedTuple):
+    """One tensor of the file's main graph."""
+
+    name: str | None
+    value: Value | None
+    """What holds it in NNAPI, or None if NNAPI has no type for it."""
+    dtype: np.dtype[np.generic] | None = None
+    """The file's own dtype, where it differs from the value's."""
+    shape: tuple[int | None, ...] | None = None
+    """The file's own shape, where it differs from the value's: () for a tensor of rank 0."""
+
+
+@dataclass
+class Source:
+    """A model with its file's view of it. `program` can be assembled only if nothing is refused.
+
+    Operators stand in the order in which they run. One operator's nodes share values with
+    another's only through constants and through the values in `tensors`.
+    """
+
+    format: str
+    program: Program
+    operators: Sequence[Operator]
+    tensors: Mapping[int, FileTensor]
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    warnings: Sequence[Note] = field(default_factory=list)
+    """What concerns the file as a whole."""
+
+
+def source_of(model: ModelBase, format: str = "NNAPI") -> Source:
+    """A valid model as its own source: each operation is an operator, each operand a tensor."""
+    program, values = disassemble(model)
+    varies = [not (v.is_constant or v.subgraph or v.present is False) for v in values]
+    operators = [
+        Operator(
+            index,
+            code_name(node.type),
+            [tensor for tensor in operation.inputs if varies[tensor]],
+            operation.outputs,
+            [node],
+        )
+        for index, (operation, node) in enumerate(
+            zip(model.main.operations, program.main.nodes, strict=True)
+        )
+    ]
+    tensors = {index: FileTensor(value.name, value) for index, value in enumerate(values)}
+    main = model.main
+    return Source(format, program, operators, tensors, main.input_indexes, main.output_indexes)

@@ -1,0 +1,35 @@
+"""Operands' values as numpy arrays."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from nntypes.hal.catalog import TYPE_FACTS
+from nntypes.hal.enums import OperandType
+from nntypes.validation.shapes.call import Tensor
+
+Array: TypeAlias = np.ndarray
+
+_DTYPES = {
+    code: np.dtype("<" + facts.element_format)
+    for code, facts in TYPE_FACTS.items()
+    if facts.element_format
+}
+
+
+def dtype_of(operand_type: int) -> np.dtype[np.generic]:
+    """The dtype of a type's elements. An opaque type, OEM or an extension, is held as bytes."""
+    return _DTYPES.get(operand_type) or _DTYPES[OperandType.TENSOR_OEM_BYTE]
+
+
+def constant_array(tensor: Tensor) -> Array | None:
+    """A constant's value as a read-only view of its bytes, or None if it is not at hand."""
+    if tensor.data is None:
+        return None
+    flat = np.frombuffer(tensor.data, dtype_of(tensor.type))
+    if tensor.type not in _DTYPES or tensor.type == OperandType.TENSOR_OEM_BYTE:
+        return flat
+    if flat.dtype == np.bool_ and flat.view(np.uint8).max(initial=0) > 1:
+        # Any byte but 0 is true, which numpy's operations on bools don't expect.
+        flat = flat.view(np.uint8) != 0
+    return flat.reshape([size or 0 for size in tensor.shape or ()])

@@ -1,0 +1,80 @@
+"""What a kernel is handed: an operation whose inputs all have their values."""
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from nntypes.builder.arrays import Array
+from nntypes.runtime.quantization import to_real
+from nntypes.validation.shapes.call import Call, Shape, Tensor
+
+
+class LiveTensor(Tensor):
+    """An operand during a run."""
+
+    __slots__ = ("array",)
+    array: Array
+
+    def holding(self, array: Array | None) -> "LiveTensor":
+        """A tensor that is described as this one is, with a value, or omitted for None."""
+        live = LiveTensor(self.type, self.shape, self.scale, self.zero_point)
+        live.channel_quant = self.channel_quant
+        if array is None:
+            live.present = False
+        else:
+            live.array, live.shape = array, array.shape
+        return live
+
+    def elements(self) -> Sequence[float] | None:
+        """The value as flat Python numbers, or None if it is omitted."""
+        return cast("list[float]", self.array.ravel().tolist()) if self.present else None
+
+
+class KernelCall(Call[LiveTensor]):
+    """An operation about to run, whose shape rule has passed.
+
+    `inputs` have arrays, which a kernel must not change. `outputs` have none, but give each
+    result's type and quantization.
+    """
+
+    __slots__ = ("reserve", "shapes")
+
+    shapes: Sequence[Shape]
+    """Each output's shape, with None for a size that depends on the data."""
+    reserve: Callable[[int], None]
+    """Call this with the bytes of any scratch array that can far outgrow the inputs and outputs."""
+
+    def array(self, name: str) -> Array:
+        """An input as it is stored."""
+        return self[name].array
+
+    def optional(self, name: str) -> Array | None:
+        """An input as it is stored, or None if it is omitted or left off."""
+        return self[name].array if self.present(name) else None
+
+    def real(self, name: str) -> Array:
+        """An input as float32, dequantized if need be."""
+        return to_real(self[name].array, self[name])
+
+    def output_shape(self, position: int = 0) -> tuple[int, ...]:
+        """The shape of an output that does not depend on the data."""
+        return cast("tuple[int, ...]", self.shapes[position])
+
+    def number(self, name: str) -> float:
+        """A float scalar's value."""
+        return cast("float", super().number(name))
+
+    def integer(self, name: str) -> int:
+        """An INT32 scalar's value."""
+        return int(self.number(name))
+
+    def flag(self, name: str) -> bool:
+        """A BOOL scalar's value."""
+        return bool(self.number(name))
+
+    def integers(self, name: str) -> Sequence[int]:
+        """A TENSOR_INT32's elements, flat."""
+        return cast("Sequence[int]", super().integers(name))
+
+
+Kernel = Callable[[KernelCall], Array | Sequence[Array]]
+"""Returns an array for each output. The executor casts each to its output's dtype."""

@@ -1,0 +1,189 @@
+"""One run of a planned model."""
+
+import time
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nntypes.builder.arrays import Array, dtype_of
+from nntypes.errors import Error, ExecutionError
+from nntypes.hal.catalog import TYPE_FACTS
+from nntypes.hal.enums import OperationType
+from nntypes.hal.wording import count, sizes
+from nntypes.runtime.call import KernelCall, LiveTensor
+from nntypes.runtime.plan import Plan, Step
+from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.shapes.call import Shape, ShapeError
+from nntypes.validation.shapes.rules import infer, settle
+from nntypes.validation.shapes.sizes import agree, describe, product
+
+
+class LoopTimeout(ExecutionError):
+    """A WHILE ran for longer than the loop timeout."""
+
+
+class Trace(NamedTuple):
+    """An operation that has just run, with what it wrote, by operand index."""
+
+    subgraph: int | None
+    """The index in `referenced`, or None for the main graph."""
+    operation: int
+    outputs: dict[int, Array]
+
+
+Observer = Callable[[Trace], object]
+
+_Values = Sequence[Array | None]
+# A graph asks for a subgraph's results by yielding, so that nesting takes no Python stack.
+_Running = Generator[tuple[int, _Values], _Values, _Values]
+
+
+class Execution:
+    """The state of one run: the memory that it holds, and the deadline of its outermost loop."""
+
+    def __init__(
+        self,
+        plans: Sequence[Plan],
+        memory_limit: int,
+        loop_timeout: float,
+        observer: Observer | None,
+    ) -> None:
+        self._plans = plans
+        self._memory_limit = memory_limit
+        self._loop_timeout = loop_timeout
+        self._observer = observer
+        self._held = 0
+        self._loop: tuple[str, float] | None = None
+
+    def run(self, inputs: _Values) -> list[Array]:
+        """The main graph's outputs."""
+        stack = [self._graph(None, inputs)]
+        results: _Values | None = None
+        with np.errstate(all="ignore"):
+            while stack:
+                try:
+                    call = next(stack[-1]) if results is None else stack[-1].send(results)
+                    stack.append(self._graph(*call))
+                    results = None
+                except StopIteration as finished:
+                    stack.pop()
+                    results = finished.value
+        return [array for array in results or () if array is not None]
+
+    def _graph(self, subgraph: int | None, inputs: _Values) -> _Running:
+        plan = self._plans[0 if subgraph is None else subgraph + 1]
+        held_outside = self._held
+        live = dict(plan.fixed)
+        for position, (index, array) in enumerate(
+            zip(plan.graph.input_indexes, inputs, strict=True)
+        ):
+            if subgraph is not None and array is not None:
+                _check_shape(f"{plan.prefix}inputIndexes[{position}]", array, plan.declared[index])
+            live[index] = plan.declared[index].holding(array)
+        for number, step in enumerate(plan.steps):
+            if self._loop and time.monotonic() > self._loop[1]:
+                raise LoopTimeout(
+                    f"{self._loop[0]} was still looping at the timeout of {self._loop_timeout:g} s"
+                )
+            operation = step.operation
+            operands = [live[index] for index in operation.inputs]
+            results: _Values
+            if step.kernel is None:
+                results = yield from self._control_flow(plan, number, operands)
+            else:
+                results = self._compute(plan, number, step, operands)
+            self._store(plan, number, live, results)
+            if self._observer:
+                outputs = {index: live[index].array for index in operation.outputs}
+                self._observer(Trace(subgraph, number, outputs))
+            del operands, results
+            for index in step.last_uses:
+                self._held -= live.pop(index).array.nbytes
+        self._held = held_outside
+        return [live[index].array for index in plan.graph.output_indexes]
+
+    def _store(
+        self, plan: Plan, number: int, live: dict[int, LiveTensor], results: _Values
+    ) -> None:
+        step = plan.steps[number]
+        for position, (index, array) in enumerate(
+            zip(step.operation.outputs, results, strict=True)
+        ):
+            if array is None:
+                raise ExecutionError(f"{plan.title(number)} would return an omitted input")
+            if step.fit is None:
+                _check_shape(
+                    f"{plan.title(number)}: output {position}", array, plan.declared[index]
+                )
+            live[index] = plan.declared[index].holding(array)
+            self._held += array.nbytes
+
+    def _compute(
+        self, plan: Plan, number: int, step: Step, operands: list[LiveTensor]
+    ) -> list[Array]:
+        assert step.kernel is not None
+        outputs = [plan.declared[index] for index in step.operation.outputs]
+        call = KernelCall(step.operation.type, operands, outputs, step.fit)
+        dtypes = [dtype_of(output.type) for output in outputs]
+        try:
+            call.reserve = self._reserve
+            call.shapes = infer(call) if step.fit else [output.shape for output in outputs]
+            counts = [_element_count(shape) for shape in call.shapes]
+            self._reserve(sum((n or 0) * d.itemsize for n, d in zip(counts, dtypes, strict=True)))
+            if step.fit and all(number == 0 for number in counts):
+                shapes = [[size or 0 for size in shape or ()] for shape in call.shapes]
+                return list(map(np.zeros, shapes, dtypes))
+            returned = step.kernel(call)
+            results = [returned] if isinstance(returned, np.ndarray | np.generic) else returned
+            if len(results) != len(outputs):
+                have = count(len(results), "array")
+                raise ExecutionError(f"its kernel gave {have} for {count(len(outputs), 'output')}")
+            arrays = list(map(np.asarray, results, dtypes))
+            if step.fit:
+                settle(call, [array.shape for array in arrays])
+            return arrays
+        except ShapeError as error:
+            raise ExecutionError(f"{plan.title(number)}: its {error}") from None
+        except Error as error:
+            raise ExecutionError(f"{plan.title(number)}: {error}") from None
+        except Exception as error:
+            # A caller's kernel can raise anything, and numpy refuses some extreme sizes.
+            raise ExecutionError(f"{plan.title(number)} failed: {error!r}") from error
+
+    def _reserve(self, size: int) -> None:
+        if self._held + size > self._memory_limit:
+            raise ExecutionError(
+                f"it needs {size:,} bytes, with {self._held:,} already in use; the limit is "
+                f"{self._memory_limit:,} (see memory_limit, or --memory-limit)"
+            )
+
+    def _control_flow(self, plan: Plan, number: int, operands: list[LiveTensor]) -> _Running:
+        operation = plan.steps[number].operation
+        values: _Values = [tensor.array if tensor.present else None for tensor in operands]
+        passed = values[len(LEADING_INPUTS[operation.type]) :]
+        if operation.type == OperationType.IF:
+            if values[0] is None:
+                raise ExecutionError(f"{plan.title(number)}: its condition has no value")
+            return (yield plan.references[operation.inputs[1 if values[0].any() else 2]], passed)
+
+        test, body = (plan.references[index] for index in operation.inputs[:2])
+        outer_loop, held_outside = self._loop, self._held
+        self._loop = outer_loop or (plan.title(number), time.monotonic() + self._loop_timeout)
+        while np.any((yield test, passed)[0]):
+            state = yield body, passed
+            passed = [*state, *passed[len(state) :]]
+            self._held = held_outside + sum(array.nbytes for array in state if array is not None)
+        self._loop, self._held = outer_loop, held_outside
+        return passed[: len(operation.outputs)]
+
+
+def _element_count(shape: Shape) -> int | None:
+    return None if shape is None else product(shape)
+
+
+def _check_shape(subject: str, array: Array, declared: LiveTensor) -> None:
+    if declared.type in TYPE_FACTS and not agree(array.shape, declared.shape):
+        raise ExecutionError(
+            f"{subject} is declared as {describe(declared.shape)}, but gets {sizes(array.shape)}"
+        )

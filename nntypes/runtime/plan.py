@@ -1,0 +1,90 @@
+"""A validated graph, laid out for running: its constants, its steps, and when to free what."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nntypes.builder.arrays import constant_array
+from nntypes.errors import ExecutionError, FormatError
+from nntypes.hal.base import ModelBase, OperationBase
+from nntypes.hal.catalog import EXTENSION_TYPE_BITS, code_name, extension_prefix, is_extension
+from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
+from nntypes.hal.enums import Lifetime
+from nntypes.hal.wording import quote
+from nntypes.runtime.call import Kernel, LiveTensor
+from nntypes.runtime.kernels import KERNELS
+from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.scope import Scope
+from nntypes.validation.signatures.matching import Match
+
+KernelKey = int | tuple[str, int]
+"""An operation's code, or an extension's name with the operation's code within that extension."""
+
+
+class Step(NamedTuple):
+    """One operation. IF and WHILE have no kernel, and a caller's own operation has no fit."""
+
+    operation: OperationBase
+    fit: Match | None
+    kernel: Kernel | None
+    last_uses: list[int]
+
+
+class Plan:
+    """All that runs of one graph share. Nothing in it changes, so threads can share it too."""
+
+    def __init__(
+        self, scope: Scope, constants: Constants, kernels: Mapping[KernelKey, Kernel]
+    ) -> None:
+        graph = self.graph = scope.graph
+        self.prefix = scope.prefix
+        self.references = scope.references
+        self.declared = list(map(LiveTensor.of, graph.operands))
+        self.fixed: dict[int, LiveTensor] = {}
+        """The operands that are the same in every run: constants, and omitted ones."""
+
+        last_step = {}
+        for step, operation in enumerate(graph.operations):
+            last_step.update(dict.fromkeys(operation.inputs + operation.outputs, step))
+        last_uses: list[list[int]] = [[] for _ in graph.operations]
+        for index, step in last_step.items():
+            operand, tensor = graph.operands[index], self.declared[index]
+            if operand.lifetime == Lifetime.TEMPORARY_VARIABLE:
+                last_uses[step].append(index)
+            elif operand.lifetime in CONSTANT_LIFETIMES:
+                try:
+                    tensor.data = constants.read(operand)
+                except FormatError as error:
+                    raise ExecutionError(
+                        f"{self.title(step)} can't read {scope.operand(index)}: {error}"
+                    ) from None
+                self.fixed[index] = tensor.holding(constant_array(tensor))
+            elif operand.lifetime in (Lifetime.NO_VALUE, Lifetime.SUBGRAPH):
+                self.fixed[index] = tensor.holding(None)
+        self.steps = [
+            Step(operation, fit, self._kernel(scope.model, step, kernels), last_uses[step])
+            for step, (operation, fit) in enumerate(
+                zip(graph.operations, scope.matches, strict=True)
+            )
+        ]
+
+    def title(self, step: int) -> str:
+        """An operation as an error names it."""
+        return f"{self.prefix}operations[{step}] ({code_name(self.graph.operations[step].type)})"
+
+    def _kernel(
+        self, model: ModelBase, step: int, kernels: Mapping[KernelKey, Kernel]
+    ) -> Kernel | None:
+        code = self.graph.operations[step].type
+        if code in LEADING_INPUTS:
+            return None
+        key: KernelKey = code
+        if is_extension(code) and code not in kernels:
+            for entry in model.extension_name_to_prefix:
+                if entry.prefix == extension_prefix(code):
+                    key = entry.name, code % (1 << EXTENSION_TYPE_BITS)
+        if found := kernels.get(key) or KERNELS.get(code):
+            return found
+        spelled = f"({quote(key[0])}, {key[1]})" if isinstance(key, tuple) else int(key)
+        raise ExecutionError(
+            f"{self.title(step)} has no kernel; give it one with kernels={{{spelled}: function}}"
+        )

@@ -1,0 +1,157 @@
+"""Running a model on arrays."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nntypes.builder.arrays import Array, dtype_of
+from nntypes.errors import ExecutionError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import TYPE_FACTS, code_name
+from nntypes.hal.constants import Constants
+from nntypes.hal.struct import collector_paused
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import count, quote, sizes
+from nntypes.runtime.call import Kernel
+from nntypes.runtime.execution import Execution, Observer, Trace
+from nntypes.runtime.plan import KernelKey, Plan
+from nntypes.validation.model import analyze
+from nntypes.validation.shapes.sizes import agree, describe
+
+DEFAULT_MEMORY_LIMIT = 2 << 30
+DEFAULT_LOOP_TIMEOUT = 2.0
+MAX_LOOP_TIMEOUT = 15.0
+
+Input = Array | np.generic | float | None
+"""An array of the operand's dtype, a Python number for a scalar operand, or None to omit it."""
+
+_NUMBER_KINDS: dict[type, str] = {bool: "b", int: "iuf", float: "f"}
+
+
+class PreparedModel:
+    """A model that was validated and planned once, to run many times and from any thread.
+
+    See `prepare` for the options.
+    """
+
+    def __init__(
+        self,
+        model: ModelBase,
+        *,
+        kernels: Mapping[KernelKey, Kernel] | None = None,
+        memory_limit: int = DEFAULT_MEMORY_LIMIT,
+        loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
+    ) -> None:
+        if not 0 < loop_timeout <= MAX_LOOP_TIMEOUT:
+            raise ExecutionError(
+                f"the loop timeout is {loop_timeout:g} s; it must be above 0 and at most "
+                f"{MAX_LOOP_TIMEOUT:g} s, as on Android"
+            )
+        findings, scopes = analyze(model, HalVersion.CANONICAL)
+        if faults := findings.faults:
+            raise ExecutionError("can't run an invalid model", faults)
+        self.model = model
+        self.memory_limit = memory_limit
+        self.loop_timeout = loop_timeout
+        constants = Constants(model)
+        with collector_paused():
+            self._plans = [Plan(scope, constants, kernels or {}) for scope in scopes]
+
+    def run(self, inputs: Sequence[Input], *, observer: Observer | None = None) -> list[Array]:
+        """The model's outputs for these inputs. `observer` gets a `Trace` after each operation."""
+        arrays = self._checked(inputs)
+        execution = Execution(self._plans, self.memory_limit, self.loop_timeout, observer)
+        outputs = execution.run(arrays)
+        # A kernel may hand back its input or a view of it. Callers get arrays of their own.
+        taken = set(map(id, arrays))
+        for position, array in enumerate(outputs):
+            flags = array.flags
+            if id(array) in taken or not (flags.owndata and flags.c_contiguous):
+                outputs[position] = array.copy()
+            taken.add(id(array))
+        return outputs
+
+    def tensors(self, inputs: Sequence[Input]) -> dict[int, Array]:
+        """Run the model, and return all that its main graph writes, by operand index."""
+        written: dict[int, Array] = {}
+
+        def keep(trace: Trace) -> None:
+            if trace.subgraph is None:
+                written.update(trace.outputs)
+
+        self.run(inputs, observer=keep)
+        return written
+
+    def _checked(self, inputs: Sequence[Input]) -> list[Array | None]:
+        if not isinstance(inputs, Sequence) or isinstance(inputs, str | bytes):
+            raise ExecutionError(f"expected a list of inputs, found {type(inputs).__name__}")
+        expected = len(self.model.main.input_indexes)
+        if len(inputs) != expected:
+            raise ExecutionError(f"the model takes {count(expected, 'input')}, not {len(inputs)}")
+        return [self._checked_input(position, given) for position, given in enumerate(inputs)]
+
+    def _checked_input(self, position: int, given: object) -> Array | None:
+        if given is None:
+            return None
+        index = self.model.main.input_indexes[position]
+        name, declared = self.model.main.operand_name(index), self._plans[0].declared[index]
+        subject = f"input {position}" + (f" ({quote(name)})" if name else "")
+        dtype = dtype_of(declared.type)
+        if declared.shape == () and dtype.kind in _NUMBER_KINDS.get(type(given), ""):
+            try:
+                with np.errstate(over="raise"):
+                    return np.array(given, dtype)
+            except (OverflowError, FloatingPointError):
+                raise ExecutionError(
+                    f"{subject} is {quote(given)}, too large for {dtype}"
+                ) from None
+        if not isinstance(given, np.ndarray | np.generic):
+            raise ExecutionError(f"{subject} is a {type(given).__name__}; expected a {dtype} array")
+        array = np.asarray(given)
+        if declared.type not in TYPE_FACTS or not TYPE_FACTS[declared.type].element_size:
+            return array
+        if array.dtype != dtype:
+            raise ExecutionError(
+                f"{subject} has the dtype {array.dtype}; {code_name(declared.type)} takes {dtype}, "
+                "and inputs are never cast"
+            )
+        if array.shape in ((), (1,)):
+            # NNAPI has no tensor of rank 0, and files often store a scalar as one element.
+            array = array.reshape(() if declared.shape == () else (1,))
+        if not agree(array.shape, declared.shape):
+            raise ExecutionError(
+                f"{subject} has the shape {sizes(np.shape(given))}; the model takes "
+                f"{describe(declared.shape)}"
+            )
+        return array
+
+
+def prepare(
+    model: ModelBase,
+    *,
+    kernels: Mapping[KernelKey, Kernel] | None = None,
+    memory_limit: int = DEFAULT_MEMORY_LIMIT,
+    loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
+) -> PreparedModel:
+    """Validate and plan a model of any version. Raises `ExecutionError` if it can't run.
+
+    `kernels` gives functions for extension and OEM operations, by `(extension name, code)` or by
+    the operation's full code. `memory_limit` bounds the bytes of the tensors that a run holds at
+    once, and `loop_timeout` the seconds that a WHILE may take, up to 15.
+    """
+    return PreparedModel(
+        model, kernels=kernels, memory_limit=memory_limit, loop_timeout=loop_timeout
+    )
+
+
+def run(
+    model: ModelBase,
+    inputs: Sequence[Input],
+    *,
+    kernels: Mapping[KernelKey, Kernel] | None = None,
+    memory_limit: int = DEFAULT_MEMORY_LIMIT,
+    loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
+) -> list[Array]:
+    """Run a model once, with the options of `prepare`. Raises `ExecutionError`."""
+    prepared = prepare(model, kernels=kernels, memory_limit=memory_limit, loop_timeout=loop_timeout)
+    return prepared.run(inputs)
