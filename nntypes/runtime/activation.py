@@ -1,0 +1,46 @@
+"""Fused activations, which are all clamps."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from nntypes.builder.arrays import Array, dtype_of
+from nntypes.hal.enums import Activation
+from nntypes.runtime.quantization import from_real
+from nntypes.validation.shapes.call import Tensor
+
+_BOUNDS: dict[int, tuple[float, float]] = {
+    Activation.NONE: (-math.inf, math.inf),
+    Activation.RELU: (0, math.inf),
+    Activation.RELU1: (-1, 1),
+    Activation.RELU6: (0, 6),
+}
+
+
+def clamp(real: Array, activation: int) -> Array:
+    """A fused activation of floats or plain integers. NONE returns its argument."""
+    if activation == Activation.NONE:
+        return real
+    low, high = _BOUNDS[activation]
+    clamped: Array = np.maximum(real, low) if high == math.inf else real.clip(low, high)
+    return clamped
+
+
+def clamp_quantized(values: Array, activation: int, output: Tensor) -> Array:
+    """A fused activation of integers that include the zero point, saturated to `output`'s dtype."""
+    clamped: Array = np.clip(values, *quantized_range(activation, output))
+    return clamped.astype(dtype_of(output.type))
+
+
+def quantized_range(activation: int, output: Tensor) -> tuple[int, int]:
+    """The least and greatest stored value that an activation lets through."""
+    return _quantized_range(activation, output.type, output.scale, output.zero_point)
+
+
+@lru_cache(maxsize=1024)
+def _quantized_range(activation: int, type: int, scale: float, zero_point: int) -> tuple[int, int]:
+    with np.errstate(all="ignore"):
+        bounds = np.array(_BOUNDS[activation], np.float32)
+        low, high = from_real(bounds, Tensor(type, None, scale, zero_point)).tolist()
+    return low, high
