@@ -10,6 +10,7 @@ from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     arithmetic,
     detection,
     images,
+    matrices,
     movement,
     recurrent,
 )
