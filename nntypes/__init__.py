@@ -24,7 +24,14 @@ _HOMES = {
     "builder.model_builder": "ModelBuilder",
     "builder.simplify": "simplify",
     "runtime.prepared": "PreparedModel prepare run",
+    "runtime.call": "KernelCall",
+    "runtime.execution": "Trace",
+    "runtime.requests": "RequestResult",
+    "runtime.sampling": "random_inputs",
     "converters.loading": "load loads",
+    "converters.versions": "compliant_with convert convert_to_v1_0 convert_to_v1_1 convert_to_v1_2 "
+    "convert_to_v1_3 required_version unchecked_convert",
+    "converters.lowering": "Lowered lower",
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 _PACKAGES = ("hal", "validation", "builder", "runtime", "converters")

@@ -7,7 +7,7 @@ from nntypes.hal.base import LocationBase, ModelBase, OperandBase, OperationBase
 from nntypes.hal.catalog import OEM_OPERAND_TYPES
 from nntypes.hal.enums import OperationType
 from nntypes.hal.memory import Memory
-from nntypes.hal.request import MemoryToken, RequestBase
+from nntypes.hal.request import MemoryDescBase, MemoryToken, RequestBase
 from nntypes.validation.report import Rule
 
 NOT_IN_AIDL = Rule(
@@ -39,6 +39,15 @@ def request_refusals(request: RequestBase) -> Iterator[Diagnostic]:
             yield from dimension_refusals(argument.dimensions, f"{side}[{index}].")
             yield from _location_refusals(argument.location, f"{side}[{index}].")
     yield from _pool_refusals(request.pools)
+
+
+def memory_desc_refusals(desc: MemoryDescBase) -> Iterator[Diagnostic]:
+    """All that keeps a memory descriptor out of AIDL."""
+    yield from dimension_refusals(desc.dimensions, "")
+    for side, roles in (("inputRoles", desc.input_roles), ("outputRoles", desc.output_roles)):
+        for index, role in enumerate(roles):
+            for field, value in (("modelIndex", role.model_index), ("ioIndex", role.io_index)):
+                yield from _range_refusals(value, _INT32_MAX, f"{side}[{index}].{field}")
 
 
 def is_plain(operand: OperandBase) -> bool:

@@ -48,24 +48,35 @@ def validate_request(
     findings = Findings(max(request.hal_version, model.hal_version))
     misplaced = check_request_alone(request, findings)
     if require_valid(model, "the model", findings):
-        for side, arguments, indexes in (
-            ("inputs", request.inputs, model.main.input_indexes),
-            ("outputs", request.outputs, model.main.output_indexes),
-        ):
-            if len(arguments) != len(indexes):
-                have = count(len(arguments), side[:-1])
-                message = f"the request has {have}; the model has {len(indexes)}"
-                findings.add(REQUEST_COUNT, side, message)
-                continue
-            may_stay_open = side == "outputs" and allow_unspecified_output
-            for position, (argument, index) in enumerate(zip(arguments, indexes, strict=True)):
-                if argument.lifetime != ArgumentLifetime.NO_VALUE:
-                    path, operand = f"{side}[{position}]", model.main.operands[index]
-                    sized = _check_dimensions(argument, operand, path, may_stay_open, findings)
-                    if sized and path not in misplaced:
-                        _check_length(argument, operand, path, findings)
+        check_against(request, model, findings, misplaced, allow_unspecified_output)
     limit = f"the request claims {request.hal_version}"
     return Report(findings.diagnostics(limit), level_if_ok(findings))
+
+
+def check_against(
+    request: RequestBase,
+    model: ModelBase,
+    findings: Findings,
+    misplaced: set[str],
+    allow_unspecified_output: bool = True,
+) -> None:
+    """Check a request's arguments against a valid model's inputs and outputs."""
+    for side, arguments, indexes in (
+        ("inputs", request.inputs, model.main.input_indexes),
+        ("outputs", request.outputs, model.main.output_indexes),
+    ):
+        if len(arguments) != len(indexes):
+            have = count(len(arguments), side[:-1])
+            message = f"the request has {have}; the model has {len(indexes)}"
+            findings.add(REQUEST_COUNT, side, message)
+            continue
+        may_stay_open = side == "outputs" and allow_unspecified_output
+        for position, (argument, index) in enumerate(zip(arguments, indexes, strict=True)):
+            if argument.lifetime != ArgumentLifetime.NO_VALUE:
+                path, operand = f"{side}[{position}]", model.main.operands[index]
+                sized = _check_dimensions(argument, operand, path, may_stay_open, findings)
+                if sized and path not in misplaced:
+                    _check_length(argument, operand, path, findings)
 
 
 def require_valid(model: ModelBase, title: str, findings: Findings) -> bool:

@@ -52,7 +52,7 @@ def explain(error: ValidationError, class_name: str, version: HalVersion) -> For
         else:
             message = _wrong_value(detail)
         diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
-    return FormatError(f"malformed {version} {_NOUNS[class_name]}", diagnostics)
+    return FormatError(f"malformed {version} {_NOUNS.get(class_name, class_name)}", diagnostics)
 
 
 def _path(steps: Sequence[str | int]) -> str:
