@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from nntypes.errors import BuildError, FormatError
 from nntypes.hal.catalog import TYPE_FACTS, lookup
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import to_float32
-from nntypes.hal.wording import near_miss, series
+from nntypes.hal.wording import count, near_miss, series
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer, required_quantization
@@ -21,6 +22,14 @@ from nntypes.validation.signatures.terms import Arg, Form, Signature, Types
 
 Argument = Value | Array | np.generic | float | str | Sequence["Argument"] | None
 """A value; an array, list or number to make a constant of; an enum's name; or None to omit it."""
+
+
+class Wanted(NamedTuple):
+    """What a caller says of an operation's one output. The rest is inferred."""
+
+    type: int | None = None
+    scale: float | None = None
+    zero_point: int | None = None
 
 
 class Tape:
@@ -67,7 +76,7 @@ def make_node(
     operation: OperationType | int | str,
     args: Sequence[Argument],
     named: Mapping[str, Argument],
-    out: Sequence[Value | None] | None,
+    out: Sequence[Value | None] | Wanted | None,
 ) -> Node:
     """A checked node, whose outputs have their shapes inferred."""
     try:
@@ -78,27 +87,34 @@ def make_node(
         raise BuildError(f"{code} has no named arguments; add it with add_operation")
     signature = SIGNATURES[code]
     form, given = _choose_form(code, args, named)
-    if out is None:
+    wanted = Wanted()
+    if isinstance(out, Wanted):
+        wanted, out = out, [None]
+    elif out is None:
         out = [None] * _output_count(code, given)
     results = next((f for f in signature.output_forms if f.fits(len(out))), None)
     if results is None:
-        raise BuildError(f"{code} can't have {len(out)} outputs")
+        hint = "; add it with multi_op" if len(out) == 1 else ""
+        raise BuildError(f"{code} can't have {count(len(out), 'output')}{hint}")
 
     slots = [(arg, item) for arg in form.args for item in _items(arg, given)]
     result_slots = [(results.arg_at(i, len(out)), value) for i, value in enumerate(out)]
-    binding = _choose_types(signature, [*slots, *result_slots])
+    hints = [] if wanted.type is None else [(results.args[0], Value(wanted.type))]
+    binding = _choose_types(signature, [*slots, *result_slots, *hints])
     inputs: list[Value] = []
     for arg, item in slots:
         try:
             inputs.append(_to_value(arg, item, binding[arg.types], inputs))
         except (BuildError, FormatError) as error:
             raise BuildError(f"{code}'s {arg.name}: {error}") from None
-    outputs = [value or _new_output(arg, binding[arg.types], inputs) for arg, value in result_slots]
+    outputs = [
+        value or _new_output(arg, binding[arg.types], inputs, wanted) for arg, value in result_slots
+    ]
 
     node = Node(code, inputs, outputs)
     faults = [finding.message for finding in node.findings() if finding.is_error]
     for (arg, item), value in zip([*slots, *result_slots], [*inputs, *outputs], strict=True):
-        if value is not item and value.present and TYPE_FACTS[value.type].is_tensor:
+        if value is not item and value.present and value.shape != ():
             faults += [f"{code}'s {arg.name} {fault}" for fault in _description_faults(value)]
     if faults:
         raise BuildError("; ".join(faults))
@@ -111,7 +127,7 @@ def make_node(
 
 
 def _description_faults(value: Value) -> list[str]:
-    if TYPE_FACTS[value.type].scale == "positive" and not value.scale:
+    if value.type in TYPE_FACTS and TYPE_FACTS[value.type].scale == "positive" and not value.scale:
         return [f"is {value.type}, so it needs a scale and a zero point"]
     if value.data is not None and not len(value.data):
         return ["is empty, which a constant can't be"]
@@ -214,9 +230,14 @@ def _to_value(arg: Arg, item: Argument, type: OperandType, before: Sequence[Valu
     return value
 
 
-def _new_output(arg: Arg, type: OperandType, inputs: Sequence[Value]) -> Value:
-    alike = [(value.scale, value.zero_point) for value in inputs if value.type == type]
-    quantization = (0.0, 0)
+def _new_output(arg: Arg, type: OperandType, inputs: Sequence[Value], wanted: Wanted) -> Value:
+    scale, zero_point = 0.0, 0
     if TYPE_FACTS[type].scale == "positive":
-        quantization = required_quantization(arg, inputs, type) or next(iter(alike), quantization)
-    return Value(type, None, *quantization)
+        alike = ((value.scale, value.zero_point) for value in inputs if value.type == type)
+        scale, zero_point = required_quantization(arg, inputs, type) or next(alike, (0.0, 0))
+    return Value(
+        type if wanted.type is None else wanted.type,
+        None,
+        scale if wanted.scale is None else float(as_numbers(wanted.scale).max()),
+        zero_point if wanted.zero_point is None else int(as_numbers(wanted.zero_point).max()),
+    )

@@ -9,12 +9,14 @@ from nntypes.errors import ExecutionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.constants import Constants
+from nntypes.hal.request import RequestBase
 from nntypes.hal.struct import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, quote, sizes
 from nntypes.runtime.call import Kernel
 from nntypes.runtime.execution import Execution, Observer, Trace
 from nntypes.runtime.plan import KernelKey, Plan
+from nntypes.runtime.requests import RequestResult, execute
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.sizes import agree, describe
 
@@ -81,6 +83,10 @@ class PreparedModel:
 
         self.run(inputs, observer=keep)
         return written
+
+    def execute(self, request: RequestBase) -> RequestResult:
+        """Run a request as a driver does: from its pools, and reporting each output's shape."""
+        return execute(request, self.model, self.run, self.memory_limit)
 
     def _checked(self, inputs: Sequence[Input]) -> list[Array | None]:
         if not isinstance(inputs, Sequence) or isinstance(inputs, str | bytes):

@@ -1,0 +1,356 @@
+"""Building a model call by call, as Android's `ANeuralNetworksModel_*` functions do."""
+
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from typing import SupportsIndex, TypeVar
+
+import numpy as np
+import numpy.typing as npt
+
+from nntypes.builder import constants
+from nntypes.builder.assembly import assemble, disassemble
+from nntypes.builder.graph import Graph, Node, Program, Region, Value
+from nntypes.builder.ordering import in_execution_order
+from nntypes.builder.simplify import simplify_valid
+from nntypes.errors import BuildError, FormatError
+from nntypes.hal import canonical
+from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
+from nntypes.hal.catalog import (
+    EXTENSION_TYPE_BITS,
+    OEM_OPERAND_TYPES,
+    TYPE_FACTS,
+    Code,
+    code_name,
+    extension_prefix,
+    is_extension,
+    lookup,
+)
+from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.limits import MAX_RANK
+from nntypes.hal.memory import Memory
+from nntypes.hal.versions import HalVersion
+from nntypes.hal.wording import count, quote, sizes
+from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.extensions import name_fault
+from nntypes.validation.model import analyze
+from nntypes.validation.operands import description_faults
+from nntypes.validation.shapes.call import declared_shape
+
+AN_INPUT, AN_OUTPUT = "an input", "an output"
+
+_Item = TypeVar("_Item")
+_UINT32_MAX = 2**32 - 1
+_CODES_PER_EXTENSION = 1 << EXTENSION_TYPE_BITS
+
+
+class OperandIndex(int):
+    """An operand's index, which `ModelBuilder.op` can tell from a number that is an argument."""
+
+    __slots__ = ()
+
+
+class IndexedBuilder:
+    """The calls of `ModelBuilder` that Android has, which know operands by their indexes."""
+
+    def __init__(self) -> None:
+        self._values: list[Value] = []
+        self._indexes: dict[Value, OperandIndex] = {}
+        self._nodes: list[Node] = []
+        self._ends: dict[Value, str] = {}
+        self._written: set[Value] = set()
+        self._prefixes: dict[str, int] = {}
+        self._relaxed = False
+        self._finished = False
+
+    def add_operand(
+        self,
+        type: OperandType | int | str,
+        dimensions: Iterable[int | None] = (),
+        scale: float = 0.0,
+        zero_point: int = 0,
+        *,
+        name: str | None = None,
+    ) -> OperandIndex:
+        """Add an operand and return its index. 0 or None is an unknown size.
+
+        `name` is for messages; a model has no field for it.
+        """
+        self._require_open()
+        return self._add(self._describe(type, dimensions, scale, zero_point, name))
+
+    def set_operand_value(self, index: int, value: npt.ArrayLike | bytes | None) -> None:
+        """Make an operand a constant with a copy of `value`, or omit it with None.
+
+        `value` is raw little-endian bytes, or numbers in the operand's shape or flat. Up to 128
+        bytes go into `operandValues`, and larger values into one aligned pool.
+        """
+        operand = self._settable(index)
+        data = None
+        if isinstance(value, bytes | bytearray | memoryview):
+            data = bytes(value)
+        elif value is not None:
+            array = constants.as_numbers(value)
+            opaque = is_extension(operand.type) or operand.type in OEM_OPERAND_TYPES
+            if array.ndim > 1 and array.shape != operand.shape and not opaque:
+                declared = sizes(operand.shape or ())
+                raise BuildError(
+                    f"operand {index} is {declared}; the value is {sizes(array.shape)}"
+                )
+            data = array.tobytes() if opaque else constants.encode(array, operand.type)
+        if data is not None:
+            self._check_length(index, len(data))
+        operand.data, operand.region, operand.present = data, None, data is not None
+
+    def set_operand_value_from_memory(
+        self, index: int, memory: Memory, offset: int, length: int
+    ) -> None:
+        """Make an operand a constant that lies in a region of a pool."""
+        operand = self._settable(index)
+        if not isinstance(memory, Memory):
+            raise BuildError(f"expected a Memory, found {type(memory).__name__}")
+        offset, length = _integer(offset, "an offset"), _integer(length, "a length")
+        self._check_length(index, length)
+        if not 0 <= offset <= min(memory.addressable_size - length, _UINT32_MAX):
+            raise BuildError(
+                f"{count(length, 'byte')} at offset {offset} don't lie within the pool's "
+                f"{memory.addressable_size:,}"
+            )
+        operand.data, operand.present = None, True
+        operand.region = Region(memory.as_class(Memory), offset, length)
+
+    def set_operand_value_from_model(self, index: int, model: ModelBase) -> None:
+        """Make a SUBGRAPH operand name another model, for IF or WHILE to run."""
+        operand = self._settable(index, subgraph=True)
+        if not isinstance(model, ModelBase):
+            raise BuildError(f"expected a finished model, found {type(model).__name__}")
+        if faults := analyze(model, HalVersion.CANONICAL).findings.faults:
+            raise BuildError(f"the model for operand {index} is invalid", faults)
+        program, _ = disassemble(model)
+        names = {entry.prefix: entry.name for entry in program.extensions}
+        for graph in program.graphs():
+            items: list[Node | Value] = [*graph.nodes, *graph.values()]
+            for item in items:
+                if is_extension(item.type) and (name := names.get(extension_prefix(item.type))):
+                    item.type = self.extension_type(name, item.type % _CODES_PER_EXTENSION)
+        operand.subgraph = program.main
+
+    def set_operand_symm_per_channel_quant_params(
+        self, index: int, scales: npt.ArrayLike, channel_dim: int = 0
+    ) -> None:
+        """Give a TENSOR_QUANT8_SYMM_PER_CHANNEL operand its scales."""
+        operand = self._operand(index)
+        trial = operand.like(operand.shape)
+        trial.channel_quant = constants.channel_quant(scales, _integer(channel_dim, "a dimension"))
+        check_description(trial, f"operand {index}")
+        if operand.type != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
+            raise BuildError(f"operand {index} is {operand.type}, which has no per-channel scales")
+        operand.channel_quant = trial.channel_quant
+
+    def extension_type(self, extension: str, code: int) -> int:
+        """The full code of an extension's operand type or operation. This assigns its prefix."""
+        self._require_open()
+        if fault := name_fault(str(extension)):
+            raise BuildError(fault)
+        if not 0 <= _integer(code, "a code") < _CODES_PER_EXTENSION:
+            raise BuildError(f"a code within an extension is from 0 to 65535, not {code}")
+        prefix = self._prefixes.setdefault(extension, len(self._prefixes) + 1)
+        return prefix << EXTENSION_TYPE_BITS | int(code)
+
+    def set_operand_extension_data(self, index: int, data: bytes | None) -> None:
+        """Attach an extension's own parameters to an operand of its type, or remove them."""
+        operand = self._operand(index)
+        if not is_extension(operand.type):
+            raise BuildError(f"operand {index} is {operand.type}, not of an extension's type")
+        if not isinstance(data, bytes | bytearray | memoryview | None):
+            raise BuildError(f"expected bytes or None, found {type(data).__name__}")
+        operand.extension_data = None if data is None else bytes(data)
+
+    def add_operation(
+        self, type: OperationType | int | str, inputs: Iterable[int], outputs: Iterable[int]
+    ) -> None:
+        """Add an operation, before or after those that write its inputs."""
+        self._require_open()
+        code = self._code(OperationType, type)
+        outputs = _listed(outputs)
+        node = Node(
+            code, list(map(self._operand, _listed(inputs))), list(map(self._operand, outputs))
+        )
+        faults = [finding.message for finding in node.findings() if finding.is_error]
+        if faults := faults or _control_flow_faults(node):
+            raise BuildError("; ".join(faults))
+        self._check_writable(code_name(code), outputs)
+        self._append(node)
+
+    def identify_inputs_and_outputs(self, inputs: Iterable[int], outputs: Iterable[int]) -> None:
+        """Name the model's inputs and outputs, in order, in place of any named before."""
+        self._require_open()
+        ends: dict[Value, str] = {}
+        for role, indexes in ((AN_INPUT, inputs), (AN_OUTPUT, outputs)):
+            for index in _listed(indexes):
+                self._claim(index, role, ends)
+        self._ends = ends
+
+    def relax_computation_float32_to_float16(self, allow: bool = True) -> None:
+        """Let drivers compute float32 with the range and precision of float16."""
+        self._require_open()
+        self._relaxed = bool(allow)
+
+    def finish(self) -> canonical.Model:
+        """The model: in execution order, validated, and simplified. No change can follow.
+
+        Raises `BuildError` with every fault, and the builder then stays open to be mended.
+        """
+        self._require_open()
+        inputs, outputs = (
+            [value for value, role in self._ends.items() if role == side]
+            for side in (AN_INPUT, AN_OUTPUT)
+        )
+        graph = Graph(inputs, in_execution_order(self._nodes), outputs)
+        extensions = [ExtensionNameAndPrefix(name=n, prefix=p) for n, p in self._prefixes.items()]
+        model = assemble(Program(graph, self._relaxed, extensions), self._values)
+        findings, scopes = analyze(model)
+        if faults := findings.faults:
+            raise BuildError("the model is invalid", faults)
+        self._finished = True
+        return simplify_valid(model, scopes)
+
+    def _require_open(self) -> None:
+        if self._finished:
+            raise BuildError("the model is finished, and can't be changed")
+
+    def _add(self, value: Value) -> OperandIndex:
+        """A value's index, which it gets now if it is new."""
+        if value not in self._indexes:
+            self._indexes[value] = OperandIndex(len(self._values))
+            self._values.append(value)
+        return self._indexes[value]
+
+    def _check_writable(self, operation: str, indexes: Sequence[int]) -> None:
+        values = list(map(self._operand, indexes))
+        if len(set(values)) < len(values):
+            raise BuildError(f"{operation} lists an output twice")
+        for index, value in zip(indexes, values, strict=True):
+            role = "written by another operation" if value in self._written else self._role(value)
+            if role not in (None, AN_OUTPUT):
+                raise BuildError(f"{operation} can't write operand {index}, which is {role}")
+
+    def _append(self, node: Node) -> None:
+        self._nodes.append(node)
+        self._written.update(node.outputs)
+
+    def _operand(self, index: object) -> Value:
+        self._require_open()
+        position = _integer(index, "an operand's index")
+        if not 0 <= position < len(self._values):
+            raise BuildError(f"there is no operand {position}; the model has {len(self._values):,}")
+        return self._values[position]
+
+    def _role(self, value: Value) -> str | None:
+        if value.is_constant or value.subgraph or value.present is False:
+            return "a constant" if value.present else "omitted"
+        return self._ends.get(value)
+
+    def _claim(self, index: int, role: str, ends: dict[Value, str]) -> None:
+        """Enter an operand in `ends` as an input or an output, if it can be one."""
+        value = self._operand(index)
+        other = ends.get(value) or (None if value in self._ends else self._role(value))
+        if role == AN_INPUT and value in self._written:
+            other = "written by an operation"
+        if other or value.type == OperandType.SUBGRAPH:
+            raise BuildError(f"operand {index} can't be {role}, as it is {other or 'a SUBGRAPH'}")
+        ends[value] = role
+
+    def _settable(self, index: int, *, subgraph: bool = False) -> Value:
+        value = self._operand(index)
+        role = "written by an operation" if value in self._written else self._ends.get(value)
+        if role:
+            raise BuildError(f"operand {index} can't be given a value, as it is {role}")
+        if (value.type == OperandType.SUBGRAPH) != subgraph:
+            raise BuildError(
+                f"operand {index} is {code_name(value.type)}; a SUBGRAPH operand, and no other, "
+                "takes its value from a model"
+            )
+        return value
+
+    def _check_length(self, index: int, length: int) -> None:
+        operand = self._values[index].operand()
+        described = f"{code_name(operand.type)} {sizes(operand.dimensions)}".removesuffix(" []")
+        if is_extension(operand.type) or operand.type == OperandType.OEM:
+            if length <= 0:
+                raise BuildError(f"the value for operand {index} is empty; None omits an operand")
+        elif operand.byte_size is None:
+            raise BuildError(f"operand {index} is {described}; a constant's sizes must be known")
+        elif operand.byte_size != length:
+            raise BuildError(
+                f"operand {index} is {described}, which takes {count(operand.byte_size, 'byte')}; "
+                f"the value has {length:,}"
+            )
+
+    def _code(self, enum: type[Code], key: int | str) -> int:
+        if not isinstance(key, str) and is_extension(key := _integer(key, "a name or a code")):
+            if not 0 < key >> EXTENSION_TYPE_BITS <= len(self._prefixes):
+                raise BuildError(f"{code_name(key)} has no extension; get it from extension_type")
+            return key
+        try:
+            return lookup(enum, key)
+        except FormatError as error:
+            raise BuildError(str(error)) from None
+
+    def _describe(
+        self,
+        type: int | str,
+        dimensions: Iterable[int | None],
+        scale: float,
+        zero_point: int,
+        name: str | None,
+    ) -> Value:
+        code = self._code(OperandType, type)
+        known = [_integer(size or 0, "a size") for size in _listed(dimensions)]
+        element_size = TYPE_FACTS[code].element_size if code in TYPE_FACTS else 1
+        if len(known) > MAX_RANK or min(known, default=0) < 0:
+            raise BuildError(f"expected up to {MAX_RANK} sizes of 0 or more, found {sizes(known)}")
+        if element_size * math.prod(filter(None, known)) > _UINT32_MAX:
+            raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
+        if not isinstance(scale, int | float | np.number):
+            raise BuildError(f"expected a number for the scale, found {quote(scale)}")
+        zero_point = _integer(zero_point, "a zero point")
+        value = Value(code, declared_shape(code, known), float(scale), zero_point)
+        value.name = name
+        # Per-channel scales come with a later call.
+        check_description(value, "the operand", skipping="extraParams")
+        return value
+
+
+def check_description(value: Value, subject: str, skipping: str = "") -> None:
+    """Refuse a value whose type, dimensions and quantization don't go together."""
+    scales = [value.scale, *(value.channel_quant.scales if value.channel_quant else ())]
+    if not all(map(math.isfinite, scales)):
+        raise BuildError(f"{subject} has a scale that is not a finite float32")
+    for fault in description_faults(value.operand()):
+        if fault.field != skipping:
+            raise BuildError(f"{subject} {fault.clause}")
+
+
+def _integer(value: object, noun: str) -> int:
+    if not isinstance(value, SupportsIndex) or isinstance(value, bool):
+        raise BuildError(f"expected {noun}, found {quote(value)}")
+    return operator.index(value)
+
+
+def _listed(items: Iterable[_Item]) -> list[_Item]:
+    if not isinstance(items, Iterable) or isinstance(items, str):
+        raise BuildError(f"expected a list of integers, found {quote(items)}")
+    return list(items)
+
+
+def _control_flow_faults(node: Node) -> list[str]:
+    """What validation says of an IF or a WHILE in a graph of its own."""
+    if node.type not in LEADING_INPUTS:
+        return []
+    for value in node.inputs:
+        if value.type == OperandType.SUBGRAPH and value.subgraph is None:
+            return [f"{code_name(node.type)} has a SUBGRAPH input that has no model yet"]
+    trial = assemble(Program(Graph(nodes=[node])))
+    faults = analyze(trial).findings.faults
+    return [fault.message for fault in faults if fault.path.startswith("main.operations[0].")]
