@@ -10,9 +10,12 @@ from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     arithmetic,
     detection,
     images,
+    lookups,
     matrices,
     movement,
     recurrent,
+    reductions,
+    slicing,
 )
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
 from nntypes.validation.shapes.registry import SHAPE_RULES
