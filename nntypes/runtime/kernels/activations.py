@@ -1,0 +1,112 @@
+"""Activation functions that are operations of their own."""
+
+import numpy as np
+
+from nntypes.builder.arrays import Array
+from nntypes.hal.enums import Activation, OperationType
+from nntypes.runtime.activation import clamp_quantized
+from nntypes.runtime.call import KernelCall
+from nntypes.runtime.fixed_point import rescale, shift_right, split_multiplier
+from nntypes.runtime.kernels.arithmetic import finite_range
+from nntypes.runtime.kernels.registry import kernel
+from nntypes.runtime.quantization import is_quantized, saturate
+from nntypes.runtime.steps import centered, scale_ratio
+from nntypes.runtime.tables import map_real, tabulated, tabulated_pairs
+from nntypes.validation.shapes.call import Tensor
+
+_ONE_16 = 1 << 15
+
+
+@kernel("RELU", "RELU1", "RELU6")
+def _relu(call: KernelCall) -> Array:
+    activation = Activation[OperationType(call.type).name]
+    if is_quantized(call["input"]):
+        return clamp_quantized(call.array("input"), activation, call.outputs[0])
+    clamped: Array = call.real("input").clip(*finite_range(activation))
+    return clamped
+
+
+@kernel("TANH")
+def _tanh(call: KernelCall) -> Array:
+    return map_real(call, np.tanh)
+
+
+@kernel("LOGISTIC")
+def _logistic(call: KernelCall) -> Array:
+    def logistic(real: Array) -> Array:
+        result = -real
+        np.exp(result, out=result)
+        result += 1
+        np.reciprocal(result, out=result)
+        return result
+
+    return map_real(call, logistic)
+
+
+@kernel("ELU")
+def _elu(call: KernelCall) -> Array:
+    real = call.real("input")
+    result: Array = np.expm1(real)
+    result *= call.number("alpha")
+    np.fmin(result, 0, out=result)
+    np.add(result, real, out=result, where=~(real < 0))
+    return result
+
+
+@kernel("PRELU")
+def _prelu(call: KernelCall) -> Array:
+    source, alpha, output = call["input"], call["alpha"], call.outputs[0]
+    if not is_quantized(source):
+        result: Array = np.multiply(source.array, alpha.array, dtype=np.float32)
+        np.copyto(result, source.array, where=source.array >= 0)
+        return result
+
+    def prelu(stored: Array, slopes: Array) -> Array:
+        steps = centered(stored, source)
+        kept = rescale(steps, scale_ratio(output, source))
+        sloped = rescale(steps * centered(slopes, alpha), scale_ratio(output, source, alpha))
+        return saturate(np.where(steps >= 0, kept, sloped) + output.zero_point, output)
+
+    return tabulated_pairs(prelu, source.array, alpha.array)
+
+
+@kernel("HARD_SWISH")
+def _hard_swish(call: KernelCall) -> Array:
+    source, output = call["input"], call.outputs[0]
+    if is_quantized(source):
+        return tabulated(lambda stored: _hard_swish_16(stored, source, output), source.array)
+    real = call.real("input")
+    result = real + 3
+    result.clip(0, 6, out=result)
+    result *= real
+    result /= 6
+    return result
+
+
+def _hard_swish_16(stored: Array, source: Tensor, output: Tensor) -> Array:
+    """The input times a gate that rises from 0 at -3 to 1 at 3, in 16-bit fixed point."""
+    fine = centered(stored, source) << 7
+    fraction, exponent = _split_multiplier_16(scale_ratio(Tensor(0, scale=3), source) * 2**8)
+    # The last doubling comes after the product, so that only a result beyond 3 saturates.
+    ramp = _high_product_16(_saturate_16(fine << max(exponent - 1, 0)), fraction)
+    ramp = _saturate_16(ramp * 2) if exponent > 0 else shift_right(ramp, -exponent)
+    gate = (ramp + _ONE_16) >> 1
+
+    fraction, exponent = _split_multiplier_16(scale_ratio(output, source) / 2**7)
+    gated = gate * _high_product_16(fine, fraction)
+    truncated = np.sign(gated) * (np.abs(gated) >> 15)
+    return saturate(shift_right(truncated, max(-exponent, 0)) + output.zero_point, output)
+
+
+def _split_multiplier_16(real: float) -> tuple[int, int]:
+    fraction, exponent = map(int, split_multiplier(real))
+    return min((fraction + _ONE_16) >> 16, _ONE_16 - 1), exponent
+
+
+def _high_product_16(values: Array, fraction: int) -> Array:
+    return (values * fraction + _ONE_16 // 2) >> 15
+
+
+def _saturate_16(values: Array) -> Array:
+    clamped: Array = values.clip(-_ONE_16, _ONE_16 - 1)
+    return clamped

@@ -1,0 +1,58 @@
+"""The operations that scale a tensor by a sum along one axis."""
+
+import numpy as np
+
+from nntypes.builder.arrays import Array
+from nntypes.runtime.call import KernelCall
+from nntypes.runtime.fixed_point import high_product, shift_right
+from nntypes.runtime.kernels.registry import kernel
+from nntypes.runtime.quantization import is_quantized, saturate
+from nntypes.runtime.steps import centered
+
+_LEAST_NORM = 1e-6
+
+
+@kernel("L2_NORMALIZATION")
+def _l2_normalization(call: KernelCall) -> Array:
+    source, output, axis = call["input"], call.outputs[0], call.integer("axis")
+    if not is_quantized(source):
+        real = call.real("input")
+        norms = np.sqrt(np.square(real).sum(axis, keepdims=True))
+        result: Array = real / np.maximum(norms, _LEAST_NORM)
+        return result
+    call.reserve(source.array.size * 32)
+    steps = centered(source.array, source)
+    squares = np.maximum(np.square(steps).sum(axis, keepdims=True), 1)
+    # TFLite splits the inverse root at this bit, which decides how its two roundings fall.
+    shift = np.maximum(np.frexp(squares)[1] // 2 - 3, 0).astype(np.int64)
+    inverse = np.rint(np.ldexp(1 / np.sqrt(squares), 31 + shift)).astype(np.int64)
+    scaled = shift_right(high_product(steps << 7, inverse), shift)
+    return saturate(scaled + output.zero_point, output)
+
+
+@kernel("LOCAL_RESPONSE_NORMALIZATION")
+def _local_response_normalization(call: KernelCall) -> Array:
+    axis = call.integer("axis")
+    real = np.moveaxis(call.real("input"), axis, 0)
+    result = _window_sums(np.square(real), min(call.integer("radius"), len(real) - 1))
+    result *= call.number("alpha")
+    result += call.number("bias")
+    result **= -call.number("beta")
+    result *= real
+    return np.moveaxis(result, 0, axis)
+
+
+def _window_sums(rows: Array, radius: int) -> Array:
+    """The sum of the rows within `radius` of each, from runs whose lengths are powers of two.
+
+    Differences of a running total would be quicker, but would lose small rows after a large one.
+    """
+    runs = np.pad(rows, [(radius, radius)] + [(0, 0)] * (rows.ndim - 1))
+    sums = runs[: len(rows)].copy()
+    covered = 1
+    for bit in range(radius.bit_length()):
+        runs = runs[: -(1 << bit)] + runs[1 << bit :]
+        if radius >> bit & 1:
+            sums += runs[covered : covered + len(rows)]
+            covered += 2 << bit
+    return sums

@@ -1,0 +1,90 @@
+"""SOFTMAX and LOG_SOFTMAX.
+
+A quantized SOFTMAX follows gemmlowp's fixed point, in which "Qn" is an int32 with n fraction bits.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from nntypes.builder.arrays import Array
+from nntypes.runtime.call import KernelCall
+from nntypes.runtime.fixed_point import high_product, rescale, shift_right, split_multiplier
+from nntypes.runtime.kernels.registry import kernel
+from nntypes.runtime.quantization import is_quantized, saturate
+
+_ONE_Q31 = 2**31 - 1
+_QUARTER_Q26 = 1 << 24
+
+
+@kernel("SOFTMAX")
+def _softmax(call: KernelCall) -> Array:
+    if is_quantized(call["input"]):
+        return _quantized_softmax(call)
+    result = _logits(call)
+    np.exp(result, out=result)
+    result /= result.sum(call.integer("axis"), keepdims=True)
+    return result
+
+
+@kernel("LOG_SOFTMAX")
+def _log_softmax(call: KernelCall) -> Array:
+    result = _logits(call)
+    result -= np.log(np.exp(result).sum(call.integer("axis"), keepdims=True))
+    return result
+
+
+def _logits(call: KernelCall) -> Array:
+    real = call.real("input")
+    logits: Array = real - real.max(call.integer("axis"), keepdims=True)
+    logits *= call.number("beta")
+    return logits
+
+
+def _quantized_softmax(call: KernelCall) -> Array:
+    source, output, axis = call["input"], call.outputs[0], call.integer("axis")
+    call.reserve(source.array.size * 32)
+    gaps = (source.array.max(axis, keepdims=True) - source.array).view(np.uint8)
+    table = _exponentials(call.number("beta") * source.scale)
+    totals = shift_right(table, 12)[gaps].sum(axis, keepdims=True)
+    mantissas, exponents = np.frexp(totals)
+    inverses = _reciprocal(np.ldexp(mantissas, 31).astype(np.int64))
+    # A total is in Q19, and an output in Q8.
+    shares = shift_right(high_product(table[gaps], inverses), exponents.astype(np.int64) + 3)
+    return saturate(shares + output.zero_point, output)
+
+
+def _fixed(real: float, bits: int = 31) -> int:
+    return round(real * (1 << bits))
+
+
+@lru_cache(maxsize=64)
+def _exponentials(step: float) -> Array:
+    """exp(-step * gap) in Q31 for each gap from 0 to 255, or 0 where Q26 can't hold the power."""
+    factor = min(step * 2**26, _ONE_Q31)
+    gaps = np.arange(256)
+    powers = rescale(-gaps, factor)
+    # A power is whole quarters and a rest below 0, which a series about -1/8 takes.
+    rest = powers % _QUARTER_Q26 - _QUARTER_Q26
+    quarters = (rest - powers) // _QUARTER_Q26
+    x = (rest << 5) + _fixed(1 / 8)
+    square = high_product(x, x)
+    higher = shift_right(high_product(square, square), 2) + high_product(square, x)
+    series = x + shift_right(high_product(higher, _fixed(1 / 3)) + square, 1)
+    middle = _fixed(math.exp(-1 / 8))
+    table = middle + high_product(series, middle)
+    for bit in range(7):
+        decayed = high_product(table, _fixed(math.exp(-(2**bit) / 4)))
+        table = np.where(quarters >> bit & 1, decayed, table)
+    widest = (31 << 26) >> max(int(split_multiplier(factor)[1]), 0)
+    return np.where(gaps > widest, 0, np.where(powers == 0, _ONE_Q31, table))
+
+
+def _reciprocal(halves: Array) -> Array:
+    """1 / (2 * x) for x from 1/2 to 1, both in Q31, by three of Newton's steps in Q29."""
+    guess = _fixed(48 / 17, 29) + high_product(halves, _fixed(-32 / 17, 29))
+    for _ in range(3):
+        guess += high_product(guess, _fixed(1, 29) - high_product(halves, guess)) << 2
+    inverses: Array = np.minimum(guess << 1, _ONE_Q31)
+    return inverses
