@@ -60,8 +60,8 @@ def _states(suffix: str, prefix: str = "") -> list[Arg]:
     return _floats(f"{prefix}output_state_{suffix}", f"{prefix}cell_state_{suffix}")
 
 
-def _clips(types: Types = FLOAT_SCALAR) -> list[Arg]:
-    return [Arg("cell_clip", types, 0.0), Arg("projection_clip", types, 0.0)]
+def _clips(types: Types = FLOAT_SCALAR, *, optional: bool = False) -> list[Arg]:
+    return [Arg(name, types, 0.0, optional=optional) for name in ("cell_clip", "projection_clip")]
 
 
 def _rnn_cell(prefix: str = "") -> list[Arg]:
@@ -154,7 +154,7 @@ TABLE = {
             Arg("output_state_in", only(Q8_SIGNED)),
             Arg("cell_state_in", only(Q16_SYMM)),
             *_layer_norm("", only(Q16_SYMM)),
-            *_clips(_FLOAT32),
+            *_clips(_FLOAT32, optional=True),
             *_per_gate("{}_intermediate_scale", _FLOAT32, ()),
             integer("hidden_state_zero_point"),
             Arg("hidden_state_scale", _FLOAT32),
