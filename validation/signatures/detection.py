@@ -22,14 +22,14 @@ from nntypes.validation.signatures.shorthand import (
 from nntypes.validation.signatures.terms import Arg, Signature, Types
 
 # Quantized coordinates count eighths of a pixel.
-_PIXEL_EIGHTHS = (0.125, 0)
+PIXEL_EIGHTHS = (0.125, 0)
 
 _BOXES = when_quantized(REAL, Q16)
 _BARE_BOXES = Types(F32, F16, Q16)
 _BATCHES = Arg("batches", INTS)
 _OUTPUT_BATCHES = Arg("output_batches", INTS)
 _OUTPUT_SCORES = Arg("output_scores", REAL)
-_OUTPUT_BOXES = Arg("output_boxes", _BOXES, quantization=_PIXEL_EIGHTHS)
+_OUTPUT_BOXES = Arg("output_boxes", _BOXES, quantization=PIXEL_EIGHTHS)
 
 
 def _reals(*names: str, types: Types = REAL_SCALAR) -> list[Arg]:
