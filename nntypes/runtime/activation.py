@@ -23,7 +23,8 @@ def clamp(real: Array, activation: int) -> Array:
     if activation == Activation.NONE:
         return real
     low, high = _BOUNDS[activation]
-    clamped: Array = np.maximum(real, low) if high == math.inf else real.clip(low, high)
+    # An infinite bound would turn integers into floats.
+    clamped: Array = real.clip(low, None if high == math.inf and real.dtype.kind != "f" else high)
     return clamped
 
 

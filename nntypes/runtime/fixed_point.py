@@ -32,10 +32,39 @@ def shift_right(values: Array, bits: Array | int) -> Array:
     return shifted
 
 
+class Rescaler:
+    """`high_product` and then `shift_right` by some real factors, set up once for many arrays."""
+
+    def __init__(self, real: npt.ArrayLike, repeat: int = 1) -> None:
+        """`real` is one factor, or several, which go `repeat` times along the last axis."""
+        fraction, exponent = split_multiplier(real)
+        if fraction.size > 1:
+            fraction, exponent = np.tile(fraction, repeat), np.tile(exponent, repeat)
+        right = np.maximum(-exponent, 0)
+        self._left = np.clip(exponent, 0, 31) if exponent.max() > 0 else None
+        self._fraction = fraction
+        # Two roundings down in a row are one, so both halves can be added before a single shift.
+        self._halves = (1 << 30) + ((1 << right) >> 1 << 31)
+        self._tie_break = np.minimum(right, 1) << 31
+        self._right = right + 31
+
+    def apply(self, wide: Array, *, negatives: bool = True) -> Array:
+        """Rescale an int64 array in place.
+
+        Without `negatives` it is quicker, and a result below zero may be 1 too high.
+        """
+        if self._left is not None:
+            wide.clip(-(2**31), 2**31 - 1, out=wide)
+            wide <<= self._left
+            wide.clip(-(2**31), 2**31 - 1, out=wide)
+        wide *= self._fraction
+        if negatives:
+            wide -= (wide >> 63) & self._tie_break
+        wide += self._halves
+        wide >>= self._right
+        return wide
+
+
 def rescale(values: Array, real: npt.ArrayLike) -> Array:
     """Integers times a real factor, or one for each index of the last axis, rounded twice."""
-    fraction, exponent = split_multiplier(real)
-    wide = values.astype(np.int64, copy=False)
-    if (exponent > 0).any():
-        wide = np.clip(wide << np.clip(exponent, 0, 31), -(2**31), 2**31 - 1)
-    return shift_right(high_product(wide, fraction), np.maximum(-exponent, 0))
+    return Rescaler(real).apply(np.array(values, np.int64))

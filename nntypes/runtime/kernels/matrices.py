@@ -1,0 +1,29 @@
+"""Matrix products."""
+
+from nntypes.builder.arrays import Array
+from nntypes.hal.enums import OperandType
+from nntypes.runtime.call import KernelCall
+from nntypes.runtime.kernels.registry import kernel
+from nntypes.runtime.products import Products
+
+
+@kernel("FULLY_CONNECTED")
+def _fully_connected(call: KernelCall) -> Array:
+    weights = call.array("weights")
+    depth = weights.shape[1]
+    products = Products(call, "input", "weights", depth)
+    rows = products.left(call.array("input")).reshape(-1, depth)
+    return products.finish(rows @ products.right(weights).T)
+
+
+@kernel("BATCH_MATMUL")
+def _batch_matmul(call: KernelCall) -> Array:
+    a, b = (
+        call.array(name).swapaxes(-1, -2) if call.flag(f"adjoint_{name}") else call.array(name)
+        for name in "ab"
+    )
+    if call["a"].type == OperandType.TENSOR_INT32:
+        wrapped: Array = a @ b
+        return wrapped
+    products = Products(call, "a", "b", a.shape[-1])
+    return products.finish(products.left(a) @ products.right(b))
