@@ -21,8 +21,8 @@ def split_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
 
 def high_product(a: Array, b: Array | int) -> Array:
     """`a * b / 2**31`, with ties rounded up."""
-    product: Array = a * b
-    return (product + (1 << 30)) >> 31
+    high: Array = (a * b + (1 << 30)) >> 31
+    return high
 
 
 def shift_right(values: Array, bits: Array | int) -> Array:

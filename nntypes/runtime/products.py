@@ -31,12 +31,12 @@ class Products:
         self._left, self._right, self._output = call[left], call[right], call.outputs[0]
         self._activation = call.integer("activation") if "activation" in call else Activation.NONE
         self._rescaler: Rescaler | None = None
-        self.dtype = np.dtype("float32")
+        self.dtype: type[np.floating] = np.float32
         """The dtype in which to multiply and add."""
         if is_quantized(self._output):
             self._rescaler = Rescaler(self._scales() / self._output.scale, repeat)
             if depth * _reach(self._left) * _reach(self._right) > _EXACT_IN_FLOAT32:
-                self.dtype = np.dtype("float64")
+                self.dtype = np.float64
         self._bias = None
         if "bias" in call:
             bias = call.array("bias").astype(np.int64 if self._rescaler else np.float32)
@@ -58,7 +58,7 @@ class Products:
             sums += self._bias
         if not self._rescaler:
             return clamp(sums, self._activation)
-        if self.dtype == np.float64:
+        if self.dtype is np.float64:
             sums.clip(-(2**31), 2**31 - 1, out=sums)
         low, high = quantized_range(self._activation, self._output)
         zero_point = self._output.zero_point
@@ -78,7 +78,7 @@ class Products:
     def _scales(self) -> Array:
         """The scale of the sums, or one for each channel, in the precision that TFLite has."""
         if params := self._right.channel_quant:
-            return np.array(params.scales) * self._left.scale
+            return np.multiply(params.scales, self._left.scale)
         return np.array(to_float32(self._left.scale * self._right.scale))
 
 
