@@ -1,23 +1,28 @@
 """What a kernel is handed: an operation whose inputs all have their values."""
 
 from collections.abc import Callable, Sequence
-from typing import cast
+from typing import TypeVar, cast
 
 from nntypes.builder.arrays import Array
 from nntypes.runtime.quantization import to_real
 from nntypes.validation.shapes.call import Call, Shape, Tensor
 
+_T = TypeVar("_T")
+
 
 class LiveTensor(Tensor):
     """An operand during a run."""
 
-    __slots__ = ("array",)
+    __slots__ = ("array", "was_read")
     array: Array
+    was_read: bool
+    """Whether `elements` was called, so that more than the shape may have been relied on."""
 
     def holding(self, array: Array | None) -> "LiveTensor":
         """A tensor that is described as this one is, with a value, or omitted for None."""
         live = LiveTensor(self.type, self.shape, self.scale, self.zero_point)
         live.channel_quant = self.channel_quant
+        live.was_read = False
         if array is None:
             live.present = False
         else:
@@ -26,6 +31,7 @@ class LiveTensor(Tensor):
 
     def elements(self) -> Sequence[float] | None:
         """The value as flat Python numbers, or None if it is omitted."""
+        self.was_read = True
         return cast("list[float]", self.array.ravel().tolist()) if self.present else None
 
 
@@ -36,12 +42,22 @@ class KernelCall(Call[LiveTensor]):
     result's type and quantization.
     """
 
-    __slots__ = ("reserve", "shapes")
+    __slots__ = ("reserve", "setups", "shapes")
 
     shapes: Sequence[Shape]
     """Each output's shape, with None for a size that depends on the data."""
     reserve: Callable[[int], None]
     """Call this with the bytes of any scratch array that can far outgrow the inputs and outputs."""
+    setups: dict[object, object]
+
+    def remembered(self, setup: Callable[["KernelCall"], _T]) -> _T:
+        """`setup(self)`, kept for later runs that have the same shapes and scalar arguments.
+
+        `setup` must not use an input array's contents, and its result must never change.
+        """
+        if setup not in self.setups:
+            self.setups[setup] = setup(self)
+        return cast("_T", self.setups[setup])
 
     def array(self, name: str) -> Array:
         """An input as it is stored."""

@@ -12,7 +12,7 @@ from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperationType
 from nntypes.hal.wording import count, sizes
 from nntypes.runtime.call import KernelCall, LiveTensor
-from nntypes.runtime.plan import Plan, Step
+from nntypes.runtime.plan import Memo, Plan, Step
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Shape, ShapeError
 from nntypes.validation.shapes.rules import infer, settle
@@ -128,7 +128,12 @@ class Execution:
         dtypes = [dtype_of(output.type) for output in outputs]
         try:
             call.reserve = self._reserve
-            call.shapes = infer(call) if step.fit else [output.shape for output in outputs]
+            described = [(tensor.shape, tensor.present) for tensor in operands]
+            if (memo := plan.memos.get(number)) and memo.inputs == described:
+                call.shapes, call.setups = memo.shapes, dict(memo.setups)
+            else:
+                memo, call.setups = None, {}
+                call.shapes = infer(call) if step.fit else [output.shape for output in outputs]
             counts = [_element_count(shape) for shape in call.shapes]
             self._reserve(sum((n or 0) * d.itemsize for n, d in zip(counts, dtypes, strict=True)))
             if step.fit and all(number == 0 for number in counts):
@@ -142,6 +147,8 @@ class Execution:
             arrays = list(map(np.asarray, results, dtypes))
             if step.fit:
                 settle(call, [array.shape for array in arrays])
+            if call.setups and not memo and _only_constants_read(plan, step, operands):
+                plan.memos[number] = Memo(described, call.shapes, call.setups)
             return arrays
         except ShapeError as error:
             raise ExecutionError(f"{plan.title(number)}: its {error}") from None
@@ -176,6 +183,11 @@ class Execution:
             self._held = held_outside + sum(array.nbytes for array in state if array is not None)
         self._loop, self._held = outer_loop, held_outside
         return passed[: len(operation.outputs)]
+
+
+def _only_constants_read(plan: Plan, step: Step, operands: list[LiveTensor]) -> bool:
+    pairs = zip(step.operation.inputs, operands, strict=True)
+    return all(index in plan.fixed for index, tensor in pairs if tensor.was_read)
 
 
 def _element_count(shape: Shape) -> int | None:

@@ -1,6 +1,6 @@
 """A validated graph, laid out for running: its constants, its steps, and when to free what."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes.builder.arrays import constant_array
@@ -14,6 +14,7 @@ from nntypes.runtime.call import Kernel, LiveTensor
 from nntypes.runtime.kernels import KERNELS
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.scope import Scope
+from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match
 
 KernelKey = int | tuple[str, int]
@@ -29,8 +30,16 @@ class Step(NamedTuple):
     last_uses: list[int]
 
 
+class Memo(NamedTuple):
+    """What a step worked out from its inputs' shapes and its constants, and from nothing else."""
+
+    inputs: list[tuple[Shape, bool | None]]
+    shapes: Sequence[Shape]
+    setups: dict[object, object]
+
+
 class Plan:
-    """All that runs of one graph share. Nothing in it changes, so threads can share it too."""
+    """All that runs of one graph share. Threads can share it too: memos are replaced whole."""
 
     def __init__(
         self, scope: Scope, constants: Constants, kernels: Mapping[KernelKey, Kernel]
@@ -41,6 +50,8 @@ class Plan:
         self.declared = list(map(LiveTensor.of, graph.operands))
         self.fixed: dict[int, LiveTensor] = {}
         """The operands that are the same in every run: constants, and omitted ones."""
+        self.memos: dict[int, Memo] = {}
+        """By step, for kernels that use `KernelCall.remembered`."""
 
         last_step = {}
         for step, operation in enumerate(graph.operations):
