@@ -14,17 +14,18 @@ _AXES = range(4)
 
 def nhwc_input(call: KernelCall, name: str = "input") -> Array:
     """A view of an image argument as NHWC."""
-    return call.array(name).transpose(to_nhwc(_AXES, call.flag("nchw")))
+    image = call.array(name)
+    return image.transpose(to_nhwc(_AXES, True)) if call.remembered(_is_nchw) else image
 
 
 def nhwc_output_shape(call: KernelCall) -> tuple[int, int, int, int]:
     """The first output's batch, height, width and channels."""
-    return to_nhwc(call.output_shape(), call.flag("nchw"))
+    return to_nhwc(call.output_shape(), call.remembered(_is_nchw))
 
 
 def in_layout(call: KernelCall, image: Array) -> Array:
     """A view of an NHWC result in the operation's layout."""
-    return image.transpose(from_nhwc(_AXES, True)) if call.flag("nchw") else image
+    return image.transpose(from_nhwc(_AXES, True)) if call.remembered(_is_nchw) else image
 
 
 def any_layout(function: Callable[[KernelCall, Array], Array]) -> Kernel:
@@ -49,3 +50,7 @@ def padded(
     result = np.full(shape, fill, image.dtype)
     result[:, rows[0] : rows[0] + height, columns[0] : columns[0] + width] = image
     return result
+
+
+def _is_nchw(call: KernelCall) -> bool:
+    return call.flag("nchw")

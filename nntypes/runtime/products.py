@@ -21,65 +21,74 @@ _EXACT_IN_FLOAT32 = 2**24
 class Products:
     """What comes before and after the multiplying: zero points, bias, scales and activation.
 
-    Each sum is of `depth` products of the arguments `left` and `right`. Sums arrive with their
-    channels `repeat` times along the last axis, since numpy is slow on a short one.
+    The factors are an operation's first two inputs, and each sum has `depth` products. Sums arrive
+    with their channels `repeat` times along the last axis, since numpy is slow on a short one.
+    This holds no input's value, so it can be remembered.
     """
 
-    def __init__(
-        self, call: KernelCall, left: str, right: str, depth: int, repeat: int = 1
-    ) -> None:
-        self._left, self._right, self._output = call[left], call[right], call.outputs[0]
-        self._activation = call.integer("activation") if "activation" in call else Activation.NONE
-        self._rescaler: Rescaler | None = None
+    def __init__(self, call: KernelCall, depth: int, repeat: int = 1) -> None:
+        (left, right), output = call.inputs[:2], call.outputs[0]
+        self.repeat = repeat
         self.dtype: type[np.floating] = np.float32
         """The dtype in which to multiply and add."""
-        if is_quantized(self._output):
-            self._rescaler = Rescaler(self._scales() / self._output.scale, repeat)
-            if depth * _reach(self._left) * _reach(self._right) > _EXACT_IN_FLOAT32:
+        self._zero_points = left.zero_point, right.zero_point
+        self._output = output
+        self._activation = call.integer("activation") if "activation" in call else Activation.NONE
+        self._rescaler: Rescaler | None = None
+        if is_quantized(output):
+            self._rescaler = Rescaler(_scales(left, right) / output.scale, repeat)
+            self._range = np.array(quantized_range(self._activation, output)) - output.zero_point
+            if depth * _reach(left) * _reach(right) > _EXACT_IN_FLOAT32:
                 self.dtype = np.float64
-        self._bias = None
-        if "bias" in call:
-            bias = call.array("bias").astype(np.int64 if self._rescaler else np.float32)
-            self._bias = np.tile(bias, repeat)
+
+    @property
+    def bytes_per_sum(self) -> int:
+        """The most memory that one sum takes on its way through `finish`."""
+        return 32 if self._rescaler else 8
 
     def left(self, array: Array) -> Array:
-        """Elements of the left argument, ready to multiply."""
-        return self._centered(array, self._left)
+        """Elements of the first input, contiguous and ready to multiply."""
+        return self._centered(array, self._zero_points[0])
 
     def right(self, array: Array) -> Array:
-        """Elements of the right argument, ready to multiply."""
-        return self._centered(array, self._right)
+        """The same for the second input."""
+        return self._centered(array, self._zero_points[1])
 
-    def finish(self, sums: Array) -> Array:
+    def bias(self, call: KernelCall) -> Array:
+        """The operation's bias, as `finish` takes it."""
+        bias = call.array("bias").astype(np.int64 if self._rescaler else np.float32)
+        return bias[None].repeat(self.repeat, axis=0).ravel()
+
+    def finish(self, sums: Array, bias: Array | None = None) -> Array:
         """The output's elements for some sums, which may be overwritten."""
         if self._rescaler:
             sums = sums.astype(np.int64)
-        if self._bias is not None:
-            sums += self._bias
+        if bias is not None:
+            sums += bias
         if not self._rescaler:
             return clamp(sums, self._activation)
         if self.dtype is np.float64:
             sums.clip(-(2**31), 2**31 - 1, out=sums)
-        low, high = quantized_range(self._activation, self._output)
-        zero_point = self._output.zero_point
-        steps = self._rescaler.apply(sums, negatives=low < zero_point)
-        steps.clip(low - zero_point, high - zero_point, out=steps)
+        low, high = self._range
+        steps = self._rescaler.apply(sums, negatives=low < 0)
+        steps.clip(low, high, out=steps)
         # The cast wraps around, and adding the zero point wraps back.
         stored = steps.astype(dtype_of(self._output.type))
-        stored += zero_point
+        stored += self._output.zero_point
         return stored
 
-    def _centered(self, array: Array, tensor: Tensor) -> Array:
-        centered = array.astype(self.dtype, order="C", copy=bool(tensor.zero_point))
-        if tensor.zero_point:
-            centered -= tensor.zero_point
+    def _centered(self, array: Array, zero_point: int) -> Array:
+        centered = array.astype(self.dtype, order="C", copy=bool(zero_point))
+        if zero_point:
+            centered -= zero_point
         return centered
 
-    def _scales(self) -> Array:
-        """The scale of the sums, or one for each channel, in the precision that TFLite has."""
-        if params := self._right.channel_quant:
-            return np.multiply(params.scales, self._left.scale)
-        return np.array(to_float32(self._left.scale * self._right.scale))
+
+def _scales(left: Tensor, right: Tensor) -> Array:
+    """The scale of the sums, or one for each channel, in the precision that TFLite has."""
+    if right.channel_quant:
+        return np.multiply(right.channel_quant.scales, left.scale)
+    return np.array(to_float32(left.scale * right.scale))
 
 
 def _reach(tensor: Tensor) -> int:

@@ -12,8 +12,9 @@ from nntypes.hal.fields import short_float32, to_float32
 from nntypes.hal.wording import count, sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.layout import from_nhwc, to_nhwc
-from nntypes.validation.shapes.matrices import biased_size, check_filled
+from nntypes.validation.shapes.matrices import biased_size
 from nntypes.validation.shapes.registry import shape_rule
+from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import at_least, product, with_rank, with_sizes
 from nntypes.validation.shapes.windows import DIRECTIONS, Direction, slide
 
@@ -42,7 +43,7 @@ def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule]
         def in_any_layout(call: Call[Tensor]) -> list[Shape]:
             shape = with_rank(call, "input", 4)
             if not empty_batch:
-                check_filled(call, "input")
+                not_empty(call, "input")
             elif 0 in shape[1:]:
                 raise ShapeError("input", f"is {sizes(shape)}; only its batch size may be 0")
             nchw = call.flag("nchw")
@@ -254,5 +255,5 @@ def _space_to_batch(call: Call[Tensor], image: _Image) -> Sizes:
 
 @shape_rule("INSTANCE_NORMALIZATION")
 def _instance_normalization(call: Call[Tensor]) -> list[Shape]:
-    check_filled(call, "input")
+    not_empty(call, "input")
     return [with_rank(call, "input", 4)]

@@ -5,22 +5,16 @@ from nntypes.hal.fields import short_float32, to_float32
 from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.registry import shape_rule
+from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import describe, product, with_rank, with_ranks, with_sizes
 
 _BIAS_SCALE_TOLERANCE = 1e-6
 
 
-def check_filled(call: Call[Tensor], *names: str) -> None:
-    """Refuse arguments that have no elements."""
-    for name in names:
-        if 0 in (shape := call.shape(name) or ()):
-            raise ShapeError(name, f"is {sizes(shape)}; no size may be 0")
-
-
 def biased_size(call: Call[Tensor], weights: str, units: Size, batch: Size) -> Size:
     """The number of units, from the weights or from a bias, which must fit them."""
     (units,) = with_sizes(call, "bias", units)
-    check_filled(call, weights, "bias")
+    not_empty(call, weights, "bias")
     bias = call["bias"]
     # Android compares the scales only once it has something to compute.
     if bias.type == OperandType.TENSOR_INT32 and not call[weights].channel_quant and batch != 0:
@@ -54,7 +48,7 @@ def _batch_matmul(call: Call[Tensor]) -> list[Shape]:
     if known is None:
         return [None]
     a, b = with_rank(call, "a", len(known)), with_rank(call, "b", len(known))
-    check_filled(call, "a", "b")
+    not_empty(call, "a", "b")
     rows, depth = _matrix_sizes(a, call.flag("adjoint_a"))
     b_depth, columns = _matrix_sizes(b, call.flag("adjoint_b"))
     if depth and b_depth and depth != b_depth:

@@ -1,5 +1,7 @@
 """Matrix products."""
 
+import math
+
 from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperandType
 from nntypes.runtime.call import KernelCall
@@ -10,10 +12,14 @@ from nntypes.runtime.products import Products
 @kernel("FULLY_CONNECTED")
 def _fully_connected(call: KernelCall) -> Array:
     weights = call.array("weights")
-    depth = weights.shape[1]
-    products = Products(call, "input", "weights", depth)
-    rows = products.left(call.array("input")).reshape(-1, depth)
-    return products.finish(rows @ products.right(weights).T)
+    products = call.remembered(_dense_products)
+    call.reserve(math.prod(call.output_shape()) * products.bytes_per_sum)
+    rows = products.left(call.array("input")).reshape(-1, weights.shape[1])
+    return products.finish(rows @ products.right(weights).T, products.bias(call))
+
+
+def _dense_products(call: KernelCall) -> Products:
+    return Products(call, depth=call.array("weights").shape[1])
 
 
 @kernel("BATCH_MATMUL")
@@ -25,5 +31,6 @@ def _batch_matmul(call: KernelCall) -> Array:
     if call["a"].type == OperandType.TENSOR_INT32:
         wrapped: Array = a @ b
         return wrapped
-    products = Products(call, "a", "b", a.shape[-1])
+    products = Products(call, depth=a.shape[-1])
+    call.reserve(math.prod(call.output_shape()) * products.bytes_per_sum)
     return products.finish(products.left(a) @ products.right(b))

@@ -146,6 +146,24 @@ def test_float16_is_summed_in_float32():
     assert run_operation("DEPTHWISE_CONV_2D", image, weights, bias).item() == 1
 
 
+def test_a_prepared_model_follows_new_shapes_weights_and_biases():
+    operands = [tensor("TENSOR_FLOAT32") for _ in range(3)]
+    prepared = nntypes.prepare(operation_model("CONV_2D", *operands))
+    for width, weight, bias in (3, 1, 0), (3, 2, 5), (4, 2, 5):
+        shapes = (1, 1, width, 1), (1, 1, 2, 1), (1,)
+        inputs = [np.full(s, v, np.float32) for s, v in zip(shapes, (1, weight, bias), strict=True)]
+        assert prepared.run(inputs)[0].ravel().tolist() == [2 * weight + bias] * (width - 1)
+
+
+def test_a_prepared_model_follows_a_stride_that_is_an_input():
+    row, one = np.arange(4.0).reshape(1, 1, 4, 1), np.ones((1, 1, 1, 1))
+    model = operation_model("CONV_2D", row, one, [0.0], stride_width=tensor("INT32", ()))
+    prepared = nntypes.prepare(model)
+    assert [prepared.run([stride])[0].ravel().tolist() for stride in (2, 3)] == [[0, 2], [0, 3]]
+    with pytest.raises(nntypes.ExecutionError, match="stride_width is 0"):
+        prepared.run([0])
+
+
 def test_a_batch_of_no_images():
     source, empty = tensor("TENSOR_FLOAT32", (None, 4, 4, 1)), np.zeros((0, 4, 4, 1), np.float32)
     result = run_operation("CONV_2D", source, np.ones((2, 3, 3, 1)), [0.0, 0.0], inputs=[empty])

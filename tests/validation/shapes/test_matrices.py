@@ -45,12 +45,12 @@ def test_batch_matmul(shapes, adjoints, expected):
         ("FULLY_CONNECTED", [None, (6,), None], "weights is [6]; it must have rank 2"),
         ("FULLY_CONNECTED", [(2, 5), (3, 4), None], "must divide into the weights' rows of 4"),
         ("FULLY_CONNECTED", [None, (3, 4), (4,)], "bias is [4]; it must be [3]"),
-        ("FULLY_CONNECTED", [None, (3, 0), None], "weights is [3, 0]; no size may be 0"),
+        ("FULLY_CONNECTED", [None, (3, 0), None], "weights is [3, 0]; it must have no size of 0"),
         ("BATCH_MATMUL", [(3,), None], "a is [3]; it must have rank 2, 3 or 4"),
         ("BATCH_MATMUL", [(1, 2, 3), (3, 4)], "b is [3, 4]; it must have rank 3"),
         ("BATCH_MATMUL", [(2, 3), (4, 5)], "as long as the rows that a gives, 3"),
         ("BATCH_MATMUL", [(1, 2, 3), (2, 3, 4)], "each batch size must be 1 or as in a"),
-        ("BATCH_MATMUL", [(0, 2, 3), None], "a is [0, 2, 3]; no size may be 0"),
+        ("BATCH_MATMUL", [(0, 2, 3), None], "a is [0, 2, 3]; it must have no size of 0"),
     ],
 )
 def test_faults(name, shapes, message):
