@@ -31,7 +31,8 @@ def multiply(a: Array, b: Array | int) -> Array:
 def logistic(values: Array, integer_bits: int) -> Array:
     """`1 / (1 + exp(-x))`."""
     of_magnitude = _logistic_table(integer_bits)[np.abs(values)]
-    return np.where(values < 0, ONE - of_magnitude, of_magnitude)
+    mirrored: Array = np.where(values < 0, ONE - of_magnitude, of_magnitude)
+    return mirrored
 
 
 def tanh(values: Array, integer_bits: int) -> Array:
@@ -73,7 +74,7 @@ def _decay_table(integer_bits: int) -> Array:
 def _two_over_one_plus(values: Array) -> Array:
     """`2 / (1 + x)` for x in [0, 1], with two integer bits, by three of Newton's steps."""
     divisor = shift_right(values + ONE, 1)
-    estimate = _fixed(48 / 17, 2) + multiply(divisor, _fixed(-32 / 17, 2))
+    estimate: Array = _fixed(48 / 17, 2) + multiply(divisor, _fixed(-32 / 17, 2))
     for _ in range(3):
         estimate += multiply(estimate, _fixed(1, 2) - multiply(divisor, estimate)) << 2
     return estimate

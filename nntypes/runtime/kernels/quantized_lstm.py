@@ -23,6 +23,7 @@ from nntypes.runtime.kernels.int16_functions import (
 )
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import saturate
+from nntypes.runtime.steps import centered
 from nntypes.validation.signatures.recurrent import GATES
 
 # The integer bits of a gate before its activation, and of QUANTIZED_16BIT_LSTM's cell state.
@@ -121,7 +122,7 @@ def _project(call: KernelCall, hidden: Array) -> Array:
     # Android reads only the lowest byte of the zero point.
     zero_point = (call.integer("hidden_state_zero_point") + 128) % 256 - 128
     if not call.present("projection_weights"):
-        return (hidden + zero_point).clip(*_INT8)
+        return saturate(hidden + zero_point, call["output_state_in"])
     weights, state = call["projection_weights"], call["output_state_in"]
     # On the way to a projection, the hidden state is stored with its zero point subtracted.
     sums = _weigh((hidden - zero_point).clip(*_INT8) + zero_point, weights.array)
@@ -134,7 +135,7 @@ def _project(call: KernelCall, hidden: Array) -> Array:
 
 def _clip(call: KernelCall, name: str, values: Array, scale: float, most: int) -> Array:
     """Stored values within a real limit, unless that is omitted or less than one step."""
-    steps = np.float32(call.number(name) if call.present(name) else 0) / np.float32(scale)
+    steps = float(np.float32(call.number(name) if call.present(name) else 0) / np.float32(scale))
     limit = int(min(steps, most)) if steps > 0 else 0
     return values.clip(-limit, limit) if limit else values
 
@@ -143,13 +144,14 @@ def _cell_exponent(call: KernelCall) -> int:
     return round(math.log2(call["cell_state_in"].scale))
 
 
-def _factor(a: float, b: float, result: float) -> np.float32:
+def _factor(a: float, b: float, result: float) -> float:
     """What takes a product of two scales to a third, worked out in float32 as on Android."""
-    return np.float32(a) * np.float32(b) / np.float32(result)
+    # An infinite factor has no fixed-point form, and one this large saturates anyway.
+    return min(float(np.float32(a) * np.float32(b) / np.float32(result)), 2.0**31)
 
 
 def _centered(call: KernelCall, name: str) -> Array:
-    return call.array(name).astype(np.int64) - call[name].zero_point
+    return centered(call.array(name), call[name])
 
 
 def _weigh(vectors: Array, weights: Array) -> Array:

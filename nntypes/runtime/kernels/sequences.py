@@ -16,13 +16,15 @@ auxiliary input. Returns the output of every step, and then each final state."""
 
 def sigmoid(values: Array) -> Array:
     """The logistic function."""
-    return 1 / (1 + np.exp(-values))
+    result: Array = 1 / (1 + np.exp(-values))
+    return result
 
 
 def activate(values: Array, activation: int) -> Array:
     """A cell's activation. The codes below TANH are those of the fused activations."""
     if activation == CellActivation.TANH:
-        return np.tanh(values)
+        result: Array = np.tanh(values)
+        return result
     if activation == CellActivation.SIGMOID:
         return sigmoid(values)
     return clamp(values, activation)
