@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import cast
 
+from nntypes.converters.rules import COSTS_DIFFER
 from nntypes.errors import Diagnostic
 from nntypes.hal import canonical, structs
 from nntypes.hal.capabilities import (
@@ -14,13 +15,6 @@ from nntypes.hal.capabilities import (
 from nntypes.hal.catalog import is_extension, operand_types
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.report import Rule
-
-COSTS_DIFFER = Rule(
-    "costs-differ",
-    "Before 1.2, Capabilities have one cost for float32, one for all other types, and from 1.1 one "
-    "for relaxed float32. Costs that differ within one of those groups can't be converted down.",
-)
 
 _FLOATS = (OperandType.TENSOR_FLOAT32, OperandType.FLOAT32)
 _QUANTIZED = (

@@ -46,17 +46,8 @@ class Verdict(NamedTuple):
 
     def oldest(self) -> HalVersion:
         """The oldest version that holds a value that has no faults."""
-        floor = HalVersion.at_level(self.findings.level)
-        return next(
-            version
-            for version in HalVersion
-            if version is HalVersion.CANONICAL
-            or (
-                version >= floor
-                and not self.findings.runtime_only
-                and not any(self.refusals(version))
-            )
-        )
+        newer = (version for version in HalVersion if version >= self.findings.version)
+        return next(version for version in newer if not any(self.refusals(version)))
 
 
 def judge(value: Convertible, ceiling: HalVersion) -> Verdict:

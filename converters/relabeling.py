@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import cast
 
+from nntypes.converters.rules import NO_FIELD
 from nntypes.errors import Diagnostic
 from nntypes.hal import structs
 from nntypes.hal.base import (
@@ -25,13 +26,6 @@ from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, MemoryDescBase, MemoryToken, RequestBase
 from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.report import Rule
-
-NO_FIELD = Rule(
-    "no-field",
-    "The target version has no field that could hold a value, so even an unchecked conversion "
-    "would lose it.",
-)
 
 
 class Relabeler:

@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.assembly import disassemble
+from nntypes.builder.assembly import assemble, disassemble
 from nntypes.builder.graph import Node, Program, Value
+from nntypes.converters.rules import UNSUPPORTED_OPERATOR
+from nntypes.errors import ConversionError, Diagnostic
+from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
+from nntypes.hal.wording import count, printable
 
 
 class Note(NamedTuple):
@@ -21,6 +25,9 @@ class Note(NamedTuple):
     """Which tensor or option of this operator is meant."""
     advice: str = ""
     """What the model's owner can change in the export."""
+
+    def __str__(self) -> str:
+        return "; ".join(filter(None, self))
 
 
 @dataclass
@@ -66,6 +73,24 @@ class Source:
     outputs: Sequence[int]
     warnings: Sequence[Note] = field(default_factory=list)
     """What concerns the file as a whole."""
+
+    def refusals(self) -> list[Diagnostic]:
+        """A finding for each operator that NNAPI can't express."""
+        return [
+            UNSUPPORTED_OPERATOR.at(f"operators[{op.index}]", f"{printable(op.name)}: {op.refusal}")
+            for op in self.operators
+            if op.refusal
+        ]
+
+    def as_model(self) -> canonical.Model:
+        """The whole file as a model. Raises `ConversionError` if an operator is refused."""
+        if refusals := self.refusals():
+            raise ConversionError(
+                f"NNAPI can't express {count(len(refusals), 'operator')} of this {self.format} "
+                "file; `nntypes compat` reports on the rest",
+                refusals,
+            )
+        return assemble(self.program)
 
 
 def source_of(model: ModelBase, format: str = "NNAPI") -> Source:

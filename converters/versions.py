@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from nntypes.converters import relabeling
 from nntypes.converters.compliance import Convertible, judge, parts_of
 from nntypes.converters.pointers import flush_model, flush_request
+from nntypes.converters.rules import NO_FIELD
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import structs
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
@@ -118,7 +119,7 @@ def _losses(value: Convertible, version: HalVersion) -> Iterable[Diagnostic]:
     if isinstance(value, RequestBase):
         return relabeling.request_losses(value, version)
     if isinstance(value, MemoryDescBase) and version < HalVersion.V1_3:
-        return [relabeling.NO_FIELD.at("", f"{version} has no memory descriptors")]
+        return [NO_FIELD.at("", f"{version} has no memory descriptors")]
     if isinstance(value, MemoryDescBase | CapabilitiesBase | ErrorStatusBase):
         return ()
     return [
@@ -142,7 +143,7 @@ def _misfits(source: Convertible, result: object, version: HalVersion) -> list[D
             except ValidationError as error:
                 prefix = f"[{index}]." if isinstance(result, list) else ""
                 found = explain(error, type(struct).__name__, version).diagnostics
-                misfits += [relabeling.NO_FIELD.at(prefix + d.path, d.message) for d in found]
+                misfits += [NO_FIELD.at(prefix + d.path, d.message) for d in found]
     return misfits
 
 

@@ -72,6 +72,11 @@ class Findings:
             self.entries.append(need)
 
     @property
+    def version(self) -> HalVersion:
+        """The oldest version whose level suffices."""
+        return HalVersion.CANONICAL if self.runtime_only else HalVersion.at_level(self.level)
+
+    @property
     def needs(self) -> list[Need]:
         """All that exceeds the ceiling."""
         return [entry for entry in self.entries if isinstance(entry, Need)]

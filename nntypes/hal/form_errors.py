@@ -16,7 +16,7 @@ from nntypes.hal.wording import count, near_miss, printable, quote, series
 
 RULE_NAME = "malformed"
 
-_NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
+NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
 _EXPECTED = {
     "int_type": "an integer",
     "float_type": "a number",
@@ -52,7 +52,7 @@ def explain(error: ValidationError, class_name: str, version: HalVersion) -> For
         else:
             message = _wrong_value(detail)
         diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
-    return FormatError(f"malformed {version} {_NOUNS.get(class_name, class_name)}", diagnostics)
+    return FormatError(f"malformed {version} {NOUNS.get(class_name, class_name)}", diagnostics)
 
 
 def _path(steps: Sequence[str | int]) -> str:

@@ -4,3 +4,5 @@ MAX_FILE_BYTES = 1 << 30
 MAX_JSON_DEPTH = 100
 MAX_RANK = 64
 MAX_SUBGRAPH_DEPTH = 50_000
+MAX_EXPANSION = 100
+"""How many times its own size a zip may expand to."""

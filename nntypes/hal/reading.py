@@ -10,7 +10,7 @@ from nntypes.errors import FormatError
 from nntypes.hal import json_text, structs
 from nntypes.hal.base import Document, ModelBase
 from nntypes.hal.files import check_size
-from nntypes.hal.form_errors import explain, malformed
+from nntypes.hal.form_errors import NOUNS, explain, malformed
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.struct import collector_paused
@@ -25,6 +25,7 @@ CLASS_NAMES: dict[type[Document], str] = {
     RequestBase: "Request",
     MemoryDescBase: "MemoryDesc",
 }
+_TELLING_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
 
 
 def loads_model(
@@ -44,6 +45,30 @@ def loads_request(
 def loads_memory_desc(text: str | bytes) -> MemoryDescBase:
     """Read a memory descriptor from JSON. Raises `FormatError`."""
     return _read(MemoryDescBase, text, None, False)
+
+
+def kind_of(text: str | bytes) -> type[Document] | None:
+    """What a JSON text is meant to be, by its keys: None for JSON that is none of our documents.
+
+    Malformed JSON could be anything, and is taken for a model.
+    """
+    try:
+        fields = json_text.parse(json_text.to_utf8(text))
+    except FormatError:
+        return ModelBase
+    return _kind_by_keys(fields) if isinstance(fields, dict) else None
+
+
+def _kind_by_keys(fields: dict[str, object]) -> type[Document] | None:
+    if fields.keys() & {"main", "operands", "operations"} and not isinstance(
+        fields.get("main"), str
+    ):
+        return ModelBase
+    if "halVersion" not in fields:
+        return None
+    if fields.keys() & {"inputRoles", "outputRoles"}:
+        return MemoryDescBase
+    return RequestBase if fields.keys() >= {"inputs", "outputs"} else ModelBase
 
 
 def document_class(kind: type[_Document], version: HalVersion) -> type[_Document]:
@@ -72,6 +97,9 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
             json_text.check_structure(utf8)
         fields.pop("$schema", None)
         version = fields["halVersion"] = _claimed_version(fields, utf8)
+        if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
+            found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
+            raise malformed("", f"expected a {wanted}, but this document is a {found}")
         try:
             return document_class(kind, version).model_validate(
                 fields, by_alias=True, by_name=False, context=origin

@@ -1,0 +1,20 @@
+"""The rules that conversions and imports report under. They import no numpy, for `explain`."""
+
+from nntypes.validation.report import Rule
+
+NO_FIELD = Rule(
+    "no-field",
+    "The target version has no field that could hold a value, so even an unchecked conversion "
+    "would lose it.",
+)
+COSTS_DIFFER = Rule(
+    "costs-differ",
+    "Before 1.2, Capabilities have one cost for float32, one for all other types, and from 1.1 one "
+    "for relaxed float32. Costs that differ within one of those groups can't be converted down.",
+)
+UNSUPPORTED_OPERATOR = Rule(
+    "unsupported-operator",
+    "An imported file has an operator that no version of NNAPI can express, or an option that "
+    "NNAPI can't honour. `nntypes compat` reports on the rest of the file, and `nntypes.partition` "
+    "splits it around such operators.",
+)
