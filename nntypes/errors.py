@@ -85,3 +85,7 @@ class BuildError(Error):
 
 class ExecutionError(Error):
     """A model could not be run on the inputs given."""
+
+
+class InputError(ExecutionError):
+    """The inputs given to a run are not those that the model takes."""

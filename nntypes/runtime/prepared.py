@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from nntypes.builder.arrays import Array, dtype_of
-from nntypes.errors import ExecutionError
+from nntypes.errors import ExecutionError, InputError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.constants import Constants
@@ -90,10 +90,10 @@ class PreparedModel:
 
     def _checked(self, inputs: Sequence[Input]) -> list[Array | None]:
         if not isinstance(inputs, Sequence) or isinstance(inputs, str | bytes):
-            raise ExecutionError(f"expected a list of inputs, found {type(inputs).__name__}")
+            raise InputError(f"expected a list of inputs, found {type(inputs).__name__}")
         expected = len(self.model.main.input_indexes)
         if len(inputs) != expected:
-            raise ExecutionError(f"the model takes {count(expected, 'input')}, not {len(inputs)}")
+            raise InputError(f"the model takes {count(expected, 'input')}, not {len(inputs)}")
         return [self._checked_input(position, given) for position, given in enumerate(inputs)]
 
     def _checked_input(self, position: int, given: object) -> Array | None:
@@ -108,16 +108,14 @@ class PreparedModel:
                 with np.errstate(over="raise"):
                     return np.array(given, dtype)
             except (OverflowError, FloatingPointError):
-                raise ExecutionError(
-                    f"{subject} is {quote(given)}, too large for {dtype}"
-                ) from None
+                raise InputError(f"{subject} is {quote(given)}, too large for {dtype}") from None
         if not isinstance(given, np.ndarray | np.generic):
-            raise ExecutionError(f"{subject} is a {type(given).__name__}; expected a {dtype} array")
+            raise InputError(f"{subject} is a {type(given).__name__}; expected a {dtype} array")
         array = np.asarray(given)
         if declared.type not in TYPE_FACTS or not TYPE_FACTS[declared.type].element_size:
             return array
         if array.dtype != dtype:
-            raise ExecutionError(
+            raise InputError(
                 f"{subject} has the dtype {array.dtype}; {code_name(declared.type)} takes {dtype}, "
                 "and inputs are never cast"
             )
@@ -125,7 +123,7 @@ class PreparedModel:
             # NNAPI has no tensor of rank 0, and files often store a scalar as one element.
             array = array.reshape(() if declared.shape == () else (1,))
         if not agree(array.shape, declared.shape):
-            raise ExecutionError(
+            raise InputError(
                 f"{subject} has the shape {sizes(np.shape(given))}; the model takes "
                 f"{describe(declared.shape)}"
             )

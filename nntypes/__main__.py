@@ -1,0 +1,5 @@
+"""`python -m nntypes`."""
+
+from nntypes.cli import main
+
+raise SystemExit(main())

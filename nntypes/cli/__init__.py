@@ -1,0 +1,59 @@
+"""The `nntypes` command: arguments in, text out."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
+from io import TextIOWrapper
+
+from nntypes.errors import Error, FormatError, InputError, WriteError
+
+OK, FINDING, FAILURE = 0, 1, 2
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. It returns 0 if all is well, 1 for a finding, and 2 if it could not work."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    if arguments is None and threading.current_thread() is threading.main_thread():
+        # Unwinding removes a half-written file, which being killed outright would leave.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = _dispatch(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+        return status
+    except Error as error:
+        is_failure = isinstance(error, FormatError | InputError | WriteError)
+        return _complain(str(error), FAILURE if is_failure else FINDING)
+    except KeyboardInterrupt:
+        return _complain("interrupted", _INTERRUPTED)
+    except MemoryError:
+        return _complain("out of memory", FAILURE)
+    except OSError as error:
+        # Python flushes again as it exits, and would report this a second time.
+        with suppress(OSError, ValueError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _complain(f"can't write the output: {error.strerror}", FAILURE)
+
+
+def _dispatch(arguments: Sequence[str] | None) -> int:
+    from nntypes.cli.arguments import parser
+
+    try:
+        options = parser().parse_args(arguments)
+    except SystemExit as stop:
+        return int(stop.code or OK)
+    # Each command imports what it needs, so that `check` never waits for numpy.
+    return int(import_module(f"{__name__}.{options.command}").execute(options))
+
+
+def _complain(message: str, status: int) -> int:
+    with suppress(OSError):
+        print(f"nntypes: {message}", file=sys.stderr)
+    return status

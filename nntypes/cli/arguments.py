@@ -1,0 +1,196 @@
+"""Every command's arguments and help."""
+
+import argparse
+import re
+
+from nntypes import __version__
+from nntypes.errors import FormatError
+from nntypes.hal.versions import HalVersion
+
+_MODEL_HELP = "a JSON, .tflite, .ptl or .pt file, or - for standard input"
+_SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
+_UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
+
+
+def _version(text: str) -> HalVersion:
+    try:
+        return HalVersion(text)
+    except FormatError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _natural(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,20}", text):
+        raise argparse.ArgumentTypeError(f"expected a whole number of 0 or more, found {text!r}")
+    return int(text)
+
+
+def _byte_count(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,20})\s*([KMGT]?)I?B?", text.upper())
+    if not match:
+        raise argparse.ArgumentTypeError(f"expected bytes, such as 512M or 4G, found {text!r}")
+    return int(match[1]) << _UNITS[match[2]]
+
+
+def parser() -> argparse.ArgumentParser:
+    """The parser of the whole command line."""
+    root = argparse.ArgumentParser(
+        prog="nntypes",
+        description="Check, convert, run and lower Android NNAPI models, without a phone.",
+        epilog=(
+            "example:\n  nntypes compat model.tflite\n\n"
+            "exit status: 0 if all is well, 1 for a finding about the model, and 2 if the\n"
+            "command could not do its job."
+        ),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    root.add_argument("--version", action="version", version=f"nntypes {__version__}")
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *examples: str) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog="examples:" + "".join(f"\n  nntypes {name} {line}" for line in examples),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    check = command(
+        "check",
+        "report every fault in models, for the version that each claims",
+        "model.json",
+        "models/ --format github",
+        "model.json --request request.json",
+    )
+    check.add_argument("paths", nargs="+", metavar="PATH", help=f"{_MODEL_HELP}; or a folder")
+    check.add_argument("--request", metavar="FILE", help="also check this request against each")
+    check.add_argument("--format", choices=["text", "json", "github", "sarif"], default="text")
+    check.add_argument(
+        "--no-shapes",
+        dest="shapes",
+        action="store_false",
+        help="give Android's bare verdict, without the faults that it only finds at run time",
+    )
+    check.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="RULE",
+        help="switch off a rule that only warns; repeat it, or separate names with commas",
+    )
+    check.add_argument(
+        "--max-diagnostics",
+        type=_natural,
+        default=30,
+        metavar="N",
+        help="how many to show for each file as text (default 30; 0 shows all)",
+    )
+
+    compat = command(
+        "compat",
+        "say which Android versions can hold a model, and what holds it back",
+        "model.tflite",
+        "model.tflite --target api-29",
+    )
+    compat.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    compat.add_argument(
+        "--target",
+        type=_version,
+        metavar="VERSION",
+        help=f"exit 1 unless the model fits this version, and show its parts; such as {_SPELLINGS}",
+    )
+    compat.add_argument("--format", choices=["text", "json"], default="text")
+
+    convert = command(
+        "convert",
+        "write a model in another version's form",
+        "model.tflite --to 1.3 -o model.json",
+        "model.json --to api-28 --lower --verify -o old.json",
+    )
+    convert.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    convert.add_argument(
+        "--to", type=_version, required=True, metavar="VERSION", help=f"such as {_SPELLINGS}"
+    )
+    way = convert.add_mutually_exclusive_group()
+    way.add_argument("--lower", action="store_true", help="rewrite what the version lacks")
+    way.add_argument("--unchecked", action="store_true", help="don't validate")
+    convert.add_argument(
+        "--simplify", action="store_true", help="first drop defaults and dead operands"
+    )
+    convert.add_argument(
+        "--verify",
+        action="store_true",
+        help="with --lower: run both models, and write nothing if their results differ too much",
+    )
+
+    run = command(
+        "run",
+        "run a model on numpy",
+        "model.tflite image.npy -o out.npz",
+        "model.json --random --seed 7",
+    )
+    run.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    run.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="a .npy file for each input ('none' omits one), or a .npz file with in0, in1, ...",
+    )
+    origin = run.add_mutually_exclusive_group()
+    origin.add_argument("--random", action="store_true", help="use seeded random inputs")
+    origin.add_argument("--request", metavar="FILE", help="take the inputs from a request's pools")
+    run.add_argument(
+        "--tensors", action="store_true", help="also save each operand N written, as tN"
+    )
+    run.add_argument("--loop-timeout", type=float, metavar="SECONDS", help="default 2, at most 15")
+    run.add_argument("--memory-limit", type=_byte_count, metavar="BYTES", help="default 2G")
+    run.add_argument(
+        "-o", "--output", metavar="FILE", help="save out0, out1, ... in this .npz file"
+    )
+
+    show = command(
+        "show", "list a model, or draw its graph", "model.tflite", "model.tflite -o graph.svg"
+    )
+    show.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    show.add_argument(
+        "--format",
+        choices=["text", "dot", "svg"],
+        help="default: by the output's suffix, or text; svg needs Graphviz",
+    )
+    show.add_argument(
+        "--target", type=_version, metavar="VERSION", help="show the parts for this version"
+    )
+
+    explain = command(
+        "explain",
+        "describe an operation, an operand type, a rule or a version",
+        "CONV_2D",
+        "needs-newer-version",
+        "api-29",
+    )
+    explain.add_argument("topic", nargs="?", metavar="TOPIC", help="without one, list them all")
+
+    schema = command("schema", "print a version's JSON Schema", "1.3 -o nnapi-1.3.schema.json")
+    schema.add_argument("version", type=_version, metavar="VERSION", help=f"such as {_SPELLINGS}")
+    schema.add_argument("--kind", choices=["model", "request", "memory-desc"], default="model")
+
+    for each in (convert, show, schema):
+        each.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    for each in (convert, run):
+        each.add_argument(
+            "--seed", type=_natural, metavar="N", help="of the random inputs (default 0)"
+        )
+    for each in (compat, convert, show):
+        each.add_argument(
+            "--lossy", action="store_true", help="when lowering, allow rewrites that cost accuracy"
+        )
+    for each in (check, compat, convert, run, show):
+        each.add_argument(
+            "--allow-outside-paths",
+            action="store_true",
+            help="let a pool's path lead out of the document's folder",
+        )
+    return root

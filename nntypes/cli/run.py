@@ -1,0 +1,83 @@
+"""`nntypes run`."""
+
+import io
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from nntypes.builder.arrays import Array
+from nntypes.cli import FINDING, OK
+from nntypes.cli.files import InputFile, write_output
+from nntypes.cli.terminal import Line, aligned, print_lines, progress
+from nntypes.errors import FormatError
+from nntypes.hal.wording import quote, sizes
+from nntypes.runtime.array_files import read_inputs
+from nntypes.runtime.execution import Trace
+from nntypes.runtime.prepared import PreparedModel
+from nntypes.runtime.sampling import random_inputs
+
+_SHOWN_ELEMENTS = 6
+
+
+def execute(options: Namespace) -> int:
+    """Run a model once, summarize its outputs, and save them if asked to."""
+    is_random = options.random or options.seed is not None
+    if is_random + bool(options.inputs) + (options.request is not None) > 1:
+        raise FormatError("give input files, or --random, or --request, but only one of them")
+    with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
+        model = file.model()
+    limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
+    prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
+    saved: dict[str, Array] = {}
+
+    outputs: list[Array | None]
+    if options.request is not None:
+        with InputFile.read(options.request, options.allow_outside_paths).blamed() as file:
+            result = prepared.execute(file.request())
+        outputs = result.outputs
+        if result.status:
+            print_lines(
+                [f"output {position} is {sizes(shape)}, too large for its place in the request"]
+                for position, (shape, fits) in enumerate(result.output_shapes)
+                if not fits
+            )
+            return FINDING
+    else:
+        inputs: list[Array | None]
+        if is_random:
+            inputs = [*random_inputs(model, options.seed or 0, memory_limit=prepared.memory_limit)]
+            saved.update({f"in{i}": array for i, array in enumerate(inputs) if array is not None})
+        elif model.main.input_indexes and not options.inputs:
+            raise FormatError("the model needs inputs: give .npy or .npz files, or --random")
+        else:
+            paths = [None if path == "none" else path for path in options.inputs]
+            inputs = read_inputs(paths, model, prepared.memory_limit)
+        with progress("Running", len(model.main.operations)) as advance:
+
+            def observe(trace: Trace) -> None:
+                if trace.subgraph is None:
+                    advance()
+                    if options.tensors:
+                        saved.update({f"t{i}": array for i, array in trace.outputs.items()})
+
+            outputs = [*prepared.run(inputs, observer=observe)]
+
+    results = {f"out{i}": array for i, array in enumerate(outputs) if array is not None}
+    if options.output is not None:
+        archive = io.BytesIO()
+        np.savez(archive, **results, **saved)  # type: ignore[arg-type]
+        write_output(options.output, archive.getvalue())
+    names = {f"out{i}": model.main.operand_name(n) for i, n in enumerate(model.main.output_indexes)}
+    print_lines(_summary(results, names), to_stderr=options.output == "-")
+    return OK
+
+
+def _summary(results: Mapping[str, Array], names: Mapping[str, str | None]) -> Iterator[Line]:
+    rows = []
+    for key, array in results.items():
+        first = [f"{value:.6g}" for value in array.flat[:_SHOWN_ELEMENTS].tolist()]
+        values = ", ".join(first + ["..."] * (array.size > _SHOWN_ELEMENTS))
+        title = f"{key} {quote(names[key])}" if names[key] else key
+        rows.append([title, f"{array.dtype} {sizes(array.shape)}", values])
+    return ([line] for line in aligned(rows))

@@ -1,0 +1,83 @@
+"""A model's inputs, from .npy and .npz files."""
+
+import io
+import math
+import warnings
+import zipfile
+from collections.abc import Sequence
+from typing import IO
+
+from numpy.lib import format as npy
+
+from nntypes.builder.arrays import Array
+from nntypes.errors import FormatError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.files import FilePath, read_file
+from nntypes.hal.wording import count, printable, quote, series
+
+
+def read_inputs(
+    paths: Sequence[FilePath | None], model: ModelBase, memory_limit: int
+) -> list[Array | None]:
+    """The arrays in .npy and .npz files, in order, with None for a path that is None.
+
+    From a .npz file come the arrays called in0, in1, ...; or else those named as the model's inputs
+    are; or else arr_0, arr_1, ...; or else all of them. Nothing is ever unpickled.
+    """
+    arrays: list[Array | None] = []
+    for path in paths:
+        if path is None:
+            arrays.append(None)
+            continue
+        data = read_file(path)
+        try:
+            if data.startswith(b"PK"):
+                arrays += _read_archive(data, model, memory_limit)
+            else:
+                arrays.append(_read_array(io.BytesIO(data), len(data)))
+        except FormatError as error:
+            raise FormatError(f"{printable(str(path))}: {error}") from None
+        # numpy parses a header as Python, so a damaged one can raise nearly anything.
+        except Exception as error:
+            raise FormatError(
+                f"{printable(str(path))} is not a sound .npy or .npz file: {quote(str(error))}"
+            ) from None
+    return arrays
+
+
+def _read_archive(data: bytes, model: ModelBase, memory_limit: int) -> list[Array | None]:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    entries = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
+    indexes = model.main.input_indexes
+    positions = range(len(indexes))
+    for keys in (
+        [f"in{position}" for position in positions],
+        [model.main.operand_name(index) or "" for index in indexes],
+        [f"arr_{position}" for position in positions],
+    ):
+        if entries.keys() >= set(keys):
+            break
+    else:
+        keys = list(entries)
+        if len(keys) > len(indexes):
+            raise FormatError(
+                f"it holds {series(map(quote, keys[:8]), 'and')}, but the model takes "
+                f"{count(len(indexes), 'input')}; name them in0, in1, ..."
+            )
+    if (total := sum(entries[key].file_size for key in keys)) > memory_limit:
+        raise FormatError(f"its arrays take {total:,} bytes; the memory limit is {memory_limit:,}")
+    return [_read_array(archive.open(entries[key]), entries[key].file_size) for key in keys]
+
+
+def _read_array(stream: IO[bytes], size: int) -> Array:
+    with stream, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        if dtype.hasobject:
+            raise FormatError("it holds pickled objects; expected an array of numbers")
+        if math.prod(shape) * dtype.itemsize > size:
+            raise FormatError("it is truncated: its header promises more than it holds")
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)
