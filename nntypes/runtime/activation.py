@@ -10,6 +10,7 @@ from nntypes.hal.enums import Activation
 from nntypes.runtime.quantization import from_real
 from nntypes.validation.shapes.call import Tensor
 
+_LARGEST = float(np.finfo(np.float32).max)
 _BOUNDS: dict[int, tuple[float, float]] = {
     Activation.NONE: (-math.inf, math.inf),
     Activation.RELU: (0, math.inf),
@@ -28,9 +29,16 @@ def clamp(real: Array, activation: int) -> Array:
     return clamped
 
 
+def clamp_finite(real: Array, activation: int) -> Array:
+    """As `clamp`, in place on float32. On Android even NONE stops an infinity."""
+    low, high = _BOUNDS[activation]
+    real.clip(max(low, -_LARGEST), min(high, _LARGEST), out=real)
+    return real
+
+
 def clamp_quantized(values: Array, activation: int, output: Tensor) -> Array:
     """A fused activation of integers that include the zero point, saturated to `output`'s dtype."""
-    clamped: Array = np.clip(values, *quantized_range(activation, output))
+    clamped: Array = values.clip(*quantized_range(activation, output))
     return clamped.astype(dtype_of(output.type))
 
 

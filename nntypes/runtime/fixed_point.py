@@ -3,10 +3,15 @@
 Values are int32s held in int64 arrays, so that products fit.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import numpy.typing as npt
 
 from nntypes.builder.arrays import Array
+
+INT32_RANGE = np.int64(-(2**31)), np.int64(2**31 - 1)
+"""As numpy's own integers, which `clip` takes far more quickly than Python's."""
 
 
 def split_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
@@ -54,9 +59,9 @@ class Rescaler:
         Without `negatives` it is quicker, and a result below zero may be 1 too high.
         """
         if self._left is not None:
-            wide.clip(-(2**31), 2**31 - 1, out=wide)
+            wide.clip(*INT32_RANGE, out=wide)
             wide <<= self._left
-            wide.clip(-(2**31), 2**31 - 1, out=wide)
+            wide.clip(*INT32_RANGE, out=wide)
         wide *= self._fraction
         if negatives:
             wide -= (wide >> 63) & self._tie_break
@@ -67,4 +72,8 @@ class Rescaler:
 
 def rescale(values: Array, real: npt.ArrayLike) -> Array:
     """Integers times a real factor, or one for each index of the last axis, rounded twice."""
-    return Rescaler(real).apply(np.array(values, np.int64))
+    rescaler = _uniform_rescaler(real) if isinstance(real, float) else Rescaler(real)
+    return rescaler.apply(np.array(values, np.int64))
+
+
+_uniform_rescaler = lru_cache(maxsize=1024)(Rescaler)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import wraps
+from typing import cast
 
 import numpy as np
 
 from nntypes.builder.arrays import Array
 from nntypes.runtime.call import Kernel, KernelCall
 from nntypes.validation.shapes.layout import from_nhwc, to_nhwc
+from nntypes.validation.shapes.windows import Slide, slides
 
 _AXES = range(4)
 
@@ -36,6 +38,11 @@ def any_layout(function: Callable[[KernelCall, Array], Array]) -> Kernel:
         return in_layout(call, function(call, nhwc_input(call)))
 
     return in_any_layout
+
+
+def known_slides(call: KernelCall) -> tuple[Slide, Slide]:
+    """How the operation's window moves down and across its image."""
+    return cast("tuple[Slide, Slide]", slides(call))
 
 
 def padded(

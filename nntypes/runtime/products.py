@@ -9,9 +9,9 @@ import numpy as np
 from nntypes.builder.arrays import Array, dtype_of
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
-from nntypes.runtime.activation import clamp, quantized_range
+from nntypes.runtime.activation import clamp_finite, quantized_range
 from nntypes.runtime.call import KernelCall
-from nntypes.runtime.fixed_point import Rescaler
+from nntypes.runtime.fixed_point import INT32_RANGE, Rescaler
 from nntypes.runtime.quantization import is_quantized, limits
 from nntypes.validation.shapes.call import Tensor
 
@@ -23,10 +23,13 @@ class Products:
 
     The factors are an operation's first two inputs, and each sum has `depth` products. Sums arrive
     with their channels `repeat` times along the last axis, since numpy is slow on a short one.
-    This holds no input's value, so it can be remembered.
+    `by_matmul` promises that `matmul` forms them. This holds no input's value, so it can be
+    remembered.
     """
 
-    def __init__(self, call: KernelCall, depth: int, repeat: int = 1) -> None:
+    def __init__(
+        self, call: KernelCall, depth: int, repeat: int = 1, *, by_matmul: bool = True
+    ) -> None:
         (left, right), output = call.inputs[:2], call.outputs[0]
         self.repeat = repeat
         self.dtype: type[np.floating] = np.float32
@@ -35,10 +38,13 @@ class Products:
         self._output = output
         self._activation = call.integer("activation") if "activation" in call else Activation.NONE
         self._rescaler: Rescaler | None = None
+        self._depth = self._exact_depth = depth
         if is_quantized(output):
             self._rescaler = Rescaler(_scales(left, right) / output.scale, repeat)
-            self._range = np.array(quantized_range(self._activation, output)) - output.zero_point
-            if depth * _reach(left) * _reach(right) > _EXACT_IN_FLOAT32:
+            bounds = quantized_range(self._activation, output)
+            self._range = [np.int64(bound - output.zero_point) for bound in bounds]
+            self._exact_depth = _EXACT_IN_FLOAT32 // (_reach(left) * _reach(right))
+            if depth > self._exact_depth and not by_matmul:
                 self.dtype = np.float64
 
     @property
@@ -54,6 +60,15 @@ class Products:
         """The same for the second input."""
         return self._centered(array, self._zero_points[1])
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        """A matrix product, in parts that are short enough to be exact."""
+        step = self._exact_depth
+        sums: Array = left[..., :step] @ right[..., :step, :]
+        for start in range(step, self._depth, step):
+            part = left[..., start : start + step] @ right[..., start : start + step, :]
+            sums = np.add(sums, part, dtype=np.float64)
+        return sums
+
     def bias(self, call: KernelCall) -> Array:
         """The operation's bias, as `finish` takes it."""
         bias = call.array("bias").astype(np.int64 if self._rescaler else np.float32)
@@ -66,11 +81,11 @@ class Products:
         if bias is not None:
             sums += bias
         if not self._rescaler:
-            return clamp(sums, self._activation)
-        if self.dtype is np.float64:
-            sums.clip(-(2**31), 2**31 - 1, out=sums)
+            return clamp_finite(sums, self._activation)
+        if self._depth > self._exact_depth:
+            sums.clip(*INT32_RANGE, out=sums)
         low, high = self._range
-        steps = self._rescaler.apply(sums, negatives=low < 0)
+        steps = self._rescaler.apply(sums, negatives=bool(low))
         steps.clip(low, high, out=steps)
         # The cast wraps around, and adding the zero point wraps back.
         stored = steps.astype(dtype_of(self._output.type))

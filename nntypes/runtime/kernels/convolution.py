@@ -7,11 +7,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from nntypes.builder.arrays import Array, dtype_of
+from nntypes.hal.enums import OperationType
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.layout import any_layout, nhwc_output_shape, padded
+from nntypes.runtime.layout import any_layout, known_slides, nhwc_output_shape, padded
 from nntypes.runtime.products import Products
-from nntypes.validation.shapes.windows import Slide, slides
+from nntypes.validation.shapes.windows import Slide
 
 # A band of rows has about this many outputs, so that its scratch arrays stay in the cache.
 _BAND_OUTPUTS = 2**15
@@ -31,12 +32,13 @@ class _Layer(NamedTuple):
 
     @classmethod
     def of(cls, call: KernelCall) -> "_Layer":
-        down, across = cast("tuple[Slide, Slide]", slides(call))
+        down, across = known_slides(call)
         _, _, width, channels = shape = nhwc_output_shape(call)
         most = min(max(_LONG_AXIS // channels, 1), width)
         repeat = next(pixels for pixels in range(most, 0, -1) if width % pixels == 0)
-        products = Products(call, call.array("filter").size // channels, repeat)
-        return cls(down, across, shape, products)
+        depth = call.array("filter").size // channels
+        by_matmul = call.type in (OperationType.CONV_2D, OperationType.GROUPED_CONV_2D)
+        return cls(down, across, shape, Products(call, depth, repeat, by_matmul=by_matmul))
 
 
 @kernel("CONV_2D", "GROUPED_CONV_2D")
@@ -49,8 +51,7 @@ def _convolution(call: KernelCall, image: Array) -> Array:
 
     def multiply(windows: Array) -> Array:
         by_group = windows.reshape(*windows.shape[:5], groups, -1).transpose(5, 0, 1, 2, 3, 4, 6)
-        sums: Array = by_group.reshape(groups, -1, depth) @ matrices
-        return sums.swapaxes(0, 1)
+        return layer.products.matmul(by_group.reshape(groups, -1, depth), matrices).swapaxes(0, 1)
 
     return _in_bands(call, layer, layer.products.left(image), multiply)
 

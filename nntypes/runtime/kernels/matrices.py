@@ -15,7 +15,7 @@ def _fully_connected(call: KernelCall) -> Array:
     products = call.remembered(_dense_products)
     call.reserve(math.prod(call.output_shape()) * products.bytes_per_sum)
     rows = products.left(call.array("input")).reshape(-1, weights.shape[1])
-    return products.finish(rows @ products.right(weights).T, products.bias(call))
+    return products.finish(products.matmul(rows, products.right(weights).T), products.bias(call))
 
 
 def _dense_products(call: KernelCall) -> Products:
@@ -33,4 +33,4 @@ def _batch_matmul(call: KernelCall) -> Array:
         return wrapped
     products = Products(call, depth=a.shape[-1])
     call.reserve(math.prod(call.output_shape()) * products.bytes_per_sum)
-    return products.finish(products.left(a) @ products.right(b))
+    return products.finish(products.matmul(products.left(a), products.right(b)))

@@ -1,15 +1,15 @@
 """Pooling. Padding takes no part in a result: a window is cut down to the image."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from nntypes.builder.arrays import Array
-from nntypes.runtime.activation import clamp, clamp_quantized
+from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.layout import any_layout, nhwc_output_shape
-from nntypes.validation.shapes.windows import Slide, slides
+from nntypes.runtime.layout import any_layout, known_slides, nhwc_input, nhwc_output_shape
+from nntypes.validation.shapes.windows import Slide
 
 _SCRATCH_BYTES = 24  # Three arrays of int64 at once.
 
@@ -21,19 +21,44 @@ class _Runs(NamedTuple):
     lengths: Array
 
 
+class _Windows(NamedTuple):
+    """Where the windows lie."""
+
+    rows: _Runs
+    columns: _Runs
+
+    @classmethod
+    def of(cls, call: KernelCall) -> "_Windows":
+        batch, height, width, channels = nhwc_output_shape(call)
+        sizes = nhwc_input(call).shape[1:3]
+        call.reserve(batch * height * max(width, sizes[1]) * channels * _SCRATCH_BYTES)
+        return cls(*map(_runs, known_slides(call), sizes))
+
+    def areas(self) -> Array:
+        areas: Array = self.rows.lengths[:, None, None] * self.columns.lengths[:, None]
+        return areas
+
+    def reduce(self, combine: np.ufunc, image: Array) -> Array:
+        return _pool_axis(combine, _pool_axis(combine, image, 1, self.rows), 2, self.columns)
+
+    def mean(self, real: Array) -> Array:
+        mean: Array = self.reduce(np.add, real) / self.areas().astype(np.float32)
+        return mean
+
+
 @kernel("MAX_POOL_2D")
 @any_layout
 def _max_pool(call: KernelCall, image: Array) -> Array:
-    return _activated(call, _pool(np.maximum, image, _runs(call, image)))
+    return _activated(call, call.remembered(_Windows.of).reduce(np.maximum, image))
 
 
 @kernel("AVERAGE_POOL_2D")
 @any_layout
 def _average_pool(call: KernelCall, image: Array) -> Array:
+    windows = call.remembered(_Windows.of)
     if image.dtype.kind == "f":
-        return _activated(call, _mean(call, image.astype(np.float32, copy=False)))
-    runs = _runs(call, image)
-    sums, areas = _pool(np.add, image.astype(np.int64), runs), _areas(runs)
+        return _activated(call, windows.mean(image.astype(np.float32, copy=False)))
+    sums, areas = windows.reduce(np.add, image.astype(np.int64)), windows.areas()
     # Stored values are rounded away from zero, so signed and unsigned differ on some ties.
     return _activated(call, np.sign(sums) * ((np.abs(sums) + areas // 2) // areas))
 
@@ -41,40 +66,20 @@ def _average_pool(call: KernelCall, image: Array) -> Array:
 @kernel("L2_POOL_2D")
 @any_layout
 def _l2_pool(call: KernelCall, image: Array) -> Array:
-    return _activated(call, np.sqrt(_mean(call, np.square(image, dtype=np.float32))))
+    squares = np.square(image, dtype=np.float32)
+    return _activated(call, np.sqrt(call.remembered(_Windows.of).mean(squares)))
 
 
 def _activated(call: KernelCall, values: Array) -> Array:
     if values.dtype.kind == "f":
-        return clamp(values, call.integer("activation"))
+        return clamp_finite(values.astype(np.float32, copy=False), call.integer("activation"))
     return clamp_quantized(values, call.integer("activation"), call.outputs[0])
 
 
-def _mean(call: KernelCall, real: Array) -> Array:
-    runs = _runs(call, real)
-    mean: Array = _pool(np.add, real, runs) / _areas(runs).astype(np.float32)
-    return mean
-
-
-def _runs(call: KernelCall, image: Array) -> list[_Runs]:
-    batch, height, width, channels = nhwc_output_shape(call)
-    call.reserve(batch * height * max(width, image.shape[2]) * channels * _SCRATCH_BYTES)
-    runs = []
-    for way, size in zip(cast("tuple[Slide, Slide]", slides(call)), image.shape[1:3], strict=True):
-        origins = np.arange(way.places(size), dtype=np.int64) * way.stride - way.before
-        starts = np.maximum(origins, 0)
-        runs.append(_Runs(starts, np.minimum(origins + way.taps, size) - starts))
-    return runs
-
-
-def _areas(runs: list[_Runs]) -> Array:
-    return np.outer(runs[0].lengths, runs[1].lengths)[:, :, None]
-
-
-def _pool(combine: np.ufunc, image: Array, runs: list[_Runs]) -> Array:
-    for axis, along in enumerate(runs, 1):
-        image = _pool_axis(combine, image, axis, along)
-    return image
+def _runs(way: Slide, size: int) -> _Runs:
+    origins = np.arange(way.places(size), dtype=np.int64) * way.stride - way.before
+    starts = np.maximum(origins, 0)
+    return _Runs(starts, np.minimum(origins + way.taps, size) - starts)
 
 
 def _pool_axis(combine: np.ufunc, image: Array, axis: int, runs: _Runs) -> Array:

@@ -146,6 +146,19 @@ def test_float16_is_summed_in_float32():
     assert run_operation("DEPTHWISE_CONV_2D", image, weights, bias).item() == 1
 
 
+@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV_2D"])
+def test_sums_too_large_for_float32_stay_exact(name):
+    row = quantized(np.full((1, 1, 1001, 1), 255, np.uint8), 1.0)
+    cut = 1000 if name == "TRANSPOSE_CONV_2D" else 0
+    bias = [7 - 1001 * 255 * 255]
+    assert run_operation(name, row, row, bias, pad_left=cut, pad_right=cut).item() == 7
+
+
+def test_an_overflow_stops_at_the_largest_float():
+    huge = np.full((1, 1, 1, 1), 1e30)
+    assert run_operation("CONV_2D", huge, -huge, [0.0]).item() == np.finfo(np.float32).min
+
+
 def test_a_prepared_model_follows_new_shapes_weights_and_biases():
     operands = [tensor("TENSOR_FLOAT32") for _ in range(3)]
     prepared = nntypes.prepare(operation_model("CONV_2D", *operands))
