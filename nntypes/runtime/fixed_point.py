@@ -50,7 +50,7 @@ class Rescaler:
         self._fraction = fraction
         # Two roundings down in a row are one, so both halves can be added before a single shift.
         self._halves = (1 << 30) + ((1 << right) >> 1 << 31)
-        self._tie_break = np.minimum(right, 1) << 31
+        self._tie_break = np.minimum(right, 1) << 31 if right.any() else None
         self._right = right + 31
 
     def apply(self, wide: Array, *, negatives: bool = True) -> Array:
@@ -63,8 +63,10 @@ class Rescaler:
             wide <<= self._left
             wide.clip(*INT32_RANGE, out=wide)
         wide *= self._fraction
-        if negatives:
-            wide -= (wide >> 63) & self._tie_break
+        if negatives and self._tie_break is not None:
+            signs = wide >> 63
+            signs &= self._tie_break
+            wide -= signs
         wide += self._halves
         wide >>= self._right
         return wide
