@@ -27,7 +27,7 @@ def fingerprint64(keys: Array) -> Array:
         return _fold((_word(keys, 0, 4) << 3) + length, _word(keys, length - 4, 4), factor)
     if length:
         first, middle, last = (_word(keys, at, 1) for at in (0, length // 2, length - 1))
-        return _smear((first + (middle << 8)) * _K2 ^ ((last << 2) + length) * _K0) * _K2
+        return _scramble((first + (middle << 8)) * _K2 ^ ((last << 2) + length) * _K0, _K2)
     return np.full(len(keys), _K2, np.uint64)
 
 
@@ -54,7 +54,7 @@ def _of_blocks(keys: Array) -> Array:
     length = keys.shape[1]
     seed = np.full(len(keys), 81, np.uint64)
     x, y = seed * _K2 + _word(keys, 0), seed * _K1 + 113
-    z = _smear(y * _K2 + 113) * _K2
+    z = _scramble(y * _K2 + 113, _K2)
     v0 = v1 = w0 = w1 = np.zeros_like(seed)
     factor: Array | int = _K1
     weight = 1
@@ -71,7 +71,7 @@ def _of_blocks(keys: Array) -> Array:
         v0, v1 = _absorb(words[:4], v1 * factor, x + w0)
         w0, w1 = _absorb(words[4:], z + w1, y + words[2])
         x, z = z, x
-    return _fold(_fold(v0, w0, factor) + _smear(y) * _K0 + z, _fold(v1, w1, factor) + x, factor)
+    return _fold(_fold(v0, w0, factor) + _scramble(y, _K0) + z, _fold(v1, w1, factor) + x, factor)
 
 
 def _absorb(words: Array, a: Array, b: Array) -> tuple[Array, Array]:
@@ -81,7 +81,7 @@ def _absorb(words: Array, a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _fold(low: Array, high: Array, factor: Array | int) -> Array:
-    return _smear((high ^ _smear((low ^ high) * factor)) * factor) * factor
+    return _scramble((high ^ _scramble((low ^ high) * factor, 1)) * factor, factor)
 
 
 def _word(keys: Array, start: int, size: int = 8) -> Array:
@@ -89,9 +89,10 @@ def _word(keys: Array, start: int, size: int = 8) -> Array:
 
 
 def _rotate(value: Array, bits: int) -> Array:
-    return (value >> bits) | (value << (64 - bits))
+    rotated: Array = (value >> bits) | (value << (64 - bits))
+    return rotated
 
 
-def _smear(value: Array) -> Array:
-    smeared: Array = value ^ (value >> 47)
-    return smeared
+def _scramble(value: Array, factor: Array | int) -> Array:
+    scrambled: Array = (value ^ (value >> 47)) * factor
+    return scrambled

@@ -15,10 +15,14 @@ def centered(array: Array, tensor: Tensor) -> Array:
 
 
 def scale_ratio(output: Tensor, *factors: Tensor) -> float:
-    """The product of some scales over the output's, worked out in float32 as TFLite does."""
-    scales = np.array([tensor.scale for tensor in factors], np.float32)
+    """The product of one or two scales over the output's, rounded where Android rounds it.
+
+    Its first operation is in float32, and a second in float64.
+    """
+    first, *others = [np.float32(tensor.scale) for tensor in factors]
+    ratio = float(first * others[0]) / output.scale if others else float(first / output.scale)
     # No larger ratio gives another result, and an infinite one has no fixed-point form.
-    return min(float(scales.prod() / np.float32(output.scale)), 2.0**31)
+    return min(ratio, 2.0**31)
 
 
 def same_steps(a: Tensor, b: Tensor) -> bool:

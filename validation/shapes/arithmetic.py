@@ -6,6 +6,7 @@ from nntypes.hal.limits import MAX_RANK
 from nntypes.validation.shapes.axes import up_to_rank
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
 from nntypes.validation.shapes.registry import shape_rule
+from nntypes.validation.shapes.requirements import positive
 from nntypes.validation.shapes.sizes import at_least, broadcast, check_axis, with_sizes
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
@@ -24,7 +25,7 @@ def _unary_up_to_rank_4(call: Call[Tensor]) -> list[Shape]:
 @shape_rule("HARD_SWISH")
 def _hard_swish(call: Call[Tensor]) -> list[Shape]:
     _check_output_scale(call, call["input"].scale / 2**7)
-    return _unary(call)
+    return [call.shape("input")]
 
 
 @shape_rule("ADD", "SUB", "MUL", "DIV")
@@ -68,26 +69,28 @@ def _select(call: Call[Tensor]) -> list[Shape]:
 
 @shape_rule("SOFTMAX")
 def _softmax(call: Call[Tensor]) -> list[Shape]:
-    beta = call.number("beta")
-    if beta is not None and not beta > 0:
-        raise ShapeError("beta", f"is {beta:g}; it must be above 0")
-    return _normalization(call)
+    positive(call, "beta")
+    return [_normalized(call, 4)]
 
 
 @shape_rule("LOG_SOFTMAX")
 def _log_softmax(call: Call[Tensor]) -> list[Shape]:
-    return _normalization(call, MAX_RANK)
+    return [_normalized(call, MAX_RANK)]
 
 
 @shape_rule("LOCAL_RESPONSE_NORMALIZATION")
 def _local_response_normalization(call: Call[Tensor]) -> list[Shape]:
     at_least(call, "radius", 0)
-    return _normalization(call)
+    return [_normalized(call, 4)]
 
 
 @shape_rule("L2_NORMALIZATION")
-def _normalization(call: Call[Tensor], highest_rank: int = 4) -> list[Shape]:
+def _l2_normalization(call: Call[Tensor]) -> list[Shape]:
+    return [_normalized(call, 4)]
+
+
+def _normalized(call: Call[Tensor], highest_rank: int) -> Shape:
     shape, axis = up_to_rank(call, "input", highest_rank), call.integer("axis")
     if shape is not None and axis is not None:
         check_axis("axis", axis, len(shape))
-    return [shape]
+    return shape

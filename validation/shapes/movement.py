@@ -59,8 +59,8 @@ def _stretched(shape: Shape, target: Sequence[int]) -> Sizes:
     else:
         fits = wanted % least == 0 if total is None else wanted == total
     if not fits:
-        held = ("multiple of " if total is None else "") + count(least, "element")
-        raise ShapeError("shape", f"is {sizes(target)}, which can't hold the input's {held}")
+        held = ("a multiple of " if total is None else "") + count(least, "element")
+        raise ShapeError("shape", f"is {sizes(target)}, which does not fit an input of {held}")
     return tuple([size if size >= 0 else total and total // wanted for size in target])
 
 

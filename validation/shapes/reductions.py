@@ -7,6 +7,7 @@ from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.axes import along_axis, axis_set, common, up_to_rank, without
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Sizes, Tensor
 from nntypes.validation.shapes.registry import shape_rule
+from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import at_least, with_rank, with_sizes
 
 
@@ -16,6 +17,7 @@ def _reduction(call: Call[Tensor]) -> list[Shape]:
     is_mean = call.type == OperationType.MEAN
     shape = call.shape("input") if is_mean else up_to_rank(call, "input", 4)
     (count,) = with_rank(call, "axes", 1)
+    not_empty(call, "axes")
     if shape is None:
         return [None]
     keep_dims = call.integer("keep_dims")

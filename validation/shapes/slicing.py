@@ -40,7 +40,7 @@ def strided_window(call: Call[Tensor], axis: int) -> slice | None:
             bounds.append(None)
         elif mask is not None and values is not None:
             bounds.append(values[axis])
-    return slice(*bounds, strides[axis]) if strides and len(bounds) == 2 else None
+    return slice(bounds[0], bounds[1], strides[axis]) if strides and len(bounds) == 2 else None
 
 
 @shape_rule("STRIDED_SLICE")

@@ -8,13 +8,12 @@ from nntypes.runtime.activation import clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale, shift_right, split_multiplier
 from nntypes.runtime.kernels.arithmetic import finite_range
+from nntypes.runtime.kernels.int16_functions import FRACTION_BITS, ONE, multiply, saturate16
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
 from nntypes.runtime.steps import centered, scale_ratio
 from nntypes.runtime.tables import map_real, tabulated, tabulated_pairs
 from nntypes.validation.shapes.call import Tensor
-
-_ONE_16 = 1 << 15
 
 
 @kernel("RELU", "RELU1", "RELU6")
@@ -76,7 +75,7 @@ def _hard_swish(call: KernelCall) -> Array:
     if is_quantized(source):
         return tabulated(lambda stored: _hard_swish_16(stored, source, output), source.array)
     real = call.real("input")
-    result = real + 3
+    result: Array = real + 3
     result.clip(0, 6, out=result)
     result *= real
     result /= 6
@@ -86,27 +85,18 @@ def _hard_swish(call: KernelCall) -> Array:
 def _hard_swish_16(stored: Array, source: Tensor, output: Tensor) -> Array:
     """The input times a gate that rises from 0 at -3 to 1 at 3, in 16-bit fixed point."""
     fine = centered(stored, source) << 7
-    fraction, exponent = _split_multiplier_16(scale_ratio(Tensor(0, scale=3), source) * 2**8)
+    fraction, exponent = _split_multiplier_16(float(np.float32(source.scale / 3)) * 2**8)
     # The last doubling comes after the product, so that only a result beyond 3 saturates.
-    ramp = _high_product_16(_saturate_16(fine << max(exponent - 1, 0)), fraction)
-    ramp = _saturate_16(ramp * 2) if exponent > 0 else shift_right(ramp, -exponent)
-    gate = (ramp + _ONE_16) >> 1
+    ramp = multiply(saturate16(fine << min(max(exponent - 1, 0), 16)), fraction)
+    ramp = saturate16(ramp * 2) if exponent > 0 else shift_right(ramp, -exponent)
+    gate = (ramp + ONE + 1) >> 1
 
     fraction, exponent = _split_multiplier_16(scale_ratio(output, source) / 2**7)
-    gated = gate * _high_product_16(fine, fraction)
-    truncated = np.sign(gated) * (np.abs(gated) >> 15)
+    gated = gate * multiply(fine, fraction)
+    truncated = np.sign(gated) * (np.abs(gated) >> FRACTION_BITS)
     return saturate(shift_right(truncated, max(-exponent, 0)) + output.zero_point, output)
 
 
 def _split_multiplier_16(real: float) -> tuple[int, int]:
     fraction, exponent = map(int, split_multiplier(real))
-    return min((fraction + _ONE_16) >> 16, _ONE_16 - 1), exponent
-
-
-def _high_product_16(values: Array, fraction: int) -> Array:
-    return (values * fraction + _ONE_16 // 2) >> 15
-
-
-def _saturate_16(values: Array) -> Array:
-    clamped: Array = values.clip(-_ONE_16, _ONE_16 - 1)
-    return clamped
+    return min((fraction + ONE + 1) >> 16, ONE), exponent

@@ -8,6 +8,7 @@ from nntypes.runtime.fixed_point import high_product, shift_right
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
 from nntypes.runtime.steps import centered
+from nntypes.validation.signatures.shorthand import Q8_SIGNED
 
 _LEAST_NORM = 1e-6
 
@@ -26,7 +27,10 @@ def _l2_normalization(call: KernelCall) -> Array:
     # TFLite splits the inverse root at this bit, which decides how its two roundings fall.
     shift = np.maximum(np.frexp(squares)[1] // 2 - 3, 0).astype(np.int64)
     inverse = np.rint(np.ldexp(1 / np.sqrt(squares), 31 + shift)).astype(np.int64)
-    scaled = shift_right(high_product(steps << 7, inverse), shift)
+    # The output has 7 fraction bits. One of Android's kernels takes them off the shift instead.
+    folds = source.type == Q8_SIGNED and axis in (-1, steps.ndim - 1)
+    folded = np.minimum(shift, 7) if folds else 0
+    scaled = shift_right(high_product(steps << (7 - folded), inverse), shift - folded)
     return saturate(scaled + output.zero_point, output)
 
 
@@ -34,6 +38,7 @@ def _l2_normalization(call: KernelCall) -> Array:
 def _local_response_normalization(call: KernelCall) -> Array:
     axis = call.integer("axis")
     real = np.moveaxis(call.real("input"), axis, 0)
+    call.reserve(real.nbytes * 8)
     result = _window_sums(np.square(real), min(call.integer("radius"), len(real) - 1))
     result *= call.number("alpha")
     result += call.number("bias")

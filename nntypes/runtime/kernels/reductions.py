@@ -46,7 +46,8 @@ def _mean(call: KernelCall) -> Array:
     totals = _reduce(call, np.add, np.int64 if is_quantized(source) else np.float32)
     count = source.array.size // totals.size
     if not is_quantized(source):
-        return totals / count
+        totals /= count
+        return totals
     if count == 1:
         return totals
     # This is LiteRT's rounding. Android's CPU truncates, which can be a step away.

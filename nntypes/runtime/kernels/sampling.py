@@ -14,6 +14,7 @@ def _random_multinomial(call: KernelCall) -> Array:
     As on Android, a logit that is not finite is never drawn, and a row with no finite one gives
     the number of classes.
     """
+    call.reserve(call.array("input").size * 64)
     logits, samples = call.array("input").astype(np.float64), call.integer("samples")
     batches, classes = logits.shape
     generator = np.random.default_rng(call.array("seeds").view(np.uint32).tolist())
