@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from tests.one_operation import f32, u8
+from tests.operations import run_operation
+
+
+def test_l2_normalization_leaves_zeros_alone():
+    data, expected = f32([[3, -4], [0, 0]]), f32([[0.6, -0.8], [0, 0]])
+    assert np.allclose(run_operation("L2_NORMALIZATION", data), expected)
+    assert np.allclose(run_operation("L2_NORMALIZATION", data.T, 0), expected.T)
+
+
+def test_quantized_l2_normalization():
+    data = u8([[13, 6], [10, 10], [11, 10], [10, 0]], 0.7, 10)
+    expected = [[205, 26], [128, 128], [255, 128], [128, 0]]
+    assert run_operation("L2_NORMALIZATION", data).tolist() == expected
+
+
+@pytest.mark.parametrize("radius", [0, 1, 2, 3, 5, 6, 12, 2**31 - 1])
+@pytest.mark.parametrize("axis", [0, -1])
+def test_local_response_normalization_against_loops(radius, axis):
+    data = np.random.default_rng(0).normal(size=(13, 9)).astype(np.float32)
+    data[0, 0] = 1e12
+    rows = np.moveaxis(data, axis, 1).tolist()
+    expected = [
+        [
+            x * (2 + 0.5 * sum(y * y for y in row[max(i - radius, 0) : i + radius + 1])) ** -0.75
+            for i, x in enumerate(row)
+        ]
+        for row in rows
+    ]
+    result = run_operation("LOCAL_RESPONSE_NORMALIZATION", data, radius, 2.0, 0.5, 0.75, axis)
+    assert np.allclose(np.moveaxis(result, axis, 1), expected, rtol=1e-5, atol=0)

@@ -1,0 +1,83 @@
+"""Quantized arithmetic against LiteRT's reference kernels, and signed against unsigned."""
+
+import numpy as np
+import pytest
+
+from nntypes.builder.constants import constant
+from tests.litert_operator import run_on_litert
+from tests.one_operation import i32
+from tests.operations import quantized, run_operation, tensor
+
+FIXED_OUTPUTS = {
+    "LOGISTIC": (1 / 256, 0),
+    "SOFTMAX": (1 / 256, 0),
+    "TANH": (1 / 128, 128),
+    "L2_NORMALIZATION": (1 / 128, 128),
+}
+OPTIONS = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions"}
+BINARY = [*OPTIONS, "PRELU", "MAXIMUM", "MINIMUM", "CONCATENATION"]
+UNARY = [*FIXED_OUTPUTS, "HARD_SWISH", "MEAN", "RSQRT"]
+
+
+def random_case(name, seed, signed):
+    """Inputs and an output. Odd seeds have powers of two for scales, which makes for many ties."""
+    rng = np.random.default_rng(seed)
+    shift, dtype = (128, np.int8) if signed else (0, np.uint8)
+
+    def quantization():
+        exponent = rng.integers(-7, -1) if seed % 2 else rng.uniform(-7, -1)
+        return float(np.float32(2.0**exponent)), int(rng.integers(256))
+
+    def operand(*shape):
+        scale, zero_point = quantization()
+        stored = (rng.integers(0, 256, shape) - shift).astype(dtype)
+        return quantized(stored, scale, zero_point - shift)
+
+    width = [1, 2, 7, 49, 300][seed % 5]
+    inputs = [operand(300, width)] + ([operand(1, width)] if name in BINARY else [])
+    scale, zero_point = FIXED_OUTPUTS.get(name) or quantization()
+    if name == "MUL":
+        scale = float(np.float32(inputs[0].scale * inputs[1].scale / scale))
+    if name == "MEAN":
+        scale, zero_point = inputs[0].scale, inputs[0].zero_point + shift
+        inputs.append(constant(i32([1])))
+    return inputs, tensor(inputs[0].type.name, None, scale, zero_point - shift)
+
+
+def run(name, inputs, output, seed):
+    if name == "CONCATENATION":
+        return run_operation(name, inputs, 0, out=[output])
+    return run_operation(name, *inputs, *[seed % 4] * (name in OPTIONS), out=[output])
+
+
+@pytest.mark.parametrize(
+    ("name", "signed"),
+    [
+        *[(name, signed) for name in [*OPTIONS, "PRELU", *UNARY[:-1]] for signed in (False, True)],
+        ("CONCATENATION", False),
+    ],
+)
+def test_bit_exact_with_litert(name, signed):
+    for seed in range(10):
+        inputs, output = random_case(name, seed, signed)
+        actual = run(name, inputs, output, seed)
+        options = OPTIONS | {
+            "SOFTMAX": "SoftmaxOptions",
+            "MEAN": "ReducerOptions",
+            "L2_NORMALIZATION": "L2NormOptions",
+            "CONCATENATION": "ConcatenationOptions",
+        }
+        fields = {"fusedActivationFunction": seed % 4} if name in OPTIONS else {"beta": 1.0}
+        expected = run_on_litert(name, inputs, output, options.get(name), **fields)
+        assert np.array_equal(actual, expected), seed
+
+
+@pytest.mark.parametrize("name", BINARY + UNARY)
+def test_signed_equals_shifted_unsigned(name):
+    # Android has a separate L2 kernel for signed rows, and MAXIMUM rounds after adding the zero
+    # point, so that a tie falls away from a different zero.
+    steps = name in ("L2_NORMALIZATION", "MAXIMUM", "MINIMUM")
+    for seed in range(6):
+        unsigned, signed = (run(name, *random_case(name, seed, s), seed) for s in (False, True))
+        assert signed.dtype == np.int8
+        assert np.abs(unsigned.astype(int) - 128 - signed).max() <= steps, seed
