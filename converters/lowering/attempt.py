@@ -1,0 +1,159 @@
+"""Lowering a model, or as much of a program as can be."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from nntypes.builder.assembly import assemble, disassemble
+from nntypes.builder.graph import Program, Value
+from nntypes.converters.lowering.engine import Engine, Origin
+from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
+from nntypes.converters.lowering.needs import Target, target_of
+from nntypes.converters.lowering.rule import RewriteInfo
+from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
+from nntypes.converters.versions import convert
+from nntypes.errors import ConversionError, Diagnostic
+from nntypes.hal.base import ModelBase
+from nntypes.hal.enums import Lifetime
+from nntypes.hal.struct import collector_paused
+from nntypes.hal.versions import HalVersion
+from nntypes.validation import aidl
+from nntypes.validation.model import analyze
+from nntypes.validation.report import Rule
+
+CANNOT_LOWER = Rule(
+    "cannot-lower",
+    "Something in the model needs a newer version than the target, and no rewrite can remove it. "
+    "The message says what each rewrite that was tried would have needed. `nntypes compat "
+    "--target` shows how the model can be split around it.",
+)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A program that was lowered as far as it can be."""
+
+    program: Program
+    version: HalVersion
+    rewrites: list[Rewrite]
+    remaining: dict[int, list[str]]
+    """For each origin that still does not fit: what it has, and why no rewrite helped."""
+    obstacles: list[Diagnostic]
+    """What does not fit and belongs to no origin, such as an input that nothing reads."""
+    input_changes: list[TypeChange]
+    output_changes: list[TypeChange]
+
+    @property
+    def ok(self) -> bool:
+        """Whether all of the program fits."""
+        return not (self.remaining or self.obstacles)
+
+    def finish(self, prefix: str = "main.") -> Lowered:
+        """The program in its target's form. Raises `ConversionError` unless it is `ok`.
+
+        `prefix` is the path of the source's main graph, for the error's diagnostics.
+        """
+        if not self.ok:
+            diagnostics = [
+                CANNOT_LOWER.at(f"{prefix}operations[{origin}]", "; ".join(reasons))
+                for origin, reasons in self.remaining.items()
+            ]
+            diagnostics += [replace(found, path=prefix + found.path) for found in self.obstacles]
+            raise ConversionError(f"can't lower the model to {self.version.label}", diagnostics)
+        with collector_paused():
+            model = convert(assemble(self.program), self.version)
+        return Lowered(model, self.rewrites, self.input_changes, self.output_changes)
+
+
+def lower(model: ModelBase, version: HalVersion | str, *, lossy: bool = False) -> Lowered:
+    """Rewrite a model to compute the same with only what an older version has.
+
+    `lossy=True` allows the rewrites that cost accuracy beyond rounding. Raises `ConversionError`
+    for an invalid model, or with all that remains and why.
+    """
+    version = HalVersion(version)
+    with collector_paused():
+        findings = analyze(model, version).findings
+        if faults := findings.faults:
+            raise ConversionError("can't lower an invalid model", faults)
+        if not findings.needs and not (version.is_aidl and any(aidl.model_refusals(model))):
+            return Lowered(convert(model, version))
+        attempt = lower_program(disassemble(model)[0], version, lossy=lossy)
+        prefix, _ = next(iter(model.subgraphs()))
+        lowered = attempt.finish(prefix)
+    rewrites = list(lowered.rewrites)
+    if any(need.path.startswith("pools") for need in findings.needs):
+        rewrites.append(Rewrite(LEAVE_HARDWARE_BUFFERS.name, _buffer_readers(model)))
+    kept = {None, *model.main.input_indexes}
+    dropped = not rewrites or any(
+        need.operation is None and need.operand not in kept for need in findings.needs
+    )
+    if dropped and all(rewrite.name != DROP_UNUSED.name for rewrite in rewrites):
+        rewrites.append(Rewrite(DROP_UNUSED.name, ()))
+    return replace(lowered, rewrites=rewrites)
+
+
+def lower_program(program: Program, version: HalVersion | str, *, lossy: bool = False) -> Attempt:
+    """Lower a copy of a valid program as far as it can be. What remains raises no error."""
+    target = target_of(HalVersion(version))
+    with collector_paused():
+        engine = Engine(program, target, lossy)
+        outcome = engine.run()
+    source, graph, applied = program.main, outcome.graph, outcome.applied
+    applied += [(info, ()) for info in map(engine.copier.rewrite_of, source.inputs) if info]
+    extensions = () if target.is_early else program.extensions
+    if len(extensions) < len(program.extensions):
+        applied.append((DROP_UNUSED, ()))
+
+    remaining: dict[int, dict[str, None]] = {}
+    obstacles = []
+    for origin, reasons in outcome.stuck:
+        for index in origin:
+            remaining.setdefault(index, {}).update(dict.fromkeys(reasons))
+        if not origin:
+            obstacles.append(CANNOT_LOWER.at("operations", "; ".join(reasons)))
+    read = {value for node in graph.nodes for value in node.inputs}
+    obstacles += _unread_input_faults(graph.inputs, read, target)
+    return Attempt(
+        Program(graph, program.relaxed, extensions),
+        target.version,
+        _grouped(applied),
+        {index: list(remaining[index]) for index in sorted(remaining)},
+        obstacles,
+        _changes("input", source.inputs, graph.inputs),
+        _changes("output", source.outputs, graph.outputs),
+    )
+
+
+def _unread_input_faults(
+    inputs: Sequence[Value], read: set[Value], target: Target
+) -> Iterator[Diagnostic]:
+    for position, value in enumerate(inputs):
+        for clause in () if value in read else target.value_needs(value):
+            message = f"input {position} {clause}; nothing reads it, but no input is ever dropped"
+            yield CANNOT_LOWER.at(f"inputIndexes[{position}]", message)
+
+
+def _grouped(applied: Iterable[tuple[RewriteInfo, Origin]]) -> list[Rewrite]:
+    touched: dict[RewriteInfo, set[int]] = {}
+    for info, origin in applied:
+        touched.setdefault(info, set()).update(origin)
+    return [Rewrite(i.name, tuple(sorted(indexes)), i.lossy) for i, indexes in touched.items()]
+
+
+def _changes(side: str, before: Sequence[Value], after: Sequence[Value]) -> list[TypeChange]:
+    return [
+        TypeChange(side, position, old, new)
+        for position, (old, new) in enumerate(zip(before, after, strict=True))
+        if old.type != new.type
+    ]
+
+
+def _buffer_readers(model: ModelBase) -> tuple[int, ...]:
+    buffered = {
+        index
+        for index, operand in enumerate(model.main.operands)
+        if operand.lifetime == Lifetime.CONSTANT_REFERENCE
+        and model.pools[operand.location.pool_index].name.startswith("hardware_buffer")
+    }
+    steps = enumerate(model.main.operations)
+    return tuple(step for step, operation in steps if not buffered.isdisjoint(operation.inputs))

@@ -1,0 +1,89 @@
+"""The state of one graph's lowering, which a failed trial can roll back."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from nntypes.builder.graph import Node, Value
+from nntypes.converters.lowering.needs import Target
+from nntypes.converters.lowering.rule import RewriteInfo, Unmet
+
+_MIB = 2**20
+_SMALL_CONSTANT = 4 * _MIB
+_GROWTH_FACTOR = 16
+_TOTAL_GROWTH = 256 * _MIB
+_WIDENING = 4
+
+SIZE_CAP = (
+    f"new constants of at most {_SMALL_CONSTANT // _MIB} MiB each, or {_GROWTH_FACTOR} times what "
+    f"they replace, and {_TOTAL_GROWTH // _MIB} MiB of growth in all"
+)
+
+Permutation = tuple[int, ...]
+
+
+class Budget:
+    """How much the constants of a whole model may still grow."""
+
+    def __init__(self) -> None:
+        self.left = _TOTAL_GROWTH
+
+    def spend(self, size: int, replaced: int = 0) -> None:
+        """Allow for a new constant of `size` bytes, or raise `Unmet`."""
+        growth = max(size - _WIDENING * replaced, 0)
+        if size > max(_SMALL_CONSTANT, _GROWTH_FACTOR * replaced) or growth > self.left:
+            raise Unmet(f"a constant of {size:,} bytes, and allows {SIZE_CAP}")
+        self.left -= growth
+
+
+class Transposition(NamedTuple):
+    """How a value comes from another."""
+
+    source: Value
+    permutation: Permutation
+    added: bool
+    """Whether a rewrite made the TRANSPOSE."""
+
+
+class Ledger:
+    """The nodes accepted so far, and what is known of their values. Entries are only added."""
+
+    def __init__(self, target: Target, budget: Budget, outputs: Iterable[Value]) -> None:
+        self.target = target
+        self.budget = budget
+        self.outputs = set(outputs)
+        self.rehearsing = False
+        """Whether the trial will be rolled back even if it succeeds, so weights don't matter."""
+
+        self.nodes: list[Node] = []
+        self.applied: list[tuple[RewriteInfo, tuple[int, ...]]] = []
+        self.aliases: dict[Value, Value] = {}
+        """Values that nothing writes any more, and what to read in their place."""
+        self.floats: dict[Value, Value] = {}
+        """Quantized values that nothing writes any more, and the floats that stand for them."""
+        self.transposed: dict[Value, Transposition] = {}
+        self.views: dict[tuple[Value, Permutation], Value] = {}
+        """`transposed`, the other way round."""
+        self._tables: list[dict[Any, Any]] = [
+            self.aliases,
+            self.floats,
+            self.transposed,
+            self.views,
+        ]
+
+    def resolve(self, value: Value) -> Value:
+        """What to read for a value."""
+        while value in self.aliases:
+            value = self.aliases[value]
+        return value
+
+    def mark(self) -> tuple[int, ...]:
+        """A point to roll back to."""
+        return self.budget.left, len(self.nodes), len(self.applied), *map(len, self._tables)
+
+    def roll_back(self, mark: tuple[int, ...]) -> None:
+        """Forget all that came after a mark."""
+        self.budget.left, nodes, applied, *lengths = mark
+        del self.nodes[nodes:], self.applied[applied:]
+        for table, length in zip(self._tables, lengths, strict=True):
+            while len(table) > length:
+                table.popitem()

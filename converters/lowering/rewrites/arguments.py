@@ -1,0 +1,51 @@
+"""Arguments and operations that say nothing."""
+
+from nntypes.builder.graph import Node
+from nntypes.converters.lowering.rule import rewrite
+from nntypes.converters.lowering.site import Site, quantization
+from nntypes.validation.signatures.terms import Arg
+
+
+def _restates_default(site: Site, arg: Arg) -> bool:
+    if arg.optional:
+        return site[arg.name].present is False
+    value, shape = site.number(arg.name), site.inputs[0].shape
+    if arg.name == "axis" and shape and value == len(shape) - 1:
+        value = -1
+    return value == arg.default
+
+
+def _needed_count(site: Site) -> int:
+    """How many of its inputs an operation needs."""
+    form = site.form
+    while form.shorter and all(
+        _restates_default(site, arg) for arg in form.args[len(form.shorter.args) :]
+    ):
+        form = form.shorter
+    return len(site.inputs) - len(site.form.args) + len(form.args)
+
+
+@rewrite(
+    "drop-identity-cast",
+    "CAST",
+    when=lambda site: quantization(site["input"]) == quantization(site.output),
+    needs="An input and an output of one type, as after float16-to-float32.",
+    cost="Nothing, or a copy where the result is an output of the model.",
+)
+def DROP_IDENTITY_CAST(site: Site) -> None:
+    """Reads a CAST's input in place of its output."""
+    site.forward(site["input"])
+
+
+@rewrite(
+    "drop-default-arguments",
+    when=lambda site: _needed_count(site) < len(site.inputs),
+    needs="Constant arguments.",
+    cost="Nothing.",
+)
+def DROP_DEFAULT_ARGUMENTS(site: Site) -> None:
+    """Leaves off trailing arguments that only restate a default: NHWC, a dilation of 1, the last
+    axis, resizing flags that are off, and omitted layer-norm weights.
+    """
+    inputs = site.inputs[: _needed_count(site)]
+    site.tape.nodes.append(Node(site.type, inputs, site.outputs, site.node.origin))

@@ -1,0 +1,36 @@
+"""Leaving behind what the lowered model has no use for."""
+
+from collections.abc import Iterable, Sequence
+
+from nntypes.builder.graph import Graph, Node, Value
+from nntypes.converters.lowering.rule import RewriteInfo
+
+DROP_UNUSED = RewriteInfo(
+    "drop-unused",
+    does="Drops operands, subgraphs, pools and extension names that no operation uses, and "
+    "operations whose only readers were rewritten away.",
+    needs="Nothing.",
+    cost="Nothing.",
+)
+LEAVE_HARDWARE_BUFFERS = RewriteInfo(
+    "leave-hardware-buffers",
+    does="Copies the constants that lie in hardware buffers into ordinary shared memory.",
+    needs="The contents of those pools.",
+    cost="The lowered model holds the constants itself.",
+)
+
+
+def unread(graph: Graph) -> list[Value]:
+    """The values that are written but that no node reads."""
+    read = {value for node in graph.nodes for value in node.inputs}
+    return [value for node in graph.nodes for value in node.outputs if value not in read]
+
+
+def sweep(nodes: Sequence[Node], wanted: Iterable[Value]) -> list[Node]:
+    """The nodes that the wanted values depend on, and those that write nothing."""
+    live, kept = set(wanted), []
+    for node in reversed(nodes):
+        if not node.outputs or not live.isdisjoint(node.outputs):
+            live.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
