@@ -8,40 +8,133 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_HOMES = {
-    "errors": "BuildError ConversionError Diagnostic Error ExecutionError FormatError WriteError",
-    "hal.base": "ModelBase OperandBase OperationBase SubgraphBase",
-    "hal.catalog": "byte_size introduced_in operand_types operation_types",
-    "hal.enums": "Activation Lifetime OperandType OperationType Padding",
-    "hal.memory": "Memory",
-    "hal.reading": "loads_memory_desc loads_request",
-    "hal.versions": "HalVersion",
-    "hal.writing": "dump dumps",
-    "validation.memory_desc": "validate_memory_desc",
-    "validation.model": "validate",
-    "validation.report": "MemoryDescReport Report",
-    "validation.request": "validate_request",
-    "builder.model_builder": "ModelBuilder",
-    "builder.simplify": "simplify",
-    "runtime.prepared": "PreparedModel prepare run",
-    "runtime.call": "KernelCall",
-    "runtime.execution": "Trace",
-    "runtime.requests": "RequestResult",
-    "runtime.sampling": "random_inputs",
-    "converters.loading": "load loads",
-    "converters.versions": "compliant_with convert convert_to_v1_0 convert_to_v1_1 convert_to_v1_2 "
-    "convert_to_v1_3 required_version unchecked_convert",
-    "converters.lowering": "Lowered lower",
-}
-_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
-_PACKAGES = ("hal", "validation", "builder", "runtime", "converters")
-
-if not TYPE_CHECKING:
+# Type checkers read the imports, and Python reads the table. A test holds the two together.
+if TYPE_CHECKING:
+    from nntypes import hal as hal
+    from nntypes.builder.indexed import OperandIndex as OperandIndex
+    from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
+    from nntypes.builder.simplify import simplify as simplify
+    from nntypes.converters.compat import Compatibility as Compatibility
+    from nntypes.converters.compat import compatibility as compatibility
+    from nntypes.converters.drawing import to_dot as to_dot
+    from nntypes.converters.drawing import to_svg as to_svg
+    from nntypes.converters.loading import load as load
+    from nntypes.converters.loading import loads as loads
+    from nntypes.converters.lowering import Lowered as Lowered
+    from nntypes.converters.lowering import Verification as Verification
+    from nntypes.converters.lowering import lower as lower
+    from nntypes.converters.lowering import verify as verify
+    from nntypes.converters.partitioning import Part as Part
+    from nntypes.converters.partitioning import partition as partition
+    from nntypes.converters.versions import compliant_with as compliant_with
+    from nntypes.converters.versions import convert as convert
+    from nntypes.converters.versions import convert_to_v1_0 as convert_to_v1_0
+    from nntypes.converters.versions import convert_to_v1_1 as convert_to_v1_1
+    from nntypes.converters.versions import convert_to_v1_2 as convert_to_v1_2
+    from nntypes.converters.versions import convert_to_v1_3 as convert_to_v1_3
+    from nntypes.converters.versions import required_version as required_version
+    from nntypes.converters.versions import unchecked_convert as unchecked_convert
+    from nntypes.errors import BuildError as BuildError
+    from nntypes.errors import ConversionError as ConversionError
+    from nntypes.errors import Diagnostic as Diagnostic
+    from nntypes.errors import Error as Error
+    from nntypes.errors import ExecutionError as ExecutionError
+    from nntypes.errors import FormatError as FormatError
+    from nntypes.errors import InputError as InputError
+    from nntypes.errors import WriteError as WriteError
+    from nntypes.hal.base import ModelBase as ModelBase
+    from nntypes.hal.base import OperandBase as OperandBase
+    from nntypes.hal.base import OperationBase as OperationBase
+    from nntypes.hal.base import SubgraphBase as SubgraphBase
+    from nntypes.hal.catalog import byte_size as byte_size
+    from nntypes.hal.catalog import introduced_in as introduced_in
+    from nntypes.hal.catalog import operand_types as operand_types
+    from nntypes.hal.catalog import operation_types as operation_types
+    from nntypes.hal.enums import Activation as Activation
+    from nntypes.hal.enums import Lifetime as Lifetime
+    from nntypes.hal.enums import OperandType as OperandType
+    from nntypes.hal.enums import OperationType as OperationType
+    from nntypes.hal.enums import Padding as Padding
+    from nntypes.hal.memory import Memory as Memory
+    from nntypes.hal.reading import loads_memory_desc as loads_memory_desc
+    from nntypes.hal.reading import loads_request as loads_request
+    from nntypes.hal.request import MemoryDescBase as MemoryDescBase
+    from nntypes.hal.request import RequestBase as RequestBase
+    from nntypes.hal.schema import json_schema as json_schema
+    from nntypes.hal.versions import HalVersion as HalVersion
+    from nntypes.hal.writing import dump as dump
+    from nntypes.hal.writing import dumps as dumps
+    from nntypes.runtime.call import KernelCall as KernelCall
+    from nntypes.runtime.execution import Trace as Trace
+    from nntypes.runtime.prepared import PreparedModel as PreparedModel
+    from nntypes.runtime.prepared import prepare as prepare
+    from nntypes.runtime.prepared import run as run
+    from nntypes.runtime.requests import RequestResult as RequestResult
+    from nntypes.runtime.sampling import random_inputs as random_inputs
+    from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
+    from nntypes.validation.model import validate as validate
+    from nntypes.validation.report import MemoryDescReport as MemoryDescReport
+    from nntypes.validation.report import Report as Report
+    from nntypes.validation.request import validate_request as validate_request
+else:
+    _HOMES = {
+        "errors": [
+            "BuildError",
+            "ConversionError",
+            "Diagnostic",
+            "Error",
+            "ExecutionError",
+            "FormatError",
+            "InputError",
+            "WriteError",
+        ],
+        "hal.base": ["ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
+        "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
+        "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
+        "hal.memory": ["Memory"],
+        "hal.reading": ["loads_memory_desc", "loads_request"],
+        "hal.request": ["MemoryDescBase", "RequestBase"],
+        "hal.schema": ["json_schema"],
+        "hal.versions": ["HalVersion"],
+        "hal.writing": ["dump", "dumps"],
+        "validation.memory_desc": ["validate_memory_desc"],
+        "validation.model": ["validate"],
+        "validation.report": ["MemoryDescReport", "Report"],
+        "validation.request": ["validate_request"],
+        "builder.indexed": ["OperandIndex"],
+        "builder.model_builder": ["ModelBuilder"],
+        "builder.simplify": ["simplify"],
+        "runtime.call": ["KernelCall"],
+        "runtime.execution": ["Trace"],
+        "runtime.prepared": ["PreparedModel", "prepare", "run"],
+        "runtime.requests": ["RequestResult"],
+        "runtime.sampling": ["random_inputs"],
+        "converters.compat": ["Compatibility", "compatibility"],
+        "converters.drawing": ["to_dot", "to_svg"],
+        "converters.loading": ["load", "loads"],
+        "converters.lowering": ["Lowered", "Verification", "lower", "verify"],
+        "converters.partitioning": ["Part", "partition"],
+        "converters.versions": [
+            "compliant_with",
+            "convert",
+            "convert_to_v1_0",
+            "convert_to_v1_1",
+            "convert_to_v1_2",
+            "convert_to_v1_3",
+            "required_version",
+            "unchecked_convert",
+        ],
+    }
+    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+    __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> object:
-        if name in _PACKAGES:
+        if name in ("hal", "validation", "builder", "runtime", "converters"):
             return import_module(f"{__name__}.{name}")
-        if name not in _MODULE_OF:
+        if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
         return value
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "hal"]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from nntypes.hal.base import OperationBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
+from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
 from nntypes.validation.operands import operand_needs, type_facts
@@ -148,7 +149,10 @@ def _explain_operands(
             if index in explained or scope.operand_levels[index] == 1:
                 continue
             explained.add(index)
-            role = form.arg_at(position, len(indexes)).name if form else f"{side[:-1]} {position}"
+            arg = form.arg_at(position, len(indexes)) if form else None
+            if arg and scope.graph.operands[index].type == OperandType.BOOL in arg.types.allowed:
+                continue  # Every flag came with BOOL or later, so its need is already reported.
+            role = arg.name if arg else f"{side[:-1]} {position}"
             for version, clause, cause in operand_needs(scope.graph.operands[index]):
                 finding = f"{name}'s {role}{scope.named(index)} {clause}"
                 path = f"operations[{step}].{side}[{position}]"

@@ -4,6 +4,7 @@ from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import quote
 from nntypes.validation.report import Findings, Need, Rule
+from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match
 
 
@@ -32,6 +33,8 @@ class Scope:
         """How many operations have a wrong number of inputs, and of outputs."""
         self.operand_levels: list[int] = []
         self.operation_levels: list[int] = []
+        self.shapes: list[Shape] = []
+        """Each operand's inferred shape, once shapes have been checked."""
         self.matches: list[Match | None] = []
         """For each sound operation that has a signature, how it fits that signature."""
 

@@ -22,7 +22,7 @@ def check_shapes(scopes: Sequence[Scope]) -> None:
     """Infer shapes through each graph, past operations that are already known to be faulty."""
     constants = Constants(scopes[0].model)
     for scope in scopes:
-        infer_graph(scope, constants)
+        scope.shapes = [tensor.shape for tensor in infer_graph(scope, constants)]
 
 
 def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:

@@ -197,12 +197,10 @@ def _needs(operation: OperationType, slots: list[_Slot], binding: _Binding) -> I
             yield Finding(
                 arg.types.later[bound], side, position, finding, f"{operation} of {bound}"
             )
-        # A BOOL argument that is as new as its type is reported as an operand, under its name.
-        if arg.since > max(introduced, TYPE_FACTS[bound].since) and arg.since not in seen:
+        is_implied = TYPE_FACTS[bound].is_tensor and arg.since <= TYPE_FACTS[bound].since
+        if arg.since > introduced and not is_implied and arg.since not in seen:
             seen.add(arg.since)
             noun = "argument" if side == "inputs" else "output"
-            finding, cause = (
-                f"{operation} has the {arg.name} {noun}",
-                f"{operation}'s {arg.name} {noun}",
-            )
+            cause = f"the {arg.name} {noun}"
+            finding = f"{operation} has {cause}"
             yield Finding(arg.since, side, position, finding, cause)

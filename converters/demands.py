@@ -1,0 +1,80 @@
+"""Which version each of a file's operators needs as it is, and why."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nntypes.converters.survey import Survey
+from nntypes.hal.enums import OperandType
+from nntypes.hal.versions import HalVersion
+from nntypes.validation.operands import operand_needs
+from nntypes.validation.report import Need
+
+# These only ever stand for the argument or the operation that has them.
+_IMPLIED_TYPES = (OperandType.BOOL, OperandType.SUBGRAPH)
+
+
+class Demand(NamedTuple):
+    """One operator's version, or None if it is refused, and one need for each cause of that."""
+
+    version: HalVersion | None
+    needs: list[Need]
+
+
+def demands(surveyed: Survey) -> list[Demand]:
+    """What each operator needs, with its operands and the subgraphs that it runs."""
+    needs: list[dict[str, Need]] = [{} for _ in surveyed.operators]
+    for step, need in _needs_by_operation(surveyed):
+        needs[surveyed.owners[step]].setdefault(need.cause, need)
+    levels = [1] * len(needs)
+    for step, level in enumerate(surveyed.analysis.scopes[0].operation_levels):
+        owner = surveyed.owners[step]
+        levels[owner] = max(levels[owner], level)
+    versions = {level: HalVersion.at_level(level) for level in set(levels)}
+    return [
+        Demand(None, [])
+        if operator.refusal
+        else Demand(
+            max([versions[level], *(need.version for need in found.values())]),
+            sorted(found.values(), key=lambda need: need.version, reverse=True),
+        )
+        for operator, level, found in zip(surveyed.operators, levels, needs, strict=True)
+    ]
+
+
+def _needs_by_operation(surveyed: Survey) -> Iterator[tuple[int, Need]]:
+    findings, (main, *referenced) = surveyed.analysis
+    graph = main.graph
+    in_subgraphs: dict[str, dict[int, Need]] = {}
+    for need in findings.needs:
+        if need.subgraph is not None:
+            in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
+        elif need.operation is not None:
+            yield need.operation, need
+
+    # Validation names an operand at its first use only, but it holds back every operation with it.
+    for step, operation in enumerate(graph.operations):
+        for index in operation.inputs + operation.outputs:
+            if 0 <= index < len(graph.operands) and main.operand_levels[index] > 1:
+                operand = graph.operands[index]
+                for version, clause, cause in operand_needs(operand):
+                    if operand.type not in _IMPLIED_TYPES:
+                        yield step, Need(version, "", f"{main.operand(index)} {clause}", cause)
+
+    callers: dict[int, list[int]] = {}
+    for index, scope in enumerate(referenced):
+        for target in scope.references.values():
+            callers.setdefault(target, []).append(index)
+    calls = [
+        (step, main.references[index])
+        for step, operation in enumerate(graph.operations if main.references else ())
+        for index in operation.inputs
+        if index in main.references
+    ]
+    for holders in in_subgraphs.values():
+        pending = list(holders)
+        for index in pending:
+            for caller in callers.get(index, ()):
+                if caller not in holders:
+                    holders[caller] = holders[index]
+                    pending.append(caller)
+        yield from ((step, holders[target]) for step, target in calls if target in holders)

@@ -1,0 +1,58 @@
+"""`nntypes convert`."""
+
+from argparse import Namespace
+
+from nntypes.cli import FINDING, OK
+from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
+from nntypes.cli.terminal import Line, print_lines
+from nntypes.converters.versions import convert, unchecked_convert
+from nntypes.errors import FormatError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.writing import dump, dumps
+
+
+def execute(options: Namespace) -> int:
+    """Convert or lower one model, and write it only if all went well."""
+    if not options.lower and (options.verify or options.lossy):
+        raise FormatError("--verify and --lossy go with --lower")
+    with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
+        model = file.model()
+    if options.simplify:
+        from nntypes.builder.simplify import simplify
+
+        model = simplify(model)
+    account: list[Line] = []
+    if options.lower:
+        result = _lower(model, options, account)
+    else:
+        result = (unchecked_convert if options.unchecked else convert)(model, options.to)
+
+    if result is None:
+        account.append([("Nothing was written.", "bold red")])
+    elif is_stdout(options.output):
+        write_output(None, dumps(result).encode())
+    else:
+        dump(result, options.output)
+        account.append(["Wrote ", (title_of(options.output), "bold"), f" as {options.to.label}."])
+    print_lines(account, to_stderr=is_stdout(options.output))
+    return FINDING if result is None else OK
+
+
+def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBase | None:
+    from nntypes.converters.lowering import lower, verify
+
+    lowered = lower(model, options.to, lossy=options.lossy)
+    changes = [*lowered.input_changes, *lowered.output_changes]
+    for title, items in (("Rewrites:", lowered.rewrites), ("Changed types:", changes)):
+        if items:
+            account += [[(title, "bold")], *([f"  {item}"] for item in items)]
+    if not lowered.rewrites:
+        account.append(["The model fits as it is, so nothing was rewritten."])
+    if options.verify:
+        verification = verify(model, lowered, seed=options.seed or 0)
+        verdict, *differences = str(verification).splitlines()
+        style = "green" if verification.ok else "bold red"
+        account += [[(f"{verdict.capitalize()}:", style)], *([line] for line in differences)]
+        if not verification.ok:
+            return None
+    return lowered.model
