@@ -1,0 +1,145 @@
+"""Mapping one operator, and making its results the values of its output tensors."""
+
+from collections.abc import Collection
+
+from nntypes.builder.graph import Value
+from nntypes.converters.source import Note
+from nntypes.converters.tflite import operators  # noqa: F401 (they fill the tables)
+from nntypes.converters.tflite.file import OMITTED, Tensor
+from nntypes.converters.tflite.folding import fold
+from nntypes.converters.tflite.idioms import MAX_RANK, copy
+from nntypes.converters.tflite.mapping import CUSTOM_MAPPERS, MAPPERS, Mapper, Mapping
+from nntypes.converters.tflite.refusal import USE_FLOAT_OR_8_BITS, Refusal
+from nntypes.converters.tflite.scope import Held, magnitude
+from nntypes.converters.tflite.tensors import alike, empty, is_quantized, no_type, retyped
+from nntypes.converters.tflite.unmapped import unmapped
+from nntypes.errors import BuildError
+from nntypes.hal.catalog import INT32_RANGE, code_name
+from nntypes.hal.wording import sizes
+from nntypes.validation.operands import overflows
+from nntypes.validation.shapes.call import Shape
+from nntypes.validation.shapes.sizes import agree, merge
+from nntypes.validation.signatures.shorthand import F32
+
+
+def translate(op: Mapping, graph_outputs: Collection[int]) -> list[Held | Note]:
+    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`."""
+    mapper = (CUSTOM_MAPPERS if op.operator.is_custom else MAPPERS).get(op.name)
+    if mapper is None:
+        raise Refusal(*unmapped(op.name, op.operator.is_custom))
+    try:
+        results = _results(op, mapper)
+        return _held(op, mapper, results, graph_outputs)
+    except BuildError as error:
+        raise explain(op, error) from None
+
+
+def explain(op: Mapping, error: BuildError) -> Refusal:
+    """A refusal for what Android's validator or a shape rule found."""
+    indexes = [i for i in op.operator.inputs + op.operator.outputs if i != OMITTED]
+    tensors = [op.scope.graph.tensors[index] for index in indexes]
+    for tensor in tensors:
+        if len(tensor.shape) > MAX_RANK and "rank" in error.message:
+            return Refusal(
+                f"NNAPI's {op.name} takes at most {MAX_RANK} dimensions",
+                f"{tensor.title} is {sizes(tensor.signature)}: {error}",
+                "Merge or drop dimensions in the model, so that this tensor has at most 4.",
+            )
+        if tensor.type in ("int16", "uint16") and "QUANT16" in error.message:
+            return Refusal(
+                "NNAPI does not compute on 16-bit integers",
+                f"{tensor.title} is {tensor.type}: {error}",
+                USE_FLOAT_OR_8_BITS,
+            )
+    return Refusal(
+        f"NNAPI can't take the operands of this {op.name}",
+        str(error),
+        "Change this operator's types or options, or leave it to run on the CPU.",
+    )
+
+
+def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
+    """The mapper's results, each in its output's type."""
+    returned = mapper.function(op)
+    results = [returned] if isinstance(returned, Value) else list(returned)
+    if len(results) != len(op.operator.outputs):
+        raise op.malformed(f"it has {len(op.operator.outputs)} outputs, not {len(results)}")
+    for position, value in enumerate(results):
+        if value is None or value.channel_quant is not None:
+            continue
+        tensor, wanted = op.output_tensor(position), op.result(position)
+        if tensor.type == "int4":
+            raise no_type(tensor)
+        if value.shape and 0 in value.shape:
+            raise empty(tensor)
+        if overflows(value.operand()):
+            raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
+        if value.type == F32 and is_quantized(wanted):
+            results[position] = op.emit("QUANTIZE", value, out=wanted)
+        elif not alike(value, wanted):
+            raise BuildError(
+                f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
+                f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
+                f"{value.scale:g} and {value.zero_point}"
+            )
+    return results
+
+
+def _held(
+    op: Mapping, mapper: Mapper, results: list[Value | None], graph_outputs: Collection[int]
+) -> list[Held | Note]:
+    computed = [value for value in results if value is not None]
+    constants = fold(op.tape.nodes, computed, op.scope.whole.allowance) if op.tape.nodes else None
+    if constants:
+        op.tape.nodes.clear()
+    folded = dict(zip(computed, constants or computed, strict=True))
+    unclaimed = {value for node in op.tape.nodes for value in node.outputs}
+    held: list[Held | Note] = []
+    for position, result in enumerate(results):
+        tensor = op.output_tensor(position)
+        if result is None:
+            cause = f"NNAPI does not give {op.name}'s scratch results"
+            held.append(Note(cause, f"{tensor.title} is one", "Leave this tensor unused."))
+            continue
+        value = folded[result]
+        bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
+        if value.is_constant and tensor.number not in graph_outputs:
+            params = value.channel_quant
+            value = retyped(value, value.type, value.scale, value.zero_point)
+            value.channel_quant = params
+        elif value not in unclaimed:
+            value = copy(op, value)
+        unclaimed.discard(value)
+        value.name = tensor.name or None
+        if _is_believed(op, tensor, value.shape):
+            value.shape = merge(value.shape, tensor.signature or (1,))
+        held.append(Held(value, not tensor.shape and value.shape == (1,), bound))
+    return held
+
+
+def _bound(op: Mapping, mapper: Mapper, tensor: Tensor, value: Value) -> int:
+    """A limit on the magnitude of an int64 result, which int32 must be sure to hold."""
+    bound = op.bound
+    if bound is None and mapper.selects:
+        inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]
+        wide = [op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"]
+        bound = max(wide, default=None)
+    if bound is None or bound not in INT32_RANGE:
+        raise no_type(tensor)
+    return magnitude(value) if value.is_constant else bound
+
+
+def _is_believed(op: Mapping, tensor: Tensor, inferred: Shape) -> bool:
+    """Whether a result's shape in the file can fill the gaps in the inferred one.
+
+    TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
+    """
+    if inferred is not None and None not in inferred:
+        return False
+    if not tensor.has_rank or 0 in tensor.shape or not agree(inferred, tensor.signature or (1,)):
+        return False
+    if None in tensor.signature:
+        return True
+    inputs = [op.scope.held.get(index) for index in op.operator.inputs]
+    shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
+    return all(shape is not None and None not in shape for shape in shapes)
