@@ -12,7 +12,7 @@ from nntypes.hal.capabilities import (
     CapabilitiesByType,
     OperandPerformance,
 )
-from nntypes.hal.catalog import is_extension, operand_types
+from nntypes.hal.catalog import OEM_OPERAND_TYPES, is_extension, operand_types
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 
@@ -69,8 +69,11 @@ def capabilities_blockers(source: CapabilitiesBase, version: HalVersion) -> Iter
     if version >= HalVersion.V1_2:
         return
     hub = _to_hub(source)
+    # An AIDL driver can't list the OEM types, which is no difference in cost.
+    unlisted_oem = OEM_OPERAND_TYPES.difference(entry.type for entry in hub.operand_performance)
     floats, quantized = (
-        {str(code): hub.performance(code) for code in group} for group in (_FLOATS, _QUANTIZED)
+        {str(code): hub.performance(code) for code in group if code not in unlisted_oem}
+        for group in (_FLOATS, _QUANTIZED)
     )
     relaxed = {
         "relaxed tensors": hub.relaxed_float32_to_float16_performance_tensor,

@@ -2,19 +2,14 @@
 
 import base64
 import copy
-import json
 
 import numpy as np
 
-import nntypes
 from nntypes import OperandType
 from nntypes.builder.arrays import dtype_of
+from tests.documents import load
 
 FLOAT16_TYPES = {OperandType.FLOAT16, OperandType.TENSOR_FLOAT16}
-
-
-def load(document):
-    return nntypes.loads(json.dumps(document))
 
 
 def is_runnable(case):

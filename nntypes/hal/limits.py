@@ -1,7 +1,8 @@
 """Limits on what is read, each far above what real models have."""
 
 MAX_FILE_BYTES = 1 << 30
-MAX_JSON_DEPTH = 100
+MAX_JSON_DEPTH = 200
+"""Also where Pydantic's parser stops."""
 MAX_RANK = 64
 MAX_SUBGRAPH_DEPTH = 50_000
 MAX_EXPANSION = 100

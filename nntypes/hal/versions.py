@@ -114,7 +114,7 @@ def _respell(spelling: object) -> HalVersion:
         else:
             level = major - _MODULE_UPDATE_CODE if major > _MODULE_UPDATE_CODE + 5 else major
             candidates = [v for v in DRIVER_VERSIONS if v.feature_level == level]
-        if not candidates and scheme.startswith(("android", "api")):
+        if not candidates and (scheme == "android" or ("api" in scheme and major < 27)):
             raise FormatError(
                 f"{quote(spelling)} has no NNAPI, which came with Android 8.1 (API level 27)"
             )

@@ -5,11 +5,8 @@ import json
 import pytest
 
 import nntypes
+from tests.documents import load
 from tests.shared import EXAMPLE_FILES, assert_none, cases
-
-
-def load(document):
-    return nntypes.loads(json.dumps(document))
 
 
 def verdict(case):

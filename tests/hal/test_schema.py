@@ -1,0 +1,58 @@
+import json
+
+import jsonschema
+import pytest
+
+import nntypes
+from tests import documents
+from tests.documents import DELETE, VERSIONS, edited, tiny
+from tests.shared import EXAMPLE_FILES, assert_none, cases
+
+
+def checker(version, kind="model"):
+    return jsonschema.Draft202012Validator(nntypes.json_schema(version, kind))
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_schemas_are_sound_described_and_accept_our_documents(version):
+    samples = {"model": tiny(version), "request": documents.tiny_request(version)}
+    if version not in documents.FLAT:
+        samples["memory-desc"] = documents.tiny_memory_desc(version)
+    for kind, sample in samples.items():
+        schema = json.loads(json.dumps(nntypes.json_schema(version, kind)))
+        jsonschema.Draft202012Validator.check_schema(schema)
+        checker(version, kind).validate({**sample, "$schema": "schema.json"})
+        for struct in (schema, *schema["$defs"].values()):
+            assert all(field["description"] for field in struct["properties"].values())
+    checker(version).validate(json.loads(nntypes.dumps(documents.load(tiny(version)))))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"halVersion": DELETE},
+        {"halVersion": "1.1"},
+        {"referenced": []},
+        {"operands.0.type": "TENSOR_FLAOT32"},
+        {"operands.0.lifetime": "SUBGRAPH_INPUT"},
+        {"operands.0.dimensions": [-1]},
+        {"operandValues": "***"},
+    ],
+)
+def test_schemas_refuse_faults_of_form(changes):
+    assert not checker("1.0").is_valid(edited(tiny("1.0"), changes))
+
+
+@pytest.mark.parametrize(
+    "name", ["verdicts/operations", "verdicts/models", *(f"examples/{n}" for n in EXAMPLE_FILES)]
+)
+def test_every_valid_conformance_model_passes_its_schema(name):
+    checkers = {version: checker(version) for version in VERSIONS}
+    assert_none(
+        [
+            case["id"]
+            for case in cases(name)
+            if case["expect"]["valid"]
+            and not checkers[case["model"]["halVersion"]].is_valid(case["model"])
+        ]
+    )
