@@ -115,9 +115,14 @@ class Net:
 
     def tobytes(self):
         """The whole file."""
-        builder = flatbuffers.Builder()
-        builder.Finish(self.model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return packed(self.model)
+
+
+def packed(model):
+    """The file for a `schema.ModelT`."""
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
 
 
 def _set(table, fields):
@@ -128,12 +133,12 @@ def _set(table, fields):
         setattr(table, attribute, value)
 
 
-def run_litert(data, inputs):
-    """A file's outputs, by LiteRT's reference kernels."""
+def run_litert(data, inputs, kernels="BUILTIN_REF"):
+    """A file's outputs, by LiteRT's reference kernels or by another `OpResolverType`."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     interpreter = Interpreter(
-        model_content=data, experimental_op_resolver_type=OpResolverType.BUILTIN_REF
+        model_content=data, experimental_op_resolver_type=OpResolverType[kernels]
     )
     indexes = [details["index"] for details in interpreter.get_input_details()]
     for index, array in zip(indexes, inputs, strict=True):

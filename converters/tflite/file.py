@@ -219,7 +219,9 @@ def _operator(table: Table, codes: Sequence[_Code]) -> Operator:
     _check_indexes([index], len(codes), "operator code")
     code = codes[index]
     return Operator(
-        *code,
+        code.name,
+        code.is_custom,
+        code.version,
         inputs=table.numbers(1, "i"),
         outputs=table.numbers(2, "i"),
         intermediates=table.numbers(8, "i"),
@@ -236,5 +238,7 @@ def _options(name: str, operator: Table) -> dict[str, Any]:
         if code == "[]":
             options[key] = table.numbers(slot, "i") if table else ()
         else:
-            options[key] = table.scalar(slot, code, default) if table else 0
+            # Without its table, TFLite takes every option for zero, whatever the schema's default.
+            number = table.scalar(slot, code, default) if table else 0
+            options[key] = bool(number) if code == "?" else number
     return options

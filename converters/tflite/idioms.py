@@ -156,7 +156,7 @@ def cut(op: Mapping, x: Value, cuts: Sequence[Cut]) -> Value:
             sum(1 << axis for axis in dropped),
         )
     for axis, taken in enumerate(ranges):
-        if taken != slice(None):
+        if (taken.start or 0, taken.stop, taken.step or 1) != (0, None, 1):
             (length,) = op.fixed(shape[axis : axis + 1])
             indices = range(length)[taken]
             if indices != range(length):

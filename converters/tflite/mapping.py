@@ -170,7 +170,7 @@ class Mapping:
 
     def integers(self, position: int, role: str, length: int | None = None) -> list[int]:
         """The flat elements of an input that must be a constant of integers."""
-        if not self.has(position) and not length and self.tensor(position):
+        if not self.tensor(position).size and not self.has(position) and not length:
             return []
         array = self.array(position, role)
         if self.input(position).type != I32 or length not in (None, array.size):

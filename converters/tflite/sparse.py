@@ -38,7 +38,8 @@ def densify(stored: Array, tensor: Tensor, sparsity: Sparsity) -> Array:
                 raise fault
             offsets = np.add.outer(offsets, np.arange(level.size) * strides[axis]).ravel()
             continue
-        counts, indices = np.diff(np.array(level.segments, np.int64)), np.array(level.indices, int)
+        segments, indices = np.array(level.segments, np.int64), np.array(level.indices, np.int64)
+        counts = segments[1:] - segments[:-1]
         if (
             len(counts) != len(offsets)
             or counts.min(initial=0) < 0

@@ -61,7 +61,7 @@ def explain(op: Mapping, error: BuildError) -> Refusal:
 def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
     """The mapper's results, each in its output's type."""
     returned = mapper.function(op)
-    results = [returned] if isinstance(returned, Value) else list(returned)
+    results: list[Value | None] = [returned] if isinstance(returned, Value) else list(returned)
     if len(results) != len(op.operator.outputs):
         raise op.malformed(f"it has {len(op.operator.outputs)} outputs, not {len(results)}")
     for position, value in enumerate(results):

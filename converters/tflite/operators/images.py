@@ -26,8 +26,7 @@ def _pool(op: Mapping) -> Value:
 def _resize(op: Mapping) -> Value:
     """{}, to a constant size."""
     height, width = op.integers(1, "size", 2)
-    sampling = {name: bool(flag) for name, flag in op.options.items()}
-    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **sampling)
+    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **op.options)
 
 
 @maps("DEPTH_TO_SPACE SPACE_TO_DEPTH")

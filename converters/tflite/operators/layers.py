@@ -184,7 +184,7 @@ def _batch_matmul(op: Mapping) -> Value:
     left, right = op.shape(0), op.shape(1)
     if min(len(left), len(right)) < 2:
         raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
-    adjoint_a, adjoint_b = bool(op.options["adjoint_a"]), bool(op.options["adjoint_b"])
+    adjoint_a, adjoint_b = op.options["adjoint_a"], op.options["adjoint_b"]
     matrix = b.array() if b.type in (F32, Q8_SIGNED) and len(right) == 2 else None
     if matrix is not None and not adjoint_a:
         op.scope.whole.allowance.spend(matrix.nbytes)

@@ -43,7 +43,7 @@ def _cell_options(op: Mapping) -> list[Argument]:
 
 
 def _flags(op: Mapping, *names: str) -> list[Argument]:
-    return [bool(op.options[name]) for name in names]
+    return [op.options[name] for name in names]
 
 
 @maps("RNN")

@@ -19,7 +19,7 @@ def _reduce(op: Mapping, name: str, x: Value) -> Value:
         if not axes:
             return x
     keep_dims = op.options["keep_dims"]
-    return op.emit(name, x, axes, int(keep_dims) if name == "MEAN" else bool(keep_dims))
+    return op.emit(name, x, axes, int(keep_dims) if name == "MEAN" else keep_dims)
 
 
 @maps("MEAN")
