@@ -67,8 +67,7 @@ _NEWER_FEATURES = {
     "FULLY_CONNECTED": "It is newer for a missing bias, per-channel weights, or float inputs "
     "that are quantized asymmetrically. Give the layer a bias, and quantize it per tensor, with "
     "its activations.",
-    "CONV_2D": "It is newer for groups, or for float inputs with per-channel weights. Quantize "
-    "the activations too, or nothing.",
+    "CONV_2D": "It is newer for groups or 4-bit weights. Use a convolution for each group.",
     "DEPTHWISE_CONV_2D": "It is newer for float inputs with int8 weights. Quantize the "
     "activations too, or nothing.",
     "MUL": "Name an accelerator in the delegate's options, which admits version 3.",

@@ -10,7 +10,8 @@ from nntypes.errors import FormatError
 from nntypes.hal.wording import count, quote, sizes
 
 OMITTED = -1
-_MAX_RANK = 32
+RANK_LIMIT = 32
+"""Far above any rank that TFLite computes with, and within numpy's limit."""
 _SCHEMA_VERSION = 3
 
 
@@ -163,7 +164,7 @@ def _check_order(graph: Subgraph) -> None:
 
 def _tensor(number: int, table: Table, buffers: Sequence[memoryview | None]) -> Tensor:
     shape, signature = table.numbers(0, "i"), table.numbers(7, "i")
-    if len(shape) > _MAX_RANK or min(shape, default=0) < -1:
+    if len(shape) > RANK_LIMIT or min(shape, default=0) < -1:
         raise corrupt(f"tensor {number} has the shape {sizes(shape)}")
     if len(signature) != len(shape):
         signature = shape

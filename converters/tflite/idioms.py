@@ -171,7 +171,10 @@ def weights(op: Mapping, position: int, source: Value) -> Value:
     if source.type != F32 or value.type in (F32, I32):
         return value
     op.array(position, "8-bit or float16 weight tensor beside float32 activations")
-    if value.type == Q8 and not value.zero_point:
+    if value.zero_point:
+        title = op.tensor(position).title
+        raise op.malformed(f"its activations are float32, yet {title} has a zero point")
+    if value.type == Q8:
         # The first converters stored symmetric int8 weights under the type uint8.
         value = retyped(value, Q8_SIGNED, value.scale)
     return op.as_float(value)

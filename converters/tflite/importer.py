@@ -106,6 +106,7 @@ def _import_operator(
     op = Mapping(scope, source, (index,) if scope.is_main else ())
     try:
         results = translate(op, graph_outputs)
+        operator.warnings = [*dict.fromkeys(op.warnings), *delegate_warnings(op)]
     except Refusal as refusal:
         operator.refusal = refusal.note
         for number in source.outputs:
@@ -113,7 +114,6 @@ def _import_operator(
             scope.declare(tensor, tensor.signature if tensor.has_rank else None)
     else:
         operator.nodes = op.tape.nodes
-        operator.warnings = [*dict.fromkeys(op.warnings), *delegate_warnings(op)]
         for number, held in zip(source.outputs, results, strict=True):
             scope.held[number] = held
             if not (isinstance(held, Held) and held.value.is_constant):

@@ -42,7 +42,7 @@ class Mapping:
         self.tape = Tape(origin)
         self.warnings: list[Note] = []
         self.bound: int | None = None
-        """A mapper that allows an int64 result sets this to a limit on its magnitude."""
+        """A mapper that allows an int64 result sets this, in the sense of `bound_of`."""
 
     def emit(
         self, operation: str, /, *args: Argument, out: Value | None = None, **named: Argument
@@ -84,7 +84,14 @@ class Mapping:
 
     def result(self, position: int = 0) -> Value:
         """A new value with an output's type and quantization."""
-        value = described(self.output_tensor(position))
+        tensor = self.output_tensor(position)
+        if tensor.type == "int8" and len(tensor.quantization.scales) > 1:
+            raise Refusal(
+                "NNAPI has per-channel scales for weights only",
+                f"{tensor.title} is computed, and has them",
+                "Quantize the activations per tensor.",
+            )
+        value = described(tensor)
         value.name = None
         return value
 
@@ -202,7 +209,7 @@ class Mapping:
         return code
 
     def bound_of(self, position: int) -> int:
-        """A limit on the magnitude of an integer input."""
+        """An integer input's elements are at most this, and at least its negative less 1."""
         held = self.scope[self.tensor(position).number]
         return held.bound if self.tensor(position).type == "int64" else 2**31 - 1
 

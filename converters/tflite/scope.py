@@ -31,7 +31,7 @@ class Held(NamedTuple):
     is_scalar: bool
     """It has rank 0 in the file, and so the shape [1] here."""
     bound: int = 0
-    """For an int64 tensor that int32 carries, a limit on the magnitude of its elements."""
+    """For an int64 tensor that int32 carries, its elements lie from -bound - 1 to bound."""
 
 
 class Scope:
@@ -77,9 +77,10 @@ class Scope:
                 "Pass the state in and out of the loop or branch.",
             )
         value = stored(tensor, self.whole.allowance)
-        return Held(value, not tensor.shape, magnitude(value) if tensor.type == "int64" else 0)
+        return Held(value, not tensor.shape, bound_of(value) if tensor.type == "int64" else 0)
 
 
-def magnitude(constant: Value) -> int:
-    """The largest absolute value in an int32 constant."""
-    return int(np.abs(np.asarray(constant.array(), np.int64)).max())
+def bound_of(constant: Value) -> int:
+    """The `bound` of an int32 constant."""
+    array = np.asarray(constant.array())
+    return max(int(array.max()), -int(array.min()) - 1)

@@ -10,7 +10,7 @@ from nntypes.converters.tflite.folding import fold
 from nntypes.converters.tflite.idioms import MAX_RANK, copy
 from nntypes.converters.tflite.mapping import CUSTOM_MAPPERS, MAPPERS, Mapper, Mapping
 from nntypes.converters.tflite.refusal import USE_FLOAT_OR_8_BITS, Refusal
-from nntypes.converters.tflite.scope import Held, magnitude
+from nntypes.converters.tflite.scope import Held, bound_of
 from nntypes.converters.tflite.tensors import alike, empty, is_quantized, no_type, retyped
 from nntypes.converters.tflite.unmapped import unmapped
 from nntypes.errors import BuildError
@@ -94,6 +94,7 @@ def _held(
         op.tape.nodes.clear()
     folded = dict(zip(computed, constants or computed, strict=True))
     unclaimed = {value for node in op.tape.nodes for value in node.outputs}
+    bound, has_fixed_inputs = _bound(op, mapper), _has_fixed_inputs(op)
     held: list[Held | Note] = []
     for position, result in enumerate(results):
         tensor = op.output_tensor(position)
@@ -102,7 +103,11 @@ def _held(
             held.append(Note(cause, f"{tensor.title} is one", "Leave this tensor unused."))
             continue
         value = folded[result]
-        bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
+        limit = 0
+        if tensor.type == "int64":
+            if bound is None:
+                raise no_type(tensor)
+            limit = bound_of(value) if value.is_constant else bound
         if value.is_constant and tensor.number not in graph_outputs:
             params = value.channel_quant
             value = retyped(value, value.type, value.scale, value.zero_point)
@@ -111,35 +116,32 @@ def _held(
             value = copy(op, value)
         unclaimed.discard(value)
         value.name = tensor.name or None
-        if _is_believed(op, tensor, value.shape):
-            value.shape = merge(value.shape, tensor.signature or (1,))
-        held.append(Held(value, not tensor.shape and value.shape == (1,), bound))
+        value.shape = _completed(value.shape, tensor, has_fixed_inputs)
+        held.append(Held(value, not tensor.shape and value.shape == (1,), limit))
     return held
 
 
-def _bound(op: Mapping, mapper: Mapper, tensor: Tensor, value: Value) -> int:
-    """A limit on the magnitude of an int64 result, which int32 must be sure to hold."""
+def _bound(op: Mapping, mapper: Mapper) -> int | None:
+    """The bound of any int64 results, or None unless int32 is sure to hold them."""
     bound = op.bound
     if bound is None and mapper.selects:
         inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]
         wide = [op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"]
         bound = max(wide, default=None)
-    if bound is None or bound not in INT32_RANGE:
-        raise no_type(tensor)
-    return magnitude(value) if value.is_constant else bound
+    return bound if bound is not None and bound in INT32_RANGE else None
 
 
-def _is_believed(op: Mapping, tensor: Tensor, inferred: Shape) -> bool:
-    """Whether a result's shape in the file can fill the gaps in the inferred one.
-
-    TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
-    """
-    if inferred is not None and None not in inferred:
-        return False
-    if not tensor.has_rank or 0 in tensor.shape or not agree(inferred, tensor.signature or (1,)):
-        return False
-    if None in tensor.signature:
-        return True
+def _has_fixed_inputs(op: Mapping) -> bool:
     inputs = [op.scope.held.get(index) for index in op.operator.inputs]
     shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
     return all(shape is not None and None not in shape for shape in shapes)
+
+
+def _completed(inferred: Shape, tensor: Tensor, has_fixed_inputs: bool) -> Shape:
+    """An inferred shape, with its gaps filled from the file's where that can be believed.
+
+    TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
+    """
+    stated = tensor.signature or (1,)
+    is_current = tensor.has_rank and 0 not in stated and (has_fixed_inputs or None in stated)
+    return merge(inferred, stated) if is_current and agree(inferred, stated) else inferred

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from nntypes.builder.graph import Value
-from nntypes.converters.tflite.idioms import broadcast, requantize, reshape, total
+from nntypes.converters.tflite.idioms import broadcast, choose, requantize, reshape, total
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.refusal import Refusal
 from nntypes.converters.tflite.tensors import alike, holding, is_quantized
@@ -37,7 +37,7 @@ def _add_or_multiply(op: Mapping) -> Value:
     """{}. An 8-bit product whose output scale is too small for NNAPI goes through float32."""
     a, b, result = op.input(0), op.input(1), op.result()
     if a.type == I32:
-        bounds = op.bound_of(0), op.bound_of(1)
+        bounds = op.bound_of(0) + 1, op.bound_of(1) + 1
         op.bound = math.prod(bounds) if op.name == "MUL" else sum(bounds)
         return _clamped(op, op.emit(op.name, a, b), op.activation())
     if op.name == "MUL" and is_quantized(a) and result.scale <= to_float32(a.scale * b.scale):
@@ -61,7 +61,7 @@ def _divide(op: Mapping) -> Value:
 @maps("FLOOR_DIV")
 def _floor_divide(op: Mapping) -> Value:
     """DIV, which rounds integers down, and for floats a FLOOR after it."""
-    op.bound = op.bound_of(0)
+    op.bound = op.bound_of(0) + 1
     quotient = op.emit("DIV", _plain(op, 0), op.input(1))
     return quotient if quotient.type == I32 else op.emit("FLOOR", quotient)
 
@@ -138,13 +138,13 @@ def _select(op: Mapping) -> Value:
     return op.emit("SELECT", *(broadcast(op, x, shape) for x in (condition, a, b)))
 
 
-@maps("ABS EXP LOG SIN SQRT", selects=True)
+@maps("ABS EXP LOG SIN SQRT")
 def _function(op: Mapping) -> Value:
     """{}, through float32 for 8 bits."""
     return op.emit(op.name, op.real(op.input()))
 
 
-@maps("FLOOR NEG LOGICAL_NOT", selects=True)
+@maps("FLOOR NEG LOGICAL_NOT")
 def _plain_function(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, _plain(op, 0))
@@ -160,6 +160,14 @@ def _rescaling_function(op: Mapping) -> Value:
 def _ceiling(op: Mapping) -> Value:
     """FLOOR between two MULs by -1."""
     return op.emit("MUL", op.emit("FLOOR", op.emit("MUL", _plain(op, 0), [-1.0])), [-1.0])
+
+
+@maps("SIGN")
+def _sign(op: Mapping) -> Value:
+    """GREATER, LESS, two SELECTs and SUB, where the sizes are fixed."""
+    x = _plain(op, 0)
+    above, below = (choose(op, op.emit(test, x, [0]), x, 1, 0) for test in ("GREATER", "LESS"))
+    return op.emit("SUB", above, below)
 
 
 @maps("COS")

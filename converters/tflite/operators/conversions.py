@@ -3,6 +3,7 @@
 import numpy as np
 
 from nntypes.builder.graph import Value
+from nntypes.converters.tflite.file import RANK_LIMIT
 from nntypes.converters.tflite.idioms import broadcast, choose, requantize
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.refusal import FIX_SIZES, Refusal
@@ -86,7 +87,7 @@ def _fill(op: Mapping) -> Value:
     """A constant, or TILE of a computed value, or FILL of a computed shape."""
     if op.has(0) and not op.input(0).is_constant:
         return op.emit("FILL", op.input(0), _element(op, 1, "value"), out=op.result())
-    shape = target_shape(op, 0)
+    shape = _target_shape(op, 0)
     if op.input(1).is_constant:
         return op.full(op.kept(1), shape, _element(op, 1, "value"))
     return broadcast(op, op.kept(1), shape)
@@ -95,7 +96,7 @@ def _fill(op: Mapping) -> Value:
 @maps("BROADCAST_TO", selects=True)
 def _broadcast_to(op: Mapping) -> Value:
     """TILE, to a constant shape."""
-    return broadcast(op, op.kept(), target_shape(op, 1))
+    return broadcast(op, op.kept(), _target_shape(op, 1))
 
 
 @maps("RANGE", selects=True)
@@ -111,10 +112,25 @@ def _range(op: Mapping) -> Value:
     return holding(Value(I32), np.arange(start, limit, step))
 
 
-def target_shape(op: Mapping, position: int) -> tuple[int, ...]:
+@maps("ONE_HOT")
+def _one_hot(op: Mapping) -> Value:
+    """EQUAL and SELECT, where the sizes are fixed and the depth and both values are constant."""
+    shape, depth = op.shape(), max(op.integer(1, "depth"), 0)
+    axis = op.axis(op.options["axis"], len(shape) + 1)
+    op.scope.whole.allowance.spend(8 * depth)
+    classes = np.arange(depth).reshape(depth, *[1] * (len(shape) - axis))
+    hits = op.emit(
+        "EQUAL", op.emit("EXPAND_DIMS", op.input(), axis) if shape else op.input(), classes
+    )
+    if op.input(3).type != op.input(2).type:
+        raise op.malformed("its on and off values differ in type")
+    return choose(op, hits, op.kept(2), _element(op, 2, "on value"), _element(op, 3, "off value"))
+
+
+def _target_shape(op: Mapping, position: int) -> tuple[int, ...]:
     """A constant input that is the shape of the result."""
     shape = op.integers(position, "shape")
-    if len(shape) > 32 or min(shape, default=0) < 0:
+    if len(shape) > RANK_LIMIT or min(shape, default=0) < 0:
         raise op.malformed(f"it makes the shape {sizes(shape)}")
     return tuple(shape)
 

@@ -42,7 +42,7 @@ def _filter(op: Mapping, position: int, x: Value) -> tuple[Value, Sizes]:
 
 
 def _channels(op: Mapping) -> Size:
-    """The input's channels, which the filter fixes even where the file leaves them open."""
+    """The input's channels: where they are left open, the stored ones, as TFLite takes them."""
     stored = op.tensor(0).shape
     return op.ranked(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
 
@@ -84,10 +84,10 @@ def _depthwise_convolution(op: Mapping) -> Value:
 def _transposed_convolution(op: Mapping) -> Value:
     """TRANSPOSE_CONV_2D, with the padding that gives the file's output size."""
     op.ranked(2, 4)
-    if op.input(0).is_constant:
-        target: Sizes = tuple(op.integers(0, "output shape", 4))
-    else:
-        target = op.output_tensor().signature
+    # Where only the batch is left open, the file states the rest of a computed shape.
+    target = op.output_tensor().signature
+    if op.input(0).is_constant or None not in target:
+        target = tuple(op.integers(0, "output shape", 4))
     if len(target) != 4:
         raise op.malformed(f"its output has the shape {sizes(target)}")
     return _transposed(op, 2, 3, op.fixed(target[1:3]), window(op))

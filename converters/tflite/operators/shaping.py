@@ -1,6 +1,7 @@
 """Operators that reshape, reorder, join or pad tensors."""
 
 from nntypes.builder.graph import Value
+from nntypes.converters.tflite.file import RANK_LIMIT
 from nntypes.converters.tflite.idioms import MAX_RANK, concatenate, is_classic, reshape
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.tensors import empty
@@ -23,7 +24,7 @@ def _reshape(op: Mapping) -> Value:
         target = [] if op.options["new_shape"] == (0,) else list(op.options["new_shape"])
     if 0 in target:
         raise empty(op.output_tensor())
-    if len(target) > 32 or target.count(-1) > 1 or min(target, default=1) < -1:
+    if len(target) > RANK_LIMIT or target.count(-1) > 1 or min(target, default=1) < -1:
         raise op.malformed(f"it makes the shape {sizes(target)}")
     elements = None if x.shape is None else product(x.shape)
     known = product(size for size in target if size > 0) or 1

@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 
 from nntypes.builder.graph import Value
+from nntypes.converters.tflite.file import RANK_LIMIT
 from nntypes.converters.tflite.idioms import Cut, cut, reshape
 from nntypes.converters.tflite.mapping import Mapping, Results, maps
 from nntypes.converters.tflite.refusal import Refusal
@@ -111,7 +112,7 @@ def _entries(op: Mapping) -> list[Cut | None]:
             start = None if "begin_mask" in masks else begin
             entries.append(slice(start, None if "end_mask" in masks else end, stride))
     spare = len(op.shape()) - sum(entry is not None for entry in entries)
-    if spare < 0 or len(entries) > 32:
+    if spare < 0 or len(entries) > RANK_LIMIT:
         raise op.malformed(f"it has {count(len(begins), 'range')} for {sizes(op.shape())}")
     place = len(entries) if ellipsis is None else ellipsis
     entries[place:place] = [_ALL] * spare
