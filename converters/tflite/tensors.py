@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from nntypes.builder.arrays import Array, dtype_of
-from nntypes.builder.constants import channel_quant
 from nntypes.builder.graph import Value
 from nntypes.converters.tflite.file import Tensor
 from nntypes.converters.tflite.flatbuffer import corrupt
 from nntypes.converters.tflite.refusal import USE_FLOAT_OR_8_BITS, Allowance, Refusal
 from nntypes.converters.tflite.sparse import densify
+from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import INT32_RANGE, TYPE_FACTS
 from nntypes.hal.wording import count, sizes
 from nntypes.validation.operands import description_faults
@@ -68,7 +68,8 @@ def described(tensor: Tensor, shape: Shape = None) -> Value:
             "Quantize the weights to int8, per tensor or per channel.",
         )
     elif len(scales) > 1:
-        value.type, value.channel_quant = Q8_CHANNEL, channel_quant(scales, axis)
+        params: dict[str, object] = {"scales": scales, "channel_dim": axis}
+        value.type, value.channel_quant = Q8_CHANNEL, SymmPerChannelQuantParams._assemble(params)
     else:
         # Plain 8-bit integers have no scale, and NNAPI has only quantized types for them.
         value.scale = (scales and scales[0]) or 1.0
