@@ -1,16 +1,21 @@
 """Which version each of a file's operators needs as it is, and why."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nntypes.builder.simplify import restates_default
 from nntypes.converters.survey import Survey
+from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Need
+from nntypes.validation.scope import Scope
 
 # These only ever stand for the argument or the operation that has them.
 _IMPLIED_TYPES = (OperandType.BOOL, OperandType.SUBGRAPH)
+_ONE_OF_SEVERAL = re.compile(r"_?(width|height)_?|^[a-z]+_(?=layer_norm)")
 
 
 class Demand(NamedTuple):
@@ -43,11 +48,13 @@ def demands(surveyed: Survey) -> list[Demand]:
 
 def _needs_by_operation(surveyed: Survey) -> Iterator[tuple[int, Need]]:
     findings, (main, *referenced) = surveyed.analysis
-    graph = main.graph
+    graph, constants = main.graph, Constants(surveyed.model)
     in_subgraphs: dict[str, dict[int, Need]] = {}
     for need in findings.needs:
         if need.subgraph is not None:
             in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
+        elif need.operation is not None and need.cause.endswith(" argument"):
+            yield from ((need.operation, each) for each in _argument_needs(main, need, constants))
         elif need.operation is not None:
             yield need.operation, need
 
@@ -78,3 +85,27 @@ def _needs_by_operation(surveyed: Survey) -> Iterator[tuple[int, Need]]:
                     holders[caller] = holders[index]
                     pending.append(caller)
         yield from ((step, holders[target]) for step, target in calls if target in holders)
+
+
+def _argument_needs(scope: Scope, need: Need, constants: Constants) -> Iterator[Need]:
+    """The need for a version's arguments, laid at those that do something.
+
+    A later argument can only be given along with the earlier ones, which are then not the cause.
+    """
+    assert need.operation is not None
+    operation, fit = scope.graph.operations[need.operation], scope.matches[need.operation]
+    if fit is None or fit.inputs is None:
+        yield need
+        return
+    used = [
+        arg
+        for arg, index in zip(fit.inputs.args, operation.inputs, strict=True)
+        if arg.since >= need.version
+        and not restates_default(arg, scope.graph.operands[index], constants)
+    ]
+    for arg in used:
+        if arg.since is need.version:
+            cause = f"the {_ONE_OF_SEVERAL.sub('', arg.name)} argument"
+            yield need._replace(finding=f"{operation.type} has {cause}", cause=cause)
+    if not used:
+        yield need._replace(cause="arguments that only restate a default")

@@ -27,7 +27,8 @@ class Note(NamedTuple):
     """What the model's owner can change in the export."""
 
     def __str__(self) -> str:
-        return "; ".join(filter(None, self))
+        finding = ": ".join(filter(None, (self.cause, self.detail)))
+        return f"{finding}. {self.advice}".removesuffix(". ").removesuffix(".")
 
 
 @dataclass

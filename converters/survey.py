@@ -84,7 +84,7 @@ def _survey_model(model: ModelBase) -> Survey:
         if place:
             step = int(place[1])
             name = code_name(operations[step].type)
-            advice = f"see `nntypes explain {found.rule}`"
+            advice = f"See `nntypes explain {found.rule}`."
             if found.severity == "warning":
                 warnings.setdefault(step, []).append(
                     Note(f"{name}: {found.rule}", found.message, advice)

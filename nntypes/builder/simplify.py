@@ -13,6 +13,7 @@ from nntypes.hal.struct import Struct, collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import analyze
 from nntypes.validation.scope import Scope
+from nntypes.validation.signatures.terms import Arg
 
 _Model = TypeVar("_Model", bound=ModelBase)
 _Struct = TypeVar("_Struct", bound=Struct)
@@ -83,6 +84,12 @@ def simplify_valid(model: _Model, scopes: Sequence[Scope]) -> _Model:
         return base.model_copy(update={name: changes[name] for name in changes if name in fields})
 
 
+def restates_default(arg: Arg, operand: OperandBase, constants: Constants) -> bool:
+    """Whether an operand is a constant that holds its argument's default."""
+    data = None if arg.default is None else constants.peek(operand)
+    return data is not None and unpack(operand.type, data) == (arg.default,)
+
+
 def _with(lifetime: Lifetime, graphs: Iterable[SubgraphBase]) -> list[OperandBase]:
     return [o for graph in graphs for o in graph.operands if o.lifetime == lifetime]
 
@@ -130,9 +137,7 @@ def _without_defaults(scope: Scope, step: int, constants: Constants) -> Operatio
     while form and form.shorter:
         kept = len(form.shorter.args)
         for arg, index in zip(form.args[kept:], operation.inputs[kept:], strict=True):
-            operand = scope.graph.operands[index]
-            data = None if arg.default is None else constants.peek(operand)
-            if data is None or unpack(operand.type, data) != (arg.default,):
+            if not restates_default(arg, scope.graph.operands[index], constants):
                 return operation
         operation, form = _changed(operation, inputs=operation.inputs[:kept]), form.shorter
     return operation

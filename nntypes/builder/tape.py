@@ -108,7 +108,14 @@ def make_node(
         except (BuildError, FormatError) as error:
             raise BuildError(f"{code}'s {arg.name}: {error}") from None
     outputs = [
-        value or _new_output(arg, binding[arg.types], inputs, wanted) for arg, value in result_slots
+        value
+        or _new_output(
+            arg,
+            binding[arg.types],
+            [inputs[form.index_of[arg.like]]] if arg.like else inputs,
+            wanted,
+        )
+        for arg, value in result_slots
     ]
 
     node = Node(code, inputs, outputs)

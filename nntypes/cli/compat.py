@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from itertools import groupby
 
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile
@@ -68,16 +69,33 @@ def _release(version: HalVersion) -> str:
 
 def _text(title: str, result: Compatibility) -> Iterator[Line]:
     yield from _answer(title, result)
-    for heading, causes in (("What holds it back", result.causes), ("Warnings", result.warnings)):
+    pressing = _pressing(result)
+    for heading, causes in (("What holds it back", pressing), ("Warnings", result.warnings)):
         if causes:
             yield from ([], [(heading, "bold underline")])
             for cause in causes[:_MOST_CAUSES]:
                 yield from _cause(cause, result, is_warning=causes is result.warnings)
             if len(causes) > _MOST_CAUSES:
                 yield [f"... and {len(causes) - _MOST_CAUSES:,} more, which --format json lists"]
+        if causes is pressing and len(pressing) < len(result.causes):
+            yield from ([], [("What keeps it off still older versions", "bold underline")])
+            for version, milder in groupby(result.causes[len(pressing) :], lambda c: c.version):
+                summaries = "; ".join(cause.summary for cause in milder)
+                yield from _wrapped(
+                    f"From {_release(version or HalVersion.V1_0)}: {summaries}.", "  "
+                )
     if result.target and len(result.parts) > 0 and not _is_one_part(result):
         yield from _parts(result, result.target)
     yield from ([], [("This is what NNAPI can express; a phone's driver may accept less.", "dim")])
+
+
+def _pressing(result: Compatibility) -> list[Cause]:
+    """The causes to explain in full: those that block the target, or else those of the answer."""
+    versions = [cause.version for cause in result.causes if cause.version]
+    floor = max(versions, default=HalVersion.V1_0)
+    if result.target and floor > result.target:
+        floor = min(version for version in versions if version > result.target)
+    return [cause for cause in result.causes if cause.version is None or cause.version >= floor]
 
 
 def _is_one_part(result: Compatibility) -> bool:
@@ -151,8 +169,7 @@ def _cause(cause: Cause, result: Compatibility, is_warning: bool) -> Iterator[Li
     lowered = [result.operations[index].lowered_version for index in cause.operations]
     is_lowerable = cause.version and lowered and all(v and v < cause.version for v in lowered)
     if cause.advice:
-        alternative = ", or use --lower" if is_lowerable else ""
-        yield from _wrapped(f"Fix: {cause.advice.rstrip('.')}{alternative}.")
+        yield from _wrapped(f"Fix: {cause.advice}" + " Or use --lower." * bool(is_lowerable))
 
 
 def _parts(result: Compatibility, target: HalVersion) -> Iterator[Line]:

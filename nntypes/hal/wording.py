@@ -22,10 +22,9 @@ def quote(value: object) -> str:
         return "a list"
     if isinstance(value, int) and value.bit_length() > 128:
         return "a huge integer"
-    if isinstance(value, str):
-        value = value[: _LONGEST_QUOTE + 1]
-    text = printable(json.dumps(value, ensure_ascii=False, default=repr))
-    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "..."
+    if isinstance(value, str) and len(value) > _LONGEST_QUOTE:
+        value = value[: _LONGEST_QUOTE - 3] + "..."
+    return printable(json.dumps(value, ensure_ascii=False, default=lambda v: type(v).__name__))
 
 
 def series(items: Iterable[object], conjunction: str = "or") -> str:

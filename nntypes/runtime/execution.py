@@ -145,7 +145,7 @@ class Execution:
                 have = count(len(results), "array")
                 raise ExecutionError(f"its kernel gave {have} for {count(len(outputs), 'output')}")
             arrays = list(map(np.asarray, results, dtypes))
-            if step.fit:
+            if step.fit and [array.shape for array in arrays] != call.shapes:
                 settle(call, [array.shape for array in arrays])
             if call.setups and not memo and _only_constants_read(plan, step, operands):
                 plan.memos[number] = Memo(described, call.shapes, call.setups)

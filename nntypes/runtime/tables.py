@@ -16,7 +16,7 @@ def tabulated(function: Callable[[Array], Array], array: Array) -> Array:
     """An element-wise function of 8-bit values."""
     if array.size <= _BYTES.size:
         return function(array)
-    result: Array = function(_BYTES.view(array.dtype))[array.view(np.uint8)]
+    result: Array = function(_BYTES.view(array.dtype)).take(array.view(np.uint8))
     return result
 
 

@@ -1,13 +1,12 @@
 """Shape rules of the object-detection operations."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
 
 from nntypes.hal.enums import OperandType
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
-from nntypes.validation.shapes.layout import from_nhwc
+from nntypes.validation.shapes.layout import any_layout, from_nhwc
 from nntypes.validation.shapes.named_sizes import NamedSizes
-from nntypes.validation.shapes.registry import ShapeRule, shape_rule
+from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty, not_negative, positive, quantized_as
 from nntypes.validation.shapes.sizes import at_least, describe, product
 from nntypes.validation.signatures.detection import PIXEL_EIGHTHS
@@ -16,35 +15,15 @@ CORNERS = 4
 """How many numbers describe a box, or a change to one."""
 
 
-def _any_layout(rule: Callable[[Call[Tensor], bool], Sequence[Sizes]]) -> ShapeRule:
-    """Where only a run can tell `nchw`, the sizes on which the layouts that can run agree."""
-
-    @wraps(rule)
-    def in_any_layout(call: Call[Tensor]) -> Sequence[Shape]:
-        if (nchw := call.flag("nchw")) is not None:
-            return rule(call, nchw)
-        results, errors = [], []
-        for nchw in False, True:
-            try:
-                results.append(rule(call, nchw))
-            except ShapeError as error:
-                errors.append(error)
-        if not results:
-            raise errors[0]
-        return list(map(_common, results[0], results[-1]))
-
-    return in_any_layout
-
-
 @shape_rule("ROI_POOLING")
-@_any_layout
+@any_layout
 def _roi_pooling(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     return [_regions(call, nchw)]
 
 
 @shape_rule("ROI_ALIGN")
-@_any_layout
+@any_layout
 def _roi_align(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
     not_empty(call, "input")
     at_least(call, "height_samples", 0)
@@ -53,7 +32,7 @@ def _roi_align(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
 
 
 @shape_rule("HEATMAP_MAX_KEYPOINT")
-@_any_layout
+@any_layout
 def _heatmap_max_keypoint(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
@@ -92,7 +71,7 @@ def _box_with_nms_limit(call: Call[Tensor]) -> Sequence[Shape]:
 
 
 @shape_rule("GENERATE_PROPOSALS")
-@_any_layout
+@any_layout
 def _generate_proposals(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
@@ -167,7 +146,3 @@ def _groups(call: Call[Tensor], name: str, size: Size, owner: str, *, least: int
             f"is {describe(call.shape(name))}; it must have {CORNERS} numbers for each {owner}, "
             f"and {least * CORNERS} or more in all",
         )
-
-
-def _common(a: Sizes, b: Sizes) -> Sizes:
-    return tuple([x if x == y else None for x, y in zip(a, b, strict=True)])

@@ -11,7 +11,7 @@ from nntypes.hal.enums import OperationType, Padding
 from nntypes.hal.fields import short_float32, to_float32
 from nntypes.hal.wording import count, sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
-from nntypes.validation.shapes.layout import from_nhwc, to_nhwc
+from nntypes.validation.shapes.layout import any_layout, from_nhwc, to_nhwc
 from nntypes.validation.shapes.matrices import biased_size
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty
@@ -40,15 +40,13 @@ def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule]
 
     def register(rule: _Rule) -> _Rule:
         @shape_rule(*operations)
-        def in_any_layout(call: Call[Tensor]) -> list[Shape]:
+        @any_layout
+        def checked(call: Call[Tensor], nchw: bool) -> list[Sizes]:
             shape = with_rank(call, "input", 4)
             if not empty_batch:
                 not_empty(call, "input")
             elif 0 in shape[1:]:
                 raise ShapeError("input", f"is {sizes(shape)}; only its batch size may be 0")
-            nchw = call.flag("nchw")
-            if nchw is None:
-                return [_in_either_layout(rule, call, shape)]
             return [_in_layout(rule, call, shape, nchw)]
 
         return rule
@@ -62,19 +60,6 @@ def _in_layout(rule: _Rule, call: Call[Tensor], shape: Sizes, nchw: bool) -> Siz
         clause = f"comes out as {sizes(result)}; no size may be above {_LARGEST_SIZE:,}"
         raise ShapeError("output", clause, is_output=True)
     return result
-
-
-def _in_either_layout(rule: _Rule, call: Call[Tensor], shape: Sizes) -> Sizes:
-    """The sizes on which all layouts that can run agree."""
-    results, errors = [], []
-    for nchw in False, True:
-        try:
-            results.append(_in_layout(rule, call, shape, nchw))
-        except ShapeError as error:
-            errors.append(error)
-    if not results:
-        raise errors[0]
-    return tuple([a if a == b else None for a, b in zip(results[0], results[-1], strict=True)])
 
 
 def _places(call: Call[Tensor], image: _Image, direction: Direction) -> Size:

@@ -8,7 +8,7 @@ from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Call, ShapeError, Tensor
-from nntypes.validation.shapes.rules import infer
+from nntypes.validation.shapes.rules import WrongScale, infer
 
 FAILS_TO_RUN = Rule(
     "fails-to-run",
@@ -49,7 +49,7 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
             message = (
                 f"{OperationType(call.type)}'s {error.argument}{named}"
                 f"{str(error).removeprefix(error.argument)}. Android would accept the model and "
-                "then fail to run it"
+                f"then fail to run it{', or misread the output' * isinstance(error, WrongScale)}"
             )
             scope.add(FAILS_TO_RUN, f"operations[{step}]{field}", message)
     return tensors

@@ -1,7 +1,11 @@
 """The two orders of an image's axes: NHWC, and NCHW."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from typing import TypeVar
+
+from nntypes.validation.shapes.call import Call, Shape, ShapeError, Sizes, Tensor
+from nntypes.validation.shapes.registry import ShapeRule
 
 _T = TypeVar("_T")
 
@@ -18,3 +22,27 @@ def from_nhwc(items: Sequence[_T], nchw: bool) -> tuple[_T, _T, _T, _T]:
 
 def _four(items: Sequence[_T]) -> tuple[_T, _T, _T, _T]:
     return items[0], items[1], items[2], items[3]
+
+
+def any_layout(rule: Callable[[Call[Tensor], bool], Sequence[Sizes]]) -> ShapeRule:
+    """Where only a run can tell `nchw`, the sizes on which the layouts that can run agree."""
+
+    @wraps(rule)
+    def in_any_layout(call: Call[Tensor]) -> Sequence[Shape]:
+        if (nchw := call.flag("nchw")) is not None:
+            return rule(call, nchw)
+        results, errors = [], []
+        for nchw in False, True:
+            try:
+                results.append(rule(call, nchw))
+            except ShapeError as error:
+                errors.append(error)
+        if not results:
+            raise errors[0]
+        return list(map(_common, results[0], results[-1]))
+
+    return in_any_layout
+
+
+def _common(a: Sizes, b: Sizes) -> Sizes:
+    return tuple([x if x == y else None for x, y in zip(a, b, strict=True)])

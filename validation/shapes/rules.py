@@ -23,6 +23,13 @@ from nntypes.validation.shapes.sizes import agree, describe, merge
 from nntypes.validation.signatures.terms import Arg, Form
 
 
+class WrongScale(ShapeError):
+    """An output declares another quantization than the operation gives it.
+
+    Android's CPU fails on that for most model outputs, and silently overrules it for temporaries.
+    """
+
+
 def infer(call: Call[Tensor]) -> list[Shape]:
     """Each output's shape, from the inputs and from what the output declares.
 
@@ -89,4 +96,4 @@ def _check_arguments(call: Call[Tensor]) -> None:
                     f"{output.zero_point}; it must have {whose}{short_float32(required[0])} and "
                     f"{required[1]}"
                 )
-                raise ShapeError(arg.name, clause, is_output=True)
+                raise WrongScale(arg.name, clause, is_output=True)

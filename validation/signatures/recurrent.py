@@ -160,9 +160,9 @@ TABLE = {
             Arg("hidden_state_scale", _FLOAT32),
         ],
         [
-            Arg("output_state_out", only(Q8_SIGNED)),
-            Arg("cell_state_out", only(Q16_SYMM)),
-            Arg("output", only(Q8_SIGNED)),
+            Arg("output_state_out", only(Q8_SIGNED), like="output_state_in"),
+            Arg("cell_state_out", only(Q16_SYMM), like="cell_state_in"),
+            Arg("output", only(Q8_SIGNED), like="output_state_in"),
         ],
     ),
 }

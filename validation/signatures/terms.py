@@ -76,6 +76,8 @@ class Arg(NamedTuple):
     at_least: int | None = None
     quantization: Literal["input"] | tuple[float, int] | None = None
     """What a quantized output must have: the input's, or a scale and an unsigned zero point."""
+    like: str | None = None
+    """The input whose quantization the builder gives an output, if not the first of its type."""
 
 
 class Trailing:

@@ -4,10 +4,9 @@ import numpy as np
 
 from nntypes.builder.arrays import Array
 from nntypes.hal.enums import Activation, OperationType
-from nntypes.runtime.activation import clamp_quantized
+from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale, shift_right, split_multiplier
-from nntypes.runtime.kernels.arithmetic import finite_range
 from nntypes.runtime.kernels.int16_functions import FRACTION_BITS, ONE, multiply, saturate16
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
@@ -21,8 +20,7 @@ def _relu(call: KernelCall) -> Array:
     activation = Activation[OperationType(call.type).name]
     if is_quantized(call["input"]):
         return clamp_quantized(call.array("input"), activation, call.outputs[0])
-    clamped: Array = call.real("input").clip(*finite_range(activation))
-    return clamped
+    return clamp_finite(call.array("input").astype(np.float32), activation)
 
 
 @kernel("TANH")

@@ -1,19 +1,20 @@
 """ADD, SUB, MUL and DIV."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import partial
 
 import numpy as np
 
 from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperationType
-from nntypes.runtime.activation import clamp, clamp_quantized
+from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized
 from nntypes.runtime.steps import centered, scale_ratio
-from nntypes.runtime.tables import tabulated_pairs
+from nntypes.runtime.tables import tabulated, tabulated_pairs
+from nntypes.validation.shapes.call import Tensor
 
 _UFUNCS: dict[int, np.ufunc] = {
     OperationType.ADD: np.add,
@@ -24,22 +25,13 @@ _UFUNCS: dict[int, np.ufunc] = {
 _SUM_FRACTION_BITS = 20
 
 
-@cache
-def finite_range(activation: int) -> tuple[float, float]:
-    """The floats that an activation lets through. On Android even NONE stops an infinity."""
-    info = np.finfo(np.float32)
-    low, high = clamp(np.array([info.min, info.max]), activation).tolist()
-    return low, high
-
-
 @kernel("ADD", "SUB", "MUL", "DIV")
 def _arithmetic(call: KernelCall) -> Array:
     a, b = call.array("a"), call.array("b")
     ufunc, activation, output = _UFUNCS[call.type], call.integer("activation"), call.outputs[0]
     result: Array
     if a.dtype.kind == "f":
-        result = ufunc(a, b, dtype=np.float32)
-        result.clip(*finite_range(activation), out=result)
+        result = clamp_finite(ufunc(a, b, dtype=np.float32), activation)
     elif is_quantized(output):
         steps = _product(call) if ufunc is np.multiply else _sum(call, ufunc)
         result = tabulated_pairs(
@@ -56,11 +48,11 @@ def _sum(call: KernelCall, ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
     first, second = call["a"], call["b"]
     shared = 2 * max(first.scale, second.scale)
 
+    def term(tensor: Tensor, array: Array) -> Array:
+        return rescale(centered(array, tensor) << _SUM_FRACTION_BITS, tensor.scale / shared)
+
     def steps(a: Array, b: Array) -> Array:
-        terms = [
-            rescale(centered(array, tensor) << _SUM_FRACTION_BITS, tensor.scale / shared)
-            for array, tensor in ((a, first), (b, second))
-        ]
+        terms = tabulated(partial(term, first), a), tabulated(partial(term, second), b)
         return rescale(ufunc(*terms), shared / 2**_SUM_FRACTION_BITS / call.outputs[0].scale)
 
     return steps

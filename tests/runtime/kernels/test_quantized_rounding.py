@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from nntypes.builder.arrays import dtype_of
 from nntypes.builder.constants import constant
-from tests.litert_operator import run_on_litert
 from tests.one_operation import i32
 from tests.operations import quantized, run_operation, tensor
 
@@ -14,8 +14,8 @@ FIXED_OUTPUTS = {
     "TANH": (1 / 128, 128),
     "L2_NORMALIZATION": (1 / 128, 128),
 }
-OPTIONS = {"ADD": "AddOptions", "SUB": "SubOptions", "MUL": "MulOptions"}
-BINARY = [*OPTIONS, "PRELU", "MAXIMUM", "MINIMUM", "CONCATENATION"]
+FUSED = ["ADD", "SUB", "MUL"]
+BINARY = [*FUSED, "PRELU", "MAXIMUM", "MINIMUM", "CONCATENATION"]
 UNARY = [*FIXED_OUTPUTS, "HARD_SWISH", "MEAN", "RSQRT"]
 
 
@@ -47,13 +47,25 @@ def random_case(name, seed, signed):
 def run(name, inputs, output, seed):
     if name == "CONCATENATION":
         return run_operation(name, inputs, 0, out=[output])
-    return run_operation(name, *inputs, *[seed % 4] * (name in OPTIONS), out=[output])
+    return run_operation(name, *inputs, *[seed % 4] * (name in FUSED), out=[output])
+
+
+def run_on_litert(name, inputs, output, options):
+    from tests.tflite_writer import Net, run_litert
+
+    def described(value):
+        return value.shape, dtype_of(value.type), value.scale or None, value.zero_point
+
+    net = Net()
+    operands = [net.input(*described(value)) for value in inputs]
+    net.output(net.op(name, operands, net.tensor(*described(output)), **options))
+    return run_litert(net.tobytes(), [value.array() for value in inputs])[0]
 
 
 @pytest.mark.parametrize(
     ("name", "signed"),
     [
-        *[(name, signed) for name in [*OPTIONS, "PRELU", *UNARY[:-1]] for signed in (False, True)],
+        *[(name, signed) for name in [*FUSED, "PRELU", *UNARY[:-1]] for signed in (False, True)],
         ("CONCATENATION", False),
     ],
 )
@@ -61,14 +73,9 @@ def test_bit_exact_with_litert(name, signed):
     for seed in range(10):
         inputs, output = random_case(name, seed, signed)
         actual = run(name, inputs, output, seed)
-        options = OPTIONS | {
-            "SOFTMAX": "SoftmaxOptions",
-            "MEAN": "ReducerOptions",
-            "L2_NORMALIZATION": "L2NormOptions",
-            "CONCATENATION": "ConcatenationOptions",
-        }
-        fields = {"fusedActivationFunction": seed % 4} if name in OPTIONS else {"beta": 1.0}
-        expected = run_on_litert(name, inputs, output, options.get(name), **fields)
+        options = {"fused_activation_function": seed % 4} if name in FUSED else {}
+        options |= {"beta": 1.0} if name == "SOFTMAX" else {}
+        expected = run_on_litert(name, inputs, output, options)
         assert np.array_equal(actual, expected), seed
 
 
