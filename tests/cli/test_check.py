@@ -1,0 +1,118 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.documents import chain, edited, tiny, tiny_request
+
+TOO_NEW = edited(tiny("1.0"), {"operations.1.type": "HARD_SWISH"})
+WARNED = edited(tiny("1.2"), {"operations.1.type": 0x10001})
+
+
+def test_a_valid_model_says_what_it_needs(cli, save):
+    line = "m.json: ok; it claims HAL 1.2 (Android 10), and needs only HAL 1.0 (Android 8.1)\n"
+    assert cli("check", save("m.json", tiny("1.2"))) == (0, line, "")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_fault_has_its_line_its_column_and_an_excerpt(cli, encoding):
+    text = json.dumps(TOO_NEW, indent=1).replace("\n", "\r\n")
+    Path("m.json").write_bytes(text.encode(encoding))
+    line = next(n for n, words in enumerate(text.splitlines(), 1) if "HARD_SWISH" in words)
+    status, out, _ = cli("check", "m.json")
+    first, source, marks, summary = out.splitlines()
+    assert first.startswith(f"m.json:{line}:12: operations[1].type: the operation is HARD_SWISH")
+    assert (source, marks) == (
+        f'{line:5} |    "type": "HARD_SWISH",',
+        f"      | {' ' * 11}{'^' * 12}",
+    )
+    assert (status, "convert --to 1.3" in summary) == (1, True)
+
+
+def test_an_excerpt_of_a_long_line_is_short(cli, save):
+    source = edited(chain(300), {"operations.200.type": "ELU"})
+    lines = cli("check", save("m.json", json.dumps(source))).out.splitlines()
+    assert lines[1][lines[2].index("^") :].startswith('"ELU"')
+    assert len(lines[1]) < 140
+
+
+def test_folders_are_searched_and_one_bad_file_stops_no_other(cli, save):
+    for name, document in {
+        "a/good.json": tiny(),
+        "a/b/new.json": TOO_NEW,
+        "a/package.json": {"main": "index.js"},
+        "a/request.json": tiny_request(),
+        "a/.hidden/skipped.json": "{",
+    }.items():
+        save(name, document)
+    status, out, _ = cli("check", "a")
+    assert (status, out.splitlines()[-1]) == (
+        1,
+        "Checked 2 files: 1 ok, 1 with errors. Skipped 2 JSON files of other kinds.",
+    )
+    status, out, _ = cli("check", save("cut.json", "{"), "absent.json", "a", "--format", "json")
+    assert [(entry["file"], entry["ok"]) for entry in json.loads(out)] == [
+        *[("cut.json", False), ("absent.json", False)],
+        *[("a/good.json", True), ("a/b/new.json", False)],
+    ]
+    assert status == 2
+
+
+def test_a_folder_without_models_is_no_success(cli):
+    assert cli("check", ".") == (2, "", "nntypes: there is no model in .\n")
+
+
+def test_malformed_files_are_located_too(cli, save):
+    status, out, err = cli("check", save("a.json", '{\n "halVersion": "1.0",\n}'))
+    assert (status, out) == (2, "")
+    assert err.startswith("a.json:2:21: JSON allows no trailing comma")
+    err = cli("check", save("b.json", '{"halVersion": "1.0",\n "operandz": []}')).err
+    assert 'b.json:2:14: operandz: unknown field "operandz"; did you mean "operands"?' in err
+
+
+def test_standard_input(cli):
+    status, out, _ = cli("check", "-", stdin=json.dumps(tiny()).encode())
+    assert (status, out.startswith("<stdin>: ok")) == (0, True)
+
+
+def test_shapes_are_on_unless_switched_off(cli, save):
+    save("m.json", edited(tiny(), {"main.operands.0.dimensions": [3]}))
+    assert [cli("check", "m.json", *more).status for more in ([], ["--no-shapes"])] == [1, 0]
+
+
+def test_a_request_is_checked_against_its_model(cli, save):
+    save("m.json", tiny())
+    assert cli("check", "m.json", "--request", save("r.json", tiny_request())).status == 0
+    save("r.json", edited(tiny_request(), {"outputs": []}))
+    status, out, _ = cli("check", "m.json", "--request", "r.json", "--format", "json")
+    ((diagnostic,),) = [entry["diagnostics"] for entry in json.loads(out)]
+    assert (status, diagnostic["rule"], diagnostic["file"]) == (1, "request-count", "r.json")
+    assert cli("check", "m.json", "--request", "m.json").status == 2
+
+
+def test_only_warnings_can_be_switched_off(cli, save):
+    status, out, _ = cli("check", save("m.json", WARNED))
+    assert (status, "warning: " in out) == (0, True)
+    assert "warning" not in cli("check", "m.json", "--ignore", "hal-prose,unnamed-extension").out
+    for name, words in (("operand-scale", "is an error"), ("hal-pros", 'mean "hal-prose"')):
+        status, _, err = cli("check", "m.json", "--ignore", name)
+        assert (status, words in err) == (2, True)
+
+
+def test_github_annotations_keep_text_as_text(cli, save):
+    table = {"extensionNameToPrefix": [{"name": "100%\n::set-output", "prefix": 1}]}
+    out = cli("check", save("a,b.json", edited(tiny(), table)), "--format", "github").out
+    (line,) = out.splitlines()
+    assert line.startswith("::error file=a%2Cb.json,line=")
+    assert ",title=extension-table::extensionNameToPrefix[0].name: " in line
+    assert "100%25" in line
+
+
+def test_sarif(cli, save):
+    log = json.loads(cli("check", save("a b.json", TOO_NEW), "--format", "sarif").out)
+    (run,) = log["runs"]
+    (result,) = run["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (log["version"], result["level"]) == ("2.1.0", "error")
+    assert (place["artifactLocation"]["uri"], place["region"]["startColumn"]) == ("a%20b.json", 12)
+    assert result["ruleId"] in [rule["id"] for rule in run["tool"]["driver"]["rules"]]

@@ -1,0 +1,47 @@
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+import nntypes
+from tests import documents
+
+NAME = 'a"];x\\N<b>&lt;{|}\\'
+needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
+
+
+def named_model():
+    builder = nntypes.ModelBuilder()
+    x = builder.op("RELU", builder.input([2], name=NAME), name="\x00\n")
+    builder.output(builder.op("SIN", x))
+    return builder.finish()
+
+
+def texts(svg):
+    return [text.text for text in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+
+
+def test_nodes_are_coloured_by_version_and_joined_by_shapes():
+    dot = nntypes.to_dot(named_model())
+    fills = dict(re.findall(r'label="\d: (\w+).*fillcolor="(#\w+)"', dot))
+    assert fills["RELU"] != fills["SIN"]
+    assert 'n0 -> n1 [label=" float32 [2]"]' in dot
+
+
+@needs_graphviz
+def test_names_stay_text_and_parts_are_boxed():
+    shown = texts(nntypes.to_svg(named_model(), "1.0"))
+    assert {NAME, "\\x00\\n", "part 1: NNAPI", "part 2: elsewhere"} <= set(shown)
+
+
+@needs_graphviz
+def test_subgraphs_are_drawn():
+    shown = texts(nntypes.to_svg(documents.load(documents.counting_loop())))
+    assert {"referenced[1]", "0: LESS (needs 1.2)", "0: WHILE (needs 1.3)"} <= set(shown)
+
+
+def test_without_graphviz_svg_says_what_to_do(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(nntypes.WriteError, match="install it, or write DOT"):
+        nntypes.to_svg(named_model())
