@@ -8,7 +8,7 @@ from nntypes.converters.lowering.needs import is_sized
 from nntypes.converters.lowering.retyping import Copier
 from nntypes.converters.lowering.rule import RewriteInfo, Unmet
 from nntypes.hal.enums import OperandType
-from nntypes.validation.shapes.call import ShapeError
+from nntypes.validation.shapes.call import Call, ShapeError
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree, merge
 from nntypes.validation.signatures import SIGNATURES
@@ -110,7 +110,7 @@ def fill_in_shapes(node: Node) -> bool:
     if node.type not in SIGNATURES:
         return False
     before = [output.shape for output in node.outputs]
-    after = infer(node)
+    after = infer(Call(node.type, node.inputs, node.outputs, node.fit))
     for output, shape in zip(node.outputs, after, strict=True):
         output.shape = shape
     return before != after

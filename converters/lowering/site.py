@@ -54,7 +54,7 @@ class Site(Call[Value]):
     def contents(self, name: str) -> Array:
         """A tensor argument, which must be constant."""
         if (array := self[name].array()) is None:
-            raise Unmet(f"constant {name} values")
+            raise Unmet(f"constant values in {name}")
         return array
 
     def axis(self, name: str = "axis") -> int:

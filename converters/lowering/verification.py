@@ -1,16 +1,24 @@
 """Running a model and its lowered form side by side."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nntypes.builder.arrays import Array
+from nntypes.builder.assembly import assemble, disassemble
 from nntypes.converters.lowering.lowered import Lowered
 from nntypes.errors import ExecutionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.wording import count
+
+if TYPE_CHECKING:
+    from nntypes.runtime.prepared import PreparedModel
+
+_TRIED_SIZES = (2, 32)
+"""For the sizes that a model's inputs leave unknown, before 1."""
 
 # The bounds. A float's is a share of the output's largest finite magnitude, or of 1 if greater.
 FLOAT32_SHARE = 1e-4
@@ -67,7 +75,6 @@ class Verification:
 def verify(source: ModelBase, lowered: Lowered, *, seed: int = 0, runs: int = 3) -> Verification:
     """Run both models on seeded inputs and compare. Raises `ExecutionError` if either can't run."""
     from nntypes.runtime.prepared import prepare
-    from nntypes.runtime.sampling import random_inputs
 
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
@@ -75,12 +82,32 @@ def verify(source: ModelBase, lowered: Lowered, *, seed: int = 0, runs: int = 3)
     bounds = _Bounds(source, any(rewrite.lossy for rewrite in lowered.rewrites))
     results = []
     for run in range(runs):
-        inputs = random_inputs(source, seed + run)
-        expected = before.run(inputs)
+        inputs, expected = _sample(before, seed + run)
         actual = lowered.convert_outputs(after.run(lowered.convert_inputs(inputs)))
         results.append(list(map(bounds.compare, range(len(expected)), expected, actual)))
     worst = [max(tries, key=_severity) for tries in zip(*results, strict=True)]
     return Verification(worst, runs)
+
+
+def _sample(source: "PreparedModel", seed: int) -> tuple[list[Array], list[Array]]:
+    """Inputs on which the source runs, and its outputs. A window may need sizes above 1."""
+    from nntypes.runtime.sampling import random_inputs
+
+    main = source.model.main
+    is_open = any(0 in main.operands[index].dimensions for index in main.input_indexes)
+    for size in _TRIED_SIZES if is_open else ():
+        inputs = random_inputs(_with_input_sizes(source.model, size), seed)
+        with suppress(ExecutionError):
+            return inputs, source.run(inputs)
+    inputs = random_inputs(source.model, seed)
+    return inputs, source.run(inputs)
+
+
+def _with_input_sizes(model: ModelBase, size: int) -> ModelBase:
+    program, _ = disassemble(model)
+    for value in program.main.inputs:
+        value.shape = value.shape and tuple(known or size for known in value.shape)
+    return assemble(program)
 
 
 def _severity(difference: Difference) -> float:

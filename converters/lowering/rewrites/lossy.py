@@ -10,13 +10,13 @@ from nntypes.builder.tape import Argument
 from nntypes.converters.lowering.retyping import SIGN_OFFSET
 from nntypes.converters.lowering.rewrites.algebra import scalar
 from nntypes.converters.lowering.rule import Unmet, rewrite
-from nntypes.converters.lowering.site import Site, is_quantized
+from nntypes.converters.lowering.site import Site, is_quantized, rank_of
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.runtime.quantization import limits, round_away, to_real
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32, I32, Q8
 
-_WIDEST_SPREAD = 16
+_WIDEST_SPREAD = 8
 
 # They read a quantized tensor's stored integers, or have no float form that means the same.
 _NOT_IN_FLOAT = frozenset(
@@ -130,7 +130,7 @@ def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:
     """Let a float be read in place of a quantized output, whose range often does a ReLU's work."""
     ledger = site.ledger
     low, high = ((limit - output.zero_point) * output.scale for limit in limits(output))
-    if not clamps:
+    if not clamps or (ledger.rehearsing and rank_of(result) <= 4):
         final = result
     elif low == 0:
         stretched = site.op("MUL", result, scalar(6 / high, result), "relu6")

@@ -26,6 +26,7 @@ from nntypes.validation.signatures.shorthand import F16, F32
 
 _REAL = "Float or quantized tensors of rank 4 or less"
 _MOST_LOOKUPS = 2**16
+_FEW_RUNS = 4
 _INDEX_BYTES = 4
 
 _Picks = range | Array
@@ -119,6 +120,20 @@ def LOOKUP_TO_GATHER(site: Site) -> None:
     site.finish("GATHER", site["values"], 0, site["lookups"])
 
 
+@rewrite(
+    "gather-to-lookup",
+    "GATHER",
+    when=lambda site: site.output.type == F32 and site["indices"].data is None,
+    needs="float32, an input of rank 2 or more, an axis of 0, and indexes of rank 1.",
+    cost="Nothing.",
+)
+def GATHER_TO_LOOKUP(site: Site) -> None:
+    """Makes an EMBEDDING_LOOKUP of a GATHER whose indexes are not constant."""
+    if site.axis() or rank_of(site["indices"]) != 1 or rank_of(site["input"]) < 2:
+        raise Unmet("rows of the first axis, and indexes of rank 1")
+    site.finish("EMBEDDING_LOOKUP", site["indices"], site["input"])
+
+
 def _picks(site: Site) -> tuple[int, Array]:
     """A GATHER's axis and its constant indexes, flat."""
     axis, picks = site.axis(), site.contents("indices").ravel()
@@ -166,15 +181,28 @@ def _runs(picks: Sequence[int]) -> Iterator[slice]:
         start = end
 
 
+def _suits_slices(site: Site) -> bool:
+    """Whether the target has slices, and one lookup would not be better than many of them."""
+    if not site.ledger.target.has(OperationType.STRIDED_SLICE):
+        return False
+    picks, axis, shape = site.integers("indices"), site.integer("axis"), site["input"].shape
+    if site.output.type != F32 or not picks or axis is None or not shape or None in shape:
+        return True
+    rows = math.prod(sizes_of(site["input"])[:axis]) * len(picks)
+    return rows > _MOST_LOOKUPS or len(list(_runs(picks))) <= _FEW_RUNS
+
+
 @rewrite(
     "gather-to-slices",
     "GATHER",
-    when=lambda site: site.ledger.target.has(OperationType.STRIDED_SLICE),
+    when=_suits_slices,
     needs=f"{_REAL}, and constant indexes that form at most {MAX_PIECES} evenly spaced runs.",
     cost="A STRIDED_SLICE for each run, a CONCATENATION and a RESHAPE.",
 )
 def GATHER_TO_SLICES(site: Site) -> None:
-    """Slices out each run of indexes, and joins the slices."""
+    """Slices out each run of indexes, and joins the slices. For float32, many runs are left to
+    rearrangement-to-lookup.
+    """
     x, (axis, picks) = site["input"], _picks(site)
     runs = list(_runs(picks.tolist()))
     few_enough(len(runs), "runs of indexes")

@@ -1,0 +1,60 @@
+"""Whether lowering takes time in proportion to the model: python benchmarks/lowering.py"""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+import nntypes
+from nntypes.builder.assembly import assemble
+from nntypes.builder.graph import Graph, Node, Program, Value
+from nntypes.builder.tape import Tape
+
+SIZES = (10_000, 100_000)
+TARGET = "1.1"
+
+
+def chain(operations: int) -> nntypes.ModelBase:
+    """A float16 model in which each operation needs a rewrite of its own to reach 1.1."""
+    start = Value(nntypes.OperandType.TENSOR_FLOAT16, (1, 2, 4, 4))
+    tape = Tape()
+    x = tape.op("CONV_2D", start, np.ones((2, 1, 1, 2)), np.zeros(2), nchw=True)
+    x = tape.op("HARD_SWISH", x)
+    x = tape.op("SOFTMAX", x, axis=1)
+    x = tape.op("REVERSE", x, [2])
+    tape.op("NEG", x)
+    nodes, x = [], start
+    for step in range(operations):
+        pattern = tape.nodes[step % len(tape.nodes)]
+        nodes.append(Node(pattern.type, [x, *pattern.inputs[1:]], [x := x.like(x.shape)]))
+    return assemble(Program(Graph([start], nodes, [x])))
+
+
+TASKS: dict[str, Callable[[nntypes.ModelBase], object]] = {
+    "lower": lambda model: nntypes.lower(model, TARGET),
+}
+
+
+def seconds(task: Callable[[nntypes.ModelBase], object], model: nntypes.ModelBase) -> float:
+    """The processor time that a task takes."""
+    start = time.process_time()
+    task(model)
+    return time.process_time() - start
+
+
+def main() -> None:
+    """Print each task's cost per operation at two sizes, and the ratio of the two."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", type=int, nargs=2, default=SIZES, metavar="OPERATIONS")
+    sizes = parser.parse_args().sizes
+    models = list(map(chain, sizes))
+    print(f"{'µs per operation':<18}", *(f"{size:>10,}" for size in sizes), f"{'ratio':>7}")
+    for name, task in TASKS.items():
+        task(chain(10))
+        costs = [seconds(task, m) / size * 1e6 for m, size in zip(models, sizes, strict=True)]
+        print(f"{name:<18}", *(f"{cost:>10.0f}" for cost in costs), f"{costs[1] / costs[0]:>7.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Random chains of operations, lowered and compared with their sources."""
+
+import pytest
+
+import nntypes
+from nntypes.builder.assembly import assemble, disassemble
+from nntypes.converters.lowering import lower_program
+from tests.lowering_checks import verified
+from tests.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
+
+VERSIONS = ["1.3", "1.2", "1.1", "1.0"]
+SEEDS = range(40)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("type", [FLOAT32, FLOAT16, UNSIGNED, SIGNED], ids=str)
+def test_a_lowered_model_matches_its_source(type, version):
+    rewritten = 0
+    for seed in SEEDS:
+        model = random_model(seed, type=type)
+        if lower_program(disassemble(model)[0], version).ok:
+            lowered = verified(model, version)
+            assert bool(lowered.rewrites) != nntypes.compliant_with(model, version)
+            assert not any(rewrite.lossy for rewrite in lowered.rewrites)
+            rewritten += bool(lowered.rewrites)
+    assert rewritten >= 3
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_lossy_lowering_takes_what_is_left(version):
+    lossy = 0
+    for seed in SEEDS:
+        lowered = verified(random_model(seed, type=SIGNED), version, lossy=True)
+        lossy += any(rewrite.lossy for rewrite in lowered.rewrites)
+    assert lossy
+
+
+@pytest.mark.parametrize("lossy", [False, True])
+def test_the_program_is_untouched_and_origins_are_kept(lossy):
+    for seed in SEEDS:
+        program, _ = disassemble(random_model(seed))
+        before, origins = assemble(program), {node.origin for node in program.main.nodes}
+        attempt = lower_program(program, "1.0", lossy=lossy)
+        assert assemble(program) == before
+        assert {node.origin for node in attempt.program.main.nodes} <= origins
+
+
+def test_what_lowers_to_one_version_lowers_to_the_next():
+    for seed in SEEDS:
+        program, _ = disassemble(random_model(seed))
+        stuck = [set(lower_program(program, version).remaining) for version in VERSIONS]
+        assert stuck[0] <= stuck[1] <= stuck[2] <= stuck[3]
