@@ -13,7 +13,7 @@ from nntypes.converters.partitioning import Part, partition_survey
 from nntypes.converters.source import Note
 from nntypes.converters.survey import Subject, Survey, survey
 from nntypes.errors import Diagnostic
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.report import Need

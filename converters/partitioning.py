@@ -14,7 +14,7 @@ from nntypes.converters.source import FileTensor, Operator, Source
 from nntypes.converters.survey import Subject, Survey, survey
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, quote
 

@@ -56,16 +56,16 @@ class Relabeler:
     ) -> tuple[OperandBase, ...]:
         """Operands. With their graph's operations, consumers are counted where they must be."""
         operand_class, location_class = self._classes.Operand, self._classes.DataLocation
-        if all(type(operand) is operand_class for operand in operands):
+        if set(map(type, operands)) <= {operand_class}:
             return tuple(operands)
         counted = "number_of_consumers" in self._operand_fields
         has_extra = "extra_params" in self._operand_fields
         counts = None
         if counted and operations is not None and operands[0].number_of_consumers is None:
-            counts = count_consumers(operations)
+            counts = count_consumers(operations, len(operands))
         lifetimes = {member: member for member in self._classes.OperandLifeTime}
-        assemble = operand_class._assemble
-        relabeled = []
+        rows, moved, places = [], [], []
+        blank = self._nowhere.__dict__
         for index, operand in enumerate(operands):
             fields = operand.__dict__.copy()
             consumers = fields.pop("number_of_consumers", None)
@@ -73,18 +73,24 @@ class Relabeler:
             lifetime = fields["lifetime"]
             fields["lifetime"] = lifetimes[lifetime] if lifetime in lifetimes else int(lifetime)
             if type(fields["location"]) is not location_class:
-                fields["location"] = self._location(fields["location"])
+                place = fields["location"].__dict__
+                fields["location"] = self._nowhere
+                if place["length"] or any(place.values()):
+                    moved.append(fields)
+                    places.append(_within(blank, place))
             if counted:
                 fields["number_of_consumers"] = consumers if counts is None else counts[index]
             if has_extra:
                 fields["extra_params"] = extra and self._extra_params(extra)
-            relabeled.append(assemble(fields))
-        return tuple(relabeled)
+            rows.append(fields)
+        for fields, location in zip(moved, location_class._assemble_all(places), strict=True):
+            fields["location"] = location
+        return cast("tuple[OperandBase, ...]", operand_class._assemble_all(rows))
 
     def operations(self, operations: Iterable[OperationBase]) -> tuple[OperationBase, ...]:
         """Operations."""
-        assemble = self._classes.Operation._assemble
-        return tuple([assemble(operation.__dict__.copy()) for operation in operations])
+        rows = [operation.__dict__.copy() for operation in operations]
+        return cast("tuple[OperationBase, ...]", self._classes.Operation._assemble_all(rows))
 
     def request(self, request: RequestBase) -> RequestBase:
         """A request, whose values all have a field in this version."""
@@ -119,15 +125,6 @@ class Relabeler:
             "output_indexes": graph.output_indexes,
         }
 
-    def _location(self, location: LocationBase) -> LocationBase:
-        source, blank = location.__dict__, self._nowhere.__dict__
-        if not any(source.values()):
-            return self._nowhere
-        fields = blank | source
-        if len(fields) > len(blank):
-            fields = {name: fields[name] for name in blank}
-        return self._nowhere._assemble(fields)
-
     def _extra_params(self, params: ExtraParams) -> Struct:
         scales = params.channel_quant
         scales = scales and scales.as_class(self._classes.SymmPerChannelQuantParams)
@@ -144,9 +141,15 @@ class Relabeler:
         return self._make(
             self._classes.RequestArgument,
             argument,
-            location=self._location(argument.location),
+            location=self._nowhere._assemble(_within(vars(self._nowhere), vars(argument.location))),
             has_no_value=argument.lifetime == ArgumentLifetime.NO_VALUE,
         )
+
+
+def _within(defaults: dict[str, object], given: dict[str, object]) -> dict[str, object]:
+    """The fields of `defaults`, with the given values where there are any."""
+    fields = defaults | given
+    return fields if len(fields) == len(defaults) else {name: fields[name] for name in defaults}
 
 
 def model_losses(model: ModelBase, version: HalVersion) -> Iterator[Diagnostic]:

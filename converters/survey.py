@@ -12,9 +12,9 @@ from nntypes.converters.source import Note, Operator, Source, source_of
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.files import FilePath, read_file
-from nntypes.hal.struct import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import Analysis, analyze
 from nntypes.validation.operations import UNKNOWN_OPERATION

@@ -13,10 +13,11 @@ from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import structs
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
 from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.enums import ErrorStatusBase
 from nntypes.hal.form_errors import explain
 from nntypes.hal.request import MemoryDescBase, RequestBase
-from nntypes.hal.struct import Struct, collector_paused
+from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:

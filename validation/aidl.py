@@ -1,6 +1,7 @@
 """What the AIDL versions refuse although canonical allows it."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 
 from nntypes.errors import Diagnostic
 from nntypes.hal.base import LocationBase, ModelBase, OperandBase, OperationBase
@@ -23,8 +24,10 @@ _INT32_MAX, _UINT32_MAX, _INT64_MAX = 2**31 - 1, 2**32 - 1, 2**63 - 1
 def model_refusals(model: ModelBase) -> Iterator[Diagnostic]:
     """All that keeps a model that is otherwise valid out of AIDL."""
     for prefix, graph in model.subgraphs():
-        for index, operand in enumerate(graph.operands):
-            if not is_plain(operand):
+        # In a valid model, locations and channels are already within AIDL's ranges.
+        kinds = set(map(itemgetter("type", "dimensions"), map(vars, graph.operands)))
+        if any(code >> 8 or max(dimensions, default=0) >> 31 for code, dimensions in kinds):
+            for index, operand in enumerate(graph.operands):
                 yield from operand_refusals(operand, f"{prefix}operands[{index}].")
         for index, operation in enumerate(graph.operations):
             if not 0 <= operation.type < OperationType.OEM_OPERATION:

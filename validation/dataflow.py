@@ -1,11 +1,13 @@
 """Rules for how values flow through one graph: its inputs, outputs, writes and reads."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import compress
 
 from nntypes.hal import structs
 from nntypes.hal.base import count_consumers
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import Lifetime
+from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count
 from nntypes.validation.operations import INDEX
 from nntypes.validation.report import Rule
@@ -47,15 +49,14 @@ def check_dataflow(scope: Scope) -> None:
             scope.add(EMPTY_GRAPH, field, f"the graph has no {noun}; it needs at least one")
     if not graph.operands:
         return
-    lifetimes = [operand.__dict__["lifetime"] for operand in graph.operands]
+    lifetimes = scope.lifetimes
     ends = (
         ("inputIndexes", graph.input_indexes, Lifetime.SUBGRAPH_INPUT),
         ("outputIndexes", graph.output_indexes, Lifetime.SUBGRAPH_OUTPUT),
     )
     strays = [_check_listed(scope, lifetimes, *end) for end in ends]
     for (field, indexes, lifetime), stray_count in zip(ends, strays, strict=True):
-        holders = [i for i, found in enumerate(lifetimes) if found == lifetime]
-        unlisted = sorted(set(holders).difference(indexes, scope.misplaced))
+        unlisted = sorted(_having({lifetime}, lifetimes).difference(indexes, scope.misplaced))
         for index in _unexplained(unlisted, stray_count):
             message = f"{scope.operand(index)} is {lifetimes[index]}, but is not in {field}"
             scope.add(INPUTS_AND_OUTPUTS, f"operands[{index}].lifetime", message)
@@ -63,6 +64,10 @@ def check_dataflow(scope: Scope) -> None:
     if graph.operations:
         _check_order(scope, lifetimes)
         _check_consumers(scope)
+
+
+def _having(wanted: Set[int], lifetimes: list[int]) -> set[int]:
+    return set(compress(range(len(lifetimes)), map(wanted.__contains__, lifetimes)))
 
 
 def _unexplained(missed: list[int], stray_count: int) -> list[int]:
@@ -94,7 +99,7 @@ def _check_listed(
 
 def _check_order(scope: Scope, lifetimes: list[int]) -> None:
     operations = scope.graph.operations
-    awaited = {i for i, lifetime in enumerate(lifetimes) if lifetime in _WRITTEN} - scope.misplaced
+    awaited = _having(_WRITTEN, lifetimes) - scope.misplaced
     writers: dict[int, int] = {}
     early_reads: dict[int, tuple[int, int]] = {}
     stray_writes = 0
@@ -136,17 +141,16 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
 
 
 def _check_consumers(scope: Scope) -> None:
-    operands = scope.graph.operands
-    if "number_of_consumers" not in operands[0].__dict__:
+    claims = scope.consumer_claims
+    if scope.model.hal_version > HalVersion.V1_3:
         return
-    reads = count_consumers(scope.graph.operations)
-    claims = [operand.__dict__["number_of_consumers"] for operand in operands]
-    wrong = [i for i, claim in enumerate(claims) if claim != reads.get(i, 0) and claim is not None]
-    if not wrong:
+    reads = count_consumers(scope.graph.operations, len(claims))
+    if reads == claims:
         return
-    stray_reads = sum(times for index, times in reads.items() if not 0 <= index < len(operands))
-    short = [index for index in wrong if claims[index] > reads[index]]
-    over = [index for index in wrong if claims[index] < reads[index]]
+    gaps = {i: claim - reads[i] for i, claim in enumerate(claims) if claim is not None}
+    stray_reads = sum(len(op.inputs) for op in scope.graph.operations) - sum(reads)
+    short = [index for index, gap in gaps.items() if gap > 0]
+    over = [index for index, gap in gaps.items() if gap < 0]
     for index in sorted(over + _unexplained(short, stray_reads + scope.miscounted_inputs)):
         message = (
             f"{scope.operand(index)} has numberOfConsumers {claims[index]}, but is read "

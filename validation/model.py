@@ -5,7 +5,7 @@ from typing import NamedTuple
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.dataflow import check_dataflow

@@ -102,6 +102,7 @@ def check_operands(scope: Scope) -> None:
         faults = list(description_faults(operand))
         if faults:
             scope.misdescribed.add(index)
+            scope.types[index] = operand.type if type_facts(operand.type) else None
         if misplaced := list(lifetime_faults(operand, scope.model.hal_version)):
             scope.misplaced.add(index)
         sized = all(fault.rule is not DIMENSIONS for fault in faults)
@@ -135,13 +136,17 @@ def _sift(scope: Scope) -> list[int]:
     values_size = len(scope.model.operand_values)
     pool_sizes = {i: pool.addressable_size for i, pool in enumerate(scope.model.pools)}
     levels, doubted, product = scope.operand_levels, [], math.prod
+    types, lifetimes, claims = scope.types, scope.lifetimes, scope.consumer_claims
     for operand in scope.graph.operands:
         fields = operand.__dict__
-        facts = plain.get(fields["type"])
+        types.append(code := fields["type"])
+        lifetimes.append(lifetime := fields["lifetime"])
+        claims.append(fields.get("number_of_consumers"))
+        facts = plain.get(code)
         if facts is not None:
             level, is_tensor, element_size, scale_kind, zero_points = facts
             dimensions, scale = fields["dimensions"], fields["scale"]
-            lifetime, place = fields["lifetime"], fields["location"].__dict__
+            place = fields["location"].__dict__
             if lifetime in unplaced:
                 placed = not (place["pool_index"] or place["offset"] or place["length"])
             else:

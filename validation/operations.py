@@ -1,13 +1,14 @@
 """Rules for each operation of a graph: its type, its indexes, and its fit to its signature."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from nntypes.hal.base import OperationBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
-from nntypes.validation.operands import operand_needs, type_facts
+from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.signatures import SIGNATURES
@@ -30,10 +31,7 @@ def check_operations(scope: Scope) -> None:
     """Check each operation of a graph, and note the level that it needs with its operands."""
     operands = scope.graph.operands
     ceiling = scope.findings.ceiling.feature_level
-    types: list[int | None] = [operand.__dict__["type"] for operand in operands]
-    for index in scope.misdescribed:
-        if type_facts(operands[index].type) is None:
-            types[index] = None
+    types = scope.types
     type_of, level_of, operand_at = (
         types.__getitem__,
         scope.operand_levels.__getitem__,
@@ -42,10 +40,15 @@ def check_operations(scope: Scope) -> None:
     misdescribed, faulty = scope.misdescribed, scope.faulty
     explained: set[int] = set()
 
+    # Most graphs have no stray index and only 1.0's operands, which is quicker to see at once.
+    indexes = list(chain.from_iterable([op.inputs + op.outputs for op in scope.graph.operations]))
+    has_strays = bool(indexes) and not 0 <= min(indexes) <= max(indexes) < len(operands)
+    highest = max(scope.operand_levels, default=1)
+
     for step, operation in enumerate(scope.graph.operations):
         code, inputs, outputs = operation.type, operation.inputs, operation.outputs
         used = inputs + outputs
-        if used and not 0 <= min(used) <= max(used) < len(operands):
+        if has_strays and used and not 0 <= min(used) <= max(used) < len(operands):
             _check_with_stray_indexes(scope, step, operation, types)
             continue
         fit = None
@@ -62,13 +65,13 @@ def check_operations(scope: Scope) -> None:
         if found:
             level = max(level, _note(scope, step, operation, found))
             sound = sound and not any(finding.is_error for finding in found)
-        operand_level = max(map(level_of, used), default=1)
+        operand_level = max(map(level_of, used)) if highest > 1 and used else 1
         if operand_level > ceiling:
             _explain_operands(scope, step, operation, fit, explained)
         scope.operation_levels.append(level if level > operand_level else operand_level)
         scope.matches.append(fit if sound else None)
 
-    if max(scope.operand_levels, default=1) > ceiling:
+    if highest > ceiling:
         for index, level in enumerate(scope.operand_levels):
             if level > ceiling and index not in explained:
                 for version, clause, cause in operand_needs(operands[index]):

@@ -31,6 +31,11 @@ class Scope:
         self.miscounted_inputs = 0
         self.miscounted_outputs = 0
         """How many operations have a wrong number of inputs, and of outputs."""
+        # A model's structs are scattered in memory, so what later checks read is gathered once.
+        self.types: list[int | None] = []
+        """Each operand's type, or None where that is unknown."""
+        self.lifetimes: list[int] = []
+        self.consumer_claims: list[int | None] = []
         self.operand_levels: list[int] = []
         self.operation_levels: list[int] = []
         self.shapes: list[Shape] = []

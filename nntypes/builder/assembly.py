@@ -7,10 +7,10 @@ from nntypes.builder.packing import POOL_ALIGNMENT, Packer
 from nntypes.errors import BuildError
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase, SymmPerChannelQuantParams
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.memory import Memory
-from nntypes.hal.struct import collector_paused
 from nntypes.hal.versions import HalVersion
 
 MAX_COPIED_BYTES = 128

@@ -7,9 +7,10 @@ from nntypes.builder.packing import Packer
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase, count_consumers
 from nntypes.hal.catalog import extension_prefix
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import Constants, unpack
 from nntypes.hal.enums import Lifetime
-from nntypes.hal.struct import Struct, collector_paused
+from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import analyze
 from nntypes.validation.scope import Scope
@@ -104,8 +105,8 @@ def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
     operations = [
         _without_defaults(scope, step, constants) for step in range(len(graph.operations))
     ]
-    reads = count_consumers(operations)
-    used = sorted({*reads, *graph.input_indexes, *(i for o in operations for i in o.outputs)})
+    reads = count_consumers(operations, len(graph.operands))
+    used = sorted({*graph.input_indexes, *(i for o in operations for i in o.inputs + o.outputs)})
     renumber = {old: new for new, old in enumerate(used)}.__getitem__
     operands = [graph.operands[index] for index in used]
     if "number_of_consumers" in graph.operands[0].__dict__:

@@ -4,9 +4,7 @@ Code that takes these bases reads any version unconverted: a field that a versio
 its default there.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, PrivateAttr, model_validator
@@ -164,6 +162,11 @@ class ModelBase(Document, frozen=True):
             yield f"referenced[{index}].", subgraph
 
 
-def count_consumers(operations: Sequence[OperationBase]) -> Counter[int]:
-    """How many times each operand index is read."""
-    return Counter(chain.from_iterable([operation.inputs for operation in operations]))
+def count_consumers(operations: Sequence[OperationBase], operand_count: int) -> list[int]:
+    """How many times each operand is read. An index that is out of range counts for none."""
+    counts = [0] * operand_count
+    for operation in operations:
+        for index in operation.inputs:
+            if 0 <= index < operand_count:
+                counts[index] += 1
+    return counts

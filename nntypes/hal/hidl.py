@@ -1,5 +1,6 @@
 """The structs and enums that several of the HIDL versions, 1.0 to 1.3, share unchanged."""
 
+from operator import itemgetter
 from typing import Annotated, ClassVar, Self
 
 from pydantic import model_validator
@@ -58,8 +59,8 @@ class CountedSubgraph(SubgraphBase, frozen=True):
 
     @model_validator(mode="after")
     def _count_consumers(self) -> Self:
-        if None in [operand.number_of_consumers for operand in self.operands]:
-            counts = count_consumers(self.operations)
+        if None in map(itemgetter("number_of_consumers"), map(vars, self.operands)):
+            counts = count_consumers(self.operations, len(self.operands))
             self.__dict__["operands"] = tuple(
                 operand._assemble({**operand.__dict__, "number_of_consumers": counts[index]})
                 if operand.number_of_consumers is None

@@ -1,6 +1,7 @@
 """From JSON to structs. This checks a document's form; its legality is validation's job."""
 
 import os
+import re
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -9,11 +10,12 @@ from pydantic import ValidationError
 from nntypes.errors import FormatError
 from nntypes.hal import json_text, structs
 from nntypes.hal.base import Document, ModelBase
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.files import check_size
 from nntypes.hal.form_errors import NOUNS, explain, malformed
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.struct import tally
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import near_miss, quote
 
@@ -25,6 +27,7 @@ CLASS_NAMES: dict[type[Document], str] = {
     RequestBase: "Request",
     MemoryDescBase: "MemoryDesc",
 }
+_PLAIN_CLAIM = re.compile(rb'"halVersion"\s*:\s*"([-.\w]{3,9})"')
 _TELLING_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
 
 
@@ -87,50 +90,42 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
     utf8 = json_text.to_utf8(text)
     origin = None if folder is None else Origin(Path(folder).resolve(), outside)
     with collector_paused():
-        fields = json_text.parse(utf8)
-        if not isinstance(fields, dict):
-            json_text.check_structure(utf8)
-            raise FormatError(f"line 1: expected a JSON object, found {quote(fields)}", line=1)
-        # The parser keeps the last of two equal keys. Each key has a colon, so where they add up
-        # there is no duplicate, and the slow search for one is spared.
-        if utf8.count(b":") != _count_keys(fields):
-            json_text.check_structure(utf8)
-        fields.pop("$schema", None)
-        version = fields["halVersion"] = _claimed_version(fields, utf8)
-        if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
-            found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
-            raise malformed("", f"expected a {wanted}, but this document is a {found}")
-        try:
-            return document_class(kind, version).model_validate(
-                fields, by_alias=True, by_name=False, context=origin
-            )
-        except ValidationError as error:
-            raise explain(error, CLASS_NAMES[kind], version) from None
+        return _read_plain(kind, utf8, origin) or _read_with_care(kind, utf8, origin)
 
 
-def _count_keys(document: dict[str, object]) -> int:
-    """The keys in a document. For a malformed one it may fall short, but never over."""
-    total = 0
-    pending: list[object] = [document]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, list):
-            pending += [item for item in value if isinstance(item, dict)]
-        elif isinstance(value, dict):
-            total += len(value)
-            for key, child in value.items():
-                if key in ("operands", "operations") and isinstance(child, list):
-                    try:
-                        total += sum(map(dict.__len__, child))
-                        total += sum(
-                            [dict.__len__(i["location"]) for i in child if "location" in i]
-                        )
-                    except TypeError:
-                        return -1
-                    pending += [item["extraParams"] for item in child if "extraParams" in item]
-                else:
-                    pending.append(child)
-    return total
+def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:
+    """A document straight from its text, which is twice as quick; None for anything unusual."""
+    claim = _PLAIN_CLAIM.search(utf8)
+    if claim is None:
+        return None
+    before = tally.given_fields
+    try:
+        document = document_class(kind, HalVersion(claim[1].decode())).model_validate_json(
+            utf8, by_alias=True, by_name=False, context=origin
+        )
+    except (ValidationError, FormatError):
+        return None
+    # The parser keeps the last of two equal keys. Each key has a colon, so if the colons are no
+    # more than the fields that were given, no key was repeated.
+    return document if utf8.count(b":") == tally.given_fields - before else None
+
+
+def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
+    fields = json_text.parse(utf8)
+    json_text.check_structure(utf8)
+    if not isinstance(fields, dict):
+        raise FormatError(f"line 1: expected a JSON object, found {quote(fields)}", line=1)
+    fields.pop("$schema", None)
+    version = fields["halVersion"] = _claimed_version(fields, utf8)
+    if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
+        found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
+        raise malformed("", f"expected a {wanted}, but this document is a {found}")
+    try:
+        return document_class(kind, version).model_validate(
+            fields, by_alias=True, by_name=False, context=origin
+        )
+    except ValidationError as error:
+        raise explain(error, CLASS_NAMES[kind], version) from None
 
 
 def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:

@@ -1,9 +1,8 @@
 """The Pydantic base of every struct, tuned for models with a million operands."""
 
-import gc
-import operator
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections import deque
+from itertools import repeat
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -22,6 +21,14 @@ _set_fields, _set_extra, _set_private = (
 )
 
 
+class _Tally(threading.local):
+    given_fields = 0
+    """How many fields this thread's structs were given. Reading compares it with a text's keys."""
+
+
+tally = _Tally()
+
+
 class Struct(BaseModel, frozen=True):
     """A frozen, hashable struct whose JSON form has the HAL's field names."""
 
@@ -35,7 +42,7 @@ class Struct(BaseModel, frozen=True):
 
     @classmethod
     def _assemble(cls, fields: dict[str, object]) -> Self:
-        """An instance from all of its fields, already in their right forms, at a tenth the cost."""
+        """An instance from all of its fields, already in their right forms, without validating."""
         struct = object.__new__(cls)
         _set_fields(struct, fields)
         _set_extra(struct, None)
@@ -43,6 +50,15 @@ class Struct(BaseModel, frozen=True):
         if cls.__private_attributes__:
             struct.model_post_init(None)
         return struct
+
+    @classmethod
+    def _assemble_all(cls, rows: list[dict[str, object]]) -> tuple[Self, ...]:
+        """`_assemble` for many instances that have no private attributes, with its loops in C."""
+        structs = tuple(map(object.__new__, repeat(cls, len(rows))))
+        deque(map(_set_fields, structs, rows), maxlen=0)
+        for set_slot in (_set_extra, _set_private):
+            deque(map(set_slot, structs, repeat(None)), maxlen=0)
+        return structs
 
     @classmethod
     def _defaults(cls) -> Self:
@@ -68,26 +84,17 @@ class Struct(BaseModel, frozen=True):
 
     if not TYPE_CHECKING:
         # Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more
-        # than the rest of an operand. Here that set is derived when asked for, and the setter,
-        # `is_`, is the cheapest function that takes two arguments and does nothing.
+        # than the rest of an operand. Here that set is only counted, and derived when asked for.
         def _fields_with_values(self) -> set[str]:
             fields = type(self).model_fields
             return {name for name, value in self.__dict__.items() if value != fields[name].default}
 
-        __pydantic_fields_set__ = property(_fields_with_values, operator.is_)
+        def _count_given(self, names: set[str]) -> None:
+            tally.given_fields += len(names)
+
+        __pydantic_fields_set__ = property(_fields_with_values, _count_given)
 
 
 _Twin = TypeVar("_Twin", bound=Struct)
 
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause the cycle collector, which would scan a large model again and again as it is built."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+from nntypes.hal.collector import collector_paused as collector_paused  # noqa: E402

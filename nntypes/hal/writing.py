@@ -6,9 +6,10 @@ from pathlib import Path
 
 from nntypes.errors import FormatError
 from nntypes.hal.base import Document, SubgraphBase
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.files import FilePath, replacing
 from nntypes.hal.memory import Memory
-from nntypes.hal.struct import Struct, collector_paused
+from nntypes.hal.struct import Struct
 
 # The rest follow in their class's order, so a reader meets the graph before the bulky values.
 _FIRST = ("hal_version", "main", "referenced", "operands", "operations", "inputs", "outputs")

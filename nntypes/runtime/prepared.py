@@ -8,9 +8,9 @@ from nntypes.builder.arrays import Array, dtype_of
 from nntypes.errors import ExecutionError, InputError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import Constants
 from nntypes.hal.request import RequestBase
-from nntypes.hal.struct import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, quote, sizes
 from nntypes.runtime.call import Kernel

@@ -7,7 +7,7 @@ import pytest
 
 from nntypes import HalVersion
 from nntypes.hal import canonical, structs, v1_0, v1_2
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.collector import collector_paused
 from tests.documents import VERSIONS, load, tiny
 
 OPERAND = {"type", "dimensions", "scale", "zero_point", "lifetime", "location"}

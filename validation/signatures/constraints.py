@@ -4,15 +4,21 @@ Each takes operands that already fit the operation's signature.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from nntypes.hal.base import OperandBase
-from nntypes.hal.enums import OperationType
+from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32, to_float32
 from nntypes.hal.wording import sizes
 from nntypes.validation.report import Rule
-from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED, V1_2
-from nntypes.validation.signatures.terms import ARGUMENT_RANK, Finding, Operands
+from nntypes.validation.signatures.shorthand import Q8, Q8_CHANNEL, Q8_SIGNED, V1_2
+from nntypes.validation.signatures.terms import (
+    ARGUMENT_RANK,
+    CONCERNED_TYPES,
+    Constraint,
+    Finding,
+    Operands,
+)
 
 ARGUMENT_SIZES = Rule(
     "argument-sizes",
@@ -33,6 +39,16 @@ HAL_PROSE = Rule(
 
 _Found = Iterator[Finding]
 _UINT32 = 2**32
+
+
+def _only_with(*types: OperandType) -> Callable[[Constraint], Constraint]:
+    """Give a constraint only those operations whose first two inputs include one of `types`."""
+
+    def limit(constraint: Constraint) -> Constraint:
+        CONCERNED_TYPES[constraint] = frozenset(types)
+        return constraint
+
+    return limit
 
 
 def _product_of_scales(inputs: Operands) -> float:
@@ -59,25 +75,26 @@ def broadcast_rank(code: int, inputs: Operands, outputs: Operands) -> _Found:
             yield Finding(ARGUMENT_RANK if all(ranks) else HAL_PROSE, "inputs", position, message)
 
 
+@_only_with(Q8, Q8_SIGNED)
 def product_scale(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """A quantized output's scale is above the product of the inputs' scales."""
-    if inputs[0].type in (Q8, Q8_SIGNED) and not outputs[0].scale > _product_of_scales(inputs):
+    if not outputs[0].scale > _product_of_scales(inputs):
         message = f"{code}'s {_scales(outputs[0], inputs)}; it must be"
         yield Finding(ARGUMENT_QUANTIZATION, "outputs", 0, message)
 
 
+@_only_with(Q8)
 def early_product_scale(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, a quantized output's scale is above the input's times the weights'."""
-    if inputs[0].type == Q8 and not outputs[0].scale > _product_of_scales(inputs):
+    if not outputs[0].scale > _product_of_scales(inputs):
         cause = f"{code} with an output scale at or below its input's times its weights'"
         yield Finding(V1_2, "outputs", 0, f"{code}'s {_scales(outputs[0], inputs)}", cause)
 
 
+@_only_with(Q8)
 def early_filter_scale(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, a quantized filter's scale is below 1."""
     source = inputs[0]
-    if source.type != Q8:
-        return
     product = _product_of_scales(inputs)
     # Android means to compare the output's scale here, but reads it from input 0.
     if not source.scale > product:
@@ -88,6 +105,7 @@ def early_filter_scale(code: int, inputs: Operands, outputs: Operands) -> _Found
         yield Finding(HAL_PROSE, "outputs", 0, message)
 
 
+@_only_with(Q8_CHANNEL)
 def filter_channels(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """A per-channel filter has its scales along the dimension of the output's channels."""
     params = inputs[1].channel_quant
@@ -108,10 +126,11 @@ def some_output(code: int, inputs: Operands, outputs: Operands) -> _Found:
         yield Finding(HAL_PROSE, "outputs", None, f"{code} has no output; it should have some")
 
 
+@_only_with(Q8)
 def early_equal_scales(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, quantized inputs have the output's scale and zero point."""
     for position, operand in enumerate(inputs[:-1]):
-        if operand.type == Q8 and not _same_quantization(operand, outputs[0]):
+        if not _same_quantization(operand, outputs[0]):
             finding = f"{code}'s input {position} differs from its output in scale or zero point"
             yield Finding(V1_2, "inputs", position, finding, f"{code} of differing scales")
             return
@@ -134,9 +153,10 @@ def _early_ranks(code: int, operand: OperandBase, ranks: tuple[int, ...]) -> _Fo
         )
 
 
+@_only_with(Q8)
 def early_zero_point(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, a quantized input's zero point is 0."""
-    if inputs[0].type == Q8 and inputs[0].zero_point:
+    if inputs[0].zero_point:
         finding = f"{code}'s input has a zero point of {inputs[0].zero_point}"
         yield Finding(V1_2, "inputs", 0, finding, f"{code} with a zero point other than 0")
 

@@ -14,6 +14,7 @@ from nntypes.validation.signatures.terms import (
     ARGUMENT_COUNT,
     ARGUMENT_RANK,
     ARGUMENT_TYPE,
+    CONCERNED_TYPES,
     Arg,
     Constraint,
     Finding,
@@ -78,6 +79,11 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
     )
     faults += _type_faults(operation, slots, binding)
     needs = list(_needs(operation, slots, binding))
+    constraints = tuple(
+        constraint
+        for constraint in signature.constraints
+        if constraint not in CONCERNED_TYPES or CONCERNED_TYPES[constraint] & set(input_types[:2])
+    )
     return Match(
         inputs,
         outputs,
@@ -89,7 +95,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
             for slot in slots
             if slot.arg.ranks != ANY_RANK and slot.actual is not None
         ),
-        () if faults or None in input_types + output_types else signature.constraints,
+        () if faults or None in input_types + output_types else constraints,
     )
 
 

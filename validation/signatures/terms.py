@@ -156,6 +156,8 @@ class Finding(NamedTuple):
 Operands = Sequence[OperandBase]
 Constraint = Callable[[int, Operands, Operands], Iterable[Finding]]
 """A rule that types and ranks can't state. Its docstring is its line in the reference."""
+CONCERNED_TYPES: dict[Constraint, frozenset[int]] = {}
+"""For a constraint that concerns only some types, one of which the first two inputs must have."""
 
 
 class Signature:
