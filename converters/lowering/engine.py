@@ -153,7 +153,9 @@ class _Pass:
         if node.type in (OperationType.IF, OperationType.WHILE):
             return self._lower_control_flow(node)
         if fault := self._infer(node):
-            if not target.fits(node) or any(value in self._ledger.floats for value in node.inputs):
+            # Android checks some things for one type only, so a fault may come from a new type.
+            retyped = node in self._engine.copier.changes
+            if retyped or not target.fits(node) or any(map(self._ledger.floats.get, node.inputs)):
                 return [*target.needs(node), fault]
             self._ledger.nodes.append(node)
             return None

@@ -119,6 +119,15 @@ def test_an_operation_that_would_fail_is_not_made_to_work():
     assert "it would fail to run" in refusal(model, "1.0")
 
 
+def test_a_new_type_may_not_make_an_operation_fail():
+    anchors = tensor("TENSOR_QUANT16_SYMM", (2, 4), 0.125)
+    # Android insists on a scale of 0.125 here only beside unsigned scores.
+    image_sizes = tensor("TENSOR_QUANT16_ASYMM", (1, 2), 0.25)
+    tensors = s8(1, 2, 2, 2), s8(1, 2, 2, 8), anchors, image_sizes
+    model = op("GENERATE_PROPOSALS", *tensors, 4.0, 4.0, 5, 5, 0.3, 1.0)
+    assert "it would fail to run" in refusal(model, "1.2")
+
+
 def test_unknown_ranks_are_filled_in():
     tape = Tape()
     outputs = [tape.op("SQUEEZE", tape.op("RELU", f32(1, 3)), None)]
