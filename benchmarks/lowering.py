@@ -1,4 +1,4 @@
-"""Whether lowering takes time in proportion to the model: python benchmarks/lowering.py"""
+"""Whether lowering and partitioning take time in proportion to the model."""
 
 import argparse
 import time
@@ -33,6 +33,10 @@ def chain(operations: int) -> nntypes.ModelBase:
 
 TASKS: dict[str, Callable[[nntypes.ModelBase], object]] = {
     "lower": lambda model: nntypes.lower(model, TARGET),
+    # With every 50th operation refused, so that the number of parts grows with the model.
+    "partition": lambda model: nntypes.partition(
+        model, TARGET, exclude=range(0, len(model.main.operations), 50)
+    ),
 }
 
 

@@ -18,3 +18,9 @@ UNSUPPORTED_OPERATOR = Rule(
     "NNAPI can't honour. `nntypes compat` reports on the rest of the file, and `nntypes.partition` "
     "splits it around such operators.",
 )
+CANNOT_LOWER = Rule(
+    "cannot-lower",
+    "Something in the model needs a newer version than the target, and no rewrite can remove it. "
+    "The message says what each rewrite that was tried would have needed. `nntypes compat "
+    "--target` shows how the model can be split around it.",
+)

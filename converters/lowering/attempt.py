@@ -10,22 +10,15 @@ from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
 from nntypes.converters.lowering.needs import Target, target_of
 from nntypes.converters.lowering.rule import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
+from nntypes.converters.rules import CANNOT_LOWER
 from nntypes.converters.versions import convert
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.enums import Lifetime
-from nntypes.hal.struct import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
-from nntypes.validation.report import Rule
-
-CANNOT_LOWER = Rule(
-    "cannot-lower",
-    "Something in the model needs a newer version than the target, and no rewrite can remove it. "
-    "The message says what each rewrite that was tried would have needed. `nntypes compat "
-    "--target` shows how the model can be split around it.",
-)
 
 
 @dataclass(frozen=True)

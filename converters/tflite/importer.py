@@ -15,7 +15,7 @@ from nntypes.converters.tflite.refusal import Allowance, Refusal
 from nntypes.converters.tflite.scope import Held, Import, Scope
 from nntypes.converters.tflite.translation import explain, translate
 from nntypes.errors import BuildError
-from nntypes.hal.struct import collector_paused
+from nntypes.hal.collector import collector_paused
 from nntypes.hal.wording import printable
 
 

@@ -3,7 +3,6 @@
 import json
 import textwrap
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
@@ -16,9 +15,9 @@ from nntypes.converters.partitioning import Part
 from nntypes.errors import listing
 from nntypes.hal.struct import hal_name
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, printable
+from nntypes.hal.wording import by_name, count, printable
 
-_MOST_NAMES, _MOST_INDEXES, _MOST_CAUSES, _MOST_PARTS = 6, 8, 25, 20
+_MOST_CAUSES, _MOST_PARTS = 25, 20
 _WIDTH = 100
 
 
@@ -145,12 +144,7 @@ def _wrapped(text: str, indent: str = "    ") -> Iterator[Line]:
 
 
 def _operators(indexes: Sequence[int], result: Compatibility) -> str:
-    """Operators counted by name, and the first of their indexes."""
-    names = Counter(result.operations[index].name[:60] for index in indexes).most_common()
-    words = [name if n == 1 else f"{n:,} {name}" for name, n in names[:_MOST_NAMES]]
-    places = list(map(str, indexes[:_MOST_INDEXES])) + ["..."] * (len(indexes) > _MOST_INDEXES)
-    listed = ", ".join(words + ["..."] * (len(names) > _MOST_NAMES))
-    return f"{listed} (operator{'s' * (len(indexes) > 1)} {', '.join(places)})"
+    return by_name({index: result.operations[index].name for index in indexes}, "operator")
 
 
 def _cause(cause: Cause, result: Compatibility, is_warning: bool) -> Iterator[Line]:
@@ -196,7 +190,7 @@ def _part(number: int, part: Part, result: Compatibility) -> Iterator[Line]:
     yield [
         f"  {number}. ",
         ("elsewhere", "red"),
-        f": {printable(_operators(part.operations, result))}",
+        f": {_operators(part.operations, result)}",
     ]
     # A refusal was explained above, but why lowering failed was not.
     stuck = [why for index, why in part.reasons.items() if result.operations[index].version]

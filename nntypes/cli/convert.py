@@ -8,6 +8,8 @@ from nntypes.cli.terminal import Line, print_lines
 from nntypes.converters.versions import convert, unchecked_convert
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import code_name
+from nntypes.hal.wording import by_name
 from nntypes.hal.writing import dump, dumps
 
 
@@ -43,7 +45,12 @@ def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBa
 
     lowered = lower(model, options.to, lossy=options.lossy)
     changes = [*lowered.input_changes, *lowered.output_changes]
-    for title, items in (("Rewrites:", lowered.rewrites), ("Changed types:", changes)):
+    rewrites = []
+    for rewrite in lowered.rewrites:
+        names = {step: code_name(model.main.operations[step].type) for step in rewrite.operations}
+        title = rewrite.name + " (lossy)" * rewrite.lossy
+        rewrites.append(f"{title}: {by_name(names, 'operation')}" if names else title)
+    for title, items in (("Rewrites:", rewrites), ("Changed types:", changes)):
         if items:
             account += [[(title, "bold")], *([f"  {item}"] for item in items)]
     if not lowered.rewrites:

@@ -3,16 +3,42 @@
 from typing import Annotated, ClassVar, Literal
 
 from nntypes.hal import base, memory, request
-from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
-from nntypes.hal.capabilities import CapabilitiesWithControlFlow
-from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
-from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
-from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
-from nntypes.hal.enums import NamedCode
-from nntypes.hal.enums import Priority as Priority
+from nntypes.hal.base import ExtensionNameAndPrefix
+from nntypes.hal.capabilities import (
+    CapabilitiesWithControlFlow,
+    OperandPerformance,
+    PerformanceInfo,
+)
+from nntypes.hal.enums import ExecutionPreference, NamedCode, OperandType, OperationType, Priority
 from nntypes.hal.fields import Flag, Float32, Int32, Int64, LifetimeForm, SignedDimensions
-from nntypes.hal.v1_3 import ErrorStatus as ErrorStatus
+from nntypes.hal.v1_3 import ErrorStatus
 from nntypes.hal.versions import HalVersion
+
+__all__ = [
+    "BufferRole",
+    "Capabilities",
+    "DataLocation",
+    "ErrorStatus",
+    "ExecutionPreference",
+    "ExtensionNameAndPrefix",
+    "ExtraParams",
+    "Memory",
+    "MemoryDesc",
+    "MemoryToken",
+    "Model",
+    "Operand",
+    "OperandLifeTime",
+    "OperandPerformance",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "PerformanceInfo",
+    "Priority",
+    "Request",
+    "RequestArgument",
+    "Subgraph",
+    "SymmPerChannelQuantParams",
+]
 
 AidlVersion = Literal[HalVersion.AIDL_1, HalVersion.AIDL_2, HalVersion.AIDL_3, HalVersion.AIDL_4]
 

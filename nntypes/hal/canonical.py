@@ -5,19 +5,51 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from nntypes.hal import base, request
-from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
-from nntypes.hal.base import ExtraParams as ExtraParams
-from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
-from nntypes.hal.capabilities import CapabilitiesWithControlFlow
-from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
-from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
-from nntypes.hal.enums import ArgumentLifetime, ErrorStatusBase, Lifetime
-from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
-from nntypes.hal.enums import Priority as Priority
+from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, SymmPerChannelQuantParams
+from nntypes.hal.capabilities import (
+    CapabilitiesWithControlFlow,
+    OperandPerformance,
+    PerformanceInfo,
+)
+from nntypes.hal.enums import (
+    ArgumentLifetime,
+    ErrorStatusBase,
+    ExecutionPreference,
+    Lifetime,
+    OperandType,
+    OperationType,
+    Priority,
+)
 from nntypes.hal.fields import Base64, EnumForm, Flag, Float32, LifetimeForm, UInt32
-from nntypes.hal.memory import Memory as Memory
-from nntypes.hal.request import MemoryToken as MemoryToken
+from nntypes.hal.memory import Memory
+from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
+
+__all__ = [
+    "BufferRole",
+    "Capabilities",
+    "DataLocation",
+    "ErrorStatus",
+    "ExecutionPreference",
+    "ExtensionNameAndPrefix",
+    "ExtraParams",
+    "Memory",
+    "MemoryDesc",
+    "MemoryToken",
+    "Model",
+    "Operand",
+    "OperandLifeTime",
+    "OperandPerformance",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "PerformanceInfo",
+    "Priority",
+    "Request",
+    "RequestArgument",
+    "Subgraph",
+    "SymmPerChannelQuantParams",
+]
 
 OperandLifeTime = Lifetime
 

@@ -96,5 +96,3 @@ class Struct(BaseModel, frozen=True):
 
 
 _Twin = TypeVar("_Twin", bound=Struct)
-
-from nntypes.hal.collector import collector_paused as collector_paused  # noqa: E402

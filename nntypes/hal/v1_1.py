@@ -4,17 +4,30 @@ from typing import ClassVar, Literal
 
 from nntypes.hal import hidl
 from nntypes.hal.base import OperationBase
-from nntypes.hal.capabilities import CapabilitiesBase
-from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
-from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.capabilities import CapabilitiesBase, PerformanceInfo
+from nntypes.hal.enums import ExecutionPreference, OperandType, OperationType
 from nntypes.hal.fields import Flag
-from nntypes.hal.hidl import DataLocation as DataLocation
-from nntypes.hal.hidl import ErrorStatus as ErrorStatus
-from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
-from nntypes.hal.hidl import RequestArgument as RequestArgument
-from nntypes.hal.memory import Memory as Memory
-from nntypes.hal.v1_0 import Operand as Operand
+from nntypes.hal.hidl import DataLocation, ErrorStatus, OperandLifeTime, RequestArgument
+from nntypes.hal.memory import Memory
+from nntypes.hal.v1_0 import Operand
 from nntypes.hal.versions import HalVersion
+
+__all__ = [
+    "Capabilities",
+    "DataLocation",
+    "ErrorStatus",
+    "ExecutionPreference",
+    "Memory",
+    "Model",
+    "Operand",
+    "OperandLifeTime",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "PerformanceInfo",
+    "Request",
+    "RequestArgument",
+]
 
 
 class Operation(OperationBase, frozen=True):

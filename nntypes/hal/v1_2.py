@@ -3,21 +3,39 @@
 from typing import Literal
 
 from nntypes.hal import hidl
-from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
-from nntypes.hal.base import ExtraParams as ExtraParams
-from nntypes.hal.base import OperationBase
-from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
-from nntypes.hal.capabilities import CapabilitiesByType
-from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
-from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
-from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.base import (
+    ExtensionNameAndPrefix,
+    ExtraParams,
+    OperationBase,
+    SymmPerChannelQuantParams,
+)
+from nntypes.hal.capabilities import CapabilitiesByType, OperandPerformance, PerformanceInfo
+from nntypes.hal.enums import ExecutionPreference, OperandType, OperationType
 from nntypes.hal.fields import Flag
-from nntypes.hal.hidl import DataLocation as DataLocation
-from nntypes.hal.hidl import ErrorStatus as ErrorStatus
-from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
-from nntypes.hal.hidl import RequestArgument as RequestArgument
-from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.hidl import DataLocation, ErrorStatus, OperandLifeTime, RequestArgument
+from nntypes.hal.memory import Memory
 from nntypes.hal.versions import HalVersion
+
+__all__ = [
+    "Capabilities",
+    "DataLocation",
+    "ErrorStatus",
+    "ExecutionPreference",
+    "ExtensionNameAndPrefix",
+    "ExtraParams",
+    "Memory",
+    "Model",
+    "Operand",
+    "OperandLifeTime",
+    "OperandPerformance",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "PerformanceInfo",
+    "Request",
+    "RequestArgument",
+    "SymmPerChannelQuantParams",
+]
 
 
 class Operand(hidl.CountedOperand, frozen=True):

@@ -3,23 +3,57 @@
 from typing import Annotated, Literal
 
 from nntypes.hal import hidl
-from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
-from nntypes.hal.base import ExtraParams as ExtraParams
-from nntypes.hal.base import ModelBase, OperationBase
-from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
-from nntypes.hal.capabilities import CapabilitiesWithControlFlow
-from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
-from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
-from nntypes.hal.enums import ErrorStatusBase, NamedCode
-from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
-from nntypes.hal.enums import Priority as Priority
+from nntypes.hal.base import (
+    ExtensionNameAndPrefix,
+    ExtraParams,
+    ModelBase,
+    OperationBase,
+    SymmPerChannelQuantParams,
+)
+from nntypes.hal.capabilities import (
+    CapabilitiesWithControlFlow,
+    OperandPerformance,
+    PerformanceInfo,
+)
+from nntypes.hal.enums import (
+    ErrorStatusBase,
+    ExecutionPreference,
+    NamedCode,
+    OperandType,
+    OperationType,
+    Priority,
+)
 from nntypes.hal.fields import Flag, Float32, LifetimeForm
-from nntypes.hal.hidl import DataLocation as DataLocation
-from nntypes.hal.hidl import RequestArgument as RequestArgument
-from nntypes.hal.memory import Memory as Memory
-from nntypes.hal.request import MemoryDescBase, MemoryOrToken, RequestBase, RoleBase
-from nntypes.hal.request import MemoryToken as MemoryToken
+from nntypes.hal.hidl import DataLocation, RequestArgument
+from nntypes.hal.memory import Memory
+from nntypes.hal.request import MemoryDescBase, MemoryOrToken, MemoryToken, RequestBase, RoleBase
 from nntypes.hal.versions import HalVersion
+
+__all__ = [
+    "BufferRole",
+    "Capabilities",
+    "DataLocation",
+    "ErrorStatus",
+    "ExecutionPreference",
+    "ExtensionNameAndPrefix",
+    "ExtraParams",
+    "Memory",
+    "MemoryDesc",
+    "MemoryToken",
+    "Model",
+    "Operand",
+    "OperandLifeTime",
+    "OperandPerformance",
+    "OperandType",
+    "Operation",
+    "OperationType",
+    "PerformanceInfo",
+    "Priority",
+    "Request",
+    "RequestArgument",
+    "Subgraph",
+    "SymmPerChannelQuantParams",
+]
 
 
 class OperandLifeTime(NamedCode):

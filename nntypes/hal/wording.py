@@ -1,10 +1,12 @@
 """Pieces of the sentences in messages."""
 
 import json
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 _LONGEST_QUOTE = 80
 _MOST_SIZES = 12
+_MOST_NAMES = 8
 
 
 def printable(text: str) -> str:
@@ -42,10 +44,18 @@ def count(number: int, noun: str) -> str:
 
 def sizes(dimensions: Iterable[int | None]) -> str:
     """A shape as `[1, ?, 3]`, where `?` stands for None."""
-    words = ["?" if size is None else str(size) for size in dimensions]
-    if len(words) > _MOST_SIZES:
-        words[_MOST_SIZES:] = ["..."]
-    return f"[{', '.join(words)}]"
+    return f"[{_first(['?' if size is None else str(size) for size in dimensions], _MOST_SIZES)}]"
+
+
+def by_name(names: Mapping[int, str], noun: str) -> str:
+    """Numbered things, counted by name: "2 ADD, MUL (operators 0, 3, 4)"."""
+    counted = Counter(printable(name[:_LONGEST_QUOTE]) for name in names.values()).most_common()
+    words = _first([name if n == 1 else f"{n:,} {name}" for name, n in counted], _MOST_NAMES)
+    return f"{words} ({noun}{'s' * (len(names) > 1)} {_first(list(map(str, names)), _MOST_NAMES)})"
+
+
+def _first(words: list[str], most: int) -> str:
+    return ", ".join(words[:most] + ["..."] * (len(words) > most))
 
 
 def near_miss(word: str, known: Iterable[str]) -> str:

@@ -1,0 +1,86 @@
+"""Write the pages under docs/reference from the code: python docs/generate.py"""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import nntypes
+from nntypes.converters.lowering import rewrite_reference
+from nntypes.converters.reference import Entry, Table, operation_entry
+from nntypes.converters.rulebook import RULES
+from nntypes.converters.tflite import operator_reference
+
+DOCS = Path(__file__).parent
+
+
+def _table(table: Table) -> str:
+    def row(cells: Sequence[str]) -> str:
+        return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+    return "\n".join([row(table.header), "|---" * len(table.header) + "|", *map(row, table.rows)])
+
+
+def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = ()) -> str:
+    def parts() -> Iterator[str | Table]:
+        yield f"# {title}\n\n<!-- Written by docs/generate.py. Edit the code, and run that. -->"
+        yield from blocks
+        for entry in entries:
+            yield from (f"## {entry.title}", *entry.blocks)
+
+    return "\n\n".join(_table(part) if isinstance(part, Table) else part for part in parts()) + "\n"
+
+
+def pages() -> dict[str, str]:
+    """Each page's text, by its file's name."""
+    operations = sorted(nntypes.OperationType, key=str)
+    rules = [(f"`{rule.name}`", rule.severity, rule.explanation) for rule in RULES.values()]
+    rewrites = [
+        Entry(
+            info.name + " (lossy)" * info.lossy,
+            [info.does, f"- Needs: {info.needs}\n- Costs: {info.cost}"],
+        )
+        for info in rewrite_reference()
+    ]
+    return {
+        "operations.md": _page(
+            "Operations",
+            [
+                "What Android's validator asks of each operation, as `nntypes explain` prints it. "
+                "The arguments that share a letter have one type, from one row of the first table. "
+                "A default is what the builder fills in."
+            ],
+            map(operation_entry, operations),
+        ),
+        "rules.md": _page(
+            "Rules",
+            [
+                "A rule's name never changes. `nntypes check --ignore` switches off a warning.",
+                Table(["rule", "severity", "what it asks"], sorted(rules)),
+            ],
+        ),
+        "tflite.md": _page(
+            "TFLite operators",
+            [
+                "What each builtin operator becomes in NNAPI, or why it can't.",
+                Table(["operator", "mapping"], sorted(operator_reference())),
+            ],
+        ),
+        "rewrites.md": _page(
+            "Rewrites",
+            ["`lower` applies each only where its target needs it, and a lossy one only if asked."],
+            rewrites,
+        ),
+    }
+
+
+def main() -> None:
+    """Write the pages, and where Graphviz is installed the README's picture."""
+    for name, text in pages().items():
+        (DOCS / "reference" / name).write_text(text, "utf-8")
+    if shutil.which("dot"):
+        picture = nntypes.to_svg(DOCS.parent / "examples/classifier.tflite")
+        (DOCS / "classifier.svg").write_text(picture, "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The second promise: a document that a release wrote opens, whole, in every later one.
+
+Each folder under frozen/ was written by the release that it is named for, and is never edited.
+`python -m tests.test_frozen_documents` writes the folder of a new release.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nntypes
+from nntypes import HalVersion
+from tests import documents
+from tests.documents import b64, edited, operand
+
+FROZEN = Path(__file__).with_name("frozen")
+READERS = {
+    "model": nntypes.loads,
+    "request": nntypes.loads_request,
+    "memory-desc": nntypes.loads_memory_desc,
+}
+
+
+def read(folder, version, kind):
+    return READERS[kind]((folder / f"{version}.{kind}.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FROZEN.glob("*/*.json")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_nothing_in_a_document_is_lost(path):
+    document = READERS[path.name.split(".")[-2]](path.read_text())
+    assert json.loads(nntypes.dumps(document)) == json.loads(path.read_text())
+
+
+@pytest.mark.parametrize("version", HalVersion)
+@pytest.mark.parametrize("folder", sorted(FROZEN.iterdir()), ids=lambda folder: folder.name)
+def test_documents_still_mean_the_same(folder, version):
+    model, request = (read(folder, version, kind) for kind in ("model", "request"))
+    assert model.hal_version is request.hal_version is version
+    assert nntypes.validate(model, shapes=True).diagnostics == []
+    assert nntypes.prepare(model).execute(request).outputs[0].tolist() == [4, 0]
+    if version >= HalVersion.V1_3:
+        report = nntypes.validate_memory_desc(read(folder, version, "memory-desc"), [model])
+        assert report.dimensions == [2]
+
+
+def samples(version):
+    """A version's documents, with every field that it has in use."""
+    model, request = documents.tiny(version), documents.tiny_request(version)
+    graph = model.get("main", model)
+    model["pools"].append({"name": "mmap_fd", "size": 64, "path": "weights.bin"})
+    pooled = graph["operands"][1]["lifetime"]
+    place = {"poolIndex": 1, "offset": 4, "length": 2}
+    graph["operands"].append(
+        operand("TENSOR_QUANT8_ASYMM", [2], pooled, scale=0.1, zeroPoint=7, location=place)
+    )
+    request["inputs"][0]["dimensions"] = [2]
+    if version >= "1.1":
+        model["relaxComputationFloat32toFloat16"] = True
+    if version >= "1.2":
+        scales = {"channelQuant": {"scales": [0.5, 0.3], "channelDim": 1}}
+        graph["operands"] += [
+            operand("TENSOR_QUANT8_SYMM_PER_CHANNEL", [1, 2], "NO_VALUE", extraParams=scales),
+            operand(0x10002, [], "NO_VALUE", extraParams={"extension": b64(b"data")}),
+        ]
+        model["extensionNameToPrefix"] = [{"name": "com.example.ops", "prefix": 1}]
+    if version >= "1.3":
+        graph["operands"].append(documents.reference(0))
+        model["referenced"] = [documents.chain(1, "canonical")["main"]]
+        request["pools"].append({"token": 5})
+        desc = documents.tiny_memory_desc(version)
+        yield "memory-desc", {**desc, "dimensions": [0], "outputRoles": desc["inputRoles"]}
+    if version >= "aidl-1":
+        request = edited(request, {"inputs.0.location.padding": 8})
+    if version == "canonical":
+        place = {"length": 8, "pointer": b64(np.float32([3, 4]).tobytes())}
+        graph["operands"].append(operand("TENSOR_FLOAT32", [2], "POINTER", location=place))
+        request["inputs"][0] = {"lifetime": "POINTER", "location": place}
+    yield from (("model", model), ("request", request))
+
+
+if __name__ == "__main__":
+    release = FROZEN / nntypes.__version__
+    release.mkdir()
+    for version in documents.VERSIONS:
+        for kind, sample in samples(version):
+            nntypes.dump(READERS[kind](json.dumps(sample)), release / f"{version}.{kind}.json")
