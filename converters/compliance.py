@@ -12,8 +12,9 @@ from nntypes.hal.enums import ErrorStatusBase, Lifetime
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
+from nntypes.validation.locations import lifetime_faults
 from nntypes.validation.model import analyze
-from nntypes.validation.operands import description_faults, lifetime_faults, operand_needs
+from nntypes.validation.operands import description_faults, operand_needs
 from nntypes.validation.operations import type_findings
 from nntypes.validation.report import Findings, Need
 from nntypes.validation.request import check_request_alone

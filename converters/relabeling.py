@@ -127,13 +127,13 @@ class Relabeler:
 
     def _extra_params(self, params: ExtraParams) -> Struct:
         scales = params.channel_quant
-        scales = scales and scales.as_class(self._classes.SymmPerChannelQuantParams)
+        scales = scales and scales._as_class(self._classes.SymmPerChannelQuantParams)
         return self._make(self._classes.ExtraParams, params, channel_quant=scales)
 
     def _pools(self, pools: Sequence[Memory | MemoryToken]) -> tuple[Struct, ...]:
         classes = self._classes
         return tuple(
-            pool.as_class(classes.Memory if isinstance(pool, Memory) else classes.MemoryToken)
+            pool._as_class(classes.Memory if isinstance(pool, Memory) else classes.MemoryToken)
             for pool in pools
         )
 

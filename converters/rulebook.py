@@ -7,6 +7,7 @@ from nntypes.validation import (
     control_flow,
     dataflow,
     extensions,
+    locations,
     memory_desc,
     operands,
     operations,
@@ -28,7 +29,7 @@ MALFORMED = Rule(
 
 _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
-    *(extensions, aidl, inference, request, memory_desc, rules),
+    *(locations, extensions, aidl, inference, request, memory_desc, rules),
 )
 
 RULES: dict[str, Rule] = {

@@ -14,13 +14,18 @@ if TYPE_CHECKING:
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
+    from nntypes.converters.compat import Cause as Cause
     from nntypes.converters.compat import Compatibility as Compatibility
+    from nntypes.converters.compat import OperationCompatibility as OperationCompatibility
     from nntypes.converters.compat import compatibility as compatibility
     from nntypes.converters.drawing import to_dot as to_dot
     from nntypes.converters.drawing import to_svg as to_svg
     from nntypes.converters.loading import load as load
     from nntypes.converters.loading import loads as loads
+    from nntypes.converters.lowering import Difference as Difference
     from nntypes.converters.lowering import Lowered as Lowered
+    from nntypes.converters.lowering import Rewrite as Rewrite
+    from nntypes.converters.lowering import TypeChange as TypeChange
     from nntypes.converters.lowering import Verification as Verification
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
@@ -69,6 +74,7 @@ if TYPE_CHECKING:
     from nntypes.runtime.prepared import PreparedModel as PreparedModel
     from nntypes.runtime.prepared import prepare as prepare
     from nntypes.runtime.prepared import run as run
+    from nntypes.runtime.requests import OutputShape as OutputShape
     from nntypes.runtime.requests import RequestResult as RequestResult
     from nntypes.runtime.sampling import random_inputs as random_inputs
     from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
@@ -107,12 +113,20 @@ else:
         "runtime.call": ["KernelCall"],
         "runtime.execution": ["Trace"],
         "runtime.prepared": ["PreparedModel", "prepare", "run"],
-        "runtime.requests": ["RequestResult"],
+        "runtime.requests": ["OutputShape", "RequestResult"],
         "runtime.sampling": ["random_inputs"],
-        "converters.compat": ["Compatibility", "compatibility"],
+        "converters.compat": ["Cause", "Compatibility", "OperationCompatibility", "compatibility"],
         "converters.drawing": ["to_dot", "to_svg"],
         "converters.loading": ["load", "loads"],
-        "converters.lowering": ["Lowered", "Verification", "lower", "verify"],
+        "converters.lowering": [
+            "Difference",
+            "Lowered",
+            "Rewrite",
+            "TypeChange",
+            "Verification",
+            "lower",
+            "verify",
+        ],
         "converters.partitioning": ["Part", "partition"],
         "converters.versions": [
             "compliant_with",

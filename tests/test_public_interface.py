@@ -33,8 +33,9 @@ def public_objects():
 
 def members(cls):
     for owner in filter(is_ours, reversed(cls.__mro__)):
-        for name, value in vars(owner).items():
-            function = getattr(value, "fget", None) or getattr(value, "__func__", value)
+        for name, value in list(vars(owner).items()):
+            function = value.fget if isinstance(value, property) else value
+            function = value.__func__ if isinstance(value, classmethod) else function
             if inspect.isfunction(function) and is_ours(function) and not name.startswith("_"):
                 yield name, function, isinstance(value, property)
 

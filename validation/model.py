@@ -10,7 +10,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.dataflow import check_dataflow
 from nntypes.validation.extensions import check_extension_table, check_prefixes
-from nntypes.validation.operands import check_operands
+from nntypes.validation.operand_pass import check_operands
 from nntypes.validation.operations import check_operations
 from nntypes.validation.pools import check_pools
 from nntypes.validation.references import check_references, graph_level

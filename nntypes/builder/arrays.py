@@ -1,5 +1,6 @@
 """Operands' values as numpy arrays."""
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -9,6 +10,8 @@ from nntypes.hal.enums import OperandType
 from nntypes.validation.shapes.call import Tensor
 
 Array: TypeAlias = np.ndarray
+Numbers: TypeAlias = Array | np.generic | float | Sequence["Numbers"]
+"""An array, a number, or nested lists of numbers."""
 
 _DTYPES = {
     code: np.dtype("<" + facts.element_format)

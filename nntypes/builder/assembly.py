@@ -23,7 +23,7 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
     Each node of the main graph has its operation's index as its origin.
     """
     constants = Constants(model)
-    pools = [pool.as_class(Memory) for pool in model.pools]
+    pools = [pool._as_class(Memory) for pool in model.pools]
     graphs = [Graph() for _ in model.subgraphs()]
     main_values: list[Value] = []
     with collector_paused():
@@ -34,7 +34,7 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
             for value, operand in zip(values, source.operands, strict=True):
                 lifetime, place = operand.lifetime, operand.location
                 if value.channel_quant is not None:
-                    value.channel_quant = value.channel_quant.as_class(SymmPerChannelQuantParams)
+                    value.channel_quant = value.channel_quant._as_class(SymmPerChannelQuantParams)
                 if lifetime == Lifetime.SUBGRAPH:
                     value.subgraph = graphs[place.offset + 1]
                 elif lifetime == Lifetime.SUBGRAPH_INPUT:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
-from nntypes.builder.arrays import Array, dtype_of
+from nntypes.builder.arrays import Array, Numbers, dtype_of
 from nntypes.builder.graph import Value
 from nntypes.errors import BuildError
 from nntypes.hal.base import SymmPerChannelQuantParams
@@ -64,7 +64,7 @@ def encode(array: Array, operand_type: int) -> bytes:
 
 
 def constant(
-    value: npt.ArrayLike,
+    value: npt.ArrayLike | Numbers,
     type: int | None = None,
     scale: float | Sequence[float] = 0.0,
     zero_point: int = 0,
@@ -91,7 +91,7 @@ def constant(
     return made
 
 
-def channel_quant(scales: npt.ArrayLike, channel_dim: int) -> SymmPerChannelQuantParams:
+def channel_quant(scales: Numbers, channel_dim: int) -> SymmPerChannelQuantParams:
     """Per-channel params, which are not yet checked against any operand."""
     rounded = tuple(map(to_float32, as_numbers(scales).ravel().tolist()))
     return SymmPerChannelQuantParams._assemble({"scales": rounded, "channel_dim": channel_dim})

@@ -1,15 +1,14 @@
 """Building a model call by call, as Android's `ANeuralNetworksModel_*` functions do."""
 
 import math
-import operator
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, TypeVar
 
 import numpy as np
-import numpy.typing as npt
 
 from nntypes.builder import constants
+from nntypes.builder.arrays import Numbers
 from nntypes.builder.assembly import assemble, disassemble
+from nntypes.builder.checks import as_integer, as_list, check_description, control_flow_faults
 from nntypes.builder.graph import Graph, Node, Program, Region, Value
 from nntypes.builder.ordering import in_execution_order
 from nntypes.builder.simplify import simplify_valid
@@ -31,15 +30,12 @@ from nntypes.hal.limits import MAX_RANK
 from nntypes.hal.memory import Memory
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, quote, sizes
-from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
-from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import declared_shape
 
 AN_INPUT, AN_OUTPUT = "an input", "an output"
 
-_Item = TypeVar("_Item")
 _UINT32_MAX = 2**32 - 1
 _CODES_PER_EXTENSION = 1 << EXTENSION_TYPE_BITS
 
@@ -79,7 +75,7 @@ class IndexedBuilder:
         self._require_open()
         return self._add(self._describe(type, dimensions, scale, zero_point, name))
 
-    def set_operand_value(self, index: int, value: npt.ArrayLike | bytes | None) -> None:
+    def set_operand_value(self, index: int, value: Numbers | bytes | None) -> None:
         """Make an operand a constant with a copy of `value`, or omit it with None.
 
         `value` is raw little-endian bytes, or numbers in the operand's shape or flat. Up to 128
@@ -109,7 +105,7 @@ class IndexedBuilder:
         operand = self._settable(index)
         if not isinstance(memory, Memory):
             raise BuildError(f"expected a Memory, found {type(memory).__name__}")
-        offset, length = _integer(offset, "an offset"), _integer(length, "a length")
+        offset, length = as_integer(offset, "an offset"), as_integer(length, "a length")
         self._check_length(index, length)
         if not 0 <= offset <= min(memory.addressable_size - length, _UINT32_MAX):
             raise BuildError(
@@ -117,7 +113,7 @@ class IndexedBuilder:
                 f"{memory.addressable_size:,}"
             )
         operand.data, operand.present = None, True
-        operand.region = Region(memory.as_class(Memory), offset, length)
+        operand.region = Region(memory._as_class(Memory), offset, length)
 
     def set_operand_value_from_model(self, index: int, model: ModelBase) -> None:
         """Make a SUBGRAPH operand name another model, for IF or WHILE to run."""
@@ -136,12 +132,14 @@ class IndexedBuilder:
         operand.subgraph = program.main
 
     def set_operand_symm_per_channel_quant_params(
-        self, index: int, scales: npt.ArrayLike, channel_dim: int = 0
+        self, index: int, scales: Numbers, channel_dim: int = 0
     ) -> None:
         """Give a TENSOR_QUANT8_SYMM_PER_CHANNEL operand its scales."""
         operand = self._operand(index)
         trial = operand.like(operand.shape)
-        trial.channel_quant = constants.channel_quant(scales, _integer(channel_dim, "a dimension"))
+        trial.channel_quant = constants.channel_quant(
+            scales, as_integer(channel_dim, "a dimension")
+        )
         check_description(trial, f"operand {index}")
         if operand.type != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
             raise BuildError(f"operand {index} is {operand.type}, which has no per-channel scales")
@@ -152,7 +150,7 @@ class IndexedBuilder:
         self._require_open()
         if fault := name_fault(str(extension)):
             raise BuildError(fault)
-        if not 0 <= _integer(code, "a code") < _CODES_PER_EXTENSION:
+        if not 0 <= as_integer(code, "a code") < _CODES_PER_EXTENSION:
             raise BuildError(f"a code within an extension is from 0 to 65535, not {code}")
         prefix = self._prefixes.setdefault(extension, len(self._prefixes) + 1)
         return prefix << EXTENSION_TYPE_BITS | int(code)
@@ -172,12 +170,12 @@ class IndexedBuilder:
         """Add an operation, before or after those that write its inputs."""
         self._require_open()
         code = self._code(OperationType, type)
-        outputs = _listed(outputs)
+        outputs = as_list(outputs)
         node = Node(
-            code, list(map(self._operand, _listed(inputs))), list(map(self._operand, outputs))
+            code, list(map(self._operand, as_list(inputs))), list(map(self._operand, outputs))
         )
         faults = [finding.message for finding in node.findings() if finding.is_error]
-        if faults := faults or _control_flow_faults(node):
+        if faults := faults or control_flow_faults(node):
             raise BuildError("; ".join(faults))
         self._check_writable(code_name(code), outputs)
         self._append(node)
@@ -187,7 +185,7 @@ class IndexedBuilder:
         self._require_open()
         ends: dict[Value, str] = {}
         for role, indexes in ((AN_INPUT, inputs), (AN_OUTPUT, outputs)):
-            for index in _listed(indexes):
+            for index in as_list(indexes):
                 self._claim(index, role, ends)
         self._ends = ends
 
@@ -241,7 +239,7 @@ class IndexedBuilder:
 
     def _operand(self, index: object) -> Value:
         self._require_open()
-        position = _integer(index, "an operand's index")
+        position = as_integer(index, "an operand's index")
         if not 0 <= position < len(self._values):
             raise BuildError(f"there is no operand {position}; the model has {len(self._values):,}")
         return self._values[position]
@@ -288,7 +286,7 @@ class IndexedBuilder:
             )
 
     def _code(self, enum: type[Code], key: int | str) -> int:
-        if not isinstance(key, str) and is_extension(key := _integer(key, "a name or a code")):
+        if not isinstance(key, str) and is_extension(key := as_integer(key, "a name or a code")):
             if not 0 < key >> EXTENSION_TYPE_BITS <= len(self._prefixes):
                 raise BuildError(f"{code_name(key)} has no extension; get it from extension_type")
             return key
@@ -306,7 +304,7 @@ class IndexedBuilder:
         name: str | None,
     ) -> Value:
         code = self._code(OperandType, type)
-        known = [_integer(size or 0, "a size") for size in _listed(dimensions)]
+        known = [as_integer(size or 0, "a size") for size in as_list(dimensions)]
         element_size = TYPE_FACTS[code].element_size if code in TYPE_FACTS else 1
         if len(known) > MAX_RANK or min(known, default=0) < 0:
             raise BuildError(f"expected up to {MAX_RANK} sizes of 0 or more, found {sizes(known)}")
@@ -314,43 +312,9 @@ class IndexedBuilder:
             raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
         if not isinstance(scale, int | float | np.number):
             raise BuildError(f"expected a number for the scale, found {quote(scale)}")
-        zero_point = _integer(zero_point, "a zero point")
+        zero_point = as_integer(zero_point, "a zero point")
         value = Value(code, declared_shape(code, known), float(scale), zero_point)
         value.name = name
         # Per-channel scales come with a later call.
         check_description(value, "the operand", skipping="extraParams")
         return value
-
-
-def check_description(value: Value, subject: str, skipping: str = "") -> None:
-    """Refuse a value whose type, dimensions and quantization don't go together."""
-    scales = [value.scale, *(value.channel_quant.scales if value.channel_quant else ())]
-    if not all(map(math.isfinite, scales)):
-        raise BuildError(f"{subject} has a scale that is not a finite float32")
-    for fault in description_faults(value.operand()):
-        if fault.field != skipping:
-            raise BuildError(f"{subject} {fault.clause}")
-
-
-def _integer(value: object, noun: str) -> int:
-    if not isinstance(value, SupportsIndex) or isinstance(value, bool):
-        raise BuildError(f"expected {noun}, found {quote(value)}")
-    return operator.index(value)
-
-
-def _listed(items: Iterable[_Item]) -> list[_Item]:
-    if not isinstance(items, Iterable) or isinstance(items, str):
-        raise BuildError(f"expected a list of integers, found {quote(items)}")
-    return list(items)
-
-
-def _control_flow_faults(node: Node) -> list[str]:
-    """What validation says of an IF or a WHILE in a graph of its own."""
-    if node.type not in LEADING_INPUTS:
-        return []
-    for value in node.inputs:
-        if value.type == OperandType.SUBGRAPH and value.subgraph is None:
-            return [f"{code_name(node.type)} has a SUBGRAPH input that has no model yet"]
-    trial = assemble(Program(Graph(nodes=[node])))
-    faults = analyze(trial).findings.faults
-    return [fault.message for fault in faults if fault.path.startswith("main.operations[0].")]

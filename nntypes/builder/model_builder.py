@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-import numpy.typing as npt
-
 from nntypes.builder import constants
+from nntypes.builder.arrays import Numbers
+from nntypes.builder.checks import check_description
 from nntypes.builder.graph import Node, Value
 from nntypes.builder.indexed import (
     AN_INPUT,
     AN_OUTPUT,
     IndexedBuilder,
     OperandIndex,
-    check_description,
 )
 from nntypes.builder.tape import Argument, Wanted, make_node
 from nntypes.errors import BuildError
@@ -46,7 +45,7 @@ class ModelBuilder(IndexedBuilder):
 
     def constant(
         self,
-        value: npt.ArrayLike,
+        value: Numbers,
         type: OperandType | int | str | None = None,
         scale: float | Sequence[float] = 0.0,
         zero_point: int = 0,

@@ -94,6 +94,8 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         cause = "JSON has no NaN or Infinity; expected a finite number"
     elif text.startswith("'", position):
         cause = "JSON strings take double quotes"
+    elif text.startswith("```", position):
+        cause = "this is a Markdown code fence; keep only the JSON inside it"
     elif cause.startswith("EOF"):
         cause = "the JSON ends too soon; the file may be cut off"
     elif cause == "trailing characters":

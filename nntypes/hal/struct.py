@@ -65,7 +65,7 @@ class Struct(BaseModel, frozen=True):
         """The instance with every default, made without building the class's validator."""
         return cls._assemble({name: field.default for name, field in cls.model_fields.items()})
 
-    def as_class(self, twin: "type[_Twin]") -> "_Twin":
+    def _as_class(self, twin: "type[_Twin]") -> "_Twin":
         """This struct as another version's class that has the same fields, with no check."""
         if type(self) is twin:
             return self

@@ -116,6 +116,7 @@ def test_files_as_editors_save_them(encoding, start):
         ('{\n"a": NaN}', 2, "no NaN"),
         ('{"a":\n[1', 2, "cut off"),
         ("{}\n{}", 2, "one document"),
+        ("```json\n{}\n```", 1, "code fence"),
         ("  ", 1, "empty"),
         ("[1]", 1, "expected a JSON object"),
         (b'{\n"a": "\xe9"}', 2, "not UTF-8"),

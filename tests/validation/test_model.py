@@ -4,7 +4,7 @@ import pytest
 
 import nntypes
 from nntypes import Lifetime, OperandType
-from nntypes.validation import operands
+from nntypes.validation import operand_pass
 from tests import documents
 from tests.documents import VERSIONS, edited, found, load, operand, tiny
 
@@ -71,14 +71,14 @@ def test_the_quick_sift_passes_only_what_the_rules_pass(version, monkeypatch):
         source.get("main", source)["operands"].append(
             operand(kind, dimensions, lifetime, location=place, **more)
         )
-    model, doubted, sift = load(source), [], operands._sift
+    model, doubted, sift = load(source), [], operand_pass._sift
 
     def doubt_all(scope):
         doubted.extend(sift(scope))
         return range(len(scope.graph.operands))
 
     quick = nntypes.validate(model)
-    monkeypatch.setattr(operands, "_sift", doubt_all)
+    monkeypatch.setattr(operand_pass, "_sift", doubt_all)
     assert nntypes.validate(model) == quick
     assert len(model.main.operands) - len(doubted) > 50
 

@@ -1,0 +1,89 @@
+"""The pass over a graph's operands, which applies the rules only to those in doubt."""
+
+import math
+
+from nntypes.hal.catalog import (
+    TYPE_FACTS,
+)
+from nntypes.hal.enums import Lifetime, OperandType
+from nntypes.validation.locations import USED_FIELDS, lifetime_faults, location_faults
+from nntypes.validation.operands import DIMENSIONS, description_faults, operand_needs, type_facts
+from nntypes.validation.scope import Scope
+
+
+def check_operands(scope: Scope) -> None:
+    """Check each operand of a graph, and note the level that it needs."""
+    for index in _sift(scope):
+        if index in scope.faulty:
+            continue
+        operand = scope.graph.operands[index]
+        faults = list(description_faults(operand))
+        if faults:
+            scope.misdescribed.add(index)
+            scope.types[index] = operand.type if type_facts(operand.type) else None
+        if misplaced := list(lifetime_faults(operand, scope.model.hal_version)):
+            scope.misplaced.add(index)
+        sized = all(fault.rule is not DIMENSIONS for fault in faults)
+        faults += misplaced or location_faults(operand, scope.model, sized)
+        for rule, field, clause in faults:
+            scope.add(rule, f"operands[{index}].{field}", f"{scope.operand(index)} {clause}")
+            if rule.severity == "error":
+                scope.faulty.add(index)
+        if operand.lifetime == Lifetime.SUBGRAPH and not misplaced:
+            target = operand.location.offset
+            if 0 <= target < len(scope.model.referenced):
+                scope.references[index] = target
+        scope.operand_levels[index] = max(
+            [version.feature_level for version, _, _ in operand_needs(operand)], default=1
+        )
+
+
+def _sift(scope: Scope) -> list[int]:
+    """Note the levels of plainly sound operands, and return the indexes of all the others.
+
+    This is the hot loop of validation. It may doubt a sound operand but never pass a faulty one,
+    and a test holds it to the rules.
+    """
+    plain = {
+        code: (f.since.feature_level, f.is_tensor, f.element_size, f.scale, f.zero_points)
+        for code, f in TYPE_FACTS.items()
+        if f.element_size and code != OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
+    }
+    unplaced = {code for code, fields in USED_FIELDS.items() if not fields}
+    copied, pooled = int(Lifetime.CONSTANT_COPY), int(Lifetime.CONSTANT_REFERENCE)
+    values_size = len(scope.model.operand_values)
+    pool_sizes = {i: pool.addressable_size for i, pool in enumerate(scope.model.pools)}
+    levels, doubted, product = scope.operand_levels, [], math.prod
+    types, lifetimes, claims = scope.types, scope.lifetimes, scope.consumer_claims
+    for operand in scope.graph.operands:
+        fields = operand.__dict__
+        types.append(code := fields["type"])
+        lifetimes.append(lifetime := fields["lifetime"])
+        claims.append(fields.get("number_of_consumers"))
+        facts = plain.get(code)
+        if facts is not None:
+            level, is_tensor, element_size, scale_kind, zero_points = facts
+            dimensions, scale = fields["dimensions"], fields["scale"]
+            place = fields["location"].__dict__
+            if lifetime in unplaced:
+                placed = not (place["pool_index"] or place["offset"] or place["length"])
+            else:
+                if lifetime == copied:
+                    room = 0 if place["pool_index"] else values_size
+                else:
+                    room = pool_sizes.get(place["pool_index"], 0) if lifetime == pooled else 0
+                size = element_size * product(dimensions)
+                placed = 0 < size == place["length"] <= room - place["offset"]
+            if (
+                placed
+                and is_tensor == (dimensions != ())
+                and (scale_kind != "zero" if scale > 0 else scale == 0 and scale_kind != "positive")
+                and fields["zero_point"] in zero_points
+                and fields.get("extra_params") is None
+                and (len(place) == 3 or not (place["padding"] or place.get("pointer") is not None))
+            ):
+                levels.append(level)
+                continue
+        doubted.append(len(levels))
+        levels.append(1)
+    return doubted
