@@ -17,6 +17,7 @@ import nntypes
 from nntypes.cli.arguments import parser
 from nntypes.converters.rulebook import RULES
 from nntypes.hal import structs
+from nntypes.hal.struct import hal_name
 
 PINNED = Path(__file__).with_name("public_interface.txt")
 
@@ -50,7 +51,7 @@ def describe_class(name, cls):
     if issubclass(cls, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in cls)
     elif issubclass(cls, pydantic.BaseModel):
-        yield from (f"{name}.{field} as {info.alias}" for field, info in cls.model_fields.items())
+        yield from (f"{name}.{field} as {hal_name(field)}" for field in cls.model_fields)
     else:
         fields = [f.name for f in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
         fields += getattr(cls, "_fields", [])

@@ -7,7 +7,7 @@ its default there.
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, model_validator
 
 from nntypes.hal import catalog
 from nntypes.hal.fields import (
@@ -28,6 +28,9 @@ from nntypes.hal.versions import HalVersion
 
 class LocationBase(Struct, frozen=True):
     """Where a value's bytes lie."""
+
+    # An instance is a default elsewhere, which Pydantic before 2.14 can't write until it is built.
+    model_config = ConfigDict(defer_build=False)
 
     pool_index: UInt32 = 0
     offset: UInt32 = 0

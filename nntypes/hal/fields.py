@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import BaseModel, Field, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -174,8 +174,3 @@ Dimensions = Annotated[tuple[UInt32, ...], Field(max_length=MAX_RANK)]
 SignedDimensions = Annotated[tuple[Int32, ...], Field(max_length=MAX_RANK)]
 OperandCode = Annotated[OperandType | int, EnumForm(OperandType, "an operand type")]
 OperationCode = Annotated[OperationType | int, EnumForm(OperationType, "an operation")]
-
-
-def json_names(struct_class: type[BaseModel]) -> list[str]:
-    """A struct's fields as a document spells them."""
-    return [field.alias or name for name, field in struct_class.model_fields.items()]

@@ -9,8 +9,7 @@ from pydantic_core import ErrorDetails
 
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal import structs
-from nntypes.hal.fields import json_names
-from nntypes.hal.struct import Struct
+from nntypes.hal.struct import Struct, hal_name
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, near_miss, printable, quote, series
 
@@ -121,11 +120,11 @@ def _fields_at(class_name: str, version: HalVersion, route: tuple[str, ...]) -> 
         classes = [
             child
             for parent in classes
-            for field in parent.model_fields.values()
-            if field.alias == step
+            for name, field in parent.model_fields.items()
+            if hal_name(name) == step
             for child in _structs_in(field.annotation)
         ]
-    return [name for struct_class in classes for name in json_names(struct_class)]
+    return [hal_name(name) for struct_class in classes for name in struct_class.model_fields]
 
 
 def _structs_in(annotation: object) -> Iterator[type[Struct]]:

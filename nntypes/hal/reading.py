@@ -80,7 +80,7 @@ def document_class(kind: type[_Document], version: HalVersion) -> type[_Document
         raise FormatError(
             f"memory descriptors came with {HalVersion.V1_3.label}; {version} has none"
         )
-    return cast("type[_Document]", getattr(structs(version), CLASS_NAMES[kind]))
+    return cast("type[_Document]", getattr(structs(version), CLASS_NAMES[kind]))._built()
 
 
 def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:

@@ -27,6 +27,7 @@ class _Tally(threading.local):
 
 
 tally = _Tally()
+_building = threading.RLock()
 
 
 class Struct(BaseModel, frozen=True):
@@ -39,6 +40,13 @@ class Struct(BaseModel, frozen=True):
         serialize_by_alias=True,
         defer_build=True,
     )
+
+    @classmethod
+    def _built(cls) -> type[Self]:
+        """The class with its validator built. Before 2.14, Pydantic lets threads race to do so."""
+        with _building:
+            cls.model_rebuild()
+        return cls
 
     @classmethod
     def _assemble(cls, fields: dict[str, object]) -> Self:
@@ -62,7 +70,7 @@ class Struct(BaseModel, frozen=True):
 
     @classmethod
     def _defaults(cls) -> Self:
-        """The instance with every default, made without building the class's validator."""
+        """The instance with every default."""
         return cls._assemble({name: field.default for name, field in cls.model_fields.items()})
 
     def _as_class(self, twin: "type[_Twin]") -> "_Twin":

@@ -9,7 +9,7 @@ from nntypes.hal.base import Document, SubgraphBase
 from nntypes.hal.collector import collector_paused
 from nntypes.hal.files import FilePath, replacing
 from nntypes.hal.memory import Memory
-from nntypes.hal.struct import Struct
+from nntypes.hal.struct import Struct, hal_name
 
 # The rest follow in their class's order, so a reader meets the graph before the bulky values.
 _FIRST = ("hal_version", "main", "referenced", "operands", "operations", "inputs", "outputs")
@@ -58,7 +58,7 @@ def _portable(pool: Struct, destination: Path | None) -> Struct:
 
 
 def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
-    fields = type(struct).model_fields
+    fields = struct._built().model_fields
     order = [name for name in _FIRST if name in fields]
     order += [name for name in fields if name not in _FIRST + _LAST]
     order += [name for name in _LAST if name in fields]
@@ -68,7 +68,7 @@ def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
         value = getattr(struct, name)
         if name != "hal_version" and value == fields[name].default:
             continue
-        yield b'%s%s"%s": ' % (opening, inner, str(fields[name].alias).encode())
+        yield b'%s%s"%s": ' % (opening, inner, hal_name(name).encode())
         opening = b","
         if isinstance(value, SubgraphBase):
             yield from _block(value, inner)
@@ -86,5 +86,5 @@ def _items(structs: tuple[Struct, ...], newline: bytes) -> list[bytes]:
     if isinstance(structs[0], SubgraphBase):
         return [b"".join(_block(subgraph, newline)) for subgraph in structs]
     for struct_class in {type(struct) for struct in structs}:
-        struct_class.model_rebuild()
+        struct_class._built()
     return [s.__pydantic_serializer__.to_json(s, exclude_defaults=True) for s in structs]
