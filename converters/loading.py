@@ -4,10 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nntypes.converters.formats import Format, identify
-from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.files import FilePath, check_size, read_file
-from nntypes.hal.reading import Folder, loads_model
+from nntypes.hal.files import FilePath, read_file
+from nntypes.hal.reading import Folder, as_text_or_bytes, loads_model
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
@@ -36,11 +35,7 @@ def open_data(
     data: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
 ) -> "ModelBase | Source":
     """A file's model; or for a TFLite file its source, which may have refused operators."""
-    if isinstance(data, bytearray | memoryview):
-        data = bytes(data)
-    if not isinstance(data, str | bytes):
-        raise FormatError(f"expected a file's text or bytes, found {type(data).__name__}; see load")
-    check_size(len(data))
+    data = as_text_or_bytes(data)
     found = Format.JSON if isinstance(data, str) else identify(data)
     if found is Format.JSON or isinstance(data, str):
         return loads_model(data, folder=folder, allow_outside_paths=allow_outside_paths)

@@ -2,8 +2,9 @@
 
 from typing import TypeVar
 
-from nntypes.builder.packing import POOL_ALIGNMENT, Packer
-from nntypes.hal.base import ModelBase, OperandBase, SubgraphBase
+from nntypes.builder.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
+from nntypes.errors import ConversionError
+from nntypes.hal.base import LocationBase, ModelBase, OperandBase
 from nntypes.hal.enums import ArgumentLifetime, Lifetime
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, RequestBase
@@ -15,30 +16,50 @@ class _Flush:
     def __init__(self, pool_index: int, pointer: int, pooled: int) -> None:
         self._pool_index, self._pointer, self._pooled = pool_index, pointer, pooled
         self._packer = Packer(POOL_ALIGNMENT)
+        self._size = 0
         self.moved = False
 
-    def move(self, holders: tuple[_Holder, ...]) -> tuple[_Holder, ...]:
-        return tuple([self._move(h) if h.lifetime == self._pointer else h for h in holders])
+    def move(self, *groups: tuple[_Holder, ...]) -> list[tuple[_Holder, ...]]:
+        """The holders, with each POINTER value in the pool.
+
+        A value that has too few bytes only gets its room. That lies past the pool's contents, so
+        it stays as unreadable as it was and no bytes are made up.
+        """
+        result = [list(group) for group in groups]
+        pointers = [(g, i) for g in result for i, h in enumerate(g) if h.lifetime == self._pointer]
+        for group, index in sorted(pointers, key=lambda at: _is_short(at[0][at[1]].location)):
+            group[index] = self._move(group[index])
+        return list(map(tuple, result))
 
     def _move(self, holder: _Holder) -> _Holder:
-        self.moved = True
-        offset = self._packer.add(holder.location.pointed_bytes())
-        place = {"pool_index": self._pool_index, "offset": offset, "padding": 0, "pointer": None}
-        location = holder.location.model_copy(update=place)
+        self.moved, place = True, holder.location
+        if _is_short(place):
+            offset = self._size + -self._size % POOL_ALIGNMENT
+        else:
+            offset = self._packer.add((place.pointer or b"")[: place.length])
+        self._size = offset + place.length
+        if offset > MAX_OFFSET:
+            raise ConversionError("the POINTER values take more than the 4 GiB that a pool can")
+        moved = {"pool_index": self._pool_index, "offset": offset, "padding": 0, "pointer": None}
+        location = place.model_copy(update=moved)
         return holder.model_copy(update={"lifetime": self._pooled, "location": location})
 
     def pool(self) -> Memory:
         # An extension's value may be empty, but a pool may not.
-        return Memory.from_bytes(self._packer.contents() or b"\0")
+        data = self._packer.contents() if self._size else b"\0"
+        return Memory(name="ashmem", size=self._size or 1, data=data or None)
+
+
+def _is_short(place: LocationBase) -> bool:
+    return len(place.pointer or b"") < place.length
 
 
 def flush_model(model: ModelBase) -> ModelBase:
     """A valid canonical model without POINTER operands."""
     flush = _Flush(len(model.pools), Lifetime.POINTER, Lifetime.CONSTANT_REFERENCE)
-    graphs: list[SubgraphBase] = [
-        graph.model_copy(update={"operands": flush.move(graph.operands)})
-        for _, graph in model.subgraphs()
-    ]
+    graphs = [graph for _, graph in model.subgraphs()]
+    moved = flush.move(*(graph.operands for graph in graphs))
+    graphs = [g.model_copy(update={"operands": new}) for g, new in zip(graphs, moved, strict=True)]
     if not flush.moved:
         return model
     pools = (*model.pools, flush.pool())
@@ -50,7 +71,7 @@ def flush_model(model: ModelBase) -> ModelBase:
 def flush_request(request: RequestBase) -> RequestBase:
     """A valid canonical request without POINTER arguments."""
     flush = _Flush(len(request.pools), ArgumentLifetime.POINTER, ArgumentLifetime.POOL)
-    inputs, outputs = flush.move(request.inputs), flush.move(request.outputs)
+    inputs, outputs = flush.move(request.inputs, request.outputs)
     if not flush.moved:
         return request
     pools = (*request.pools, flush.pool())

@@ -88,4 +88,4 @@ class ExecutionError(Error):
 
 
 class InputError(ExecutionError):
-    """The inputs given to a run are not those that the model takes."""
+    """The inputs or the options given to a run are not those that it takes."""

@@ -4,7 +4,6 @@ public_interface.txt pins them. A line in it may only be replaced by one that ta
 took; `python -m tests.test_public_interface` adds the lines of what is new.
 """
 
-import argparse
 import ast
 import dataclasses
 import enum
@@ -14,7 +13,7 @@ from pathlib import Path
 import pydantic
 
 import nntypes
-from nntypes.cli.arguments import parser
+from nntypes.cli.arguments import parsers
 from nntypes.converters.rulebook import RULES
 from nntypes.hal import structs
 from nntypes.hal.struct import hal_name
@@ -71,8 +70,7 @@ def interface():
         else:
             lines.add(name + parameters(value))
         seen.setdefault(value, name)
-    (commands,) = [a for a in parser()._actions if isinstance(a, argparse._SubParsersAction)]
-    for command, options in commands.choices.items():
+    for command, options in parsers()[1].items():
         for action in options._actions:
             for flag in action.option_strings or [action.metavar]:
                 lines.update(

@@ -33,8 +33,8 @@ LENGTH = Rule(
 POINTER_CONTENTS = Rule(
     "pointer-contents",
     "A location's `pointer` holds more or fewer bytes than its `length`, or its lifetime does not "
-    "read it. Android can't see this. Converting keeps exactly `length` bytes of a POINTER value, "
-    "filled up with zeros, and drops an unread pointer.",
+    "read it. Android can't see this. Converting keeps just `length` bytes of a POINTER value, "
+    "leaves one that has fewer without contents, and drops an unread pointer.",
     "warning",
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from nntypes.hal.arguments import as_list, expect
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name, is_extension
 from nntypes.hal.fields import short_float32
@@ -27,6 +28,8 @@ MEMORY_OPERANDS = Rule(
 
 def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> MemoryDescReport:
     """Check a memory descriptor against its models, and combine what they say of its buffer."""
+    expect(desc, MemoryDescBase, "a memory descriptor")
+    models = [expect(model, ModelBase, "a model") for model in as_list(models, "models")]
     findings = Findings(desc.hal_version)
     if desc.hal_version.is_aidl:
         findings.entries += aidl.dimension_refusals(desc.dimensions, "")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nntypes.errors import FormatError
+from nntypes.hal.arguments import expect
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
 from nntypes.hal.collector import collector_paused
@@ -12,7 +12,7 @@ from nntypes.validation.dataflow import check_dataflow
 from nntypes.validation.extensions import check_extension_table, check_prefixes
 from nntypes.validation.operand_pass import check_operands
 from nntypes.validation.operations import check_operations
-from nntypes.validation.pools import check_pools
+from nntypes.validation.pools import check_pool_files, check_pools
 from nntypes.validation.references import check_references, graph_level
 from nntypes.validation.report import Findings, Need, Report, level_if_ok
 from nntypes.validation.scope import Scope
@@ -44,8 +44,7 @@ def analyze(
     model: ModelBase, ceiling: HalVersion | None = None, *, shapes: bool = False
 ) -> Analysis:
     """Check a model's contents, and gather what they need beyond `ceiling` (or their claim)."""
-    if not isinstance(model, ModelBase):
-        raise FormatError(f"expected a model, found {type(model).__name__}; see nntypes.load")
+    expect(model, ModelBase, "a model")
     findings = Findings(ceiling or model.hal_version)
     with collector_paused():
         check_pools(model.pools, findings)
@@ -73,6 +72,7 @@ def analyze(
         if shapes:
             from nntypes.validation.shapes.inference import check_shapes
 
+            check_pool_files(model.pools, findings)
             check_shapes(scopes)
     return Analysis(findings, scopes)
 
@@ -85,6 +85,7 @@ def _check_aidl(scope: Scope) -> None:
                 scope.findings.entries += refusals
                 scope.faulty.add(index)
                 scope.misdescribed.add(index)
+                scope.misshapen.add(index)
     for index, operation in enumerate(scope.graph.operations):
         if operation.type >> 8:
             prefix = f"{scope.prefix}operations[{index}]."

@@ -7,24 +7,34 @@ from nntypes.hal.catalog import (
 )
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.validation.locations import USED_FIELDS, lifetime_faults, location_faults
-from nntypes.validation.operands import DIMENSIONS, description_faults, operand_needs, type_facts
+from nntypes.validation.operands import (
+    DIMENSIONS,
+    SCALE,
+    ZERO_POINT,
+    description_faults,
+    operand_needs,
+    type_facts,
+)
 from nntypes.validation.scope import Scope
 
 
 def check_operands(scope: Scope) -> None:
     """Check each operand of a graph, and note the level that it needs."""
     for index in _sift(scope):
-        if index in scope.faulty:
-            continue
         operand = scope.graph.operands[index]
         faults = list(description_faults(operand))
         if faults:
             scope.misdescribed.add(index)
+            if any(fault.rule not in (SCALE, ZERO_POINT) for fault in faults):
+                scope.misshapen.add(index)
             scope.types[index] = operand.type if type_facts(operand.type) else None
         if misplaced := list(lifetime_faults(operand, scope.model.hal_version)):
             scope.misplaced.add(index)
         sized = all(fault.rule is not DIMENSIONS for fault in faults)
-        faults += misplaced or location_faults(operand, scope.model, sized)
+        faults += misplaced
+        # An AIDL operand that is already faulty has a size or a location that is out of range.
+        if not misplaced and index not in scope.faulty:
+            faults += location_faults(operand, scope.model, sized)
         for rule, field, clause in faults:
             scope.add(rule, f"operands[{index}].{field}", f"{scope.operand(index)} {clause}")
             if rule.severity == "error":

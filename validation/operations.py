@@ -12,8 +12,9 @@ from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.constraints import ARGUMENT_SIZES
 from nntypes.validation.signatures.matching import Match, match, operand_findings, operation_need
-from nntypes.validation.signatures.terms import Finding
+from nntypes.validation.signatures.terms import ARGUMENT_RANK, Finding
 
 UNKNOWN_OPERATION = Rule(
     "unknown-operation",
@@ -57,8 +58,12 @@ def check_operations(scope: Scope) -> None:
             level, found = fit.level, list(fit.findings if fit.level > ceiling else fit.faults)
             if fit.ranked or fit.constraints:
                 ins, outs = list(map(operand_at, inputs)), list(map(operand_at, outputs))
-                trusted = not misdescribed or misdescribed.isdisjoint(used)
-                found += operand_findings(code, fit, ins, outs, sound=trusted)
+                if not misdescribed or misdescribed.isdisjoint(used):
+                    found += operand_findings(code, fit, ins, outs)
+                else:
+                    sized = scope.misshapen.isdisjoint(used)
+                    more = operand_findings(code, fit, ins, outs, sound=sized)
+                    found += [each for each in more if each.kind in (ARGUMENT_RANK, ARGUMENT_SIZES)]
         else:
             level, found = 1, _check_unsigned(scope, operation)
         sound = not faulty or faulty.isdisjoint(used)
@@ -116,7 +121,11 @@ def _check_with_stray_indexes(
                 )
                 found.append(Finding(INDEX, side, position, message))
     if operation.type in SIGNATURES:
-        found += match(operation.type, tuple(known["inputs"]), tuple(known["outputs"])).findings
+        fit = match(operation.type, tuple(known["inputs"]), tuple(known["outputs"]))
+        # Only operands that exist have their ranks checked, so any may stand in for the others.
+        operands = scope.graph.operands
+        inputs = [operands[index % len(operands)] for index in operation.inputs if operands]
+        found += [*fit.findings, *operand_findings(operation.type, fit, inputs, (), sound=False)]
     else:
         found += type_findings(operation.type)
     scope.operation_levels.append(_note(scope, step, operation, found))
@@ -135,10 +144,19 @@ def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Fin
                 level = max(level, kind.feature_level)
             continue
         scope.add(kind, path, message)
-        if position is None and kind.severity == "error":
+        if position is None and kind.severity == "error" and _may_be_short(operation, field):
             scope.miscounted_inputs += field == "inputs"
             scope.miscounted_outputs += field == "outputs"
     return level
+
+
+def _may_be_short(operation: OperationBase, side: str) -> bool:
+    """Whether a wrong number of inputs or outputs may be too few."""
+    if operation.type not in SIGNATURES:
+        return True
+    signature = SIGNATURES[operation.type]
+    forms = signature.input_forms if side == "inputs" else signature.output_forms
+    return any(form.least > len(getattr(operation, side)) for form in forms)
 
 
 def _explain_operands(

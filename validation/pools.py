@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nntypes.errors import FormatError
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
@@ -14,8 +15,9 @@ POOL = Rule(
 )
 POOL_CONTENTS = Rule(
     "pool-contents",
-    "A pool's `data` holds more or fewer bytes than its `size`. Android checks only the size, but "
-    "a value that lies past the end of the data can't be read.",
+    "A pool's `data` holds more or fewer bytes than its `size`, or (looked for along with shapes) "
+    "its file is too short or can't be read. Android checks only the size, but a value that lies "
+    "past the contents can't be run.",
     "warning",
 )
 
@@ -40,6 +42,17 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
         elif pool.data is not None and len(pool.data) != pool.size:
             message = f"pool {index} holds {count(len(pool.data), 'byte')}; its size is {pool.size}"
             findings.add(POOL_CONTENTS, f"{path}.data", message)
+
+
+def check_pool_files(pools: Sequence[Memory], findings: Findings) -> None:
+    """Warn of each pool whose file can't supply its contents."""
+    for index, pool in enumerate(pools):
+        try:
+            if pool.file() and (held := len(pool.contents())) < pool.size:
+                message = f"pool {index}'s file has {count(held, 'byte')}; its size is {pool.size}"
+                findings.add(POOL_CONTENTS, f"pools[{index}].path", message)
+        except FormatError as error:
+            findings.add(POOL_CONTENTS, f"pools[{index}].path", str(error))
 
 
 def has_bad_size(pool: Memory) -> bool:

@@ -1,5 +1,6 @@
 """Validation of a request, on its own and against its model."""
 
+from nntypes.hal.arguments import expect
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, byte_size
 from nntypes.hal.enums import ArgumentLifetime
@@ -45,6 +46,8 @@ def validate_request(
     The newer of the two claims is the one judged, since drivers take older documents too.
     `allow_unspecified_output=False` asks for every output's size, as a fenced execution does.
     """
+    expect(request, RequestBase, "a request")
+    expect(model, ModelBase, "a model")
     findings = Findings(max(request.hal_version, model.hal_version))
     misplaced = check_request_alone(request, findings)
     if require_valid(model, "the model", findings):

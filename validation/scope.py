@@ -24,13 +24,15 @@ class Scope:
         """Operands with any error."""
         self.misdescribed: set[int] = set()
         """Operands whose type, dimensions or quantization can't be trusted."""
+        self.misshapen: set[int] = set()
+        """Those of them whose fault is not just in a scale or a zero point."""
         self.misplaced: set[int] = set()
         """Operands whose lifetime can't be trusted."""
         self.references: dict[int, int] = {}
         """For each operand that names an existing subgraph, that subgraph's index."""
         self.miscounted_inputs = 0
         self.miscounted_outputs = 0
-        """How many operations have a wrong number of inputs, and of outputs."""
+        """How many operations may have too few inputs, and too few outputs."""
         # A model's structs are scattered in memory, so what later checks read is gathered once.
         self.types: list[int | None] = []
         """Each operand's type, or None where that is unknown."""

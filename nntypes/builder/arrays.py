@@ -1,5 +1,6 @@
 """Operands' values as numpy arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -25,14 +26,21 @@ def dtype_of(operand_type: int) -> np.dtype[np.generic]:
     return _DTYPES.get(operand_type) or _DTYPES[OperandType.TENSOR_OEM_BYTE]
 
 
+def is_opaque(operand_type: int) -> bool:
+    """Whether only a type's own driver knows what its elements are."""
+    return operand_type not in _DTYPES
+
+
 def constant_array(tensor: Tensor) -> Array | None:
     """A constant's value as a read-only view of its bytes, or None if it is not at hand."""
     if tensor.data is None:
         return None
     flat = np.frombuffer(tensor.data, dtype_of(tensor.type))
-    if tensor.type not in _DTYPES or tensor.type == OperandType.TENSOR_OEM_BYTE:
+    shape = [size or 0 for size in tensor.shape or ()]
+    # Nothing ties an OEM constant's length to its dimensions.
+    if is_opaque(tensor.type) or flat.size != math.prod(shape):
         return flat
     if flat.dtype == np.bool_ and flat.view(np.uint8).max(initial=0) > 1:
         # Any byte but 0 is true, which numpy's operations on bools don't expect.
         flat = flat.view(np.uint8) != 0
-    return flat.reshape([size or 0 for size in tensor.shape or ()])
+    return flat.reshape(shape)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nntypes.builder.graph import NOWHERE, Graph, Node, Program, Region, Value
-from nntypes.builder.packing import POOL_ALIGNMENT, Packer
+from nntypes.builder.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
 from nntypes.errors import BuildError
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase, SymmPerChannelQuantParams
@@ -14,7 +14,6 @@ from nntypes.hal.memory import Memory
 from nntypes.hal.versions import HalVersion
 
 MAX_COPIED_BYTES = 128
-_MAX_OFFSET = 2**32 - 1
 
 
 def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
@@ -39,11 +38,13 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
                     value.subgraph = graphs[place.offset + 1]
                 elif lifetime == Lifetime.SUBGRAPH_INPUT:
                     value.present = None
-                elif lifetime == Lifetime.POINTER:
-                    value.data = place.pointed_bytes()
                 elif lifetime in CONSTANT_LIFETIMES:
                     value.data = constants.peek(operand)
-                    if value.data is None:
+                    if value.data is None and lifetime == Lifetime.POINTER:
+                        value.region = Region(
+                            Memory(name="ashmem", size=place.length), 0, place.length
+                        )
+                    elif value.data is None:
                         value.region = Region(pools[place.pool_index], place.offset, place.length)
             is_main = graph is graphs[0]
             graph.inputs = [values[index] for index in source.input_indexes]
@@ -69,14 +70,10 @@ def assemble(program: Program, main_values: Sequence[Value] | None = None) -> ca
     into `operandValues`, and larger ones that lie in no pool yet into one new, aligned pool.
     """
     with collector_paused():
-        graphs = list(program.graphs())
+        graphs = list(program.graphs(main_values or ()))
         values = [graph.values() for graph in graphs]
         if main_values is not None:
             values[0] = list(main_values)
-            spare = [v.subgraph for v in main_values if v.subgraph and v.subgraph not in graphs]
-            for graph in dict.fromkeys(g for root in spare for g in Program(root).graphs()):
-                graphs.append(graph)
-                values.append(graph.values())
         storage = _Storage({graph: index for index, graph in enumerate(graphs, -1)})
         main, *referenced = map(storage.subgraph, graphs, values)
         return canonical.Model._assemble(
@@ -146,7 +143,7 @@ class _Storage:
                 lifetime, offset = Lifetime.CONSTANT_COPY, self.copied.add(value.data)
             else:
                 pool, offset = self._pool_index(None), self._gathered.add(value.data)
-            if offset + length > _MAX_OFFSET:
+            if offset + length > MAX_OFFSET:
                 raise BuildError("the model's constants take more than the 4 GiB that a pool can")
         elif value.subgraph is not None:
             lifetime, offset, length = Lifetime.SUBGRAPH, self._graph_indexes[value.subgraph], 0

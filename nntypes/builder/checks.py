@@ -1,23 +1,22 @@
 """Checks of what a builder is given, each of which raises or reports before anything changes."""
 
 import math
-import operator
-from collections.abc import Iterable
-from typing import SupportsIndex, TypeVar
+
+import numpy as np
 
 from nntypes.builder.assembly import assemble
 from nntypes.builder.graph import Graph, Node, Program, Value
 from nntypes.errors import BuildError
+from nntypes.hal import arguments
 from nntypes.hal.catalog import (
     code_name,
 )
 from nntypes.hal.enums import OperandType
+from nntypes.hal.fields import to_float32
 from nntypes.hal.wording import quote
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
 from nntypes.validation.operands import description_faults
-
-_Item = TypeVar("_Item")
 
 
 def check_description(value: Value, subject: str, skipping: str = "") -> None:
@@ -31,17 +30,27 @@ def check_description(value: Value, subject: str, skipping: str = "") -> None:
 
 
 def as_integer(value: object, noun: str) -> int:
-    """An argument that must be an integer, Python's or numpy's."""
-    if not isinstance(value, SupportsIndex) or isinstance(value, bool):
-        raise BuildError(f"expected {noun}, found {quote(value)}")
-    return operator.index(value)
+    """An argument that must be an integer."""
+    return arguments.as_integer(value, noun, BuildError)
 
 
-def as_list(items: Iterable[_Item]) -> list[_Item]:
-    """An argument that must be a list of integers."""
-    if not isinstance(items, Iterable) or isinstance(items, str):
-        raise BuildError(f"expected a list of integers, found {quote(items)}")
-    return list(items)
+def as_indexes(items: object) -> list[int]:
+    """An argument that must be a list of operands' indexes."""
+    listed = arguments.as_list(items, "indexes", BuildError)
+    return [as_integer(item, "an operand's index") for item in listed]
+
+
+def as_scale(value: object) -> float:
+    """An argument that must be one number that float32 can hold."""
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise BuildError(f"expected a number for the scale, found {quote(value)}")
+    # An integer can be too large to become a float at all.
+    is_huge = isinstance(value, int) and value.bit_length() > 128
+    if is_huge or not math.isfinite(scale := to_float32(float(value))):
+        raise BuildError("the scale must be a finite float32")
+    return scale
 
 
 def control_flow_faults(node: Node) -> list[str]:
@@ -51,6 +60,15 @@ def control_flow_faults(node: Node) -> list[str]:
     for value in node.inputs:
         if value.type == OperandType.SUBGRAPH and value.subgraph is None:
             return [f"{code_name(node.type)} has a SUBGRAPH input that has no model yet"]
-    trial = assemble(Program(Graph(nodes=[node])))
+    inputs = [_interface_of(value) if value.subgraph else value for value in node.inputs]
+    trial = assemble(Program(Graph(nodes=[Node(node.type, inputs, node.outputs)])))
     faults = analyze(trial).findings.faults
     return [fault.message for fault in faults if fault.path.startswith("main.operations[0].")]
+
+
+def _interface_of(value: Value) -> Value:
+    """A stand-in for a SUBGRAPH value, whose graph has only its inputs and outputs."""
+    assert value.subgraph is not None
+    stand_in = value.like(())
+    stand_in.subgraph = Graph(value.subgraph.inputs, [], value.subgraph.outputs)
+    return stand_in

@@ -111,13 +111,6 @@ class Node(Call[Value]):
     def __repr__(self) -> str:
         return f"{code_name(self.type)}{list(self.inputs)} -> {list(self.outputs)}"
 
-    def arguments(self) -> dict[str, Value | Sequence[Value]]:
-        """The inputs by name, as `Tape.op` takes them."""
-        return {
-            arg.name: self[arg.name] if arg.at_least is None else self.many(arg.name)
-            for arg in self.form.args
-        }
-
     def findings(self) -> list[Finding]:
         """What its signature says of this node: faults, warnings, and the versions needed."""
         if self.type not in SIGNATURES:
@@ -151,13 +144,13 @@ class Program:
     relaxed: bool = False
     extensions: Sequence[ExtensionNameAndPrefix] = ()
 
-    def graphs(self) -> Iterator[Graph]:
-        """The main graph, and each one that it leads to, once."""
+    def graphs(self, spare: Sequence[Value] = ()) -> Iterator[Graph]:
+        """The main graph, and each one that it or a spare value leads to, once."""
         queue, seen = [self.main], {self.main}
         for graph in queue:
             yield graph
-            for node in graph.nodes:
-                for value in node.inputs:
-                    if value.subgraph is not None and value.subgraph not in seen:
-                        seen.add(value.subgraph)
-                        queue.append(value.subgraph)
+            read = [value for node in graph.nodes for value in node.inputs]
+            for value in (*read, *spare) if graph is self.main else read:
+                if value.subgraph is not None and value.subgraph not in seen:
+                    seen.add(value.subgraph)
+                    queue.append(value.subgraph)

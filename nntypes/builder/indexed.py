@@ -1,26 +1,33 @@
 """Building a model call by call, as Android's `ANeuralNetworksModel_*` functions do."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-import numpy as np
+from collections.abc import Iterable, MutableMapping, Sequence
 
 from nntypes.builder import constants
 from nntypes.builder.arrays import Numbers
 from nntypes.builder.assembly import assemble, disassemble
-from nntypes.builder.checks import as_integer, as_list, check_description, control_flow_faults
+from nntypes.builder.checks import (
+    as_indexes,
+    as_integer,
+    as_scale,
+    check_description,
+    control_flow_faults,
+)
 from nntypes.builder.graph import Graph, Node, Program, Region, Value
 from nntypes.builder.ordering import in_execution_order
 from nntypes.builder.simplify import simplify_valid
 from nntypes.errors import BuildError, FormatError
 from nntypes.hal import canonical
+from nntypes.hal.arguments import as_list
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
 from nntypes.hal.catalog import (
+    CODES_PER_EXTENSION,
     EXTENSION_TYPE_BITS,
     OEM_OPERAND_TYPES,
     TYPE_FACTS,
     Code,
     code_name,
+    extension_code,
     extension_prefix,
     is_extension,
     lookup,
@@ -29,7 +36,7 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.limits import MAX_RANK
 from nntypes.hal.memory import Memory
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, quote, sizes
+from nntypes.hal.wording import count, sizes
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.call import declared_shape
@@ -37,7 +44,6 @@ from nntypes.validation.shapes.call import declared_shape
 AN_INPUT, AN_OUTPUT = "an input", "an output"
 
 _UINT32_MAX = 2**32 - 1
-_CODES_PER_EXTENSION = 1 << EXTENSION_TYPE_BITS
 
 
 class OperandIndex(int):
@@ -56,6 +62,9 @@ class IndexedBuilder:
         self._ends: dict[Value, str] = {}
         self._written: set[Value] = set()
         self._prefixes: dict[str, int] = {}
+        # What was given before, by identity. Each is held, so that no other can take its id.
+        self._pools: dict[int, tuple[Memory, Memory]] = {}
+        self._subgraphs: dict[int, tuple[ModelBase, Graph]] = {}
         self._relaxed = False
         self._finished = False
 
@@ -113,23 +122,30 @@ class IndexedBuilder:
                 f"{memory.addressable_size:,}"
             )
         operand.data, operand.present = None, True
-        operand.region = Region(memory._as_class(Memory), offset, length)
+        _, pool = self._pools.setdefault(id(memory), (memory, memory._as_class(Memory)))
+        operand.region = Region(pool, offset, length)
 
     def set_operand_value_from_model(self, index: int, model: ModelBase) -> None:
         """Make a SUBGRAPH operand name another model, for IF or WHILE to run."""
         operand = self._settable(index, subgraph=True)
         if not isinstance(model, ModelBase):
             raise BuildError(f"expected a finished model, found {type(model).__name__}")
+        if id(model) not in self._subgraphs:
+            self._subgraphs[id(model)] = model, self._adopt(model)
+        operand.subgraph = self._subgraphs[id(model)][1]
+
+    def _adopt(self, model: ModelBase) -> Graph:
+        """Another model's main graph, with its extensions under this model's prefixes."""
         if faults := analyze(model, HalVersion.CANONICAL).findings.faults:
-            raise BuildError(f"the model for operand {index} is invalid", faults)
+            raise BuildError("the model for a SUBGRAPH operand is invalid", faults)
         program, _ = disassemble(model)
         names = {entry.prefix: entry.name for entry in program.extensions}
         for graph in program.graphs():
             items: list[Node | Value] = [*graph.nodes, *graph.values()]
             for item in items:
                 if is_extension(item.type) and (name := names.get(extension_prefix(item.type))):
-                    item.type = self.extension_type(name, item.type % _CODES_PER_EXTENSION)
-        operand.subgraph = program.main
+                    item.type = self.extension_type(name, item.type % CODES_PER_EXTENSION)
+        return program.main
 
     def set_operand_symm_per_channel_quant_params(
         self, index: int, scales: Numbers, channel_dim: int = 0
@@ -150,10 +166,10 @@ class IndexedBuilder:
         self._require_open()
         if fault := name_fault(str(extension)):
             raise BuildError(fault)
-        if not 0 <= as_integer(code, "a code") < _CODES_PER_EXTENSION:
+        if not 0 <= as_integer(code, "a code") < CODES_PER_EXTENSION:
             raise BuildError(f"a code within an extension is from 0 to 65535, not {code}")
         prefix = self._prefixes.setdefault(extension, len(self._prefixes) + 1)
-        return prefix << EXTENSION_TYPE_BITS | int(code)
+        return extension_code(prefix, int(code))
 
     def set_operand_extension_data(self, index: int, data: bytes | None) -> None:
         """Attach an extension's own parameters to an operand of its type, or remove them."""
@@ -170,9 +186,9 @@ class IndexedBuilder:
         """Add an operation, before or after those that write its inputs."""
         self._require_open()
         code = self._code(OperationType, type)
-        outputs = as_list(outputs)
+        outputs = as_indexes(outputs)
         node = Node(
-            code, list(map(self._operand, as_list(inputs))), list(map(self._operand, outputs))
+            code, list(map(self._operand, as_indexes(inputs))), list(map(self._operand, outputs))
         )
         faults = [finding.message for finding in node.findings() if finding.is_error]
         if faults := faults or control_flow_faults(node):
@@ -185,7 +201,7 @@ class IndexedBuilder:
         self._require_open()
         ends: dict[Value, str] = {}
         for role, indexes in ((AN_INPUT, inputs), (AN_OUTPUT, outputs)):
-            for index in as_list(indexes):
+            for index in as_indexes(indexes):
                 self._claim(index, role, ends)
         self._ends = ends
 
@@ -249,7 +265,7 @@ class IndexedBuilder:
             return "a constant" if value.present else "omitted"
         return self._ends.get(value)
 
-    def _claim(self, index: int, role: str, ends: dict[Value, str]) -> None:
+    def _claim(self, index: int, role: str, ends: MutableMapping[Value, str]) -> None:
         """Enter an operand in `ends` as an input or an output, if it can be one."""
         value = self._operand(index)
         other = ends.get(value) or (None if value in self._ends else self._role(value))
@@ -304,16 +320,17 @@ class IndexedBuilder:
         name: str | None,
     ) -> Value:
         code = self._code(OperandType, type)
-        known = [as_integer(size or 0, "a size") for size in as_list(dimensions)]
+        known = [
+            0 if size is None else as_integer(size, "a size")
+            for size in as_list(dimensions, "sizes", BuildError)
+        ]
         element_size = TYPE_FACTS[code].element_size if code in TYPE_FACTS else 1
         if len(known) > MAX_RANK or min(known, default=0) < 0:
             raise BuildError(f"expected up to {MAX_RANK} sizes of 0 or more, found {sizes(known)}")
         if element_size * math.prod(filter(None, known)) > _UINT32_MAX:
             raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
-        if not isinstance(scale, int | float | np.number):
-            raise BuildError(f"expected a number for the scale, found {quote(scale)}")
         zero_point = as_integer(zero_point, "a zero point")
-        value = Value(code, declared_shape(code, known), float(scale), zero_point)
+        value = Value(code, declared_shape(code, known), as_scale(scale), zero_point)
         value.name = name
         # Per-channel scales come with a later call.
         check_description(value, "the operand", skipping="extraParams")

@@ -1,10 +1,11 @@
 """The builder's short form, in which an operation is one line."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 
 from nntypes.builder import constants
 from nntypes.builder.arrays import Numbers
-from nntypes.builder.checks import check_description
+from nntypes.builder.checks import as_integer, as_scale, check_description
 from nntypes.builder.graph import Node, Value
 from nntypes.builder.indexed import (
     AN_INPUT,
@@ -12,7 +13,7 @@ from nntypes.builder.indexed import (
     IndexedBuilder,
     OperandIndex,
 )
-from nntypes.builder.tape import Argument, Wanted, make_node
+from nntypes.builder.tape import MAX_OUTPUTS, Argument, Wanted, make_node
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import byte_size
 from nntypes.hal.enums import OperandType, OperationType
@@ -62,7 +63,10 @@ class ModelBuilder(IndexedBuilder):
         code = None if type is None else self._code(OperandType, type)
         if code is not None and byte_size(code, [1]) is None:
             raise BuildError("an opaque value needs add_operand and set_operand_value")
-        made = constants.constant(value, code, scale, zero_point, channel_dim)
+        zero_point = as_integer(zero_point, "a zero point")
+        made = constants.constant(
+            value, code, scale, zero_point, as_integer(channel_dim, "a dimension")
+        )
         made.name = name
         check_description(made, "the constant")
         if not made.data:
@@ -88,7 +92,12 @@ class ModelBuilder(IndexedBuilder):
         `zero_point` follow the input's, or what the operation fixes, unless they are given.
         """
         code = None if type is None else self._code(OperandType, type)
-        node = self._node(operation, args, named, Wanted(code, scale, zero_point))
+        wanted = Wanted(
+            code,
+            None if scale is None else as_scale(scale),
+            None if zero_point is None else as_integer(zero_point, "a zero point"),
+        )
+        node = self._node(operation, args, named, wanted)
         node.outputs[0].name = name
         return self._record(node)[0]
 
@@ -106,20 +115,23 @@ class ModelBuilder(IndexedBuilder):
         or an operand from `add_operand` that gives its quantization.
         """
         wanted: list[Value | None] | None = None
-        if isinstance(outputs, int):
-            wanted = [None] * outputs
-        elif outputs is not None:
+        if isinstance(outputs, list | tuple):
             self._check_writable(str(operation), [index for index in outputs if index is not None])
             wanted = [None if index is None else self._operand(index) for index in outputs]
+        elif outputs is not None:
+            number = as_integer(outputs, "a number of outputs, or a list")
+            if not 0 <= number < MAX_OUTPUTS:
+                raise BuildError(f"an operation can't have {number} outputs")
+            wanted = [None] * number
         return self._record(self._node(operation, args, named, wanted))
 
     def output(self, *operands: int) -> None:
         """Add the model's next outputs."""
         self._require_open()
-        ends = self._ends.copy()
+        added: dict[Value, str] = {}
         for index in operands:
-            self._claim(index, AN_OUTPUT, ends)
-        self._ends = ends
+            self._claim(index, AN_OUTPUT, ChainMap(added, self._ends))
+        self._ends.update(added)
 
     def shape(self, index: int) -> Shape:
         """An operand's shape so far, with None for an unknown size or an unknown rank."""
@@ -138,6 +150,8 @@ class ModelBuilder(IndexedBuilder):
 
     def _resolve(self, item: Argument) -> Argument:
         if isinstance(item, OperandIndex):
+            if self._indexes[self._operand(item)] is not item:
+                raise BuildError(f"operand {item} is from another builder")
             return self._operand(item)
         if isinstance(item, list | tuple) and any(isinstance(i, OperandIndex) for i in item):
             return list(map(self._resolve, item))

@@ -1,6 +1,7 @@
 """Laying constants out one after another in a buffer."""
 
 POOL_ALIGNMENT = 64
+MAX_OFFSET = 2**32 - 1
 
 
 class Packer:

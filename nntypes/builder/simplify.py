@@ -49,6 +49,13 @@ def simplify_valid(model: _Model, scopes: Sequence[Scope]) -> _Model:
         pool_at = {old: new for new, old in enumerate(sorted(pools))}
         values, offsets = Packer(), dict[tuple[int, int], int]()
 
+        # Values that overlap would take more room apart, and then stay where they are.
+        copied = _with(Lifetime.CONSTANT_COPY, pruned.values())
+        spans = {(operand.location.offset, operand.location.length) for operand in copied}
+        if sum(length for _, length in spans) > len(model.operand_values):
+            values.add(model.operand_values)
+            offsets = {span: span[0] for span in spans}
+
         def relocate(operand: OperandBase) -> OperandBase:
             place = operand.location
             if operand.lifetime == Lifetime.CONSTANT_COPY:

@@ -20,6 +20,8 @@ from nntypes.validation.shapes.rules import infer, required_quantization
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import Arg, Form, Signature, Types
 
+MAX_OUTPUTS = 2**20
+
 Argument = Value | Array | np.generic | float | str | Sequence["Argument"] | None
 """A value; an array, list or number to make a constant of; an enum's name; or None to omit it."""
 
@@ -195,7 +197,7 @@ def _output_count(code: OperationType, given: Mapping[str, Argument]) -> int:
         decider = next(iter(decider.elements() or ()), None)
     if forms[0].run is None:
         return len(next(f for f in forms if not decider or f.label == "merged").args)
-    if not isinstance(decider, int | np.integer) or not 0 < decider < 2**20:
+    if not isinstance(decider, int | np.integer) or not 0 < decider < MAX_OUTPUTS:
         raise BuildError(f"{code}'s splits must be a constant above 0, to count its outputs")
     return int(decider)
 
@@ -245,6 +247,6 @@ def _new_output(arg: Arg, type: OperandType, inputs: Sequence[Value], wanted: Wa
     return Value(
         type if wanted.type is None else wanted.type,
         None,
-        scale if wanted.scale is None else float(as_numbers(wanted.scale).max()),
-        zero_point if wanted.zero_point is None else int(as_numbers(wanted.zero_point).max()),
+        scale if wanted.scale is None else wanted.scale,
+        zero_point if wanted.zero_point is None else wanted.zero_point,
     )

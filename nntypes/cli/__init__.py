@@ -43,10 +43,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str] | None) -> int:
-    from nntypes.cli.arguments import parser
+    from nntypes.cli.arguments import parse
 
     try:
-        options = parser().parse_args(arguments)
+        options = parse(sys.argv[1:] if arguments is None else arguments)
     except SystemExit as stop:
         return int(stop.code or OK)
     # Each command imports what it needs, so that `check` never waits for numpy.

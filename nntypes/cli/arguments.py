@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Mapping, Sequence
 
 from nntypes import __version__
 from nntypes.errors import FormatError
@@ -32,8 +33,18 @@ def _byte_count(text: str) -> int:
     return int(match[1]) << _UNITS[match[2]]
 
 
-def parser() -> argparse.ArgumentParser:
-    """The parser of the whole command line."""
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """A command line's options. Bad usage and --help raise `SystemExit`."""
+    root, commands = parsers()
+    if arguments and arguments[0] in commands:
+        # Only a parser without subcommands takes options between its files.
+        start = argparse.Namespace(command=arguments[0])
+        return commands[arguments[0]].parse_intermixed_args(arguments[1:], start)
+    return root.parse_args(arguments)
+
+
+def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """The parser of the whole command line, and each command's."""
     root = argparse.ArgumentParser(
         prog="nntypes",
         description="Check, convert, run and lower Android NNAPI models, without a phone.",
@@ -193,4 +204,4 @@ def parser() -> argparse.ArgumentParser:
             action="store_true",
             help="let a pool's path lead out of the document's folder",
         )
-    return root
+    return root, commands.choices

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from nntypes.cli import FAILURE, FINDING, OK
 from nntypes.cli.check_output import Located, Outcome, report
@@ -72,8 +73,9 @@ def _model_paths(paths: Sequence[str]) -> Iterator[tuple[str, bool]]:
         for folder, folders, names in os.walk(path, onerror=unreadable):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for name in sorted(names):
-                if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                    found = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
+                found = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
+                is_wanted = name.lower().endswith(_SUFFIXES) and not name.startswith(".")
+                if is_wanted and not Path(found).is_fifo():
                     yield found, found in paths
 
 
@@ -99,13 +101,16 @@ def _check(
     text = file.data if identify(file.data) is Format.JSON else None
     found = Located.all(path, text, [d for d in diagnostics if d.rule not in ignored])
     remark = _remark(model.hal_version, findings)
-    if request and not findings.faults and not findings.needs:
+    if request:
         from nntypes.validation.request import validate_request
 
         try:
-            diagnostics = validate_request(request.request(), model).diagnostics
+            loaded = request.request()
         except FormatError as error:
             return Outcome(path, found + _unreadable(request.name, request, error), readable=False)
+        if findings.faults or findings.needs:
+            return Outcome(path, found, remark)
+        diagnostics = validate_request(loaded, model).diagnostics
         found += Located.all(
             request.name, request.data, [d for d in diagnostics if d.rule not in ignored]
         )

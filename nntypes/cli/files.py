@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from nntypes.converters.loading import open_data
-from nntypes.errors import FormatError
+from nntypes.errors import FormatError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.files import read_file, read_stream, replacing
 from nntypes.hal.reading import loads_request
@@ -74,7 +74,7 @@ def title_of(path: str) -> str:
 
 def is_stdout(path: str | None) -> bool:
     """Whether the value of `-o` means standard output."""
-    return path in (None, "-")
+    return path in (None, "-", "/dev/stdout")
 
 
 def write_output(path: str | None, data: bytes) -> None:
@@ -82,7 +82,9 @@ def write_output(path: str | None, data: bytes) -> None:
     if path is not None and not is_stdout(path):
         with replacing(path) as stream:
             stream.write(data)
-    elif sys.stdout:
+    elif not sys.stdout:
+        raise WriteError("can't write the output: standard output is closed")
+    else:
         sys.stdout.flush()
         # An unbuffered stream may take only a part, and says so only by its count.
         rest = memoryview(data)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nntypes.builder.arrays import Array
 from nntypes.cli import FINDING, OK
-from nntypes.cli.files import InputFile, write_output
+from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.terminal import Line, aligned, print_lines, progress
 from nntypes.errors import FormatError
 from nntypes.hal.wording import quote, sizes
@@ -25,6 +25,8 @@ def execute(options: Namespace) -> int:
     is_random = options.random or options.seed is not None
     if is_random + bool(options.inputs) + (options.request is not None) > 1:
         raise FormatError("give input files, or --random, or --request, but only one of them")
+    if options.tensors and options.request is not None:
+        raise FormatError("--tensors does not go with --request")
     with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
         model = file.model()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
@@ -51,8 +53,9 @@ def execute(options: Namespace) -> int:
         elif model.main.input_indexes and not options.inputs:
             raise FormatError("the model needs inputs: give .npy or .npz files, or --random")
         else:
-            paths = [None if path == "none" else path for path in options.inputs]
-            inputs = read_inputs(paths, model, prepared.memory_limit)
+            files = [None if path == "none" else InputFile.read(path) for path in options.inputs]
+            given = [file and (file.title, file.data) for file in files]
+            inputs = read_inputs(given, model, prepared.memory_limit)
         with progress("Running", len(model.main.operations)) as advance:
 
             def observe(trace: Trace) -> None:
@@ -69,7 +72,9 @@ def execute(options: Namespace) -> int:
         np.savez(archive, **results, **saved)  # type: ignore[arg-type]
         write_output(options.output, archive.getvalue())
     names = {f"out{i}": model.main.operand_name(n) for i, n in enumerate(model.main.output_indexes)}
-    print_lines(_summary(results, names), to_stderr=options.output == "-")
+    print_lines(
+        _summary(results, names), to_stderr=options.output is not None and is_stdout(options.output)
+    )
     return OK
 
 

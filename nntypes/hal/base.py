@@ -43,10 +43,6 @@ class LocationBase(Struct, frozen=True):
         @property
         def pointer(self) -> bytes | None: ...
 
-    def pointed_bytes(self) -> bytes:
-        """Exactly `length` bytes of a POINTER value, filled up with zeros if it has fewer."""
-        return (self.pointer or b"")[: self.length].ljust(self.length, b"\0")
-
 
 class SymmPerChannelQuantParams(Struct, frozen=True):
     """One scale for each index along one dimension."""

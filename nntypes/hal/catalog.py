@@ -1,15 +1,17 @@
 """Facts about operand types and operations: their sizes, and which versions have them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeVar
 
 from nntypes.errors import FormatError
+from nntypes.hal.arguments import as_integer, as_list
 from nntypes.hal.enums import NamedCode, OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import near_miss, quote
 
 EXTENSION_TYPE_BITS = 16
+CODES_PER_EXTENSION = 1 << EXTENSION_TYPE_BITS
 
 
 class TypeFacts(NamedTuple):
@@ -82,6 +84,11 @@ def extension_prefix(code: int) -> int:
     return (code >> EXTENSION_TYPE_BITS) & 0xFFFF
 
 
+def extension_code(prefix: int, code: int) -> int:
+    """The int32 that has an extension's prefix above a code within that extension."""
+    return ((prefix << EXTENSION_TYPE_BITS | code) + 2**31) % 2**32 - 2**31
+
+
 def code_name(code: int) -> str:
     """A type as messages name it, whether it is an enum member, an extension or unknown."""
     if isinstance(code, NamedCode):
@@ -137,11 +144,14 @@ def introduced_in(name: OperationType | OperandType | str) -> HalVersion:
     return OPERATION_SINCE[lookup(OperationType, name)]
 
 
-def byte_size(operand_type: int, dimensions: Sequence[int] = ()) -> int | None:
+def byte_size(operand_type: OperandType | int | str, dimensions: Iterable[int] = ()) -> int | None:
     """The bytes that a value takes, or None if a size is unknown or the type's is not public."""
-    facts = TYPE_FACTS.get(operand_type)
+    if isinstance(operand_type, str):
+        operand_type = lookup(OperandType, operand_type)
+    known = [as_integer(size, "a size") for size in as_list(dimensions, "sizes")]
+    facts = TYPE_FACTS.get(as_integer(operand_type, "an operand type"))
     if facts is None or not facts.element_size:
         return None
     if not facts.is_tensor:
         return facts.element_size
-    return (facts.element_size * math.prod(dimensions) or None) if dimensions else None
+    return facts.element_size * math.prod(known) if min(known, default=0) > 0 else None

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nntypes.errors import FormatError, WriteError
+from nntypes.hal.arguments import as_path
 from nntypes.hal.limits import MAX_FILE_BYTES
 from nntypes.hal.wording import printable
 
 FilePath = str | os.PathLike[str]
 
 _CHUNK = 1 << 24
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
 def check_size(size: int) -> None:
@@ -35,24 +37,27 @@ def read_stream(stream: BinaryIO) -> bytes:
 def read_file(path: FilePath) -> bytes:
     """A file's bytes. Raises `FormatError` if it is unreadable or too large."""
     try:
-        with Path(path).open("rb") as stream:
+        with as_path(path).open("rb") as stream:
             status = os.fstat(stream.fileno())
             check_size(status.st_size)
             return stream.read() if stat.S_ISREG(status.st_mode) else read_stream(stream)
-    except FormatError:
-        raise
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise FormatError(f"can't read {printable(str(path))}: {reason}") from None
+    except OSError as error:
+        raise FormatError(f"can't read {printable(str(path))}: {error.strerror}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether a path is something other than a file to replace, such as a pipe or /dev/stdout."""
+    return path.parent in _STREAM_FOLDERS or (path.exists() and not path.is_file())
 
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """A stream that takes the place of the file at `path` only once all of it is written."""
+    named = as_path(path, WriteError)
     try:
-        if Path(path).exists() and not Path(path).is_file():
+        if _is_stream(named) or str(path).endswith(("/", os.sep)):
             # A device or a pipe must be written to, not replaced.
-            with Path(path).open("wb") as stream:
+            with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
                 yield stream
             return
         target = Path(os.path.realpath(path))

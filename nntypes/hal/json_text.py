@@ -96,6 +96,8 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         cause = "JSON strings take double quotes"
     elif text.startswith("```", position):
         cause = "this is a Markdown code fence; keep only the JSON inside it"
+    elif re.fullmatch(r"[^\s{\[\"]{1,300}\.(json|tflite|ptl?)", text):
+        cause = "this is a file's name and not its contents; use load"
     elif cause.startswith("EOF"):
         cause = "the JSON ends too soon; the file may be cut off"
     elif cause == "trailing characters":

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from nntypes.errors import FormatError
+from nntypes.hal.arguments import as_path
 from nntypes.hal.fields import Base64, Text, UInt64
 from nntypes.hal.struct import Struct
 from nntypes.hal.wording import quote
@@ -39,15 +40,19 @@ class Memory(Struct, frozen=True):
         return self
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
+    def from_bytes(cls, data: bytes | bytearray | memoryview) -> Self:
         """An `ashmem` pool that holds `data`."""
+        try:
+            data = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        except TypeError:
+            raise FormatError(f"expected bytes, found {type(data).__name__}") from None
         return cls(name="ashmem", size=len(data), data=data)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         """An `mmap_fd` pool over a whole file, which is mapped when its contents are needed."""
         try:
-            file = Path(path).resolve(strict=True)
+            file = as_path(path).resolve(strict=True)
             memory = cls(name="mmap_fd", size=file.stat().st_size, path=file.name)
         except OSError as error:
             raise FormatError(f"can't read {quote(str(path))}: {error.strerror}") from None

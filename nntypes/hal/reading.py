@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from nntypes.errors import FormatError
 from nntypes.hal import json_text, structs
+from nntypes.hal.arguments import as_path
 from nntypes.hal.base import Document, ModelBase
 from nntypes.hal.collector import collector_paused
 from nntypes.hal.files import check_size
@@ -50,6 +51,16 @@ def loads_memory_desc(text: str | bytes) -> MemoryDescBase:
     return _read(MemoryDescBase, text, None, False)
 
 
+def as_text_or_bytes(data: object) -> str | bytes:
+    """An argument that must be a file's contents, within the size limit."""
+    if isinstance(data, bytearray | memoryview):
+        data = bytes(data)
+    if not isinstance(data, str | bytes):
+        raise FormatError(f"expected a file's text or bytes, found {type(data).__name__}; see load")
+    check_size(len(data))
+    return data
+
+
 def kind_of(text: str | bytes) -> type[Document] | None:
     """What a JSON text is meant to be, by its keys: None for JSON that is none of our documents.
 
@@ -84,11 +95,9 @@ def document_class(kind: type[_Document], version: HalVersion) -> type[_Document
 
 
 def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:
-    if not isinstance(text, str | bytes):
-        raise FormatError(f"expected a document's text or bytes, found {type(text).__name__}")
-    check_size(len(text))
+    text = as_text_or_bytes(text)
     utf8 = json_text.to_utf8(text)
-    origin = None if folder is None else Origin(Path(folder).resolve(), outside)
+    origin = None if folder is None else Origin(Path(os.path.realpath(as_path(folder))), outside)
     with collector_paused():
         return _read_plain(kind, utf8, origin) or _read_with_care(kind, utf8, origin)
 

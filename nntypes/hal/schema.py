@@ -65,7 +65,7 @@ def json_schema(version: HalVersion | str, kind: str = "model") -> dict[str, obj
     It checks form, as loading does, in the spelling that `dumps` writes. It can't check legality.
     """
     version = HalVersion(version)
-    if kind not in KINDS:
+    if kind not in list(KINDS):
         raise FormatError(f"unknown kind of document {quote(kind)}; expected {series(KINDS)}")
     schema = document_class(KINDS[kind], version).model_json_schema()
     schema["properties"]["halVersion"] = {"type": "string", "const": version.value}

@@ -83,6 +83,8 @@ _RELEASES = {
 
 DRIVER_VERSIONS = tuple(version for version in HalVersion if version is not HalVersion.CANONICAL)
 
+# Bounds on what is taken for a number of an Android to come, and not for a slip.
+_LAST_RELEASE_NUMBER, _LAST_API_LEVEL = 20, 60
 _MODULE_UPDATE_CODE = 1_000_000
 _SPELLING = re.compile(
     r"(hal|v|halv|aidl|aidlv|halaidl|fl|featurelevel|level|api|apilevel|android|)"
@@ -98,7 +100,11 @@ def _respell(spelling: object) -> HalVersion:
     candidates: list[HalVersion] = []
     if match := _SPELLING.fullmatch(text):
         scheme, major, minor = match[1], int(match[2]), match[3]
-        if scheme == "android":
+        if scheme == "android" and major > _LAST_RELEASE_NUMBER and minor is None:
+            scheme = "api"  # The SDK calls API level 29 "android-29".
+        if major > _LAST_API_LEVEL and scheme.startswith(("android", "api")):
+            pass
+        elif scheme == "android":
             release = float(f"{major}.{minor or 0}")
             candidates = [v for v in DRIVER_VERSIONS if float(v.android) <= release]
         elif match[4]:
@@ -114,7 +120,7 @@ def _respell(spelling: object) -> HalVersion:
         else:
             level = major - _MODULE_UPDATE_CODE if major > _MODULE_UPDATE_CODE + 5 else major
             candidates = [v for v in DRIVER_VERSIONS if v.feature_level == level]
-        if not candidates and (scheme == "android" or ("api" in scheme and major < 27)):
+        if not candidates and scheme.startswith(("android", "api")) and major < 27:
             raise FormatError(
                 f"{quote(spelling)} has no NNAPI, which came with Android 8.1 (API level 27)"
             )

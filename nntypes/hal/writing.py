@@ -4,7 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from nntypes.errors import FormatError
+from nntypes.errors import WriteError
+from nntypes.hal.arguments import as_path, expect
 from nntypes.hal.base import Document, SubgraphBase
 from nntypes.hal.collector import collector_paused
 from nntypes.hal.files import FilePath, replacing
@@ -29,16 +30,13 @@ def dump(document: Document, path: FilePath) -> None:
 
     A pool keeps its `path` if that still leads to the same file, and is embedded otherwise.
     """
-    encoded = _encode(document, Path(os.path.realpath(path)))
+    encoded = _encode(document, Path(os.path.realpath(as_path(path, WriteError))))
     with replacing(path) as stream:
         stream.write(encoded)
 
 
 def _encode(document: Document, destination: Path | None) -> bytes:
-    if not isinstance(document, Document):
-        raise FormatError(
-            f"expected a model, request or memory descriptor, found {type(document).__name__}"
-        )
+    expect(document, Document, "a model, a request or a memory descriptor")
     if pools := getattr(document, "pools", ()):
         portable = tuple(_portable(pool, destination) for pool in pools)
         document = document.model_copy(update={"pools": portable})
@@ -50,9 +48,12 @@ def _portable(pool: Struct, destination: Path | None) -> Struct:
     if not isinstance(pool, Memory) or pool.path is None or pool._origin is None:
         return pool
     if destination is not None:
-        there = os.path.realpath(destination.parent / pool.path.replace("\0", ""))
-        same_folder = destination.parent == pool._origin.folder
-        if (same_folder or Path(there) == pool.file()) and Path(there) != destination:
+        there = Path(os.path.realpath(destination.parent / pool.path.replace("\0", "")))
+        reachable = pool._origin.allow_outside_paths or there.is_relative_to(destination.parent)
+        still_resolves = destination.parent == pool._origin.folder or (
+            reachable and there == pool.file()
+        )
+        if still_resolves and there != destination:
             return pool
     return pool.model_copy(update={"data": bytes(pool.contents()), "path": None})
 

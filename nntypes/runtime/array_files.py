@@ -12,35 +12,34 @@ from numpy.lib import format as npy
 from nntypes.builder.arrays import Array
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.files import FilePath, read_file
-from nntypes.hal.wording import count, printable, quote, series
+from nntypes.hal.wording import count, quote, series
 
 
 def read_inputs(
-    paths: Sequence[FilePath | None], model: ModelBase, memory_limit: int
+    files: Sequence[tuple[str, bytes] | None], model: ModelBase, memory_limit: int
 ) -> list[Array | None]:
-    """The arrays in .npy and .npz files, in order, with None for a path that is None.
+    """The arrays in .npy and .npz files, given by name and contents, with None for None.
 
     From a .npz file come the arrays called in0, in1, ...; or else those named as the model's inputs
     are; or else arr_0, arr_1, ...; or else all of them. Nothing is ever unpickled.
     """
     arrays: list[Array | None] = []
-    for path in paths:
-        if path is None:
+    for file in files:
+        if file is None:
             arrays.append(None)
             continue
-        data = read_file(path)
+        name, data = file
         try:
             if data.startswith(b"PK"):
                 arrays += _read_archive(data, model, memory_limit)
             else:
                 arrays.append(_read_array(io.BytesIO(data), len(data)))
         except FormatError as error:
-            raise FormatError(f"{printable(str(path))}: {error}") from None
+            raise FormatError(f"{name}: {error}") from None
         # numpy parses a header as Python, so a damaged one can raise nearly anything.
         except Exception as error:
             raise FormatError(
-                f"{printable(str(path))} is not a sound .npy or .npz file: {quote(str(error))}"
+                f"{name} is not a sound .npy or .npz file: {quote(str(error))}"
             ) from None
     return arrays
 

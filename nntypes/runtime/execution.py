@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
+from nntypes.builder.arrays import Array, dtype_of, is_opaque
 from nntypes.errors import Error, ExecutionError
-from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperationType
 from nntypes.hal.wording import count, sizes
 from nntypes.runtime.call import KernelCall, LiveTensor
@@ -124,6 +123,9 @@ class Execution:
     ) -> list[Array]:
         assert step.kernel is not None
         outputs = [plan.declared[index] for index in step.operation.outputs]
+        if step.fit is None:
+            # A caller's kernel must not change what others read, least of all the run's inputs.
+            operands = [t.holding(_read_only(t.array)) if t.present else t for t in operands]
         call = KernelCall(step.operation.type, operands, outputs, step.fit)
         dtypes = [dtype_of(output.type) for output in outputs]
         try:
@@ -144,7 +146,10 @@ class Execution:
             if len(results) != len(outputs):
                 have = count(len(results), "array")
                 raise ExecutionError(f"its kernel gave {have} for {count(len(outputs), 'output')}")
-            arrays = list(map(np.asarray, results, dtypes))
+            arrays = [
+                np.asarray(result, None if is_opaque(output.type) else dtype)
+                for result, output, dtype in zip(results, outputs, dtypes, strict=True)
+            ]
             if step.fit and [array.shape for array in arrays] != call.shapes:
                 settle(call, [array.shape for array in arrays])
             if call.setups and not memo and _only_constants_read(plan, step, operands):
@@ -190,12 +195,18 @@ def _only_constants_read(plan: Plan, step: Step, operands: list[LiveTensor]) -> 
     return all(index in plan.fixed for index, tensor in pairs if tensor.was_read)
 
 
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def _element_count(shape: Shape) -> int | None:
     return None if shape is None else product(shape)
 
 
 def _check_shape(subject: str, array: Array, declared: LiveTensor) -> None:
-    if declared.type in TYPE_FACTS and not agree(array.shape, declared.shape):
+    if not is_opaque(declared.type) and not agree(array.shape, declared.shape):
         raise ExecutionError(
             f"{subject} is declared as {describe(declared.shape)}, but gets {sizes(array.shape)}"
         )

@@ -4,9 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes.builder.arrays import constant_array
-from nntypes.errors import ExecutionError, FormatError
+from nntypes.errors import ExecutionError, FormatError, InputError
 from nntypes.hal.base import ModelBase, OperationBase
-from nntypes.hal.catalog import EXTENSION_TYPE_BITS, code_name, extension_prefix, is_extension
+from nntypes.hal.catalog import (
+    CODES_PER_EXTENSION,
+    code_name,
+    extension_code,
+    extension_prefix,
+    is_extension,
+)
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.wording import quote
@@ -41,9 +47,7 @@ class Memo(NamedTuple):
 class Plan:
     """All that runs of one graph share. Threads can share it too: memos are replaced whole."""
 
-    def __init__(
-        self, scope: Scope, constants: Constants, kernels: Mapping[KernelKey, Kernel]
-    ) -> None:
+    def __init__(self, scope: Scope, constants: Constants, kernels: Mapping[int, Kernel]) -> None:
         graph = self.graph = scope.graph
         self.prefix = scope.prefix
         self.references = scope.references
@@ -82,20 +86,34 @@ class Plan:
         """An operation as an error names it."""
         return f"{self.prefix}operations[{step}] ({code_name(self.graph.operations[step].type)})"
 
-    def _kernel(
-        self, model: ModelBase, step: int, kernels: Mapping[KernelKey, Kernel]
-    ) -> Kernel | None:
+    def _kernel(self, model: ModelBase, step: int, kernels: Mapping[int, Kernel]) -> Kernel | None:
         code = self.graph.operations[step].type
         if code in LEADING_INPUTS:
             return None
-        key: KernelKey = code
-        if is_extension(code) and code not in kernels:
-            for entry in model.extension_name_to_prefix:
-                if entry.prefix == extension_prefix(code):
-                    key = entry.name, code % (1 << EXTENSION_TYPE_BITS)
-        if found := kernels.get(key) or KERNELS.get(code):
+        if found := kernels.get(code) or KERNELS.get(code):
             return found
-        spelled = f"({quote(key[0])}, {key[1]})" if isinstance(key, tuple) else int(key)
+        key = str(int(code))
+        for entry in model.extension_name_to_prefix if is_extension(code) else ():
+            if entry.prefix == extension_prefix(code):
+                key = f"({quote(entry.name)}, {code % CODES_PER_EXTENSION})"
         raise ExecutionError(
-            f"{self.title(step)} has no kernel; give it one with kernels={{{spelled}: function}}"
+            f"{self.title(step)} has no kernel; give it one with kernels={{{key}: function}}"
         )
+
+
+def kernels_by_code(model: ModelBase, kernels: Mapping[KernelKey, Kernel]) -> dict[int, Kernel]:
+    """A caller's kernels, by the codes that their operations have in one model."""
+    prefixes = {entry.name: entry.prefix for entry in model.extension_name_to_prefix}
+    by_code = {}
+    for key, kernel in kernels.items():
+        match key:
+            case int():
+                by_code[key] = kernel
+            case (str(name), int(code)):
+                if name in prefixes:
+                    by_code[extension_code(prefixes[name], code)] = kernel
+            case _:
+                raise InputError(
+                    f"a kernel's key is a code or (extension name, code), not {quote(key)}"
+                )
+    return by_code

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
+from nntypes.builder.arrays import Array, dtype_of, is_opaque
 from nntypes.errors import ExecutionError, InputError
+from nntypes.hal.arguments import as_integer
 from nntypes.hal.base import ModelBase
-from nntypes.hal.catalog import TYPE_FACTS, code_name
+from nntypes.hal.catalog import code_name
 from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import Constants
 from nntypes.hal.request import RequestBase
@@ -15,7 +16,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, quote, sizes
 from nntypes.runtime.call import Kernel
 from nntypes.runtime.execution import Execution, Observer, Trace
-from nntypes.runtime.plan import KernelKey, Plan
+from nntypes.runtime.plan import KernelKey, Plan, kernels_by_code
 from nntypes.runtime.requests import RequestResult, execute
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.sizes import agree, describe
@@ -44,23 +45,28 @@ class PreparedModel:
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
         loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
     ) -> None:
-        if not 0 < loop_timeout <= MAX_LOOP_TIMEOUT:
-            raise ExecutionError(
-                f"the loop timeout is {loop_timeout:g} s; it must be above 0 and at most "
+        if not (isinstance(loop_timeout, int | float) and 0 < loop_timeout <= MAX_LOOP_TIMEOUT):
+            raise InputError(
+                f"the loop timeout is {quote(loop_timeout)}; it must be above 0 and at most "
                 f"{MAX_LOOP_TIMEOUT:g} s, as on Android"
             )
+        if not isinstance(kernels, Mapping | None):
+            raise InputError(f"expected a dict of kernels, found {type(kernels).__name__}")
         findings, scopes = analyze(model, HalVersion.CANONICAL)
         if faults := findings.faults:
             raise ExecutionError("can't run an invalid model", faults)
         self.model = model
-        self.memory_limit = memory_limit
+        self.memory_limit = as_integer(memory_limit, "a number of bytes", InputError)
         self.loop_timeout = loop_timeout
         constants = Constants(model)
         with collector_paused():
-            self._plans = [Plan(scope, constants, kernels or {}) for scope in scopes]
+            by_code = kernels_by_code(model, kernels or {})
+            self._plans = [Plan(scope, constants, by_code) for scope in scopes]
 
     def run(self, inputs: Sequence[Input], *, observer: Observer | None = None) -> list[Array]:
         """The model's outputs for these inputs. `observer` gets a `Trace` after each operation."""
+        if not (observer is None or callable(observer)):
+            raise InputError(f"expected a function to observe with, found {quote(observer)}")
         arrays = self._checked(inputs)
         execution = Execution(self._plans, self.memory_limit, self.loop_timeout, observer)
         outputs = execution.run(arrays)
@@ -79,7 +85,7 @@ class PreparedModel:
 
         def keep(trace: Trace) -> None:
             if trace.subgraph is None:
-                written.update(trace.outputs)
+                written.update({index: array.copy() for index, array in trace.outputs.items()})
 
         self.run(inputs, observer=keep)
         return written
@@ -112,7 +118,7 @@ class PreparedModel:
         if not isinstance(given, np.ndarray | np.generic):
             raise InputError(f"{subject} is a {type(given).__name__}; expected a {dtype} array")
         array = np.asarray(given)
-        if declared.type not in TYPE_FACTS or not TYPE_FACTS[declared.type].element_size:
+        if is_opaque(declared.type):
             return array
         if array.dtype != dtype:
             raise InputError(

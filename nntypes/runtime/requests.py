@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes.builder.arrays import Array, constant_array
-from nntypes.errors import ExecutionError, FormatError
+from nntypes.errors import ExecutionError, FormatError, InputError
+from nntypes.hal.arguments import expect
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.canonical import ErrorStatus
 from nntypes.hal.enums import ArgumentLifetime
@@ -28,7 +29,7 @@ class OutputShape(NamedTuple):
     is_sufficient: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RequestResult:
     """What a driver answers to a request. Unless `status` is NONE, nothing was written."""
 
@@ -48,8 +49,7 @@ def execute(
     memory_limit: int,
 ) -> RequestResult:
     """Check a request against a valid model, and answer it with `run`."""
-    if not isinstance(request, RequestBase):
-        raise ExecutionError(f"expected a request, found {type(request).__name__}")
+    expect(request, RequestBase, "a request", InputError)
     findings = Findings(HalVersion.CANONICAL)
     check_against(request, model, findings, check_request_alone(request, findings))
     if faults := findings.faults:
@@ -68,7 +68,7 @@ def execute(
         if argument.lifetime != ArgumentLifetime.NO_VALUE:
             wanted[position] = array
             asked = tuple(size or None for size in argument.dimensions) or None
-            if not agree(asked, array.shape):
+            if array.ndim and not agree(asked, array.shape):
                 raise ExecutionError(
                     f"the request's outputs[{position}] is {describe(asked)}, but comes out as "
                     f"{sizes(array.shape)}"
@@ -104,7 +104,8 @@ def _read(argument: ArgumentBase, operand: OperandBase, request: RequestBase) ->
     tensor.data = contents[place.offset : place.offset + place.length]
     if len(tensor.data) < place.length:
         raise FormatError(f"it ends past the {len(contents):,} bytes that are there")
-    tensor.shape = argument.dimensions or tensor.shape
+    if tensor.shape != ():
+        tensor.shape = argument.dimensions or tensor.shape
     return constant_array(tensor)
 
 

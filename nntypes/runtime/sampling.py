@@ -6,6 +6,7 @@ import numpy as np
 
 from nntypes.builder.arrays import Array, dtype_of
 from nntypes.errors import ExecutionError
+from nntypes.hal.arguments import as_integer, expect
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType
 from nntypes.hal.wording import sizes
@@ -20,7 +21,8 @@ def random_inputs(
     Floats are standard normal, and quantized values cover their type. Plain integers are often
     indexes, so they are 0 or 1; integer scalars are often strides or counts, so they are 1.
     """
-    generator = np.random.default_rng(seed % 2**64)
+    expect(model, ModelBase, "a model")
+    generator = np.random.default_rng(as_integer(seed, "a seed") % 2**64)
     arrays: list[Array] = []
     for position, index in enumerate(model.main.input_indexes):
         if not 0 <= index < len(model.main.operands):

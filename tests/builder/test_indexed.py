@@ -188,3 +188,24 @@ def test_a_cycle_is_named():
     builder.add_operation("TANH", [b], [a])
     with pytest.raises(BuildError, match=r"cycle.*operation 0, RELU"):
         builder.finish()
+
+
+def test_a_model_that_is_given_twice_is_held_once():
+    inner = ModelBuilder()
+    inner.input([1], "TENSOR_BOOL8")
+    inner.output(inner.op("NEG", np.float32([1])))
+    model = inner.finish()
+    for _ in range(12):
+        builder = ModelBuilder()
+        flag, branches = (
+            builder.input([1], "TENSOR_BOOL8"),
+            [builder.add_operand("SUBGRAPH") for _ in "ab"],
+        )
+        for branch in branches:
+            builder.set_operand_value_from_model(branch, model)
+        builder.add_operation(
+            "IF", [flag, *branches, flag], [result := builder.add_operand(F32, [1])]
+        )
+        builder.output(result)
+        model = builder.finish()
+    assert len(model.referenced) == 12

@@ -85,6 +85,10 @@ def test_names_reach_messages():
         ("QUANTIZE", (), {}, "needs a scale"),
         ("RELU", (), {"scale": 2}, "must be 0"),
         ("RELU", (), {"type": "TENSOR_INT32"}, "must be TENSOR_FLOAT32"),
+        ("RELU", (), {"scale": float("inf")}, "finite"),
+        ("RELU", (), {"scale": [0.1, 5]}, "expected a number"),
+        ("RELU", (), {"zero_point": 3.7}, "expected a zero point"),
+        ("ADD", (ModelBuilder().input([1]),), {}, "another builder"),
         ("TOPK_V2", (1,), {}, "multi_op"),
         ("IF", (), {}, "add_operation"),
     ],
@@ -95,3 +99,14 @@ def test_a_misuse_says_what_to_do(operation, args, named, words):
     with pytest.raises(BuildError, match=words):
         builder.op(operation, x, *args, **named)
     assert builder.op("RELU", x) == 1
+
+
+def test_numpys_integers_become_pythons():
+    builder = ModelBuilder()
+    weights = builder.constant(np.uint8([[100]]), scale=np.float32(1), zero_point=np.uint8(200))
+    x = builder.input([1, 1], "TENSOR_QUANT8_ASYMM", 1.0)
+    model = finished(
+        builder, builder.op("FULLY_CONNECTED", x, weights, [0], zero_point=np.uint8(250))
+    )
+    assert nntypes.loads(nntypes.dumps(model)) == model
+    assert nntypes.run(model, [np.uint8([[2]])])[0].tolist() == [[50]]

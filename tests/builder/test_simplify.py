@@ -74,3 +74,10 @@ def test_androids_simplified_levels(name):
             if level != case["expect"]["simplifiedLevel"]:
                 failures.append((case["id"], level, case["expect"]))
     assert_none(failures)
+
+
+def test_overlapping_values_do_not_grow():
+    place = {"offset": 0, "length": 8}
+    changes = {"main.operands.1": operand("TENSOR_FLOAT32", [2], "CONSTANT_COPY", location=place)}
+    model = load(edited(tiny(), {**changes, "operandValues": b64(bytes(8)), "pools": []}))
+    assert nntypes.simplify(model) == model

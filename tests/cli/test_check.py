@@ -116,3 +116,8 @@ def test_sarif(cli, save):
     assert (log["version"], result["level"]) == ("2.1.0", "error")
     assert (place["artifactLocation"]["uri"], place["region"]["startColumn"]) == ("a%20b.json", 12)
     assert result["ruleId"] in [rule["id"] for rule in run["tool"]["driver"]["rules"]]
+
+
+def test_options_may_stand_between_files(cli, save):
+    out = cli("check", save("a.json", tiny()), "--no-shapes", save("b.json", tiny())).out
+    assert "Checked 2 files" in out

@@ -240,3 +240,16 @@ def test_capabilities_that_tell_more_apart_than_a_version_can():
     with pytest.raises(ConversionError, match="costs-differ"):
         nntypes.convert_to_v1_0(newer)
     assert nntypes.unchecked_convert(newer, "1.0").float32_performance == SLOW
+
+
+def test_a_pointer_with_too_few_bytes_gets_its_room_but_no_made_up_contents():
+    place = {"pointer": "AA==", "length": 2**32 - 1}
+    short = operand("OEM", [], "POINTER", location=place)
+    whole = {"pointer": b64(bytes(4)), "length": 4}
+    changes = {
+        "main.operands.5": short,
+        "main.operands.2": operand("INT32", [], "POINTER", location=whole),
+    }
+    converted = nntypes.convert(load(edited(tiny(), changes)), "1.0")
+    assert (converted.pools[1].size, converted.pools[1].data) == (64 + 2**32 - 1, bytes(4))
+    assert nntypes.validate(converted).ok

@@ -159,5 +159,5 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize("name", ["absent.json", "", "a\0b"])
 def test_an_unreadable_file(tmp_path, name):
-    with pytest.raises(FormatError, match="can't read"):
+    with pytest.raises(FormatError, match=r"can't (read|be a path)"):
         nntypes.load(f"{tmp_path}/{name}")

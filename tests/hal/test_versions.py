@@ -9,7 +9,7 @@ from nntypes import HalVersion
     [
         ("1.0", ["V1_0", "v1.0", 1.0, "fl1", "api-27", "android-8.1", "HAL 1.0"]),
         ("1.1", ["api28", "Android 9", "feature-level-2"]),
-        ("1.2", ["V1_2", 1.2, "fl3", "api-29", "android-10", "API_29"]),
+        ("1.2", ["V1_2", 1.2, "fl3", "api-29", "android-10", "API_29", "android-29"]),
         ("1.3", ["fl4", "android-11"]),
         ("aidl-1", ["AIDL_1", "AIDL_V1", "fl5", "api-31", "api-32", "android-12", "android-12L"]),
         ("aidl-2", ["aidl2", "fl6", "fl1000006"]),
@@ -21,13 +21,15 @@ def test_usual_spellings(version, spellings):
     assert {HalVersion(spelling).value for spelling in spellings} == {version}
 
 
-@pytest.mark.parametrize("text", ["1.4", "2", "aidl-5", "fl0", "fl9", "fl3l", "api-29.1", "", None])
+@pytest.mark.parametrize(
+    "text", ["1.4", "2", "aidl-5", "fl0", "fl9", "fl3l", "api-29.1", "android-81", "", None]
+)
 def test_unknown_spellings_list_the_known_ones(text):
     with pytest.raises(nntypes.FormatError, match=r"unknown version.*aidl-4"):
         HalVersion(text)
 
 
-@pytest.mark.parametrize("text", ["api-26", "android-8.0", "android-7"])
+@pytest.mark.parametrize("text", ["api-26", "android-8.0", "android-7", "android-26"])
 def test_releases_before_nnapi(text):
     with pytest.raises(nntypes.FormatError, match="has no NNAPI"):
         HalVersion(text)

@@ -117,3 +117,24 @@ def test_writing_keeps_a_link_and_a_files_mode(tmp_path):
     nntypes.dump(load(tiny()), link)
     assert link.is_symlink()
     assert (nntypes.load(real), real.stat().st_mode & 0o777) == (load(tiny()), 0o600)
+
+
+def test_an_absolute_path_is_embedded_where_it_would_lead_outside(pooled, tmp_path):
+    path = {"pools.0.path": str(pooled.with_name("weights.bin"))}
+    pooled.write_text(json.dumps(edited(json.loads(pooled.read_text()), path)))
+    (tmp_path / "b").mkdir()
+    nntypes.dump(nntypes.load(pooled), tmp_path / "b/model.json")
+    assert nntypes.load(tmp_path / "b/model.json") == load(tiny())
+
+
+@pytest.mark.parametrize("spoil", [lambda file: file.unlink(), lambda file: file.write_bytes(b"1")])
+def test_shapes_warn_of_a_file_that_cannot_supply_its_pool(pooled, spoil):
+    spoil(pooled.with_name("weights.bin"))
+    report = nntypes.validate(nntypes.load(pooled), shapes=True)
+    assert (report.ok, documents.found(report)) == (True, [("pool-contents", "pools[0].path")])
+
+
+def test_a_folders_name_is_not_taken_for_a_files(tmp_path):
+    with pytest.raises(nntypes.WriteError):
+        nntypes.dump(load(tiny()), f"{tmp_path}/new/")
+    assert not list(tmp_path.iterdir())

@@ -108,6 +108,7 @@ def test_an_extension_runs_with_the_callers_kernel():
     ("kernel", "words"),
     [
         (lambda call: 1 / 0, "ZeroDivisionError"),
+        (lambda call: call.inputs[0].array.fill(0), "read-only"),
         (lambda call: [X, X], "2 arrays for 1 output"),
         (lambda call: X[:1], r"declared as \[2\], but gets \[1\]"),
     ],
@@ -115,6 +116,16 @@ def test_an_extension_runs_with_the_callers_kernel():
 def test_a_faulty_kernel_is_named(kernel, words):
     with pytest.raises(ExecutionError, match=rf"operations\[1\].*{words}"):
         nntypes.run(extension_model(), [X], kernels={0x30007: kernel})
+
+
+def test_a_value_of_an_extensions_type_is_not_cast():
+    changes = {"main.operations.1.type": 0x30007, "main.operands.4.type": 0x30001}
+    kernels = {0x30007: lambda call: np.array([1.5, 300, -3])}
+    assert nntypes.run(load(edited(tiny(), changes)), [X], kernels=kernels)[0].tolist() == [
+        1.5,
+        300,
+        -3,
+    ]
 
 
 def test_every_intermediate_tensor_can_be_seen():

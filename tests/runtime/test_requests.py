@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests.documents import DELETE, VERSIONS, b64, edited, load, load_request, tiny, tiny_request
+from tests.documents import (
+    DELETE,
+    VERSIONS,
+    b64,
+    edited,
+    load,
+    load_request,
+    operand,
+    tiny,
+    tiny_request,
+)
 
 OPEN = edited(tiny(), {"main.operands.4.dimensions": [0]})
 
@@ -49,3 +59,12 @@ def test_omitted_outputs_pointers_and_empty_output_pools():
 def test_requests_that_cannot_run(changes, words):
     with pytest.raises(nntypes.ExecutionError, match=words):
         execute(changes)
+
+
+def test_a_scalars_dimensions_in_a_request_are_ignored_as_on_android():
+    model = edited(
+        tiny(),
+        {"main.operands.2": operand("INT32", [], "SUBGRAPH_INPUT"), "main.inputIndexes": [0, 2]},
+    )
+    argument = {"location": {"offset": 12, "length": 4}, "dimensions": [2]}
+    assert execute({"inputs.1": argument}, model).outputs[0].tolist() == [4, 0]

@@ -39,6 +39,25 @@ def test_independent_faults_are_all_reported():
     ]
 
 
+F32, FLOAT, RANK_5 = "TENSOR_FLOAT32", operand("FLOAT32"), operand("TENSOR_FLOAT32", [1] * 5)
+DENSE = [operand(F32, sizes) for sizes in ([1, 2], [3, 2], [2])] + [operand("INT32")]
+
+
+@pytest.mark.parametrize(
+    ("source", "rules"),
+    [
+        (edited(tiny(), {"main.operations.1.outputs": [4, 5], "main.operands.5": operand(F32, [2]), "main.operands.6": operand(F32, [2])}), "argument-count never-written"),
+        (edited(tiny("1.0"), {"operations.1.inputs": [3, 3], "operands.0.numberOfConsumers": 7}), "argument-count consumer-count"),
+        (documents.one_operation("1.2", "ADD", [RANK_5, RANK_5, FLOAT], [RANK_5]), "argument-type argument-rank argument-rank"),
+        (edited(documents.one_operation("1.2", "SOFTMAX", [RANK_5, FLOAT], [RANK_5]), {"operations.0.inputs.1": 9}), "index-out-of-range argument-rank"),
+        (documents.one_operation("1.2", "FULLY_CONNECTED", DENSE, [operand(F32, [1, 3], scale=1)]), "operand-scale argument-sizes"),
+        (edited(tiny("aidl-1"), {"main.operands.0.dimensions": [-1], "main.operands.0.scale": 1}), "not-in-aidl operand-scale"),
+    ],
+)  # fmt: skip
+def test_one_fault_hides_no_other_beside_it(source, rules):
+    assert [rule for rule, _ in found(nntypes.validate(load(source)))] == rules.split()
+
+
 def test_a_loop_over_unknown_sizes_is_runtime_only():
     report = nntypes.validate(load(documents.counting_loop("canonical", [0])))
     assert (report.ok, report.feature_level, report.runtime_only) == (True, 4, True)

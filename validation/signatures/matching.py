@@ -79,6 +79,12 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
     )
     faults += _type_faults(operation, slots, binding)
     needs = list(_needs(operation, slots, binding))
+    # No constraint looks at a scalar.
+    tensors_fit = all(
+        slot.actual == binding[slot.arg.types]
+        for slot in slots
+        if TYPE_FACTS[binding[slot.arg.types]].is_tensor
+    )
     constraints = tuple(
         constraint
         for constraint in signature.constraints
@@ -95,7 +101,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
             for slot in slots
             if slot.arg.ranks != ANY_RANK and slot.actual is not None
         ),
-        () if faults or None in input_types + output_types else constraints,
+        constraints if inputs and outputs and tensors_fit else (),
     )
 
 
