@@ -7,6 +7,7 @@ from nntypes.converters.lowering.rewrites import (
     arguments,
     arithmetic,
     convolution,
+    integers,
     layout,
     lossy,
     matrices,
@@ -21,7 +22,7 @@ from nntypes.converters.lowering.rule import RewriteInfo, Rule
 
 _FAMILIES = (
     *(arguments, layout, convolution, resizing, arithmetic, quantized, reductions, matrices),
-    *(reshaping, slicing, padding, lossy),
+    *(reshaping, slicing, padding, integers, lossy),
 )
 
 

@@ -53,7 +53,19 @@ class Target:
         found: dict[str, str] = {}
         for cause, sentence in self._needs(node):
             found.setdefault(cause, sentence)
+        # A later argument can only be given along with earlier ones, which are then not the cause.
+        if any(map(_is_argument, found)) and (used := self._arguments_in_use(node)):
+            return used + [sentence for cause, sentence in found.items() if not _is_argument(cause)]
         return list(found.values())
+
+    def _arguments_in_use(self, node: Node) -> list[str]:
+        """A sentence for each argument that the version lacks and that is not at its default."""
+        form, name = node.fit.inputs, code_name(node.type)
+        return [
+            _dated(f"{name} has the {arg.name} argument", arg.since)
+            for arg, value in zip(form.args if form else (), node.inputs, strict=False)
+            if arg.since > self.version and (value.shape or value.elements() != (arg.default,))
+        ]
 
     def value_needs(self, value: Value) -> Iterator[str]:
         """What the version lacks in a value, as clauses that follow its name."""
@@ -116,6 +128,10 @@ def carries_unknown_sizes(node: Node) -> bool:
         if value.subgraph:
             carried += value.subgraph.inputs + value.subgraph.outputs
     return any((not is_sized(v) or is_empty(v)) and not is_extension(v.type) for v in carried)
+
+
+def _is_argument(cause: str) -> bool:
+    return cause.endswith(" argument")
 
 
 def _dated(clause: str, since: HalVersion) -> str:

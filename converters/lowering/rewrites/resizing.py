@@ -8,6 +8,7 @@ from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rule import rewrite
 from nntypes.converters.lowering.site import Site, constant_like, is_float, size_at
 from nntypes.runtime.quantization import round_away
+from nntypes.validation.signatures.shorthand import F32, Q8
 
 _POSITION_BYTES = 4
 
@@ -85,3 +86,21 @@ def BILINEAR_TO_GATHER(site: Site) -> None:
             for snap, weights in ((np.floor, 1 - share), (np.ceil, share))
         ]
         image = site.op("ADD", *terms, out=site.output if axis == axes[-1] else None)
+
+
+@rewrite(
+    "blend-stored-values",
+    "RESIZE_BILINEAR",
+    when=lambda site: (
+        "align_corners" in site and site.output.type == Q8 and not site.ledger.target.is_early
+    ),
+    needs="A quantized input, a target that has CAST, and what bilinear-to-gather needs.",
+    cost="Three more operations. A result that lies halfway between two steps may take the other.",
+)
+def BLEND_STORED_VALUES(site: Site) -> None:
+    """Resizes a quantized image's stored values as floats and rounds once, as Android's own
+    kernel does, for align_corners or half_pixel_centers.
+    """
+    steps = site.op("CAST", site["input"], out=Value(F32))
+    blended = site.again(Value(F32, site.output.shape), input=steps)
+    site.finish("CAST", site.op("ADD", blended, [0.5]))

@@ -32,7 +32,8 @@ def test_lossy_lowering_takes_what_is_left(version):
     for seed in SEEDS:
         lowered = verified(random_model(seed, type=SIGNED), version, lossy=True)
         lossy += any(rewrite.lossy for rewrite in lowered.rewrites)
-    assert lossy
+    # From 1.2 on, the exact rewrites take all of these models.
+    assert bool(lossy) == (version != "1.2")
 
 
 @pytest.mark.parametrize("lossy", [False, True])

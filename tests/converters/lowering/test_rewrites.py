@@ -83,6 +83,7 @@ CASES = [
         op("RESIZE_NEAREST_NEIGHBOR", u8(1, 3, 5, 2), 9, 5, align_corners=True),
     ),
     ("bilinear-to-gather", "1.2", op("RESIZE_BILINEAR", f32(1, 2, 3, 5), 7, 2, True, **HALF_PIXEL)),
+    ("blend-stored-values", "1.2", op("RESIZE_BILINEAR", s8(1, 3, 3, 2), 5, 6, **HALF_PIXEL)),
     ("neg-to-mul", "1.0", op("NEG", f32(5))),
     ("sub-to-add", "1.0", op("SUB", f32(2, 3), f32(3), "relu1")),
     ("sub-to-add", "1.0", op("SUB", u8(99), u8(99, zero_point=255), out=[u8(zero_point=7)])),
@@ -133,9 +134,12 @@ CASES = [
     ("pad-to-concatenation", "1.0", op("PAD_V2", s8(2, 3), SKEWED, -100)),
     ("mirror-pad-to-gather", "1.2", op("MIRROR_PAD", i32(3, 4), SKEWED, "symmetric")),
     ("mirror-pad-to-gather", "1.1", op("MIRROR_PAD", u8(3, 4), SKEWED, "reflect")),
+    ("integer-reshape-to-gather", "1.2", op("RESHAPE", i32(6), [2, -1])),
+    ("integer-move-by-digits", "1.3", op("RESHAPE", i32(None, 3), [-1])),
+    ("integer-move-by-digits", "1.3", op("PACK", 1, [i32(4), i32(4), i32(4)])),
     ("per-channel-to-per-tensor", "1.0", per_channel([0.002, 0.001, 0.0005])),
     ("quantized-to-float", "1.0", per_channel([0.002, 0.00001])),
-    ("quantized-to-float", "1.2", op("RESIZE_BILINEAR", s8(1, 3, 3, 2), 5, 5, **HALF_PIXEL)),
+    ("quantized-to-float", "1.1", op("RESIZE_BILINEAR", s8(1, 3, 3, 2), 5, 5, **HALF_PIXEL)),
 ]
 # Those that need more than one operation to show.
 TESTED_APART = {
@@ -226,6 +230,28 @@ def test_an_infinity_reaches_only_the_results_that_read_it(model, version):
     image[0, 3, 3, 0] = np.inf
     (actual,) = run_lowered(checked(model, version), [image])
     np.testing.assert_allclose(actual, nntypes.run(model, [image])[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["RESHAPE", "PACK"])
+def test_moved_integers_are_exact_over_their_whole_range(name):
+    x = np.array([[-(2**31), 2**31 - 1, -1, 0], [2**24 + 1, -(2**22) - 1, 2047, -2048]], np.int32)
+    model = op(name, i32(2, 4), [8]) if name == "RESHAPE" else op(name, 0, [i32(2, 4)])
+    (actual,) = run_lowered(checked(model, "1.3"), [x])
+    assert actual.tolist() == (x.ravel() if name == "RESHAPE" else x[None]).tolist()
+
+
+@pytest.mark.parametrize("option", ["align_corners", "half_pixel_centers"])
+def test_doubling_a_quantized_image_is_exact(option):
+    size = 9 if option == "align_corners" else 10
+    model = op("RESIZE_BILINEAR", u8(1, 5, 5, 8), size, size, **{option: True})
+    inputs = nntypes.random_inputs(model)
+    assert np.array_equal(run_lowered(checked(model, "1.2"), inputs), nntypes.run(model, inputs))
+
+
+def test_a_refusal_names_the_argument_that_is_in_use():
+    text = refusal(op("RESIZE_BILINEAR", f32(1, None, 3, 2), 5, 5, **HALF_PIXEL), "1.1")
+    assert "has the half_pixel_centers argument, which needs HAL 1.3" in text
+    assert "has the align_corners" not in text and "has the nchw" not in text
 
 
 def test_negative_integers_lose_their_sign():
