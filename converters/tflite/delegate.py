@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.idioms import MAX_RANK
 from nntypes.converters.tflite.mapping import Mapping
+from nntypes.converters.tflite.operator_versions import NEWER_FEATURES, NEWEST_VERSION
 from nntypes.converters.tflite.refusal import FIX_SIZES
 from nntypes.converters.tflite.scope import Held, Scope
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS
@@ -12,27 +13,6 @@ from nntypes.hal.versions import HalVersion
 from nntypes.hal.wording import count, series, sizes
 
 _V1_1, _V1_2, _V1_3 = HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3
-_ANY_VERSION = 2**31
-
-# Every operator that the delegate maps, under the newest version of it that the delegate takes.
-_NEWEST = {
-    1: "ABS BIDIRECTIONAL_SEQUENCE_LSTM CAST COS DIV ELU EMBEDDING_LOOKUP EXP EXPAND_DIMS FILL "
-    "FLOOR HASHTABLE_LOOKUP L2_POOL_2D LEAKY_RELU LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_AND "
-    "LOGICAL_NOT LOGICAL_OR LOG_SOFTMAX LSH_PROJECTION POW PRELU REDUCE_PROD RESHAPE RNN SIN SQRT "
-    "SQUEEZE SUM SVDF TILE UNIDIRECTIONAL_SEQUENCE_RNN",
-    2: "ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND CONCATENATION "
-    "DEQUANTIZE EQUAL GATHER GREATER GREATER_EQUAL L2_NORMALIZATION LESS LESS_EQUAL LOGISTIC "
-    "MAX_POOL_2D MEAN MIRROR_PAD MUL NEG NOT_EQUAL PACK PAD PADV2 QUANTIZE REDUCE_ANY REDUCE_MAX "
-    "REDUCE_MIN RELU RELU6 RELU_N1_TO_1 RSQRT SELECT SLICE SOFTMAX SPACE_TO_BATCH_ND "
-    "SPACE_TO_DEPTH SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE TANH TOPK_V2 TRANSPOSE "
-    "UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK",
-    3: "DEPTHWISE_CONV_2D LSTM MAXIMUM MINIMUM RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR REVERSE_V2 "
-    "SPLIT SUB",
-    4: "TRANSPOSE_CONV",
-    5: "CONV_2D FULLY_CONNECTED",
-    _ANY_VERSION: "DENSIFY DEPTH_TO_SPACE HARD_SWISH",
-}
-NEWEST_VERSION = {name: version for version, names in _NEWEST.items() for name in names.split()}
 
 _FLOAT_ONLY = "ABS COS DIV ELU EXP LOG LOG_SOFTMAX POW REDUCE_PROD SIN SQRT SUM"
 _NO_INT32 = "CONCATENATION PAD PADV2 SQUEEZE STRIDED_SLICE TRANSPOSE UNPACK"
@@ -63,16 +43,6 @@ _SINCE = {
     "REVERSE_V2": HalVersion.AIDL_3,
 }
 
-_NEWER_FEATURES = {
-    "FULLY_CONNECTED": "It is newer for a missing bias, per-channel weights, or float inputs "
-    "that are quantized asymmetrically. Give the layer a bias, and quantize it per tensor, with "
-    "its activations.",
-    "CONV_2D": "It is newer for groups or 4-bit weights. Use a convolution for each group.",
-    "DEPTHWISE_CONV_2D": "It is newer for float inputs with int8 weights. Quantize the "
-    "activations too, or nothing.",
-    "MUL": "Name an accelerator in the delegate's options, which admits version 3.",
-}
-
 _Notes = Iterator[Note]
 
 
@@ -100,13 +70,12 @@ def _refuses(what: str, detail: str, advice: str) -> Note:
 def _version(op: Mapping) -> _Notes:
     version, newest = op.operator.version, NEWEST_VERSION[op.name]
     if version > newest:
-        yield _refuses(
-            f"{op.name} above version {newest}",
-            f"the file has version {version}",
-            _NEWER_FEATURES.get(
-                op.name, "Keep this operator to float32, rank 4 and its plainest options."
-            ),
-        )
+        detail = f"the file has version {version}"
+        advice = "Keep this operator to float32, rank 4 and its plainest options."
+        if known := NEWER_FEATURES.get(op.name, {}).get(version):
+            feature, advice = known
+            detail += f", for {feature}"
+        yield _refuses(f"{op.name} above version {newest}", detail, advice)
 
 
 def _types(op: Mapping) -> _Notes:

@@ -88,7 +88,8 @@ def broadcast(op: Mapping, x: Value, shape: Sizes) -> Value:
     if len(padded) != len(shape) or any(
         a not in (1, b) for a, b in zip(padded, shape, strict=True)
     ):
-        op.fixed(before + shape)
+        op.fixed(before)
+        op.fixed(shape)
         raise op.malformed(f"{sizes(before)} does not broadcast to {sizes(shape)}")
     repeats = op.fixed(tuple(1 if a == b else b for a, b in zip(padded, shape, strict=True)))
     x = reshape(op, x, padded)

@@ -50,6 +50,12 @@ def no_type(tensor: Tensor) -> Refusal:
     return Refusal(f"NNAPI has no {tensor.type} tensors", f"{tensor.title} is one", advice)
 
 
+def sixteen_bits(tensor: Tensor) -> Refusal:
+    """The refusal for a 16-bit integer tensor, which only a few of NNAPI's operations take."""
+    cause = "NNAPI does not compute on 16-bit integers"
+    return Refusal(cause, f"{tensor.title} is {tensor.type}", USE_FLOAT_OR_8_BITS)
+
+
 def described(tensor: Tensor, shape: Shape = None) -> Value:
     """A new value with a tensor's type, quantization and name."""
     type = OPERAND_TYPES.get(tensor.type, _CARRIERS.get(tensor.type))
@@ -77,6 +83,8 @@ def described(tensor: Tensor, shape: Shape = None) -> Value:
     faults = [fault.clause for fault in description_faults(value.operand())]
     if TYPE_FACTS[type].scale == "positive" and not math.isfinite(sum(scales)):
         faults.append("has a scale that is not finite")
+    if faults and type == Q16_SYMM and value.zero_point:
+        raise sixteen_bits(tensor)
     if faults:
         raise Refusal(
             "NNAPI can't describe a tensor's quantization",

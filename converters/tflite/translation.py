@@ -9,9 +9,16 @@ from nntypes.converters.tflite.file import OMITTED, Tensor
 from nntypes.converters.tflite.folding import fold
 from nntypes.converters.tflite.idioms import MAX_RANK, copy
 from nntypes.converters.tflite.mapping import CUSTOM_MAPPERS, MAPPERS, Mapper, Mapping
-from nntypes.converters.tflite.refusal import USE_FLOAT_OR_8_BITS, Refusal
+from nntypes.converters.tflite.refusal import Refusal
 from nntypes.converters.tflite.scope import Held, bound_of
-from nntypes.converters.tflite.tensors import alike, empty, is_quantized, no_type, retyped
+from nntypes.converters.tflite.tensors import (
+    alike,
+    empty,
+    is_quantized,
+    no_type,
+    retyped,
+    sixteen_bits,
+)
 from nntypes.converters.tflite.unmapped import unmapped
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import INT32_RANGE, code_name
@@ -46,11 +53,7 @@ def explain(op: Mapping, error: BuildError) -> Refusal:
                 "Merge or drop dimensions in the model, so that this tensor has at most 4.",
             )
         if tensor.type in ("int16", "uint16") and "QUANT16" in error.message:
-            return Refusal(
-                "NNAPI does not compute on 16-bit integers",
-                f"{tensor.title} is {tensor.type}: {error}",
-                USE_FLOAT_OR_8_BITS,
-            )
+            return sixteen_bits(tensor)
     return Refusal(
         f"NNAPI can't take the operands of this {op.name}",
         str(error),

@@ -3,11 +3,11 @@
 import numpy as np
 
 from nntypes.builder.graph import Value
-from nntypes.converters.tflite.file import RANK_LIMIT
+from nntypes.converters.tflite.file import RANK_LIMIT, Quantization, Tensor
 from nntypes.converters.tflite.idioms import broadcast, choose, requantize
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.tensors import holding, is_quantized
+from nntypes.converters.tflite.tensors import holding, is_quantized, stored
 from nntypes.hal.wording import sizes
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
@@ -23,10 +23,35 @@ def _quantize(op: Mapping) -> Value:
 @maps("DEQUANTIZE")
 def _dequantize(op: Mapping) -> Value:
     """DEQUANTIZE, or CAST from float16. Constant weights become a float32 constant."""
+    tensor = op.tensor(0)
+    is_stored = tensor.data is not None and tensor.number not in op.scope.varying
+    if is_stored and tensor.type in ("int4", "int8", "uint8") and _is_asymmetric(tensor):
+        return _asymmetric_weights(op, tensor)
     x = op.input()
     if x.is_constant:
         return op.as_float(x)
     return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
+
+
+def _is_asymmetric(tensor: Tensor) -> bool:
+    """Whether a tensor has a zero point for each channel, which no type of NNAPI's can hold."""
+    scales, zero_points, _, is_custom = tensor.quantization
+    return len(scales) > 1 and not is_custom and (any(zero_points) or tensor.type == "uint8")
+
+
+def _asymmetric_weights(op: Mapping, tensor: Tensor) -> Value:
+    scales, zero_points, axis, _ = tensor.quantization
+    if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
+        raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
+    whole = op.scope.whole
+    steps = np.asarray(
+        stored(tensor._replace(quantization=Quantization()), whole.allowance).array()
+    )
+    whole.allowance.spend(4 * steps.size)
+    whole.growth += 3 * steps.size
+    along = -1, *(1,) * (steps.ndim - axis - 1)
+    scale, zero = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
+    return holding(Value(F32), (steps - zero) * scale)
 
 
 @maps("DENSIFY")

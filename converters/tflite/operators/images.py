@@ -53,6 +53,8 @@ def _as_given(op: Mapping, image: Value) -> Value:
 @maps("SPACE_TO_BATCH_ND")
 def _space_to_batch(op: Mapping) -> Value:
     """SPACE_TO_BATCH_ND, between RESHAPEs for rank 3."""
+    if not op.input(2).is_constant and len(op.ranked(0, 3, 4)) == 4:
+        return op.emit(op.name, op.kept(), op.input(1), op.input(2))
     return _as_given(op, op.emit(op.name, *_as_image(op, "padding table")))
 
 

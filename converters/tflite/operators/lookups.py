@@ -10,6 +10,7 @@ from nntypes.converters.tflite.mapping import Mapping, Results, maps
 from nntypes.converters.tflite.refusal import Refusal
 from nntypes.hal.enums import LshType
 from nntypes.hal.wording import sizes
+from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, Q8
 
 
@@ -53,10 +54,10 @@ def _gather_nd(op: Mapping) -> Value:
     (depth,) = op.fixed(index_shape[-1:] or (0,))
     if not 0 < depth <= len(shape):
         raise op.malformed(f"it indexes {sizes(shape)} with {sizes(index_shape)}")
-    indexed = op.fixed(shape[:depth])
-    _check_indices(op, indexed)
-    strides = [math.prod(indexed[axis + 1 :]) for axis in range(depth)]
-    table = reshape(op, op.kept(), (math.prod(indexed), *shape[depth:]))
+    inner = op.fixed(shape[1:depth])
+    _check_indices(op, shape[:depth])
+    strides = [math.prod(inner[axis:]) for axis in range(depth)]
+    table = reshape(op, op.kept(), (product(shape[:depth]), *shape[depth:]))
     offsets: Value | np.ndarray
     if (indices := op.input(1).array()) is not None:
         offsets = indices.reshape(-1, depth) @ strides

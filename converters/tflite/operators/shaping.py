@@ -1,5 +1,9 @@
 """Operators that reshape, reorder, join or pad tensors."""
 
+import math
+
+import numpy as np
+
 from nntypes.builder.graph import Value
 from nntypes.converters.tflite.file import RANK_LIMIT
 from nntypes.converters.tflite.idioms import MAX_RANK, concatenate, is_classic, reshape
@@ -8,7 +12,7 @@ from nntypes.converters.tflite.tensors import empty
 from nntypes.hal.enums import Activation
 from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.sizes import product
-from nntypes.validation.signatures.shorthand import B8
+from nntypes.validation.signatures.shorthand import B8, I32
 
 
 @maps("RESHAPE", selects=True)
@@ -55,12 +59,22 @@ def _expand_dims(op: Mapping) -> Value:
 
 @maps("TRANSPOSE", selects=True)
 def _transpose(op: Mapping) -> Value:
-    """TRANSPOSE."""
+    """TRANSPOSE. For int32, which it doesn't take, a GATHER from the flattened input."""
     if op.has(1) and not op.input(1).is_constant:
         return op.emit("TRANSPOSE", op.kept(), op.input(1))
     rank = len(op.shape())
     order = [op.axis(axis, rank) for axis in op.integers(1, "permutation", rank)]
-    return op.emit("TRANSPOSE", op.kept(), order) if rank else op.kept()
+    if not rank:
+        return op.kept()
+    if op.input().type != I32:
+        return op.emit("TRANSPOSE", op.kept(), order)
+    if len(set(order)) < rank:
+        raise op.malformed(f"its permutation is {sizes(order)}")
+    shape = op.fixed(op.shape())
+    total = math.prod(shape)
+    op.scope.whole.allowance.spend(12 * total)
+    places = np.arange(total).reshape(shape).transpose(order)
+    return op.emit("GATHER", reshape(op, op.kept(), [total]), 0, places)
 
 
 @maps("REVERSE_V2", selects=True)

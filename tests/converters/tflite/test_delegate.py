@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from nntypes.converters.tflite import read_tflite
-from nntypes.converters.tflite.delegate import NEWEST_VERSION
 from nntypes.converters.tflite.mapping import MAPPERS
+from nntypes.converters.tflite.operator_versions import NEWEST_VERSION
 from tests.converters.tflite.cases import BOOL, I32, I64, S8, U8, F, T, case
 from tests.converters.tflite.test_operators import SMALL, W8, layer, other
 
@@ -20,6 +20,7 @@ def pool(name, image, size, **options):
 
 WARNED = {
     "does not map SQUARE": case("SQUARE", [F(2)]),
+    "version 6, for a missing bias": case("FULLY_CONNECTED", [F(1, 3), F.const(2, 3)], version=6),
     "ADD above version 2 the file has version 4": case("ADD", [F(2), F(2)], version=4),
     "refuses ABS of int8": case("ABS", [S8(2)], S8),
     "refuses RELU of float16": case("RELU", [T((2,), "float16")], T(dtype="float16")),

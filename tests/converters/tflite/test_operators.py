@@ -113,6 +113,9 @@ def conversions():
     yield case("DEQUANTIZE", [half(8)])
     yield case("DEQUANTIZE", [half.const(8)])
     yield case("DEQUANTIZE", [W8.const(2, 3, scale=[0.1, 0.2, 0.3], axis=1)])
+    for k, axis in ((S8, 0), (S8, 1), (U8, 2)):
+        channels = {"scale": [0.1, 0.2], "zero_point": [3, 90], "axis": axis}
+        yield case("DEQUANTIZE", [k.const(2, 2, 2, **channels)])
     for source, target in [
         *[(F, I32), (I32, F), (U8, F), (byte, I32), (BOOL, F), (BOOL, I32), (F, F), (half, F)],
         *[(I32(limits=(-1, 1)), BOOL), (I32(limits=(-999, 999)), byte), (T(dtype="int8"), F)],
@@ -182,17 +185,18 @@ def movement():
             case("GATHER", [k(4), I32(limits=(0, 3))]),
             case("GATHER_ND", [k(3, 4, 2), I32(2, 5, 2, limits=(0, 2))]),
             case("GATHER_ND", [k(3, 4), [[2, 3], [0, 1]]]),
+            case("GATHER_ND", [k(None, 4, 2), [[2, 3], [0, 1]]]),
             case("GATHER_ND", [k(3, 4, 2, 2), I32(2, 5, 1, limits=(0, 2))]),
             *(case("PACK", [k(2, 3)] * 3, values_count=3, axis=axis) for axis in (0, 1, -1)),
             *(case("PACK", [k(1, 2, 3, 2)] * 2, values_count=2, axis=axis) for axis in (1, 4)),
             case("PACK", [k(), k.const()], values_count=2),
             case("PACK", [k(None, 2)] * 2, values_count=2),
+            case("TRANSPOSE", [k(2, 3, 4), [2, 0, 1]]),
+            case("TRANSPOSE", [k.const(2, 3), [1, 0]]),
             *strided_slices(k),
         ]
         if k is not I32:
             moved += [
-                case("TRANSPOSE", [k(2, 3, 4), [2, 0, 1]]),
-                case("TRANSPOSE", [k.const(2, 3), [1, 0]]),
                 case("PAD", [k(1, 2, 3, 2), [[0, 0], [1, 2], [0, 1], [1, 0]]]),
                 case("PAD", [k(2, 3), np.array([[1, 2], [0, 1]])]),
                 case("PADV2", [k(2, 3), [[1, 2], [0, 1]], k.const()]),
@@ -256,6 +260,8 @@ def images():
         yield case("SPACE_TO_DEPTH", [k(1, 4, 6, 2)], k, 0, block_size=2)
         yield case("DEPTH_TO_SPACE", [k(1, 2, 3, 8)], k, 0, block_size=2)
         yield case("SPACE_TO_BATCH_ND", [image, [2, 3], [[1, 0], [1, 2]]], k, 0)
+        paddings = I32(2, 2, values=[1, 0, 1, 2])
+        yield case("SPACE_TO_BATCH_ND", [image, [2, 3], paddings], k, 0)
         yield case("SPACE_TO_BATCH_ND", [k(1, 5, 2), [2], [[1, 0]]], k, 0)
         yield case("BATCH_TO_SPACE_ND", [k(6, 2, 2, 2), [2, 3], [[0, 0], [0, 0]]], k, 0)
         yield case("BATCH_TO_SPACE_ND", [k(6, 2, 2, 2), [2, 3], [[1, 0], [1, 2]]], k, 0)

@@ -33,6 +33,12 @@ REFUSED = {
     'at most 4 dimensions tensor 0 ("t0")': case("ADD", [F(1, 2, 1, 2, 2), F(2)]),
     "RESHAPE takes at most 4": case("RESHAPE", [F(1, 2, 1, 2, 2), [8]]),
     "16-bit integers": case("ADD", [I16(2), I16(2)], I16),
+    'on 16-bit integers tensor 1 ("t1") is int16 Export': case(
+        "SOFTMAX", [S8(1, 2)], I16(zero_point=-32768), beta=1.0
+    ),
+    "it works on [?, ?] ": case("SELECT_V2", [BOOL(4, 3), F(None, None), F(4, 3)]),
+    "its permutation is [0, 0]": case("TRANSPOSE", [I32(2, 2), [0, 0]], I32),
+    "2 scales along the axis 0": case("DEQUANTIZE", [S8.const(3, scale=[1, 2])]),
     "no float64 tensors": case("NEG", [T((2,), "float64")], T(dtype="float64")),
     'no int64 tensors tensor 0 ("t0")': case("CAST", [I64(2)], I32),
     'no int64 tensors tensor 1 ("t1")': case("CAST", [F(2)], I64),
