@@ -34,7 +34,7 @@ _OTHER_ZIPS = {
 }
 _HOW_TO_EXPORT = (
     "export the traced model with torch.backends._nnapi.prepare.convert_model_to_nnapi, and save "
-    "the result without freezing it"
+    "the result"
 )
 
 
