@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from operator import itemgetter
 
 from nntypes.hal.base import OperationBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
@@ -30,24 +31,21 @@ INDEX = Rule(
 
 def check_operations(scope: Scope) -> None:
     """Check each operation of a graph, and note the level that it needs with its operands."""
-    operands = scope.graph.operands
+    operands, operations = scope.graph.operands, scope.graph.operations
     ceiling = scope.findings.ceiling.feature_level
     types = scope.types
-    type_of, level_of, operand_at = (
-        types.__getitem__,
-        scope.operand_levels.__getitem__,
-        operands.__getitem__,
-    )
+    type_of, level_of = types.__getitem__, scope.operand_levels.__getitem__
     misdescribed, faulty = scope.misdescribed, scope.faulty
     explained: set[int] = set()
 
     # Most graphs have no stray index and only 1.0's operands, which is quicker to see at once.
-    indexes = list(chain.from_iterable([op.inputs + op.outputs for op in scope.graph.operations]))
+    wiring = list(map(itemgetter("type", "inputs", "outputs"), map(vars, operations)))
+    indexes = list(chain.from_iterable([inputs + outputs for _, inputs, outputs in wiring]))
     has_strays = bool(indexes) and not 0 <= min(indexes) <= max(indexes) < len(operands)
     highest = max(scope.operand_levels, default=1)
 
-    for step, operation in enumerate(scope.graph.operations):
-        code, inputs, outputs = operation.type, operation.inputs, operation.outputs
+    for step, (code, inputs, outputs) in enumerate(wiring):
+        operation = operations[step]
         used = inputs + outputs
         if has_strays and used and not 0 <= min(used) <= max(used) < len(operands):
             _check_with_stray_indexes(scope, step, operation, types)
@@ -57,7 +55,7 @@ def check_operations(scope: Scope) -> None:
             fit = match(code, tuple(map(type_of, inputs)), tuple(map(type_of, outputs)))
             level, found = fit.level, list(fit.findings if fit.level > ceiling else fit.faults)
             if fit.ranked or fit.constraints:
-                ins, outs = list(map(operand_at, inputs)), list(map(operand_at, outputs))
+                ins, outs = [operands[i] for i in inputs], [operands[i] for i in outputs]
                 if not misdescribed or misdescribed.isdisjoint(used):
                     found += operand_findings(code, fit, ins, outs)
                 else:

@@ -65,11 +65,16 @@ class _TextForm:
     def json_schema(self) -> JsonSchemaValue:
         raise NotImplementedError
 
+    def from_json(self, read: core_schema.CoreSchema) -> core_schema.CoreSchema:
+        return read
+
     def __get_pydantic_core_schema__(
         self, source: object, handler: GetCoreSchemaHandler
     ) -> core_schema.CoreSchema:
-        return core_schema.no_info_plain_validator_function(
-            self.read,
+        read = core_schema.no_info_plain_validator_function(self.read)
+        return core_schema.json_or_python_schema(
+            self.from_json(read),
+            read,
             serialization=core_schema.plain_serializer_function_ser_schema(
                 self.write, when_used="json"
             ),
@@ -102,6 +107,13 @@ class _Base64Form(_TextForm):
         return {"type": "string", "contentEncoding": "base64", "pattern": "^[A-Za-z0-9+/]*={0,2}$"}
 
 
+class _Members(dict[object, int]):
+    """An enum's members by name, where any other key gives an error that Pydantic catches."""
+
+    def __missing__(self, key: object) -> int:
+        raise ValueError("no plain name")
+
+
 class EnumForm(_TextForm):
     """A name or an int32 code. A code that has no name is kept, for validation to judge."""
 
@@ -123,6 +135,13 @@ class EnumForm(_TextForm):
         if isinstance(value, int) and not isinstance(value, bool) and int(value) in INT32_RANGE:
             return self.by_code.get(value, int(value))
         raise ValueError(f"expected {self.noun}'s name or int32 code, found {quote(value)}")
+
+    def from_json(self, read: core_schema.CoreSchema) -> core_schema.CoreSchema:
+        """A plain name is looked up without entering Python, which a large model does often."""
+        lookup = core_schema.no_info_after_validator_function(
+            _Members(self.by_name).__getitem__, core_schema.str_schema(strict=True)
+        )
+        return core_schema.union_schema([lookup, read], mode="left_to_right")
 
     def read_foreign(self, name: str) -> int:
         hint = near_miss(plain_name(name), self.enum.__members__)

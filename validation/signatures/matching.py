@@ -176,7 +176,7 @@ def _type_faults(
         root = variable.parent or variable
         if root not in witnesses and (variable.parent and actual in variable.allowed):
             continue
-        if len(root.allowed) > 1 and root in witnesses:
+        if len(root.allowed) > 1 and root in witnesses and actual in variable.allowed:
             choices = variable.by_parent[binding[root]] if variable.parent else [binding[root]]
             witness = witnesses[root].arg.name
             allowed = f"as its {witness} is {binding[root]}, it must be {series(choices)}"
