@@ -1,5 +1,7 @@
 """The `nntypes` command: arguments in, text out."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -21,8 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     if arguments is None and threading.current_thread() is threading.main_thread():
-        # Unwinding removes a half-written file, which being killed outright would leave.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _own_the_process()
     try:
         status = _dispatch(arguments)
         if sys.stdout:
@@ -40,6 +41,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with suppress(OSError, ValueError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _complain(f"can't write the output: {error.strerror}", FAILURE)
+
+
+def _own_the_process() -> None:
+    # Unwinding removes a half-written file, which being killed outright would leave.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A short command would spend a sixth of its time collecting, as it imports and as it exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _dispatch(arguments: Sequence[str] | None) -> int:

@@ -132,15 +132,16 @@ class Execution:
             call.reserve = self._reserve
             described = [(tensor.shape, tensor.present) for tensor in operands]
             if (memo := plan.memos.get(number)) and memo.inputs == described:
-                call.shapes, call.setups = memo.shapes, dict(memo.setups)
+                call.shapes, call.setups, size = memo.shapes, dict(memo.setups), memo.size
             else:
                 memo, call.setups = None, {}
                 call.shapes = infer(call) if step.fit else [output.shape for output in outputs]
-            counts = [_element_count(shape) for shape in call.shapes]
-            self._reserve(sum((n or 0) * d.itemsize for n, d in zip(counts, dtypes, strict=True)))
-            if step.fit and all(number == 0 for number in counts):
-                shapes = [[size or 0 for size in shape or ()] for shape in call.shapes]
-                return list(map(np.zeros, shapes, dtypes))
+                counts = [_element_count(shape) for shape in call.shapes]
+                if step.fit and all(number == 0 for number in counts):
+                    shapes = [[size or 0 for size in shape or ()] for shape in call.shapes]
+                    return list(map(np.zeros, shapes, dtypes))
+                size = sum((n or 0) * d.itemsize for n, d in zip(counts, dtypes, strict=True))
+            self._reserve(size)
             returned = step.kernel(call)
             results = [returned] if isinstance(returned, np.ndarray | np.generic) else returned
             if len(results) != len(outputs):
@@ -152,8 +153,8 @@ class Execution:
             ]
             if step.fit and [array.shape for array in arrays] != call.shapes:
                 settle(call, [array.shape for array in arrays])
-            if call.setups and not memo and _only_constants_read(plan, step, operands):
-                plan.memos[number] = Memo(described, call.shapes, call.setups)
+            if not memo and _only_constants_read(plan, step, operands):
+                plan.memos[number] = Memo(described, call.shapes, size, call.setups)
             return arrays
         except ShapeError as error:
             raise ExecutionError(f"{plan.title(number)}: its {error}") from None

@@ -41,6 +41,8 @@ class Memo(NamedTuple):
 
     inputs: list[tuple[Shape, bool | None]]
     shapes: Sequence[Shape]
+    size: int
+    """The bytes of the outputs, as far as their shapes are known."""
     setups: dict[object, object]
 
 
@@ -55,7 +57,7 @@ class Plan:
         self.fixed: dict[int, LiveTensor] = {}
         """The operands that are the same in every run: constants, and omitted ones."""
         self.memos: dict[int, Memo] = {}
-        """By step, for kernels that use `KernelCall.remembered`."""
+        """By step, from the latest run that gave it other shapes."""
 
         last_step = {}
         for step, operation in enumerate(graph.operations):

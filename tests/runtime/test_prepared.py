@@ -156,7 +156,7 @@ def peak_bytes(function):
 
 
 def test_a_long_chain_peaks_near_two_tensors():
-    x = np.ones(250_000, np.float32)
+    x = np.ones(1_000_000, np.float32)
     prepared = nntypes.prepare(load(documents.chain(200, size=x.size)), memory_limit=2 * x.nbytes)
     assert peak_bytes(lambda: prepared.run([x])) < 2.1 * x.nbytes
 

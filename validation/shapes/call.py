@@ -98,13 +98,18 @@ class Call(Generic[T_co]):
     @property
     def form(self) -> Form:
         """The list of inputs that this operation has."""
-        return cast("Form", self.fit.inputs)
+        form = (self._fit or self.fit).inputs
+        assert form is not None
+        return form
 
     def __contains__(self, name: str) -> bool:
         return name in self.form.index_of
 
     def __getitem__(self, name: str) -> T_co:
-        return self.inputs[self.form.positions(name, len(self.inputs))[0]]
+        form = self.form
+        if form.run is None:
+            return self.inputs[form.index_of[name]]
+        return self.inputs[form.positions(name, len(self.inputs))[0]]
 
     def many(self, name: str) -> Sequence[T_co]:
         """The inputs of an argument that is a run of tensors."""
