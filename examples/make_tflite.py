@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.tflite_writer import Net, schema
+from tests.support.tflite_writer import Net, schema
 
 
 def classifier() -> bytes:

@@ -14,7 +14,7 @@ import yaml
 
 import nntypes
 from nntypes.cli import main
-from tests.shared import ROOT
+from tests.support.shared import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 

@@ -12,8 +12,8 @@ import pytest
 
 import nntypes
 from nntypes import HalVersion
-from tests import documents
-from tests.documents import b64, edited, operand
+from tests.support import documents
+from tests.support.documents import b64, edited, operand
 
 FROZEN = Path(__file__).with_name("frozen")
 READERS = {

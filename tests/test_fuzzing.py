@@ -9,9 +9,9 @@ from contextlib import suppress
 import pytest
 
 import nntypes
-from tests import documents
-from tests.random_models import random_model
-from tests.shared import cases
+from tests.support import documents
+from tests.support.random_models import random_model
+from tests.support.shared import cases
 
 ROUNDS = int(os.environ.get("NNTYPES_FUZZ_ROUNDS", "400"))
 NUMBERS = [0, 0, 1, 1, 2, 3, 4, 5, -1, 64, 2**16, 2**31 - 1, -(2**31), 2**32 - 1]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.shared import ROOT
+from tests.support.shared import ROOT
 
 SCRIPT = """
 import numpy as np

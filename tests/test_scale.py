@@ -7,8 +7,8 @@ import pytest
 
 import nntypes
 from nntypes.cli import main
-from tests import documents
-from tests.documents import b64, load, operand
+from tests.support import documents
+from tests.support.documents import b64, load, operand
 
 MANY = 100_000
 

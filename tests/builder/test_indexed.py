@@ -3,7 +3,7 @@ import pytest
 
 import nntypes
 from nntypes import BuildError, Lifetime, Memory, ModelBuilder
-from tests import documents
+from tests.support import documents
 
 F32 = "TENSOR_FLOAT32"
 

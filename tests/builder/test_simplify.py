@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests import documents
-from tests.documents import VERSIONS, b64, edited, load, operand, tiny
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support import documents
+from tests.support.documents import VERSIONS, b64, edited, load, operand, tiny
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 
 def convolution(nchw, *dilations):

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.documents import chain, edited, tiny, tiny_request
+from tests.support.documents import chain, edited, tiny, tiny_request
 
 TOO_NEW = edited(tiny("1.0"), {"operations.1.type": "HARD_SWISH"})
 WARNED = edited(tiny("1.2"), {"operations.1.type": 0x10001})

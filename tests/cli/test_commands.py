@@ -7,8 +7,8 @@ import pytest
 import nntypes
 from nntypes.converters.lowering import verification
 from nntypes.converters.rulebook import RULES
-from tests.documents import counting_loop, edited, load, tiny, tiny_request
-from tests.shared import ROOT
+from tests.support.documents import counting_loop, edited, load, tiny, tiny_request
+from tests.support.shared import ROOT
 
 COMMANDS = ["check", "compat", "convert", "run", "show", "explain", "schema"]
 SWISH = edited(tiny(), {"main.operations.1.type": "HARD_SWISH"})

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.documents import chain, edited, tiny
-from tests.shared import ROOT
+from tests.support.documents import chain, edited, tiny
+from tests.support.shared import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's devices and signals")
 

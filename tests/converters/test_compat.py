@@ -3,9 +3,9 @@ import pytest
 
 import nntypes
 from nntypes import ModelBuilder
-from tests import documents, model_files
-from tests.documents import edited, found, load, operand, tiny
-from tests.random_models import random_model
+from tests.support import documents, model_files
+from tests.support.documents import edited, found, load, operand, tiny
+from tests.support.random_models import random_model
 
 
 def summary(result):
@@ -97,7 +97,7 @@ def test_it_agrees_with_required_version_and_lower(seed):
 
 
 def test_an_operator_that_nnapi_lacks_is_a_finding(tmp_path):
-    from tests.tflite_writer import Net
+    from tests.support.tflite_writer import Net
 
     net = Net()
     x = net.op("TANH", [net.input([2])], net.tensor([2]))

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 import nntypes
-from tests import documents
+from tests.support import documents
 
 NAME = 'a"];x\\N<b>&lt;{|}\\'
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

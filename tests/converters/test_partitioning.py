@@ -6,9 +6,9 @@ import pytest
 
 import nntypes
 from nntypes import ConversionError, ModelBuilder
-from tests import model_files
-from tests.documents import edited, load, tiny
-from tests.random_models import random_model
+from tests.support import model_files
+from tests.support.documents import edited, load, tiny
+from tests.support.random_models import random_model
 
 
 def run_parts(parts, known, elsewhere):

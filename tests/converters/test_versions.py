@@ -6,10 +6,10 @@ import pytest
 import nntypes
 from nntypes import ConversionError, HalVersion
 from nntypes.hal import aidl, canonical, structs, v1_0, v1_1, v1_2, v1_3
-from tests import documents
-from tests.documents import FLAT, VERSIONS, b64, edited, found, load, operand, tiny
-from tests.random_models import random_model
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support import documents
+from tests.support.documents import FLAT, VERSIONS, b64, edited, found, load, operand, tiny
+from tests.support.random_models import random_model
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 EDGES = list(itertools.product(VERSIONS, repeat=2))
 

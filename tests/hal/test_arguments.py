@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests.documents import (
+from tests.support.documents import (
     load,
     load_memory_desc,
     load_request,

@@ -5,7 +5,7 @@ import pytest
 import nntypes
 from nntypes import FormatError, OperandType
 from nntypes.hal import limits
-from tests.documents import DELETE, edited, load, load_memory_desc, tiny, tiny_request
+from tests.support.documents import DELETE, edited, load, load_memory_desc, tiny, tiny_request
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import jsonschema
 import pytest
 
 import nntypes
-from tests import documents
-from tests.documents import DELETE, VERSIONS, edited, tiny
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support import documents
+from tests.support.documents import DELETE, VERSIONS, edited, tiny
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 
 def checker(version, kind="model"):

@@ -8,7 +8,7 @@ import pytest
 from nntypes import HalVersion
 from nntypes.hal import canonical, structs, v1_0, v1_2
 from nntypes.hal.collector import collector_paused
-from tests.documents import VERSIONS, load, tiny
+from tests.support.documents import VERSIONS, load, tiny
 
 OPERAND = {"type", "dimensions", "scale", "zero_point", "lifetime", "location"}
 MODEL = {"hal_version", "operand_values", "pools"}

@@ -7,8 +7,8 @@ import struct
 import pytest
 
 import nntypes
-from tests import documents
-from tests.documents import DELETE, VERSIONS, edited, load, tiny
+from tests.support import documents
+from tests.support.documents import DELETE, VERSIONS, edited, load, tiny
 
 
 @pytest.mark.parametrize("version", VERSIONS)

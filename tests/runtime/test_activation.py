@@ -3,7 +3,7 @@ import pytest
 
 from nntypes.hal.enums import Activation
 from nntypes.runtime.activation import clamp, clamp_quantized
-from tests.operations import tensor
+from tests.support.operations import tensor
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32])

@@ -5,8 +5,8 @@ import os
 import pytest
 
 import nntypes
-from tests import examples
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support import examples
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 CHOSEN = set(os.environ.get("NNTYPES_OPERATIONS", "").split(",")) - {""}
 

@@ -7,9 +7,9 @@ import pytest
 
 import nntypes
 from nntypes import ExecutionError, InputError, ModelBuilder
-from tests import documents
-from tests.documents import DELETE, VERSIONS, edited, load, tiny
-from tests.operations import operation_model, tensor
+from tests.support import documents
+from tests.support.documents import DELETE, VERSIONS, edited, load, tiny
+from tests.support.operations import operation_model, tensor
 
 X = np.float32([3, 4])
 

@@ -3,7 +3,7 @@ import pytest
 
 from nntypes.builder.constants import constant
 from nntypes.runtime.quantization import from_real, is_quantized, round_away, saturate, to_real
-from tests.operations import tensor
+from tests.support.operations import tensor
 
 UNSIGNED = tensor("TENSOR_QUANT8_ASYMM", None, 0.5, 10)
 

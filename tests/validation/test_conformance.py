@@ -5,8 +5,8 @@ import json
 import pytest
 
 import nntypes
-from tests.documents import load
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support.documents import load
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 
 def verdict(case):

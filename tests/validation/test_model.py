@@ -5,8 +5,8 @@ import pytest
 import nntypes
 from nntypes import Lifetime, OperandType
 from nntypes.validation import operand_pass
-from tests import documents
-from tests.documents import VERSIONS, edited, found, load, operand, tiny
+from tests.support import documents
+from tests.support.documents import VERSIONS, edited, found, load, operand, tiny
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -6,8 +6,8 @@ import nntypes
 from nntypes.converters import rules as converter_rules
 from nntypes.converters.rulebook import RULES
 from nntypes.validation import references
-from tests import documents
-from tests.documents import DELETE, b64, edited, found, load, one_operation, operand, tiny
+from tests.support import documents
+from tests.support.documents import DELETE, b64, edited, found, load, one_operation, operand, tiny
 
 F32, Q8, INT = "TENSOR_FLOAT32", "TENSOR_QUANT8_ASYMM", operand("INT32")
 CHANNELS = "TENSOR_QUANT8_SYMM_PER_CHANNEL"

@@ -14,7 +14,7 @@ from nntypes.builder.graph import Graph, Node, Program, Region
 from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import Rewrite, lower, lower_program
 from nntypes.hal.base import ExtensionNameAndPrefix
-from tests.lowering_checks import (
+from tests.support.lowering_checks import (
     checked,
     f16,
     f32,
@@ -29,8 +29,8 @@ from tests.lowering_checks import (
     u8,
     verified,
 )
-from tests.operations import operation_model as op
-from tests.operations import quantized, tensor
+from tests.support.operations import operation_model as op
+from tests.support.operations import quantized, tensor
 
 
 def test_a_model_that_fits_is_only_converted():

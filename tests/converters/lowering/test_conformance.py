@@ -6,10 +6,10 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import lower
-from tests import examples
-from tests.lowering_checks import checked, run_lowered
-from tests.model_files import assert_matches, model_path, stored_run
-from tests.shared import EXAMPLE_FILES, assert_none, cases
+from tests.support import examples
+from tests.support.lowering_checks import checked, run_lowered
+from tests.support.model_files import assert_matches, model_path, stored_run
+from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 TARGETS = ("1.2", "1.1", "1.0")
 EXAMPLE_COUNT = 9113
@@ -20,7 +20,7 @@ COUNTS = {
     "V1_0": (363, 363, 363, 363),
     "V1_1": (560, 560, 560, 380),
     "V1_2": (5095, 5095, 3374, 2914),
-    "V1_3": (2690, 2108, 1319, 787),
+    "V1_3": (2690, 2128, 1319, 787),
     "V1_3_cts_only": (64, 0, 0, 0),
     "AIDL_V2": (75, 64, 64, 58),
     "AIDL_V3": (172, 108, 80, 40),

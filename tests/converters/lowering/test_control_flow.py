@@ -11,7 +11,7 @@ from nntypes.builder.graph import Graph, Node, Program
 from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import Rewrite
 from nntypes.converters.lowering.control_flow import reference_to
-from tests.lowering_checks import (
+from tests.support.lowering_checks import (
     f16,
     f32,
     operation_names,
@@ -19,7 +19,7 @@ from tests.lowering_checks import (
     rewrite_names,
     verified,
 )
-from tests.operations import tensor
+from tests.support.operations import tensor
 
 TRUE, FALSE = (constant(np.array([flag])) for flag in (True, False))
 

@@ -5,8 +5,8 @@ import pytest
 import nntypes
 from nntypes.builder.assembly import assemble, disassemble
 from nntypes.converters.lowering import lower_program
-from tests.lowering_checks import verified
-from tests.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
+from tests.support.lowering_checks import verified
+from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
 
 VERSIONS = ["1.3", "1.2", "1.1", "1.0"]
 SEEDS = range(40)

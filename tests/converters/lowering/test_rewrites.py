@@ -7,7 +7,7 @@ import nntypes
 from nntypes.builder.constants import constant
 from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import rewrite_reference
-from tests.lowering_checks import (
+from tests.support.lowering_checks import (
     checked,
     f16,
     f32,
@@ -22,8 +22,8 @@ from tests.lowering_checks import (
     u8,
     verified,
 )
-from tests.operations import operation_model as op
-from tests.operations import quantized, tensor
+from tests.support.operations import operation_model as op
+from tests.support.operations import quantized, tensor
 
 LARGEST = np.finfo(np.float32).max
 

@@ -5,9 +5,9 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import Lowered, Rewrite, lower, verify
-from tests.lowering_checks import f16, f32, normal, u8
-from tests.operations import operation_model as op
-from tests.operations import quantized
+from tests.support.lowering_checks import f16, f32, normal, u8
+from tests.support.operations import operation_model as op
+from tests.support.operations import quantized
 
 
 def compare(source, other, *rewrites):

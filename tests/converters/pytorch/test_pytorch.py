@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests import model_files
-from tests.documents import found
+from tests.support import model_files
+from tests.support.documents import found
 
 
 def words(*numbers):

@@ -7,7 +7,7 @@ import numpy as np
 import nntypes
 from nntypes.builder.assembly import assemble
 from nntypes.converters.tflite import read_tflite
-from tests.tflite_writer import Net, run_litert
+from tests.support.tflite_writer import Net, run_litert
 
 OPEN_SIZE = 3
 

@@ -15,8 +15,8 @@ from nntypes.converters.tflite import read_tflite
 from tests.converters.tflite.test_importer import nested
 from tests.converters.tflite.test_operators import CASES
 from tests.converters.tflite.test_tensors import level, sparse
-from tests.shared import ROOT
-from tests.tflite_writer import Net, packed, schema
+from tests.support.shared import ROOT
+from tests.support.tflite_writer import Net, packed, schema
 
 EXAMPLE = ROOT / "examples/classifier.tflite"
 EXTREMES = [0, 1, 2, 3, 4, 5, -1, -2, 255, 65536, 2**31 - 1, -(2**31), 0x7F800000, 0x7FC00000]

@@ -9,9 +9,9 @@ from nntypes.builder.assembly import assemble
 from nntypes.builder.graph import Graph, Program
 from nntypes.converters.tflite import read_tflite
 from tests.converters.tflite.cases import assert_same_as_litert, imported
-from tests.model_files import TFLITE_MODELS, assert_matches, model_path, stored_run
-from tests.shared import ROOT
-from tests.tflite_writer import Net
+from tests.support.model_files import TFLITE_MODELS, assert_matches, model_path, stored_run
+from tests.support.shared import ROOT
+from tests.support.tflite_writer import Net
 
 X = np.array([[1, -2, 3], [-4, 5, 0.5]], np.float32)
 

@@ -19,7 +19,7 @@ from tests.converters.tflite.cases import (
     case,
     imported,
 )
-from tests.tflite_writer import run_litert
+from tests.support.tflite_writer import run_litert
 
 RELU, RELU1, RELU6, TANH = 1, 2, 3, 4
 SAME, VALID = 0, 1

@@ -7,7 +7,7 @@ from nntypes.converters.tflite import operator_reference
 from nntypes.converters.tflite.mapping import MAPPERS
 from tests.converters.tflite.cases import BOOL, I32, I64, S8, U8, F, T, case
 from tests.converters.tflite.test_operators import TANH, W8, integer_lstm, lstm_cell
-from tests.tflite_writer import schema
+from tests.support.tflite_writer import schema
 
 I16 = T(dtype="int16", scale=0.01)
 STRIDES = {"stride_w": 1, "stride_h": 1}

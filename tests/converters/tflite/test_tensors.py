@@ -6,7 +6,7 @@ import pytest
 import nntypes
 from nntypes.converters.tflite import read_tflite
 from tests.converters.tflite.cases import assert_same_as_litert, imported
-from tests.tflite_writer import Net, schema
+from tests.support.tflite_writer import Net, schema
 
 X = np.arange(4, dtype=np.float32)
 

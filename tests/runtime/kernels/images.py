@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.operations import run_operation
+from tests.support.operations import run_operation
 
 ACTIVATIONS = {"none": (-np.inf, np.inf), "relu": (0, np.inf), "relu1": (-1, 1), "relu6": (0, 6)}
 

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from tests.one_operation import f32, u8, u8_output
-from tests.operations import run_operation
+from tests.support.one_operation import f32, u8, u8_output
+from tests.support.operations import run_operation
 
 FUNCTIONS = {
     "RELU": lambda x: max(x, 0),

@@ -7,8 +7,8 @@ import nntypes
 from nntypes.builder.assembly import assemble
 from nntypes.builder.graph import Graph, Program
 from nntypes.builder.tape import Tape
-from tests.one_operation import FLOAT_MAX, f32, floats, i32, u8, u8_output
-from tests.operations import run_operation
+from tests.support.one_operation import FLOAT_MAX, f32, floats, i32, u8, u8_output
+from tests.support.operations import run_operation
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.operations import quantized, run_operation
 from tests.runtime.kernels.images import run_as_nchw
+from tests.support.operations import quantized, run_operation
 
 IMAGE = np.arange(2 * 4 * 6 * 3, dtype=np.float32).reshape(2, 4, 6, 3)
 

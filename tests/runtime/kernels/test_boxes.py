@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nntypes
-from tests.operations import quantized, run_operation, tensor
+from tests.support.operations import quantized, run_operation, tensor
 
 NAME = "AXIS_ALIGNED_BBOX_TRANSFORM"
 BOXES = np.float32([[2, 4, 6, 12], [0, 0, 10, 10]])

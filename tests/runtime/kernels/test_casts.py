@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from nntypes.builder.constants import constant
-from tests.one_operation import f32, i32, u8, u8_output
-from tests.operations import quantized, run_operation, tensor
+from tests.support.one_operation import f32, i32, u8, u8_output
+from tests.support.operations import quantized, run_operation, tensor
 
 
 def test_cast_truncates_and_saturates():

@@ -4,7 +4,6 @@ from numpy.testing import assert_array_equal
 
 import nntypes
 from nntypes.builder.constants import constant
-from tests.operations import operation_model, quantized, run_operation, tensor
 from tests.runtime.kernels.images import (
     ACTIVATIONS,
     any_values,
@@ -13,6 +12,7 @@ from tests.runtime.kernels.images import (
     run_as_nchw,
     whole_floats,
 )
+from tests.support.operations import operation_model, quantized, run_operation, tensor
 
 NAMES = ["CONV_2D", "GROUPED_CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV_2D"]
 

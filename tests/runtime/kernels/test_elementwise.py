@@ -4,8 +4,8 @@ import operator
 import numpy as np
 import pytest
 
-from tests.one_operation import f32, i32, u8, u8_output
-from tests.operations import run_operation
+from tests.support.one_operation import f32, i32, u8, u8_output
+from tests.support.operations import run_operation
 
 FUNCTIONS = {
     "ABS": abs,

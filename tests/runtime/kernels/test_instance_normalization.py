@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.operations import run_operation
 from tests.runtime.kernels.images import run_as_nchw
+from tests.support.operations import run_operation
 
 NAME = "INSTANCE_NORMALIZATION"
 

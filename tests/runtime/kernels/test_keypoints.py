@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nntypes
-from tests.operations import quantized, run_operation
+from tests.support.operations import quantized, run_operation
 
 NAME = "HEATMAP_MAX_KEYPOINT"
 

@@ -5,8 +5,8 @@ import pytest
 
 import nntypes
 from nntypes.runtime.farmhash import fingerprint64
-from tests.one_operation import counting, f32, u8
-from tests.operations import run_operation
+from tests.support.one_operation import counting, f32, u8
+from tests.support.operations import run_operation
 
 
 def test_gather_and_embedding_lookup():

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nntypes
-from tests.cells import BATCH, CELLS, FEATURES, GATES, TIME, lstm_cell, prefixed, uniform
-from tests.operations import operation_model, run_operation, tensor
+from tests.support.cells import BATCH, CELLS, FEATURES, GATES, TIME, lstm_cell, prefixed, uniform
+from tests.support.operations import operation_model, run_operation, tensor
 
 OPTIONS = ("coupled", "peephole", "projection", "norm")
 EVERY_CELL = [chosen for count in range(5) for chosen in combinations(OPTIONS, count)]

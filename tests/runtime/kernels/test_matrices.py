@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.operations import quantized, run_operation, tensor
 from tests.runtime.kernels.images import any_values, rescaled, whole_floats
+from tests.support.operations import quantized, run_operation, tensor
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests.one_operation import counting, f32, floats, u8, u8_output
-from tests.operations import operation_model, quantized, run_operation
+from tests.support.one_operation import counting, f32, floats, u8, u8_output
+from tests.support.operations import operation_model, quantized, run_operation
 
 GRID = [[0, 1, 2], [3, 4, 5]]
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.one_operation import f32, u8
-from tests.operations import run_operation
+from tests.support.one_operation import f32, u8
+from tests.support.operations import run_operation
 
 
 def test_l2_normalization_leaves_zeros_alone():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nntypes.builder.constants import omitted
 from nntypes.hal.enums import OperandType
-from tests.cells import (
+from tests.support.cells import (
     BATCH,
     FEATURES,
     GATES,
@@ -15,7 +15,7 @@ from tests.cells import (
     quantized_lstm,
     uniform,
 )
-from tests.operations import run_operation
+from tests.support.operations import run_operation
 
 OPTIONS = ("coupled", "peephole", "projection", "norm")
 EVERY_CELL = [chosen for count in range(5) for chosen in combinations(OPTIONS, count)]

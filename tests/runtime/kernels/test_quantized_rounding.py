@@ -5,8 +5,8 @@ import pytest
 
 from nntypes.builder.arrays import dtype_of
 from nntypes.builder.constants import constant
-from tests.one_operation import i32
-from tests.operations import quantized, run_operation, tensor
+from tests.support.one_operation import i32
+from tests.support.operations import quantized, run_operation, tensor
 
 FIXED_OUTPUTS = {
     "LOGISTIC": (1 / 256, 0),
@@ -51,7 +51,7 @@ def run(name, inputs, output, seed):
 
 
 def run_on_litert(name, inputs, output, options):
-    from tests.tflite_writer import Net, run_litert
+    from tests.support.tflite_writer import Net, run_litert
 
     def described(value):
         return value.shape, dtype_of(value.type), value.scale or None, value.zero_point

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.one_operation import counting, f32, i32, u8
-from tests.operations import run_operation
+from tests.support.one_operation import counting, f32, i32, u8
+from tests.support.operations import run_operation
 
 
 @pytest.mark.parametrize(

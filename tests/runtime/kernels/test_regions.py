@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import nntypes
 from nntypes.runtime.kernels import regions
-from tests.operations import operation_model, quantized, run_operation, tensor
+from tests.support.operations import operation_model, quantized, run_operation, tensor
 
 BOTH = pytest.mark.parametrize("name", ["ROI_POOLING", "ROI_ALIGN"])
 HEIGHT, WIDTH, STRIDES = 9, 13, (2.0, 4.0)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.operations import quantized, run_operation
 from tests.runtime.kernels.images import run_as_nchw
+from tests.support.operations import quantized, run_operation
 
 BILINEAR, NEAREST = NAMES = "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"
 

@@ -2,8 +2,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.cells import BATCH, CELLS, FEATURES, TIME, prefixed, rnn_cell, svdf_arguments, uniform
-from tests.operations import run_operation, tensor
+from tests.support.cells import (
+    BATCH,
+    CELLS,
+    FEATURES,
+    TIME,
+    prefixed,
+    rnn_cell,
+    svdf_arguments,
+    uniform,
+)
+from tests.support.operations import run_operation, tensor
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 
-from tests.one_operation import f32
-from tests.operations import run_operation
+from tests.support.one_operation import f32
+from tests.support.operations import run_operation
 
 SHARES = np.array([0.1, 0.6, 0.3])
 

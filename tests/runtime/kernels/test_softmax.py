@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
-from tests.one_operation import f32, u8
-from tests.operations import run_operation
+from tests.support.one_operation import f32, u8
+from tests.support.operations import run_operation
 
 
 def test_large_logits_do_not_overflow():

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nntypes
-from tests.operations import quantized, run_operation, tensor
+from tests.support.operations import quantized, run_operation, tensor
 
 # The first two overlap by a half, and the third stands apart.
 BOXES = np.float32([[0, 0, 4, 2], [0, 0, 2, 2], [10, 10, 12, 12]])

@@ -1,8 +1,8 @@
 import pytest
 
 import nntypes
-from tests.one_operation import assert_fault, counting, floats, ints, u8, u8_output
-from tests.operations import inferred_shapes, run_operation, tensor
+from tests.support.one_operation import assert_fault, counting, floats, ints, u8, u8_output
+from tests.support.operations import inferred_shapes, run_operation, tensor
 
 SIGNED = tensor("TENSOR_QUANT8_ASYMM_SIGNED", (2,), 1.0)
 

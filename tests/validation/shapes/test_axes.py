@@ -9,7 +9,7 @@ import nntypes
 from nntypes.builder.constants import constant
 from nntypes.builder.graph import Value
 from nntypes.validation.shapes.sizes import agree
-from tests.operations import inferred_shapes, operation_model
+from tests.support.operations import inferred_shapes, operation_model
 
 # t is a tensor, i an integer, f a float, v a vector of integers, and p a table of paddings.
 ARGUMENTS = {

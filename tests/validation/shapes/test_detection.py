@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests import rule_checks
-from tests.operations import inferred_shapes, tensor
+from tests.support import rule_checks
+from tests.support.operations import inferred_shapes, tensor
 
 HEATMAP, TRANSFORM = "HEATMAP_MAX_KEYPOINT", "AXIS_ALIGNED_BBOX_TRANSFORM"
 NMS, PROPOSALS, POSTPROCESS = "BOX_WITH_NMS_LIMIT", "GENERATE_PROPOSALS", "DETECTION_POSTPROCESSING"

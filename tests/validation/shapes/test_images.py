@@ -11,7 +11,7 @@ from nntypes.builder.tape import make_node
 from nntypes.validation.shapes.call import Call
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree
-from tests.operations import inferred_shapes, tensor
+from tests.support.operations import inferred_shapes, tensor
 
 CONV, GROUPED, DEPTHWISE = "CONV_2D", "GROUPED_CONV_2D", "DEPTHWISE_CONV_2D"
 TRANSPOSED, POOL, RESIZE = "TRANSPOSE_CONV_2D", "MAX_POOL_2D", "RESIZE_BILINEAR"

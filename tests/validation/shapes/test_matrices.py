@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes import BuildError
-from tests.operations import inferred_shapes, quantized, tensor
+from tests.support.operations import inferred_shapes, quantized, tensor
 
 
 def floats(*shapes):

@@ -1,8 +1,8 @@
 import pytest
 
 import nntypes
-from tests.one_operation import assert_fault, counting, floats, ints
-from tests.operations import inferred_shapes, run_operation, tensor
+from tests.support.one_operation import assert_fault, counting, floats, ints
+from tests.support.operations import inferred_shapes, run_operation, tensor
 
 LATER = tensor("INT32", ())
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests import cells, rule_checks
-from tests.cells import GATES, prefixed
-from tests.operations import inferred_shapes, tensor
+from tests.support import cells, rule_checks
+from tests.support.cells import GATES, prefixed
+from tests.support.operations import inferred_shapes, tensor
 
 SEQUENCE_RNN, TWO_WAY_RNN = "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"
 SEQUENCE_LSTM, TWO_WAY_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.one_operation import assert_fault, floats, ints
-from tests.operations import inferred_shapes, tensor
+from tests.support.one_operation import assert_fault, floats, ints
+from tests.support.operations import inferred_shapes, tensor
 
 LATER = tensor("INT32", ())
 

@@ -1,8 +1,8 @@
 import pytest
 
 from nntypes.builder.graph import Value
-from tests.one_operation import assert_fault, floats, ints
-from tests.operations import inferred_shapes
+from tests.support.one_operation import assert_fault, floats, ints
+from tests.support.operations import inferred_shapes
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from nntypes.builder.tape import make_node
 from nntypes.validation.shapes.windows import Slide, same_padding, slides
-from tests.operations import tensor
+from tests.support.operations import tensor
 
 
 def test_same_padding_is_the_least_that_gives_a_place_for_each_stride():

@@ -11,7 +11,7 @@ from nntypes.builder.tape import Tape
 from nntypes.validation.shapes.call import Call, Tensor
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree
-from tests.operations import operation_model
+from tests.support.operations import operation_model
 
 
 def _node(name, arguments):

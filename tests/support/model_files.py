@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.shared import shared_path
+from tests.support.shared import shared_path
 
 _NAMES = {
     "tflite": "blazeface_fp16 kws_dynamic_range mnist_lstm_float mnist_lstm_int8 "

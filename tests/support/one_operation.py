@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests.operations import inferred_shapes, quantized, tensor
+from tests.support.operations import inferred_shapes, quantized, tensor
 
 FLOAT_MAX = float(np.finfo(np.float32).max)
 

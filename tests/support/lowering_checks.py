@@ -7,7 +7,7 @@ import nntypes
 from nntypes.builder.assembly import assemble
 from nntypes.builder.graph import Graph, Program
 from nntypes.converters.lowering import lower, verify
-from tests.operations import tensor
+from tests.support.operations import tensor
 
 
 def f32(*shape):

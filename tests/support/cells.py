@@ -4,7 +4,7 @@ import numpy as np
 
 from nntypes.builder.constants import constant
 from nntypes.hal.enums import OperandType
-from tests.operations import quantized, tensor
+from tests.support.operations import quantized, tensor
 
 GATES = ("input", "forget", "cell", "output")
 BATCH, TIME, FEATURES, CELLS, PROJECTED = 2, 4, 3, 5, 6

@@ -7,7 +7,7 @@ import numpy as np
 
 from nntypes import OperandType
 from nntypes.builder.arrays import dtype_of
-from tests.documents import load
+from tests.support.documents import load
 
 FLOAT16_TYPES = {OperandType.FLOAT16, OperandType.TENSOR_FLOAT16}
 
