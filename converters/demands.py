@@ -9,6 +9,7 @@ from nntypes.converters.survey import Survey
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
 from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Need
 from nntypes.validation.scope import Scope
@@ -55,7 +56,7 @@ def _needs_by_operation(surveyed: Survey) -> Iterator[tuple[int, Need]]:
             in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
         elif need.operation is not None and need.cause.endswith(" argument"):
             yield from ((need.operation, each) for each in _argument_needs(main, need, constants))
-        elif need.operation is not None:
+        elif need.operation is not None and not _is_implied(main, need):
             yield need.operation, need
 
     # Validation names an operand at its first use only, but it holds back every operation with it.
@@ -85,6 +86,13 @@ def _needs_by_operation(surveyed: Survey) -> Iterator[tuple[int, Need]]:
                     holders[caller] = holders[index]
                     pending.append(caller)
         yield from ((step, holders[target]) for step, target in calls if target in holders)
+
+
+def _is_implied(scope: Scope, need: Need) -> bool:
+    """Whether a need is only that of a subgraph handed to IF or WHILE, which are named anyway."""
+    assert need.operation is not None
+    runs_subgraphs = scope.graph.operations[need.operation].type in CONTROL_FLOW_CHECKS
+    return runs_subgraphs and need.operand in scope.references
 
 
 def _argument_needs(scope: Scope, need: Need, constants: Constants) -> Iterator[Need]:

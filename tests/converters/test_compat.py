@@ -49,6 +49,11 @@ def test_only_arguments_that_do_something_are_blamed():
     assert [cause.summary for cause in causes] == ["the half_pixel_centers argument"]
 
 
+def test_a_loop_is_blamed_once_and_not_again_for_its_subgraph_operands():
+    causes = nntypes.compatibility(load(documents.counting_loop())).causes
+    assert [cause.summary for cause in causes if cause.version == "1.3"] == ["the WHILE operation"]
+
+
 def test_what_a_subgraph_or_a_pool_needs_is_found():
     source = edited(
         documents.nested_ifs(3, "canonical"),
