@@ -32,7 +32,7 @@ def model_refusals(model: ModelBase) -> Iterator[Diagnostic]:
         for index, operation in enumerate(graph.operations):
             if not 0 <= operation.type < OperationType.OEM_OPERATION:
                 yield from operation_refusals(operation, f"{prefix}operations[{index}].")
-    yield from _pool_refusals(model.pools)
+    yield from pool_refusals(model.pools)
 
 
 def request_refusals(request: RequestBase) -> Iterator[Diagnostic]:
@@ -41,7 +41,7 @@ def request_refusals(request: RequestBase) -> Iterator[Diagnostic]:
         for index, argument in enumerate(arguments):
             yield from dimension_refusals(argument.dimensions, f"{side}[{index}].")
             yield from _location_refusals(argument.location, f"{side}[{index}].")
-    yield from _pool_refusals(request.pools)
+    yield from pool_refusals(request.pools)
 
 
 def memory_desc_refusals(desc: MemoryDescBase) -> Iterator[Diagnostic]:
@@ -99,8 +99,8 @@ def _location_refusals(place: LocationBase, prefix: str) -> Iterator[Diagnostic]
         yield from _range_refusals(getattr(place, field), _UINT32_MAX, f"{prefix}location.{field}")
 
 
-def _pool_refusals(pools: Sequence[Memory | MemoryToken]) -> Iterator[Diagnostic]:
-    # A negative size or token is the pool rule's to report.
+def pool_refusals(pools: Sequence[Memory | MemoryToken]) -> Iterator[Diagnostic]:
+    """The sizes and tokens that AIDL can't hold. A negative one is the pool rule's to report."""
     for index, pool in enumerate(pools):
         if isinstance(pool, Memory):
             yield from _range_refusals(max(pool.size, 0), _INT64_MAX, f"pools[{index}].size")

@@ -35,6 +35,7 @@ class Target:
         self.is_early = version < _V1_2
         """Whether it wants every rank known, and lacks empty tensors and hardware buffers."""
         self.has_subgraphs = version >= HalVersion.V1_3
+        self._is_aidl = version.is_aidl
         self._level = version.feature_level
         self._types = frozenset(operand_types(version))
 
@@ -69,10 +70,12 @@ class Target:
 
     def value_needs(self, value: Value) -> Iterator[str]:
         """What the version lacks in a value, as clauses that follow its name."""
-        if value.type not in self._types and (facts := type_facts(value.type)):
+        if self._is_aidl and _overflows_aidl(value):
+            yield "has a size that AIDL's signed integers can't hold"
+        elif value.type not in self._types and (facts := type_facts(value.type)):
             if facts.since > self.version:
                 yield _dated(f"is {code_name(value.type)}", facts.since)
-            elif self.version.is_aidl and any(aidl.operand_refusals(value.operand(), "")):
+            elif self._is_aidl and any(aidl.operand_refusals(value.operand(), "")):
                 yield f"is {code_name(value.type)}, which AIDL lacks"
         if self.is_early and not is_extension(value.type):
             if value.shape is None:
@@ -92,7 +95,11 @@ class Target:
             for position, value in enumerate(values):
                 shape = value.shape
                 plain = value.type in self._types and shape is not None and 0 not in shape
-                if plain and value.region is None:
+                if (
+                    plain
+                    and value.region is None
+                    and not (self._is_aidl and _overflows_aidl(value))
+                ):
                     continue
                 for clause in self.value_needs(value):
                     yield clause, f"{code_name(node.type)}'s {_role(node, side, position)} {clause}"
@@ -107,7 +114,7 @@ class Target:
         return node.findings() if self.is_early and fit.constraints else list(fit.findings)
 
     def _unsigned_needs(self, node: Node) -> Iterator[str]:
-        if self.version.is_aidl and (node.type < 0 or node.type == OperationType.OEM_OPERATION):
+        if self._is_aidl and (node.type < 0 or node.type == OperationType.OEM_OPERATION):
             yield f"the operation is {code_name(node.type)}, which AIDL lacks"
         if self.version is not HalVersion.CANONICAL and carries_unknown_sizes(node):
             yield "WHILE carries a value of unknown size, which no driver takes"
@@ -128,6 +135,12 @@ def carries_unknown_sizes(node: Node) -> bool:
         if value.subgraph:
             carried += value.subgraph.inputs + value.subgraph.outputs
     return any((not is_sized(v) or is_empty(v)) and not is_extension(v.type) for v in carried)
+
+
+def _overflows_aidl(value: Value) -> bool:
+    sizes = [size for size in value.shape or () if size]
+    pools = [value.region.memory] if value.region else []
+    return any(aidl.dimension_refusals(sizes, "")) or any(aidl.pool_refusals(pools))
 
 
 def _is_argument(cause: str) -> bool:

@@ -131,3 +131,17 @@ def test_a_real_files_parts_only_read_what_came_before(name, version):
         assert known >= set(part.inputs)
         assert part.model is None or nntypes.validate(part.model, shapes=True).ok
         known |= set(part.outputs)
+
+
+def test_a_size_that_aidl_cannot_hold_sends_only_its_operations_elsewhere():
+    builder = ModelBuilder()
+    builder.output(builder.op("RELU", builder.input([2**31], "TENSOR_QUANT8_ASYMM", scale=1.0)))
+    builder.output(builder.op("RELU", builder.input([2])))
+    model = builder.finish()
+    parts = nntypes.compatibility(model, "aidl-1").parts
+    (outside,) = [part for part in parts if part.model is None]
+    assert (len(parts), outside.operations) == (2, [0])
+    assert "AIDL's signed integers" in outside.reasons[0]
+    with pytest.raises(ConversionError, match="AIDL's signed integers"):
+        nntypes.lower(model, "aidl-1")
+    assert [part.operations for part in nntypes.partition(model, "1.3")] == [[0, 1]]
