@@ -7,7 +7,7 @@ from nntypes.builder.assembly import assemble, disassemble
 from nntypes.builder.graph import Program, Value
 from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
-from nntypes.converters.lowering.needs import Target, target_of
+from nntypes.converters.lowering.needs import Target, is_sized, target_of
 from nntypes.converters.lowering.rule import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
 from nntypes.converters.rules import CANNOT_LOWER
@@ -15,7 +15,7 @@ from nntypes.converters.versions import convert
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.collector import collector_paused
-from nntypes.hal.enums import Lifetime
+from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
@@ -106,8 +106,10 @@ def lower_program(program: Program, version: HalVersion | str, *, lossy: bool = 
             obstacles.append(CANNOT_LOWER.at("operations", "; ".join(reasons)))
     read = {value for node in graph.nodes for value in node.inputs}
     obstacles += _unread_input_faults(graph.inputs, read, target)
+    lowered = Program(graph, program.relaxed, extensions)
+    _forget_shapes_that_cast_refuses(lowered)
     return Attempt(
-        Program(graph, program.relaxed, extensions),
+        lowered,
         target.version,
         _grouped(applied),
         {index: list(remaining[index]) for index in sorted(remaining)},
@@ -115,6 +117,18 @@ def lower_program(program: Program, version: HalVersion | str, *, lossy: bool = 
         _changes("input", source.inputs, graph.inputs),
         _changes("output", source.outputs, graph.outputs),
     )
+
+
+def _forget_shapes_that_cast_refuses(program: Program) -> None:
+    """Undo the one inference that can make a valid model invalid.
+
+    Into an output of known sizes, CAST takes an input of unknown rank, but none that is part known.
+    """
+    for graph in program.graphs():
+        for node in reversed(graph.nodes):
+            is_cast = node.type == OperationType.CAST
+            if is_cast and is_sized(node.outputs[0]) and not is_sized(node.inputs[0]):
+                node.inputs[0].shape = None
 
 
 def _unread_input_faults(

@@ -7,7 +7,7 @@ import pytest
 import nntypes
 from nntypes import ConversionError, ModelBuilder
 from tests.support import model_files
-from tests.support.documents import edited, load, tiny
+from tests.support.documents import document, edited, load, operand, tiny
 from tests.support.random_models import random_model
 
 
@@ -145,3 +145,14 @@ def test_a_size_that_aidl_cannot_hold_sends_only_its_operations_elsewhere():
     with pytest.raises(ConversionError, match="AIDL's signed integers"):
         nntypes.lower(model, "aidl-1")
     assert [part.operations for part in nntypes.partition(model, "1.3")] == [[0, 1]]
+
+
+@pytest.mark.parametrize("version", ["1.2", "aidl-1"])
+def test_a_partly_inferred_shape_does_not_make_a_cast_invalid(version):
+    shapes = {"SUBGRAPH_INPUT": [2, 0], "TEMPORARY_VARIABLE": [], "SUBGRAPH_OUTPUT": [2, 3]}
+    operands = [operand("TENSOR_FLOAT32", shape, life) for life, shape in shapes.items()]
+    model = load(document("canonical", operands, [("HARD_SWISH", [0], [1]), ("CAST", [1], [2])]))
+    data = np.float32([[-4, 0, 3], [4, 5, 6]])
+    (part,) = nntypes.partition(model, version)
+    for result in (part.model, nntypes.lower(model, version).model):
+        np.testing.assert_allclose(nntypes.run(result, [data])[0], data.clip(0), atol=1e-5)
