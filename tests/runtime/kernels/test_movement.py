@@ -82,4 +82,6 @@ def test_fill_and_rank():
 def test_a_pure_move_copies_nothing(call):
     data = f32(GRID)
     prepared = nntypes.prepare(operation_model(call[0], floats(2, 3), *call[1:]))
-    assert {np.shares_memory(array, data) for array in prepared.tensors([data]).values()} == {True}
+    written = []
+    prepared.run([data], observer=lambda trace: written.extend(trace.outputs.values()))
+    assert {np.shares_memory(array, data) for array in written} == {True}
