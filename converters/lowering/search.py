@@ -7,13 +7,13 @@ used within its own result, so the depth is bounded by the number of rules and n
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nntypes.builder.graph import Node
+from nntypes.builder.graph import Node, is_8_bit
 from nntypes.converters.lowering.catalog import rules_for
 from nntypes.converters.lowering.ledger import Ledger
 from nntypes.converters.lowering.needs import is_empty
 from nntypes.converters.lowering.rewrites import layout, lossy
 from nntypes.converters.lowering.rule import Rule, Unmet
-from nntypes.converters.lowering.site import Site, is_quantized
+from nntypes.converters.lowering.site import Site
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperationType
@@ -32,7 +32,7 @@ class Stuck(NamedTuple):
 def place(node: Node, ledger: Ledger, allow_lossy: bool) -> Stuck | None:
     """Put a node in the ledger, rewritten if need be. If it is stuck, the ledger is unchanged."""
     stuck = _Search(ledger, lossy=False).place(node)
-    if stuck is None or not any(map(is_quantized, (*node.inputs, *node.outputs))):
+    if stuck is None or not any(map(is_8_bit, (*node.inputs, *node.outputs))):
         return stuck
     if allow_lossy:
         return _Search(ledger, lossy=True).place(node)

@@ -17,7 +17,10 @@ from nntypes.converters.lowering.rule import Unmet
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
 from nntypes.validation.shapes.call import Call, Size, Sizes
-from nntypes.validation.signatures.shorthand import B8, F16, F32, Q8, Q8_SIGNED, REAL
+from nntypes.validation.signatures.shorthand import B8, F16, F32, REAL
+
+NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
+"""The `needs` that rewrites into the oldest moving operations share."""
 
 MAX_PIECES = 256
 """The most operations that a rewrite makes for the groups, batches or runs of one tensor."""
@@ -144,11 +147,6 @@ def constant_like(array: npt.ArrayLike, like: Value) -> Value:
 def is_float(value: Value) -> bool:
     """Whether a value is a tensor of floats."""
     return value.type in (F32, F16)
-
-
-def is_quantized(value: Value) -> bool:
-    """Whether a value has one of the two 8-bit types that operations compute on."""
-    return value.type in (Q8, Q8_SIGNED)
 
 
 def require_real(value: Value) -> Value:

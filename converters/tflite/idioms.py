@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.converters.tflite.mapping import Mapping
 from nntypes.converters.tflite.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.tensors import empty, holding, is_quantized, retyped
+from nntypes.converters.tflite.tensors import empty, holding, retyped
 from nntypes.hal.enums import Activation
 from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.call import Size, Sizes
@@ -99,7 +99,7 @@ def broadcast(op: Mapping, x: Value, shape: Sizes) -> Value:
 def requantize(op: Mapping, x: Value, result: Value, activation: int = Activation.NONE) -> Value:
     """A quantized value under another scale and zero point, or in the other 8-bit type."""
     shift = max(math.frexp(x.scale / result.scale)[1], 0) if result.scale else 0
-    if is_quantized(x) and x.type == result.type and is_classic(x) and shift < 8:
+    if is_8_bit(x) and x.type == result.type and is_classic(x) and shift < 8:
         # A product with 1 rounds as TFLite does. MUL demands that the scales' product be small.
         zero_point = 0 if x.type == Q8 else -128
         one = holding(Value(x.type, None, 2.0**-shift, zero_point), np.array(2**shift + zero_point))

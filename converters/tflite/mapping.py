@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from nntypes.builder.arrays import Array, dtype_of
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.builder.tape import Argument, Tape
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.file import OMITTED, Operator, Tensor
@@ -20,7 +20,6 @@ from nntypes.converters.tflite.tensors import (
     described,
     empty,
     holding,
-    is_quantized,
 )
 from nntypes.hal.enums import Activation
 from nntypes.hal.wording import count, sizes
@@ -110,7 +109,7 @@ class Mapping:
 
     def real(self, value: Value) -> Value:
         """A value as float32 if it is quantized, and otherwise as it is."""
-        if not is_quantized(value) and value.channel_quant is None:
+        if not is_8_bit(value) and value.channel_quant is None:
             return value
         if value.is_constant:
             return self.as_float(value)

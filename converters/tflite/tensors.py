@@ -158,11 +158,6 @@ def _elements(tensor: Tensor, data: memoryview, allowance: Allowance) -> Array:
     return densify(array, tensor, tensor.sparsity) if tensor.sparsity else array
 
 
-def is_quantized(value: Value) -> bool:
-    """Whether a value has one of the two 8-bit types that NNAPI computes in."""
-    return value.type in (Q8, Q8_SIGNED)
-
-
 def alike(a: Value, b: Value) -> bool:
     """Whether the same element stands for the same number in two values."""
     if a.type == b.type == I32:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.converters.source import Note
 from nntypes.converters.tflite import operators  # noqa: F401 (they fill the tables)
 from nntypes.converters.tflite.file import OMITTED, Tensor
@@ -14,7 +14,6 @@ from nntypes.converters.tflite.scope import Held, bound_of
 from nntypes.converters.tflite.tensors import (
     alike,
     empty,
-    is_quantized,
     no_type,
     retyped,
     sixteen_bits,
@@ -77,7 +76,7 @@ def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
             raise empty(tensor)
         if overflows(value.operand()):
             raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
-        if value.type == F32 and is_quantized(wanted):
+        if value.type == F32 and is_8_bit(wanted):
             results[position] = op.emit("QUANTIZE", value, out=wanted)
         elif not alike(value, wanted):
             raise BuildError(

@@ -15,6 +15,7 @@ from nntypes.validation.shapes.call import Call, Shape, Tensor
 from nntypes.validation.shapes.sizes import describe
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import signature_findings
+from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 from nntypes.validation.signatures.terms import Finding
 
 NOWHERE = canonical.DataLocation._defaults()
@@ -91,6 +92,11 @@ class Value(Tensor):
                 "extra_params": extra,
             }
         )
+
+
+def is_8_bit(value: Value) -> bool:
+    """Whether a value has one of the two quantized types that operations compute on."""
+    return value.type in (Q8, Q8_SIGNED)
 
 
 class Node(Call[Value]):

@@ -7,3 +7,6 @@ MAX_RANK = 64
 MAX_SUBGRAPH_DEPTH = 50_000
 MAX_EXPANSION = 100
 """How many times its own size a zip may expand to."""
+
+MAX_SIZE = 2**32 - 1
+"""The largest size that a dimension can hold."""

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from nntypes.hal.limits import MAX_RANK
+from nntypes.hal.limits import MAX_RANK, MAX_SIZE
 from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.sizes import check_axis, with_sizes
 
-_LARGEST_SIZE = 2**32 - 1
 _MOST_ADDRESSABLE = 2**60
 
 
@@ -31,7 +30,7 @@ def representable(name: str, shape: Iterable[Size]) -> Sizes:
     shape = tuple(shape)
     check_rank(name, len(shape))
     known = [size for size in shape if size]
-    if max(known, default=0) > _LARGEST_SIZE or math.prod(known) >= _MOST_ADDRESSABLE:
+    if max(known, default=0) > MAX_SIZE or math.prod(known) >= _MOST_ADDRESSABLE:
         raise ShapeError(name, f"makes the output {sizes(shape)}, beyond the limit of any tensor")
     return shape
 

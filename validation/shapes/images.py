@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nntypes.hal.enums import OperationType, Padding
 from nntypes.hal.fields import short_float32, to_float32
+from nntypes.hal.limits import MAX_SIZE
 from nntypes.hal.wording import count, sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.layout import any_layout, from_nhwc, to_nhwc
@@ -17,8 +18,6 @@ from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import at_least, product, with_rank, with_sizes
 from nntypes.validation.shapes.windows import DIRECTIONS, Direction, slide
-
-_LARGEST_SIZE = 2**32 - 1
 
 
 class _Image(NamedTuple):
@@ -56,8 +55,8 @@ def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule]
 
 def _in_layout(rule: _Rule, call: Call[Tensor], shape: Sizes, nchw: bool) -> Sizes:
     result = from_nhwc(rule(call, _Image(*to_nhwc(shape, nchw), nchw)), nchw)
-    if any(size and size > _LARGEST_SIZE for size in result):
-        clause = f"comes out as {sizes(result)}; no size may be above {_LARGEST_SIZE:,}"
+    if any(size and size > MAX_SIZE for size in result):
+        clause = f"comes out as {sizes(result)}; no size may be above {MAX_SIZE:,}"
         raise ShapeError("output", clause, is_output=True)
     return result
 

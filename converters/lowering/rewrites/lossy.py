@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.builder.tape import Argument
 from nntypes.converters.lowering.retyping import SIGN_OFFSET
 from nntypes.converters.lowering.rewrites.algebra import scalar
 from nntypes.converters.lowering.rule import Unmet, rewrite
-from nntypes.converters.lowering.site import Site, is_quantized, rank_of
+from nntypes.converters.lowering.site import Site, rank_of
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.runtime.quantization import limits, round_away, to_real
 from nntypes.validation.signatures import SIGNATURES
@@ -61,7 +61,7 @@ def PER_CHANNEL_TO_PER_TENSOR(site: Site) -> None:
 
 
 def _computes_on_steps(site: Site) -> bool:
-    return site.type not in _NOT_IN_FLOAT and any(map(is_quantized, (*site.inputs, *site.outputs)))
+    return site.type not in _NOT_IN_FLOAT and any(map(is_8_bit, (*site.inputs, *site.outputs)))
 
 
 @rewrite(
@@ -89,7 +89,7 @@ def QUANTIZED_TO_FLOAT(site: Site) -> None:
         else [_real(site, value) for value in site.many(arg.name)]
         for arg in site.form.args
     }
-    results = [Value(F32, v.shape) if is_quantized(v) else v for v in site.outputs]
+    results = [Value(F32, v.shape) if is_8_bit(v) else v for v in site.outputs]
     site.tape.multi(site.type, out=results, **arguments)
     keeps_range = SIGNATURES[site.type].output_forms[0].args[0].quantization is not None
     for result, output in zip(results, site.outputs, strict=True):
@@ -115,7 +115,7 @@ def _real_argument(site: Site, name: str) -> Value:
 def _real(site: Site, value: Value) -> Value:
     if value in site.ledger.floats:
         return site.ledger.floats[value]
-    if not is_quantized(value) and value.channel_quant is None:
+    if not is_8_bit(value) and value.channel_quant is None:
         return value
     if (array := value.array()) is None:
         return site.op("DEQUANTIZE", value, out=Value(F32))

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from nntypes.builder.graph import is_8_bit
 from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrites.slicing import indexes
 from nntypes.converters.lowering.rule import Unmet, rewrite
-from nntypes.converters.lowering.site import Site, is_quantized, size_at, sizes_of
+from nntypes.converters.lowering.site import Site, size_at, sizes_of
 from nntypes.hal.enums import MirrorMode
 from nntypes.runtime.quantization import limits
 
@@ -38,7 +39,7 @@ def PAD_TO_CONCATENATION(site: Site) -> None:
     """Joins constants to the tensor's sides. Before 1.2, PAD itself ignores a zero point."""
     x, padded = site["input"], _padded_axes(site)
     element = site.real("value") if "value" in site else x.zero_point
-    if is_quantized(x) and not limits(x)[0] <= element <= limits(x)[1]:
+    if is_8_bit(x) and not limits(x)[0] <= element <= limits(x)[1]:
         raise Unmet("a value that the tensor's type can hold")
     if not padded:
         site.forward(x)

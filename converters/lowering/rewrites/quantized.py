@@ -3,11 +3,11 @@
 import numpy as np
 
 from nntypes.builder.constants import constant
-from nntypes.builder.graph import Node, Value
+from nntypes.builder.graph import Node, Value, is_8_bit
 from nntypes.converters.lowering.folding import evaluate
 from nntypes.converters.lowering.rewrites.algebra import requantize
 from nntypes.converters.lowering.rule import Unmet, rewrite
-from nntypes.converters.lowering.site import Site, constant_like, is_quantized, quantization
+from nntypes.converters.lowering.site import Site, constant_like, quantization
 from nntypes.runtime.quantization import limits
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -19,7 +19,7 @@ _GATE_ERROR = 3 * 0.5 / _STEPS
 @rewrite(
     "function-to-table",
     "HARD_SWISH RSQRT",
-    when=lambda site: is_quantized(site.output) and not site.ledger.target.is_early,
+    when=lambda site: is_8_bit(site.output) and not site.ledger.target.is_early,
     needs="A quantized input, and a target that has CAST and GATHER.",
     cost="Two operations, or four for a signed input. The result is exact.",
 )

@@ -9,10 +9,16 @@ from nntypes.builder.graph import Value
 from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrites.layout import permute
 from nntypes.converters.lowering.rule import rewrite
-from nntypes.converters.lowering.site import Site, rank_of, require_real, shape_of, sizes_of
+from nntypes.converters.lowering.site import (
+    NEEDS_REAL,
+    Site,
+    rank_of,
+    require_real,
+    shape_of,
+    sizes_of,
+)
 from nntypes.hal.enums import OperandType
 
-_REAL = "Float or quantized tensors of rank 4 or less"
 _MOST_COPIES = 16
 
 
@@ -23,7 +29,7 @@ def _is_nhwc(site: Site) -> bool:
 @rewrite(
     "unit-axes-to-reshape",
     "SQUEEZE EXPAND_DIMS",
-    needs=f"{_REAL}, and a result that has at most one unknown size.",
+    needs=f"{NEEDS_REAL}, and a result that has at most one unknown size.",
     cost="Nothing.",
 )
 def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
@@ -34,7 +40,7 @@ def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
 @rewrite(
     "pack-to-concatenation",
     "PACK",
-    needs=f"{_REAL}, and a constant axis.",
+    needs=f"{NEEDS_REAL}, and a constant axis.",
     cost="An operation for each input.",
 )
 def PACK_TO_CONCATENATION(site: Site) -> None:
@@ -54,7 +60,7 @@ def PACK_TO_CONCATENATION(site: Site) -> None:
 @rewrite(
     "tile-to-concatenation",
     "TILE",
-    needs=f"{_REAL}, and constant multiples.",
+    needs=f"{NEEDS_REAL}, and constant multiples.",
     cost="A CONCATENATION for each repeated axis, and a few more for a large multiple.",
 )
 def TILE_TO_CONCATENATION(site: Site) -> None:

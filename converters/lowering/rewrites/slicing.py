@@ -11,6 +11,7 @@ from nntypes.converters.lowering.rewrites.layout import permutation_of
 from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
+    NEEDS_REAL,
     Site,
     few_enough,
     rank_of,
@@ -24,7 +25,6 @@ from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.slicing import strided_window
 from nntypes.validation.signatures.shorthand import F16, F32
 
-_REAL = "Float or quantized tensors of rank 4 or less"
 _MOST_LOOKUPS = 2**16
 _FEW_RUNS = 4
 _INDEX_BYTES = 4
@@ -50,7 +50,7 @@ def _along(x: Value, axis: int, chosen: slice) -> list[slice]:
 @rewrite(
     "slice-to-strided-slice",
     "SLICE",
-    needs=f"{_REAL}, and a constant begin and size.",
+    needs=f"{NEEDS_REAL}, and a constant begin and size.",
     cost="Nothing.",
 )
 def SLICE_TO_STRIDED_SLICE(site: Site) -> None:
@@ -81,7 +81,7 @@ def _reversed_axis(site: Site) -> int:
 @rewrite(
     "reverse-to-strided-slice",
     "REVERSE",
-    needs=f"{_REAL}, and a constant axis.",
+    needs=f"{NEEDS_REAL}, and a constant axis.",
     cost="Nothing.",
 )
 def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
@@ -156,7 +156,7 @@ def _repeat_count(site: Site) -> int | None:
     "repeating-gather-to-tile",
     "GATHER",
     when=_repeat_count,
-    needs=f"{_REAL}, constant indexes, and at most one unknown size.",
+    needs=f"{NEEDS_REAL}, constant indexes, and at most one unknown size.",
     cost="A TILE between two RESHAPEs.",
 )
 def REPEATING_GATHER_TO_TILE(site: Site) -> None:
@@ -196,7 +196,7 @@ def _suits_slices(site: Site) -> bool:
     "gather-to-slices",
     "GATHER",
     when=_suits_slices,
-    needs=f"{_REAL}, and constant indexes that form at most {MAX_PIECES} evenly spaced runs.",
+    needs=f"{NEEDS_REAL}, and constant indexes that form at most {MAX_PIECES} evenly spaced runs.",
     cost="A STRIDED_SLICE for each run, a CONCATENATION and a RESHAPE.",
 )
 def GATHER_TO_SLICES(site: Site) -> None:

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.converters.tflite.idioms import broadcast, choose, requantize, reshape, total
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.refusal import Refusal
-from nntypes.converters.tflite.tensors import alike, holding, is_quantized
+from nntypes.converters.tflite.tensors import alike, holding
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.validation.shapes import sizes
@@ -40,7 +40,7 @@ def _add_or_multiply(op: Mapping) -> Value:
         bounds = op.bound_of(0) + 1, op.bound_of(1) + 1
         op.bound = math.prod(bounds) if op.name == "MUL" else sum(bounds)
         return _clamped(op, op.emit(op.name, a, b), op.activation())
-    if op.name == "MUL" and is_quantized(a) and result.scale <= to_float32(a.scale * b.scale):
+    if op.name == "MUL" and is_8_bit(a) and result.scale <= to_float32(a.scale * b.scale):
         return op.emit("MUL", *_reals(op), op.activation())
     return op.emit(op.name, a, b, op.activation(), out=result)
 
@@ -82,7 +82,7 @@ def _floor_modulo(op: Mapping) -> Value:
 
 def _plain(op: Mapping, position: int) -> Value:
     """An input of an operator for which TFLite takes 8-bit elements as plain integers."""
-    if is_quantized(op.input(position)):
+    if is_8_bit(op.input(position)):
         tensor = op.tensor(position)
         cause = f"NNAPI has no {op.name} of plain 8-bit integers"
         raise Refusal(cause, f"{tensor.title} is {tensor.type}", "Cast it to int32 or float32.")
@@ -181,7 +181,7 @@ def _cosine(op: Mapping) -> Value:
 def _relu(op: Mapping) -> Value:
     """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
     x, result, name = op.input(), op.result(), op.name.replace("_N1_TO_", "")
-    if is_quantized(x) and not alike(x, result):
+    if is_8_bit(x) and not alike(x, result):
         return requantize(op, x, result, Activation[name])
     return op.emit(name, x)
 
@@ -205,7 +205,7 @@ def _leaky_relu(op: Mapping) -> Value:
     x, slope = op.input(), op.options["alpha"]
     if not math.isfinite(slope):
         raise op.malformed(f"its alpha is {slope}")
-    if not is_quantized(x):
+    if not is_8_bit(x):
         return op.emit("PRELU", x, [slope])
     alpha = holding(Value(x.type, None, abs(slope) or 1.0, 1), np.array(1 + np.sign(slope)))
     return op.emit("PRELU", x, alpha, out=op.result())

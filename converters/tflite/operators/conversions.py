@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.converters.tflite.file import RANK_LIMIT, Quantization, Tensor
 from nntypes.converters.tflite.idioms import broadcast, choose, requantize
 from nntypes.converters.tflite.mapping import Mapping, maps
 from nntypes.converters.tflite.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.tensors import holding, is_quantized, stored
+from nntypes.converters.tflite.tensors import holding, stored
 from nntypes.hal.wording import sizes
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
@@ -15,7 +15,7 @@ from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SI
 @maps("QUANTIZE")
 def _quantize(op: Mapping) -> Value:
     """QUANTIZE. To requantize, a MUL by 1, or DEQUANTIZE and QUANTIZE if the type changes."""
-    if is_quantized(op.input()):
+    if is_8_bit(op.input()):
         return requantize(op, op.input(), op.result())
     return op.emit("QUANTIZE", op.input(), out=op.result())
 

@@ -4,12 +4,12 @@ import math
 import struct
 from typing import Any
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.converters.tflite.idioms import broadcast, reshape, weights
 from nntypes.converters.tflite.mapping import CUSTOM_MAPPERS, Mapping, maps
 from nntypes.converters.tflite.operators.images import window
 from nntypes.converters.tflite.refusal import Refusal
-from nntypes.converters.tflite.tensors import holding, is_quantized, retyped
+from nntypes.converters.tflite.tensors import holding, retyped
 from nntypes.hal.enums import Padding
 from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.call import Size, Sizes
@@ -19,7 +19,7 @@ from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
 def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
     """The bias, or zeros. TFLite ignores an integer one's scale, where NNAPI prescribes it."""
-    like = Value(I32, None, x.scale * kernel.scale) if is_quantized(x) else x
+    like = Value(I32, None, x.scale * kernel.scale) if is_8_bit(x) else x
     if not math.isfinite(like.scale):
         raise op.malformed("the product of its input's and its weights' scales is infinite")
     if position is None or not op.has(position):

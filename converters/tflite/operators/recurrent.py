@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.builder.tape import Argument
 from nntypes.converters.tflite.file import OMITTED
 from nntypes.converters.tflite.idioms import weights
 from nntypes.converters.tflite.mapping import Mapping, Results, maps
 from nntypes.converters.tflite.refusal import Refusal
-from nntypes.converters.tflite.tensors import holding, is_quantized, retyped
+from nntypes.converters.tflite.tensors import holding, retyped
 from nntypes.hal.enums import CellActivation
 from nntypes.hal.wording import sizes
 from nntypes.validation.signatures.recurrent import GATES
@@ -25,7 +25,7 @@ _LAYER_NORM = range(20, 24)
 def _floats(op: Mapping, positions: range) -> list[Argument]:
     """Some inputs of a float cell, which stand in the same order in NNAPI."""
     x = op.input()
-    if is_quantized(x):
+    if is_8_bit(x):
         raise Refusal(
             f"NNAPI has no quantized {op.name}",
             f"{op.tensor(0).title} is {op.tensor(0).type}",
@@ -80,7 +80,7 @@ def _sequence_lstm(op: Mapping) -> Value:
             "its option diagonal_recurrent_tensors is on",
             "Store the recurrent weights as full matrices.",
         )
-    if is_quantized(op.input()) and not op.has(_LAYER_NORM[1]):
+    if is_8_bit(op.input()) and not op.has(_LAYER_NORM[1]):
         raise Refusal(
             f"NNAPI has no quantized {op.name}",
             f"{op.tensor(0).title} is {op.tensor(0).type}, and a QUANTIZED_LSTM for each step "

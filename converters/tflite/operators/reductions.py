@@ -1,9 +1,9 @@
 """Reductions, and functions that normalize along an axis."""
 
-from nntypes.builder.graph import Value
+from nntypes.builder.graph import Value, is_8_bit
 from nntypes.builder.tape import Argument
 from nntypes.converters.tflite.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.tensors import alike, is_quantized
+from nntypes.converters.tflite.tensors import alike
 from nntypes.hal.enums import Activation, OperationType
 from nntypes.validation.shapes.rules import required_quantization
 from nntypes.validation.signatures import SIGNATURES
@@ -26,7 +26,7 @@ def _reduce(op: Mapping, name: str, x: Value) -> Value:
 def _mean(op: Mapping) -> Value:
     """MEAN. If the scales differ it goes through float32, so that it rounds once."""
     x = op.input()
-    if is_quantized(x) and not alike(x, op.result()):
+    if is_8_bit(x) and not alike(x, op.result()):
         op.warn(
             "MEAN changes the scale or zero point, which NNAPI's MEAN must keep",
             f"TFLite's delegate averages in the scale of {op.tensor(0).title} and then "
@@ -72,10 +72,10 @@ def _top_k(op: Mapping) -> Results:
 def _with_fixed_range(op: Mapping, *args: Argument) -> Value:
     """An operation whose 8-bit results NNAPI allows only one scale and zero point."""
     x, result = op.input(), op.result()
-    if is_quantized(x):
+    if is_8_bit(x):
         output = SIGNATURES[OperationType[op.name]].output_forms[0].args[0]
         fixed = required_quantization(output, [x], x.type) or (0.0, 0)
-        if is_quantized(result) and not alike(Value(x.type, None, *fixed), result):
+        if is_8_bit(result) and not alike(Value(x.type, None, *fixed), result):
             op.warn(
                 f"NNAPI's 8-bit {op.name} allows only one output scale and zero point",
                 f"{op.output_tensor().title} has others than {fixed[0]:g} and {fixed[1]}, so it "
