@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 import nntypes
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Node, Program, Value
-from nntypes.builder.tape import Tape
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.tape import Tape
 
 SIZES = (10_000, 100_000)
 TARGET = "1.1"
@@ -28,7 +28,7 @@ def chain(operations: int) -> nntypes.ModelBase:
     for step in range(operations):
         pattern = tape.nodes[step % len(tape.nodes)]
         nodes.append(Node(pattern.type, [x, *pattern.inputs[1:]], [x := x.like(x.shape)]))
-    return assemble(Program(Graph([start], nodes, [x])))
+    return assemble(Program(Block([start], nodes, [x])))
 
 
 TASKS: dict[str, Callable[[nntypes.ModelBase], object]] = {

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nntypes._plumbing.files import FilePath, read_file
 from nntypes.converters.formats import Format, identify
 from nntypes.hal.base import ModelBase
-from nntypes.hal.files import FilePath, read_file
-from nntypes.hal.reading import Folder, as_text_or_bytes, loads_model
+from nntypes.hal.json.reading import Folder, as_text_or_bytes, loads_model
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
@@ -40,7 +40,7 @@ def open_data(
     if found is Format.JSON or isinstance(data, str):
         return loads_model(data, folder=folder, allow_outside_paths=allow_outside_paths)
     if found is Format.TFLITE:
-        from nntypes.converters.tflite import read_tflite
+        from nntypes.converters.tflite.importer import read_tflite
 
         return read_tflite(data)
     from nntypes.converters.pytorch import read_pytorch

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.assembly import assemble, disassemble
-from nntypes.builder.graph import Node, Program, Value
-from nntypes.converters.rules import UNSUPPORTED_OPERATOR
+from nntypes._plumbing.wording import count, printable
+from nntypes.converters.diagnostics import UNSUPPORTED_OPERATOR
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
-from nntypes.hal.wording import count, printable
+from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.core import Node, Program, Value
 
 
 class Note(NamedTuple):
@@ -32,7 +32,7 @@ class Note(NamedTuple):
 
 
 @dataclass
-class Operator:
+class FileOperator:
     """One operator of the file's main graph. `inputs` and `outputs` are tensor indexes."""
 
     index: int
@@ -68,7 +68,7 @@ class Source:
 
     format: str
     program: Program
-    operators: Sequence[Operator]
+    operators: Sequence[FileOperator]
     tensors: Mapping[int, FileTensor]
     inputs: Sequence[int]
     outputs: Sequence[int]
@@ -99,7 +99,7 @@ def source_of(model: ModelBase, format: str = "NNAPI") -> Source:
     program, values = disassemble(model)
     varies = [not (v.is_constant or v.subgraph or v.present is False) for v in values]
     operators = [
-        Operator(
+        FileOperator(
             index,
             code_name(node.type),
             [tensor for tensor in operation.inputs if varies[tensor]],

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
-from nntypes.converters.reference import Entry, Table, operation_entry
-from nntypes.converters.rulebook import RULES
-from nntypes.converters.tflite import operator_reference
+from nntypes.converters.tflite.importer import operator_reference
+from nntypes.reports.reference import Entry, Table, operation_entry
+from nntypes.reports.rule_index import RULES
 
 DOCS = Path(__file__).parent
 

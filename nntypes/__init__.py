@@ -14,12 +14,6 @@ if TYPE_CHECKING:
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
-    from nntypes.converters.compat import Cause as Cause
-    from nntypes.converters.compat import Compatibility as Compatibility
-    from nntypes.converters.compat import OperationCompatibility as OperationCompatibility
-    from nntypes.converters.compat import compatibility as compatibility
-    from nntypes.converters.drawing import to_dot as to_dot
-    from nntypes.converters.drawing import to_svg as to_svg
     from nntypes.converters.loading import load as load
     from nntypes.converters.loading import loads as loads
     from nntypes.converters.lowering import Difference as Difference
@@ -29,16 +23,15 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import Verification as Verification
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
-    from nntypes.converters.partitioning import Part as Part
-    from nntypes.converters.partitioning import partition as partition
-    from nntypes.converters.versions import compliant_with as compliant_with
-    from nntypes.converters.versions import convert as convert
-    from nntypes.converters.versions import convert_to_v1_0 as convert_to_v1_0
-    from nntypes.converters.versions import convert_to_v1_1 as convert_to_v1_1
-    from nntypes.converters.versions import convert_to_v1_2 as convert_to_v1_2
-    from nntypes.converters.versions import convert_to_v1_3 as convert_to_v1_3
-    from nntypes.converters.versions import required_version as required_version
-    from nntypes.converters.versions import unchecked_convert as unchecked_convert
+    from nntypes.converters.lowering.partitioning import Part as Part
+    from nntypes.converters.versions.conversion import compliant_with as compliant_with
+    from nntypes.converters.versions.conversion import convert as convert
+    from nntypes.converters.versions.conversion import convert_to_v1_0 as convert_to_v1_0
+    from nntypes.converters.versions.conversion import convert_to_v1_1 as convert_to_v1_1
+    from nntypes.converters.versions.conversion import convert_to_v1_2 as convert_to_v1_2
+    from nntypes.converters.versions.conversion import convert_to_v1_3 as convert_to_v1_3
+    from nntypes.converters.versions.conversion import required_version as required_version
+    from nntypes.converters.versions.conversion import unchecked_convert as unchecked_convert
     from nntypes.errors import BuildError as BuildError
     from nntypes.errors import ConversionError as ConversionError
     from nntypes.errors import Diagnostic as Diagnostic
@@ -60,15 +53,22 @@ if TYPE_CHECKING:
     from nntypes.hal.enums import OperandType as OperandType
     from nntypes.hal.enums import OperationType as OperationType
     from nntypes.hal.enums import Padding as Padding
+    from nntypes.hal.json.reading import loads_memory_desc as loads_memory_desc
+    from nntypes.hal.json.reading import loads_request as loads_request
+    from nntypes.hal.json.schema import json_schema as json_schema
+    from nntypes.hal.json.writing import dump as dump
+    from nntypes.hal.json.writing import dumps as dumps
     from nntypes.hal.memory import Memory as Memory
-    from nntypes.hal.reading import loads_memory_desc as loads_memory_desc
-    from nntypes.hal.reading import loads_request as loads_request
     from nntypes.hal.request import MemoryDescBase as MemoryDescBase
     from nntypes.hal.request import RequestBase as RequestBase
-    from nntypes.hal.schema import json_schema as json_schema
     from nntypes.hal.versions import HalVersion as HalVersion
-    from nntypes.hal.writing import dump as dump
-    from nntypes.hal.writing import dumps as dumps
+    from nntypes.reports.compatibility import Cause as Cause
+    from nntypes.reports.compatibility import Compatibility as Compatibility
+    from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
+    from nntypes.reports.compatibility import compatibility as compatibility
+    from nntypes.reports.drawing import to_dot as to_dot
+    from nntypes.reports.drawing import to_svg as to_svg
+    from nntypes.reports.parts import partition as partition
     from nntypes.runtime.call import KernelCall as KernelCall
     from nntypes.runtime.execution import Trace as Trace
     from nntypes.runtime.prepared import PreparedModel as PreparedModel
@@ -98,11 +98,11 @@ else:
         "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
         "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
         "hal.memory": ["Memory"],
-        "hal.reading": ["loads_memory_desc", "loads_request"],
+        "hal.json.reading": ["loads_memory_desc", "loads_request"],
         "hal.request": ["MemoryDescBase", "RequestBase"],
-        "hal.schema": ["json_schema"],
+        "hal.json.schema": ["json_schema"],
         "hal.versions": ["HalVersion"],
-        "hal.writing": ["dump", "dumps"],
+        "hal.json.writing": ["dump", "dumps"],
         "validation.memory_desc": ["validate_memory_desc"],
         "validation.model": ["validate"],
         "validation.report": ["MemoryDescReport", "Report"],
@@ -115,8 +115,13 @@ else:
         "runtime.prepared": ["PreparedModel", "prepare", "run"],
         "runtime.requests": ["OutputShape", "RequestResult"],
         "runtime.sampling": ["random_inputs"],
-        "converters.compat": ["Cause", "Compatibility", "OperationCompatibility", "compatibility"],
-        "converters.drawing": ["to_dot", "to_svg"],
+        "reports.compatibility": [
+            "Cause",
+            "Compatibility",
+            "OperationCompatibility",
+            "compatibility",
+        ],
+        "reports.drawing": ["to_dot", "to_svg"],
         "converters.loading": ["load", "loads"],
         "converters.lowering": [
             "Difference",
@@ -127,8 +132,9 @@ else:
             "lower",
             "verify",
         ],
-        "converters.partitioning": ["Part", "partition"],
-        "converters.versions": [
+        "converters.lowering.partitioning": ["Part"],
+        "reports.parts": ["partition"],
+        "converters.versions.conversion": [
             "compliant_with",
             "convert",
             "convert_to_v1_0",
@@ -143,7 +149,7 @@ else:
     __all__ = sorted(_HOME_OF)
 
     def __getattr__(name: str) -> object:
-        if name in ("hal", "validation", "builder", "runtime", "converters"):
+        if name in ("hal", "validation", "ir", "builder", "runtime", "converters"):
             return import_module(f"{__name__}.{name}")
         if name not in _HOME_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

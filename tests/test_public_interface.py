@@ -14,9 +14,9 @@ import pydantic
 
 import nntypes
 from nntypes.cli.arguments import parsers
-from nntypes.converters.rulebook import RULES
 from nntypes.hal import structs
 from nntypes.hal.struct import hal_name
+from nntypes.reports.rule_index import RULES
 
 PINNED = Path(__file__).with_name("public_interface.txt")
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.base import OperandBase, OperationBase
 from nntypes.hal.catalog import code_name, is_extension
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, sizes
 from nntypes.validation.operands import description_faults, overflows
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope

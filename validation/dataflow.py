@@ -3,12 +3,12 @@
 from collections.abc import Sequence, Set
 from itertools import compress
 
+from nntypes._plumbing.wording import count
 from nntypes.hal import structs
 from nntypes.hal.base import count_consumers
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count
 from nntypes.validation.operations import INDEX
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope

@@ -2,9 +2,9 @@
 
 import re
 
+from nntypes._plumbing.wording import quote
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, extension_prefix
-from nntypes.hal.wording import quote
 from nntypes.validation.report import Findings, Need, Rule
 
 EXTENSION_TABLE = Rule(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import (
     OEM_OPERAND_TYPES,
@@ -10,7 +11,6 @@ from nntypes.hal.catalog import (
 from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, sizes
 from nntypes.validation.operands import Fault, type_facts
 from nntypes.validation.pools import has_bad_size
 from nntypes.validation.report import Rule

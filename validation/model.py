@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from nntypes.hal.arguments import expect
+from nntypes._plumbing.arguments import expect
+from nntypes._plumbing.collector import collector_paused
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
-from nntypes.hal.collector import collector_paused
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.dataflow import check_dataflow

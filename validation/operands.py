@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import (
     EXTENSIONS_SINCE,
@@ -17,7 +18,6 @@ from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, sizes
 from nntypes.validation.report import Rule
 
 UNKNOWN_OPERAND_TYPE = Rule(

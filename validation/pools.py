@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from nntypes._plumbing.wording import count
 from nntypes.errors import FormatError
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count
 from nntypes.validation.report import Findings, Need, Rule
 
 POOL = Rule(

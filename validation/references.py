@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nntypes.hal.limits import MAX_SUBGRAPH_DEPTH
+from nntypes._plumbing.limits import MAX_SUBGRAPH_DEPTH
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 

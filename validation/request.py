@@ -1,13 +1,13 @@
 """Validation of a request, on its own and against its model."""
 
-from nntypes.hal.arguments import expect
+from nntypes._plumbing.arguments import expect
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, byte_size
 from nntypes.hal.enums import ArgumentLifetime
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, RequestBase
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, sizes
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import merge_dimensions
 from nntypes.validation.model import validate

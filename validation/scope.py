@@ -1,8 +1,8 @@
 """One graph under validation, and what the checks so far have learnt about it."""
 
+from nntypes._plumbing.wording import quote
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import quote
 from nntypes.validation.report import Findings, Need, Rule
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nntypes.builder.assembly import assemble, disassemble
-from nntypes.builder.graph import Program, Value
+from nntypes._plumbing.collector import collector_paused
+from nntypes.converters.diagnostics import CANNOT_LOWER
 from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
-from nntypes.converters.lowering.needs import Target, is_sized, target_of
-from nntypes.converters.lowering.rule import RewriteInfo
+from nntypes.converters.lowering.rewriter import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
-from nntypes.converters.rules import CANNOT_LOWER
-from nntypes.converters.versions import convert
+from nntypes.converters.targets.version import Target, is_sized, target_of
+from nntypes.converters.versions.conversion import convert
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
-from nntypes.hal.collector import collector_paused
 from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.core import Program, Value
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
 

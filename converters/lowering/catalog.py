@@ -3,6 +3,7 @@
 from functools import cache
 
 from nntypes.converters.lowering import control_flow, folding, retyping, sweep
+from nntypes.converters.lowering.rewriter import RewriteInfo, Rewriter
 from nntypes.converters.lowering.rewrites import (
     arguments,
     arithmetic,
@@ -18,7 +19,6 @@ from nntypes.converters.lowering.rewrites import (
     resizing,
     slicing,
 )
-from nntypes.converters.lowering.rule import RewriteInfo, Rule
 
 _FAMILIES = (
     *(arguments, layout, convolution, resizing, arithmetic, quantized, reductions, matrices),
@@ -26,14 +26,14 @@ _FAMILIES = (
 )
 
 
-def _rules() -> list[Rule]:
+def _rules() -> list[Rewriter]:
     listed = [rule for family in _FAMILIES for rule in vars(family).values()]
     first = [arguments.DROP_IDENTITY_CAST, folding.FOLD_CONSTANTS]
-    return list(dict.fromkeys(rule for rule in first + listed if isinstance(rule, Rule)))
+    return list(dict.fromkeys(rule for rule in first + listed if isinstance(rule, Rewriter)))
 
 
 @cache
-def rules_for(code: int) -> list[Rule]:
+def rules_for(code: int) -> list[Rewriter]:
     """The rules to try on an operation that does not fit."""
     return [
         rule

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from nntypes.builder.graph import Graph, Node, Value
-from nntypes.converters.lowering.needs import is_sized
 from nntypes.converters.lowering.retyping import Copier
-from nntypes.converters.lowering.rule import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
+from nntypes.converters.targets.version import is_sized
 from nntypes.hal.enums import OperandType
+from nntypes.ir.core import Block, Node, Value
 from nntypes.validation.shapes.call import Call, ShapeError
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree, merge
@@ -23,12 +23,12 @@ INLINE_IF = RewriteInfo(
 )
 
 
-def callees(node: Node) -> list[Graph]:
+def callees(node: Node) -> list[Block]:
     """The subgraphs that a node names."""
     return [value.subgraph for value in node.inputs if value.subgraph]
 
 
-def callees_first(root: Graph, callees_of: Callable[[Graph], Iterable[Graph]]) -> Iterator[Graph]:
+def callees_first(root: Block, callees_of: Callable[[Block], Iterable[Block]]) -> Iterator[Block]:
     """Each graph that `root` leads to, once, after all those that it leads to itself."""
     trail, seen = [(root, iter(callees_of(root)))], {root}
     while trail:
@@ -41,7 +41,7 @@ def callees_first(root: Graph, callees_of: Callable[[Graph], Iterable[Graph]]) -
             yield trail.pop()[0]
 
 
-def reference_to(graph: Graph) -> Value:
+def reference_to(graph: Block) -> Value:
     """An operand that names a subgraph."""
     value = Value(OperandType.SUBGRAPH, ())
     value.subgraph = graph
@@ -87,7 +87,7 @@ class Specializer:
             output.shape = before.shape
         node.inputs = [reference_to(test), reference_to(body), *passed]
 
-    def _sized(self, graph: Graph, passed: Iterable[Value]) -> Graph:
+    def _sized(self, graph: Block, passed: Iterable[Value]) -> Block:
         copy = self._copy(graph, {})
         for inner, outer in zip(copy.inputs, passed, strict=True):
             if not agree(inner.shape, outer.shape):
@@ -98,7 +98,7 @@ class Specializer:
                 fill_in_shapes(node)
         return copy
 
-    def _copy(self, graph: Graph, given: dict[Value, Value]) -> Graph:
+    def _copy(self, graph: Block, given: dict[Value, Value]) -> Block:
         if len(graph.nodes) > self._left:
             raise Unmet(f"copies of subgraphs that add at most {_SPARE_COPIES:,} operations")
         self._left -= len(graph.nodes)

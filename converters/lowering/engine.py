@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
-from nntypes.builder.graph import Graph, Node, Program
 from nntypes.converters.lowering import search
 from nntypes.converters.lowering.control_flow import (
     INLINE_IF,
@@ -16,12 +15,13 @@ from nntypes.converters.lowering.control_flow import (
 )
 from nntypes.converters.lowering.folding import FOLD_CONSTANTS, Derivations
 from nntypes.converters.lowering.ledger import Budget, Ledger
-from nntypes.converters.lowering.needs import Target, carries_unknown_sizes, is_sized
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
-from nntypes.converters.lowering.rule import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
 from nntypes.converters.lowering.sweep import DROP_UNUSED, sweep, unread
+from nntypes.converters.targets.version import Target, carries_unknown_sizes, is_sized
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.ir.core import Block, Node, Program
 from nntypes.validation.shapes.call import ShapeError
 
 Origin = tuple[int, ...]
@@ -32,10 +32,10 @@ _IN_SUBGRAPH = "in a subgraph that it runs, "
 
 
 @dataclass
-class Outcome:
+class LoweredBlock:
     """A lowered graph, what was done to it, and what still does not fit."""
 
-    graph: Graph
+    graph: Block
     applied: list[tuple[RewriteInfo, Origin]] = field(default_factory=list)
     stuck: list[tuple[Origin, list[str]]] = field(default_factory=list)
 
@@ -59,7 +59,7 @@ class Engine:
         self.budget = Budget()
         self.copier = Copier(target)
         self._main = program.main
-        self._fitting: set[Graph] = set()
+        self._fitting: set[Block] = set()
         node_count = 0
         for graph in callees_first(program.main, _callees_of):
             node_count += len(graph.nodes)
@@ -71,13 +71,13 @@ class Engine:
         """Whether a node fits, with all the subgraphs that it runs."""
         return self.target.fits(node) and self._fitting.issuperset(callees(node))
 
-    def run(self) -> Outcome:
+    def run(self) -> LoweredBlock:
         """Lower the main graph, and each subgraph that is still run and does not fit."""
         if self._main in self._fitting:
-            return Outcome(self.copier.graph(self._main))
-        outcomes: dict[Graph, Outcome] = {}
+            return LoweredBlock(self.copier.graph(self._main))
+        outcomes: dict[Block, LoweredBlock] = {}
 
-        def lower(graph: Graph) -> Iterator[Graph]:
+        def lower(graph: Block) -> Iterator[Block]:
             outcome = outcomes[graph] = _Pass(self, self.copier.graph(graph)).run()
             inner = _callees_of(outcome.graph) if self.target.has_subgraphs else ()
             return (callee for callee in inner if callee not in self._fitting)
@@ -90,11 +90,11 @@ class Engine:
         return outcomes[self._main]
 
 
-def _callees_of(graph: Graph) -> list[Graph]:
+def _callees_of(graph: Block) -> list[Block]:
     return [callee for node in graph.nodes for callee in callees(node)]
 
 
-def _link(outcome: Outcome, outcomes: dict[Graph, Outcome]) -> None:
+def _link(outcome: LoweredBlock, outcomes: dict[Block, LoweredBlock]) -> None:
     """Point a graph's nodes at the lowered subgraphs, and lay what became of those at them."""
     for node in outcome.graph.nodes:
         inputs = list(node.inputs)
@@ -109,15 +109,15 @@ def _link(outcome: Outcome, outcomes: dict[Graph, Outcome]) -> None:
 class _Pass:
     """Lowers a working copy of one graph."""
 
-    def __init__(self, engine: Engine, graph: Graph) -> None:
+    def __init__(self, engine: Engine, graph: Block) -> None:
         self._engine = engine
         self._graph = graph
         self._ledger = Ledger(engine.target, engine.budget, graph.outputs)
         self._derivations = Derivations(engine.budget)
         self._pending = graph.nodes[::-1]
-        self._outcome = Outcome(graph, self._ledger.applied)
+        self._outcome = LoweredBlock(graph, self._ledger.applied)
 
-    def run(self) -> Outcome:
+    def run(self) -> LoweredBlock:
         graph, ledger, copier = self._graph, self._ledger, self._engine.copier
         wanted, originals = unread(graph), set(graph.nodes)
         while self._pending:

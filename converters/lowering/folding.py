@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
-from nntypes.builder.arrays import dtype_of
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Node, Program, Value
 from nntypes.converters.lowering.ledger import SIZE_CAP, Budget
-from nntypes.converters.lowering.needs import is_sized
-from nntypes.converters.lowering.rule import Unmet, rewrite
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.site import Site
+from nntypes.converters.targets.version import is_sized
 from nntypes.errors import ExecutionError
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Node, Program, Value
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures import SIGNATURES
 
@@ -47,7 +47,7 @@ def evaluate(node: Node, budget: Budget) -> list[Value]:
     for output in filter(is_sized, node.outputs):
         size = (product(output.shape or ()) or 0) * dtype_of(output.type).itemsize
         budget.spend(size, replaced)
-    model = assemble(Program(Graph([], [node], list(node.outputs))))
+    model = assemble(Program(Block([], [node], list(node.outputs))))
     try:
         arrays = run(model, [], memory_limit=_MEMORY_LIMIT)
     except ExecutionError as error:

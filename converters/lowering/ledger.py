@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from nntypes.builder.graph import Node, Value
-from nntypes.converters.lowering.needs import Target
-from nntypes.converters.lowering.rule import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
+from nntypes.converters.targets.version import Target
+from nntypes.ir.core import Node, Value
 
 _MIB = 2**20
 _SMALL_CONSTANT = 4 * _MIB

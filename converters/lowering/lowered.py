@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
-from nntypes.builder.graph import Value
+from nntypes._plumbing.wording import count, series
 from nntypes.converters.lowering.retyping import flip_sign
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
-from nntypes.hal.wording import count, series
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.core import Value
 from nntypes.runtime.quantization import from_real, to_real
 
 _MOST_INDEXES = 8

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Graph, Node, Value
-from nntypes.converters.lowering.needs import Target
-from nntypes.converters.lowering.rule import RewriteInfo
+from nntypes.converters.lowering.rewriter import RewriteInfo
+from nntypes.converters.targets.version import Target
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.ir.arrays import Array
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Block, Node, Value
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED, Q8_SYMM
@@ -85,7 +85,7 @@ class Copier:
         self.blocked: dict[Node, str] = {}
         """The copied nodes that no longer compute what they did, and why."""
 
-    def graph(self, graph: Graph, given: dict[Value, Value] | None = None) -> Graph:
+    def graph(self, graph: Block, given: dict[Value, Value] | None = None) -> Block:
         """A copy of a graph, in which the values in `given` have those replacements."""
         copies = given or {}
         for value in graph.values():
@@ -98,7 +98,7 @@ class Copier:
             nodes.append(Node(node.type, inputs, outputs, node.origin))
             if self._substitutes:
                 self._review(node, nodes[-1])
-        return Graph(list(map(copy_of, graph.inputs)), nodes, list(map(copy_of, graph.outputs)))
+        return Block(list(map(copy_of, graph.inputs)), nodes, list(map(copy_of, graph.outputs)))
 
     def rewrite_of(self, value: Value) -> RewriteInfo | None:
         """The rewrite that changes a value's type, if any does."""

@@ -7,19 +7,19 @@ used within its own result, so the depth is bounded by the number of rules and n
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nntypes.builder.graph import Node, is_8_bit
 from nntypes.converters.lowering.catalog import rules_for
 from nntypes.converters.lowering.ledger import Ledger
-from nntypes.converters.lowering.needs import is_empty
+from nntypes.converters.lowering.rewriter import Rewriter, Unmet
 from nntypes.converters.lowering.rewrites import layout, lossy
-from nntypes.converters.lowering.rule import Rule, Unmet
 from nntypes.converters.lowering.site import Site
+from nntypes.converters.targets.version import is_empty
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperationType
+from nntypes.ir.core import Node, is_8_bit
 from nntypes.validation.signatures import SIGNATURES
 
-_Active = tuple[Rule, ...]
+_Active = tuple[Rewriter, ...]
 
 
 class Stuck(NamedTuple):
@@ -70,7 +70,7 @@ class _Search(NamedTuple):
             layout.remember(Site(node, ledger, bool(active)))
         return None
 
-    def _first_of(self, rules: Sequence[Rule], node: Node, active: _Active) -> Stuck | None:
+    def _first_of(self, rules: Sequence[Rewriter], node: Node, active: _Active) -> Stuck | None:
         ledger, reasons = self.ledger, list[str]()
         if node.type not in SIGNATURES:
             return Stuck(node, reasons)
@@ -97,7 +97,7 @@ class _Search(NamedTuple):
             ledger.roll_back(mark)
         return Stuck(node, reasons)
 
-    def _apply(self, rule: Rule, site: Site, active: _Active) -> Stuck | None:
+    def _apply(self, rule: Rewriter, site: Site, active: _Active) -> Stuck | None:
         site.tape.nodes = []
         rule.apply(site)
         self.ledger.applied.append((rule.info, site.node.origin))

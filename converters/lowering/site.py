@@ -7,15 +7,15 @@ from typing import cast
 import numpy as np
 import numpy.typing as npt
 
-from nntypes.builder.arrays import Array, dtype_of
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Node, Value
-from nntypes.builder.tape import Argument, Tape
 from nntypes.converters.lowering.ledger import Ledger
-from nntypes.converters.lowering.needs import is_sized
-from nntypes.converters.lowering.rule import Unmet
+from nntypes.converters.lowering.rewriter import Unmet
+from nntypes.converters.targets.version import is_sized
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Node, Value
+from nntypes.ir.tape import Argument, Tape
 from nntypes.validation.shapes.call import Call, Size, Sizes
 from nntypes.validation.signatures.shorthand import B8, F16, F32, REAL
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from nntypes.builder.graph import Graph, Node, Value
-from nntypes.converters.lowering.rule import RewriteInfo
+from nntypes.converters.lowering.rewriter import RewriteInfo
+from nntypes.ir.core import Block, Node, Value
 
 DROP_UNUSED = RewriteInfo(
     "drop-unused",
@@ -20,7 +20,7 @@ LEAVE_HARDWARE_BUFFERS = RewriteInfo(
 )
 
 
-def unread(graph: Graph) -> list[Value]:
+def unread(graph: Block) -> list[Value]:
     """The values that are written but that no node reads."""
     read = {value for node in graph.nodes for value in node.inputs}
     return [value for node in graph.nodes for value in node.outputs if value not in read]

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
-from nntypes.builder.assembly import assemble, disassemble
+from nntypes._plumbing.wording import count
 from nntypes.converters.lowering.lowered import Lowered
 from nntypes.errors import ExecutionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.hal.wording import count
+from nntypes.ir.arrays import Array
+from nntypes.ir.assembly import assemble, disassemble
 
 if TYPE_CHECKING:
     from nntypes.runtime.prepared import PreparedModel

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes._plumbing.limits import MAX_EXPANSION, MAX_FILE_BYTES, MAX_RANK
+from nntypes._plumbing.wording import quote
 from nntypes.converters.pytorch.inert_pickle import Called, Name, dicts_in
 from nntypes.errors import FormatError
-from nntypes.hal.limits import MAX_EXPANSION, MAX_FILE_BYTES, MAX_RANK
-from nntypes.hal.wording import quote
 
 _ELEMENT_SIZES = {
     f"torch {kind}Storage": size

@@ -4,13 +4,13 @@ import math
 import struct
 from collections.abc import Sequence
 
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Node, Program, Value
+from nntypes._plumbing.limits import MAX_EXPANSION, MAX_RANK
 from nntypes.errors import FormatError
 from nntypes.hal import canonical
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.hal.limits import MAX_EXPANSION, MAX_RANK
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Node, Program, Value
 from nntypes.validation.shapes.call import declared_shape
 
 _VERSION = 1
@@ -77,7 +77,7 @@ def read_blob(blob: bytes, weights: Sequence[bytes], relaxed: bool) -> canonical
         for code, reads, writes in operation_rows
     ]
     inputs, outputs = operands(cursor.words(input_count)), operands(cursor.words(output_count))
-    return assemble(Program(Graph(inputs, nodes, outputs), relaxed), values)
+    return assemble(Program(Block(inputs, nodes, outputs), relaxed), values)
 
 
 def _operand(cursor: _Cursor, code: int, rank: int, scale: float, zero_point: int) -> Value:

@@ -1,1 +1,1 @@
-"""Making a canonical model, and the editable graph that importers and rewrites work on."""
+"""Making a model as Android's calls do, and the clean-up that Android gives a finished one."""

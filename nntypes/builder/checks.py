@@ -4,16 +4,16 @@ import math
 
 import numpy as np
 
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Node, Program, Value
+from nntypes._plumbing import arguments
+from nntypes._plumbing.wording import quote
 from nntypes.errors import BuildError
-from nntypes.hal import arguments
 from nntypes.hal.catalog import (
     code_name,
 )
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import to_float32
-from nntypes.hal.wording import quote
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Node, Program, Value
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
 from nntypes.validation.operands import description_faults
@@ -61,7 +61,7 @@ def control_flow_faults(node: Node) -> list[str]:
         if value.type == OperandType.SUBGRAPH and value.subgraph is None:
             return [f"{code_name(node.type)} has a SUBGRAPH input that has no model yet"]
     inputs = [_interface_of(value) if value.subgraph else value for value in node.inputs]
-    trial = assemble(Program(Graph(nodes=[Node(node.type, inputs, node.outputs)])))
+    trial = assemble(Program(Block(nodes=[Node(node.type, inputs, node.outputs)])))
     faults = analyze(trial).findings.faults
     return [fault.message for fault in faults if fault.path.startswith("main.operations[0].")]
 
@@ -70,5 +70,5 @@ def _interface_of(value: Value) -> Value:
     """A stand-in for a SUBGRAPH value, whose graph has only its inputs and outputs."""
     assert value.subgraph is not None
     stand_in = value.like(())
-    stand_in.subgraph = Graph(value.subgraph.inputs, [], value.subgraph.outputs)
+    stand_in.subgraph = Block(value.subgraph.inputs, [], value.subgraph.outputs)
     return stand_in

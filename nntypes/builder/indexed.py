@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, MutableMapping, Sequence
 
-from nntypes.builder import constants
-from nntypes.builder.arrays import Numbers
-from nntypes.builder.assembly import assemble, disassemble
+from nntypes._plumbing.arguments import as_list
+from nntypes._plumbing.limits import MAX_RANK
+from nntypes._plumbing.wording import count, sizes
 from nntypes.builder.checks import (
     as_indexes,
     as_integer,
@@ -13,12 +13,9 @@ from nntypes.builder.checks import (
     check_description,
     control_flow_faults,
 )
-from nntypes.builder.graph import Graph, Node, Program, Region, Value
-from nntypes.builder.ordering import in_execution_order
 from nntypes.builder.simplify import simplify_valid
 from nntypes.errors import BuildError, FormatError
 from nntypes.hal import canonical
-from nntypes.hal.arguments import as_list
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
 from nntypes.hal.catalog import (
     CODES_PER_EXTENSION,
@@ -33,10 +30,13 @@ from nntypes.hal.catalog import (
     lookup,
 )
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.hal.limits import MAX_RANK
 from nntypes.hal.memory import Memory
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, sizes
+from nntypes.ir import constants
+from nntypes.ir.arrays import Numbers
+from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.core import Block, Node, Program, Region, Value
+from nntypes.ir.traversal import in_execution_order
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.call import declared_shape
@@ -64,7 +64,7 @@ class IndexedBuilder:
         self._prefixes: dict[str, int] = {}
         # What was given before, by identity. Each is held, so that no other can take its id.
         self._pools: dict[int, tuple[Memory, Memory]] = {}
-        self._subgraphs: dict[int, tuple[ModelBase, Graph]] = {}
+        self._subgraphs: dict[int, tuple[ModelBase, Block]] = {}
         self._relaxed = False
         self._finished = False
 
@@ -134,7 +134,7 @@ class IndexedBuilder:
             self._subgraphs[id(model)] = model, self._adopt(model)
         operand.subgraph = self._subgraphs[id(model)][1]
 
-    def _adopt(self, model: ModelBase) -> Graph:
+    def _adopt(self, model: ModelBase) -> Block:
         """Another model's main graph, with its extensions under this model's prefixes."""
         if faults := analyze(model, HalVersion.CANONICAL).findings.faults:
             raise BuildError("the model for a SUBGRAPH operand is invalid", faults)
@@ -220,7 +220,7 @@ class IndexedBuilder:
             [value for value, role in self._ends.items() if role == side]
             for side in (AN_INPUT, AN_OUTPUT)
         )
-        graph = Graph(inputs, in_execution_order(self._nodes), outputs)
+        graph = Block(inputs, in_execution_order(self._nodes), outputs)
         extensions = [ExtensionNameAndPrefix(name=n, prefix=p) for n, p in self._prefixes.items()]
         model = assemble(Program(graph, self._relaxed, extensions), self._values)
         findings, scopes = analyze(model)

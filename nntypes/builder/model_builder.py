@@ -3,20 +3,20 @@
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 
-from nntypes.builder import constants
-from nntypes.builder.arrays import Numbers
 from nntypes.builder.checks import as_integer, as_scale, check_description
-from nntypes.builder.graph import Node, Value
 from nntypes.builder.indexed import (
     AN_INPUT,
     AN_OUTPUT,
     IndexedBuilder,
     OperandIndex,
 )
-from nntypes.builder.tape import MAX_OUTPUTS, Argument, Wanted, make_node
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import byte_size
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.ir import constants
+from nntypes.ir.arrays import Numbers
+from nntypes.ir.core import Node, Value
+from nntypes.ir.tape import MAX_OUTPUTS, Argument, Wanted, make_node
 from nntypes.validation.shapes.call import Shape
 
 

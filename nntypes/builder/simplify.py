@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from nntypes.builder.packing import Packer
+from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase, count_consumers
 from nntypes.hal.catalog import extension_prefix
-from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import Constants, unpack
 from nntypes.hal.enums import Lifetime
+from nntypes.hal.packing import Packer
 from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import analyze

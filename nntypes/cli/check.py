@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from nntypes._plumbing.wording import near_miss, quote, series
 from nntypes.cli import FAILURE, FINDING, OK
 from nntypes.cli.check_output import Located, Outcome, report
 from nntypes.cli.files import InputFile, title_of
@@ -12,10 +13,9 @@ from nntypes.cli.terminal import progress
 from nntypes.converters.formats import Format, identify
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.form_errors import RULE_NAME as MALFORMED
-from nntypes.hal.reading import kind_of
+from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
+from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import near_miss, quote, series
 from nntypes.validation.model import analyze
 from nntypes.validation.report import Findings
 
@@ -49,7 +49,7 @@ def execute(options: Namespace) -> int:
 def _ignored_rules(options: Sequence[str]) -> set[str]:
     names = {name.strip() for option in options for name in option.split(",")} - {""}
     if names:
-        from nntypes.converters.rulebook import RULES
+        from nntypes.reports.rule_index import RULES
 
         warnings = [name for name, rule in RULES.items() if rule.severity == "warning"]
         for name in sorted(names.difference(warnings)):

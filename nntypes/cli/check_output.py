@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nntypes import __version__
+from nntypes._plumbing.wording import count, printable
 from nntypes.cli.files import title_of
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.errors import Diagnostic, Severity
-from nntypes.hal.json_text import to_utf8
-from nntypes.hal.positions import locate
-from nntypes.hal.wording import count, printable
+from nntypes.hal.json.positions import locate
+from nntypes.hal.json.text import to_utf8
 
 _BEFORE, _WIDTH = 60, 120
 _STYLES: dict[Severity, str] = {"error": "bold red", "warning": "bold yellow"}
@@ -155,7 +155,7 @@ def _annotation(item: Located) -> str:
 def _sarif(outcomes: Sequence[Outcome]) -> dict[str, object]:
     from urllib.parse import quote_from_bytes
 
-    from nntypes.converters.rulebook import RULES
+    from nntypes.reports.rule_index import RULES
 
     def result(item: Located) -> dict[str, object]:
         path = Path(item.file)

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 
+from nntypes._plumbing.wording import by_name, count, printable
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile
 from nntypes.cli.terminal import Line, print_lines
-from nntypes.converters.compat import Cause, Compatibility, compatibility
-from nntypes.converters.partitioning import Part
+from nntypes.converters.lowering.partitioning import Part
 from nntypes.errors import listing
 from nntypes.hal.struct import hal_name
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import by_name, count, printable
+from nntypes.reports.compatibility import Cause, Compatibility, compatibility
 
 _MOST_CAUSES, _MOST_PARTS = 25, 20
 _WIDTH = 100

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
+from nntypes._plumbing.wording import by_name
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
 from nntypes.cli.terminal import Line, print_lines
-from nntypes.converters.versions import convert, unchecked_convert
+from nntypes.converters.versions.conversion import convert, unchecked_convert
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
-from nntypes.hal.wording import by_name
-from nntypes.hal.writing import dump, dumps
+from nntypes.hal.json.writing import dump, dumps
 
 
 def execute(options: Namespace) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from nntypes.cli import OK
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.converters.reference import Entry, Table, explain, index_entry
+from nntypes.reports.reference import Entry, Table, explain, index_entry
 
 
 def execute(options: Namespace) -> int:

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from nntypes._plumbing.files import read_file, read_stream, replacing
+from nntypes._plumbing.wording import printable
 from nntypes.converters.loading import open_data
 from nntypes.errors import FormatError, WriteError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.files import read_file, read_stream, replacing
-from nntypes.hal.reading import loads_request
+from nntypes.hal.json.reading import loads_request
 from nntypes.hal.request import RequestBase
-from nntypes.hal.wording import printable
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.terminal import Line, aligned, print_lines, progress
 from nntypes.errors import FormatError
-from nntypes.hal.wording import quote, sizes
+from nntypes.ir.arrays import Array
 from nntypes.runtime.array_files import read_inputs
 from nntypes.runtime.execution import Trace
 from nntypes.runtime.prepared import PreparedModel

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from nntypes.cli import OK
 from nntypes.cli.files import write_output
-from nntypes.hal.schema import json_schema
+from nntypes.hal.json.schema import json_schema
 
 
 def execute(options: Namespace) -> int:

@@ -4,16 +4,17 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from nntypes._plumbing.wording import count, printable, quote
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.terminal import Line, plain, print_lines
-from nntypes.converters.compat import holding_versions
-from nntypes.converters.drawing import to_dot, to_svg
-from nntypes.converters.listing import Entry, Port, listings
-from nntypes.converters.partitioning import Part, partition_survey
-from nntypes.converters.survey import Survey, survey
+from nntypes.converters.lowering.partitioning import Part
 from nntypes.errors import FormatError
-from nntypes.hal.wording import count, printable, quote
+from nntypes.reports.compatibility import holding_versions
+from nntypes.reports.drawing import to_dot, to_svg
+from nntypes.reports.listing import OperatorListing, Port, listings
+from nntypes.reports.operator_view import OperatorView, view_of
+from nntypes.reports.parts import partition_view
 
 _FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg"}
 _OTHER_PICTURES = (".png", ".jpg", ".jpeg", ".pdf")
@@ -33,11 +34,9 @@ def execute(options: Namespace) -> int:
         )
         write_output(options.output, picture.encode())
         return OK
-    surveyed = survey(opened)
-    parts = (
-        partition_survey(surveyed, options.target, lossy=options.lossy) if options.target else []
-    )
-    lines = _text(file.title, surveyed, parts)
+    view = view_of(opened)
+    parts = partition_view(view, options.target, lossy=options.lossy) if options.target else []
+    lines = _text(file.title, view, parts)
     if is_stdout(options.output):
         print_lines(lines)
     else:
@@ -45,18 +44,18 @@ def execute(options: Namespace) -> int:
     return OK
 
 
-def _text(title: str, surveyed: Survey, parts: Sequence[Part]) -> Iterator[Line]:
-    versions = holding_versions(surveyed)
+def _text(title: str, view: OperatorView, parts: Sequence[Part]) -> Iterator[Line]:
+    versions = holding_versions(view)
     need = (
         f"needs {versions[0].label}" if versions else "no version holds it (see `nntypes compat`)"
     )
-    yield [(title, "bold"), f": {count(len(surveyed.operators), 'operator')}; {need}"]
+    yield [(title, "bold"), f": {count(len(view.operators), 'operator')}; {need}"]
     places = {
         index: f"  part {number}, {'elsewhere' if part.model is None else 'on NNAPI'}"
         for number, part in enumerate(parts, 1)
         for index in part.operations
     }
-    for graph in listings(surveyed):
+    for graph in listings(view):
         if graph.subgraph is not None:
             yield from ([], [(f"referenced[{graph.subgraph}]", "bold underline")])
         yield []
@@ -69,7 +68,7 @@ def _text(title: str, surveyed: Survey, parts: Sequence[Part]) -> Iterator[Line]
         yield from _ports(graph.outputs, "")
 
 
-def _entry(entry: Entry, place: str) -> Iterator[Line]:
+def _entry(entry: OperatorListing, place: str) -> Iterator[Line]:
     version = (f"[{entry.version}]", "yellow") if entry.version else ("[no version]", "bold red")
     yield [f"{entry.position:4}  ", (entry.name, "bold"), " ", version, place]
     if entry.remark or not entry.steps:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeVar
 
+from nntypes._plumbing.arguments import as_integer, as_list
+from nntypes._plumbing.wording import near_miss, quote
 from nntypes.errors import FormatError
-from nntypes.hal.arguments import as_integer, as_list
 from nntypes.hal.enums import NamedCode, OperandType, OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import near_miss, quote
 
 EXTENSION_TYPE_BITS = 16
 CODES_PER_EXTENSION = 1 << EXTENSION_TYPE_BITS

@@ -9,10 +9,10 @@ from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
+from nntypes._plumbing.limits import MAX_RANK
+from nntypes._plumbing.wording import near_miss, quote
 from nntypes.hal.catalog import INT32_RANGE, plain_name
 from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
-from nntypes.hal.limits import MAX_RANK
-from nntypes.hal.wording import near_miss, quote
 
 _FLOAT32 = struct.Struct("<f")
 

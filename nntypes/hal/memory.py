@@ -7,11 +7,11 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
+from nntypes._plumbing.arguments import as_path
+from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
-from nntypes.hal.arguments import as_path
 from nntypes.hal.fields import Base64, Text, UInt64
 from nntypes.hal.struct import Struct
-from nntypes.hal.wording import quote
 
 
 class Origin(NamedTuple):

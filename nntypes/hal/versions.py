@@ -4,8 +4,8 @@ import re
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
-from nntypes.hal.wording import quote
 
 
 class HalVersion(StrEnum):

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
 from nntypes.hal.enums import Activation
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.quantization import from_real
 from nntypes.validation.shapes.call import Tensor
 

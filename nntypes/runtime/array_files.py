@@ -9,10 +9,10 @@ from typing import IO
 
 from numpy.lib import format as npy
 
-from nntypes.builder.arrays import Array
+from nntypes._plumbing.wording import count, quote, series
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.wording import count, quote, series
+from nntypes.ir.arrays import Array
 
 
 def read_inputs(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.quantization import to_real
 from nntypes.validation.shapes.call import Call, Shape, Tensor
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of, is_opaque
+from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Error, ExecutionError
 from nntypes.hal.enums import OperationType
-from nntypes.hal.wording import count, sizes
+from nntypes.ir.arrays import Array, dtype_of, is_opaque
 from nntypes.runtime.call import KernelCall, LiveTensor
 from nntypes.runtime.plan import Memo, Plan, Step
 from nntypes.validation.control_flow import LEADING_INPUTS

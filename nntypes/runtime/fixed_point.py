@@ -8,7 +8,7 @@ from functools import lru_cache
 import numpy as np
 import numpy.typing as npt
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 
 INT32_RANGE = np.int64(-(2**31)), np.int64(2**31 - 1)
 """As numpy's own integers, which `clip` takes far more quickly than Python's."""

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import Kernel, KernelCall
 from nntypes.validation.shapes.layout import from_nhwc, to_nhwc
 from nntypes.validation.shapes.windows import Slide, slides

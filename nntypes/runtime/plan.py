@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nntypes.builder.arrays import constant_array
+from nntypes._plumbing.wording import quote
 from nntypes.errors import ExecutionError, FormatError, InputError
 from nntypes.hal.base import ModelBase, OperationBase
 from nntypes.hal.catalog import (
@@ -15,7 +15,7 @@ from nntypes.hal.catalog import (
 )
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime
-from nntypes.hal.wording import quote
+from nntypes.ir.arrays import constant_array
 from nntypes.runtime.call import Kernel, LiveTensor
 from nntypes.runtime.kernels import KERNELS
 from nntypes.validation.control_flow import LEADING_INPUTS

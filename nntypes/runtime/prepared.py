@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of, is_opaque
+from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.wording import count, quote, sizes
 from nntypes.errors import ExecutionError, InputError
-from nntypes.hal.arguments import as_integer
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
-from nntypes.hal.collector import collector_paused
 from nntypes.hal.constants import Constants
 from nntypes.hal.request import RequestBase
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, quote, sizes
+from nntypes.ir.arrays import Array, dtype_of, is_opaque
 from nntypes.runtime.call import Kernel
 from nntypes.runtime.execution import Execution, Observer, Trace
 from nntypes.runtime.plan import KernelKey, Plan, kernels_by_code

@@ -6,9 +6,9 @@ fits the significand, and many times quicker than numpy's integer products.
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.activation import clamp_finite, quantized_range
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import INT32_RANGE, Rescaler

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
 from nntypes.hal.catalog import TYPE_FACTS
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.validation.shapes.call import Tensor
 
 

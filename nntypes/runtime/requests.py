@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, constant_array
+from nntypes._plumbing.arguments import expect
+from nntypes._plumbing.wording import sizes
 from nntypes.errors import ExecutionError, FormatError, InputError
-from nntypes.hal.arguments import expect
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.canonical import ErrorStatus
 from nntypes.hal.enums import ArgumentLifetime
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, MemoryToken, RequestBase
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import sizes
+from nntypes.ir.arrays import Array, constant_array
 from nntypes.validation.report import Findings
 from nntypes.validation.request import check_against, check_request_alone
 from nntypes.validation.shapes.call import Tensor

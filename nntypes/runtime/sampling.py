@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
+from nntypes._plumbing.arguments import as_integer, expect
+from nntypes._plumbing.wording import sizes
 from nntypes.errors import ExecutionError
-from nntypes.hal.arguments import as_integer, expect
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType
-from nntypes.hal.wording import sizes
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.quantization import from_real, is_quantized, to_real
 

@@ -6,7 +6,7 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import verification
-from nntypes.converters.rulebook import RULES
+from nntypes.reports.rule_index import RULES
 from tests.support.documents import counting_loop, edited, load, tiny, tiny_request
 from tests.support.shared import ROOT
 

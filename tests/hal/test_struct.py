@@ -6,8 +6,8 @@ import pydantic
 import pytest
 
 from nntypes import HalVersion
+from nntypes._plumbing.collector import collector_paused
 from nntypes.hal import canonical, structs, v1_0, v1_2
-from nntypes.hal.collector import collector_paused
 from tests.support.documents import VERSIONS, load, tiny
 
 OPERAND = {"type", "dimensions", "scale", "zero_point", "lifetime", "location"}

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nntypes.builder.constants import constant
+from nntypes.ir.constants import constant
 from nntypes.runtime.quantization import from_real, is_quantized, round_away, saturate, to_real
 from tests.support.operations import tensor
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nntypes.builder.constants import constant
 from nntypes.hal.enums import OperandType
+from nntypes.ir.constants import constant
 from tests.support.operations import quantized, tensor
 
 GATES = ("input", "forget", "cell", "output")

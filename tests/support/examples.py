@@ -6,7 +6,7 @@ import copy
 import numpy as np
 
 from nntypes import OperandType
-from nntypes.builder.arrays import dtype_of
+from nntypes.ir.arrays import dtype_of
 from tests.support.documents import load
 
 FLOAT16_TYPES = {OperandType.FLOAT16, OperandType.TENSOR_FLOAT16}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Program
 from nntypes.converters.lowering import lower, verify
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Program
 from tests.support.operations import tensor
 
 
@@ -41,7 +41,7 @@ def program_of(tape, *outputs):
     inputs = [v for v in read if v.present and not (v.is_constant or v.subgraph or v in written)]
     for index, node in enumerate(tape.nodes):
         node.origin = (index,)
-    return Program(Graph(inputs, tape.nodes, list(outputs or tape.nodes[-1].outputs)))
+    return Program(Block(inputs, tape.nodes, list(outputs or tape.nodes[-1].outputs)))
 
 
 def model_of(tape, *outputs):

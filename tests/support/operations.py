@@ -3,10 +3,10 @@
 import numpy as np
 
 import nntypes
-from nntypes.builder.assembly import assemble
-from nntypes.builder.constants import constant, natural_type
-from nntypes.builder.graph import Graph, Program, Value
-from nntypes.builder.tape import Tape
+from nntypes.ir.assembly import assemble
+from nntypes.ir.constants import constant, natural_type
+from nntypes.ir.core import Block, Program, Value
+from nntypes.ir.tape import Tape
 
 
 def tensor(type_name, shape=None, scale=0.0, zero_point=0):
@@ -25,7 +25,7 @@ def operation_model(name, *args, **named):
     outputs = tape.multi(name, *args, **named)
     (node,) = tape.nodes
     inputs = [v for v in dict.fromkeys(node.inputs) if v.present and not v.is_constant]
-    return assemble(Program(Graph(inputs, tape.nodes, outputs)))
+    return assemble(Program(Block(inputs, tape.nodes, outputs)))
 
 
 def run_operation(name, *args, inputs=(), **named):

@@ -10,11 +10,11 @@ import random
 import numpy as np
 
 from nntypes import BuildError, OperandType
-from nntypes.builder.arrays import dtype_of
-from nntypes.builder.assembly import assemble
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Graph, Program, Value
-from nntypes.builder.tape import Tape
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.assembly import assemble
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Block, Program, Value
+from nntypes.ir.tape import Tape
 
 FLOAT32 = OperandType.TENSOR_FLOAT32
 FLOAT16 = OperandType.TENSOR_FLOAT16
@@ -36,7 +36,7 @@ def random_model(seed, operations=None, type=None):
     written = [value for node in nodes for value in node.outputs]
     outputs = [value for value in written if value not in read or rng.random() < 0.1]
     inputs = [value for value in maker.inputs if value in read]
-    return assemble(Program(Graph(inputs, nodes, outputs)))
+    return assemble(Program(Block(inputs, nodes, outputs)))
 
 
 class _Maker:

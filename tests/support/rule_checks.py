@@ -5,9 +5,9 @@ import random
 import numpy as np
 
 import nntypes
-from nntypes.builder.arrays import dtype_of
-from nntypes.builder.graph import Value
-from nntypes.builder.tape import Tape
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.core import Value
+from nntypes.ir.tape import Tape
 from nntypes.validation.shapes.call import Call, Tensor
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree

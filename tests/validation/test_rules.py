@@ -3,8 +3,8 @@
 import pytest
 
 import nntypes
-from nntypes.converters import rules as converter_rules
-from nntypes.converters.rulebook import RULES
+from nntypes.converters import diagnostics as converter_rules
+from nntypes.reports.rule_index import RULES
 from nntypes.validation import references
 from tests.support import documents
 from tests.support.documents import DELETE, b64, edited, found, load, one_operation, operand, tiny

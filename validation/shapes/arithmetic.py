@@ -1,8 +1,8 @@
 """Shape rules of element-wise operations and normalizations."""
 
+from nntypes._plumbing.limits import MAX_RANK
 from nntypes.hal.enums import Activation, OperandType, OperationType
 from nntypes.hal.fields import short_float32
-from nntypes.hal.limits import MAX_RANK
 from nntypes.validation.shapes.axes import up_to_rank
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
 from nntypes.validation.shapes.registry import shape_rule

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from nntypes.hal.limits import MAX_RANK, MAX_SIZE
-from nntypes.hal.wording import sizes
+from nntypes._plumbing.limits import MAX_RANK, MAX_SIZE
+from nntypes._plumbing.wording import sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.sizes import check_axis, with_sizes
 

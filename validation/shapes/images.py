@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from nntypes._plumbing.limits import MAX_SIZE
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import OperationType, Padding
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.hal.limits import MAX_SIZE
-from nntypes.hal.wording import count, sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.layout import any_layout, from_nhwc, to_nhwc
 from nntypes.validation.shapes.matrices import biased_size

@@ -1,7 +1,7 @@
 """Shape rules of the operations that look elements up, by index, by key or by hash."""
 
+from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import LshType
-from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.axes import along_axis, common, replaced, representable
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
 from nntypes.validation.shapes.registry import shape_rule

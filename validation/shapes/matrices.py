@@ -1,8 +1,8 @@
 """Shape rules of the matrix products, and the checks that convolutions share with them."""
 
+from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import cast
 
-from nntypes.hal.limits import MAX_RANK
-from nntypes.hal.wording import count, sizes
+from nntypes._plumbing.limits import MAX_RANK
+from nntypes._plumbing.wording import count, sizes
 from nntypes.validation.shapes.axes import (
     along_axis,
     axis_set,

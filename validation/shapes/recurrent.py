@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from nntypes._plumbing.wording import series
 from nntypes.hal.fields import short_float32
-from nntypes.hal.wording import series
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.named_sizes import NamedSizes
 from nntypes.validation.shapes.registry import shape_rule

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperationType
-from nntypes.hal.wording import sizes
 from nntypes.validation.shapes.axes import along_axis, axis_set, common, up_to_rank, without
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Sizes, Tensor
 from nntypes.validation.shapes.registry import shape_rule

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import cache
 
+from nntypes._plumbing.wording import series
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.fields import short_float32
-from nntypes.hal.wording import series
 from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     arithmetic,
     detection,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from nntypes.hal.wording import series, sizes
+from nntypes._plumbing.wording import series, sizes
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 
 

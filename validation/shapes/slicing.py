@@ -1,8 +1,8 @@
 """Shape rules of the operations that cut a tensor's borders off, or add to them."""
 
+from nntypes._plumbing.limits import MAX_RANK
+from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import MirrorMode
-from nntypes.hal.limits import MAX_RANK
-from nntypes.hal.wording import count, sizes
 from nntypes.validation.shapes.axes import entries, ranked_input, representable, without
 from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
 from nntypes.validation.shapes.registry import shape_rule

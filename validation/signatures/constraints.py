@@ -6,10 +6,10 @@ Each takes operands that already fit the operation's signature.
 import math
 from collections.abc import Callable, Iterator
 
+from nntypes._plumbing.wording import sizes
 from nntypes.hal.base import OperandBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.hal.wording import sizes
 from nntypes.validation.report import Rule
 from nntypes.validation.signatures.shorthand import Q8, Q8_CHANNEL, Q8_SIGNED, V1_2
 from nntypes.validation.signatures.terms import (

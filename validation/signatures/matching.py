@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from nntypes._plumbing.wording import count, series
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS, code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.hal.wording import count, series
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import (
     ANY_RANK,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
+from nntypes._plumbing.limits import MAX_RANK
 from nntypes.hal.base import OperandBase
 from nntypes.hal.enums import NamedCode, OperandType
-from nntypes.hal.limits import MAX_RANK
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.report import Rule
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value
 from nntypes.converters.lowering.site import (
     Site,
     constant_like,
@@ -11,6 +9,8 @@ from nntypes.converters.lowering.site import (
     quantization,
     require_real,
 )
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value
 from nntypes.runtime.quantization import limits
 
 SATURATES = "Android's ADD and MUL turn an infinity into the largest finite float."

@@ -1,8 +1,8 @@
 """Arguments and operations that say nothing."""
 
-from nntypes.builder.graph import Node
-from nntypes.converters.lowering.rule import rewrite
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, quantization
+from nntypes.ir.core import Node
 from nntypes.validation.signatures.terms import Arg
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nntypes.builder.graph import Value
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.rewrites.algebra import (
     SATURATES,
     mirrored,
@@ -12,7 +12,6 @@ from nntypes.converters.lowering.rewrites.algebra import (
     requantize,
     scalar,
 )
-from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import (
     Site,
     constant_like,
@@ -20,6 +19,7 @@ from nntypes.converters.lowering.site import (
     require_real,
     sizes_of,
 )
+from nntypes.ir.core import Value
 
 
 def _of_floats(site: Site) -> bool:

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from nntypes.builder.graph import Value
-from nntypes.builder.tape import Argument
 from nntypes.converters.lowering.ledger import SIZE_CAP
-from nntypes.converters.lowering.rule import Unmet, rewrite
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
     Site,
@@ -15,6 +13,8 @@ from nntypes.converters.lowering.site import (
     size_at,
     sizes_of,
 )
+from nntypes.ir.core import Value
+from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide, slides
 
 _DILATED = "CONV_2D DEPTHWISE_CONV_2D"

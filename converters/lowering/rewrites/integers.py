@@ -1,11 +1,11 @@
 """Moving the elements of int32 tensors, which RESHAPE and PACK do only from aidl-2."""
 
-from nntypes.builder.graph import Value
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.slicing import indexes
-from nntypes.converters.lowering.rule import rewrite
 from nntypes.converters.lowering.site import Site, size_at, sizes_of
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Value
 from nntypes.validation.signatures.shorthand import F32, I32
 
 # A relaxed model may hold its floats in 16 bits, which are exact up to this.

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from nntypes.builder.graph import Node, Value
 from nntypes.converters.lowering.ledger import Ledger, Permutation, Transposition
-from nntypes.converters.lowering.rule import Rule, Unmet, rewrite
+from nntypes.converters.lowering.rewriter import Rewriter, Unmet, rewrite
 from nntypes.converters.lowering.site import Site, rank_of, shape_of
 from nntypes.hal.enums import OperationType
+from nntypes.ir.core import Node, Value
 from nntypes.validation.shapes.sizes import product
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -81,7 +81,7 @@ def remember(site: Site) -> None:
     ledger.views.setdefault((source, order), site.output)
 
 
-def cancelling_rule(node: Node, ledger: Ledger) -> Rule | None:
+def cancelling_rule(node: Node, ledger: Ledger) -> Rewriter | None:
     """The rule in `CANCELLING` that is worth trying on a node, if any is."""
     if node.type == OperationType.TRANSPOSE:
         return CANCEL_TRANSPOSES

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value, is_8_bit
-from nntypes.builder.tape import Argument
 from nntypes.converters.lowering.retyping import SIGN_OFFSET
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.rewrites.algebra import scalar
-from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import Site, rank_of
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.tape import Argument
 from nntypes.runtime.quantization import limits, round_away, to_real
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32, I32, Q8

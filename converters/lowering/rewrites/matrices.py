@@ -2,8 +2,7 @@
 
 import math
 
-from nntypes.builder.graph import Value
-from nntypes.converters.lowering.rule import Unmet, rewrite
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
     Site,
@@ -15,6 +14,7 @@ from nntypes.converters.lowering.site import (
     size_at,
     sizes_of,
 )
+from nntypes.ir.core import Value
 from nntypes.validation.signatures.shorthand import I32
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.builder.graph import is_8_bit
 from nntypes.converters.lowering.ledger import SIZE_CAP
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.rewrites.slicing import indexes
-from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import Site, size_at, sizes_of
 from nntypes.hal.enums import MirrorMode
+from nntypes.ir.core import is_8_bit
 from nntypes.runtime.quantization import limits
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Node, Value, is_8_bit
 from nntypes.converters.lowering.folding import evaluate
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.rewrites.algebra import requantize
-from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import Site, constant_like, quantization
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.runtime.quantization import limits
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 

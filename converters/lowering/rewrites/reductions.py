@@ -3,11 +3,11 @@
 import math
 from itertools import groupby
 
-from nntypes.builder.graph import Value
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import SATURATES, mirrored, negate, scalar
-from nntypes.converters.lowering.rule import rewrite
 from nntypes.converters.lowering.site import Site, rank_of, shape_of, size_at
 from nntypes.hal.enums import OperationType
+from nntypes.ir.core import Value
 from nntypes.validation.shapes.sizes import product
 
 _NEEDS = "Constant axes, and known sizes along them."

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value
 from nntypes.converters.lowering.ledger import SIZE_CAP
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.layout import permute
-from nntypes.converters.lowering.rule import rewrite
 from nntypes.converters.lowering.site import (
     NEEDS_REAL,
     Site,
@@ -18,6 +16,8 @@ from nntypes.converters.lowering.site import (
     sizes_of,
 )
 from nntypes.hal.enums import OperandType
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value
 
 _MOST_COPIES = 16
 

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
-from nntypes.builder.graph import Value
+from nntypes.converters.lowering.rewriter import Unmet, rewrite
 from nntypes.converters.lowering.rewrites.layout import permutation_of
-from nntypes.converters.lowering.rule import Unmet, rewrite
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
     NEEDS_REAL,
@@ -21,6 +19,8 @@ from nntypes.converters.lowering.site import (
     sizes_of,
 )
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array
+from nntypes.ir.core import Value
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.slicing import strided_window
 from nntypes.validation.signatures.shorthand import F16, F32

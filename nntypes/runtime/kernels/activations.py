@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import Activation, OperationType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale, shift_right, split_multiplier
 from nntypes.runtime.kernels.int16_functions import FRACTION_BITS, ONE, multiply, saturate16
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
-from nntypes.runtime.steps import centered, scale_ratio
+from nntypes.runtime.rescaling import centered, scale_ratio
 from nntypes.runtime.tables import map_real, tabulated, tabulated_pairs
 from nntypes.validation.shapes.call import Tensor
 

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized
-from nntypes.runtime.steps import centered, scale_ratio
+from nntypes.runtime.rescaling import centered, scale_ratio
 from nntypes.runtime.tables import tabulated, tabulated_pairs
 from nntypes.validation.shapes.call import Tensor
 

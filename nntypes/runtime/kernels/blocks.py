@@ -1,6 +1,6 @@
 """Moving blocks of pixels between an image's space and its depth or its batch."""
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.layout import any_layout, nhwc_output_shape, padded

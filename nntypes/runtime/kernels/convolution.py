@@ -6,8 +6,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from nntypes.builder.arrays import Array, dtype_of
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.layout import any_layout, known_slides, nhwc_output_shape, padded

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized
-from nntypes.runtime.steps import restated
+from nntypes.runtime.rescaling import restated
 from nntypes.runtime.tables import map_real
 
 _EXACT: dict[str, np.ufunc] = {

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.fixed_point import shift_right
 
 FRACTION_BITS = 15

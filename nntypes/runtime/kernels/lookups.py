@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import LshType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.farmhash import fingerprint64
 from nntypes.runtime.kernels.registry import kernel

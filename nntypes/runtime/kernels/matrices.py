@@ -2,8 +2,8 @@
 
 import math
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperandType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.products import Products

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import MirrorMode
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall, LiveTensor
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import limits, round_away, saturate
-from nntypes.runtime.steps import same_steps
+from nntypes.runtime.rescaling import same_steps
 from nntypes.runtime.tables import tabulated
 from nntypes.validation.shapes.slicing import strided_window
 

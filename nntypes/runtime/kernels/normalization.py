@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import high_product, shift_right
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
-from nntypes.runtime.steps import centered
+from nntypes.runtime.rescaling import centered
 from nntypes.validation.signatures.shorthand import Q8_SIGNED
 
 _LEAST_NORM = 1e-6

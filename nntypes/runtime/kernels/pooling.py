@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.activation import clamp_finite, clamp_quantized
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import high_product, rescale, shift_right
 from nntypes.runtime.kernels.int16_functions import (
@@ -23,7 +23,7 @@ from nntypes.runtime.kernels.int16_functions import (
 )
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import saturate
-from nntypes.runtime.steps import centered
+from nntypes.runtime.rescaling import centered
 from nntypes.validation.signatures.recurrent import GATES
 
 # The integer bits of a gate before its activation, and of QUANTIZED_16BIT_LSTM's cell state.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import high_product, shift_right
 from nntypes.runtime.kernels.registry import kernel

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import rescale
 from nntypes.runtime.kernels.boxes import check_boxes, check_order, checked_batches, halves

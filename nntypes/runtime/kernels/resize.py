@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.layout import any_layout, nhwc_output_shape

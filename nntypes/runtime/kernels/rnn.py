@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.kernels.sequences import activate, run_both_ways, run_one_way, weigh

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import CellActivation
+from nntypes.ir.arrays import Array
 from nntypes.runtime.activation import clamp
 from nntypes.runtime.call import KernelCall
 

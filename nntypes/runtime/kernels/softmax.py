@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import high_product, rescale, shift_right, split_multiplier
 from nntypes.runtime.kernels.registry import kernel

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.builder.arrays import Array
 from nntypes.hal.enums import NmsKernel
+from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.boxes import around, check_order, halves, transform
 from nntypes.runtime.kernels.registry import kernel

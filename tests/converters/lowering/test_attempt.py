@@ -8,12 +8,12 @@ import pytest
 
 import nntypes
 from nntypes import ConversionError, Memory, OperationType
-from nntypes.builder.assembly import assemble
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Graph, Node, Program, Region
-from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import Rewrite, lower, lower_program
 from nntypes.hal.base import ExtensionNameAndPrefix
+from nntypes.ir.assembly import assemble
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Block, Node, Program, Region
+from nntypes.ir.tape import Tape
 from tests.support.lowering_checks import (
     checked,
     f16,
@@ -107,7 +107,7 @@ def test_a_stuck_operation_leaves_its_neighbours_lowerable():
 
 def test_an_invalid_model_is_refused():
     x = f32(2)
-    model = assemble(Program(Graph([x], [Node(OperationType.NEG, [x, x], [y := f32(2)])], [y])))
+    model = assemble(Program(Block([x], [Node(OperationType.NEG, [x, x], [y := f32(2)])], [y])))
     with pytest.raises(ConversionError, match="invalid") as caught:
         lower(model, "1.0")
     assert [found.rule for found in caught.value.diagnostics] == ["argument-count"]
@@ -115,7 +115,7 @@ def test_an_invalid_model_is_refused():
 
 def test_an_operation_that_would_fail_is_not_made_to_work():
     x = f32(2)
-    model = assemble(Program(Graph([x], [Node(OperationType.NEG, [x], [y := f32(3)])], [y])))
+    model = assemble(Program(Block([x], [Node(OperationType.NEG, [x], [y := f32(3)])], [y])))
     assert "it would fail to run" in refusal(model, "1.0")
 
 
@@ -204,7 +204,7 @@ def test_an_unread_input_stays():
 
 def opaque(code, like):
     x, y = like(2), like(2)
-    return assemble(Program(Graph([x], [Node(code, [x], [y])], [y])))
+    return assemble(Program(Block([x], [Node(code, [x], [y])], [y])))
 
 
 def test_opaque_operations():
@@ -231,7 +231,7 @@ def test_a_constant_output_is_still_written_by_an_operation():
 def test_a_long_chain_takes_no_stack():
     start = x = f16(2)
     nodes = [Node(OperationType.CAST, [x], [x := f16(2)]) for _ in range(5000)]
-    lowered = verified(assemble(Program(Graph([start], nodes, [x]))), "1.0")
+    lowered = verified(assemble(Program(Block([start], nodes, [x]))), "1.0")
     assert operation_names(lowered.model) == ["RESHAPE"]
 
 

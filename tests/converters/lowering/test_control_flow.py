@@ -5,12 +5,12 @@ import pytest
 
 import nntypes
 from nntypes import OperationType
-from nntypes.builder.assembly import assemble
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Graph, Node, Program
-from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import Rewrite
 from nntypes.converters.lowering.control_flow import reference_to
+from nntypes.ir.assembly import assemble
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Block, Node, Program
+from nntypes.ir.tape import Tape
 from tests.support.lowering_checks import (
     f16,
     f32,
@@ -26,7 +26,7 @@ TRUE, FALSE = (constant(np.array([flag])) for flag in (True, False))
 
 def branch(name, *args, like=f32):
     tape, x = Tape(), like(3)
-    return Graph([x], tape.nodes, [tape.op(name, x, *args)])
+    return Block([x], tape.nodes, [tape.op(name, x, *args)])
 
 
 def choice(condition, then, otherwise, times=1):
@@ -34,7 +34,7 @@ def choice(condition, then, otherwise, times=1):
     start = x = then.inputs[0].like((3,))
     leading = [condition, reference_to(then), reference_to(otherwise)]
     nodes = [Node(OperationType.IF, [*leading, x], [x := x.like((3,))]) for _ in range(times)]
-    return Graph([start] + [condition] * (condition.data is None), nodes, [x])
+    return Block([start] + [condition] * (condition.data is None), nodes, [x])
 
 
 def model(graph):
@@ -68,7 +68,7 @@ def test_subgraphs_are_rewritten_and_their_callers_are_named():
 def test_what_remains_in_a_subgraph_is_laid_at_its_caller():
     tape, x = Tape(), f32(3)
     y = tape.op("REVERSE", x, tape.op("CAST", first_element(tape, x), out=tensor("TENSOR_INT32")))
-    stuck = Graph([x], tape.nodes, [y])
+    stuck = Block([x], tape.nodes, [y])
     text = refusal(model(choice(flag(), stuck, branch("RELU"))), "1.3")
     assert "main.operations[0]: in a subgraph that it runs, the operation is REVERSE" in text
     assert operation_names(verified(model(choice(FALSE, stuck, branch("RELU"))), "1.3").model) == [
@@ -84,9 +84,9 @@ def loop(step):
     """A WHILE whose subgraphs declare no sizes, and that steps while the first element is small."""
     test, body, (a, b) = Tape(), Tape(), (f32(None), f32(None))
     goes_on = test.op("LESS", first_element(test, a), [50.0])
-    graphs = Graph([a], test.nodes, [goes_on]), Graph([b], body.nodes, [step(body, b)])
+    graphs = Block([a], test.nodes, [goes_on]), Block([b], body.nodes, [step(body, b)])
     x, y = f32(3), f32(None)
-    return model(Graph([x], [Node(OperationType.WHILE, [*map(reference_to, graphs), x], [y])], [y]))
+    return model(Block([x], [Node(OperationType.WHILE, [*map(reference_to, graphs), x], [y])], [y]))
 
 
 def test_a_loops_sizes_are_filled_in():

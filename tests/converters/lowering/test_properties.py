@@ -3,8 +3,8 @@
 import pytest
 
 import nntypes
-from nntypes.builder.assembly import assemble, disassemble
 from nntypes.converters.lowering import lower_program
+from nntypes.ir.assembly import assemble, disassemble
 from tests.support.lowering_checks import verified
 from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
 

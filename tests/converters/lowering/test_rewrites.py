@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.builder.constants import constant
-from nntypes.builder.tape import Tape
 from nntypes.converters.lowering import rewrite_reference
+from nntypes.ir.constants import constant
+from nntypes.ir.tape import Tape
 from tests.support.lowering_checks import (
     checked,
     f16,

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.builder.assembly import assemble
-from nntypes.builder.graph import Graph, Program
-from nntypes.builder.tape import Tape
+from nntypes.ir.assembly import assemble
+from nntypes.ir.core import Block, Program
+from nntypes.ir.tape import Tape
 from tests.support.one_operation import FLOAT_MAX, f32, floats, i32, u8, u8_output
 from tests.support.operations import run_operation
 
@@ -64,7 +64,7 @@ def test_a_chain_peaks_near_two_tensors(call):
     value = first = floats(data.size)
     for _ in range(20):
         value = tape.op(call[0], value, *call[1:])
-    prepared = nntypes.prepare(assemble(Program(Graph([first], tape.nodes, [value]))))
+    prepared = nntypes.prepare(assemble(Program(Block([first], tape.nodes, [value]))))
     tracemalloc.start()
     try:
         prepared.run([data])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nntypes.builder.constants import constant
+from nntypes.ir.constants import constant
 from tests.support.one_operation import f32, i32, u8, u8_output
 from tests.support.operations import quantized, run_operation, tensor
 

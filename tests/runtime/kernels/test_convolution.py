@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nntypes
-from nntypes.builder.constants import constant
+from nntypes.ir.constants import constant
 from tests.runtime.kernels.images import (
     ACTIVATIONS,
     any_values,

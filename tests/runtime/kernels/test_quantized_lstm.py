@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nntypes.builder.constants import omitted
 from nntypes.hal.enums import OperandType
+from nntypes.ir.constants import omitted
 from tests.support.cells import (
     BATCH,
     FEATURES,

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from nntypes.builder.arrays import dtype_of
-from nntypes.builder.constants import constant
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.constants import constant
 from tests.support.one_operation import i32
 from tests.support.operations import quantized, run_operation, tensor
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value
 from nntypes.validation.shapes.sizes import agree
 from tests.support.operations import inferred_shapes, operation_model
 

@@ -5,9 +5,9 @@ import pytest
 
 import nntypes
 from nntypes import BuildError
-from nntypes.builder.constants import constant
-from nntypes.builder.graph import Value
-from nntypes.builder.tape import make_node
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value
+from nntypes.ir.tape import make_node
 from nntypes.validation.shapes.call import Call
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree

@@ -1,6 +1,6 @@
 import pytest
 
-from nntypes.builder.graph import Value
+from nntypes.ir.core import Value
 from tests.support.one_operation import assert_fault, floats, ints
 from tests.support.operations import inferred_shapes
 

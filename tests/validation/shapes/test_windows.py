@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from nntypes.builder.tape import make_node
+from nntypes.ir.tape import make_node
 from nntypes.validation.shapes.windows import Slide, same_padding, slides
 from tests.support.operations import tensor
 

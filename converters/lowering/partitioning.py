@@ -1,0 +1,180 @@
+"""Splitting a model into parts that a version can hold, and parts that must run elsewhere."""
+
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.wording import count, quote
+from nntypes.converters.lowering.attempt import Attempt, lower_program
+from nntypes.converters.lowering.lowered import Lowered, Rewrite
+from nntypes.converters.source import FileOperator, FileTensor, Source
+from nntypes.errors import ConversionError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.core import Block
+from nntypes.ir.work import multiply_adds
+
+
+@dataclass(frozen=True)
+class Part:
+    """Operators that run together. All indexes are those of the source's operators and tensors."""
+
+    operations: list[int]
+    inputs: list[int]
+    """What it reads of the source's inputs and of earlier parts' outputs. Constants are inside."""
+    outputs: list[int]
+    """What it writes of the source's outputs and of later parts' inputs."""
+    multiply_adds: int = 0
+    """An estimate of its work. An operator that NNAPI can't express counts as none."""
+    reasons: dict[int, str] = field(default_factory=dict)
+    """For a part that must run elsewhere, why each of its operators must."""
+    _lowered: Lowered | None = field(default=None, repr=False)
+    _tensors: Mapping[int, FileTensor] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def model(self) -> ModelBase | None:
+        """The part, lowered to the target, or None if it must run elsewhere."""
+        return self._lowered.model if self._lowered else None
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        """What lowering did to the part."""
+        return self._lowered.rewrites if self._lowered else []
+
+    def convert_inputs(self, arrays: Sequence[Array | None]) -> list[Array | None]:
+        """Arrays for `inputs`, from the source's types to those that `model` takes."""
+        if self._lowered is None or len(arrays) != len(self.inputs):
+            return self._lowered.convert_inputs(arrays) if self._lowered else list(arrays)
+        carried = list(arrays)
+        for position, (index, array) in enumerate(zip(self.inputs, arrays, strict=True)):
+            _, value, dtype, _ = self._tensors[index]
+            if value and dtype and array is not None and np.asarray(array).dtype == dtype:
+                carried[position] = narrowed = np.asarray(array).astype(dtype_of(value.type))
+                if dtype.kind != "f" and not np.array_equal(narrowed, array):
+                    raise ConversionError(
+                        f"tensor {index} has values that {narrowed.dtype} can't hold"
+                    )
+        return self._lowered.convert_inputs(carried)
+
+    def convert_outputs(self, arrays: Sequence[Array]) -> list[Array]:
+        """The arrays that `model` gives, in the source's types."""
+        if self._lowered is None:
+            return list(arrays)
+        converted = self._lowered.convert_outputs(arrays)
+        dtypes = [self._tensors[index].dtype for index in self.outputs]
+        return [a if t is None else a.astype(t) for a, t in zip(converted, dtypes, strict=True)]
+
+
+def partition_source(
+    source: Source, version: HalVersion, exclude: Iterable[int] = (), lossy: bool = False
+) -> list[Part]:
+    """The fewest parts, in an order in which they can run, with each lowered that can be."""
+    outside = {op.index: str(op.refusal) for op in source.operators if op.refusal}
+    for index in exclude:
+        if not isinstance(index, int | np.integer) or not 0 <= index < len(source.operators):
+            have = count(len(source.operators), "operator")
+            raise ConversionError(f"can't exclude operator {quote(index)}; the model has {have}")
+        outside.setdefault(operator.index(index), "it was excluded")
+
+    # Lowering a part shows which of its operators don't fit, and those move out. That can strand
+    # others, which needed a constant from across the new boundary, so it is done until none moves.
+    with collector_paused():
+        attempts: dict[tuple[int, ...], Attempt] = {}
+        while True:
+            parts = _outline(source, _stages(source.operators, outside), outside)
+            stuck: dict[int, str] = {}
+            for part in parts:
+                key = tuple(part.operations)
+                if not part.reasons:
+                    attempts[key] = attempts.get(key) or _lower(source, part, version, lossy)
+                    stuck |= _stuck(part, attempts[key])
+            if not stuck:
+                return [
+                    part
+                    if part.reasons
+                    else replace(part, _lowered=attempts[tuple(part.operations)].finish())
+                    for part in parts
+                ]
+            outside |= stuck
+
+
+def _stuck(part: Part, attempt: Attempt) -> dict[int, str]:
+    stuck = {index: "; ".join(reasons) for index, reasons in attempt.remaining.items()}
+    if attempt.obstacles and not stuck:
+        return dict.fromkeys(part.operations, attempt.obstacles[0].message)
+    return stuck
+
+
+def _stages(
+    operators: Sequence[FileOperator], outside: Mapping[int, str]
+) -> list[list[FileOperator]]:
+    """The fewest runs of operators, alternately inside and outside, that respect every edge.
+
+    Putting each operator in the earliest run that it can join is optimal once it is settled which
+    side goes first, so both are tried.
+    """
+    # One that became a constant has no edges and does no work, so it joins the first run inside.
+    folded = [op for op in operators if not op.nodes and op.index not in outside]
+    plans = []
+    for first_is_outside in (False, True):
+        stages: dict[int, list[FileOperator]] = {}
+        written_in: dict[int, int] = {}
+        for op in operators:
+            if op.nodes or op.index in outside:
+                stage = max((written_in.get(tensor, 0) for tensor in op.inputs), default=0)
+                stage += stage % 2 != ((op.index in outside) != first_is_outside)
+                stages.setdefault(stage, []).append(op)
+                written_in.update(dict.fromkeys(op.outputs, stage))
+        plans.append([stages[stage] for stage in sorted(stages)])
+
+    def inside(plan: list[list[FileOperator]]) -> list[list[FileOperator]]:
+        return [stage for stage in plan if stage[0].index not in outside]
+
+    best = min(plans, key=lambda plan: (len(plan), len(inside(plan))))
+    for host in (inside(best) or best)[:1]:
+        host[:] = sorted(host + folded, key=lambda op: op.index)
+    return best
+
+
+def _outline(
+    source: Source, stages: Sequence[Sequence[FileOperator]], outside: Mapping[int, str]
+) -> list[Part]:
+    """Parts with their boundaries, but no models yet."""
+    reads = [{tensor for op in stage for tensor in op.inputs} for stage in stages]
+    writes = [
+        {t for op in stage if op.nodes or op.index in outside for t in op.outputs}
+        for stage in stages
+    ]
+    inputs = [read - written for read, written in zip(reads, writes, strict=True)]
+    wanted = set(source.outputs).union(*inputs)
+    # The source's own inputs and outputs come first, in its order.
+    input_rank, output_rank = (
+        {tensor: position - len(ends) for position, tensor in enumerate(ends)}
+        for ends in (source.inputs, source.outputs)
+    )
+    return [
+        Part(
+            [op.index for op in stage],
+            sorted(taken, key=lambda tensor: input_rank.get(tensor, tensor)),
+            # A model whose results nothing reads still needs some output.
+            sorted(written & wanted or written - read, key=lambda t: output_rank.get(t, t)),
+            sum(multiply_adds(node) for op in stage for node in op.nodes),
+            {op.index: outside[op.index] for op in stage if op.index in outside},
+            _tensors=source.tensors,
+        )
+        for stage, taken, read, written in zip(stages, inputs, reads, writes, strict=True)
+    ]
+
+
+def _lower(source: Source, part: Part, version: HalVersion, lossy: bool) -> Attempt:
+    inputs, outputs = (
+        [value for tensor in ends if (value := source.tensors[tensor].value)]
+        for ends in (part.inputs, part.outputs)
+    )
+    nodes = [node for index in part.operations for node in source.operators[index].nodes]
+    program = replace(source.program, main=Block(inputs, nodes, outputs))
+    return lower_program(program, version, lossy=lossy)

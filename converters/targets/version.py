@@ -1,0 +1,159 @@
+"""What keeps one node of the editable graph out of a version."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
+from nntypes.hal.enums import OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.validation import aidl
+from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.operands import type_facts
+from nntypes.validation.operations import type_findings
+from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.terms import Finding
+
+_V1_2 = HalVersion.V1_2
+
+
+def is_sized(value: Value) -> bool:
+    """Whether a value's rank and sizes are all known."""
+    return value.shape is not None and None not in value.shape
+
+
+def is_empty(value: Value) -> bool:
+    """Whether a value is known to have no elements."""
+    return value.shape is not None and 0 in value.shape
+
+
+class Target:
+    """A version, with the tests of whether something fits it."""
+
+    def __init__(self, version: HalVersion) -> None:
+        self.version = version
+        self.is_early = version < _V1_2
+        """Whether it wants every rank known, and lacks empty tensors and hardware buffers."""
+        self.has_subgraphs = version >= HalVersion.V1_3
+        self._is_aidl = version.is_aidl
+        self._level = version.feature_level
+        self._types = frozenset(operand_types(version))
+
+    def has(self, operation: OperationType) -> bool:
+        """Whether the version has an operation, for any type."""
+        return OPERATION_SINCE[operation] <= self.version
+
+    def fits(self, node: Node) -> bool:
+        """Whether the version has a node as it is, leaving aside any subgraphs that it runs."""
+        if node.type in SIGNATURES and node.fit.level > self._level:
+            return False
+        return next(self._needs(node), None) is None
+
+    def needs(self, node: Node) -> list[str]:
+        """A sentence for each kind of thing in a node that the version lacks."""
+        found: dict[str, str] = {}
+        for cause, sentence in self._needs(node):
+            found.setdefault(cause, sentence)
+        # A later argument can only be given along with earlier ones, which are then not the cause.
+        if any(map(_is_argument, found)) and (used := self._arguments_in_use(node)):
+            return used + [sentence for cause, sentence in found.items() if not _is_argument(cause)]
+        return list(found.values())
+
+    def _arguments_in_use(self, node: Node) -> list[str]:
+        """A sentence for each argument that the version lacks and that is not at its default."""
+        form, name = node.fit.inputs, code_name(node.type)
+        return [
+            _dated(f"{name} has the {arg.name} argument", arg.since)
+            for arg, value in zip(form.args if form else (), node.inputs, strict=False)
+            if arg.since > self.version and (value.shape or value.elements() != (arg.default,))
+        ]
+
+    def value_needs(self, value: Value) -> Iterator[str]:
+        """What the version lacks in a value, as clauses that follow its name."""
+        if self._is_aidl and _overflows_aidl(value):
+            yield "has a size that AIDL's signed integers can't hold"
+        elif value.type not in self._types and (facts := type_facts(value.type)):
+            if facts.since > self.version:
+                yield _dated(f"is {code_name(value.type)}", facts.since)
+            elif self._is_aidl and any(aidl.operand_refusals(value.operand(), "")):
+                yield f"is {code_name(value.type)}, which AIDL lacks"
+        if self.is_early and not is_extension(value.type):
+            if value.shape is None:
+                yield _dated("has an unknown rank", _V1_2)
+            elif 0 in value.shape:
+                yield _dated("has no elements", _V1_2)
+            if value.region and value.region.memory.name.startswith("hardware_buffer"):
+                yield _dated("lies in a hardware buffer that has no contents here", _V1_2)
+
+    def _needs(self, node: Node) -> Iterator[tuple[str, str]]:
+        for finding in self._findings(node):
+            if isinstance(finding.kind, HalVersion) and finding.kind > self.version:
+                yield finding.cause, _dated(finding.message, finding.kind)
+            elif finding.is_error:
+                yield "types", f"{code_name(node.type)} does not take the types of {self.version}"
+        for side, values in (("input", node.inputs), ("output", node.outputs)):
+            for position, value in enumerate(values):
+                shape = value.shape
+                plain = value.type in self._types and shape is not None and 0 not in shape
+                if (
+                    plain
+                    and value.region is None
+                    and not (self._is_aidl and _overflows_aidl(value))
+                ):
+                    continue
+                for clause in self.value_needs(value):
+                    yield clause, f"{code_name(node.type)}'s {_role(node, side, position)} {clause}"
+        if node.type not in SIGNATURES:
+            yield from ((sentence, sentence) for sentence in self._unsigned_needs(node))
+
+    def _findings(self, node: Node) -> list[Finding]:
+        if node.type not in SIGNATURES:
+            return type_findings(node.type)
+        fit = node.fit
+        # No constraint asks for more than 1.2.
+        return node.findings() if self.is_early and fit.constraints else list(fit.findings)
+
+    def _unsigned_needs(self, node: Node) -> Iterator[str]:
+        if self._is_aidl and (node.type < 0 or node.type == OperationType.OEM_OPERATION):
+            yield f"the operation is {code_name(node.type)}, which AIDL lacks"
+        if self.version is not HalVersion.CANONICAL and carries_unknown_sizes(node):
+            yield "WHILE carries a value of unknown size, which no driver takes"
+
+
+@cache
+def target_of(version: HalVersion) -> Target:
+    """The one target for a version."""
+    return Target(version)
+
+
+def carries_unknown_sizes(node: Node) -> bool:
+    """Whether a node is a WHILE that only Android's runtime can run."""
+    if node.type != OperationType.WHILE:
+        return False
+    carried = [*node.inputs[len(LEADING_INPUTS[node.type]) :], *node.outputs]
+    for value in node.inputs:
+        if value.subgraph:
+            carried += value.subgraph.inputs + value.subgraph.outputs
+    return any((not is_sized(v) or is_empty(v)) and not is_extension(v.type) for v in carried)
+
+
+def _overflows_aidl(value: Value) -> bool:
+    sizes = [size for size in value.shape or () if size]
+    pools = [value.region.memory] if value.region else []
+    return any(aidl.dimension_refusals(sizes, "")) or any(aidl.pool_refusals(pools))
+
+
+def _is_argument(cause: str) -> bool:
+    return cause.endswith(" argument")
+
+
+def _dated(clause: str, since: HalVersion) -> str:
+    return f"{clause}, which needs {since.label}"
+
+
+def _role(node: Node, side: str, position: int) -> str:
+    count = len(getattr(node, side + "s"))
+    # Naming an argument takes time in proportion to their number.
+    if node.type in SIGNATURES and len(node.inputs) + len(node.outputs) < 100:
+        return str(getattr(node.fit, side + "s").arg_at(position, count).name)
+    return f"{side} {position}"

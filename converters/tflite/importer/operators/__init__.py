@@ -1,0 +1,14 @@
+"""A function for each family of TFLite's operators. Importing this fills the tables of mappers."""
+
+from nntypes.converters.tflite.importer.operators import (  # noqa: F401
+    arithmetic,
+    control_flow,
+    conversions,
+    images,
+    layers,
+    lookups,
+    recurrent,
+    reductions,
+    shaping,
+    slicing,
+)

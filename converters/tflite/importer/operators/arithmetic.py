@@ -1,0 +1,232 @@
+"""Element-wise arithmetic, comparisons and activations."""
+
+import math
+
+import numpy as np
+
+from nntypes.converters.tflite.importer.idioms import broadcast, choose, requantize, reshape, total
+from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.importer.refusal import Refusal
+from nntypes.converters.tflite.importer.tensors import alike, holding
+from nntypes.hal.enums import Activation
+from nntypes.hal.fields import to_float32
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.validation.shapes import sizes
+from nntypes.validation.shapes.call import ShapeError
+from nntypes.validation.signatures.shorthand import I32
+
+
+def _reals(op: Mapping) -> tuple[Value, Value]:
+    return op.real(op.input(0)), op.real(op.input(1))
+
+
+def _clamped(op: Mapping, x: Value, activation: int) -> Value:
+    """A fused activation for int32, on which NNAPI's operations take none."""
+    low, high = {1: (0, None), 2: (-1, 1), 3: (0, 6)}.get(activation, (None, None))
+    if low is not None:
+        op.warn(
+            "TFLite's delegate refuses an activation fused into int32 arithmetic",
+            advice="Clamp with MAXIMUM and MINIMUM.",
+        )
+        x = op.emit("MAXIMUM", x, [low])
+    return x if high is None else op.emit("MINIMUM", x, [high])
+
+
+@maps("ADD SUB MUL")
+def _add_or_multiply(op: Mapping) -> Value:
+    """{}. An 8-bit product whose output scale is too small for NNAPI goes through float32."""
+    a, b, result = op.input(0), op.input(1), op.result()
+    if a.type == I32:
+        bounds = op.bound_of(0) + 1, op.bound_of(1) + 1
+        op.bound = math.prod(bounds) if op.name == "MUL" else sum(bounds)
+        return _clamped(op, op.emit(op.name, a, b), op.activation())
+    if op.name == "MUL" and is_8_bit(a) and result.scale <= to_float32(a.scale * b.scale):
+        return op.emit("MUL", *_reals(op), op.activation())
+    return op.emit(op.name, a, b, op.activation(), out=result)
+
+
+@maps("DIV")
+def _divide(op: Mapping) -> Value:
+    """DIV, through float32 for 8 bits. For int32, which NNAPI rounds down, on the magnitudes."""
+    a, b = _reals(op)
+    if a.type != I32:
+        return op.emit("DIV", a, b, op.activation())
+    quotient = op.emit("DIV", op.emit("ABS", a), op.emit("ABS", b))
+    for operand in (a, b):
+        sign = op.emit("MINIMUM", op.emit("MAXIMUM", operand, [-1]), [1])
+        quotient = op.emit("MUL", quotient, sign)
+    return _clamped(op, quotient, op.activation())
+
+
+@maps("FLOOR_DIV")
+def _floor_divide(op: Mapping) -> Value:
+    """DIV, which rounds integers down, and for floats a FLOOR after it."""
+    op.bound = op.bound_of(0) + 1
+    quotient = op.emit("DIV", _plain(op, 0), op.input(1))
+    return quotient if quotient.type == I32 else op.emit("FLOOR", quotient)
+
+
+@maps("FLOOR_MOD")
+def _floor_modulo(op: Mapping) -> Value:
+    """DIV, MUL and SUB, for integers only."""
+    a, b = op.input(0), op.input(1)
+    if a.type != I32:
+        raise Refusal(
+            "NNAPI has no exact remainder but for int32",
+            f"{op.tensor(0).title} is {op.tensor(0).type}",
+            "Write it as a - floor(a / b) * b, if that is close enough.",
+        )
+    op.bound = op.bound_of(1)
+    return op.emit("SUB", a, op.emit("MUL", op.emit("DIV", a, b), b))
+
+
+def _plain(op: Mapping, position: int) -> Value:
+    """An input of an operator for which TFLite takes 8-bit elements as plain integers."""
+    if is_8_bit(op.input(position)):
+        tensor = op.tensor(position)
+        cause = f"NNAPI has no {op.name} of plain 8-bit integers"
+        raise Refusal(cause, f"{tensor.title} is {tensor.type}", "Cast it to int32 or float32.")
+    return op.input(position)
+
+
+@maps("ADD_N")
+def _add_all(op: Mapping) -> Value:
+    """A chain of ADDs."""
+    return total(op, [_plain(op, i) for i in range(len(op.operator.inputs) or 1)])
+
+
+@maps("SQUARE")
+def _square(op: Mapping) -> Value:
+    """MUL of the input by itself."""
+    x = op.real(op.input())
+    return op.emit("MUL", x, x)
+
+
+@maps("SQUARED_DIFFERENCE")
+def _squared_difference(op: Mapping) -> Value:
+    """SUB and MUL, through float32 for 8 bits so that it rounds once."""
+    difference = op.emit("SUB", *_reals(op))
+    return op.emit("MUL", difference, difference)
+
+
+@maps("MAXIMUM MINIMUM", selects=True)
+def _extreme(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.kept(0), op.kept(1))
+
+
+@maps("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR POW")
+def _binary(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.input(0), op.input(1))
+
+
+@maps("SELECT SELECT_V2", selects=True)
+def _select(op: Mapping) -> Value:
+    """SELECT, after its inputs are broadcast to one shape."""
+    condition, a, b = op.input(0), op.kept(1), op.kept(2)
+    if op.name == "SELECT" and len(op.shape(0)) == 1 < len(op.shape(1)):
+        condition = reshape(op, condition, op.shape(0) + (1,) * (len(op.shape(1)) - 1))
+    try:
+        shape = sizes.broadcast(
+            sizes.broadcast(a.shape, b.shape, "b"), condition.shape, "condition"
+        )
+    except ShapeError as error:
+        raise op.malformed(f"its {error}") from None
+    if shape is None:
+        return op.emit("SELECT", condition, a, b)
+    return op.emit("SELECT", *(broadcast(op, x, shape) for x in (condition, a, b)))
+
+
+@maps("ABS EXP LOG SIN SQRT")
+def _function(op: Mapping) -> Value:
+    """{}, through float32 for 8 bits."""
+    return op.emit(op.name, op.real(op.input()))
+
+
+@maps("FLOOR NEG LOGICAL_NOT")
+def _plain_function(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, _plain(op, 0))
+
+
+@maps("HARD_SWISH RSQRT")
+def _rescaling_function(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.input(), out=op.result())
+
+
+@maps("CEIL")
+def _ceiling(op: Mapping) -> Value:
+    """FLOOR between two MULs by -1."""
+    return op.emit("MUL", op.emit("FLOOR", op.emit("MUL", _plain(op, 0), [-1.0])), [-1.0])
+
+
+@maps("SIGN")
+def _sign(op: Mapping) -> Value:
+    """GREATER, LESS, two SELECTs and SUB, where the sizes are fixed."""
+    x = _plain(op, 0)
+    above, below = (choose(op, op.emit(test, x, [0]), x, 1, 0) for test in ("GREATER", "LESS"))
+    return op.emit("SUB", above, below)
+
+
+@maps("COS")
+def _cosine(op: Mapping) -> Value:
+    """1 - 2 SIN(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
+    sine = op.emit("SIN", op.emit("MUL", op.real(op.input()), [0.5]))
+    return op.emit("ADD", op.emit("MUL", op.emit("MUL", sine, sine), [-2.0]), [1.0])
+
+
+@maps("RELU RELU6 RELU_N1_TO_1")
+def _relu(op: Mapping) -> Value:
+    """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
+    x, result, name = op.input(), op.result(), op.name.replace("_N1_TO_", "")
+    if is_8_bit(x) and not alike(x, result):
+        return requantize(op, x, result, Activation[name])
+    return op.emit(name, x)
+
+
+@maps("RELU_0_TO_1")
+def _unit_relu(op: Mapping) -> Value:
+    """RELU1 and RELU, through float32 if the scales differ."""
+    x = op.input() if alike(op.input(), op.result()) else op.real(op.input())
+    return op.emit("RELU", op.emit("RELU1", x))
+
+
+@maps("PRELU")
+def _prelu(op: Mapping) -> Value:
+    """PRELU."""
+    return op.emit("PRELU", op.input(0), op.input(1), out=op.result())
+
+
+@maps("LEAKY_RELU")
+def _leaky_relu(op: Mapping) -> Value:
+    """PRELU with a constant slope."""
+    x, slope = op.input(), op.options["alpha"]
+    if not math.isfinite(slope):
+        raise op.malformed(f"its alpha is {slope}")
+    if not is_8_bit(x):
+        return op.emit("PRELU", x, [slope])
+    alpha = holding(Value(x.type, None, abs(slope) or 1.0, 1), np.array(1 + np.sign(slope)))
+    return op.emit("PRELU", x, alpha, out=op.result())
+
+
+@maps("ELU")
+def _elu(op: Mapping) -> Value:
+    """ELU with an alpha of 1, through float32 for 8 bits."""
+    return op.emit("ELU", op.real(op.input()))
+
+
+@maps("GELU")
+def _gelu(op: Mapping) -> Value:
+    """MULs and ADDs around TANH, for the approximate form only."""
+    if not op.options["approximate"]:
+        raise Refusal(
+            "NNAPI has no error function, which the exact GELU needs",
+            "its option approximate is off",
+            "Use the tanh approximation of GELU.",
+        )
+    x, factor = op.real(op.input()), math.sqrt(2 / math.pi)
+    slope = op.emit("ADD", op.emit("MUL", op.emit("MUL", x, x), [0.044715 * factor]), [factor])
+    gate = op.emit("ADD", op.emit("TANH", op.emit("MUL", x, slope)), [1.0])
+    return op.emit("MUL", op.emit("MUL", x, [0.5]), gate)

@@ -1,0 +1,165 @@
+"""Changes of type and quantization, and operators that make a tensor from next to nothing."""
+
+import numpy as np
+
+from nntypes._plumbing.wording import sizes
+from nntypes.converters.tflite.importer.file import RANK_LIMIT, Quantization, TensorRecord
+from nntypes.converters.tflite.importer.idioms import broadcast, choose, requantize
+from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.importer.refusal import FIX_SIZES, Refusal
+from nntypes.converters.tflite.importer.tensors import holding, stored
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
+
+
+@maps("QUANTIZE")
+def _quantize(op: Mapping) -> Value:
+    """QUANTIZE. To requantize, a MUL by 1, or DEQUANTIZE and QUANTIZE if the type changes."""
+    if is_8_bit(op.input()):
+        return requantize(op, op.input(), op.result())
+    return op.emit("QUANTIZE", op.input(), out=op.result())
+
+
+@maps("DEQUANTIZE")
+def _dequantize(op: Mapping) -> Value:
+    """DEQUANTIZE, or CAST from float16. Constant weights become a float32 constant."""
+    tensor = op.tensor(0)
+    is_stored = tensor.data is not None and tensor.number not in op.scope.varying
+    if is_stored and tensor.type in ("int4", "int8", "uint8") and _is_asymmetric(tensor):
+        return _asymmetric_weights(op, tensor)
+    x = op.input()
+    if x.is_constant:
+        return op.as_float(x)
+    return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
+
+
+def _is_asymmetric(tensor: TensorRecord) -> bool:
+    """Whether a tensor has a zero point for each channel, which no type of NNAPI's can hold."""
+    scales, zero_points, _, is_custom = tensor.quantization
+    return len(scales) > 1 and not is_custom and (any(zero_points) or tensor.type == "uint8")
+
+
+def _asymmetric_weights(op: Mapping, tensor: TensorRecord) -> Value:
+    scales, zero_points, axis, _ = tensor.quantization
+    if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
+        raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
+    whole = op.scope.whole
+    steps = np.asarray(
+        stored(tensor._replace(quantization=Quantization()), whole.allowance).array()
+    )
+    whole.allowance.spend(4 * steps.size)
+    whole.growth += 3 * steps.size
+    along = -1, *(1,) * (steps.ndim - axis - 1)
+    scale, zero = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
+    return holding(Value(F32), (steps - zero) * scale)
+
+
+@maps("DENSIFY")
+def _densify(op: Mapping) -> Value:
+    """A dense constant."""
+    op.array(0, "sparse tensor")
+    return op.input()
+
+
+@maps("CAST")
+def _cast(op: Mapping) -> Value:
+    """CAST. From bool it is SELECT, to bool NOT_EQUAL, and int32 wraps around into uint8."""
+    x, result = op.input(), op.result()
+    if x.type == I32:
+        op.bound = op.bound_of(0)
+    elif x.type in (B8, Q8, Q8_SIGNED):
+        op.bound = 255
+    if x.type == result.type:
+        return op.kept()
+    if x.type == B8:
+        return choose(op, x, result, 1, 0)
+    if result.type == B8:
+        return op.emit("NOT_EQUAL", x, op.full(x, [1], 0))
+    if x.type == Q8_SIGNED and (x.scale, x.zero_point) == (1, 0) and result.type in (F32, I32):
+        x = op.real(x)
+    elif x.type == I32 and result.type == Q8:
+        x = op.emit("SUB", x, op.emit("MUL", op.emit("DIV", x, [256]), [256]))
+    return x if x.type == result.type else op.emit("CAST", x, out=result)
+
+
+@maps("SHAPE")
+def _shape(op: Mapping) -> Value:
+    """A constant, where the sizes are fixed."""
+    shape = op.shape()
+    if None in shape:
+        detail = f"{op.tensor(0).title} is {sizes(shape)}"
+        raise Refusal("NNAPI can't read a tensor's sizes as it runs", detail, FIX_SIZES)
+    op.bound = max(op.fixed(shape), default=0)
+    if op.bound >= 2**31:
+        raise op.malformed(f"{op.tensor(0).title} comes out as {sizes(shape)}")
+    return holding(Value(I32), np.array(shape))
+
+
+@maps("RANK")
+def _rank(op: Mapping) -> Value:
+    """A constant."""
+    return holding(Value(I32), np.array(len(op.shape())))
+
+
+@maps("ZEROS_LIKE", selects=True)
+def _zeros_like(op: Mapping) -> Value:
+    """A constant, where the sizes are fixed."""
+    return op.full(op.result(), op.fixed(op.shape()), 0)
+
+
+@maps("FILL", selects=True)
+def _fill(op: Mapping) -> Value:
+    """A constant, or TILE of a computed value, or FILL of a computed shape."""
+    if op.has(0) and not op.input(0).is_constant:
+        return op.emit("FILL", op.input(0), _element(op, 1, "value"), out=op.result())
+    shape = _target_shape(op, 0)
+    if op.input(1).is_constant:
+        return op.full(op.kept(1), shape, _element(op, 1, "value"))
+    return broadcast(op, op.kept(1), shape)
+
+
+@maps("BROADCAST_TO", selects=True)
+def _broadcast_to(op: Mapping) -> Value:
+    """TILE, to a constant shape."""
+    return broadcast(op, op.kept(), _target_shape(op, 1))
+
+
+@maps("RANGE", selects=True)
+def _range(op: Mapping) -> Value:
+    """A constant, for constant integer limits."""
+    if op.input().type != I32:
+        cause = "NNAPI has no RANGE"
+        raise Refusal(cause, "only one of integers is made a constant", "Store it as a constant.")
+    start, limit, step = (op.integer(i, role) for i, role in enumerate(("start", "limit", "step")))
+    if not step:
+        raise op.malformed("its step is 0")
+    op.scope.whole.allowance.spend(8 * len(range(start, limit, step)))
+    return holding(Value(I32), np.arange(start, limit, step))
+
+
+@maps("ONE_HOT")
+def _one_hot(op: Mapping) -> Value:
+    """EQUAL and SELECT, where the sizes are fixed and the depth and both values are constant."""
+    shape, depth = op.shape(), max(op.integer(1, "depth"), 0)
+    axis = op.axis(op.options["axis"], len(shape) + 1)
+    op.scope.whole.allowance.spend(8 * depth)
+    classes = np.arange(depth).reshape(depth, *[1] * (len(shape) - axis))
+    hits = op.emit(
+        "EQUAL", op.emit("EXPAND_DIMS", op.input(), axis) if shape else op.input(), classes
+    )
+    if op.input(3).type != op.input(2).type:
+        raise op.malformed("its on and off values differ in type")
+    return choose(op, hits, op.kept(2), _element(op, 2, "on value"), _element(op, 3, "off value"))
+
+
+def _target_shape(op: Mapping, position: int) -> tuple[int, ...]:
+    """A constant input that is the shape of the result."""
+    shape = op.integers(position, "shape")
+    if len(shape) > RANK_LIMIT or min(shape, default=0) < 0:
+        raise op.malformed(f"it makes the shape {sizes(shape)}")
+    return tuple(shape)
+
+
+def _element(op: Mapping, position: int, role: str) -> float:
+    element: float = op.array(position, role).flat[0].item()
+    return element

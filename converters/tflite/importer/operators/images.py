@@ -1,0 +1,71 @@
+"""Pooling, resizing, and moving blocks of an image."""
+
+from typing import Any
+
+from nntypes.converters.tflite.importer.idioms import cut, reshape
+from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.hal.enums import Padding
+from nntypes.ir.core import Value
+
+
+def window(op: Mapping) -> dict[str, Any]:
+    """The options of a convolution or a pooling, as NNAPI's arguments."""
+    padding = {0: Padding.SAME, 1: Padding.VALID}.get(op.options["padding"])
+    if padding is None:
+        raise op.malformed("its padding is neither SAME nor VALID")
+    return {**op.options, "padding": padding, "activation": op.activation()}
+
+
+@maps("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
+def _pool(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.kept(), **window(op))
+
+
+@maps("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
+def _resize(op: Mapping) -> Value:
+    """{}, to a constant size."""
+    height, width = op.integers(1, "size", 2)
+    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **op.options)
+
+
+@maps("DEPTH_TO_SPACE SPACE_TO_DEPTH")
+def _move_depth(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.kept(), **op.options)
+
+
+def _as_image(op: Mapping, edges: str) -> tuple[Value, list[int], list[list[int]]]:
+    """The input, block and edges of a move to or from the batch. Rank 3 gains a width of 1."""
+    shape = op.ranked(0, 3, 4)
+    block = op.integers(1, "block shape", len(shape) - 2)
+    flat = op.integers(2, edges, 2 * len(block))
+    if len(shape) == 4:
+        return op.kept(), block, [flat[:2], flat[2:]]
+    return reshape(op, op.kept(), (*shape[:2], 1, shape[2])), [*block, 1], [flat, [0, 0]]
+
+
+def _as_given(op: Mapping, image: Value) -> Value:
+    shape = op.sizes(image)
+    return image if len(op.shape()) == 4 else reshape(op, image, (*shape[:2], shape[3]))
+
+
+@maps("SPACE_TO_BATCH_ND")
+def _space_to_batch(op: Mapping) -> Value:
+    """SPACE_TO_BATCH_ND, between RESHAPEs for rank 3."""
+    if not op.input(2).is_constant and len(op.ranked(0, 3, 4)) == 4:
+        return op.emit(op.name, op.kept(), op.input(1), op.input(2))
+    return _as_given(op, op.emit(op.name, *_as_image(op, "padding table")))
+
+
+@maps("BATCH_TO_SPACE_ND")
+def _batch_to_space(op: Mapping) -> Value:
+    """BATCH_TO_SPACE_ND, with a STRIDED_SLICE for any crops, and between RESHAPEs for rank 3."""
+    x, block, crops = _as_image(op, "crop table")
+    if min(map(min, crops)) < 0:
+        raise op.malformed("it has a negative crop")
+    image = op.emit(op.name, x, block)
+    if any(map(any, crops)):
+        kept = [slice(head, -tail or None) for head, tail in crops]
+        image = cut(op, image, [slice(None), *kept, slice(None)])
+    return _as_given(op, image)

@@ -1,0 +1,200 @@
+"""Convolutions and matrix products."""
+
+import math
+import struct
+from typing import Any
+
+from nntypes._plumbing.wording import sizes
+from nntypes.converters.tflite.importer.idioms import broadcast, reshape, weights
+from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, Mapping, maps
+from nntypes.converters.tflite.importer.operators.images import window
+from nntypes.converters.tflite.importer.refusal import Refusal
+from nntypes.converters.tflite.importer.tensors import holding, retyped
+from nntypes.hal.enums import Padding
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.validation.shapes.call import Size, Sizes
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
+
+
+def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
+    """The bias, or zeros. TFLite ignores an integer one's scale, where NNAPI prescribes it."""
+    like = Value(I32, None, x.scale * kernel.scale) if is_8_bit(x) else x
+    if not math.isfinite(like.scale):
+        raise op.malformed("the product of its input's and its weights' scales is infinite")
+    if position is None or not op.has(position):
+        return op.full(like, op.fixed((units,)), 0)
+    bias = op.input(position)
+    if bias.type != I32 or bias.scale == like.scale:
+        bias = weights(op, position, x)
+    elif bias.is_constant:
+        bias = retyped(bias, I32, like.scale)
+    else:
+        bias = op.emit("CAST", bias, out=like.like())
+    return bias if len(bias.shape or ()) < 2 else reshape(op, bias, [units])
+
+
+def _filter(op: Mapping, position: int, x: Value) -> tuple[Value, Sizes]:
+    kernel = weights(op, position, x)
+    if kernel.type == Q8_SIGNED and kernel.zero_point:
+        raise op.malformed(f"its int8 filter, {op.tensor(position).title}, has a zero point")
+    return kernel, op.ranked(position, 4)
+
+
+def _channels(op: Mapping) -> Size:
+    """The input's channels: where they are left open, the stored ones, as TFLite takes them."""
+    stored = op.tensor(0).shape
+    return op.ranked(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
+
+
+@maps("CONV_2D")
+def _convolution(op: Mapping) -> Value:
+    """CONV_2D, or undilated GROUPED_CONV_2D. Int8 weights with float inputs become float32."""
+    x, options = op.input(), window(op)
+    kernel, (units, _, _, depth) = _filter(op, 1, x)
+    operands = x, kernel, _bias(op, 2, x, kernel, units)
+    channels = _channels(op)
+    if not channels or not depth or channels <= depth:
+        return op.emit("CONV_2D", *operands, out=op.result(), **options)
+    dilation = options.pop("dilation_height"), options.pop("dilation_width")
+    if dilation != (1, 1):
+        raise Refusal(
+            "NNAPI's GROUPED_CONV_2D has no dilation",
+            f"it has {channels // depth} groups and the dilation {sizes(dilation)}",
+            "Split the layer into a convolution for each group.",
+        )
+    return op.emit(
+        "GROUPED_CONV_2D", *operands, groups=channels // depth, out=op.result(), **options
+    )
+
+
+@maps("DEPTHWISE_CONV_2D")
+def _depthwise_convolution(op: Mapping) -> Value:
+    """DEPTHWISE_CONV_2D. Int8 weights with float inputs become float32."""
+    x = op.input()
+    kernel, shape = _filter(op, 1, x)
+    # TFLite too works the multiplier out, as old files state a wrong one.
+    units, channels = op.fixed((shape[3], _channels(op) or None))
+    bias = _bias(op, 2, x, kernel, units)
+    options = {**window(op), "depth_multiplier": units // channels}
+    return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
+
+
+@maps("TRANSPOSE_CONV")
+def _transposed_convolution(op: Mapping) -> Value:
+    """TRANSPOSE_CONV_2D, with the padding that gives the file's output size."""
+    op.ranked(2, 4)
+    # Where only the batch is left open, the file states the rest of a computed shape.
+    target = op.output_tensor().signature
+    if op.input(0).is_constant or None not in target:
+        target = tuple(op.integers(0, "output shape", 4))
+    if len(target) != 4:
+        raise op.malformed(f"its output has the shape {sizes(target)}")
+    return _transposed(op, 2, 3, op.fixed(target[1:3]), window(op))
+
+
+@maps("Convolution2DTransposeBias", table=CUSTOM_MAPPERS)
+def _mediapipe_transposed_convolution(op: Mapping) -> Value:
+    """TRANSPOSE_CONV_2D, for MediaPipe's custom form of it."""
+    stored = op.operator.custom_options
+    padding, *strides = struct.unpack_from("<3i", stored) if len(stored) == 12 else (0, 0, 0)
+    if padding not in (Padding.SAME, Padding.VALID) or min(strides) < 1:
+        raise op.malformed("its options are not a padding and two strides")
+    target = []
+    for size, length, stride in zip(
+        op.fixed(op.ranked(0, 4)[1:3]), op.fixed(op.ranked(1, 4)[1:3]), strides[::-1], strict=True
+    ):
+        trimmed = max(length - (size - 1) % stride - 1, 0) if padding == Padding.SAME else 0
+        target.append((size - 1) * stride + length - trimmed)
+    options = {"padding": padding, "stride_width": strides[0], "stride_height": strides[1]}
+    return _transposed(op, 0, 2, tuple(target), options)
+
+
+def _transposed(
+    op: Mapping, source: int, bias: int, target: tuple[int, ...], options: dict[str, Any]
+) -> Value:
+    x = op.input(source)
+    kernel, shape = _filter(op, 1, x)
+    operands = x, kernel, _bias(op, bias, x, kernel, shape[0])
+    padding = options.pop("padding")
+    for edges, size, length, wanted, stride in zip(
+        (("pad_top", "pad_bottom"), ("pad_left", "pad_right")),
+        op.fixed(op.ranked(source, 4)[1:3]),
+        op.fixed(shape[1:3]),
+        target,
+        (options["stride_height"], options["stride_width"]),
+        strict=True,
+    ):
+        if min(stride, wanted) < 1:
+            raise op.malformed(f"it has the stride {stride} and the output size {wanted}")
+        # The padding is that of the forward convolution, from the output back to the input.
+        overhang = (wanted - 1) // stride * stride + length - wanted
+        head = max(overhang, 0) // 2 if padding == Padding.SAME else 0
+        options.update(
+            zip(edges, (head, (size - 1) * stride + length - wanted - head), strict=True)
+        )
+    return op.emit("TRANSPOSE_CONV_2D", *operands, out=op.result(), **options)
+
+
+@maps("FULLY_CONNECTED")
+def _fully_connected(op: Mapping) -> Value:
+    """FULLY_CONNECTED, or a 1x1 CONV_2D for per-channel weights, with RESHAPEs as needed."""
+    if op.options["weights_format"]:
+        raise Refusal(
+            "NNAPI has no shuffled weights",
+            "its weights_format is SHUFFLED4x16INT8",
+            "Export with the default format of weights.",
+        )
+    x = op.input()
+    units, depth = op.fixed(op.ranked(1, 2))
+    result = _dense(op, x, weights(op, 1, x), 2, op.activation(), units, depth)
+    if op.options["keep_num_dims"]:
+        return reshape(op, result, (*op.shape()[:-1], units))
+    return result
+
+
+def _dense(
+    op: Mapping, x: Value, kernel: Value, bias: int | None, activation: int, units: int, depth: int
+) -> Value:
+    offsets = _bias(op, bias, x, kernel, units)
+    elements = None if x.shape is None else product(x.shape)
+    rows = elements // depth if elements and elements % depth == 0 else None
+    if kernel.channel_quant is None or not kernel.is_constant:
+        x = reshape(op, x, (rows, depth)) if len(x.shape or ()) == 1 else x
+        return op.emit("FULLY_CONNECTED", x, kernel, offsets, activation, out=op.result())
+    op.warn(
+        "NNAPI's FULLY_CONNECTED takes no per-channel weights, so TFLite's delegate fails on it",
+        f"{op.tensor(1).title} has a scale for each unit, and is imported as a 1x1 CONV_2D",
+        "Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers.",
+    )
+    filter = retyped(kernel, kernel.type, 0.0)
+    filter.shape, filter.channel_quant = (units, 1, 1, depth), kernel.channel_quant
+    if kernel.channel_quant.channel_dim:
+        raise op.malformed("its weights have a scale for each input, not for each unit")
+    image = reshape(op, x, (rows, 1, 1, depth))
+    result = op.emit("CONV_2D", image, filter, offsets, activation=activation, out=op.result())
+    return reshape(op, result, (rows, units))
+
+
+@maps("BATCH_MATMUL")
+def _batch_matmul(op: Mapping) -> Value:
+    """BATCH_MATMUL after a TILE to broadcast, or FULLY_CONNECTED for a constant matrix."""
+    a = op.input(0)
+    b = weights(op, 1, a)
+    left, right = op.shape(0), op.shape(1)
+    if min(len(left), len(right)) < 2:
+        raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
+    adjoint_a, adjoint_b = op.options["adjoint_a"], op.options["adjoint_b"]
+    matrix = b.array() if b.type in (F32, Q8_SIGNED) and len(right) == 2 else None
+    if matrix is not None and not adjoint_a:
+        op.scope.whole.allowance.spend(matrix.nbytes)
+        kernel = b if adjoint_b else holding(b, matrix.T)
+        units, depth = op.fixed(op.sizes(kernel))
+        if left[-1] not in (None, depth):
+            raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
+        return reshape(op, _dense(op, a, kernel, None, 0, units, depth), (*left[:-1], units))
+    rank = max(len(left), len(right))
+    padded = [(1,) * (rank - len(shape)) + shape[:-2] for shape in (left, right)]
+    batch = tuple(y if x == 1 else x for x, y in zip(*padded, strict=True))
+    a, b = broadcast(op, a, batch + left[-2:]), broadcast(op, b, batch + right[-2:])
+    return op.emit(op.name, a, b, adjoint_a, adjoint_b, out=op.result())

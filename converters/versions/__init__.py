@@ -1,0 +1,1 @@
+"""The conversion graph: relabeling a model as another version's, with its graph unchanged."""

@@ -1,0 +1,134 @@
+"""Pydantic's complaints about a document, reworded in the document's own terms."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from typing import get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from nntypes._plumbing.wording import count, near_miss, printable, quote, series
+from nntypes.errors import Diagnostic, FormatError
+from nntypes.hal import structs
+from nntypes.hal.struct import Struct, hal_name
+from nntypes.hal.versions import HalVersion
+
+RULE_NAME = "malformed"
+
+NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
+_EXPECTED = {
+    "int_type": "an integer",
+    "float_type": "a number",
+    "bool_type": "true or false",
+    "string_type": "a string",
+    "tuple_type": "a list",
+    "model_type": "an object",
+}
+
+
+def malformed(path: str, message: str) -> FormatError:
+    """The error for one fault of form."""
+    return FormatError("malformed document", [Diagnostic(RULE_NAME, "error", path, message)])
+
+
+def explain(error: ValidationError, class_name: str, version: HalVersion) -> FormatError:
+    """The error that lists every fault of form in a document."""
+    details = error.errors(include_url=False)
+    diagnostics = []
+    # A misspelt field is also a missing one, which follows from it.
+    meant = set()
+    for detail in sorted(details, key=lambda detail: detail["type"] == "missing"):
+        steps = [step for step in detail["loc"] if step not in ("<memory>", "<token>")]
+        if detail["type"] == "extra_forbidden":
+            route = tuple(step for step in steps[:-1] if isinstance(step, str))
+            message, hint = _unknown_field(class_name, version, route, str(steps[-1]))
+            meant.add((*steps[:-1], hint))
+            message += hint
+        elif detail["type"] == "missing":
+            if (*steps[:-1], f'; did you mean "{steps[-1]}"?') in meant:
+                continue
+            message = f"the required field {quote(steps[-1])} is missing"
+        else:
+            message = _wrong_value(detail)
+        diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
+    return FormatError(f"malformed {version} {NOUNS.get(class_name, class_name)}", diagnostics)
+
+
+def _path(steps: Sequence[str | int]) -> str:
+    words = [f"[{s}]" if isinstance(s, int) else f".{printable(s[:80])}" for s in steps]
+    return "".join(words).removeprefix(".")
+
+
+def _wrong_value(detail: ErrorDetails) -> str:
+    kind, context, found = detail["type"], detail.get("ctx", {}), quote(detail["input"])
+    if kind == "value_error":
+        return str(context["error"])
+    if kind in _EXPECTED:
+        return f"expected {_EXPECTED[kind]}, found {found}"
+    if kind == "less_than_equal":
+        bits, limit = context["le"].bit_length(), context["le"]
+        width = f"int{bits + 1}" if bits % 2 else f"uint{bits}"
+        return f"{found} is too wide for this {width} field; expected at most {limit}"
+    if kind == "greater_than_equal":
+        if context["ge"] == 0:
+            return f"this field is unsigned; expected 0 or more, found {found}"
+        width = f"int{context['ge'].bit_length()}"
+        return f"{found} is too wide for this {width} field; expected at least {context['ge']}"
+    if kind == "too_long":
+        return f"the rank is over the limit of {count(context['max_length'], 'dimension')}"
+    if kind == "literal_error":
+        names = context["expected"].split("'")[1::2]
+        return f"expected {series(names)}, found {found}{near_miss(str(detail['input']), names)}"
+    return f"{detail['msg'].lower()}, found {found}"
+
+
+@lru_cache(maxsize=256)
+def _unknown_field(
+    class_name: str, version: HalVersion, route: tuple[str, ...], key: str
+) -> tuple[str, str]:
+    """What is wrong with a field, and the near miss if there is one."""
+    owners = [other for other in HalVersion if key in _fields_at(class_name, other, route)]
+    if owners and version not in owners:
+        message = f"{quote(key)} is not a field here in {version}; it belongs to {_span(owners)}"
+        return message, ""
+    known = _fields_at(class_name, version, route)
+    if hint := near_miss(key, known):
+        return f"unknown field {quote(key)}", hint
+    return f"unknown field {quote(key)}; expected {series(known)}", ""
+
+
+def _span(versions: Sequence[HalVersion]) -> str:
+    if len(versions) > 2 and versions[-1] is HalVersion.CANONICAL:
+        return f"{versions[0]} and later"
+    return series(versions, "and")
+
+
+@cache
+def _fields_at(class_name: str, version: HalVersion, route: tuple[str, ...]) -> list[str]:
+    """The fields that a version has at a place, whichever way it nests its graphs."""
+    root = getattr(structs(version), class_name, None)
+    classes = [root] if root else []
+    if class_name == "Model" and route[:1] in (
+        ("main",),
+        ("referenced",),
+        ("operands",),
+        ("operations",),
+    ):
+        in_graph = route[1:] if route[0] in ("main", "referenced") else route
+        route = in_graph if version < HalVersion.V1_3 else ("main", *in_graph)
+    for step in route:
+        classes = [
+            child
+            for parent in classes
+            for name, field in parent.model_fields.items()
+            if hal_name(name) == step
+            for child in _structs_in(field.annotation)
+        ]
+    return [hal_name(name) for struct_class in classes for name in struct_class.model_fields]
+
+
+def _structs_in(annotation: object) -> Iterator[type[Struct]]:
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _structs_in(argument)

@@ -1,0 +1,161 @@
+"""From JSON to structs. This checks a document's form; its legality is validation's job."""
+
+import os
+import re
+from pathlib import Path
+from typing import TypeVar, cast
+
+from pydantic import ValidationError
+
+from nntypes._plumbing.arguments import as_path
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.files import check_size
+from nntypes._plumbing.wording import near_miss, quote
+from nntypes.errors import FormatError
+from nntypes.hal import structs
+from nntypes.hal.base import Document, ModelBase
+from nntypes.hal.json import text as json_text
+from nntypes.hal.json.form_errors import NOUNS, explain, malformed
+from nntypes.hal.memory import Origin
+from nntypes.hal.request import MemoryDescBase, RequestBase
+from nntypes.hal.struct import tally
+from nntypes.hal.versions import HalVersion
+
+Folder = str | os.PathLike[str] | None
+_Document = TypeVar("_Document", bound=Document)
+
+CLASS_NAMES: dict[type[Document], str] = {
+    ModelBase: "Model",
+    RequestBase: "Request",
+    MemoryDescBase: "MemoryDesc",
+}
+_PLAIN_CLAIM = re.compile(rb'"halVersion"\s*:\s*"([-.\w]{3,9})"')
+_TELLING_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
+
+
+def loads_model(
+    text: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+) -> ModelBase:
+    """Read a model from JSON, as the class of the version that it claims."""
+    return _read(ModelBase, text, folder, allow_outside_paths)
+
+
+def loads_request(
+    text: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+) -> RequestBase:
+    """Read a request from JSON. Its pools' paths start from `folder`. Raises `FormatError`."""
+    return _read(RequestBase, text, folder, allow_outside_paths)
+
+
+def loads_memory_desc(text: str | bytes) -> MemoryDescBase:
+    """Read a memory descriptor from JSON. Raises `FormatError`."""
+    return _read(MemoryDescBase, text, None, False)
+
+
+def as_text_or_bytes(data: object) -> str | bytes:
+    """An argument that must be a file's contents, within the size limit."""
+    if isinstance(data, bytearray | memoryview):
+        data = bytes(data)
+    if not isinstance(data, str | bytes):
+        raise FormatError(f"expected a file's text or bytes, found {type(data).__name__}; see load")
+    check_size(len(data))
+    return data
+
+
+def kind_of(text: str | bytes) -> type[Document] | None:
+    """What a JSON text is meant to be, by its keys: None for JSON that is none of our documents.
+
+    Malformed JSON could be anything, and is taken for a model.
+    """
+    try:
+        fields = json_text.parse(json_text.to_utf8(text))
+    except FormatError:
+        return ModelBase
+    return _kind_by_keys(fields) if isinstance(fields, dict) else None
+
+
+def _kind_by_keys(fields: dict[str, object]) -> type[Document] | None:
+    if fields.keys() & {"main", "operands", "operations"} and not isinstance(
+        fields.get("main"), str
+    ):
+        return ModelBase
+    if "halVersion" not in fields:
+        return None
+    if fields.keys() & {"inputRoles", "outputRoles"}:
+        return MemoryDescBase
+    return RequestBase if fields.keys() >= {"inputs", "outputs"} else ModelBase
+
+
+def document_class(kind: type[_Document], version: HalVersion) -> type[_Document]:
+    """A version's Model, Request or MemoryDesc class."""
+    if kind is MemoryDescBase and version < HalVersion.V1_3:
+        raise FormatError(
+            f"memory descriptors came with {HalVersion.V1_3.label}; {version} has none"
+        )
+    return cast("type[_Document]", getattr(structs(version), CLASS_NAMES[kind]))._built()
+
+
+def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:
+    text = as_text_or_bytes(text)
+    utf8 = json_text.to_utf8(text)
+    origin = None if folder is None else Origin(Path(os.path.realpath(as_path(folder))), outside)
+    with collector_paused():
+        return _read_plain(kind, utf8, origin) or _read_with_care(kind, utf8, origin)
+
+
+def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:
+    """A document straight from its text, which is twice as quick; None for anything unusual."""
+    claim = _PLAIN_CLAIM.search(utf8)
+    if claim is None:
+        return None
+    before = tally.given_fields
+    try:
+        document = document_class(kind, HalVersion(claim[1].decode())).model_validate_json(
+            utf8, by_alias=True, by_name=False, context=origin
+        )
+    except (ValidationError, FormatError):
+        return None
+    # The parser keeps the last of two equal keys. Each key has a colon, so if the colons are no
+    # more than the fields that were given, no key was repeated.
+    return document if utf8.count(b":") == tally.given_fields - before else None
+
+
+def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
+    fields = json_text.parse(utf8)
+    json_text.check_structure(utf8)
+    if not isinstance(fields, dict):
+        raise FormatError(f"line 1: expected a JSON object, found {quote(fields)}", line=1)
+    fields.pop("$schema", None)
+    version = fields["halVersion"] = _claimed_version(fields, utf8)
+    if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
+        found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
+        raise malformed("", f"expected a {wanted}, but this document is a {found}")
+    try:
+        return document_class(kind, version).model_validate(
+            fields, by_alias=True, by_name=False, context=origin
+        )
+    except ValidationError as error:
+        raise explain(error, CLASS_NAMES[kind], version) from None
+
+
+def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
+    if "halVersion" not in fields:
+        start = len(utf8) - len(utf8.lstrip())
+        line = utf8.count(b"\n", 0, start) + 1
+        misspelt = [key for key in list(fields)[:100] if near_miss(key, ["halVersion"])][:1]
+        hint = "".join(f", though it has {quote(key)}" for key in misspelt)
+        raise malformed(
+            "halVersion",
+            f'the object at line {line} has no "halVersion"{hint}; expected one of '
+            f"{', '.join(HalVersion)}",
+        )
+    claim = fields["halVersion"]
+    # JavaScript writes the number 1.0 as 1.
+    if type(claim) is int and claim == 1:
+        return HalVersion.V1_0
+    try:
+        return HalVersion(claim if isinstance(claim, str) else quote(claim))
+    except FormatError:
+        raise malformed(
+            "halVersion", f"expected one of {', '.join(HalVersion)}, found {quote(claim)}"
+        ) from None

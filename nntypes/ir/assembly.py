@@ -1,0 +1,158 @@
+"""Between a model's structs and the editable graph."""
+
+from collections.abc import Mapping, Sequence
+
+from nntypes._plumbing.collector import collector_paused
+from nntypes.errors import BuildError
+from nntypes.hal import canonical
+from nntypes.hal.base import ModelBase, SymmPerChannelQuantParams
+from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
+from nntypes.hal.enums import Lifetime
+from nntypes.hal.memory import Memory
+from nntypes.hal.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import NOWHERE, Block, Node, Program, Region, Value
+
+MAX_COPIED_BYTES = 128
+
+
+def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
+    """A valid model as a program, and the value of each operand of its main graph.
+
+    Each node of the main graph has its operation's index as its origin.
+    """
+    constants = Constants(model)
+    pools = [pool._as_class(Memory) for pool in model.pools]
+    graphs = [Block() for _ in model.subgraphs()]
+    main_values: list[Value] = []
+    with collector_paused():
+        for graph, (_, source) in zip(graphs, model.subgraphs(), strict=True):
+            values = list(map(Value.of, source.operands))
+            for value, name in zip(values, source.operand_names, strict=False):
+                value.name = name
+            for value, operand in zip(values, source.operands, strict=True):
+                lifetime, place = operand.lifetime, operand.location
+                if value.channel_quant is not None:
+                    value.channel_quant = value.channel_quant._as_class(SymmPerChannelQuantParams)
+                if lifetime == Lifetime.SUBGRAPH:
+                    value.subgraph = graphs[place.offset + 1]
+                elif lifetime == Lifetime.SUBGRAPH_INPUT:
+                    value.present = None
+                elif lifetime in CONSTANT_LIFETIMES:
+                    value.data = constants.peek(operand)
+                    if value.data is None and lifetime == Lifetime.POINTER:
+                        value.region = Region(
+                            Memory(name="ashmem", size=place.length), 0, place.length
+                        )
+                    elif value.data is None:
+                        value.region = Region(pools[place.pool_index], place.offset, place.length)
+            is_main = graph is graphs[0]
+            graph.inputs = [values[index] for index in source.input_indexes]
+            graph.outputs = [values[index] for index in source.output_indexes]
+            graph.nodes = [
+                Node(
+                    operation.type,
+                    [values[index] for index in operation.inputs],
+                    [values[index] for index in operation.outputs],
+                    (step,) if is_main else (),
+                )
+                for step, operation in enumerate(source.operations)
+            ]
+            main_values = values if is_main else main_values
+    relaxed = model.relax_computation_float32_to_float16
+    return Program(graphs[0], relaxed, model.extension_name_to_prefix), main_values
+
+
+def assemble(program: Program, main_values: Sequence[Value] | None = None) -> canonical.Model:
+    """A program as a canonical model, which is not validated.
+
+    `main_values` fixes the main graph's operands and their order. Constants of up to 128 bytes go
+    into `operandValues`, and larger ones that lie in no pool yet into one new, aligned pool.
+    """
+    with collector_paused():
+        graphs = list(program.graphs(main_values or ()))
+        values = [graph.values() for graph in graphs]
+        if main_values is not None:
+            values[0] = list(main_values)
+        storage = _Storage({graph: index for index, graph in enumerate(graphs, -1)})
+        main, *referenced = map(storage.subgraph, graphs, values)
+        return canonical.Model._assemble(
+            {
+                "hal_version": HalVersion.CANONICAL,
+                "operand_values": storage.copied.contents(),
+                "pools": storage.pools(),
+                "main": main,
+                "referenced": tuple(referenced),
+                "relax_computation_float32_to_float16": program.relaxed,
+                "extension_name_to_prefix": tuple(program.extensions),
+            }
+        )
+
+
+class _Storage:
+    """Gives each value of a model its lifetime and location."""
+
+    def __init__(self, graph_indexes: Mapping[Block, int]) -> None:
+        self.copied = Packer()
+        self._gathered = Packer(POOL_ALIGNMENT)
+        self._graph_indexes = graph_indexes
+        # By identity, since two pools without contents can be equal. None is the gathered pool.
+        self._pools: dict[int, tuple[int, Memory | None]] = {}
+
+    def pools(self) -> tuple[Memory, ...]:
+        return tuple(
+            memory or Memory.from_bytes(self._gathered.contents())
+            for _, memory in self._pools.values()
+        )
+
+    def subgraph(self, graph: Block, values: list[Value]) -> canonical.Subgraph:
+        ends = dict.fromkeys(graph.inputs, Lifetime.SUBGRAPH_INPUT)
+        ends |= dict.fromkeys(graph.outputs, Lifetime.SUBGRAPH_OUTPUT)
+        index_of = {value: index for index, value in enumerate(values)}.__getitem__
+        operations = [
+            canonical.Operation._assemble(
+                {
+                    "type": node.type,
+                    "inputs": tuple(map(index_of, node.inputs)),
+                    "outputs": tuple(map(index_of, node.outputs)),
+                }
+            )
+            for node in graph.nodes
+        ]
+        operands = [v.operand(ends[v]) if v in ends else self._placed(v) for v in values]
+        subgraph = canonical.Subgraph._assemble(
+            {
+                "operands": tuple(operands),
+                "operations": tuple(operations),
+                "input_indexes": tuple(map(index_of, graph.inputs)),
+                "output_indexes": tuple(map(index_of, graph.outputs)),
+            }
+        )
+        if any(value.name for value in values):
+            subgraph._set_private(_operand_names=tuple(value.name for value in values))
+        return subgraph
+
+    def _placed(self, value: Value) -> canonical.Operand:
+        lifetime, pool = Lifetime.CONSTANT_REFERENCE, 0
+        if value.region is not None:
+            memory, offset, length = value.region
+            pool = self._pool_index(memory)
+        elif value.data is not None:
+            length = len(value.data)
+            if length <= MAX_COPIED_BYTES:
+                lifetime, offset = Lifetime.CONSTANT_COPY, self.copied.add(value.data)
+            else:
+                pool, offset = self._pool_index(None), self._gathered.add(value.data)
+            if offset + length > MAX_OFFSET:
+                raise BuildError("the model's constants take more than the 4 GiB that a pool can")
+        elif value.subgraph is not None:
+            lifetime, offset, length = Lifetime.SUBGRAPH, self._graph_indexes[value.subgraph], 0
+        else:
+            return value.operand(
+                Lifetime.NO_VALUE if value.present is False else Lifetime.TEMPORARY_VARIABLE
+            )
+        place = {**NOWHERE.__dict__, "pool_index": pool, "offset": offset, "length": length}
+        return value.operand(lifetime, canonical.DataLocation._assemble(place))
+
+    def _pool_index(self, memory: Memory | None) -> int:
+        return self._pools.setdefault(id(memory), (len(self._pools), memory))[0]

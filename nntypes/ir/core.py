@@ -1,0 +1,162 @@
+"""An editable model, in which operations hold their operands and not indexes to them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+from nntypes.hal import canonical
+from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, OperandBase
+from nntypes.hal.catalog import code_name
+from nntypes.hal.enums import Lifetime
+from nntypes.hal.fields import to_float32
+from nntypes.hal.memory import Memory
+from nntypes.ir.arrays import Array, constant_array
+from nntypes.validation.shapes.call import Call, Shape, Tensor
+from nntypes.validation.shapes.sizes import describe
+from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.matching import signature_findings
+from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
+from nntypes.validation.signatures.terms import Finding
+
+NOWHERE = canonical.DataLocation._defaults()
+
+
+class Region(NamedTuple):
+    """The part of a pool that holds a constant."""
+
+    memory: Memory
+    offset: int
+    length: int
+
+
+class Value(Tensor):
+    """An operand, known by its identity.
+
+    It is a constant if it has `data` or a `region`, a subgraph if it has `subgraph`, and omitted
+    if it is not `present`. Otherwise it is an input of its graph, or some node writes it.
+    """
+
+    __slots__ = ("extension_data", "name", "region", "subgraph")
+
+    def __init__(
+        self, type: int, shape: Shape = None, scale: float = 0.0, zero_point: int = 0
+    ) -> None:
+        super().__init__(type, shape, to_float32(scale), zero_point)
+        self.name: str | None = None
+        self.extension_data: bytes | None = None
+        self.region: Region | None = None
+        self.subgraph: Block | None = None
+
+    @classmethod
+    def of(cls, operand: OperandBase) -> Self:
+        """All that an operand declares, apart from its value."""
+        value = super().of(operand)
+        value.extension_data = operand.extra_params.extension if operand.extra_params else None
+        return value
+
+    def __repr__(self) -> str:
+        return f"<{code_name(self.type)} {describe(self.shape)}>"
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether its value is part of the model, even in a pool that has no contents."""
+        return self.data is not None or self.region is not None
+
+    def array(self) -> Array | None:
+        """A constant's value, read-only, or None if it is not at hand."""
+        return constant_array(self)
+
+    def like(self, shape: Shape = None) -> "Value":
+        """A new temporary with this one's type, scale and zero point."""
+        return Value(self.type, shape, self.scale, self.zero_point)
+
+    def operand(
+        self,
+        lifetime: Lifetime = Lifetime.TEMPORARY_VARIABLE,
+        location: canonical.DataLocation = NOWHERE,
+    ) -> canonical.Operand:
+        """The struct that describes this value."""
+        extra = None
+        if self.channel_quant is not None or self.extension_data is not None:
+            extra = ExtraParams._assemble(
+                {"channel_quant": self.channel_quant, "extension": self.extension_data}
+            )
+        return canonical.Operand._assemble(
+            {
+                "type": self.type,
+                "dimensions": tuple([size or 0 for size in self.shape or ()]),
+                "scale": self.scale,
+                "zero_point": self.zero_point,
+                "lifetime": lifetime,
+                "location": location,
+                "extra_params": extra,
+            }
+        )
+
+
+def is_8_bit(value: Value) -> bool:
+    """Whether a value has one of the two quantized types that operations compute on."""
+    return value.type in (Q8, Q8_SIGNED)
+
+
+class Node(Call[Value]):
+    """An operation. `origin` lists the operators of the source that it stands for."""
+
+    __slots__ = ("origin",)
+
+    def __init__(
+        self,
+        type: int,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+        origin: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(type, inputs, outputs)
+        self.origin = origin
+
+    def __repr__(self) -> str:
+        return f"{code_name(self.type)}{list(self.inputs)} -> {list(self.outputs)}"
+
+    def findings(self) -> list[Finding]:
+        """What its signature says of this node: faults, warnings, and the versions needed."""
+        if self.type not in SIGNATURES:
+            return []
+        inputs, outputs = ([v.operand() for v in side] for side in (self.inputs, self.outputs))
+        return signature_findings(self.type, inputs, outputs)
+
+
+@dataclass(eq=False)
+class Block:
+    """Nodes in the order in which they run, between inputs and outputs."""
+
+    inputs: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    outputs: list[Value] = field(default_factory=list)
+
+    def values(self) -> list[Value]:
+        """Every value that the graph mentions, once, in the order of first mention."""
+        found = dict.fromkeys(self.inputs)
+        for node in self.nodes:
+            for value in (*node.inputs, *node.outputs):
+                found[value] = None
+        return list(found | dict.fromkeys(self.outputs))
+
+
+@dataclass(eq=False)
+class Program:
+    """A main graph, with what a model says beside its graphs."""
+
+    main: Block
+    relaxed: bool = False
+    extensions: Sequence[ExtensionNameAndPrefix] = ()
+
+    def graphs(self, spare: Sequence[Value] = ()) -> Iterator[Block]:
+        """The main graph, and each one that it or a spare value leads to, once."""
+        queue, seen = [self.main], {self.main}
+        for graph in queue:
+            yield graph
+            read = [value for node in graph.nodes for value in node.inputs]
+            for value in (*read, *spare) if graph is self.main else read:
+                if value.subgraph is not None and value.subgraph not in seen:
+                    seen.add(value.subgraph)
+                    queue.append(value.subgraph)

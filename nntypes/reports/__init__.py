@@ -1,0 +1,1 @@
+"""Answers for people: compatibility, advice, listings, drawings and the reference."""

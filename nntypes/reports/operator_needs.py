@@ -1,0 +1,119 @@
+"""Which version each of a file's operators needs as it is, and why."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nntypes.builder.simplify import restates_default
+from nntypes.hal.constants import Constants
+from nntypes.hal.enums import OperandType
+from nntypes.hal.versions import HalVersion
+from nntypes.reports.operator_view import OperatorView
+from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
+from nntypes.validation.operands import operand_needs
+from nntypes.validation.report import Need
+from nntypes.validation.scope import Scope
+
+# These only ever stand for the argument or the operation that has them.
+_IMPLIED_TYPES = (OperandType.BOOL, OperandType.SUBGRAPH)
+_ONE_OF_SEVERAL = re.compile(r"_?(width|height)_?|^[a-z]+_(?=layer_norm)")
+
+
+class Demand(NamedTuple):
+    """One operator's version, or None if it is refused, and one need for each cause of that."""
+
+    version: HalVersion | None
+    needs: list[Need]
+
+
+def demands(view: OperatorView) -> list[Demand]:
+    """What each operator needs, with its operands and the subgraphs that it runs."""
+    needs: list[dict[str, Need]] = [{} for _ in view.operators]
+    for step, need in _needs_by_operation(view):
+        needs[view.owners[step]].setdefault(need.cause, need)
+    levels = [1] * len(needs)
+    for step, level in enumerate(view.analysis.scopes[0].operation_levels):
+        owner = view.owners[step]
+        levels[owner] = max(levels[owner], level)
+    versions = {level: HalVersion.at_level(level) for level in set(levels)}
+    return [
+        Demand(None, [])
+        if operator.refusal
+        else Demand(
+            max([versions[level], *(need.version for need in found.values())]),
+            sorted(found.values(), key=lambda need: need.version, reverse=True),
+        )
+        for operator, level, found in zip(view.operators, levels, needs, strict=True)
+    ]
+
+
+def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
+    findings, (main, *referenced) = view.analysis
+    graph, constants = main.graph, Constants(view.model)
+    in_subgraphs: dict[str, dict[int, Need]] = {}
+    for need in findings.needs:
+        if need.subgraph is not None:
+            in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
+        elif need.operation is not None and need.cause.endswith(" argument"):
+            yield from ((need.operation, each) for each in _argument_needs(main, need, constants))
+        elif need.operation is not None and not _is_implied(main, need):
+            yield need.operation, need
+
+    # Validation names an operand at its first use only, but it holds back every operation with it.
+    for step, operation in enumerate(graph.operations):
+        for index in operation.inputs + operation.outputs:
+            if 0 <= index < len(graph.operands) and main.operand_levels[index] > 1:
+                operand = graph.operands[index]
+                for version, clause, cause in operand_needs(operand):
+                    if operand.type not in _IMPLIED_TYPES:
+                        yield step, Need(version, "", f"{main.operand(index)} {clause}", cause)
+
+    callers: dict[int, list[int]] = {}
+    for index, scope in enumerate(referenced):
+        for target in scope.references.values():
+            callers.setdefault(target, []).append(index)
+    calls = [
+        (step, main.references[index])
+        for step, operation in enumerate(graph.operations if main.references else ())
+        for index in operation.inputs
+        if index in main.references
+    ]
+    for holders in in_subgraphs.values():
+        pending = list(holders)
+        for index in pending:
+            for caller in callers.get(index, ()):
+                if caller not in holders:
+                    holders[caller] = holders[index]
+                    pending.append(caller)
+        yield from ((step, holders[target]) for step, target in calls if target in holders)
+
+
+def _is_implied(scope: Scope, need: Need) -> bool:
+    """Whether a need is only that of a subgraph handed to IF or WHILE, which are named anyway."""
+    assert need.operation is not None
+    runs_subgraphs = scope.graph.operations[need.operation].type in CONTROL_FLOW_CHECKS
+    return runs_subgraphs and need.operand in scope.references
+
+
+def _argument_needs(scope: Scope, need: Need, constants: Constants) -> Iterator[Need]:
+    """The need for a version's arguments, laid at those that do something.
+
+    A later argument can only be given along with the earlier ones, which are then not the cause.
+    """
+    assert need.operation is not None
+    operation, fit = scope.graph.operations[need.operation], scope.matches[need.operation]
+    if fit is None or fit.inputs is None:
+        yield need
+        return
+    used = [
+        arg
+        for arg, index in zip(fit.inputs.args, operation.inputs, strict=True)
+        if arg.since >= need.version
+        and not restates_default(arg, scope.graph.operands[index], constants)
+    ]
+    for arg in used:
+        if arg.since is need.version:
+            cause = f"the {_ONE_OF_SEVERAL.sub('', arg.name)} argument"
+            yield need._replace(finding=f"{operation.type} has {cause}", cause=cause)
+    if not used:
+        yield need._replace(cause="arguments that only restate a default")

@@ -1,0 +1,39 @@
+"""Every rule, by name. Each is defined beside its check, and gathered here."""
+
+from nntypes.converters import diagnostics
+from nntypes.hal.json import form_errors
+from nntypes.validation import (
+    aidl,
+    control_flow,
+    dataflow,
+    extensions,
+    locations,
+    memory_desc,
+    operands,
+    operations,
+    pools,
+    references,
+    report,
+    request,
+)
+from nntypes.validation.report import Rule
+from nntypes.validation.shapes import inference
+from nntypes.validation.signatures import constraints, terms
+
+MALFORMED = Rule(
+    form_errors.RULE_NAME,
+    "The file can't be read as a document of the version that it claims: it is unreadable or not "
+    "JSON, a field is missing, unknown or of another version, or a value has the wrong type or is "
+    "too wide. Loading raises this as a `FormatError`.",
+)
+
+_HOMES = (
+    *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
+    *(locations, extensions, aidl, inference, request, memory_desc, diagnostics),
+)
+
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (MALFORMED, *(value for home in _HOMES for value in vars(home).values()))
+    if isinstance(rule, Rule)
+}
