@@ -3,14 +3,18 @@
 Every name here loads on first use, so that reading and checking JSON never pays for numpy.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from nntypes._plumbing.lazy import offer
 
 __version__ = "0.1.0"
 
 # Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:
+    from nntypes import converters as converters
     from nntypes import hal as hal
+    from nntypes import ir as ir
+    from nntypes import validation as validation
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
@@ -24,6 +28,15 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
     from nntypes.converters.lowering.partitioning import Part as Part
+    from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
+    from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
+    from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
+    from nntypes.converters.versions.android_names import compliantWithV1_3 as compliantWithV1_3
+    from nntypes.converters.versions.android_names import convertToV1_0 as convertToV1_0
+    from nntypes.converters.versions.android_names import convertToV1_1 as convertToV1_1
+    from nntypes.converters.versions.android_names import convertToV1_2 as convertToV1_2
+    from nntypes.converters.versions.android_names import convertToV1_3 as convertToV1_3
+    from nntypes.converters.versions.android_names import uncheckedConvert as uncheckedConvert
     from nntypes.converters.versions.conversion import compliant_with as compliant_with
     from nntypes.converters.versions.conversion import convert as convert
     from nntypes.converters.versions.conversion import convert_to_v1_0 as convert_to_v1_0
@@ -83,78 +96,80 @@ if TYPE_CHECKING:
     from nntypes.validation.report import Report as Report
     from nntypes.validation.request import validate_request as validate_request
 else:
-    _HOMES = {
-        "errors": [
-            "BuildError",
-            "ConversionError",
-            "Diagnostic",
-            "Error",
-            "ExecutionError",
-            "FormatError",
-            "InputError",
-            "WriteError",
-        ],
-        "hal.base": ["ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
-        "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
-        "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
-        "hal.memory": ["Memory"],
-        "hal.json.reading": ["loads_memory_desc", "loads_request"],
-        "hal.request": ["MemoryDescBase", "RequestBase"],
-        "hal.json.schema": ["json_schema"],
-        "hal.versions": ["HalVersion"],
-        "hal.json.writing": ["dump", "dumps"],
-        "validation.memory_desc": ["validate_memory_desc"],
-        "validation.model": ["validate"],
-        "validation.report": ["MemoryDescReport", "Report"],
-        "validation.request": ["validate_request"],
-        "builder.indexed": ["OperandIndex"],
-        "builder.model_builder": ["ModelBuilder"],
-        "builder.simplify": ["simplify"],
-        "runtime.call": ["KernelCall"],
-        "runtime.execution": ["Trace"],
-        "runtime.prepared": ["PreparedModel", "prepare", "run"],
-        "runtime.requests": ["OutputShape", "RequestResult"],
-        "runtime.sampling": ["random_inputs"],
-        "reports.compatibility": [
-            "Cause",
-            "Compatibility",
-            "OperationCompatibility",
-            "compatibility",
-        ],
-        "reports.drawing": ["to_dot", "to_svg"],
-        "converters.loading": ["load", "loads"],
-        "converters.lowering": [
-            "Difference",
-            "Lowered",
-            "Rewrite",
-            "TypeChange",
-            "Verification",
-            "lower",
-            "verify",
-        ],
-        "converters.lowering.partitioning": ["Part"],
-        "reports.parts": ["partition"],
-        "converters.versions.conversion": [
-            "compliant_with",
-            "convert",
-            "convert_to_v1_0",
-            "convert_to_v1_1",
-            "convert_to_v1_2",
-            "convert_to_v1_3",
-            "required_version",
-            "unchecked_convert",
-        ],
-    }
-    _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-    __all__ = sorted(_HOME_OF)
-
-    def __getattr__(name: str) -> object:
-        if name in ("hal", "validation", "ir", "builder", "runtime", "converters"):
-            return import_module(f"{__name__}.{name}")
-        if name not in _HOME_OF:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
-        return value
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__", "hal"]
+    offer(
+        __name__,
+        {
+            "builder.indexed": ["OperandIndex"],
+            "builder.model_builder": ["ModelBuilder"],
+            "builder.simplify": ["simplify"],
+            "converters.loading": ["load", "loads"],
+            "converters.lowering": [
+                "Difference",
+                "Lowered",
+                "Rewrite",
+                "TypeChange",
+                "Verification",
+                "lower",
+                "verify",
+            ],
+            "converters.lowering.partitioning": ["Part"],
+            "converters.versions.android_names": [
+                "compliantWithV1_0",
+                "compliantWithV1_1",
+                "compliantWithV1_2",
+                "compliantWithV1_3",
+                "convertToV1_0",
+                "convertToV1_1",
+                "convertToV1_2",
+                "convertToV1_3",
+                "uncheckedConvert",
+            ],
+            "converters.versions.conversion": [
+                "compliant_with",
+                "convert",
+                "convert_to_v1_0",
+                "convert_to_v1_1",
+                "convert_to_v1_2",
+                "convert_to_v1_3",
+                "required_version",
+                "unchecked_convert",
+            ],
+            "errors": [
+                "BuildError",
+                "ConversionError",
+                "Diagnostic",
+                "Error",
+                "ExecutionError",
+                "FormatError",
+                "InputError",
+                "WriteError",
+            ],
+            "hal.base": ["ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
+            "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
+            "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
+            "hal.json.reading": ["loads_memory_desc", "loads_request"],
+            "hal.json.schema": ["json_schema"],
+            "hal.json.writing": ["dump", "dumps"],
+            "hal.memory": ["Memory"],
+            "hal.request": ["MemoryDescBase", "RequestBase"],
+            "hal.versions": ["HalVersion"],
+            "reports.compatibility": [
+                "Cause",
+                "Compatibility",
+                "OperationCompatibility",
+                "compatibility",
+            ],
+            "reports.drawing": ["to_dot", "to_svg"],
+            "reports.parts": ["partition"],
+            "runtime.call": ["KernelCall"],
+            "runtime.execution": ["Trace"],
+            "runtime.prepared": ["PreparedModel", "prepare", "run"],
+            "runtime.requests": ["OutputShape", "RequestResult"],
+            "runtime.sampling": ["random_inputs"],
+            "validation.memory_desc": ["validate_memory_desc"],
+            "validation.model": ["validate"],
+            "validation.report": ["MemoryDescReport", "Report"],
+            "validation.request": ["validate_request"],
+        },
+        subpackages=("hal", "validation", "ir", "builder", "runtime", "converters"),
+    )

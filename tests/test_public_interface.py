@@ -7,10 +7,12 @@ took; `python -m tests.test_public_interface` adds the lines of what is new.
 import ast
 import dataclasses
 import enum
+import importlib
 import inspect
 from pathlib import Path
 
 import pydantic
+import pytest
 
 import nntypes
 from nntypes.cli.arguments import parsers
@@ -19,15 +21,23 @@ from nntypes.hal.struct import hal_name
 from nntypes.reports.rule_index import RULES
 
 PINNED = Path(__file__).with_name("public_interface.txt")
+PACKAGES = [nntypes, nntypes.converters, nntypes.validation]
 
 
 def is_ours(value):
     return getattr(value, "__module__", "").startswith("nntypes")
 
 
+def is_androids(name):
+    return name[0].islower() and not name.islower()
+
+
 def public_objects():
-    yield from ((f"nntypes.{name}", getattr(nntypes, name)) for name in nntypes.__all__)
-    for module in dict.fromkeys(map(structs, nntypes.HalVersion)):
+    yield from (
+        (f"nntypes.{name}", getattr(nntypes, name))
+        for name in sorted(nntypes.__all__, key=is_androids)
+    )
+    for module in (*dict.fromkeys(map(structs, nntypes.HalVersion)), *PACKAGES[1:]):
         yield from ((f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__)
 
 
@@ -98,14 +108,15 @@ def test_every_public_name_has_a_docstring_and_no_any():
             assert "Any" not in str(inspect.signature(function)), function
 
 
-def test_type_checkers_see_the_names_that_python_does():
-    tree = ast.parse(Path(nntypes.__file__).read_text())
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
+def test_type_checkers_see_the_names_that_python_does(package):
+    tree = ast.parse(Path(package.__file__).read_text())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     seen = {alias.asname: node.module for node in imports for alias in node.names if alias.asname}
-    assert seen == {
-        "hal": "nntypes",
-        **{n: f"nntypes.{home}" for n, home in nntypes._HOME_OF.items()},
-    }
+    assert set(seen) - {"converters", "hal", "ir", "validation"} == set(package.__all__)
+    for name, home in seen.items():
+        assert getattr(package, name) is getattr(importlib.import_module(home), name)
+    assert set(seen) <= set(dir(package))
 
 
 if __name__ == "__main__":
