@@ -8,7 +8,7 @@ from nntypes.hal.base import LocationBase, ModelBase, OperandBase, OperationBase
 from nntypes.hal.catalog import OEM_OPERAND_TYPES
 from nntypes.hal.enums import OperationType
 from nntypes.hal.memory import Memory
-from nntypes.hal.request import MemoryDescBase, MemoryToken, RequestBase
+from nntypes.hal.request import ArgumentBase, MemoryDescBase, MemoryToken, RequestBase
 from nntypes.validation.report import Rule
 
 NOT_IN_AIDL = Rule(
@@ -39,9 +39,14 @@ def request_refusals(request: RequestBase) -> Iterator[Diagnostic]:
     """All that keeps a request that is otherwise valid out of AIDL."""
     for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
         for index, argument in enumerate(arguments):
-            yield from dimension_refusals(argument.dimensions, f"{side}[{index}].")
-            yield from _location_refusals(argument.location, f"{side}[{index}].")
+            yield from argument_refusals(argument, f"{side}[{index}].")
     yield from pool_refusals(request.pools)
+
+
+def argument_refusals(argument: ArgumentBase, prefix: str) -> Iterator[Diagnostic]:
+    """All that keeps one input or output of a request out of AIDL."""
+    yield from dimension_refusals(argument.dimensions, prefix)
+    yield from _location_refusals(argument.location, prefix)
 
 
 def memory_desc_refusals(desc: MemoryDescBase) -> Iterator[Diagnostic]:

@@ -9,6 +9,7 @@ from nntypes.hal.catalog import code_name, is_extension
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import description_faults, overflows
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
@@ -139,7 +140,7 @@ class _Check:
                 self.add(Finding(SUBGRAPH_INTERFACE, side, index, message))
             elif operand.byte_size is None:
                 finding = "WHILE carries a value of unknown size"
-                cause = "WHILE loops over values of unknown size"
+                cause = Feature(FeatureKind.UNSIZED_LOOP)
                 self.add(Finding(HalVersion.CANONICAL, side, index, finding, cause))
 
 

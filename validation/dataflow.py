@@ -124,7 +124,7 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
                 message = (
                     f"{code_name(operation.type)} writes {scope.operand(index)}, which {reason}"
                 )
-                scope.add(SINGLE_WRITE, f"operations[{step}].outputs[{position}]", message)
+                scope.add_at_operation(SINGLE_WRITE, step, f".outputs[{position}]", message)
 
     for index, (step, position) in early_reads.items():
         if index in writers:
@@ -134,7 +134,7 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
                 f"{name} reads {scope.operand(index)}, which {source}; an operation must come "
                 "after those that write its inputs"
             )
-            scope.add(EXECUTION_ORDER, f"operations[{step}].inputs[{position}]", message)
+            scope.add_at_operation(EXECUTION_ORDER, step, f".inputs[{position}]", message)
     for index in _unexplained(sorted(awaited), stray_writes + scope.miscounted_outputs):
         message = f"{scope.operand(index)} is {lifetimes[index]}, but no operation writes it"
         scope.add(NEVER_WRITTEN, f"operands[{index}]", message)

@@ -5,6 +5,7 @@ import re
 from nntypes._plumbing.wording import quote
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, extension_prefix
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.report import Findings, Need, Rule
 
 EXTENSION_TABLE = Rule(
@@ -36,7 +37,7 @@ def check_extension_table(model: ModelBase, findings: Findings) -> None:
     """Check the table's entries."""
     if model.extension_name_to_prefix:
         finding = "the model names extensions"
-        findings.need(Need(EXTENSIONS_SINCE, _TABLE, finding, "a table of extensions"))
+        findings.need(Need(EXTENSIONS_SINCE, _TABLE, finding, Feature(FeatureKind.EXTENSION_TABLE)))
     first_use: dict[object, int] = {}
     for index, entry in enumerate(model.extension_name_to_prefix):
         if message := name_fault(entry.name):

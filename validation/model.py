@@ -10,6 +10,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.dataflow import check_dataflow
 from nntypes.validation.extensions import check_extension_table, check_prefixes
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operand_pass import check_operands
 from nntypes.validation.operations import check_operations
 from nntypes.validation.pools import check_pool_files, check_pools
@@ -51,7 +52,9 @@ def analyze(
         check_extension_table(model, findings)
         if model.referenced:
             finding = "the model has referenced subgraphs"
-            findings.need(Need(HalVersion.V1_3, "referenced", finding, "subgraphs"))
+            findings.need(
+                Need(HalVersion.V1_3, "referenced", finding, Feature(FeatureKind.SUBGRAPHS))
+            )
         scopes = [
             Scope(model, index if index >= 0 else None, prefix, graph, findings)
             for index, (prefix, graph) in enumerate(model.subgraphs(), -1)
@@ -89,7 +92,8 @@ def _check_aidl(scope: Scope) -> None:
     for index, operation in enumerate(scope.graph.operations):
         if operation.type >> 8:
             prefix = f"{scope.prefix}operations[{index}]."
-            scope.findings.entries += aidl.operation_refusals(operation, prefix)
+            for refusal in aidl.operation_refusals(operation, prefix):
+                scope.note_at_operation(index, refusal)
 
 
 def _raise_callers(main: Scope, subgraph_levels: list[int]) -> None:

@@ -18,6 +18,7 @@ from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.report import Rule
 
 UNKNOWN_OPERAND_TYPE = Rule(
@@ -58,18 +59,26 @@ class Fault(NamedTuple):
     clause: str
 
 
-def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, str]]:
-    """What an operand has that 1.0 lacks: the version, a clause, and the cause as a noun."""
+def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, Feature]]:
+    """What an operand has that 1.0 lacks: the version, a clause, and the cause."""
     facts = type_facts(operand.type)
     if facts is None:
         return
     if is_extension(operand.type):
-        yield facts.since, f"has the type {code_name(operand.type)}", "extension types"
+        yield (
+            facts.since,
+            f"has the type {code_name(operand.type)}",
+            Feature(FeatureKind.EXTENSION_TYPE),
+        )
         return
     if facts.since > HalVersion.V1_0:
-        yield facts.since, f"is {operand.type}", f"{operand.type} operands"
+        yield (
+            facts.since,
+            f"is {operand.type}",
+            Feature(FeatureKind.OPERAND_TYPE, type=operand.type),
+        )
     if facts.is_tensor and not operand.dimensions and operand.lifetime not in CONSTANT_LIFETIMES:
-        yield _UNKNOWN_RANK_SINCE, "has an unknown rank", "tensors of unknown rank"
+        yield _UNKNOWN_RANK_SINCE, "has an unknown rank", Feature(FeatureKind.UNKNOWN_RANK)
 
 
 def type_facts(code: int) -> TypeFacts | None:

@@ -9,6 +9,7 @@ from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
@@ -95,7 +96,11 @@ def type_findings(code: int) -> list[Finding]:
     name = code_name(code)
     if is_extension(code):
         finding = f"the operation is {name}"
-        return [Finding(EXTENSIONS_SINCE, "type", None, finding, "extension operations")]
+        return [
+            Finding(
+                EXTENSIONS_SINCE, "type", None, finding, Feature(FeatureKind.EXTENSION_OPERATION)
+            )
+        ]
     if code not in OPERATION_SINCE:
         message = f"the operation has {name}, which is neither one of Android's nor an extension's"
         return [Finding(UNKNOWN_OPERATION, "type", None, message)]
@@ -134,14 +139,15 @@ def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Fin
     """Pass findings on with their paths, and return the level that they need."""
     level = 1
     for kind, field, position, message, cause in found:
-        path = f"operations[{step}].{field}" + ("" if position is None else f"[{position}]")
+        place = f".{field}" + ("" if position is None else f"[{position}]")
         if isinstance(kind, HalVersion):
+            assert cause is not None
             operand = None if position is None else getattr(operation, field)[position]
-            scope.need(kind, path, message, cause, step, operand)
+            scope.need(kind, f"operations[{step}]{place}", message, cause, step, operand)
             if kind is not HalVersion.CANONICAL:
                 level = max(level, kind.feature_level)
             continue
-        scope.add(kind, path, message)
+        scope.add_at_operation(kind, step, place, message)
         if position is None and kind.severity == "error" and _may_be_short(operation, field):
             scope.miscounted_inputs += field == "inputs"
             scope.miscounted_outputs += field == "outputs"

@@ -7,6 +7,7 @@ from nntypes.errors import FormatError
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.report import Findings, Need, Rule
 
 POOL = Rule(
@@ -27,7 +28,14 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
     for index, pool in enumerate(pools):
         path = f"pools[{index}]"
         if isinstance(pool, MemoryToken):
-            findings.need(Need(HalVersion.V1_3, path, f"pool {index} is a token", "memory tokens"))
+            findings.need(
+                Need(
+                    HalVersion.V1_3,
+                    path,
+                    f"pool {index} is a token",
+                    Feature(FeatureKind.MEMORY_TOKEN),
+                )
+            )
             if pool.token <= 0:
                 findings.add(
                     POOL, f"{path}.token", f"the token is {pool.token}; it must be above 0"
@@ -35,7 +43,9 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
             continue
         if _is_hardware_buffer(pool):
             finding = f"pool {index} is a {pool.name}"
-            findings.need(Need(HalVersion.V1_2, f"{path}.name", finding, "hardware buffer pools"))
+            findings.need(
+                Need(HalVersion.V1_2, f"{path}.name", finding, Feature(FeatureKind.HARDWARE_BUFFER))
+            )
         if has_bad_size(pool):
             message = f"pool {index} has a size of {pool.size}; it must be above 0"
             findings.add(POOL, f"{path}.size", message)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nntypes.errors import Diagnostic, Severity, listing
 from nntypes.hal.base import OperandBase
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature
 
 
 class Rule(NamedTuple):
@@ -35,8 +36,7 @@ class Need(NamedTuple):
     path: str
     finding: str
     """What is there, as a clause: "CONV_2D's filter is TENSOR_FLOAT16"."""
-    cause: str
-    """The same for all needs of one kind, as a noun: "TENSOR_FLOAT16 operands"."""
+    cause: Feature
     subgraph: int | None = None
     """The index in `referenced`, or None for the main graph and the model as a whole."""
     operation: int | None = None

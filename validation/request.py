@@ -10,6 +10,7 @@ from nntypes.hal.request import ArgumentBase, RequestBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import merge_dimensions
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.model import validate
 from nntypes.validation.operands import overflows
 from nntypes.validation.pools import check_pools, has_bad_size
@@ -95,14 +96,14 @@ def check_request_alone(request: RequestBase, findings: Findings) -> set[str]:
     """Check a request's pools and locations, and return the paths of the arguments at fault."""
     check_pools(request.pools, findings)
     misplaced = set()
-    if request.hal_version.is_aidl:
-        for refusal in aidl.request_refusals(request):
-            findings.entries.append(refusal)
-            misplaced.add(refusal.path.partition(".")[0])
+    is_aidl = request.hal_version.is_aidl
+    findings.entries += aidl.request_refusals(request) if is_aidl else ()
     for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
         for position, argument in enumerate(arguments):
             path = f"{side}[{position}]"
-            if path not in misplaced and (fault := _location_fault(argument, request)):
+            if is_aidl and any(aidl.argument_refusals(argument, "")):
+                misplaced.add(path)
+            elif fault := _location_fault(argument, request):
                 findings.add(REQUEST_LOCATION, f"{path}.{fault[0]}", fault[1])
                 misplaced.add(path)
     return misplaced
@@ -156,7 +157,7 @@ def _check_dimensions(
     if 0 in known or (is_tensor and not known):
         finding = f"the size of {sizes(known)} is left open" if known else "the rank is left open"
         if may_stay_open:
-            found.need(Need(HalVersion.V1_2, path, finding, "outputs of unknown size"))
+            found.need(Need(HalVersion.V1_2, path, finding, Feature(FeatureKind.UNSIZED_OUTPUT)))
         else:
             found.add(REQUEST_DIMENSIONS, path, f"{finding}; the request must give every size")
     return True

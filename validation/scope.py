@@ -1,8 +1,10 @@
 """One graph under validation, and what the checks so far have learnt about it."""
 
 from nntypes._plumbing.wording import quote
+from nntypes.errors import Diagnostic
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature
 from nntypes.validation.report import Findings, Need, Rule
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match
@@ -44,17 +46,28 @@ class Scope:
         """Each operand's inferred shape, once shapes have been checked."""
         self.matches: list[Match | None] = []
         """For each sound operation that has a signature, how it fits that signature."""
+        self.operation_diagnostics: list[tuple[int, Diagnostic]] = []
+        """The faults and warnings that are about one operation, each with that one's index."""
 
     def add(self, rule: Rule, path: str, message: str) -> None:
         """Note a finding at a path within this graph."""
         self.findings.add(rule, self.prefix + path, message)
+
+    def add_at_operation(self, rule: Rule, step: int, field: str, message: str) -> None:
+        """Note a finding about an operation, or about a field of it such as ".inputs[0]"."""
+        self.note_at_operation(step, rule.at(f"{self.prefix}operations[{step}]{field}", message))
+
+    def note_at_operation(self, step: int, diagnostic: Diagnostic) -> None:
+        """As `add_at_operation`, for a finding that has its path already."""
+        self.findings.entries.append(diagnostic)
+        self.operation_diagnostics.append((step, diagnostic))
 
     def need(
         self,
         version: HalVersion,
         path: str,
         finding: str,
-        cause: str,
+        cause: Feature,
         operation: int | None = None,
         operand: int | None = None,
     ) -> None:

@@ -3,7 +3,7 @@
 from nntypes.converters.lowering.attempt import Attempt, lower, lower_program
 from nntypes.converters.lowering.catalog import rewrite_reference
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
-from nntypes.converters.lowering.rewriter import RewriteInfo
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.lowering.verification import Difference, Verification, verify
 
 __all__ = [

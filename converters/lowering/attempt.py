@@ -7,17 +7,20 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.diagnostics import CANNOT_LOWER
 from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
-from nntypes.converters.lowering.rewriter import RewriteInfo
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
-from nntypes.converters.targets.version import Target, is_sized, target_of
+from nntypes.converters.targets.target import Target
+from nntypes.converters.targets.version import target_of
 from nntypes.converters.versions.conversion import convert
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import EXTENSIONS_SINCE
 from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.ir.core import Program, Value
+from nntypes.ir.core import Program, Value, is_sized
 from nntypes.validation import aidl
+from nntypes.validation.features import FeatureKind
 from nntypes.validation.model import analyze
 
 
@@ -26,7 +29,7 @@ class Attempt:
     """A program that was lowered as far as it can be."""
 
     program: Program
-    version: HalVersion
+    target: Target
     rewrites: list[Rewrite]
     remaining: dict[int, list[str]]
     """For each origin that still does not fit: what it has, and why no rewrite helped."""
@@ -51,9 +54,9 @@ class Attempt:
                 for origin, reasons in self.remaining.items()
             ]
             diagnostics += [replace(found, path=prefix + found.path) for found in self.obstacles]
-            raise ConversionError(f"can't lower the model to {self.version.label}", diagnostics)
+            raise ConversionError(f"can't lower the model to {self.target.label}", diagnostics)
         with collector_paused():
-            model = convert(assemble(self.program), self.version)
+            model = convert(assemble(self.program), self.target.version)
         return Lowered(model, self.rewrites, self.input_changes, self.output_changes)
 
 
@@ -70,11 +73,11 @@ def lower(model: ModelBase, version: HalVersion | str, *, lossy: bool = False) -
             raise ConversionError("can't lower an invalid model", faults)
         if not findings.needs and not (version.is_aidl and any(aidl.model_refusals(model))):
             return Lowered(convert(model, version))
-        attempt = lower_program(disassemble(model)[0], version, lossy=lossy)
+        attempt = lower_program(disassemble(model)[0], target_of(version), lossy=lossy)
         prefix, _ = next(iter(model.subgraphs()))
         lowered = attempt.finish(prefix)
     rewrites = list(lowered.rewrites)
-    if any(need.path.startswith("pools") for need in findings.needs):
+    if any(need.cause.kind is FeatureKind.HARDWARE_BUFFER for need in findings.needs):
         rewrites.append(Rewrite(LEAVE_HARDWARE_BUFFERS.name, _buffer_readers(model)))
     kept = {None, *model.main.input_indexes}
     dropped = not rewrites or any(
@@ -85,21 +88,21 @@ def lower(model: ModelBase, version: HalVersion | str, *, lossy: bool = False) -
     return replace(lowered, rewrites=rewrites)
 
 
-def lower_program(program: Program, version: HalVersion | str, *, lossy: bool = False) -> Attempt:
+def lower_program(program: Program, target: Target, *, lossy: bool = False) -> Attempt:
     """Lower a copy of a valid program as far as it can be. What remains raises no error."""
-    target = target_of(HalVersion(version))
     with collector_paused():
         engine = Engine(program, target, lossy)
         outcome = engine.run()
     source, graph, applied = program.main, outcome.graph, outcome.applied
     applied += [(info, ()) for info in map(engine.copier.rewrite_of, source.inputs) if info]
-    extensions = () if target.is_early else program.extensions
+    extensions = program.extensions if target.version >= EXTENSIONS_SINCE else ()
     if len(extensions) < len(program.extensions):
         applied.append((DROP_UNUSED, ()))
 
     remaining: dict[int, dict[str, None]] = {}
     obstacles = []
-    for origin, reasons in outcome.stuck:
+    for stuck in outcome.stuck:
+        origin, reasons = stuck.origin, stuck.sentences()
         for index in origin:
             remaining.setdefault(index, {}).update(dict.fromkeys(reasons))
         if not origin:
@@ -110,7 +113,7 @@ def lower_program(program: Program, version: HalVersion | str, *, lossy: bool = 
     _forget_shapes_that_cast_refuses(lowered)
     return Attempt(
         lowered,
-        target.version,
+        target,
         _grouped(applied),
         {index: list(remaining[index]) for index in sorted(remaining)},
         obstacles,

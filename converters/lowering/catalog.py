@@ -3,7 +3,8 @@
 from functools import cache
 
 from nntypes.converters.lowering import control_flow, folding, retyping, sweep
-from nntypes.converters.lowering.rewriter import RewriteInfo, Rewriter
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
+from nntypes.converters.lowering.rewriter import Rewriter
 from nntypes.converters.lowering.rewrites import (
     arguments,
     arithmetic,

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from nntypes.converters.lowering.retyping import Copier
-from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
-from nntypes.converters.targets.version import is_sized
+from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
 from nntypes.hal.enums import OperandType
-from nntypes.ir.core import Block, Node, Value
+from nntypes.ir.core import Block, Node, Value, is_sized
 from nntypes.validation.shapes.call import Call, ShapeError
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree, merge

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 from nntypes.converters.lowering import search
 from nntypes.converters.lowering.control_flow import (
@@ -16,19 +17,32 @@ from nntypes.converters.lowering.control_flow import (
 from nntypes.converters.lowering.folding import FOLD_CONSTANTS, Derivations
 from nntypes.converters.lowering.ledger import Budget, Ledger
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
-from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
 from nntypes.converters.lowering.sweep import DROP_UNUSED, sweep, unread
-from nntypes.converters.targets.version import Target, carries_unknown_sizes, is_sized
+from nntypes.converters.targets.target import Target
+from nntypes.converters.targets.version import carries_unknown_sizes
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.ir.core import Block, Node, Program
+from nntypes.ir.core import Block, Node, Program, is_sized
 from nntypes.validation.shapes.call import ShapeError
 
 Origin = tuple[int, ...]
 
 # Each caller repeats the reasons of all the subgraphs below it.
 _MOST_INNER_REASONS = 20
-_IN_SUBGRAPH = "in a subgraph that it runs, "
+
+
+class Obstacle(NamedTuple):
+    """Why some of the source's operators still don't fit."""
+
+    origin: Origin
+    reasons: list[str]
+    is_inner: bool = False
+    """Whether the reasons are about a subgraph that those operators run."""
+
+    def sentences(self) -> list[str]:
+        """The reasons, as they are told of the operators."""
+        return ["in a subgraph that it runs, " * self.is_inner + why for why in self.reasons]
 
 
 @dataclass
@@ -37,17 +51,14 @@ class LoweredBlock:
 
     graph: Block
     applied: list[tuple[RewriteInfo, Origin]] = field(default_factory=list)
-    stuck: list[tuple[Origin, list[str]]] = field(default_factory=list)
+    stuck: list[Obstacle] = field(default_factory=list)
 
     def condense(self) -> None:
         """Keep only what the callers of a subgraph report."""
         self.applied = [(info, ()) for info in dict.fromkeys(info for info, _ in self.applied)]
-        reasons = dict.fromkeys(
-            _IN_SUBGRAPH + reason.removeprefix(_IN_SUBGRAPH)
-            for _, reasons in self.stuck
-            for reason in reasons
-        )
-        self.stuck = [((), list(islice(reasons, _MOST_INNER_REASONS)))] if reasons else []
+        reasons = dict.fromkeys(reason for each in self.stuck for reason in each.reasons)
+        first = list(islice(reasons, _MOST_INNER_REASONS))
+        self.stuck = [Obstacle((), first, is_inner=True)] if first else []
 
 
 class Engine:
@@ -79,7 +90,7 @@ class Engine:
 
         def lower(graph: Block) -> Iterator[Block]:
             outcome = outcomes[graph] = _Pass(self, self.copier.graph(graph)).run()
-            inner = _callees_of(outcome.graph) if self.target.has_subgraphs else ()
+            inner = _callees_of(outcome.graph) if self.target.has_type(OperandType.SUBGRAPH) else ()
             return (callee for callee in inner if callee not in self._fitting)
 
         for graph in callees_first(self._main, lower):
@@ -95,14 +106,14 @@ def _callees_of(graph: Block) -> list[Block]:
 
 
 def _link(outcome: LoweredBlock, outcomes: dict[Block, LoweredBlock]) -> None:
-    """Point a graph's nodes at the lowered subgraphs, and lay what became of those at them."""
+    """Point each IF and WHILE at its lowered subgraphs, and report their outcomes as its own."""
     for node in outcome.graph.nodes:
         inputs = list(node.inputs)
         for position, value in enumerate(inputs):
             if value.subgraph and (inner := outcomes.get(value.subgraph)):
                 inputs[position] = reference_to(inner.graph)
                 outcome.applied += [(info, node.origin) for info, _ in inner.applied]
-                outcome.stuck += [(node.origin, reasons) for _, reasons in inner.stuck]
+                outcome.stuck += [each._replace(origin=node.origin) for each in inner.stuck]
         node.inputs = inputs
 
 
@@ -133,7 +144,7 @@ class _Pass:
             else:
                 ledger.nodes.append(node)
                 wanted += node.outputs
-                self._outcome.stuck.append((node.origin, list(dict.fromkeys(reasons))))
+                self._outcome.stuck.append(Obstacle(node.origin, list(dict.fromkeys(reasons))))
 
         graph.outputs = [ledger.floats.get(value, value) for value in graph.outputs]
         wanted = [ledger.floats.get(v, v) for v in map(ledger.resolve, wanted)]
@@ -201,7 +212,7 @@ class _Pass:
                 self._pending += reversed(engine.specializer.taken_branch(node))
                 self._note([rewrite], node)
                 return None
-            if carries_unknown_sizes(node) and engine.target.has_subgraphs:
+            if carries_unknown_sizes(node) and engine.target.has(OperationType.WHILE):
                 engine.specializer.fix_sizes(node)
                 self._note([rewrite], node)
         except Unmet as unmet:

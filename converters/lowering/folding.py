@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 
 from nntypes.converters.lowering.ledger import SIZE_CAP, Budget
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site
-from nntypes.converters.targets.version import is_sized
 from nntypes.errors import ExecutionError
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.assembly import assemble
-from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.core import Block, Node, Program, Value, is_sized
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures import SIGNATURES
 

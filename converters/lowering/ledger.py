@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from nntypes.converters.lowering.rewriter import RewriteInfo, Unmet
-from nntypes.converters.targets.version import Target
+from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
+from nntypes.converters.targets.target import Target
 from nntypes.ir.core import Node, Value
 
 _MIB = 2**20

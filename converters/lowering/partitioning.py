@@ -1,4 +1,4 @@
-"""Splitting a model into parts that a version can hold, and parts that must run elsewhere."""
+"""Splitting a model into parts that a target can hold, and parts that must run elsewhere."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,9 +11,9 @@ from nntypes._plumbing.wording import count, quote
 from nntypes.converters.lowering.attempt import Attempt, lower_program
 from nntypes.converters.lowering.lowered import Lowered, Rewrite
 from nntypes.converters.source import FileOperator, FileTensor, Source
+from nntypes.converters.targets.target import Target
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Block
 from nntypes.ir.work import multiply_adds
@@ -70,7 +70,7 @@ class Part:
 
 
 def partition_source(
-    source: Source, version: HalVersion, exclude: Iterable[int] = (), lossy: bool = False
+    source: Source, target: Target, exclude: Iterable[int] = (), lossy: bool = False
 ) -> list[Part]:
     """The fewest parts, in an order in which they can run, with each lowered that can be."""
     outside = {op.index: str(op.refusal) for op in source.operators if op.refusal}
@@ -90,7 +90,7 @@ def partition_source(
             for part in parts:
                 key = tuple(part.operations)
                 if not part.reasons:
-                    attempts[key] = attempts.get(key) or _lower(source, part, version, lossy)
+                    attempts[key] = attempts.get(key) or _lower(source, part, target, lossy)
                     stuck |= _stuck(part, attempts[key])
             if not stuck:
                 return [
@@ -170,11 +170,11 @@ def _outline(
     ]
 
 
-def _lower(source: Source, part: Part, version: HalVersion, lossy: bool) -> Attempt:
+def _lower(source: Source, part: Part, target: Target, lossy: bool) -> Attempt:
     inputs, outputs = (
         [value for tensor in ends if (value := source.tensors[tensor].value)]
         for ends in (part.inputs, part.outputs)
     )
     nodes = [node for index in part.operations for node in source.operators[index].nodes]
     program = replace(source.program, main=Block(inputs, nodes, outputs))
-    return lower_program(program, version, lossy=lossy)
+    return lower_program(program, target, lossy=lossy)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nntypes.converters.lowering.rewriter import RewriteInfo
-from nntypes.converters.targets.version import Target
-from nntypes.hal.catalog import TYPE_FACTS, code_name
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
+from nntypes.converters.targets.target import Target
+from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
@@ -73,11 +73,11 @@ class Copier:
     """Makes the working copies of a program's graphs. Constants and subgraphs are shared."""
 
     def __init__(self, target: Target) -> None:
-        self._is_early = target.is_early
+        self._wants_ranks = any(target.value_needs(Value(F32, None)))
         self._substitutes = {
             code: substitute
             for code, substitute in _SUBSTITUTES.items()
-            if TYPE_FACTS[code].since > target.version
+            if not target.has_type(code) and target.has_type(substitute.type)
         }
         self._constants: dict[Value, Value] = {}
         self.changes: dict[Node, set[RewriteInfo]] = {}
@@ -114,7 +114,7 @@ class Copier:
         copy = value.like(value.shape)
         copy.name, copy.present = value.name, value.present
         copy.channel_quant, copy.extension_data = value.channel_quant, value.extension_data
-        if self._is_early and value.present is False and value.shape is None:
+        if self._wants_ranks and value.present is False and value.shape is None:
             copy.shape = (None,)
         if substitute:
             copy.type = substitute.type
@@ -126,7 +126,7 @@ class Copier:
 
     def _review(self, node: Node, copy: Node) -> None:
         for value in (*node.inputs, *node.outputs):
-            if value.present is False and value.shape is None and self._is_early:
+            if value.present is False and value.shape is None and self._wants_ranks:
                 self.changes.setdefault(copy, set()).add(FILL_IN_SHAPES)
             if rewrite := self.rewrite_of(value):
                 self.changes.setdefault(copy, set()).add(rewrite)

@@ -1,30 +1,12 @@
-"""What a rewrite is: its name, its statement, and for most a function of one operation."""
+"""A rewrite of one operation, and the decorator that makes one of a function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import cleandoc
-from typing import TYPE_CHECKING
 
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
+from nntypes.converters.lowering.site import Site
 from nntypes.hal.enums import OperationType
-
-if TYPE_CHECKING:
-    from nntypes.converters.lowering.site import Site
-
-
-class Unmet(Exception):
-    """A rewrite lacks something. The text is a noun that follows "it needs"."""
-
-
-@dataclass(frozen=True, eq=False)
-class RewriteInfo:
-    """A rewrite as the reference describes it. Its name is stable."""
-
-    name: str
-    does: str
-    needs: str
-    cost: str
-    lossy: bool = False
-    """Whether it costs accuracy beyond rounding, and so happens only when asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +16,8 @@ class Rewriter:
     info: RewriteInfo
     operations: frozenset[int]
     """Those that it is tried on; if empty, all that have a signature."""
-    when: Callable[["Site"], object]
-    apply: Callable[["Site"], object]
+    when: Callable[[Site], object]
+    apply: Callable[[Site], object]
 
 
 def rewrite(
@@ -44,16 +26,16 @@ def rewrite(
     *,
     needs: str,
     cost: str,
-    when: Callable[["Site"], object] = lambda site: True,
+    when: Callable[[Site], object] = lambda site: True,
     lossy: bool = False,
-) -> Callable[[Callable[["Site"], object]], Rewriter]:
+) -> Callable[[Callable[[Site], object]], Rewriter]:
     """Make a rule of a function, whose docstring says what it does.
 
     `when` says whether the rule is about an operation at all. If it is but can't be applied, the
     function raises `Unmet`, and the user is told.
     """
 
-    def make(apply: Callable[["Site"], object]) -> Rewriter:
+    def make(apply: Callable[[Site], object]) -> Rewriter:
         does = " ".join(cleandoc(apply.__doc__ or "").split())
         codes = frozenset(OperationType[operation] for operation in operations.split())
         return Rewriter(RewriteInfo(name, does, needs, cost, lossy), codes, when, apply)

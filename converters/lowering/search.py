@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from nntypes.converters.lowering.catalog import rules_for
 from nntypes.converters.lowering.ledger import Ledger
-from nntypes.converters.lowering.rewriter import Rewriter, Unmet
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import Rewriter
 from nntypes.converters.lowering.rewrites import layout, lossy
 from nntypes.converters.lowering.site import Site
-from nntypes.converters.targets.version import is_empty
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperationType
-from nntypes.ir.core import Node, is_8_bit
+from nntypes.ir.core import Node, is_8_bit, is_empty
 from nntypes.validation.signatures import SIGNATURES
 
 _Active = tuple[Rewriter, ...]

@@ -8,13 +8,13 @@ import numpy as np
 import numpy.typing as npt
 
 from nntypes.converters.lowering.ledger import Ledger
-from nntypes.converters.lowering.rewriter import Unmet
-from nntypes.converters.targets.version import is_sized
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.targets.target import Target
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.constants import constant
-from nntypes.ir.core import Node, Value
+from nntypes.ir.core import Node, Value, is_sized
 from nntypes.ir.tape import Argument, Tape
 from nntypes.validation.shapes.call import Call, Size, Sizes
 from nntypes.validation.signatures.shorthand import B8, F16, F32, REAL
@@ -38,6 +38,11 @@ class Site(Call[Value]):
         self.added = added
         """Whether a rewrite made the operation."""
         self.tape = Tape(node.origin)
+
+    @property
+    def target(self) -> Target:
+        """What the replacement must fit."""
+        return self.ledger.target
 
     @property
     def output(self) -> Value:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from nntypes.converters.lowering.rewriter import RewriteInfo
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.ir.core import Block, Node, Value
 
 DROP_UNUSED = RewriteInfo(

@@ -1,47 +1,59 @@
 """What keeps one node of the editable graph out of a version."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
 
 from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
-from nntypes.hal.enums import OperationType
+from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.core import Node, Value
+from nntypes.ir.core import Node, Value, is_empty, is_sized
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.defaults import arguments_in_use
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
 from nntypes.validation.signatures import SIGNATURES
-from nntypes.validation.signatures.terms import Finding
+from nntypes.validation.signatures.matching import type_since
+from nntypes.validation.signatures.terms import ARGUMENT_TYPE, Finding
 
 _V1_2 = HalVersion.V1_2
 
 
-def is_sized(value: Value) -> bool:
-    """Whether a value's rank and sizes are all known."""
-    return value.shape is not None and None not in value.shape
-
-
-def is_empty(value: Value) -> bool:
-    """Whether a value is known to have no elements."""
-    return value.shape is not None and 0 in value.shape
-
-
-class Target:
-    """A version, with the tests of whether something fits it."""
+class VersionTarget:
+    """A HAL version as a `Target`."""
 
     def __init__(self, version: HalVersion) -> None:
         self.version = version
-        self.is_early = version < _V1_2
-        """Whether it wants every rank known, and lacks empty tensors and hardware buffers."""
-        self.has_subgraphs = version >= HalVersion.V1_3
+        self.label = version.label
+        # Such a version wants every rank known, and lacks empty tensors and hardware buffers.
+        self._is_early = version < _V1_2
         self._is_aidl = version.is_aidl
         self._level = version.feature_level
         self._types = frozenset(operand_types(version))
 
-    def has(self, operation: OperationType) -> bool:
-        """Whether the version has an operation, for any type."""
-        return OPERATION_SINCE[operation] <= self.version
+    def has(self, operation: OperationType, type: int | None = None) -> bool:
+        """Whether the version has an operation: for tensors of one type, or else for any."""
+        if type is None:
+            return OPERATION_SINCE[operation] <= self.version
+        variable = SIGNATURES[operation].input_forms[0].args[0].types
+        return (
+            type in variable.allowed
+            and type_since(operation, variable, OperandType(type)) <= self.version
+        )
+
+    def has_argument(self, operation: int, name: str) -> bool:
+        """Whether the version has an argument of an operation."""
+        since = SIGNATURES[operation].args[name].since
+        return max(since, OPERATION_SINCE[operation]) <= self.version
+
+    def has_type(self, type: int) -> bool:
+        """Whether the version has an operand type."""
+        return type in self._types
+
+    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[object]:
+        """The faults of the version's Android releases that a node meets."""
+        return ()
 
     def fits(self, node: Node) -> bool:
         """Whether the version has a node as it is, leaving aside any subgraphs that it runs."""
@@ -51,21 +63,20 @@ class Target:
 
     def needs(self, node: Node) -> list[str]:
         """A sentence for each kind of thing in a node that the version lacks."""
-        found: dict[str, str] = {}
+        found: dict[object, str] = {}
         for cause, sentence in self._needs(node):
             found.setdefault(cause, sentence)
-        # A later argument can only be given along with earlier ones, which are then not the cause.
-        if any(map(_is_argument, found)) and (used := self._arguments_in_use(node)):
-            return used + [sentence for cause, sentence in found.items() if not _is_argument(cause)]
+        others = [sentence for cause, sentence in found.items() if not _is_argument(cause)]
+        if len(others) < len(found) and (used := self._arguments_in_use(node)):
+            return used + others
         return list(found.values())
 
     def _arguments_in_use(self, node: Node) -> list[str]:
         """A sentence for each argument that the version lacks and that is not at its default."""
-        form, name = node.fit.inputs, code_name(node.type)
         return [
-            _dated(f"{name} has the {arg.name} argument", arg.since)
-            for arg, value in zip(form.args if form else (), node.inputs, strict=False)
-            if arg.since > self.version and (value.shape or value.elements() != (arg.default,))
+            _dated(f"{code_name(node.type)} has the {arg.name} argument", arg.since)
+            for arg in arguments_in_use(node, self.version)
+            if arg.since > self.version
         ]
 
     def value_needs(self, value: Value) -> Iterator[str]:
@@ -77,7 +88,7 @@ class Target:
                 yield _dated(f"is {code_name(value.type)}", facts.since)
             elif self._is_aidl and any(aidl.operand_refusals(value.operand(), "")):
                 yield f"is {code_name(value.type)}, which AIDL lacks"
-        if self.is_early and not is_extension(value.type):
+        if self._is_early and not is_extension(value.type):
             if value.shape is None:
                 yield _dated("has an unknown rank", _V1_2)
             elif 0 in value.shape:
@@ -85,12 +96,15 @@ class Target:
             if value.region and value.region.memory.name.startswith("hardware_buffer"):
                 yield _dated("lies in a hardware buffer that has no contents here", _V1_2)
 
-    def _needs(self, node: Node) -> Iterator[tuple[str, str]]:
+    def _needs(self, node: Node) -> Iterator[tuple[object, str]]:
         for finding in self._findings(node):
             if isinstance(finding.kind, HalVersion) and finding.kind > self.version:
                 yield finding.cause, _dated(finding.message, finding.kind)
             elif finding.is_error:
-                yield "types", f"{code_name(node.type)} does not take the types of {self.version}"
+                yield (
+                    ARGUMENT_TYPE,
+                    f"{code_name(node.type)} does not take the types of {self.version}",
+                )
         for side, values in (("input", node.inputs), ("output", node.outputs)):
             for position, value in enumerate(values):
                 shape = value.shape
@@ -111,7 +125,7 @@ class Target:
             return type_findings(node.type)
         fit = node.fit
         # No constraint asks for more than 1.2.
-        return node.findings() if self.is_early and fit.constraints else list(fit.findings)
+        return node.findings() if self._is_early and fit.constraints else list(fit.findings)
 
     def _unsigned_needs(self, node: Node) -> Iterator[str]:
         if self._is_aidl and (node.type < 0 or node.type == OperationType.OEM_OPERATION):
@@ -121,9 +135,9 @@ class Target:
 
 
 @cache
-def target_of(version: HalVersion) -> Target:
+def target_of(version: HalVersion) -> VersionTarget:
     """The one target for a version."""
-    return Target(version)
+    return VersionTarget(version)
 
 
 def carries_unknown_sizes(node: Node) -> bool:
@@ -143,8 +157,8 @@ def _overflows_aidl(value: Value) -> bool:
     return any(aidl.dimension_refusals(sizes, "")) or any(aidl.pool_refusals(pools))
 
 
-def _is_argument(cause: str) -> bool:
-    return cause.endswith(" argument")
+def _is_argument(cause: object) -> bool:
+    return isinstance(cause, Feature) and cause.kind is FeatureKind.ARGUMENT
 
 
 def _dated(clause: str, since: HalVersion) -> str:

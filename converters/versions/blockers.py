@@ -12,6 +12,7 @@ from nntypes.hal.enums import ErrorStatusBase, Lifetime
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.locations import lifetime_faults
 from nntypes.validation.model import analyze
 from nntypes.validation.operands import description_faults, operand_needs
@@ -60,7 +61,8 @@ def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
         check_request_alone(value, findings)
         return Verdict(findings, _in_aidl(aidl.request_refusals, value))
     if isinstance(value, MemoryDescBase):
-        findings.need(Need(HalVersion.V1_3, "", "this is a memory descriptor", "descriptors"))
+        descriptor = Feature(FeatureKind.MEMORY_DESCRIPTOR)
+        findings.need(Need(HalVersion.V1_3, "", "this is a memory descriptor", descriptor))
         return Verdict(findings, _in_aidl(aidl.memory_desc_refusals, value))
     if isinstance(value, CapabilitiesBase):
         from nntypes.converters.versions.capabilities import capabilities_blockers
@@ -100,6 +102,7 @@ def _check_part(part: OperandBase | OperationBase, prefix: str, findings: Findin
     if isinstance(part, OperationBase):
         for kind, field, _, message, cause in type_findings(part.type):
             if isinstance(kind, HalVersion):
+                assert cause is not None
                 findings.need(Need(kind, prefix + field, message, cause))
             else:
                 findings.add(kind, prefix + field, message)

@@ -62,8 +62,8 @@ def control_flow_faults(node: Node) -> list[str]:
             return [f"{code_name(node.type)} has a SUBGRAPH input that has no model yet"]
     inputs = [_interface_of(value) if value.subgraph else value for value in node.inputs]
     trial = assemble(Program(Block(nodes=[Node(node.type, inputs, node.outputs)])))
-    faults = analyze(trial).findings.faults
-    return [fault.message for fault in faults if fault.path.startswith("main.operations[0].")]
+    found = analyze(trial).scopes[0].operation_diagnostics
+    return [fault.message for _, fault in found if fault.severity == "error"]
 
 
 def _interface_of(value: Value) -> Value:

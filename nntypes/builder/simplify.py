@@ -7,14 +7,14 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase, count_consumers
 from nntypes.hal.catalog import extension_prefix
-from nntypes.hal.constants import Constants, unpack
+from nntypes.hal.constants import Constants
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.packing import Packer
 from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.defaults import call_of, restates_default, shortest_form
 from nntypes.validation.model import analyze
 from nntypes.validation.scope import Scope
-from nntypes.validation.signatures.terms import Arg
 
 _Model = TypeVar("_Model", bound=ModelBase)
 _Struct = TypeVar("_Struct", bound=Struct)
@@ -92,12 +92,6 @@ def simplify_valid(model: _Model, scopes: Sequence[Scope]) -> _Model:
         return base.model_copy(update={name: changes[name] for name in changes if name in fields})
 
 
-def restates_default(arg: Arg, operand: OperandBase, constants: Constants) -> bool:
-    """Whether an operand is a constant that holds its argument's default."""
-    data = None if arg.default is None else constants.peek(operand)
-    return data is not None and unpack(operand.type, data) == (arg.default,)
-
-
 def _with(lifetime: Lifetime, graphs: Iterable[SubgraphBase]) -> list[OperandBase]:
     return [o for graph in graphs for o in graph.operands if o.lifetime == lifetime]
 
@@ -141,11 +135,8 @@ def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
 
 def _without_defaults(scope: Scope, step: int, constants: Constants) -> OperationBase:
     operation, fit = scope.graph.operations[step], scope.matches[step]
-    form = fit and fit.inputs
-    while form and form.shorter:
-        kept = len(form.shorter.args)
-        for arg, index in zip(form.args[kept:], operation.inputs[kept:], strict=True):
-            if not restates_default(arg, scope.graph.operands[index], constants):
-                return operation
-        operation, form = _changed(operation, inputs=operation.inputs[:kept]), form.shorter
-    return operation
+    if not (fit and fit.inputs and fit.inputs.shorter):
+        return operation
+    call = call_of(operation, scope.graph, constants)
+    form = shortest_form(fit.inputs, lambda arg: restates_default(arg, call[arg.name]))
+    return _changed(operation, inputs=operation.inputs[: len(form.args)])

@@ -94,6 +94,16 @@ class Value(Tensor):
         )
 
 
+def is_sized(value: Value) -> bool:
+    """Whether a value's rank and sizes are all known."""
+    return value.shape is not None and None not in value.shape
+
+
+def is_empty(value: Value) -> bool:
+    """Whether a value is known to have no elements."""
+    return value.shape is not None and 0 in value.shape
+
+
 def is_8_bit(value: Value) -> bool:
     """Whether a value has one of the two quantized types that operations compute on."""
     return value.type in (Q8, Q8_SIGNED)

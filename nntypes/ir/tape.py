@@ -1,7 +1,7 @@
 """Adding operations by the names in their signatures, with their outputs inferred."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from nntypes.hal.fields import to_float32
 from nntypes.ir.arrays import Array
 from nntypes.ir.constants import as_numbers, constant, natural_type, omitted
 from nntypes.ir.core import Node, Value
+from nntypes.validation.defaults import restates_default, shortest_form
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer, required_quantization
@@ -162,12 +163,7 @@ def _choose_form(
         if lacks:
             missing = missing or lacks
             continue
-        while form.shorter and all(
-            _is_default(arg, given.get(arg.name, arg.default))
-            for arg in form.args[len(form.shorter.args) :]
-        ):
-            form = form.shorter
-        return form, given
+        return shortest_form(form, partial(_is_default, given)), given
     if missing:
         raise BuildError(f"{code} needs {series(missing, 'and')}")
     forms = series(f"({', '.join(form.index_of)})" for form in _longest_forms(signature))
@@ -184,9 +180,10 @@ def _is_required(arg: Arg) -> bool:
     return arg.default is None and not arg.optional
 
 
-def _is_default(arg: Arg, item: Argument) -> bool:
+def _is_default(given: Mapping[str, Argument], arg: Arg) -> bool:
+    item = given.get(arg.name, arg.default)
     if isinstance(item, Value):
-        return arg.default is not None and not item.shape and item.elements() == (arg.default,)
+        return restates_default(arg, item)
     return isinstance(item, int | float | None) and item == arg.default
 
 

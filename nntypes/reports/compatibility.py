@@ -10,6 +10,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.lowering import lower_program
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.source import Note
+from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.reports.advice import advice_for
@@ -17,9 +18,18 @@ from nntypes.reports.operator_needs import Demand, demands
 from nntypes.reports.operator_view import OperatorView, Subject, view_of
 from nntypes.reports.parts import partition_view
 from nntypes.validation import aidl
+from nntypes.validation.features import FeatureKind
 from nntypes.validation.report import Need
 
 _MOST_DETAILS = 3
+# The sentence of such a need says no more than its cause does.
+_SELF_EVIDENT = {
+    FeatureKind.OPERATION,
+    FeatureKind.EXTENSION_OPERATION,
+    FeatureKind.ARGUMENT,
+    FeatureKind.OUTPUT,
+    FeatureKind.SUBGRAPHS,
+}
 # The AIDL versions that are missing here added no operation and no type.
 _WORTH_LOWERING_TO = [v for v in DRIVER_VERSIONS if v not in (HalVersion.AIDL_1, HalVersion.AIDL_4)]
 
@@ -147,7 +157,7 @@ def _lowered_versions(
     each = [demand.version for demand in demanded]
     for target in reversed(_WORTH_LOWERING_TO):
         if view.source and target < view.analysis.findings.version:
-            attempt = lower_program(view.source.program, target, lossy=lossy)
+            attempt = lower_program(view.source.program, target_of(target), lossy=lossy)
             whole += [target] * (attempt.ok and view.is_whole)
             each = [
                 version
@@ -175,8 +185,8 @@ def _causes(view: OperatorView, demanded: Sequence[Demand]) -> list[Cause]:
 
 
 def _note(need: Need) -> Note:
-    says_no_more = need.finding.endswith(need.cause) or need.path.endswith("].type")
-    return Note(need.cause, "" if says_no_more else need.finding, advice_for(need.cause))
+    detail = "" if need.cause.kind in _SELF_EVIDENT else need.finding
+    return Note(str(need.cause), detail, advice_for(need.cause))
 
 
 def _warnings(view: OperatorView) -> list[Cause]:

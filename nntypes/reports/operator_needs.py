@@ -1,22 +1,32 @@
 """Which version each of a file's operators needs as it is, and why."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nntypes.builder.simplify import restates_default
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
+from nntypes.validation.defaults import arguments_in_use, call_of
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import operand_needs
 from nntypes.validation.report import Need
 from nntypes.validation.scope import Scope
 
 # These only ever stand for the argument or the operation that has them.
 _IMPLIED_TYPES = (OperandType.BOOL, OperandType.SUBGRAPH)
-_ONE_OF_SEVERAL = re.compile(r"_?(width|height)_?|^[a-z]+_(?=layer_norm)")
+# Arguments that come in a set are one cause, under the set's name.
+_SETS = {
+    "dilation_width": "dilation",
+    "dilation_height": "dilation",
+    "width_scale": "scale",
+    "height_scale": "scale",
+    **{
+        f"{gate}_layer_norm_weights": "layer_norm_weights"
+        for gate in ("input", "forget", "cell", "output")
+    },
+}
 
 
 class Demand(NamedTuple):
@@ -28,7 +38,7 @@ class Demand(NamedTuple):
 
 def demands(view: OperatorView) -> list[Demand]:
     """What each operator needs, with its operands and the subgraphs that it runs."""
-    needs: list[dict[str, Need]] = [{} for _ in view.operators]
+    needs: list[dict[Feature, Need]] = [{} for _ in view.operators]
     for step, need in _needs_by_operation(view):
         needs[view.owners[step]].setdefault(need.cause, need)
     levels = [1] * len(needs)
@@ -50,11 +60,11 @@ def demands(view: OperatorView) -> list[Demand]:
 def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
     findings, (main, *referenced) = view.analysis
     graph, constants = main.graph, Constants(view.model)
-    in_subgraphs: dict[str, dict[int, Need]] = {}
+    in_subgraphs: dict[Feature, dict[int, Need]] = {}
     for need in findings.needs:
         if need.subgraph is not None:
             in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
-        elif need.operation is not None and need.cause.endswith(" argument"):
+        elif need.operation is not None and need.cause.kind is FeatureKind.ARGUMENT:
             yield from ((need.operation, each) for each in _argument_needs(main, need, constants))
         elif need.operation is not None and not _is_implied(main, need):
             yield need.operation, need
@@ -96,24 +106,16 @@ def _is_implied(scope: Scope, need: Need) -> bool:
 
 
 def _argument_needs(scope: Scope, need: Need, constants: Constants) -> Iterator[Need]:
-    """The need for a version's arguments, laid at those that do something.
-
-    A later argument can only be given along with the earlier ones, which are then not the cause.
-    """
+    """The need for a version's arguments, laid at those that are not at their defaults."""
     assert need.operation is not None
     operation, fit = scope.graph.operations[need.operation], scope.matches[need.operation]
     if fit is None or fit.inputs is None:
         yield need
         return
-    used = [
-        arg
-        for arg, index in zip(fit.inputs.args, operation.inputs, strict=True)
-        if arg.since >= need.version
-        and not restates_default(arg, scope.graph.operands[index], constants)
-    ]
+    used = arguments_in_use(call_of(operation, scope.graph, constants), need.version)
     for arg in used:
         if arg.since is need.version:
-            cause = f"the {_ONE_OF_SEVERAL.sub('', arg.name)} argument"
+            cause = Feature(FeatureKind.ARGUMENT, argument=_SETS.get(arg.name, arg.name))
             yield need._replace(finding=f"{operation.type} has {cause}", cause=cause)
     if not used:
-        yield need._replace(cause="arguments that only restate a default")
+        yield need._replace(cause=Feature(FeatureKind.DEFAULT_ARGUMENTS))

@@ -1,7 +1,6 @@
 """One view of a model or a file, whatever is wrong with it, for reports and partitions."""
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -33,7 +32,6 @@ _CONFINED = {
         *(UNKNOWN_OPERATION, FAILS_TO_RUN),
     )
 }
-_MAIN_OPERATION = re.compile(r"(?:main\.)?operations\[(\d+)\]")
 
 
 @dataclass(frozen=True)
@@ -76,23 +74,18 @@ def _view_of_model(model: ModelBase) -> OperatorView:
     operations = model.main.operations
     refusals: dict[int, Note] = {}
     warnings: dict[int, list[Note]] = {}
-    faults = []
-    for found in analysis.findings.entries:
-        if not isinstance(found, Diagnostic):
-            continue
-        place = _MAIN_OPERATION.match(found.path)
-        if place:
-            step = int(place[1])
-            name = code_name(operations[step].type)
-            advice = f"See `nntypes explain {found.rule}`."
-            if found.severity == "warning":
-                warnings.setdefault(step, []).append(
-                    Note(f"{name}: {found.rule}", found.message, advice)
-                )
-            else:
-                refusals.setdefault(step, Note(f"an invalid {name}", found.message, advice))
-        if found.severity == "error" and not (place and found.rule in _CONFINED):
-            faults.append(found)
+    confined = set()
+    for step, found in analysis.scopes[0].operation_diagnostics:
+        name = code_name(operations[step].type)
+        advice = f"See `nntypes explain {found.rule}`."
+        if found.severity == "warning":
+            note = Note(f"{name}: {found.rule}", found.message, advice)
+            warnings.setdefault(step, []).append(note)
+        else:
+            refusals.setdefault(step, Note(f"an invalid {name}", found.message, advice))
+        if found.rule in _CONFINED:
+            confined.add(found)
+    faults = [fault for fault in analysis.findings.faults if fault not in confined]
 
     source = None if faults else source_of(model)
     operators = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from nntypes.converters.lowering.partitioning import Part, partition_source
+from nntypes.converters.targets.version import target_of
 from nntypes.errors import ConversionError
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.operator_view import OperatorView, Subject, view_of
@@ -31,4 +32,4 @@ def partition_view(
     """`partition`, for a subject that was already read."""
     if view.source is None:
         raise ConversionError("can't partition an invalid model", view.faults)
-    return partition_source(view.source, version, exclude, lossy)
+    return partition_source(view.source, target_of(version), exclude, lossy)

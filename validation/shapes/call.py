@@ -24,6 +24,7 @@ class ShapeError(Exception):
     def __init__(self, argument: str, clause: str, *, is_output: bool = False) -> None:
         super().__init__(f"{argument} {clause}")
         self.argument = argument
+        self.clause = clause
         self.is_output = is_output
 
 

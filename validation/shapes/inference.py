@@ -47,11 +47,11 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
             field, subject = locate(error, call, operation)
             named = "" if subject is None else scope.named(subject)
             message = (
-                f"{OperationType(call.type)}'s {error.argument}{named}"
-                f"{str(error).removeprefix(error.argument)}. Android would accept the model and "
+                f"{OperationType(call.type)}'s {error.argument}{named} "
+                f"{error.clause}. Android would accept the model and "
                 f"then fail to run it{', or misread the output' * isinstance(error, WrongScale)}"
             )
-            scope.add(FAILS_TO_RUN, f"operations[{step}]{field}", message)
+            scope.add_at_operation(FAILS_TO_RUN, step, field, message)
     return tensors
 
 

@@ -10,6 +10,7 @@ from nntypes._plumbing.wording import sizes
 from nntypes.hal.base import OperandBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32, to_float32
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.report import Rule
 from nntypes.validation.signatures.shorthand import Q8, Q8_CHANNEL, Q8_SIGNED, V1_2
 from nntypes.validation.signatures.terms import (
@@ -87,7 +88,7 @@ def product_scale(code: int, inputs: Operands, outputs: Operands) -> _Found:
 def early_product_scale(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, a quantized output's scale is above the input's times the weights'."""
     if not outputs[0].scale > _product_of_scales(inputs):
-        cause = f"{code} with an output scale at or below its input's times its weights'"
+        cause = Feature(FeatureKind.SMALL_OUTPUT_SCALE, code)
         yield Finding(V1_2, "outputs", 0, f"{code}'s {_scales(outputs[0], inputs)}", cause)
 
 
@@ -99,7 +100,7 @@ def early_filter_scale(code: int, inputs: Operands, outputs: Operands) -> _Found
     # Android means to compare the output's scale here, but reads it from input 0.
     if not source.scale > product:
         finding = f"{code}'s filter has a scale of {short_float32(inputs[1].scale)}, not below 1"
-        yield Finding(V1_2, "inputs", 1, finding, f"{code} with a filter scale of 1 or more")
+        yield Finding(V1_2, "inputs", 1, finding, Feature(FeatureKind.LARGE_FILTER_SCALE, code))
     elif not outputs[0].scale > product and inputs[1].type == Q8:
         message = f"{code}'s {_scales(outputs[0], inputs)}; a driver before 1.2 may refuse that"
         yield Finding(HAL_PROSE, "outputs", 0, message)
@@ -132,7 +133,9 @@ def early_equal_scales(code: int, inputs: Operands, outputs: Operands) -> _Found
     for position, operand in enumerate(inputs[:-1]):
         if not _same_quantization(operand, outputs[0]):
             finding = f"{code}'s input {position} differs from its output in scale or zero point"
-            yield Finding(V1_2, "inputs", position, finding, f"{code} of differing scales")
+            yield Finding(
+                V1_2, "inputs", position, finding, Feature(FeatureKind.DIFFERING_SCALES, code)
+            )
             return
 
 
@@ -148,9 +151,8 @@ def early_rank_2_or_4(code: int, inputs: Operands, outputs: Operands) -> _Found:
 
 def _early_ranks(code: int, operand: OperandBase, ranks: tuple[int, ...]) -> _Found:
     if (rank := len(operand.dimensions)) in (1, 2, 3) and rank not in ranks:
-        yield Finding(
-            V1_2, "inputs", 0, f"{code}'s input has rank {rank}", f"{code} of rank {rank}"
-        )
+        cause = Feature(FeatureKind.INPUT_RANK, code, rank=rank)
+        yield Finding(V1_2, "inputs", 0, f"{code}'s input has rank {rank}", cause)
 
 
 @_only_with(Q8)
@@ -158,7 +160,7 @@ def early_zero_point(code: int, inputs: Operands, outputs: Operands) -> _Found:
     """Before 1.2, a quantized input's zero point is 0."""
     if inputs[0].zero_point:
         finding = f"{code}'s input has a zero point of {inputs[0].zero_point}"
-        yield Finding(V1_2, "inputs", 0, finding, f"{code} with a zero point other than 0")
+        yield Finding(V1_2, "inputs", 0, finding, Feature(FeatureKind.ZERO_POINT, code))
 
 
 def cast_dimensions(code: int, inputs: Operands, outputs: Operands) -> _Found:

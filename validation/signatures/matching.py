@@ -8,6 +8,7 @@ from nntypes._plumbing.wording import count, series
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS, code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import (
     ANY_RANK,
@@ -135,7 +136,7 @@ def _rank_finding(code: int, position: int, arg: Arg, rank: int) -> Finding:
 
 def operation_need(code: int) -> Finding:
     """The version that one of Android's operations needs, whatever its operands."""
-    finding, cause = f"the operation is {code}", f"the {code} operation"
+    finding, cause = f"the operation is {code}", Feature(FeatureKind.OPERATION, code)
     return Finding(OPERATION_SINCE[code], "type", None, finding, cause)
 
 
@@ -206,13 +207,12 @@ def _needs(operation: OperationType, slots: list[_Slot], binding: _Binding) -> I
         if actual == bound and bound in arg.types.later and arg.types not in seen:
             seen.add(arg.types)
             finding = f"{operation}'s {arg.name} is {bound}"
-            yield Finding(
-                arg.types.later[bound], side, position, finding, f"{operation} of {bound}"
-            )
+            cause = Feature(FeatureKind.OPERATION_OF_TYPE, operation, bound)
+            yield Finding(arg.types.later[bound], side, position, finding, cause)
         is_implied = TYPE_FACTS[bound].is_tensor and arg.since <= TYPE_FACTS[bound].since
         if arg.since > introduced and not is_implied and arg.since not in seen:
             seen.add(arg.since)
-            noun = "argument" if side == "inputs" else "output"
-            cause = f"the {arg.name} {noun}"
+            kind = FeatureKind.ARGUMENT if side == "inputs" else FeatureKind.OUTPUT
+            cause = Feature(kind, argument=arg.name)
             finding = f"{operation} has {cause}"
             yield Finding(arg.since, side, position, finding, cause)

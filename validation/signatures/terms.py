@@ -8,6 +8,7 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes.hal.base import OperandBase
 from nntypes.hal.enums import NamedCode, OperandType
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.features import Feature
 from nntypes.validation.report import Rule
 
 ARGUMENT_COUNT = Rule(
@@ -145,7 +146,8 @@ class Finding(NamedTuple):
     field: str
     position: int | None
     message: str
-    cause: str = ""
+    cause: Feature | None = None
+    """What it is that needs a version, if `kind` is one."""
 
     @property
     def is_error(self) -> bool:

@@ -3,25 +3,21 @@
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, quantization
 from nntypes.ir.core import Node
+from nntypes.validation.defaults import restates_default, shortest_form
 from nntypes.validation.signatures.terms import Arg
 
 
-def _restates_default(site: Site, arg: Arg) -> bool:
+def _says_nothing(site: Site, arg: Arg) -> bool:
     if arg.optional:
         return site[arg.name].present is False
-    value, shape = site.number(arg.name), site.inputs[0].shape
-    if arg.name == "axis" and shape and value == len(shape) - 1:
-        value = -1
-    return value == arg.default
+    shape = site.inputs[0].shape
+    is_last_axis = arg.name == "axis" and shape and site.number("axis") == len(shape) - 1
+    return bool(is_last_axis) or restates_default(arg, site[arg.name])
 
 
 def _needed_count(site: Site) -> int:
     """How many of its inputs an operation needs."""
-    form = site.form
-    while form.shorter and all(
-        _restates_default(site, arg) for arg in form.args[len(form.shorter.args) :]
-    ):
-        form = form.shorter
+    form = shortest_form(site.form, lambda arg: _says_nothing(site, arg))
     return len(site.inputs) - len(site.form.args) + len(form.args)
 
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import (
     SATURATES,
     mirrored,

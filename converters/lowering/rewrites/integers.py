@@ -4,7 +4,6 @@ from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.slicing import indexes
 from nntypes.converters.lowering.site import Site, size_at, sizes_of
 from nntypes.hal.enums import OperationType
-from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Value
 from nntypes.validation.signatures.shorthand import F32, I32
 
@@ -38,8 +37,8 @@ def _digits(site: Site, x: Value) -> list[Value]:
 @rewrite(
     "integer-move-by-digits",
     "RESHAPE PACK",
-    when=lambda site: site.output.type == I32 and site.ledger.target.version >= HalVersion.V1_3,
-    needs="int32 tensors of rank 4 or less, and a target of 1.3, which has integer arithmetic.",
+    when=lambda site: site.output.type == I32 and site.target.has(OperationType.ADD, I32),
+    needs="int32 tensors of rank 4 or less, and a target that has integer arithmetic, as 1.3 does.",
     cost="Nine operations for each input, and ten or more besides. The result is exact.",
 )
 def INTEGER_MOVE_BY_DIGITS(site: Site) -> None:

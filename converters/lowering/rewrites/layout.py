@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from nntypes.converters.lowering.ledger import Ledger, Permutation, Transposition
-from nntypes.converters.lowering.rewriter import Rewriter, Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import Rewriter, rewrite
 from nntypes.converters.lowering.site import Site, rank_of, shape_of
 from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Node, Value
@@ -19,7 +20,9 @@ _TRANSPOSES_COST = "A TRANSPOSE before and after, unless they fold into constant
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D "
     "L2_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH "
     "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND",
-    when=lambda site: site.ledger.target.is_early and site.flag("nchw") is not False,
+    when=lambda site: (
+        not site.target.has_argument(site.type, "nchw") and site.flag("nchw") is not False
+    ),
     needs="A constant layout.",
     cost=_TRANSPOSES_COST,
 )

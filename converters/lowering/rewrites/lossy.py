@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from nntypes.converters.lowering.retyping import SIGN_OFFSET
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import scalar
 from nntypes.converters.lowering.site import Site, rank_of
 from nntypes.hal.enums import OperandType, OperationType
@@ -95,7 +96,7 @@ def QUANTIZED_TO_FLOAT(site: Site) -> None:
     for result, output in zip(results, site.outputs, strict=True):
         if result is output:
             continue
-        if site.ledger.target.has(OperationType.QUANTIZE):
+        if site.target.has(OperationType.QUANTIZE):
             site.op("QUANTIZE", result, out=output)
         else:
             _stand_in(site, result, output, clamps=not keeps_range)

@@ -2,7 +2,8 @@
 
 import math
 
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
     Site,

@@ -3,9 +3,11 @@
 import numpy as np
 
 from nntypes.converters.lowering.folding import evaluate
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import requantize
 from nntypes.converters.lowering.site import Site, constant_like, quantization
+from nntypes.hal.enums import OperationType
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.runtime.quantization import limits
@@ -19,7 +21,7 @@ _GATE_ERROR = 3 * 0.5 / _STEPS
 @rewrite(
     "function-to-table",
     "HARD_SWISH RSQRT",
-    when=lambda site: is_8_bit(site.output) and not site.ledger.target.is_early,
+    when=lambda site: is_8_bit(site.output) and site.target.has(OperationType.GATHER),
     needs="A quantized input, and a target that has CAST and GATHER.",
     cost="Two operations, or four for a signed input. The result is exact.",
 )

@@ -5,6 +5,7 @@ import numpy as np
 from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, constant_like, is_float, size_at
+from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
 from nntypes.runtime.quantization import round_away
@@ -36,7 +37,9 @@ def _take(site: Site, image: Value, axis: int, whole: Array, out: Value | None =
 @rewrite(
     "resize-scale-to-size",
     "RESIZE_BILINEAR",
-    when=lambda site: "width_scale" in site and site.ledger.target.is_early,
+    when=lambda site: (
+        "width_scale" in site and not site.target.has_argument(site.type, "width_scale")
+    ),
     needs="A known height and width in the result.",
     cost="Nothing.",
 )
@@ -92,7 +95,7 @@ def BILINEAR_TO_GATHER(site: Site) -> None:
     "blend-stored-values",
     "RESIZE_BILINEAR",
     when=lambda site: (
-        "align_corners" in site and site.output.type == Q8 and not site.ledger.target.is_early
+        "align_corners" in site and site.output.type == Q8 and site.target.has(OperationType.CAST)
     ),
     needs="A quantized input, a target that has CAST, and what bilinear-to-gather needs.",
     cost="Three more operations. A result that lies halfway between two steps may take the other.",

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nntypes.converters.lowering.rewriter import Unmet, rewrite
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.layout import permutation_of
 from nntypes.converters.lowering.site import (
     MAX_PIECES,
@@ -183,7 +184,7 @@ def _runs(picks: Sequence[int]) -> Iterator[slice]:
 
 def _suits_slices(site: Site) -> bool:
     """Whether the target has slices, and one lookup would not be better than many of them."""
-    if not site.ledger.target.has(OperationType.STRIDED_SLICE):
+    if not site.target.has(OperationType.STRIDED_SLICE):
         return False
     picks, axis, shape = site.integers("indices"), site.integer("axis"), site["input"].shape
     if site.output.type != F32 or not picks or axis is None or not shape or None in shape:

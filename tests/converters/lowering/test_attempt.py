@@ -9,7 +9,9 @@ import pytest
 import nntypes
 from nntypes import ConversionError, Memory, OperationType
 from nntypes.converters.lowering import Rewrite, lower, lower_program
+from nntypes.converters.targets.version import target_of
 from nntypes.hal.base import ExtensionNameAndPrefix
+from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program, Region
@@ -100,7 +102,7 @@ def test_a_stuck_operation_leaves_its_neighbours_lowerable():
     tape = Tape()
     x = tape.op("HARD_SWISH", s8(4))
     tape.op("RELU", tape.op("PAD_V2", x, [[1, 1]], tensor("INT32", ())))
-    attempt = lower_program(program_of(tape), "1.2")
+    attempt = lower_program(program_of(tape), target_of(HalVersion.V1_2))
     assert list(attempt.remaining) == [1]
     assert not attempt.ok
 

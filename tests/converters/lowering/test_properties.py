@@ -4,6 +4,8 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import lower_program
+from nntypes.converters.targets.version import target_of
+from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
 from tests.support.lowering_checks import verified
 from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
@@ -18,7 +20,7 @@ def test_a_lowered_model_matches_its_source(type, version):
     rewritten = 0
     for seed in SEEDS:
         model = random_model(seed, type=type)
-        if lower_program(disassemble(model)[0], version).ok:
+        if lower_program(disassemble(model)[0], target_of(HalVersion(version))).ok:
             lowered = verified(model, version)
             assert bool(lowered.rewrites) != nntypes.compliant_with(model, version)
             assert not any(rewrite.lossy for rewrite in lowered.rewrites)
@@ -41,7 +43,7 @@ def test_the_program_is_untouched_and_origins_are_kept(lossy):
     for seed in SEEDS:
         program, _ = disassemble(random_model(seed))
         before, origins = assemble(program), {node.origin for node in program.main.nodes}
-        attempt = lower_program(program, "1.0", lossy=lossy)
+        attempt = lower_program(program, target_of(HalVersion.V1_0), lossy=lossy)
         assert assemble(program) == before
         assert {node.origin for node in attempt.program.main.nodes} <= origins
 
@@ -49,5 +51,8 @@ def test_the_program_is_untouched_and_origins_are_kept(lossy):
 def test_what_lowers_to_one_version_lowers_to_the_next():
     for seed in SEEDS:
         program, _ = disassemble(random_model(seed))
-        stuck = [set(lower_program(program, version).remaining) for version in VERSIONS]
+        stuck = [
+            set(lower_program(program, target_of(HalVersion(version))).remaining)
+            for version in VERSIONS
+        ]
         assert stuck[0] <= stuck[1] <= stuck[2] <= stuck[3]
