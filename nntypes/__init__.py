@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nntypes import ir as ir
     from nntypes import validation as validation
     from nntypes.builder.indexed import OperandIndex as OperandIndex
+    from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
     from nntypes.converters.loading import load as load
@@ -100,6 +101,7 @@ else:
         __name__,
         {
             "builder.indexed": ["OperandIndex"],
+            "builder.input_shapes": ["with_input_shapes"],
             "builder.model_builder": ["ModelBuilder"],
             "builder.simplify": ["simplify"],
             "converters.loading": ["load", "loads"],
