@@ -18,12 +18,13 @@ from nntypes.converters.lowering.folding import FOLD_CONSTANTS, Derivations
 from nntypes.converters.lowering.ledger import Budget, Ledger
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
-from nntypes.converters.lowering.sweep import DROP_UNUSED, sweep, unread
+from nntypes.converters.lowering.sweep import DROP_UNUSED, unread
 from nntypes.converters.targets.target import Target
 from nntypes.converters.targets.version import carries_unknown_sizes
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Program, is_sized
+from nntypes.ir.liveness import live_nodes
 from nntypes.validation.shapes.call import ShapeError
 
 Origin = tuple[int, ...]
@@ -148,7 +149,7 @@ class _Pass:
 
         graph.outputs = [ledger.floats.get(value, value) for value in graph.outputs]
         wanted = [ledger.floats.get(v, v) for v in map(ledger.resolve, wanted)]
-        graph.nodes = sweep(ledger.nodes, map(ledger.resolve, graph.outputs + wanted))
+        graph.nodes = live_nodes(ledger.nodes, map(ledger.resolve, graph.outputs + wanted))
         for node in self._derivations.folded:
             self._note([FOLD_CONSTANTS.info], node)
         dropped = originals.intersection(ledger.nodes) - {*graph.nodes, *self._derivations.folded}

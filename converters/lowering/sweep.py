@@ -1,9 +1,7 @@
 """Leaving behind what the lowered model has no use for."""
 
-from collections.abc import Iterable, Sequence
-
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
-from nntypes.ir.core import Block, Node, Value
+from nntypes.ir.core import Block, Value
 
 DROP_UNUSED = RewriteInfo(
     "drop-unused",
@@ -24,13 +22,3 @@ def unread(graph: Block) -> list[Value]:
     """The values that are written but that no node reads."""
     read = {value for node in graph.nodes for value in node.inputs}
     return [value for node in graph.nodes for value in node.outputs if value not in read]
-
-
-def sweep(nodes: Sequence[Node], wanted: Iterable[Value]) -> list[Node]:
-    """The nodes that the wanted values depend on, and those that write nothing."""
-    live, kept = set(wanted), []
-    for node in reversed(nodes):
-        if not node.outputs or not live.isdisjoint(node.outputs):
-            live.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]

@@ -1,24 +1,30 @@
 """An editable model, in which operations hold their operands and not indexes to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from types import MappingProxyType
+from typing import NamedTuple, Self, TypeAlias
 
 from nntypes.hal import canonical
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, OperandBase
 from nntypes.hal.catalog import code_name
-from nntypes.hal.enums import Lifetime
+from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import to_float32
 from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array, constant_array
+from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Call, Shape, Tensor
 from nntypes.validation.shapes.sizes import describe
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import signature_findings
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
-from nntypes.validation.signatures.terms import Finding
+from nntypes.validation.signatures.terms import Arg, Finding
 
 NOWHERE = canonical.DataLocation._defaults()
+_PICKLED = ("channel_quant", "extension_data", "name", "present", "region", "subgraph")
+
+Decoded: TypeAlias = "Value | list[Value] | float | None"
+"""An argument as `Node.arguments` gives it. An enum and a bool are kinds of float to a checker."""
 
 
 class Region(NamedTuple):
@@ -36,7 +42,7 @@ class Value(Tensor):
     if it is not `present`. Otherwise it is an input of its graph, or some node writes it.
     """
 
-    __slots__ = ("extension_data", "name", "region", "subgraph")
+    __slots__ = ("_readers", "extension_data", "name", "producer", "region", "subgraph")
 
     def __init__(
         self, type: int, shape: Shape = None, scale: float = 0.0, zero_point: int = 0
@@ -46,6 +52,9 @@ class Value(Tensor):
         self.extension_data: bytes | None = None
         self.region: Region | None = None
         self.subgraph: Block | None = None
+        self.producer: Node | None = None
+        """The node that writes it, while it is part of a `Graph`."""
+        self._readers: dict[Node, None] | None = None
 
     @classmethod
     def of(cls, operand: OperandBase) -> Self:
@@ -56,6 +65,17 @@ class Value(Tensor):
 
     def __repr__(self) -> str:
         return f"<{code_name(self.type)} {describe(self.shape)}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Without the links to nodes, which a graph restores: pickling would recurse along them.
+        state = {name: getattr(self, name) for name in _PICKLED}
+        state["data"] = None if self.data is None else bytes(self.data)
+        return Value, (self.type, self.shape, self.scale, self.zero_point), (None, state)
+
+    @property
+    def consumers(self) -> list["Node"]:
+        """The nodes that read it, each once, while it is part of a `Graph`."""
+        return list(self._readers or ())
 
     @property
     def is_constant(self) -> bool:
@@ -127,12 +147,46 @@ class Node(Call[Value]):
     def __repr__(self) -> str:
         return f"{code_name(self.type)}{list(self.inputs)} -> {list(self.outputs)}"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Node, (self.type, self.inputs, self.outputs, self.origin)
+
+    @property
+    def arguments(self) -> Mapping[str, Decoded]:
+        """The inputs by the names that `nntypes explain OPERATION` shows.
+
+        A constant scalar is a number, a bool or an enum; an omitted argument is None; a run of
+        tensors is a list; and all else is a `Value`. Trailing arguments that were left off have
+        their defaults. An extension's operation, or a miscounted one, has only "inputs".
+        """
+        form = self.fit.inputs if self.type in SIGNATURES else None
+        found: dict[str, Decoded] = {}
+        if form is None:
+            found.update(zip(LEADING_INPUTS.get(self.type, ()), self.inputs, strict=False))
+            return MappingProxyType({**found, "inputs": list(self.inputs[len(found) :])})
+        forms = SIGNATURES[self.type].input_forms
+        for arg in [each for each in forms if each.label == form.label][-1].args:
+            if arg.name not in self:
+                found[arg.name] = _decoded(arg, arg.default)
+            elif arg.at_least is not None:
+                found[arg.name] = list(self.many(arg.name))
+            elif self[arg.name].shape == () and (elements := self[arg.name].elements()):
+                found[arg.name] = _decoded(arg, elements[0])
+            else:
+                found[arg.name] = None if self[arg.name].present is False else self[arg.name]
+        return MappingProxyType(found)
+
     def findings(self) -> list[Finding]:
         """What its signature says of this node: faults, warnings, and the versions needed."""
         if self.type not in SIGNATURES:
             return []
         inputs, outputs = ([v.operand() for v in side] for side in (self.inputs, self.outputs))
         return signature_findings(self.type, inputs, outputs)
+
+
+def _decoded(arg: Arg, number: float | None) -> float | None:
+    if arg.enum and number in list(arg.enum):
+        return arg.enum(int(number or 0))
+    return bool(number) if arg.types.allowed == (OperandType.BOOL,) else number
 
 
 @dataclass(eq=False)

@@ -1,9 +1,10 @@
 """A model as a person reads it: names, shapes, quantization and decoded arguments."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote, sizes
+from nntypes.converters.source import Source
 from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants, unpack
@@ -55,7 +56,7 @@ class Port(NamedTuple):
 
 
 class OperationListing(NamedTuple):
-    """One NNAPI operation, or the stand-in for a refused operator."""
+    """One NNAPI operation, or what a refused operator reads and writes."""
 
     name: str
     inputs: list[Port]
@@ -99,6 +100,9 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
             ]
             for owner, step in zip(view.owners, steps, strict=True):
                 entries[owner].steps.append(step)
+            if view.source and view.operands is not None:
+                yield _with_file_tensors(entries, view.source, view.operands, reader)
+                continue
         else:
             versions = map(HalVersion.at_level, scope.operation_levels)
             entries = [
@@ -115,10 +119,37 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
         yield GraphListing(scope.index, inputs, entries, outputs)
 
 
+def _with_file_tensors(
+    entries: list[OperatorListing], source: Source, operands: Mapping[int, int], reader: "_Reader"
+) -> GraphListing:
+    """An imported file's main graph, with its refused operators and its own inputs and outputs."""
+    untyped: dict[int, int] = {}
+
+    def ports(side: str, tensors: Sequence[int]) -> list[Port]:
+        found = []
+        for position, tensor in enumerate(tensors):
+            role = f"{side} {position}"
+            if tensor in operands:
+                found.append(reader.port(role, operands[tensor]))
+            else:
+                number = untyped.setdefault(tensor, reader.operand_count + len(untyped))
+                found.append(Port(role, number, source.tensors[tensor].name, "no NNAPI type", ""))
+        return found
+
+    for entry, op in zip(entries, source.operators, strict=True):
+        if op.refusal:
+            inputs, outputs = ports("input", op.inputs), ports("output", op.outputs)
+            entry.steps.append(OperationListing(entry.name, inputs, [], outputs, []))
+    return GraphListing(
+        None, ports("input", source.inputs), entries, ports("output", source.outputs)
+    )
+
+
 class _Reader:
     def __init__(self, scope: Scope, constants: Constants) -> None:
         self._scope = scope
         self._constants = constants
+        self.operand_count = len(scope.graph.operands)
 
     def _operand(self, index: int) -> OperandBase | None:
         operands = self._scope.graph.operands

@@ -1,7 +1,7 @@
 """One view of a model or a file, whatever is wrong with it, for reports and partitions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
@@ -11,27 +11,14 @@ from nntypes.converters.source import FileOperator, Note, Source, source_of
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
-from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
-from nntypes.ir.core import Block, Node, Value
+from nntypes.ir.core import Block
+from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze
-from nntypes.validation.operations import UNKNOWN_OPERATION
-from nntypes.validation.shapes.inference import FAILS_TO_RUN
-from nntypes.validation.signatures import constraints, terms
 
 Subject = ModelBase | Source | FilePath
 """A model, or the path of a file in any format."""
-
-# After these faults the graph is still sound, and only one operation is lost.
-_CONFINED = {
-    rule.name
-    for rule in (
-        *(terms.ARGUMENT_COUNT, terms.ARGUMENT_TYPE, terms.ARGUMENT_RANK),
-        *(constraints.ARGUMENT_SIZES, constraints.ARGUMENT_QUANTIZATION),
-        *(UNKNOWN_OPERATION, FAILS_TO_RUN),
-    )
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +26,7 @@ class OperatorView:
     """A file's operators, beside a model in which each one has its NNAPI operations."""
 
     model: ModelBase
-    """For a file with refused operators, an OEM_OPERATION stands in for each."""
+    """A file's refused operators are left out of it, and what they write is among its inputs."""
     analysis: Analysis
     """With every need beyond 1.0."""
     operators: Sequence[FileOperator]
@@ -49,6 +36,8 @@ class OperatorView:
     """The errors that are not confined to one operator."""
     source: Source | None
     """None if there are such errors. Its program has no refused operator."""
+    operands: Mapping[int, int] | None = None
+    """For an imported file, the operand of each tensor that NNAPI has a type for."""
 
     @property
     def is_whole(self) -> bool:
@@ -74,7 +63,6 @@ def _view_of_model(model: ModelBase) -> OperatorView:
     operations = model.main.operations
     refusals: dict[int, Note] = {}
     warnings: dict[int, list[Note]] = {}
-    confined = set()
     for step, found in analysis.scopes[0].operation_diagnostics:
         name = code_name(operations[step].type)
         advice = f"See `nntypes explain {found.rule}`."
@@ -83,9 +71,7 @@ def _view_of_model(model: ModelBase) -> OperatorView:
             warnings.setdefault(step, []).append(note)
         else:
             refusals.setdefault(step, Note(f"an invalid {name}", found.message, advice))
-        if found.rule in _CONFINED:
-            confined.add(found)
-    faults = [fault for fault in analysis.findings.faults if fault not in confined]
+    faults = structural_faults(analysis)
 
     source = None if faults else source_of(model)
     operators = (
@@ -110,33 +96,21 @@ def _view_of_model(model: ModelBase) -> OperatorView:
 
 
 def _view_of_source(source: Source) -> OperatorView:
-    opaque: dict[int, Value] = {}
-
-    def value_of(index: int) -> Value:
-        name, value, _, shape = source.tensors[index]
-        if value is None and index not in opaque:
-            opaque[index] = Value(OperandType.TENSOR_OEM_BYTE, shape or (None,))
-            opaque[index].name = name
-        return value or opaque[index]
-
-    nodes: list[Node] = []
-    owners: list[int] = []
-    for position, operator in enumerate(source.operators):
-        own = list(operator.nodes)
-        if operator.refusal:
-            inputs, outputs = (
-                list(map(value_of, ends)) for ends in (operator.inputs, operator.outputs)
-            )
-            own = [Node(OperationType.OEM_OPERATION, inputs, outputs)]
-        nodes += own
-        owners += [position] * len(own)
-    main = source.program.main
-    graph = Block(main.inputs, nodes, main.outputs)
-    if any(operator.refusal for operator in source.operators):
-        graph = Block(
-            list(map(value_of, source.inputs)), nodes, list(map(value_of, source.outputs))
-        )
-    model = assemble(replace(source.program, main=graph))
-    return OperatorView(
-        model, analyze(model, HalVersion.V1_0), source.operators, owners, [], source
-    )
+    nodes = [node for operator in source.operators for node in operator.nodes]
+    owners = [position for position, op in enumerate(source.operators) for _ in op.nodes]
+    graph = Block(source.program.main.inputs, nodes, source.program.main.outputs)
+    if refused := [operator for operator in source.operators if operator.refusal]:
+        entering = [*source.inputs, *(tensor for op in refused for tensor in op.outputs)]
+        graph.inputs = [value for t in entering if (value := source.tensors[t].value)]
+        written = {value for node in nodes for value in node.outputs}
+        graph.outputs = [value for value in graph.outputs if value in written]
+    values = graph.values()
+    model = assemble(replace(source.program, main=graph), values)
+    index_of = {value: index for index, value in enumerate(values)}
+    operands = {
+        number: index_of[tensor.value]
+        for number, tensor in source.tensors.items()
+        if tensor.value in index_of
+    }
+    analysis = analyze(model, HalVersion.V1_0)
+    return OperatorView(model, analysis, source.operators, owners, [], source, operands)

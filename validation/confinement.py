@@ -1,0 +1,23 @@
+"""Telling the faults that cost one operation from those that leave no sound graph."""
+
+from nntypes.errors import Diagnostic
+from nntypes.validation.model import Analysis
+from nntypes.validation.operations import UNKNOWN_OPERATION
+from nntypes.validation.shapes.inference import FAILS_TO_RUN
+from nntypes.validation.signatures import constraints, terms
+
+_CONFINED = {
+    rule.name
+    for rule in (
+        *(terms.ARGUMENT_COUNT, terms.ARGUMENT_TYPE, terms.ARGUMENT_RANK),
+        *(constraints.ARGUMENT_SIZES, constraints.ARGUMENT_QUANTIZATION),
+        *(UNKNOWN_OPERATION, FAILS_TO_RUN),
+    )
+}
+
+
+def structural_faults(analysis: Analysis) -> list[Diagnostic]:
+    """The errors that are not confined to one operation of the main graph."""
+    own = analysis.scopes[0].operation_diagnostics
+    confined = {found for _, found in own if found.rule in _CONFINED}
+    return [fault for fault in analysis.findings.faults if fault not in confined]
