@@ -9,6 +9,7 @@ from nntypes.converters.lowering import rewrite_reference
 from nntypes.converters.tflite.importer import operator_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
+from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
 
 DOCS = Path(__file__).parent
 
@@ -28,6 +29,17 @@ def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = 
             yield from (f"## {entry.title}", *entry.blocks)
 
     return "\n\n".join(_table(part) if isinstance(part, Table) else part for part in parts()) + "\n"
+
+
+def _fault_entry(fault: ReleaseFault) -> Entry:
+    facts = [
+        f"Android: {', '.join(release.android for release in fault.releases)}",
+        f"When: {' or '.join(map(str, fault.operations))} {fault.when}",
+        f"What happens: the CPU code {fault.effect.clause}",
+        f"Way round: {fault.way_round}",
+        f"Evidence: {'seen in the compiled code' if fault.observed else 'read from the source'}",
+    ]
+    return Entry(fault.name, [fault.reason, "\n".join(f"- {fact}" for fact in facts)])
 
 
 def pages() -> dict[str, str]:
@@ -57,6 +69,22 @@ def pages() -> dict[str, str]:
                 "A rule's name never changes. `nntypes check --ignore` switches off a warning.",
                 Table(["rule", "severity", "what it asks"], sorted(rules)),
             ],
+        ),
+        "releases.md": _page(
+            "Faults of old releases",
+            [
+                "Valid operations that Android 13 runs right, and the CPU code of Android 8.1, 9 "
+                "or 10 does not. That code is NNAPI's fallback, which gets every operation that "
+                "the phone's driver declines. A vendor's driver may not share its faults. The code "
+                "was compiled for x86: ARM kernels and later patches were not tried.",
+                "`validate(model, shapes=True)` gives the warning `android-cpu-fault` where a "
+                "model meets one on the release of the version that it claims, or on a later one, "
+                "and [lowering](../lowering.md) avoids most. As a rule there is no warning where "
+                "it depends on a size or an argument that only a run gives. Nor is there for a "
+                "fault that needs special numbers: on all three, a float L2_NORMALIZATION of zeros "
+                "gives NaN.",
+            ],
+            map(_fault_entry, RELEASE_FAULTS),
         ),
         "tflite.md": _page(
             "TFLite operators",

@@ -30,7 +30,8 @@ def validate(model: ModelBase, *, shapes: bool = False) -> Report:
     """Check a model against the version that it claims, and report every independent fault.
 
     The verdict is exactly Android's. `shapes=True` adds the faults that Android only finds when
-    it runs the model, such as sizes that don't fit together.
+    it runs the model, such as sizes that don't fit together, and warns of what the CPU code of
+    Android 8.1, 9 or 10 does not run right in a model of its version.
     """
     findings, scopes = analyze(model, shapes=shapes)
     return Report(

@@ -16,6 +16,7 @@ from nntypes.validation import (
     report,
     request,
 )
+from nntypes.validation.releases import warning
 from nntypes.validation.report import Rule
 from nntypes.validation.shapes import inference
 from nntypes.validation.signatures import constraints, terms
@@ -29,7 +30,7 @@ MALFORMED = Rule(
 
 _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
-    *(locations, extensions, aidl, inference, request, memory_desc, diagnostics),
+    *(locations, extensions, aidl, inference, warning, request, memory_desc, diagnostics),
 )
 
 RULES: dict[str, Rule] = {

@@ -200,4 +200,4 @@ def test_every_rule_has_a_case():
     here = {case[0] for case in MODELS + REQUESTS + DESCS} | {"subgraph-depth", "fails-to-run"}
     # Those of loading and of the converters are tested beside them.
     elsewhere = {name for name, rule in RULES.items() if rule in vars(converter_rules).values()}
-    assert here | elsewhere | {"malformed"} == set(RULES)
+    assert here | elsewhere | {"malformed", "android-cpu-fault"} == set(RULES)

@@ -1,10 +1,13 @@
 """Shape inference over a model's graphs, and the faults that it finds."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from nntypes.hal.base import OperationBase
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import Lifetime, OperationType
+from nntypes.validation.releases.lookup import releases_since
+from nntypes.validation.releases.warning import check_releases
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Call, ShapeError, Tensor
@@ -33,6 +36,8 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
             tensor.present = None
         elif index not in scope.faulty:
             tensor.data = constants.peek(operand)
+    is_for_old_release = bool(releases_since(scope.model.hal_version))
+    sound: dict[int, Call[Tensor]] = {}
     for step, (operation, fit) in enumerate(
         zip(scope.graph.operations, scope.matches, strict=True)
     ):
@@ -41,7 +46,10 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
         outputs = [tensors[index] for index in operation.outputs]
         call = Call(operation.type, [tensors[index] for index in operation.inputs], outputs, fit)
         try:
-            for output, shape in zip(outputs, infer(call), strict=True):
+            shapes = infer(call)
+            if is_for_old_release:
+                sound[step] = _as_declared(call)
+            for output, shape in zip(outputs, shapes, strict=True):
                 output.shape = shape
         except ShapeError as error:
             field, subject = locate(error, call, operation)
@@ -52,7 +60,16 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
                 f"then fail to run it{', or misread the output' * isinstance(error, WrongScale)}"
             )
             scope.add_at_operation(FAILS_TO_RUN, step, field, message)
+    check_releases(scope, sound, tensors)
     return tensors
+
+
+def _as_declared(call: Call[Tensor]) -> Call[Tensor]:
+    """The call, with a copy of each output of unknown rank, so that inference leaves it so."""
+    if all(output.shape is not None for output in call.outputs):
+        return call
+    outputs = [copy(output) if output.shape is None else output for output in call.outputs]
+    return Call(call.type, call.inputs, outputs, call.fit)
 
 
 def locate(

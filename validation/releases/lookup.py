@@ -1,0 +1,63 @@
+"""Finding the faults that an operation meets."""
+
+from collections.abc import Container, Iterable
+
+from nntypes.hal.enums import OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.validation.releases.fault import ReleaseFault
+from nntypes.validation.releases.table import OLD_RELEASES, RELEASE_FAULTS
+from nntypes.validation.shapes.call import Call, ShapeError, Tensor
+
+_BY_OPERATION: dict[int, list[ReleaseFault]] = {
+    operation: [fault for fault in RELEASE_FAULTS if operation in fault.operations]
+    for listed in RELEASE_FAULTS
+    for operation in listed.operations
+}
+_TAKE_RANK_0 = frozenset(OperationType[name] for name in ("RESHAPE", "ADD", "SUB", "MUL", "DIV"))
+
+
+def release_faults(
+    call: Call[Tensor], release: HalVersion, graph_outputs: Container[Tensor] = ()
+) -> list[ReleaseFault]:
+    """The faults that an operation meets in the CPU code of the release that brought a version.
+
+    One fault does harm only if the operation's output is in `graph_outputs`. A caller that has the
+    whole graph finds more of its cases by passing the result of `rank_dependent` there. An
+    operation that does not fit its signature meets none.
+    """
+    candidates = _BY_OPERATION.get(call.type)
+    if not candidates or call.fit.inputs is None or call.fit.outputs is None:
+        return []
+    try:
+        return [
+            fault
+            for fault in candidates
+            if release in fault.releases
+            and (not fault.needs_rank_read or call.outputs[0] in graph_outputs)
+            and fault.is_met(call, release)
+        ]
+    except ShapeError:
+        return []  # No release runs it, which is for shape inference to report.
+
+
+def releases_since(version: HalVersion) -> list[HalVersion]:
+    """The releases with known faults that accept a model of some version."""
+    return [release for release in OLD_RELEASES if release >= version]
+
+
+def faults_since(
+    call: Call[Tensor], version: HalVersion, graph_outputs: Container[Tensor] = ()
+) -> dict[ReleaseFault, list[HalVersion]]:
+    """Each fault that an operation meets on a version's release or a later one, and on which."""
+    found: dict[ReleaseFault, list[HalVersion]] = {}
+    if call.type in _BY_OPERATION:
+        for release in releases_since(version):
+            for fault in release_faults(call, release, graph_outputs):
+                found.setdefault(fault, []).append(release)
+    return found
+
+
+def rank_dependent(calls: Iterable[Call[Tensor]], graph_outputs: Iterable[Tensor]) -> set[Tensor]:
+    """A graph's outputs, and each tensor that some operation reads and can't take at rank 0."""
+    read = {tensor for call in calls if call.type not in _TAKE_RANK_0 for tensor in call.inputs}
+    return read.union(graph_outputs)

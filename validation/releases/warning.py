@@ -1,0 +1,29 @@
+"""The warning for a model that an old release's CPU code does not run right."""
+
+from collections.abc import Mapping, Sequence
+
+from nntypes.validation.releases.lookup import faults_since, rank_dependent
+from nntypes.validation.report import Rule
+from nntypes.validation.scope import Scope
+from nntypes.validation.shapes.call import Call, Tensor
+
+ANDROID_CPU_FAULT = Rule(
+    "android-cpu-fault",
+    "The model claims 1.0, 1.1 or 1.2, and the CPU code of that version's release or a later one "
+    "fails on an operation, crashes or gets it wrong. That code is NNAPI's fallback, which gets "
+    "whatever the phone's driver declines; a vendor's driver may not share the fault. Lowering "
+    "(`nntypes convert --lower`) avoids most of them. Only `validate(model, shapes=True)` looks "
+    "for these.",
+    "warning",
+)
+
+
+def check_releases(
+    scope: Scope, calls: Mapping[int, Call[Tensor]], tensors: Sequence[Tensor]
+) -> None:
+    """Warn of the faults that a graph's sound operations, given by their indexes, meet."""
+    outputs = [tensors[index] for index in scope.graph.output_indexes if index < len(tensors)]
+    exposed = rank_dependent(calls.values(), outputs)
+    for step, call in calls.items():
+        for fault, releases in faults_since(call, scope.model.hal_version, exposed).items():
+            scope.add_at_operation(ANDROID_CPU_FAULT, step, "", fault.describe(call.type, releases))
