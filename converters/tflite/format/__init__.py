@@ -1,0 +1,1 @@
+"""TFLite files as plain records, read and written without loss."""

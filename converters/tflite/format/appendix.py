@@ -1,0 +1,49 @@
+"""Moving the zip of label files that TFLite Support appends to a model."""
+
+import io
+import zipfile
+
+from nntypes.converters.tflite.format.records import Contents
+from nntypes.errors import ConversionError
+
+
+class _FileEnd(io.BytesIO):
+    """The end of a file, whose positions count from the file's start."""
+
+    def __init__(self, contents: Contents, start: int) -> None:
+        super().__init__(contents)
+        self._start = start
+
+    def tell(self) -> int:
+        return self._start + super().tell()
+
+    def seek(self, position: int, whence: int = io.SEEK_SET, /) -> int:
+        if whence == io.SEEK_SET:
+            position = max(position - self._start, 0)
+        return self._start + super().seek(position, whence)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        return super().truncate(super().tell())
+
+
+def moved_to(appendix: Contents, start: int) -> Contents:
+    """The appendix as it must be stored at byte `start`. Anything but a zip stays as it is.
+
+    A zip's directory holds positions in the whole file, so it is written anew.
+    """
+    end = _FileEnd(appendix, start)
+    try:
+        if not zipfile.is_zipfile(io.BytesIO(appendix)):
+            return appendix
+        # To append to a damaged zip is to start a new one after it, so it is first only read.
+        zipfile.ZipFile(end).close()
+        with zipfile.ZipFile(end, "a") as archive:
+            if any(entry.header_offset < start for entry in archive.infolist()):
+                raise zipfile.BadZipFile("a file in it starts inside the model")
+            # Setting the comment is what makes `zipfile` write the directory.
+            archive.comment = archive.comment
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowError) as error:
+        raise ConversionError(
+            f"the zip at the end of this TFLite file is damaged: {error}"
+        ) from None
+    return end.getvalue()
