@@ -18,6 +18,12 @@ UNSUPPORTED_OPERATOR = Rule(
     "NNAPI can't honour. `nntypes compat` reports on the rest of the file, and `nntypes.partition` "
     "splits it around such operators.",
 )
+IMPORT_LIMIT = Rule(
+    "import-limit",
+    "Importing an operator would take constants of more than 64 times the file's size plus 32 MiB. "
+    "That is a limit of nntypes, which keeps a small file from taking gigabytes. It says nothing "
+    "of what NNAPI can express.",
+)
 CANNOT_LOWER = Rule(
     "cannot-lower",
     "Something in the model needs a newer version than the target, and no rewrite can remove it. "

@@ -2,18 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
 from nntypes._plumbing.wording import count, printable
-from nntypes.converters.diagnostics import UNSUPPORTED_OPERATOR
+from nntypes.converters.diagnostics import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Node, Program, Value
+
+
+class NoteKind(Enum):
+    """What a note puts its trouble down to."""
+
+    NNAPI = "nnapi"
+    """NNAPI lacks something, or can do it only at a price."""
+    MALFORMED = "malformed"
+    """The file makes no sense in its own format."""
+    OUR_LIMIT = "our-limit"
+    """nntypes declines the work. It says nothing of what NNAPI can do."""
+    DIFFERS = "differs"
+    """The import is complete, but some inputs give another result than in the file's runtime."""
 
 
 class Note(NamedTuple):
@@ -25,6 +39,7 @@ class Note(NamedTuple):
     """Which tensor or option of this operator is meant."""
     advice: str = ""
     """What the model's owner can change in the export."""
+    kind: NoteKind = NoteKind.NNAPI
 
     def __str__(self) -> str:
         finding = ": ".join(filter(None, (self.cause, self.detail)))
@@ -76,19 +91,23 @@ class Source:
     """What concerns the file as a whole."""
 
     def refusals(self) -> list[Diagnostic]:
-        """A finding for each operator that NNAPI can't express."""
+        """A finding for each operator that is not imported."""
         return [
-            UNSUPPORTED_OPERATOR.at(f"operators[{op.index}]", f"{printable(op.name)}: {op.refusal}")
+            (IMPORT_LIMIT if note.kind is NoteKind.OUR_LIMIT else UNSUPPORTED_OPERATOR).at(
+                f"operators[{op.index}]", f"{printable(op.name)}: {note}"
+            )
             for op in self.operators
-            if op.refusal
+            if (note := op.refusal)
         ]
 
     def as_model(self) -> canonical.Model:
         """The whole file as a model. Raises `ConversionError` if an operator is refused."""
         if refusals := self.refusals():
+            is_ours = any(found.rule == IMPORT_LIMIT.name for found in refusals)
+            lead = "nntypes can't import" if is_ours else "NNAPI can't express"
             raise ConversionError(
-                f"NNAPI can't express {count(len(refusals), 'operator')} of this {self.format} "
-                "file; `nntypes compat` reports on the rest",
+                f"{lead} {count(len(refusals), 'operator')} of this {self.format} file; "
+                "`nntypes compat` reports on the rest",
                 refusals,
             )
         return assemble(self.program)

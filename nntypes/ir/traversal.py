@@ -1,12 +1,15 @@
-"""Sorting operations into an order in which they can run."""
+"""Orders in which operations can run, and in which graphs that run one another can be visited."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from nntypes._plumbing.wording import count
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.ir.core import Node
+
+_Graph = TypeVar("_Graph", bound=Hashable)
 
 
 def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
@@ -33,3 +36,21 @@ def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
             f"first is operation {stuck[0]}, {code_name(nodes[stuck[0]].type)}"
         )
     return [nodes[step] for step in order]
+
+
+def callees_first(
+    root: _Graph, callees_of: Callable[[_Graph], Iterable[_Graph]]
+) -> Iterator[_Graph]:
+    """Each graph that `root` leads to, once, after those that it runs unless they form a cycle.
+
+    A graph is whatever names one, such as a `Block` or an index. Depth takes no stack.
+    """
+    trail, seen = [(root, iter(callees_of(root)))], {root}
+    while trail:
+        for graph in trail[-1][1]:
+            if graph not in seen:
+                seen.add(graph)
+                trail.append((graph, iter(callees_of(graph))))
+                break
+        else:
+            yield trail.pop()[0]

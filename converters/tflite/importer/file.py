@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from nntypes._plumbing.wording import count, quote, sizes
+from nntypes.converters.refusal import Mention
 from nntypes.converters.tflite.importer.flatbuffer import Buffer, Table, corrupt
 from nntypes.converters.tflite.importer.schema import OPERATORS, OPTIONS, TYPES
 from nntypes.errors import FormatError
@@ -59,6 +60,11 @@ class TensorRecord(NamedTuple):
     def title(self) -> str:
         """The tensor as a message names it."""
         return f"tensor {self.number}" + (f" ({quote(self.name)})" if self.name else "")
+
+    @property
+    def mention(self) -> Mention:
+        """The tensor as a refusal speaks of it."""
+        return Mention(self.title, self.type, self.signature)
 
     @property
     def size(self) -> int:

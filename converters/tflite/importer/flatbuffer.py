@@ -35,7 +35,7 @@ class Buffer:
 
     def __init__(self, data: bytes) -> None:
         self._view = memoryview(data)
-        self._allowance = _READS_PER_BYTE * len(data) + 4096
+        self._budget = _READS_PER_BYTE * len(data) + 4096
 
     def root(self) -> "Table":
         """The table that the file starts from."""
@@ -63,8 +63,8 @@ class Buffer:
 
     def charge(self, size: int) -> None:
         """Count bytes that are about to be decoded."""
-        self._allowance -= size
-        if self._allowance < 0:
+        self._budget -= size
+        if self._budget < 0:
             raise corrupt("its tables describe far more than a file of its size can hold")
 
 

@@ -1,36 +1,33 @@
 """One operator on its way into NNAPI, and the table of the functions that map each kind."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.converters.refusal import Refusal, malformed
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.importer.file import OMITTED, OperatorRecord, TensorRecord
-from nntypes.converters.tflite.importer.refusal import EXPORT_AGAIN, FIX_SIZES, Refusal
 from nntypes.converters.tflite.importer.schema import ACTIVATIONS
 from nntypes.converters.tflite.importer.state import GraphImport
-from nntypes.converters.tflite.importer.tensors import (
-    alike,
-    dequantized,
-    described,
-    empty,
-    holding,
-)
+from nntypes.converters.tflite.importer.tensors import described
 from nntypes.hal.enums import Activation
-from nntypes.ir.arrays import Array, dtype_of
-from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.tape import Argument, Tape
+from nntypes.ir.arrays import Array
+from nntypes.ir.core import Value
+from nntypes.ir.idioms.failures import ranked
+from nntypes.ir.idioms.idiom_tape import IdiomTape
+from nntypes.ir.idioms.literals import retyped
+from nntypes.ir.idioms.quantizing import alike, real, widen
+from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.call import Sizes
-from nntypes.validation.signatures.shorthand import F32, I32
+from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
 
 class Mapping:
     """An operator's tensors by position, its options, and the tape that its nodes go on.
 
-    A method that can't give what it is asked for raises `Refusal`.
+    A method that can't give what it is asked for raises `Refusal`, or an idiom's `BuildError`.
     """
 
     def __init__(
@@ -40,7 +37,7 @@ class Mapping:
         self.operator = operator
         self.name = operator.name
         self.options = operator.options
-        self.tape = Tape(origin)
+        self.tape = IdiomTape(scope.whole.budget, origin, scope.whole.widened)
         self.warnings: list[Note] = []
         self.bound: int | None = None
         """A mapper that allows an int64 result sets this, in the sense of `bound_of`."""
@@ -57,7 +54,7 @@ class Mapping:
 
     def malformed(self, detail: str) -> Refusal:
         """The refusal for an operator that makes no sense."""
-        return Refusal(f"this {self.name} is malformed", detail, EXPORT_AGAIN)
+        return malformed(self.name, detail)
 
     def has(self, position: int) -> bool:
         """Whether an optional input is there. Some exporters write an empty tensor for none."""
@@ -111,52 +108,29 @@ class Mapping:
 
     def real(self, value: Value) -> Value:
         """A value as float32 if it is quantized, and otherwise as it is."""
-        if not is_8_bit(value) and value.channel_quant is None:
+        return real(self.tape, value)
+
+    def weights(self, position: int, source: Value) -> Value:
+        """An input that is applied to `source`: float32 if that is, even if stored in 8 bits."""
+        value = self.input(position)
+        if source.type != F32 or value.type in (F32, I32):
             return value
-        if value.is_constant:
-            return self.as_float(value)
-        return self.emit("DEQUANTIZE", value, out=Value(F32))
-
-    def as_float(self, constant: Value) -> Value:
-        """A constant as float32. Operators that share it share the result."""
-        if constant not in self.scope.as_float:
-            array = cast("Array", constant.array())
-            self.scope.whole.allowance.spend(4 * array.size)
-            self.scope.whole.growth += 4 * array.size - array.nbytes
-            self.scope.as_float[constant] = dequantized(constant, array)
-        return self.scope.as_float[constant]
-
-    def full(self, like: Value, shape: Sequence[int], element: float) -> Value:
-        """A constant of one repeated element, with another value's type and quantization."""
-        if min(shape, default=1) < 1:
-            raise empty(self.output_tensor())
-        dtype = dtype_of(like.type)
-        self.scope.whole.allowance.spend(math.prod(shape) * dtype.itemsize)
-        return holding(like, np.full(shape, element, dtype))
+        self.constant(position, "8-bit or float16 weight tensor beside float32 activations")
+        if value.zero_point:
+            title = self.tensor(position).title
+            raise self.malformed(f"its activations are float32, yet {title} has a zero point")
+        if value.type == Q8:
+            # The first converters stored symmetric int8 weights under the type uint8.
+            signed = self.scope.whole.signed
+            value = signed.setdefault(value, retyped(value, Q8_SIGNED, value.scale))
+        return widen(self.tape, value)
 
     def shape(self, position: int = 0) -> Sizes:
         """An input's shape as TFLite sees it, which is () for rank 0."""
         held = self.scope[self.tensor(position).number]
-        return () if held.is_scalar else self.sizes(held.value)
+        return () if held.is_scalar else ranked(held.value)
 
-    def sizes(self, value: Value) -> Sizes:
-        """The shape of a value whose rank must be known."""
-        if value.shape is None:
-            raise Refusal(
-                f"{self.name} needs its input's rank to be known",
-                "the file does not give it",
-                "Set the shape of the result of the operator before it.",
-            )
-        return value.shape
-
-    def fixed(self, shape: Sizes) -> tuple[int, ...]:
-        """Sizes that must all be known."""
-        if None in shape:
-            cause = f"NNAPI can express {self.name} only where the sizes are fixed"
-            raise Refusal(cause, f"it works on {sizes(shape)}", FIX_SIZES)
-        return cast("tuple[int, ...]", shape)
-
-    def ranked(self, position: int, *ranks: int) -> Sizes:
+    def shape_of_rank(self, position: int, *ranks: int) -> Sizes:
         """The shape of an input that TFLite takes in only some ranks."""
         if self.input(position).shape is None and len(ranks) == 1:
             return (None,) * ranks[0]
@@ -165,16 +139,20 @@ class Mapping:
             raise self.malformed(f"{self.tensor(position).title} has the shape {sizes(shape)}")
         return shape
 
-    def array(self, position: int, role: str) -> Array:
-        """The contents of an input that must be a constant."""
-        array = self.input(position).array()
-        if array is None:
+    def constant(self, position: int, role: str) -> Value:
+        """An input that must be a constant."""
+        value = self.input(position)
+        if not value.is_constant:
             raise Refusal(
                 f"NNAPI can express {self.name} only with a constant {role}",
                 f"{self.tensor(position).title} is computed as the model runs",
                 f"Make the {role} a constant. If it comes from a shape, export with fixed sizes.",
             )
-        return array
+        return value
+
+    def array(self, position: int, role: str) -> Array:
+        """The contents of an input that must be a constant."""
+        return np.asarray(self.constant(position, role).array())
 
     def integers(self, position: int, role: str, length: int | None = None) -> list[int]:
         """The flat elements of an input that must be a constant of integers."""
@@ -184,7 +162,7 @@ class Mapping:
         if self.input(position).type != I32 or length not in (None, array.size):
             wanted = "integers" if length is None else count(length, "integer")
             raise self.malformed(f"its {role}, {self.tensor(position).title}, is not {wanted}")
-        self.scope.whole.allowance.spend(32 * array.size)
+        self.tape.budget.spend(32 * array.size)
         return cast("list[int]", array.ravel().tolist())
 
     def integer(self, position: int, role: str) -> int:

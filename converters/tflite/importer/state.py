@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.converters.refusal import Refusal, over_budget
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.importer.file import Subgraph, TensorRecord
-from nntypes.converters.tflite.importer.refusal import Allowance, Refusal
 from nntypes.converters.tflite.importer.tensors import declared, stored
+from nntypes.ir.budget import Budget, OverBudget
 from nntypes.ir.core import Block, Value
 from nntypes.validation.shapes.call import Shape
 
@@ -17,11 +18,13 @@ from nntypes.validation.shapes.call import Shape
 class FileImport:
     """What the graphs of one file share."""
 
-    allowance: Allowance
+    budget: Budget
     subgraphs: dict[int, Block | Note] = field(default_factory=dict)
     """Each subgraph that is done, or why it is refused."""
-    growth: int = 0
-    """The bytes that weights gained by becoming float32."""
+    widened: dict[Value, Value] = field(default_factory=dict)
+    """The float32 form of each float16 or 8-bit constant that has needed one."""
+    signed: dict[Value, Value] = field(default_factory=dict)
+    """The int8 form of each uint8 constant that holds int8 weights."""
 
 
 class Held(NamedTuple):
@@ -46,7 +49,6 @@ class GraphImport:
         """The tensors that are passed in or computed."""
         self.changed: dict[int, Note] = {}
         """The variables that an operator has used, each with the reason that no other can."""
-        self.as_float: dict[Value, Value] = {}
         for index in graph.inputs:
             self.declare(graph.tensors[index], graph.tensors[index].signature)
 
@@ -59,15 +61,21 @@ class GraphImport:
             self.held[tensor.number] = refusal.note
 
     def __getitem__(self, index: int) -> Held:
+        held = self.find(index)
+        if isinstance(held, Note):
+            raise Refusal(*held)
+        return held
+
+    def find(self, index: int) -> Held | Note:
+        """What holds a tensor now, or why nothing can."""
         if index not in self.held:
             try:
                 self.held[index] = self._constant(self.graph.tensors[index])
             except Refusal as refusal:
                 self.held[index] = refusal.note
-        held = self.changed.get(index) or self.held[index]
-        if isinstance(held, Note):
-            raise Refusal(*held)
-        return held
+            except OverBudget as error:
+                self.held[index] = over_budget(error).note
+        return self.changed.get(index) or self.held[index]
 
     def _constant(self, tensor: TensorRecord) -> Held:
         if tensor.is_variable and not self.is_main:
@@ -76,7 +84,7 @@ class GraphImport:
                 f"{tensor.title} is a variable",
                 "Pass the state in and out of the loop or branch.",
             )
-        value = stored(tensor, self.whole.allowance)
+        value = stored(tensor, self.whole.budget)
         return Held(value, not tensor.shape, bound_of(value) if tensor.type == "int64" else 0)
 
 

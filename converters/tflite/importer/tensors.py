@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.converters.refusal import Refusal, empty, no_type, sixteen_bits
 from nntypes.converters.tflite.importer.file import TensorRecord
 from nntypes.converters.tflite.importer.flatbuffer import corrupt
-from nntypes.converters.tflite.importer.refusal import USE_FLOAT_OR_8_BITS, Allowance, Refusal
 from nntypes.converters.tflite.importer.sparse import densify
 from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import INT32_RANGE, TYPE_FACTS
 from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import Shape
@@ -42,25 +43,11 @@ OPERAND_TYPES = {
 _CARRIERS = {"int64": I32, "int4": Q8_SIGNED}
 
 
-def no_type(tensor: TensorRecord) -> Refusal:
-    """The refusal for a tensor of a type that NNAPI lacks."""
-    advice = "Use int32 in its place." if tensor.type == "int64" else USE_FLOAT_OR_8_BITS
-    if tensor.type in ("string", "resource", "variant"):
-        advice = "Move this part of the model out, and run it before or after the rest."
-    return Refusal(f"NNAPI has no {tensor.type} tensors", f"{tensor.title} is one", advice)
-
-
-def sixteen_bits(tensor: TensorRecord) -> Refusal:
-    """The refusal for a 16-bit integer tensor, which only a few of NNAPI's operations take."""
-    cause = "NNAPI does not compute on 16-bit integers"
-    return Refusal(cause, f"{tensor.title} is {tensor.type}", USE_FLOAT_OR_8_BITS)
-
-
 def described(tensor: TensorRecord, shape: Shape = None) -> Value:
     """A new value with a tensor's type, quantization and name."""
     type = OPERAND_TYPES.get(tensor.type, _CARRIERS.get(tensor.type))
     if type is None:
-        raise no_type(tensor)
+        raise no_type(tensor.mention)
     value = Value(type, shape)
     value.name = tensor.name or None
     scales, zero_points, axis, is_custom = tensor.quantization
@@ -84,7 +71,7 @@ def described(tensor: TensorRecord, shape: Shape = None) -> Value:
     if TYPE_FACTS[type].scale == "positive" and not math.isfinite(sum(scales)):
         faults.append("has a scale that is not finite")
     if faults and type == Q16_SYMM and value.zero_point:
-        raise sixteen_bits(tensor)
+        raise sixteen_bits(tensor.mention)
     if faults:
         raise Refusal(
             "NNAPI can't describe a tensor's quantization",
@@ -97,22 +84,13 @@ def described(tensor: TensorRecord, shape: Shape = None) -> Value:
 def declared(tensor: TensorRecord, shape: Shape) -> Value:
     """A value for a tensor that comes from outside NNAPI, and so may hold anything."""
     if tensor.type not in OPERAND_TYPES:
-        raise no_type(tensor)
+        raise no_type(tensor.mention)
     if shape and 0 in shape:
-        raise empty(tensor)
+        raise empty(tensor.mention)
     return described(tensor, (1,) if shape == () else shape)
 
 
-def empty(tensor: TensorRecord) -> Refusal:
-    """The refusal for a tensor with no elements."""
-    return Refusal(
-        "NNAPI can't declare an empty tensor",
-        f"{tensor.title} has no elements",
-        "Remove the part of the model that works on it.",
-    )
-
-
-def stored(tensor: TensorRecord, allowance: Allowance) -> Value:
+def stored(tensor: TensorRecord, budget: Budget) -> Value:
     """A constant for a tensor whose contents are in the file, or for a variable as it starts."""
     if tensor.is_external:
         raise Refusal(
@@ -127,23 +105,23 @@ def stored(tensor: TensorRecord, allowance: Allowance) -> Value:
             "Export the model again, with its weights.",
         )
     if not tensor.size:
-        raise empty(tensor)
+        raise empty(tensor.mention)
     value = described(tensor, tensor.shape or (1,))
     dtype = dtype_of(value.type)
     if tensor.data is None:
-        allowance.spend(tensor.size * dtype.itemsize)
+        budget.spend(tensor.size * dtype.itemsize)
         array = np.full(tensor.size, value.zero_point, dtype)
     else:
-        array = _elements(tensor, tensor.data, allowance)
+        array = _elements(tensor, tensor.data, budget)
     if tensor.type == "int64":
         if int(array.min()) not in INT32_RANGE or int(array.max()) not in INT32_RANGE:
-            raise no_type(tensor)
+            raise no_type(tensor.mention)
         array = array.astype(dtype)
     value.data = array.view(np.uint8).data.toreadonly()
     return value
 
 
-def _elements(tensor: TensorRecord, data: memoryview, allowance: Allowance) -> Array:
+def _elements(tensor: TensorRecord, data: memoryview, budget: Budget) -> Array:
     dtype = np.dtype("int8" if tensor.type == "int4" else tensor.type).newbyteorder("<")
     length = (tensor.size + 1) // 2 if tensor.type == "int4" else tensor.size * dtype.itemsize
     if len(data) % dtype.itemsize if tensor.sparsity else len(data) < length:
@@ -151,42 +129,8 @@ def _elements(tensor: TensorRecord, data: memoryview, allowance: Allowance) -> A
             f"{tensor.title} is {tensor.type} {sizes(tensor.shape)}, but its buffer has "
             f"{count(len(data), 'byte')}"
         )
-    allowance.spend(tensor.size * dtype.itemsize)
+    budget.spend(tensor.size * dtype.itemsize)
     array = np.frombuffer(data if tensor.sparsity else data[:length], dtype)
     if tensor.type == "int4":
         array = np.stack([array << 4 >> 4, array >> 4], axis=1).ravel()[: tensor.size]
     return densify(array, tensor, tensor.sparsity) if tensor.sparsity else array
-
-
-def alike(a: Value, b: Value) -> bool:
-    """Whether the same element stands for the same number in two values."""
-    if a.type == b.type == I32:
-        return True
-    return (a.type, a.scale, a.zero_point) == (b.type, b.scale, b.zero_point)
-
-
-def holding(like: Value, array: Array) -> Value:
-    """A constant with another value's type and quantization."""
-    value = like.like(array.shape or (1,))
-    value.data = np.asarray(array, dtype_of(like.type)).tobytes()
-    return value
-
-
-def retyped(source: Value, type: int, scale: float, zero_point: int = 0) -> Value:
-    """A constant that shares another's bytes, under a new description."""
-    value = Value(type, source.shape, scale, zero_point)
-    value.name, value.data = source.name, source.data
-    return value
-
-
-def dequantized(source: Value, array: Array) -> Value:
-    """The float32 constant that a quantized or float16 one stands for."""
-    real = array.astype(np.float32)
-    if params := source.channel_quant:
-        trailing = (1,) * (array.ndim - params.channel_dim - 1)
-        real *= np.array(params.scales, np.float32).reshape(-1, *trailing)
-    elif source.scale:
-        real = (real - np.float32(source.zero_point)) * np.float32(source.scale)
-    value = holding(Value(F32), real)
-    value.name = source.name
-    return value

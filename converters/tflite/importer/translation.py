@@ -3,25 +3,21 @@
 from collections.abc import Collection
 
 from nntypes._plumbing.wording import sizes
+from nntypes.converters.refusal import Refusal, empty, explain, no_type
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.importer import operators  # noqa: F401 (they fill the tables)
 from nntypes.converters.tflite.importer.file import OMITTED, TensorRecord
-from nntypes.converters.tflite.importer.folding import fold
-from nntypes.converters.tflite.importer.idioms import MAX_RANK, copy
 from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, MAPPERS, Mapper, Mapping
-from nntypes.converters.tflite.importer.refusal import Refusal
 from nntypes.converters.tflite.importer.state import Held, bound_of
-from nntypes.converters.tflite.importer.tensors import (
-    alike,
-    empty,
-    no_type,
-    retyped,
-    sixteen_bits,
-)
 from nntypes.converters.tflite.importer.unmapped import unmapped
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import INT32_RANGE, code_name
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import Rejected
+from nntypes.ir.idioms.literals import twin
+from nntypes.ir.idioms.moves import copy
+from nntypes.ir.idioms.quantizing import alike
+from nntypes.runtime.folding import fold
 from nntypes.validation.operands import overflows
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree, merge
@@ -37,27 +33,12 @@ def translate(op: Mapping, graph_outputs: Collection[int]) -> list[Held | Note]:
         results = _results(op, mapper)
         return _held(op, mapper, results, graph_outputs)
     except BuildError as error:
-        raise explain(op, error) from None
-
-
-def explain(op: Mapping, error: BuildError) -> Refusal:
-    """A refusal for what Android's validator or a shape rule found."""
-    indexes = [i for i in op.operator.inputs + op.operator.outputs if i != OMITTED]
-    tensors = [op.scope.graph.tensors[index] for index in indexes]
-    for tensor in tensors:
-        if len(tensor.shape) > MAX_RANK and "rank" in error.message:
-            return Refusal(
-                f"NNAPI's {op.name} takes at most {MAX_RANK} dimensions",
-                f"{tensor.title} is {sizes(tensor.signature)}: {error}",
-                "Merge or drop dimensions in the model, so that this tensor has at most 4.",
-            )
-        if tensor.type in ("int16", "uint16") and "QUANT16" in error.message:
-            return sixteen_bits(tensor)
-    return Refusal(
-        f"NNAPI can't take the operands of this {op.name}",
-        str(error),
-        "Change this operator's types or options, or leave it to run on the CPU.",
-    )
+        tensors = op.scope.graph.tensors
+        inputs, outputs = (
+            [tensors[index].mention for index in side if index != OMITTED]
+            for side in (op.operator.inputs, op.operator.outputs)
+        )
+        raise explain(error, op.name, inputs, outputs) from None
 
 
 def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
@@ -71,18 +52,19 @@ def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
             continue
         tensor, wanted = op.output_tensor(position), op.result(position)
         if tensor.type == "int4":
-            raise no_type(tensor)
+            raise no_type(tensor.mention)
         if value.shape and 0 in value.shape:
-            raise empty(tensor)
+            raise empty(tensor.mention)
         if overflows(value.operand()):
             raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
         if value.type == F32 and is_8_bit(wanted):
             results[position] = op.emit("QUANTIZE", value, out=wanted)
         elif not alike(value, wanted):
-            raise BuildError(
+            raise Rejected(
                 f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
                 f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
-                f"{value.scale:g} and {value.zero_point}"
+                f"{value.scale:g} and {value.zero_point}",
+                (value.type, wanted.type),
             )
     return results
 
@@ -91,7 +73,7 @@ def _held(
     op: Mapping, mapper: Mapper, results: list[Value | None], graph_outputs: Collection[int]
 ) -> list[Held | Note]:
     computed = [value for value in results if value is not None]
-    constants = fold(op.tape.nodes, computed, op.scope.whole.allowance) if op.tape.nodes else None
+    constants = fold(op.tape.nodes, computed, op.tape.budget)
     if constants:
         op.tape.nodes.clear()
     folded = dict(zip(computed, constants or computed, strict=True))
@@ -108,14 +90,12 @@ def _held(
         limit = 0
         if tensor.type == "int64":
             if bound is None:
-                raise no_type(tensor)
+                raise no_type(tensor.mention)
             limit = bound_of(value) if value.is_constant else bound
         if value.is_constant and tensor.number not in graph_outputs:
-            params = value.channel_quant
-            value = retyped(value, value.type, value.scale, value.zero_point)
-            value.channel_quant = params
+            value = twin(value)
         elif value not in unclaimed:
-            value = copy(op, value)
+            value = copy(op.tape, value)
         unclaimed.discard(value)
         value.name = tensor.name or None
         value.shape = _completed(value.shape, tensor, has_fixed_inputs)

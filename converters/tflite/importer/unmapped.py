@@ -1,9 +1,8 @@
 """Why the other operators have no mapping, and what to do about each."""
 
 from nntypes._plumbing.wording import quote
+from nntypes.converters.refusal import MOVE_OUT
 from nntypes.converters.source import Note
-
-_MOVE_OUT = "Move it to the start or end of the model or out of it, or leave it to run on the CPU."
 
 _REASONS = {
     "SKIP_GRAM HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE": (
@@ -40,7 +39,7 @@ _REASONS = {
         "NNAPI can't reproduce TFLite's random numbers",
         "Draw the numbers in the app, and pass them in.",
     ),
-    "BITCAST BITWISE_XOR RIGHT_SHIFT": ("NNAPI has no operations on bits", _MOVE_OUT),
+    "BITCAST BITWISE_XOR RIGHT_SHIFT": ("NNAPI has no operations on bits", MOVE_OUT),
     "FAKE_QUANT": (
         "FAKE_QUANT belongs to training, and NNAPI has nothing like it",
         "Finish the quantization when you export, which removes it.",
@@ -49,7 +48,7 @@ _REASONS = {
         "this code is reserved, and TFLite itself has no kernel for it",
         "Export the model again with a current converter.",
     ),
-    "CUSTOM": ("NNAPI has no custom operators", _MOVE_OUT),
+    "CUSTOM": ("NNAPI has no custom operators", MOVE_OUT),
 }
 _REASON_OF = {name: reason for names, reason in _REASONS.items() for name in names.split()}
 
@@ -57,7 +56,7 @@ _REASON_OF = {name: reason for names, reason in _REASONS.items() for name in nam
 def unmapped(name: str, is_custom: bool = False) -> Note:
     """The refusal for an operator that has no mapper."""
     if is_custom:
-        advice = _MOVE_OUT
+        advice = MOVE_OUT
         if name == "TFLite_Detection_PostProcess":
             advice = "Export without the post-processing, and decode the boxes in the app."
         elif name.startswith("Flex"):
@@ -70,5 +69,5 @@ def unmapped(name: str, is_custom: bool = False) -> Note:
             "StableHLO operators are not mapped to NNAPI",
             advice="Export with TFLite's builtin operators only.",
         )
-    cause, advice = _REASON_OF.get(name, (f"NNAPI has no {name}", _MOVE_OUT))
+    cause, advice = _REASON_OF.get(name, (f"NNAPI has no {name}", MOVE_OUT))
     return Note(cause, advice=advice)

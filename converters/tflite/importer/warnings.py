@@ -1,16 +1,18 @@
 """Where TFLite's NNAPI delegate is stricter than NNAPI, so that an operator stays on the CPU."""
 
+import math
 from collections.abc import Iterator
 
 from nntypes._plumbing.wording import count, series, sizes
+from nntypes.converters.refusal import FIX_SIZES
 from nntypes.converters.source import Note
-from nntypes.converters.tflite.importer.idioms import MAX_RANK
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.converters.tflite.importer.operator_versions import NEWER_FEATURES, NEWEST_VERSION
-from nntypes.converters.tflite.importer.refusal import FIX_SIZES
 from nntypes.converters.tflite.importer.state import GraphImport, Held
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
 
 _V1_1, _V1_2, _V1_3 = HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3
 
@@ -108,9 +110,9 @@ def _arguments(op: Mapping) -> _Notes:
         if op.has(position) and op.tensor(position).data is None:
             detail = f"{op.tensor(position).title} is not stored in the file"
             yield _refuses(f"{name} with a computed argument", detail, FIX_SIZES)
-    if name == "RESHAPE" and len(result.shape) > MAX_RANK:
+    if name == "RESHAPE" and len(result.shape) > USUAL_MAX_RANK:
         yield _refuses(
-            f"RESHAPE to more than {MAX_RANK} dimensions",
+            f"RESHAPE to more than {USUAL_MAX_RANK} dimensions",
             f"{result.title} is {sizes(result.signature)}",
             "Keep the tensor at rank 4, and reshape it in the app.",
         )
@@ -195,7 +197,11 @@ def _feature_level(op: Mapping) -> int:
 def file_warnings(scope: GraphImport) -> list[Note]:
     """What concerns the main graph as a whole."""
     tensors, notes = scope.graph.tensors, []
-    if growth := scope.whole.growth:
+    growth = sum(
+        math.prod(fixed(ranked(narrow))) * (4 - dtype_of(narrow.type).itemsize)
+        for narrow in scope.whole.widened
+    )
+    if growth:
         notes.append(
             Note(
                 "float16 and 8-bit weights that meet float activations became float32",

@@ -2,15 +2,23 @@
 
 import math
 
-import numpy as np
-
-from nntypes.converters.tflite.importer.idioms import broadcast, choose, requantize, reshape, total
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.tflite.importer.mapping import Mapping, maps
-from nntypes.converters.tflite.importer.refusal import Refusal
-from nntypes.converters.tflite.importer.tensors import alike, holding
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.formulas import (
+    ceiling,
+    cosine,
+    floor_modulo,
+    leaky_relu,
+    sign,
+    tanh_gelu,
+    total,
+    truncating_divide,
+)
+from nntypes.ir.idioms.moves import broadcast, reshape
+from nntypes.ir.idioms.quantizing import alike, requantize
 from nntypes.validation.shapes import sizes
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.signatures.shorthand import I32
@@ -47,15 +55,11 @@ def _add_or_multiply(op: Mapping) -> Value:
 
 @maps("DIV")
 def _divide(op: Mapping) -> Value:
-    """DIV, through float32 for 8 bits. For int32, which NNAPI rounds down, on the magnitudes."""
+    """DIV, through float32 for 8 bits. For int32, with steps to round toward zero."""
     a, b = _reals(op)
     if a.type != I32:
         return op.emit("DIV", a, b, op.activation())
-    quotient = op.emit("DIV", op.emit("ABS", a), op.emit("ABS", b))
-    for operand in (a, b):
-        sign = op.emit("MINIMUM", op.emit("MAXIMUM", operand, [-1]), [1])
-        quotient = op.emit("MUL", quotient, sign)
-    return _clamped(op, quotient, op.activation())
+    return _clamped(op, truncating_divide(op.tape, a, b), op.activation())
 
 
 @maps("FLOOR_DIV")
@@ -77,7 +81,7 @@ def _floor_modulo(op: Mapping) -> Value:
             "Write it as a - floor(a / b) * b, if that is close enough.",
         )
     op.bound = op.bound_of(1)
-    return op.emit("SUB", a, op.emit("MUL", op.emit("DIV", a, b), b))
+    return floor_modulo(op.tape, a, b)
 
 
 def _plain(op: Mapping, position: int) -> Value:
@@ -92,7 +96,7 @@ def _plain(op: Mapping, position: int) -> Value:
 @maps("ADD_N")
 def _add_all(op: Mapping) -> Value:
     """A chain of ADDs."""
-    return total(op, [_plain(op, i) for i in range(len(op.operator.inputs) or 1)])
+    return total(op.tape, [_plain(op, i) for i in range(len(op.operator.inputs) or 1)])
 
 
 @maps("SQUARE")
@@ -126,7 +130,7 @@ def _select(op: Mapping) -> Value:
     """SELECT, after its inputs are broadcast to one shape."""
     condition, a, b = op.input(0), op.kept(1), op.kept(2)
     if op.name == "SELECT" and len(op.shape(0)) == 1 < len(op.shape(1)):
-        condition = reshape(op, condition, op.shape(0) + (1,) * (len(op.shape(1)) - 1))
+        condition = reshape(op.tape, condition, op.shape(0) + (1,) * (len(op.shape(1)) - 1))
     try:
         shape = sizes.broadcast(
             sizes.broadcast(a.shape, b.shape, "b"), condition.shape, "condition"
@@ -135,7 +139,7 @@ def _select(op: Mapping) -> Value:
         raise op.malformed(f"its {error}") from None
     if shape is None:
         return op.emit("SELECT", condition, a, b)
-    return op.emit("SELECT", *(broadcast(op, x, shape) for x in (condition, a, b)))
+    return op.emit("SELECT", *(broadcast(op.tape, x, shape) for x in (condition, a, b)))
 
 
 @maps("ABS EXP LOG SIN SQRT")
@@ -159,22 +163,19 @@ def _rescaling_function(op: Mapping) -> Value:
 @maps("CEIL")
 def _ceiling(op: Mapping) -> Value:
     """FLOOR between two MULs by -1."""
-    return op.emit("MUL", op.emit("FLOOR", op.emit("MUL", _plain(op, 0), [-1.0])), [-1.0])
+    return ceiling(op.tape, _plain(op, 0))
 
 
 @maps("SIGN")
 def _sign(op: Mapping) -> Value:
-    """GREATER, LESS, two SELECTs and SUB, where the sizes are fixed."""
-    x = _plain(op, 0)
-    above, below = (choose(op, op.emit(test, x, [0]), x, 1, 0) for test in ("GREATER", "LESS"))
-    return op.emit("SUB", above, below)
+    """GREATER, LESS and two SELECTs, where the sizes are fixed; for int32, a clamp."""
+    return sign(op.tape, _plain(op, 0))
 
 
 @maps("COS")
 def _cosine(op: Mapping) -> Value:
     """1 - 2 SIN(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
-    sine = op.emit("SIN", op.emit("MUL", op.real(op.input()), [0.5]))
-    return op.emit("ADD", op.emit("MUL", op.emit("MUL", sine, sine), [-2.0]), [1.0])
+    return cosine(op.tape, op.real(op.input()))
 
 
 @maps("RELU RELU6 RELU_N1_TO_1")
@@ -182,7 +183,7 @@ def _relu(op: Mapping) -> Value:
     """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
     x, result, name = op.input(), op.result(), op.name.replace("_N1_TO_", "")
     if is_8_bit(x) and not alike(x, result):
-        return requantize(op, x, result, Activation[name])
+        return requantize(op.tape, x, result, Activation[name])
     return op.emit(name, x)
 
 
@@ -205,10 +206,7 @@ def _leaky_relu(op: Mapping) -> Value:
     x, slope = op.input(), op.options["alpha"]
     if not math.isfinite(slope):
         raise op.malformed(f"its alpha is {slope}")
-    if not is_8_bit(x):
-        return op.emit("PRELU", x, [slope])
-    alpha = holding(Value(x.type, None, abs(slope) or 1.0, 1), np.array(1 + np.sign(slope)))
-    return op.emit("PRELU", x, alpha, out=op.result())
+    return leaky_relu(op.tape, x, slope, op.result() if is_8_bit(x) else None)
 
 
 @maps("ELU")
@@ -226,7 +224,4 @@ def _gelu(op: Mapping) -> Value:
             "its option approximate is off",
             "Use the tanh approximation of GELU.",
         )
-    x, factor = op.real(op.input()), math.sqrt(2 / math.pi)
-    slope = op.emit("ADD", op.emit("MUL", op.emit("MUL", x, x), [0.044715 * factor]), [factor])
-    gate = op.emit("ADD", op.emit("TANH", op.emit("MUL", x, slope)), [1.0])
-    return op.emit("MUL", op.emit("MUL", x, [0.5]), gate)
+    return tanh_gelu(op.tape, op.real(op.input()))

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.source import Note
 from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.importer.refusal import Refusal
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Value

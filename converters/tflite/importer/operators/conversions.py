@@ -3,12 +3,16 @@
 import numpy as np
 
 from nntypes._plumbing.wording import sizes
+from nntypes.converters.refusal import FIX_SIZES, Refusal
 from nntypes.converters.tflite.importer.file import RANK_LIMIT, Quantization, TensorRecord
-from nntypes.converters.tflite.importer.idioms import broadcast, choose, requantize
 from nntypes.converters.tflite.importer.mapping import Mapping, maps
-from nntypes.converters.tflite.importer.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.importer.tensors import holding, stored
+from nntypes.converters.tflite.importer.tensors import stored
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import fixed
+from nntypes.ir.idioms.formulas import floor_modulo
+from nntypes.ir.idioms.literals import full, holding
+from nntypes.ir.idioms.moves import broadcast, choose
+from nntypes.ir.idioms.quantizing import requantize, widen
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
 
@@ -16,7 +20,7 @@ from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SI
 def _quantize(op: Mapping) -> Value:
     """QUANTIZE. To requantize, a MUL by 1, or DEQUANTIZE and QUANTIZE if the type changes."""
     if is_8_bit(op.input()):
-        return requantize(op, op.input(), op.result())
+        return requantize(op.tape, op.input(), op.result())
     return op.emit("QUANTIZE", op.input(), out=op.result())
 
 
@@ -29,7 +33,7 @@ def _dequantize(op: Mapping) -> Value:
         return _asymmetric_weights(op, tensor)
     x = op.input()
     if x.is_constant:
-        return op.as_float(x)
+        return widen(op.tape, x)
     return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
 
 
@@ -43,12 +47,8 @@ def _asymmetric_weights(op: Mapping, tensor: TensorRecord) -> Value:
     scales, zero_points, axis, _ = tensor.quantization
     if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
         raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
-    whole = op.scope.whole
-    steps = np.asarray(
-        stored(tensor._replace(quantization=Quantization()), whole.allowance).array()
-    )
-    whole.allowance.spend(4 * steps.size)
-    whole.growth += 3 * steps.size
+    plain = stored(tensor._replace(quantization=Quantization()), op.tape.budget)
+    steps = np.asarray(widen(op.tape, plain).array())
     along = -1, *(1,) * (steps.ndim - axis - 1)
     scale, zero = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
     return holding(Value(F32), (steps - zero) * scale)
@@ -72,13 +72,13 @@ def _cast(op: Mapping) -> Value:
     if x.type == result.type:
         return op.kept()
     if x.type == B8:
-        return choose(op, x, result, 1, 0)
+        return choose(op.tape, x, result, 1, 0)
     if result.type == B8:
-        return op.emit("NOT_EQUAL", x, op.full(x, [1], 0))
+        return op.emit("NOT_EQUAL", x, full(op.tape, x, [1], 0))
     if x.type == Q8_SIGNED and (x.scale, x.zero_point) == (1, 0) and result.type in (F32, I32):
         x = op.real(x)
     elif x.type == I32 and result.type == Q8:
-        x = op.emit("SUB", x, op.emit("MUL", op.emit("DIV", x, [256]), [256]))
+        x = floor_modulo(op.tape, x, [256])
     return x if x.type == result.type else op.emit("CAST", x, out=result)
 
 
@@ -89,7 +89,7 @@ def _shape(op: Mapping) -> Value:
     if None in shape:
         detail = f"{op.tensor(0).title} is {sizes(shape)}"
         raise Refusal("NNAPI can't read a tensor's sizes as it runs", detail, FIX_SIZES)
-    op.bound = max(op.fixed(shape), default=0)
+    op.bound = max(fixed(shape), default=0)
     if op.bound >= 2**31:
         raise op.malformed(f"{op.tensor(0).title} comes out as {sizes(shape)}")
     return holding(Value(I32), np.array(shape))
@@ -104,7 +104,7 @@ def _rank(op: Mapping) -> Value:
 @maps("ZEROS_LIKE", selects=True)
 def _zeros_like(op: Mapping) -> Value:
     """A constant, where the sizes are fixed."""
-    return op.full(op.result(), op.fixed(op.shape()), 0)
+    return full(op.tape, op.result(), fixed(op.shape()), 0)
 
 
 @maps("FILL", selects=True)
@@ -114,14 +114,14 @@ def _fill(op: Mapping) -> Value:
         return op.emit("FILL", op.input(0), _element(op, 1, "value"), out=op.result())
     shape = _target_shape(op, 0)
     if op.input(1).is_constant:
-        return op.full(op.kept(1), shape, _element(op, 1, "value"))
-    return broadcast(op, op.kept(1), shape)
+        return full(op.tape, op.kept(1), shape, _element(op, 1, "value"))
+    return broadcast(op.tape, op.kept(1), shape)
 
 
 @maps("BROADCAST_TO", selects=True)
 def _broadcast_to(op: Mapping) -> Value:
     """TILE, to a constant shape."""
-    return broadcast(op, op.kept(), _target_shape(op, 1))
+    return broadcast(op.tape, op.kept(), _target_shape(op, 1))
 
 
 @maps("RANGE", selects=True)
@@ -133,7 +133,7 @@ def _range(op: Mapping) -> Value:
     start, limit, step = (op.integer(i, role) for i, role in enumerate(("start", "limit", "step")))
     if not step:
         raise op.malformed("its step is 0")
-    op.scope.whole.allowance.spend(8 * len(range(start, limit, step)))
+    op.tape.budget.spend(8 * len(range(start, limit, step)))
     return holding(Value(I32), np.arange(start, limit, step))
 
 
@@ -142,14 +142,16 @@ def _one_hot(op: Mapping) -> Value:
     """EQUAL and SELECT, where the sizes are fixed and the depth and both values are constant."""
     shape, depth = op.shape(), max(op.integer(1, "depth"), 0)
     axis = op.axis(op.options["axis"], len(shape) + 1)
-    op.scope.whole.allowance.spend(8 * depth)
+    op.tape.budget.spend(8 * depth)
     classes = np.arange(depth).reshape(depth, *[1] * (len(shape) - axis))
     hits = op.emit(
         "EQUAL", op.emit("EXPAND_DIMS", op.input(), axis) if shape else op.input(), classes
     )
     if op.input(3).type != op.input(2).type:
         raise op.malformed("its on and off values differ in type")
-    return choose(op, hits, op.kept(2), _element(op, 2, "on value"), _element(op, 3, "off value"))
+    return choose(
+        op.tape, hits, op.kept(2), _element(op, 2, "on value"), _element(op, 3, "off value")
+    )
 
 
 def _target_shape(op: Mapping, position: int) -> tuple[int, ...]:

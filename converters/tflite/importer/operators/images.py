@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from nntypes.converters.tflite.importer.idioms import cut, reshape
 from nntypes.converters.tflite.importer.mapping import Mapping, maps
 from nntypes.hal.enums import Padding
 from nntypes.ir.core import Value
+from nntypes.ir.idioms.failures import ranked
+from nntypes.ir.idioms.moves import reshape
+from nntypes.ir.idioms.pieces import cut
 
 
 def window(op: Mapping) -> dict[str, Any]:
@@ -37,23 +39,23 @@ def _move_depth(op: Mapping) -> Value:
 
 def _as_image(op: Mapping, edges: str) -> tuple[Value, list[int], list[list[int]]]:
     """The input, block and edges of a move to or from the batch. Rank 3 gains a width of 1."""
-    shape = op.ranked(0, 3, 4)
+    shape = op.shape_of_rank(0, 3, 4)
     block = op.integers(1, "block shape", len(shape) - 2)
     flat = op.integers(2, edges, 2 * len(block))
     if len(shape) == 4:
         return op.kept(), block, [flat[:2], flat[2:]]
-    return reshape(op, op.kept(), (*shape[:2], 1, shape[2])), [*block, 1], [flat, [0, 0]]
+    return reshape(op.tape, op.kept(), (*shape[:2], 1, shape[2])), [*block, 1], [flat, [0, 0]]
 
 
 def _as_given(op: Mapping, image: Value) -> Value:
-    shape = op.sizes(image)
-    return image if len(op.shape()) == 4 else reshape(op, image, (*shape[:2], shape[3]))
+    shape = ranked(image)
+    return image if len(op.shape()) == 4 else reshape(op.tape, image, (*shape[:2], shape[3]))
 
 
 @maps("SPACE_TO_BATCH_ND")
 def _space_to_batch(op: Mapping) -> Value:
     """SPACE_TO_BATCH_ND, between RESHAPEs for rank 3."""
-    if not op.input(2).is_constant and len(op.ranked(0, 3, 4)) == 4:
+    if not op.input(2).is_constant and len(op.shape_of_rank(0, 3, 4)) == 4:
         return op.emit(op.name, op.kept(), op.input(1), op.input(2))
     return _as_given(op, op.emit(op.name, *_as_image(op, "padding table")))
 
@@ -67,5 +69,5 @@ def _batch_to_space(op: Mapping) -> Value:
     image = op.emit(op.name, x, block)
     if any(map(any, crops)):
         kept = [slice(head, -tail or None) for head, tail in crops]
-        image = cut(op, image, [slice(None), *kept, slice(None)])
+        image = cut(op.tape, image, [slice(None), *kept, slice(None)])
     return _as_given(op, image)

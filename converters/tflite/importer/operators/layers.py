@@ -5,13 +5,14 @@ import struct
 from typing import Any
 
 from nntypes._plumbing.wording import sizes
-from nntypes.converters.tflite.importer.idioms import broadcast, reshape, weights
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, Mapping, maps
 from nntypes.converters.tflite.importer.operators.images import window
-from nntypes.converters.tflite.importer.refusal import Refusal
-from nntypes.converters.tflite.importer.tensors import holding, retyped
 from nntypes.hal.enums import Padding
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import fixed, ranked
+from nntypes.ir.idioms.literals import full, holding, retyped
+from nntypes.ir.idioms.moves import broadcast, reshape
 from nntypes.validation.shapes.call import Size, Sizes
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
@@ -23,28 +24,28 @@ def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Siz
     if not math.isfinite(like.scale):
         raise op.malformed("the product of its input's and its weights' scales is infinite")
     if position is None or not op.has(position):
-        return op.full(like, op.fixed((units,)), 0)
+        return full(op.tape, like, fixed((units,)), 0)
     bias = op.input(position)
     if bias.type != I32 or bias.scale == like.scale:
-        bias = weights(op, position, x)
+        bias = op.weights(position, x)
     elif bias.is_constant:
         bias = retyped(bias, I32, like.scale)
     else:
         bias = op.emit("CAST", bias, out=like.like())
-    return bias if len(bias.shape or ()) < 2 else reshape(op, bias, [units])
+    return bias if len(bias.shape or ()) < 2 else reshape(op.tape, bias, [units])
 
 
 def _filter(op: Mapping, position: int, x: Value) -> tuple[Value, Sizes]:
-    kernel = weights(op, position, x)
+    kernel = op.weights(position, x)
     if kernel.type == Q8_SIGNED and kernel.zero_point:
         raise op.malformed(f"its int8 filter, {op.tensor(position).title}, has a zero point")
-    return kernel, op.ranked(position, 4)
+    return kernel, op.shape_of_rank(position, 4)
 
 
 def _channels(op: Mapping) -> Size:
     """The input's channels: where they are left open, the stored ones, as TFLite takes them."""
     stored = op.tensor(0).shape
-    return op.ranked(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
+    return op.shape_of_rank(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
 
 
 @maps("CONV_2D")
@@ -74,7 +75,7 @@ def _depthwise_convolution(op: Mapping) -> Value:
     x = op.input()
     kernel, shape = _filter(op, 1, x)
     # TFLite too works the multiplier out, as old files state a wrong one.
-    units, channels = op.fixed((shape[3], _channels(op) or None))
+    units, channels = fixed((shape[3], _channels(op) or None))
     bias = _bias(op, 2, x, kernel, units)
     options = {**window(op), "depth_multiplier": units // channels}
     return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
@@ -83,14 +84,14 @@ def _depthwise_convolution(op: Mapping) -> Value:
 @maps("TRANSPOSE_CONV")
 def _transposed_convolution(op: Mapping) -> Value:
     """TRANSPOSE_CONV_2D, with the padding that gives the file's output size."""
-    op.ranked(2, 4)
+    op.shape_of_rank(2, 4)
     # Where only the batch is left open, the file states the rest of a computed shape.
     target = op.output_tensor().signature
     if op.input(0).is_constant or None not in target:
         target = tuple(op.integers(0, "output shape", 4))
     if len(target) != 4:
         raise op.malformed(f"its output has the shape {sizes(target)}")
-    return _transposed(op, 2, 3, op.fixed(target[1:3]), window(op))
+    return _transposed(op, 2, 3, fixed(target[1:3]), window(op))
 
 
 @maps("Convolution2DTransposeBias", table=CUSTOM_MAPPERS)
@@ -102,7 +103,10 @@ def _mediapipe_transposed_convolution(op: Mapping) -> Value:
         raise op.malformed("its options are not a padding and two strides")
     target = []
     for size, length, stride in zip(
-        op.fixed(op.ranked(0, 4)[1:3]), op.fixed(op.ranked(1, 4)[1:3]), strides[::-1], strict=True
+        fixed(op.shape_of_rank(0, 4)[1:3]),
+        fixed(op.shape_of_rank(1, 4)[1:3]),
+        strides[::-1],
+        strict=True,
     ):
         trimmed = max(length - (size - 1) % stride - 1, 0) if padding == Padding.SAME else 0
         target.append((size - 1) * stride + length - trimmed)
@@ -119,8 +123,8 @@ def _transposed(
     padding = options.pop("padding")
     for edges, size, length, wanted, stride in zip(
         (("pad_top", "pad_bottom"), ("pad_left", "pad_right")),
-        op.fixed(op.ranked(source, 4)[1:3]),
-        op.fixed(shape[1:3]),
+        fixed(op.shape_of_rank(source, 4)[1:3]),
+        fixed(shape[1:3]),
         target,
         (options["stride_height"], options["stride_width"]),
         strict=True,
@@ -146,10 +150,10 @@ def _fully_connected(op: Mapping) -> Value:
             "Export with the default format of weights.",
         )
     x = op.input()
-    units, depth = op.fixed(op.ranked(1, 2))
-    result = _dense(op, x, weights(op, 1, x), 2, op.activation(), units, depth)
+    units, depth = fixed(op.shape_of_rank(1, 2))
+    result = _dense(op, x, op.weights(1, x), 2, op.activation(), units, depth)
     if op.options["keep_num_dims"]:
-        return reshape(op, result, (*op.shape()[:-1], units))
+        return reshape(op.tape, result, (*op.shape()[:-1], units))
     return result
 
 
@@ -160,7 +164,7 @@ def _dense(
     elements = None if x.shape is None else product(x.shape)
     rows = elements // depth if elements and elements % depth == 0 else None
     if kernel.channel_quant is None or not kernel.is_constant:
-        x = reshape(op, x, (rows, depth)) if len(x.shape or ()) == 1 else x
+        x = reshape(op.tape, x, (rows, depth)) if len(x.shape or ()) == 1 else x
         return op.emit("FULLY_CONNECTED", x, kernel, offsets, activation, out=op.result())
     op.warn(
         "NNAPI's FULLY_CONNECTED takes no per-channel weights, so TFLite's delegate fails on it",
@@ -171,30 +175,30 @@ def _dense(
     filter.shape, filter.channel_quant = (units, 1, 1, depth), kernel.channel_quant
     if kernel.channel_quant.channel_dim:
         raise op.malformed("its weights have a scale for each input, not for each unit")
-    image = reshape(op, x, (rows, 1, 1, depth))
+    image = reshape(op.tape, x, (rows, 1, 1, depth))
     result = op.emit("CONV_2D", image, filter, offsets, activation=activation, out=op.result())
-    return reshape(op, result, (rows, units))
+    return reshape(op.tape, result, (rows, units))
 
 
 @maps("BATCH_MATMUL")
 def _batch_matmul(op: Mapping) -> Value:
     """BATCH_MATMUL after a TILE to broadcast, or FULLY_CONNECTED for a constant matrix."""
     a = op.input(0)
-    b = weights(op, 1, a)
+    b = op.weights(1, a)
     left, right = op.shape(0), op.shape(1)
     if min(len(left), len(right)) < 2:
         raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
     adjoint_a, adjoint_b = op.options["adjoint_a"], op.options["adjoint_b"]
     matrix = b.array() if b.type in (F32, Q8_SIGNED) and len(right) == 2 else None
     if matrix is not None and not adjoint_a:
-        op.scope.whole.allowance.spend(matrix.nbytes)
+        op.tape.budget.spend(matrix.nbytes)
         kernel = b if adjoint_b else holding(b, matrix.T)
-        units, depth = op.fixed(op.sizes(kernel))
+        units, depth = fixed(ranked(kernel))
         if left[-1] not in (None, depth):
             raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
-        return reshape(op, _dense(op, a, kernel, None, 0, units, depth), (*left[:-1], units))
+        return reshape(op.tape, _dense(op, a, kernel, None, 0, units, depth), (*left[:-1], units))
     rank = max(len(left), len(right))
     padded = [(1,) * (rank - len(shape)) + shape[:-2] for shape in (left, right)]
     batch = tuple(y if x == 1 else x for x, y in zip(*padded, strict=True))
-    a, b = broadcast(op, a, batch + left[-2:]), broadcast(op, b, batch + right[-2:])
+    a, b = broadcast(op.tape, a, batch + left[-2:]), broadcast(op.tape, b, batch + right[-2:])
     return op.emit(op.name, a, b, adjoint_a, adjoint_b, out=op.result())

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from nntypes._plumbing.wording import sizes
-from nntypes.converters.tflite.importer.idioms import reshape, total, weights
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.importer.refusal import Refusal
 from nntypes.hal.enums import LshType
 from nntypes.ir.core import Value
+from nntypes.ir.idioms.failures import fixed
+from nntypes.ir.idioms.formulas import total
+from nntypes.ir.idioms.literals import full
+from nntypes.ir.idioms.moves import reshape
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, Q8
 
@@ -19,7 +22,7 @@ def _check_indices(op: Mapping, limits: tuple[int | None, ...]) -> None:
     indices = op.input(1).array()
     if indices is None:
         return
-    op.scope.whole.allowance.spend(indices.size)
+    op.tape.budget.spend(indices.size)
     rows = indices.reshape(-1, len(limits))
     if np.any((rows < 0) | (rows >= [limit or math.inf for limit in limits])):
         raise Refusal(
@@ -43,7 +46,7 @@ def _gather(op: Mapping) -> Value:
     _check_indices(op, shape[axis : axis + 1])
     result = op.emit("GATHER", op.kept(), axis, op.input(1))
     if op.input(1).shape == (1,) and not op.shape(1):
-        return reshape(op, result, shape[:axis] + shape[axis + 1 :])
+        return reshape(op.tape, result, shape[:axis] + shape[axis + 1 :])
     return result
 
 
@@ -51,28 +54,28 @@ def _gather(op: Mapping) -> Value:
 def _gather_nd(op: Mapping) -> Value:
     """GATHER from the input with its indexed axes merged, at offsets that MUL and ADD compute."""
     shape, index_shape = op.shape(0), op.shape(1)
-    (depth,) = op.fixed(index_shape[-1:] or (0,))
+    (depth,) = fixed(index_shape[-1:] or (0,))
     if not 0 < depth <= len(shape):
         raise op.malformed(f"it indexes {sizes(shape)} with {sizes(index_shape)}")
-    inner = op.fixed(shape[1:depth])
+    inner = fixed(shape[1:depth])
     _check_indices(op, shape[:depth])
     strides = [math.prod(inner[axis:]) for axis in range(depth)]
-    table = reshape(op, op.kept(), (product(shape[:depth]), *shape[depth:]))
+    table = reshape(op.tape, op.kept(), (product(shape[:depth]), *shape[depth:]))
     offsets: Value | np.ndarray
     if (indices := op.input(1).array()) is not None:
         offsets = indices.reshape(-1, depth) @ strides
     else:
         scaled = op.emit("MUL", op.input(1), strides)
-        offsets = total(op, op.tape.multi("SPLIT", scaled, len(index_shape) - 1, depth))
+        offsets = total(op.tape, op.tape.multi("SPLIT", scaled, len(index_shape) - 1, depth))
         if len(index_shape) + len(shape) - depth > 4:
-            offsets = reshape(op, offsets, [None])
-    return reshape(op, op.emit("GATHER", table, 0, offsets), index_shape[:-1] + shape[depth:])
+            offsets = reshape(op.tape, offsets, [None])
+    return reshape(op.tape, op.emit("GATHER", table, 0, offsets), index_shape[:-1] + shape[depth:])
 
 
 @maps("EMBEDDING_LOOKUP")
 def _embedding_lookup(op: Mapping) -> Value:
     """EMBEDDING_LOOKUP. An 8-bit table with a float result becomes float32."""
-    table = weights(op, 1, op.result()) if op.result().type == F32 else op.kept(1)
+    table = op.weights(1, op.result()) if op.result().type == F32 else op.kept(1)
     return op.emit("EMBEDDING_LOOKUP", op.input(0), table)
 
 
@@ -91,7 +94,7 @@ def _lsh_projection(op: Mapping) -> Value:
         raise op.malformed("its type is neither sparse nor dense")
     scores = None
     if projection == LshType.DENSE:
-        scores = op.input(2) if op.has(2) else op.full(Value(F32), op.fixed(op.shape(1)[:1]), 1)
+        scores = op.input(2) if op.has(2) else full(op.tape, Value(F32), fixed(op.shape(1)[:1]), 1)
     elif op.has(2):
         cause = "NNAPI's sparse LSH_PROJECTION takes no weights"
         raise Refusal(cause, f"it has {op.tensor(2).title}", "Use a dense projection.")

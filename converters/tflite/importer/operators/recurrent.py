@@ -3,13 +3,13 @@
 import numpy as np
 
 from nntypes._plumbing.wording import sizes
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.tflite.importer.file import OMITTED
-from nntypes.converters.tflite.importer.idioms import weights
 from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.importer.refusal import Refusal
-from nntypes.converters.tflite.importer.tensors import holding, retyped
 from nntypes.hal.enums import CellActivation
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import fixed
+from nntypes.ir.idioms.literals import full, holding, retyped
 from nntypes.ir.tape import Argument
 from nntypes.validation.signatures.recurrent import GATES
 from nntypes.validation.signatures.shorthand import I32, Q8, Q8_SIGNED, Q8_SYMM
@@ -31,7 +31,7 @@ def _floats(op: Mapping, positions: range) -> list[Argument]:
             f"{op.tensor(0).title} is {op.tensor(0).type}",
             _USE_FLOAT,
         )
-    return [weights(op, i, x) if op.has(i) else None for i in positions]
+    return [op.weights(i, x) if op.has(i) else None for i in positions]
 
 
 def _activation(op: Mapping) -> int:
@@ -122,7 +122,7 @@ def _basic_lstm(op: Mapping) -> Results:
         raise op.malformed(
             f"its weights are {sizes(matrix.shape)} and its bias {sizes(bias.shape)}"
         )
-    op.scope.whole.allowance.spend(matrix.nbytes)
+    op.tape.budget.spend(matrix.nbytes)
     # Android's quantized cell joins its two halves with the recurrent one first, and then applies
     # the whole to the input followed by the state, as TFLite does with its own matrix.
     halves = [matrix[:, units:], matrix[:, :units]]
@@ -164,7 +164,7 @@ def _integer_lstm(op: Mapping) -> Value:
             op.array(position, "weight matrix")
             inputs[position] = retyped(op.input(position), Q8_SYMM, op.input(position).scale or 1.0)
     if op.has(_PROJECTION) and not op.has(_PROJECTION_BIAS):
-        inputs[_PROJECTION_BIAS] = op.full(Value(I32), op.fixed(op.shape(_PROJECTION)[:1]), 0)
+        inputs[_PROJECTION_BIAS] = full(op.tape, Value(I32), fixed(op.shape(_PROJECTION)[:1]), 0)
     return op.tape.multi(
         "QUANTIZED_LSTM",
         *inputs,

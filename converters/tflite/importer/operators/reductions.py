@@ -1,9 +1,10 @@
 """Reductions, and functions that normalize along an axis."""
 
 from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.importer.tensors import alike
 from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import ranked
+from nntypes.ir.idioms.quantizing import alike
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.rules import required_quantization
 from nntypes.validation.signatures import SIGNATURES
@@ -14,7 +15,7 @@ def _reduce(op: Mapping, name: str, x: Value) -> Value:
     if op.has(1) and not op.input(1).is_constant:
         axes = op.input(1)
     else:
-        rank = len(op.sizes(x))
+        rank = len(ranked(x))
         axes = sorted({op.axis(axis, rank) for axis in op.integers(1, "axes")})
         if not axes:
             return x
@@ -52,7 +53,7 @@ def _pick(op: Mapping) -> Value:
 @maps("ARG_MAX ARG_MIN")
 def _index_of_extreme(op: Mapping) -> Value:
     """ARGMAX or ARGMIN, with a constant axis. An int64 result is carried as int32."""
-    shape = op.sizes(op.input())
+    shape = ranked(op.input())
     axis = op.axis(op.integer(1, "axis"), len(shape))
     op.bound = shape[axis] or 2**31 - 1
     return op.emit(op.name.replace("_", ""), op.input(), axis)

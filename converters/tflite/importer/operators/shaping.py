@@ -5,12 +5,14 @@ import math
 import numpy as np
 
 from nntypes._plumbing.wording import sizes
+from nntypes.converters.refusal import empty
 from nntypes.converters.tflite.importer.file import RANK_LIMIT
-from nntypes.converters.tflite.importer.idioms import MAX_RANK, concatenate, is_classic, reshape
 from nntypes.converters.tflite.importer.mapping import Mapping, maps
-from nntypes.converters.tflite.importer.tensors import empty
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
+from nntypes.ir.idioms.moves import is_classic, reshape
+from nntypes.ir.idioms.pieces import concatenate
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import B8, I32
 
@@ -27,13 +29,13 @@ def _reshape(op: Mapping) -> Value:
         # Old files write the shape of a scalar as [0].
         target = [] if op.options["new_shape"] == (0,) else list(op.options["new_shape"])
     if 0 in target:
-        raise empty(op.output_tensor())
+        raise empty(op.output_tensor().mention)
     if len(target) > RANK_LIMIT or target.count(-1) > 1 or min(target, default=1) < -1:
         raise op.malformed(f"it makes the shape {sizes(target)}")
     elements = None if x.shape is None else product(x.shape)
     known = product(size for size in target if size > 0) or 1
     rest = elements // known if elements and elements % known == 0 else None
-    return reshape(op, x, [rest if size == -1 else size for size in target])
+    return reshape(op.tape, x, [rest if size == -1 else size for size in target])
 
 
 @maps("SQUEEZE", selects=True)
@@ -41,10 +43,10 @@ def _squeeze(op: Mapping) -> Value:
     """SQUEEZE, or RESHAPE for the types and ranks that it doesn't take."""
     x, shape = op.kept(), op.shape()
     axes = sorted({op.axis(axis, len(shape)) for axis in op.options["axes"]})
-    axes = axes or [axis for axis, size in enumerate(op.fixed(shape)) if size == 1]
+    axes = axes or [axis for axis, size in enumerate(fixed(shape)) if size == 1]
     if axes and len(axes) < len(shape) and is_classic(x):
         return op.emit("SQUEEZE", x, axes)
-    return reshape(op, x, [size for axis, size in enumerate(shape) if axis not in axes])
+    return reshape(op.tape, x, [size for axis, size in enumerate(shape) if axis not in axes])
 
 
 @maps("EXPAND_DIMS", selects=True)
@@ -53,7 +55,7 @@ def _expand_dims(op: Mapping) -> Value:
     x, shape = op.kept(), op.shape()
     axis = op.axis(op.integer(1, "axis"), len(shape) + 1)
     if not shape or x.type == B8:
-        return reshape(op, x, (*shape[:axis], 1, *shape[axis:]))
+        return reshape(op.tape, x, (*shape[:axis], 1, *shape[axis:]))
     return op.emit("EXPAND_DIMS", x, axis)
 
 
@@ -70,11 +72,11 @@ def _transpose(op: Mapping) -> Value:
         return op.emit("TRANSPOSE", op.kept(), order)
     if len(set(order)) < rank:
         raise op.malformed(f"its permutation is {sizes(order)}")
-    shape = op.fixed(op.shape())
+    shape = fixed(op.shape())
     total = math.prod(shape)
-    op.scope.whole.allowance.spend(12 * total)
+    op.tape.budget.spend(12 * total)
     places = np.arange(total).reshape(shape).transpose(order)
-    return op.emit("GATHER", reshape(op, op.kept(), [total]), 0, places)
+    return op.emit("GATHER", reshape(op.tape, op.kept(), [total]), 0, places)
 
 
 @maps("REVERSE_V2", selects=True)
@@ -97,8 +99,8 @@ def _concatenation(op: Mapping) -> Value:
     """CONCATENATION, without an activation. For int32, GATHERs that are masked and summed."""
     op.activation(highest=Activation.NONE)
     parts = [op.input(i) for i in range(len(op.operator.inputs)) if op.has(i)] or [op.input()]
-    axis = op.axis(op.options["axis"], len(op.sizes(parts[0])))
-    return concatenate(op, parts, axis, op.result())
+    axis = op.axis(op.options["axis"], len(ranked(parts[0])))
+    return concatenate(op.tape, parts, axis, op.result())
 
 
 @maps("PACK", selects=True)
@@ -108,13 +110,15 @@ def _pack(op: Mapping) -> Value:
     parts = [op.kept(i) for i in range(len(op.operator.inputs))]
     axis = op.axis(op.options["axis"], len(shape) + 1)
     if not shape:
-        return concatenate(op, parts, 0, op.result())
+        return concatenate(op.tape, parts, 0, op.result())
     if is_classic(parts[0]) and shape.count(None) < 2:
         if axis < len(shape):
-            joined = concatenate(op, parts, axis, op.result())
-            return reshape(op, joined, (*shape[:axis], len(parts), *shape[axis:]))
-        if len(shape) < MAX_RANK:
-            return concatenate(op, [reshape(op, x, (*shape, 1)) for x in parts], axis, op.result())
+            joined = concatenate(op.tape, parts, axis, op.result())
+            return reshape(op.tape, joined, (*shape[:axis], len(parts), *shape[axis:]))
+        if len(shape) < USUAL_MAX_RANK:
+            return concatenate(
+                op.tape, [reshape(op.tape, x, (*shape, 1)) for x in parts], axis, op.result()
+            )
     return op.emit("PACK", axis, parts)
 
 

@@ -3,18 +3,20 @@
 from itertools import accumulate, pairwise
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.converters.refusal import Refusal
 from nntypes.converters.tflite.importer.file import RANK_LIMIT
-from nntypes.converters.tflite.importer.idioms import Cut, cut, reshape
 from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.converters.tflite.importer.refusal import Refusal
 from nntypes.ir.core import Value
+from nntypes.ir.idioms.failures import fixed, ranked
+from nntypes.ir.idioms.moves import reshape
+from nntypes.ir.idioms.pieces import Cut, cut
 
 _ALL = slice(None)
 
 
 def _along(op: Mapping, axis: int, taken: Cut, output: int) -> Value:
     cuts = [taken if other == axis else _ALL for other in range(len(op.shape()))]
-    return cut(op, op.kept(0, output), cuts)
+    return cut(op.tape, op.kept(0, output), cuts)
 
 
 @maps("SLICE", selects=True)
@@ -37,7 +39,7 @@ def _split_unevenly(op: Mapping) -> Results:
     lengths = op.integers(1, "list of sizes", len(op.operator.outputs))
     whole = op.shape()[axis]
     if -1 in lengths:
-        lengths[lengths.index(-1)] = op.fixed((whole,))[0] - sum(lengths) - 1
+        lengths[lengths.index(-1)] = fixed((whole,))[0] - sum(lengths) - 1
     if min(lengths, default=0) < 0 or whole not in (None, sum(lengths)):
         raise op.malformed(f"it splits {whole} into {sizes(lengths)}")
     edges = pairwise(accumulate(lengths, initial=0))
@@ -77,12 +79,12 @@ def _strided_slice(op: Mapping) -> Value:
 
     entries = _entries(op)
     cuts = [entry for entry in entries if entry is not None]
-    x = cut(op, op.kept(), cuts) if cuts else op.kept()
+    x = cut(op.tape, op.kept(), cuts) if cuts else op.kept()
     if None not in entries:
         return x
-    remaining = iter(op.sizes(x))
+    remaining = iter(ranked(x))
     kept = [entry for entry in entries if not isinstance(entry, int)]
-    return reshape(op, x, [1 if entry is None else next(remaining) for entry in kept])
+    return reshape(op.tape, x, [1 if entry is None else next(remaining) for entry in kept])
 
 
 def _entries(op: Mapping) -> list[Cut | None]:

@@ -148,10 +148,11 @@ def test_the_code_is_the_larger_of_two_fields(old, new, name):
     assert read_tflite(net.tobytes()).operators[0].name == name
 
 
-def test_reading_imports_neither_the_runtime_nor_the_bindings():
+def test_reading_imports_neither_the_kernels_nor_the_bindings():
     script = (
         "import sys; from nntypes.converters.tflite.importer import read_tflite; "
         "read_tflite(open(sys.argv[1], 'rb').read()); "
-        "print([m for m in sys.modules if m.startswith(('nntypes.runtime', 'ai_edge', 'tflite'))])"
+        "heavy = 'nntypes.runtime.kernels', 'ai_edge', 'tflite'; "
+        "print([m for m in sys.modules if m.startswith(heavy)])"
     )
     assert subprocess.check_output([sys.executable, "-c", script, EXAMPLE], text=True) == "[]\n"

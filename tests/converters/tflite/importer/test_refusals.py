@@ -104,7 +104,7 @@ REFUSED = {
 def test_a_refusal_gives_the_cause_and_advice(words):
     operator = REFUSED[words].operator()
     assert not operator.nodes
-    assert words in " ".join(operator.refusal)
+    assert words in " ".join(operator.refusal[:3])
     assert operator.refusal.advice
 
 

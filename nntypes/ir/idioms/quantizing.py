@@ -1,0 +1,56 @@
+"""Between quantized values and real ones, and from one quantization to another."""
+
+import math
+
+import numpy as np
+
+from nntypes.hal.enums import Activation
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.failures import fixed, ranked
+from nntypes.ir.idioms.idiom_tape import IdiomTape
+from nntypes.ir.idioms.literals import holding
+from nntypes.ir.idioms.moves import is_classic
+from nntypes.validation.signatures.shorthand import F32, I32, Q8
+
+
+def alike(a: Value, b: Value) -> bool:
+    """Whether the same element stands for the same number in two values."""
+    if a.type == b.type == I32:
+        return True
+    return (a.type, a.scale, a.zero_point) == (b.type, b.scale, b.zero_point)
+
+
+def real(tape: IdiomTape, x: Value) -> Value:
+    """A value as float32 if it is quantized, and otherwise as it is."""
+    if not is_8_bit(x) and x.channel_quant is None:
+        return x
+    return widen(tape, x) if x.is_constant else tape.op("DEQUANTIZE", x, out=Value(F32))
+
+
+def widen(tape: IdiomTape, constant: Value) -> Value:
+    """The float32 constant that a quantized or float16 one stands for."""
+    if constant not in tape.widened:
+        tape.budget.spend(4 * math.prod(fixed(ranked(constant))))
+        numbers = np.asarray(constant.array()).astype(np.float32)
+        if params := constant.channel_quant:
+            trailing = (1,) * (numbers.ndim - params.channel_dim - 1)
+            numbers *= np.array(params.scales, np.float32).reshape(-1, *trailing)
+        elif constant.scale:
+            numbers = (numbers - np.float32(constant.zero_point)) * np.float32(constant.scale)
+        tape.widened[constant] = holding(Value(F32), numbers)
+        tape.widened[constant].name = constant.name
+    return tape.widened[constant]
+
+
+def requantize(tape: IdiomTape, x: Value, out: Value, activation: int = Activation.NONE) -> Value:
+    """Write to `out` a quantized value under another scale and zero point, or 8-bit type."""
+    shift = max(math.frexp(x.scale / out.scale)[1], 0) if out.scale else 0
+    if is_8_bit(x) and x.type == out.type and is_classic(x) and shift < 8:
+        # A product with 1 rounds as TFLite does. MUL demands that the scales' product be small.
+        zero_point = 0 if x.type == Q8 else -128
+        one = holding(Value(x.type, None, 2.0**-shift, zero_point), 2**shift + zero_point)
+        return tape.op("MUL", x, one, activation, out=out)
+    numbers = real(tape, x)
+    if activation:
+        numbers = tape.op(Activation(activation).name, numbers)
+    return tape.op("QUANTIZE", numbers, out=out)

@@ -1,0 +1,104 @@
+"""Computing ahead of time what depends only on constants, such as a shape or transposed weights."""
+
+from collections.abc import Sequence
+
+from nntypes.errors import BuildError, ExecutionError
+from nntypes.hal.enums import OperationType as Op
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.assembly import assemble
+from nntypes.ir.budget import Budget
+from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures import SIGNATURES
+
+_MEMORY_LIMIT = 1 << 29
+
+_COSTLY_NAMES = """
+    CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D FULLY_CONNECTED BATCH_MATMUL
+    AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D ROI_POOLING ROI_ALIGN LOCAL_RESPONSE_NORMALIZATION
+    LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM QUANTIZED_LSTM SVDF
+    QUANTIZED_16BIT_LSTM RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN
+    LSH_PROJECTION BOX_WITH_NMS_LIMIT GENERATE_PROPOSALS DETECTION_POSTPROCESSING
+"""
+COSTLY = frozenset(Op[name] for name in _COSTLY_NAMES.split())
+"""The operations whose time is not in proportion to the size of their operands."""
+
+
+class NotFoldable(BuildError):
+    """Nodes can't be replaced by constants. `needs` says what that would have taken."""
+
+    def __init__(self, needs: str) -> None:
+        super().__init__(f"folding needs {needs}")
+        self.needs = needs
+
+
+def is_fixed(value: Value) -> bool:
+    """Whether a value is known before any run: a constant whose bytes are at hand, or omitted."""
+    return (value.is_constant and value.region is None) or value.present is False
+
+
+def is_repeatable(code: int) -> bool:
+    """Whether the executor gives an operation the same results every time, with no subgraph."""
+    return code in SIGNATURES and code != Op.RANDOM_MULTINOMIAL
+
+
+def _bytes_in(value: Value) -> int | None:
+    elements = None if value.shape is None else product(value.shape)
+    return None if elements is None else elements * dtype_of(value.type).itemsize
+
+
+def _read_by(nodes: Sequence[Node]) -> set[Value]:
+    """The values that reach some nodes from outside them."""
+    read = {value for node in nodes for value in node.inputs if value.present is not False}
+    return read.difference(value for node in nodes for value in node.outputs)
+
+
+def evaluate(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> list[Value]:
+    """As constants, the `results` of nodes that read only fixed values and one another's outputs.
+
+    Raises `NotFoldable` or `OverBudget`.
+    """
+    from nntypes.runtime.prepared import run
+
+    replaced = sum(_bytes_in(value) or 0 for value in _read_by(nodes))
+    for node in nodes:
+        for output in node.outputs:
+            budget.spend(_bytes_in(output) or 0, replaced)
+    model = assemble(Program(Block([], list(nodes), list(results))))
+    try:
+        arrays = run(model, [], memory_limit=_MEMORY_LIMIT)
+    except ExecutionError as error:
+        raise NotFoldable(f"an operation that runs ({error.message})") from None
+    constants = []
+    for result, array in zip(results, arrays, strict=True):
+        if not array.size:
+            raise NotFoldable("a result that has elements")
+        if _bytes_in(result) is None:
+            budget.spend(array.nbytes, replaced)
+        constant = result.like(array.shape)
+        constant.data, constant.name = array.tobytes(), result.name
+        constants.append(constant)
+    return constants
+
+
+def fold(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> list[Value] | None:
+    """As `evaluate`, for any nodes: None unless they read only constants and are quick to run.
+
+    What they read and write is charged in full, so that the budget bounds an import's time too.
+    """
+    if not nodes or not all(map(is_fixed, nodes[0].inputs)):
+        return None
+    read, written = _read_by(nodes), {value for node in nodes for value in node.outputs}
+    if not all(map(is_fixed, read)) or not written.issuperset(results):
+        return None
+    if any(node.type in COSTLY or not is_repeatable(node.type) for node in nodes):
+        return None
+    lengths = [_bytes_in(value) for value in read | written]
+    if None in lengths:
+        return None
+    size = sum(filter(None, lengths))
+    try:
+        budget.spend(size)
+        return evaluate(nodes, results, Budget(size))
+    except BuildError:
+        return None
