@@ -59,6 +59,8 @@ class FileOperator:
     """What computes it in NNAPI. Empty if it is refused, or if its result became a constant."""
     refusal: Note | None = None
     warnings: Sequence[Note] = ()
+    host: int | None = None
+    """For an operator with no nodes of its own, the operator whose nodes do its work too."""
 
 
 class FileTensor(NamedTuple):

@@ -75,7 +75,7 @@ WARNED = {
 def test_a_warning_gives_the_cause_and_advice(words):
     operator = WARNED[words].operator()
     assert operator.refusal is None
-    assert any(words in " ".join(note) and note.advice for note in operator.warnings)
+    assert any(words in " ".join(note[:3]) and note.advice for note in operator.warnings)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_the_version_that_the_nodes_need_is_no_warning(one):
     ids=range(4),
 )
 def test_what_concerns_the_whole_file(words, one):
-    assert any(words in " ".join(note) for note in read_tflite(one.build()[0]).warnings)
+    assert any(words in " ".join(note[:3]) for note in read_tflite(one.build()[0]).warnings)
 
 
 def test_all_that_the_delegate_maps_is_mapped():
