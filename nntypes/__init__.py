@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
     from nntypes.converters.lowering.partitioning import Part as Part
+    from nntypes.converters.ndk import to_c as to_c
     from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
     from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
@@ -115,6 +116,7 @@ else:
                 "verify",
             ],
             "converters.lowering.partitioning": ["Part"],
+            "converters.ndk": ["to_c"],
             "converters.versions.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",
