@@ -21,7 +21,7 @@ from nntypes.hal.struct import hal_name
 from nntypes.reports.rule_index import RULES
 
 PINNED = Path(__file__).with_name("public_interface.txt")
-PACKAGES = [nntypes, nntypes.converters, nntypes.validation]
+PACKAGES = [nntypes, nntypes.converters, nntypes.validation, nntypes.ir]
 
 
 def is_ours(value):

@@ -1,49 +1,43 @@
 """Building a model call by call, as Android's `ANeuralNetworksModel_*` functions do."""
 
-import math
 from collections.abc import Iterable, MutableMapping, Sequence
 
-from nntypes._plumbing.arguments import as_list
-from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import count, sizes
-from nntypes.builder.checks import (
-    as_indexes,
-    as_integer,
-    as_scale,
-    check_description,
-    control_flow_faults,
-)
 from nntypes.builder.simplify import simplify_valid
-from nntypes.errors import BuildError, FormatError
+from nntypes.errors import BuildError
 from nntypes.hal import canonical
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
 from nntypes.hal.catalog import (
     CODES_PER_EXTENSION,
     EXTENSION_TYPE_BITS,
     OEM_OPERAND_TYPES,
-    TYPE_FACTS,
     Code,
     code_name,
     extension_code,
     extension_prefix,
     is_extension,
-    lookup,
 )
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.memory import Memory
+from nntypes.hal.packing import MAX_OFFSET
 from nntypes.hal.versions import HalVersion
 from nntypes.ir import constants
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.checks import (
+    as_indexes,
+    as_integer,
+    check_description,
+    control_flow_faults,
+    described,
+    known_code,
+)
 from nntypes.ir.core import Block, Node, Program, Region, Value
 from nntypes.ir.traversal import in_execution_order
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
-from nntypes.validation.shapes.call import declared_shape
 
 AN_INPUT, AN_OUTPUT = "an input", "an output"
-
-_UINT32_MAX = 2**32 - 1
 
 
 class OperandIndex(int):
@@ -116,7 +110,7 @@ class IndexedBuilder:
             raise BuildError(f"expected a Memory, found {type(memory).__name__}")
         offset, length = as_integer(offset, "an offset"), as_integer(length, "a length")
         self._check_length(index, length)
-        if not 0 <= offset <= min(memory.addressable_size - length, _UINT32_MAX):
+        if not 0 <= offset <= min(memory.addressable_size - length, MAX_OFFSET):
             raise BuildError(
                 f"{count(length, 'byte')} at offset {offset} don't lie within the pool's "
                 f"{memory.addressable_size:,}"
@@ -289,15 +283,15 @@ class IndexedBuilder:
 
     def _check_length(self, index: int, length: int) -> None:
         operand = self._values[index].operand()
-        described = f"{code_name(operand.type)} {sizes(operand.dimensions)}".removesuffix(" []")
+        summary = f"{code_name(operand.type)} {sizes(operand.dimensions)}".removesuffix(" []")
         if is_extension(operand.type) or operand.type == OperandType.OEM:
             if length <= 0:
                 raise BuildError(f"the value for operand {index} is empty; None omits an operand")
         elif operand.byte_size is None:
-            raise BuildError(f"operand {index} is {described}; a constant's sizes must be known")
+            raise BuildError(f"operand {index} is {summary}; a constant's sizes must be known")
         elif operand.byte_size != length:
             raise BuildError(
-                f"operand {index} is {described}, which takes {count(operand.byte_size, 'byte')}; "
+                f"operand {index} is {summary}, which takes {count(operand.byte_size, 'byte')}; "
                 f"the value has {length:,}"
             )
 
@@ -306,10 +300,7 @@ class IndexedBuilder:
             if not 0 < key >> EXTENSION_TYPE_BITS <= len(self._prefixes):
                 raise BuildError(f"{code_name(key)} has no extension; get it from extension_type")
             return key
-        try:
-            return lookup(enum, key)
-        except FormatError as error:
-            raise BuildError(str(error)) from None
+        return known_code(enum, key)
 
     def _describe(
         self,
@@ -319,19 +310,4 @@ class IndexedBuilder:
         zero_point: int,
         name: str | None,
     ) -> Value:
-        code = self._code(OperandType, type)
-        known = [
-            0 if size is None else as_integer(size, "a size")
-            for size in as_list(dimensions, "sizes", BuildError)
-        ]
-        element_size = TYPE_FACTS[code].element_size if code in TYPE_FACTS else 1
-        if len(known) > MAX_RANK or min(known, default=0) < 0:
-            raise BuildError(f"expected up to {MAX_RANK} sizes of 0 or more, found {sizes(known)}")
-        if element_size * math.prod(filter(None, known)) > _UINT32_MAX:
-            raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
-        zero_point = as_integer(zero_point, "a zero point")
-        value = Value(code, declared_shape(code, known), as_scale(scale), zero_point)
-        value.name = name
-        # Per-channel scales come with a later call.
-        check_description(value, "the operand", skipping="extraParams")
-        return value
+        return described(self._code(OperandType, type), dimensions, scale, zero_point, name)

@@ -3,7 +3,6 @@
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
 
-from nntypes.builder.checks import as_integer, as_scale, check_description
 from nntypes.builder.indexed import (
     AN_INPUT,
     AN_OUTPUT,
@@ -11,10 +10,13 @@ from nntypes.builder.indexed import (
     OperandIndex,
 )
 from nntypes.errors import BuildError
-from nntypes.hal.catalog import byte_size
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.ir import constants
 from nntypes.ir.arrays import Numbers
+from nntypes.ir.checks import (
+    as_integer,
+    checked_constant,
+    wanted_output,
+)
 from nntypes.ir.core import Node, Value
 from nntypes.ir.tape import MAX_OUTPUTS, Argument, Wanted, make_node
 from nntypes.validation.shapes.call import Shape
@@ -61,17 +63,7 @@ class ModelBuilder(IndexedBuilder):
         """
         self._require_open()
         code = None if type is None else self._code(OperandType, type)
-        if code is not None and byte_size(code, [1]) is None:
-            raise BuildError("an opaque value needs add_operand and set_operand_value")
-        zero_point = as_integer(zero_point, "a zero point")
-        made = constants.constant(
-            value, code, scale, zero_point, as_integer(channel_dim, "a dimension")
-        )
-        made.name = name
-        check_description(made, "the constant")
-        if not made.data:
-            raise BuildError("a constant can't be empty")
-        return self._add(made)
+        return self._add(checked_constant(value, code, scale, zero_point, channel_dim, name))
 
     def op(
         self,
@@ -92,11 +84,7 @@ class ModelBuilder(IndexedBuilder):
         `zero_point` follow the input's, or what the operation fixes, unless they are given.
         """
         code = None if type is None else self._code(OperandType, type)
-        wanted = Wanted(
-            code,
-            None if scale is None else as_scale(scale),
-            None if zero_point is None else as_integer(zero_point, "a zero point"),
-        )
+        wanted = wanted_output(code, scale, zero_point)
         node = self._node(operation, args, named, wanted)
         node.outputs[0].name = name
         return self._record(node)[0]

@@ -1,1 +1,12 @@
 """The editable graph, in which operations hold their operands and not indexes to them."""
+
+from typing import TYPE_CHECKING
+
+from nntypes._plumbing.lazy import offer
+
+if TYPE_CHECKING:
+    from nntypes.ir.core import Node as Node
+    from nntypes.ir.core import Value as Value
+    from nntypes.ir.graph import Graph as Graph
+else:
+    offer(__name__, {"core": ["Node", "Value"], "graph": ["Graph"]})

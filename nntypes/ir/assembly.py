@@ -63,18 +63,24 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
     return Program(graphs[0], relaxed, model.extension_name_to_prefix), main_values
 
 
-def assemble(program: Program, main_values: Sequence[Value] | None = None) -> canonical.Model:
+def assemble(
+    program: Program,
+    main_values: Sequence[Value] | None = None,
+    replacements: Mapping[Block, Block] | None = None,
+) -> canonical.Model:
     """A program as a canonical model, which is not validated.
 
-    `main_values` fixes the main graph's operands and their order. Constants of up to 128 bytes go
-    into `operandValues`, and larger ones that lie in no pool yet into one new, aligned pool.
+    `main_values` fixes the main graph's operands and their order, and `replacements` are written
+    in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
+    ones that lie in no pool yet into one new, aligned pool.
     """
     with collector_paused():
-        graphs = list(program.graphs(main_values or ()))
+        named = list(program.graphs(main_values or (), replacements))
+        graphs = [(replacements or {}).get(graph, graph) for graph in named]
         values = [graph.values() for graph in graphs]
         if main_values is not None:
             values[0] = list(main_values)
-        storage = _Storage({graph: index for index, graph in enumerate(graphs, -1)})
+        storage = _Storage({graph: index for index, graph in enumerate(named, -1)})
         main, *referenced = map(storage.subgraph, graphs, values)
         return canonical.Model._assemble(
             {

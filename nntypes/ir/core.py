@@ -214,12 +214,21 @@ class Program:
     relaxed: bool = False
     extensions: Sequence[ExtensionNameAndPrefix] = ()
 
-    def graphs(self, spare: Sequence[Value] = ()) -> Iterator[Block]:
-        """The main graph, and each one that it or a spare value leads to, once."""
+    def graphs(
+        self, spare: Sequence[Value] = (), replacements: Mapping[Block, Block] | None = None
+    ) -> Iterator[Block]:
+        """The main graph, and each one that it or a spare value leads to, once.
+
+        A graph that has a replacement leads to those that its replacement names.
+        """
         queue, seen = [self.main], {self.main}
         for graph in queue:
             yield graph
-            read = [value for node in graph.nodes for value in node.inputs]
+            read = [
+                value
+                for node in (replacements or {}).get(graph, graph).nodes
+                for value in node.inputs
+            ]
             for value in (*read, *spare) if graph is self.main else read:
                 if value.subgraph is not None and value.subgraph not in seen:
                     seen.add(value.subgraph)

@@ -1,22 +1,33 @@
-"""Checks of what a builder is given, each of which raises or reports before anything changes."""
+"""Checks of what a builder or a graph is given, which raise or report before anything changes."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from nntypes._plumbing import arguments
-from nntypes._plumbing.wording import quote
-from nntypes.errors import BuildError
+from nntypes._plumbing.limits import MAX_RANK
+from nntypes._plumbing.wording import quote, sizes
+from nntypes.errors import BuildError, FormatError
 from nntypes.hal.catalog import (
+    TYPE_FACTS,
+    Code,
+    byte_size,
     code_name,
+    lookup,
 )
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import to_float32
+from nntypes.hal.packing import MAX_OFFSET
+from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble
+from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.tape import Wanted
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
 from nntypes.validation.operands import description_faults
+from nntypes.validation.shapes.call import declared_shape
 
 
 def check_description(value: Value, subject: str, skipping: str = "") -> None:
@@ -51,6 +62,64 @@ def as_scale(value: object) -> float:
     if is_huge or not math.isfinite(scale := to_float32(float(value))):
         raise BuildError("the scale must be a finite float32")
     return scale
+
+
+def known_code(enum: type[Code], key: int | str) -> Code:
+    """An argument that must be the name or the code of one of Android's types or operations."""
+    try:
+        return lookup(enum, key if isinstance(key, str) else as_integer(key, "a name or a code"))
+    except FormatError as error:
+        raise BuildError(str(error)) from None
+
+
+def described(
+    code: int, dimensions: Iterable[int | None], scale: float, zero_point: int, name: str | None
+) -> Value:
+    """A value that has no contents yet, from a caller's description of it."""
+    known = [
+        0 if size is None else as_integer(size, "a size")
+        for size in arguments.as_list(dimensions, "sizes", BuildError)
+    ]
+    element_size = TYPE_FACTS[code].element_size if code in TYPE_FACTS else 1
+    if len(known) > MAX_RANK or min(known, default=0) < 0:
+        raise BuildError(f"expected up to {MAX_RANK} sizes of 0 or more, found {sizes(known)}")
+    if element_size * math.prod(filter(None, known)) > MAX_OFFSET:
+        raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
+    zero_point = as_integer(zero_point, "a zero point")
+    value = Value(code, declared_shape(code, known), as_scale(scale), zero_point)
+    value.name = name
+    # Per-channel scales come with a later call.
+    check_description(value, "the operand", skipping="extraParams")
+    return value
+
+
+def checked_constant(
+    value: Numbers,
+    code: int | None,
+    scale: float | Sequence[float],
+    zero_point: int,
+    channel_dim: int,
+    name: str | None,
+) -> Value:
+    """A constant, from a caller's array and description of it."""
+    if code is not None and byte_size(code, [1]) is None:
+        raise BuildError("an opaque value needs add_operand and set_operand_value")
+    zero_point = as_integer(zero_point, "a zero point")
+    made = constant(value, code, scale, zero_point, as_integer(channel_dim, "a dimension"))
+    made.name = name
+    check_description(made, "the constant")
+    if not made.data:
+        raise BuildError("a constant can't be empty")
+    return made
+
+
+def wanted_output(code: int | None, scale: float | None, zero_point: int | None) -> Wanted:
+    """What a caller says of an operation's output."""
+    return Wanted(
+        code,
+        None if scale is None else as_scale(scale),
+        None if zero_point is None else as_integer(zero_point, "a zero point"),
+    )
 
 
 def control_flow_faults(node: Node) -> list[str]:

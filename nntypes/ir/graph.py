@@ -1,0 +1,280 @@
+"""The graph that a tool walks and edits, which keeps each value's producer and consumers true."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from nntypes._plumbing.arguments import as_list, expect
+from nntypes._plumbing.collector import collector_paused
+from nntypes.errors import BuildError, ConversionError
+from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
+from nntypes.hal.catalog import code_name
+from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.arrays import Numbers
+from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.checks import checked_constant, described, known_code, wanted_output
+from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.idioms.moves import copy
+from nntypes.ir.liveness import live_nodes
+from nntypes.ir.tape import Argument, Tape, Wanted, make_node
+from nntypes.ir.uses import Uses
+from nntypes.validation.confinement import structural_faults
+from nntypes.validation.model import analyze
+from nntypes.validation.shapes.call import Shape
+
+
+def edit(model: ModelBase) -> "Graph":
+    """A model's main graph, to walk and to edit. The model itself is never touched.
+
+    Shapes are inferred as far as they can be. An operation may be invalid, so that an edit can
+    mend it; any other fault raises `ConversionError`.
+    """
+    with collector_paused():
+        analysis = analyze(model, HalVersion.CANONICAL, shapes=True)
+        if faults := structural_faults(analysis):
+            raise ConversionError("can't edit a model whose graph is invalid", faults)
+        program, values = disassemble(model)
+        graph = Graph(program)
+        for value, shape in zip(values, analysis.scopes[0].shapes, strict=True):
+            if shape != value.shape:
+                graph._declared[value] = value.shape, shape
+                value.shape = shape
+        return graph
+
+
+class Graph:
+    """Nodes between inputs and outputs. `nntypes.edit` makes one of a model; `Graph()` is empty.
+
+    Change it through these methods, which raise `BuildError` and change nothing when misused.
+    """
+
+    def __init__(self, program: Program | None = None) -> None:
+        self._program = program or Program(Block())
+        self._uses = Uses(self._program.main.nodes)
+        self._opened: dict[Block, Graph] = {}
+        # For each shape that was inferred: what the model declared, and what was inferred.
+        self._declared: dict[Value, tuple[Shape, Shape]] = {}
+
+    def __getstate__(self) -> tuple[Mapping[str, object], list[Node]]:
+        return {name: value for name, value in vars(self).items() if name != "_uses"}, self.nodes
+
+    def __setstate__(self, state: tuple[Mapping[str, object], list[Node]]) -> None:
+        vars(self).update(state[0])
+        self._uses = Uses(state[1])
+
+    @property
+    def nodes(self) -> list[Node]:
+        """The nodes in execution order. This is a copy, so a loop over it may edit the graph."""
+        return self._uses.in_order()
+
+    @property
+    def inputs(self) -> list[Value]:
+        """The graph's own list of its inputs, which may be changed."""
+        return self._program.main.inputs
+
+    @property
+    def outputs(self) -> list[Value]:
+        """The graph's own list of its outputs, which may be changed."""
+        return self._program.main.outputs
+
+    def subgraph(self, value: Value) -> "Graph":
+        """The graph that an argument of IF or WHILE names. `finish` includes its edits."""
+        block = expect(value, Value, "a value", BuildError).subgraph
+        if block is None:
+            raise BuildError(f"{value} names no subgraph")
+        if block not in self._opened:
+            self._opened[block] = Graph(Program(block, *self._beside_the_graph()))
+            self._opened[block]._opened = self._opened
+        return self._opened[block]
+
+    def input(
+        self,
+        dimensions: Iterable[int | None],
+        type: OperandType | int | str = OperandType.TENSOR_FLOAT32,
+        scale: float = 0.0,
+        zero_point: int = 0,
+        *,
+        name: str | None = None,
+    ) -> Value:
+        """Add the graph's next input."""
+        self.inputs.append(
+            described(known_code(OperandType, type), dimensions, scale, zero_point, name)
+        )
+        return self.inputs[-1]
+
+    def constant(
+        self,
+        value: Numbers,
+        type: OperandType | int | str | None = None,
+        scale: float | Sequence[float] = 0.0,
+        zero_point: int = 0,
+        *,
+        channel_dim: int = 0,
+        name: str | None = None,
+    ) -> Value:
+        """A constant, as `ModelBuilder.constant` makes one. `op` takes a plain array as it is."""
+        code = None if type is None else known_code(OperandType, type)
+        return checked_constant(value, code, scale, zero_point, channel_dim, name)
+
+    def op(
+        self,
+        operation: OperationType | int | str,
+        /,
+        *args: Argument,
+        type: OperandType | int | str | None = None,
+        scale: float | None = None,
+        zero_point: int | None = None,
+        name: str | None = None,
+        **named: Argument,
+    ) -> Value:
+        """Add an operation that has one output, as `ModelBuilder.op` does, and return it."""
+        wanted = wanted_output(
+            None if type is None else known_code(OperandType, type), scale, zero_point
+        )
+        (output,) = self._add(operation, args, named, wanted)
+        output.name = name
+        return output
+
+    def multi_op(
+        self,
+        operation: OperationType | int | str,
+        /,
+        *args: Argument,
+        outputs: Sequence[Value] | None = None,
+        **named: Argument,
+    ) -> list[Value]:
+        """As `op`, for any number of outputs. The new ones are typed like `outputs`, if given."""
+        like = None if outputs is None else [value.like() for value in _values(outputs)]
+        return self._add(operation, args, named, like)
+
+    def set_arguments(self, node: Node, /, **changes: Argument) -> None:
+        """Give a node other arguments, by name. Its outputs stay, and their shapes must fit."""
+        self._require_own([node])
+        named: dict[str, Argument] = {**node.arguments, **changes}
+        like = [value.like(value.shape) for value in node.outputs]
+        inputs = make_node(node.type, (), named, like).inputs
+        self._require_readable(inputs)
+        if any(self._uses.upstream(value, [node]) for value in inputs):
+            raise BuildError(f"{code_name(node.type)} can't read what depends on its own result")
+        self._uses.rewire(node, inputs)
+
+    def replace_uses(self, old: Value, new: Value) -> None:
+        """Let all that reads `old` read `new`, the graph's outputs too.
+
+        Nodes that `new` is itself computed by keep reading `old`, so `new` may be a function of it.
+        """
+        self._require_readable(_values([old, new])[1:])
+        if old.consumers:
+            self._require_own(old.consumers[:1])
+        kept = self._uses.upstream(new, old.consumers)
+        for node in old.consumers:
+            if node not in kept:
+                self._uses.rewire(node, [new if value is old else value for value in node.inputs])
+        for position, output in enumerate(self.outputs):
+            if output is old:
+                self.outputs[position], new.name = new, new.name or old.name
+
+    def remove(self, node: Node) -> None:
+        """Take out a node whose results are not used. `finish` drops all such nodes anyway."""
+        self._require_own([node])
+        for value in node.outputs:
+            if value.consumers or value in self.outputs:
+                user = code_name(value.consumers[0].type) if value.consumers else "the graph"
+                raise BuildError(
+                    f"can't remove {code_name(node.type)}, as {user} still uses its result; call "
+                    "replace_uses first"
+                )
+        self._uses.remove(node)
+
+    def extract(self, nodes: Iterable[Node]) -> "Graph":
+        """An independent graph of some nodes alone, with copies of their constants.
+
+        Its inputs are what they read from elsewhere, in the order of first use. Its outputs are
+        their results that the rest of the graph uses, or that nothing does.
+        """
+        chosen = set(self._require_own(nodes))
+        if not chosen:
+            raise BuildError("can't extract no nodes")
+        ordered, ends = [node for node in self.nodes if node in chosen], set(self.outputs)
+        read = dict.fromkeys(value for node in ordered for value in node.inputs)
+        inputs = [v for v in read if v.producer not in chosen and not _is_fixed(v)]
+        outputs = [
+            value
+            for node in ordered
+            for value in node.outputs
+            if value in ends or value not in read or not chosen.issuperset(value.consumers)
+        ]
+        return Graph(disassemble(self._assemble(Block(inputs, ordered, outputs)))[0])
+
+    def finish(self, version: HalVersion | str = HalVersion.CANONICAL) -> ModelBase:
+        """The graph as a model of any version: sorted, pruned and validated. It stays editable.
+
+        An output that is an input, a constant or another output gets an operation that copies it.
+        Raises `ConversionError` with all that is invalid, or that the version lacks.
+        """
+        # The one import that points down the layers: writing any version is the converters' job.
+        from nntypes.converters.versions.conversion import convert
+
+        with collector_paused():
+            block = self._finished_block()
+            ends = set(block.inputs)
+            inferred = [v for v, (_, shape) in self._declared.items() if v.shape == shape]
+            # What the model left open stays open, since an edit may have outdated the inference.
+            try:
+                for value in set(inferred) - ends:
+                    value.shape = self._declared[value][0]
+                model = self._assemble(block)
+            finally:
+                for value in inferred:
+                    value.shape = self._declared[value][1]
+            return convert(model, version)
+
+    def _beside_the_graph(self) -> tuple[bool, Sequence[ExtensionNameAndPrefix]]:
+        return self._program.relaxed, self._program.extensions
+
+    def _assemble(self, main: Block) -> ModelBase:
+        finished = {block: graph._finished_block() for block, graph in self._opened.items()}
+        return assemble(Program(main, *self._beside_the_graph()), replacements=finished)
+
+    def _finished_block(self) -> Block:
+        tape, outputs = Tape(), dict[Value, None]()
+        for value in _values(self.outputs):
+            if value.producer is None or value in outputs:
+                source, value = value, copy(tape, value)
+                value.name = source.name
+            outputs[value] = None
+        nodes = live_nodes(self.nodes + tape.nodes, outputs)
+        return Block(_values(self.inputs), nodes, list(outputs))
+
+    def _add(
+        self,
+        operation: OperationType | int | str,
+        args: Sequence[Argument],
+        named: Mapping[str, Argument],
+        out: Sequence[Value | None] | Wanted | None,
+    ) -> list[Value]:
+        node = make_node(operation, args, named, out)
+        self._require_readable(node.inputs)
+        self._uses.add(node)
+        return list(node.outputs)
+
+    def _require_own(self, nodes: Iterable[Node]) -> list[Node]:
+        listed = [
+            expect(n, Node, "a node", BuildError) for n in as_list(nodes, "nodes", BuildError)
+        ]
+        for node in listed:
+            if node not in self._uses:
+                raise BuildError(f"this {code_name(node.type)} is not in the graph")
+        return listed
+
+    def _require_readable(self, values: Iterable[Value]) -> None:
+        for value in values:
+            if not (_is_fixed(value) or value.producer in self._uses or value in self.inputs):
+                raise BuildError(f"{value} is from another graph, or its node was removed")
+
+
+def _is_fixed(value: Value) -> bool:
+    return value.is_constant or value.subgraph is not None or value.present is False
+
+
+def _values(items: Iterable[Value]) -> list[Value]:
+    return [expect(v, Value, "a value", BuildError) for v in as_list(items, "values", BuildError)]
