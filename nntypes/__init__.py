@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nntypes.builder.simplify import simplify as simplify
     from nntypes.converters.loading import load as load
     from nntypes.converters.loading import loads as loads
+    from nntypes.converters.lowering import Agreement as Agreement
     from nntypes.converters.lowering import Difference as Difference
     from nntypes.converters.lowering import Lowered as Lowered
     from nntypes.converters.lowering import Rewrite as Rewrite
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     from nntypes.hal.request import MemoryDescBase as MemoryDescBase
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
+    from nntypes.ir.graph import edit as edit
     from nntypes.reports.compatibility import Cause as Cause
     from nntypes.reports.compatibility import Compatibility as Compatibility
     from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
@@ -107,6 +109,7 @@ else:
             "builder.simplify": ["simplify"],
             "converters.loading": ["load", "loads"],
             "converters.lowering": [
+                "Agreement",
                 "Difference",
                 "Lowered",
                 "Rewrite",
@@ -157,6 +160,7 @@ else:
             "hal.memory": ["Memory"],
             "hal.request": ["MemoryDescBase", "RequestBase"],
             "hal.versions": ["HalVersion"],
+            "ir.graph": ["edit"],
             "reports.compatibility": [
                 "Cause",
                 "Compatibility",

@@ -1,15 +1,14 @@
 """Running a model and its lowered form side by side."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
-from nntypes._plumbing.wording import count
+from nntypes._plumbing.arguments import as_list
+from nntypes.converters.lowering.comparison import OutputForm, Verification, compare
 from nntypes.converters.lowering.lowered import Lowered
-from nntypes.errors import ExecutionError
-from nntypes.hal.base import ModelBase
+from nntypes.errors import ExecutionError, InputError
+from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array
 from nntypes.ir.assembly import assemble, disassemble
@@ -20,73 +19,49 @@ if TYPE_CHECKING:
 _TRIED_SIZES = (2, 32)
 """For the sizes that a model's inputs leave unknown, before 1."""
 
-# The bounds. A float's is a share of the output's largest finite magnitude, or of 1 if greater.
-FLOAT32_SHARE = 1e-4
-FLOAT16_SHARE = 10 * 2**-10
-"""For each float output of a model that has any float16 operand."""
-QUANTIZED_STEPS = 2
-"""Also for a float that is dequantized straight from a quantized tensor."""
-INTEGER_DIFFERENCE = 1
-LOSSY_SHARE = 0.05
-"""After a lossy rewrite: of a float's magnitude, and of an 8-bit type's 255 steps."""
 
+def verify(
+    source: ModelBase,
+    lowered: Lowered,
+    *,
+    seed: int = 0,
+    runs: int = 3,
+    inputs: Iterable[Sequence[Array | None]] | None = None,
+) -> Verification:
+    """Run both models and compare. Raises `ExecutionError` if either can't run.
 
-class Difference(NamedTuple):
-    """How far one output of the lowered model was from the source's."""
-
-    position: int
-    largest: float
-    """Infinite where the shapes differ, or where only one of the two is finite."""
-    bound: float
-    in_steps: bool
-    """Whether both figures count steps of a quantized type."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether the difference is within its bound."""
-        return self.largest <= self.bound
-
-    def __str__(self) -> str:
-        unit = f" step{'s' * (self.largest != 1)}" if self.in_steps else ""
-        return (
-            f"output {self.position}: the largest difference is {self.largest:.3g}{unit}, "
-            f"{'within' if self.ok else 'beyond'} the bound of {self.bound:.3g}"
-        )
-
-
-@dataclass(frozen=True)
-class Verification:
-    """For each output, the run that came closest to its bound or went furthest beyond it."""
-
-    differences: list[Difference]
-    runs: int
-
-    @property
-    def ok(self) -> bool:
-        """Whether every output stayed within its bound."""
-        return all(difference.ok for difference in self.differences)
-
-    def __str__(self) -> str:
-        verdict = "matches" if self.ok else "does not match"
-        title = f"the lowered model {verdict} its source in {count(self.runs, 'seeded run')}"
-        return "\n  ".join([title, *map(str, self.differences)])
-
-
-def verify(source: ModelBase, lowered: Lowered, *, seed: int = 0, runs: int = 3) -> Verification:
-    """Run both models on seeded inputs and compare. Raises `ExecutionError` if either can't run."""
+    `inputs` has, for each run, an array for each of the source's inputs. Without it, `runs` sets
+    of random inputs are made from `seed`.
+    """
     from nntypes.runtime.prepared import prepare
 
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
     before, after = prepare(source), prepare(lowered.model)
-    bounds = _Bounds(source, any(rewrite.lossy for rewrite in lowered.rewrites))
-    results = []
-    for run in range(runs):
-        inputs, expected = _sample(before, seed + run)
-        actual = lowered.convert_outputs(after.run(lowered.convert_inputs(inputs)))
-        results.append(list(map(bounds.compare, range(len(expected)), expected, actual)))
-    worst = [max(tries, key=_severity) for tries in zip(*results, strict=True)]
-    return Verification(worst, runs)
+    samples: Iterable[tuple[Sequence[Array | None], list[Array]]]
+    if inputs is None:
+        samples = (_sample(before, seed + run) for run in range(runs))
+    else:
+        samples = ((given, before.run(given)) for given in as_runs(inputs))
+    types = {operand.type for _, graph in source.subgraphs() for operand in graph.operands}
+    return compare(
+        (
+            (expected, lowered.convert_outputs(after.run(lowered.convert_inputs(given))))
+            for given, expected in samples
+        ),
+        _output_forms(source.main),
+        seeded=inputs is None,
+        lossy=any(rewrite.lossy for rewrite in lowered.rewrites),
+        has_float16=OperandType.TENSOR_FLOAT16 in types,
+    )
+
+
+def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | None]]:
+    """The `inputs` argument, which must have one or more runs, each a list of arrays."""
+    runs = as_list(inputs, "runs", InputError)
+    if not runs or not all(isinstance(run, list | tuple) for run in runs):
+        raise InputError("expected a list of arrays for each run, as in inputs=[[image], [other]]")
+    return cast("list[Sequence[Array | None]]", runs)
 
 
 def _sample(source: "PreparedModel", seed: int) -> tuple[list[Array], list[Array]]:
@@ -110,38 +85,13 @@ def _with_input_sizes(model: ModelBase, size: int) -> ModelBase:
     return assemble(program)
 
 
-def _severity(difference: Difference) -> float:
-    return difference.largest / (difference.bound or 1)
-
-
-class _Bounds:
-    def __init__(self, source: ModelBase, lossy: bool) -> None:
-        self._main = main = source.main
-        types = {operand.type for _, graph in source.subgraphs() for operand in graph.operands}
-        coarse = OperandType.TENSOR_FLOAT16 in types
-        self._share = LOSSY_SHARE if lossy else FLOAT16_SHARE if coarse else FLOAT32_SHARE
-        self._steps = round(LOSSY_SHARE * 255) if lossy else QUANTIZED_STEPS
-        self._step_sizes = {
-            operation.outputs[0]: main.operands[operation.inputs[0]].scale
-            for operation in main.operations
-            if operation.type == OperationType.DEQUANTIZE
-        }
-
-    def compare(self, position: int, expected: Array, actual: Array) -> Difference:
-        index, kind = self._main.output_indexes[position], expected.dtype.kind
-        in_steps = kind != "f" and self._main.operands[index].scale > 0
-        if kind == "f":
-            magnitude = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
-            bound = self._share * magnitude + self._steps * self._step_sizes.get(index, 0)
-        else:
-            bound = 0 if kind == "b" else self._steps if in_steps else INTEGER_DIFFERENCE
-        return Difference(position, _largest_difference(expected, actual), bound, in_steps)
-
-
-def _largest_difference(expected: Array, actual: Array) -> float:
-    if expected.shape != actual.shape:
-        return np.inf
-    a, b = expected.astype(np.float64), actual.astype(np.float64)
-    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
-    gaps = np.abs(a[differs] - b[differs])
-    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+def _output_forms(main: SubgraphBase) -> list[OutputForm]:
+    steps = {
+        operation.outputs[0]: main.operands[operation.inputs[0]].scale
+        for operation in main.operations
+        if operation.type == OperationType.DEQUANTIZE
+    }
+    return [
+        OutputForm(main.operands[i].scale > 0, main.operands[i].zero_point, steps.get(i, 0))
+        for i in main.output_indexes
+    ]

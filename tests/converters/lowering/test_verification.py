@@ -63,3 +63,35 @@ def test_the_seed_decides_the_inputs():
 def test_unknown_sizes_leave_room_for_a_window():
     model = op("CONV_2D", f32(1, 2, None, None), normal(3, 5, 5, 2), normal(3), nchw=True)
     assert verify(model, lower(model, "1.1")).ok
+
+
+def _scores(bias):
+    b = nntypes.ModelBuilder()
+    b.output(b.op("ADD", b.input([2, 3]), np.array(bias, "f")))
+    return b.finish()
+
+
+def test_the_callers_own_inputs_are_used():
+    source, other = _scores([0, 0, 0]), Lowered(_scores([0, 0, 0.01]))
+    large, small = np.full((2, 3), 1000, "f"), np.zeros((2, 3), "f")
+    passed = verify(source, other, inputs=[[large]])
+    assert passed.ok and "in 1 run on the given inputs" in str(passed)
+    failed = verify(source, other, inputs=[[large], (small,)])
+    assert (failed.ok, failed.runs, failed.seeded) == (False, 2, False)
+
+
+@pytest.mark.parametrize("inputs", [[], [np.zeros((2, 3), "f")], 3, [[]], [[np.zeros(5, "f")]]])
+def test_wrong_inputs_are_refused(inputs):
+    with pytest.raises(nntypes.InputError):
+        verify(_scores([0, 0, 0]), Lowered(_scores([0, 0, 0])), inputs=inputs)
+
+
+def test_a_lossy_result_reports_the_top_class_and_distrusts_random_inputs():
+    source = _scores([0, 0, 0])
+    lossy = Lowered(_scores([0, 0, 2]), [Rewrite("any", (0,), lossy=True)])
+    given = verify(source, lossy, inputs=[[np.array([[4, 0, 3], [0, 5, 0]], "f")]])
+    assert given.agreements == [(0, 1, 2, pytest.approx((8 / 50) ** 0.5))]
+    assert "the top class agrees in 1 of 2 rows, and the error is 40.0%" in str(given)
+    assert "prove little" not in str(given)
+    assert "Random inputs prove little" in str(verify(source, lossy))
+    assert "top class" not in str(verify(source, Lowered(source)))

@@ -1,0 +1,167 @@
+"""How far a rewritten model's outputs are from its source's, and how far they may be."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from nntypes._plumbing.wording import count
+from nntypes.ir.arrays import Array
+
+# The bounds. A float's is a share of the output's largest finite magnitude, or of 1 if greater.
+FLOAT32_SHARE = 1e-4
+FLOAT16_SHARE = 10 * 2**-10
+"""For each float output of a model that has any float16 operand."""
+QUANTIZED_STEPS = 2
+"""Also for a float that is dequantized straight from a quantized tensor."""
+INTEGER_DIFFERENCE = 1
+LOSSY_SHARE = 0.05
+"""After a lossy rewrite: of a float's magnitude, and of an 8-bit type's 255 steps."""
+
+
+class Difference(NamedTuple):
+    """How far one output of the lowered model was from the source's."""
+
+    position: int
+    largest: float
+    """Infinite where the shapes differ, or where only one of the two is finite."""
+    bound: float
+    in_steps: bool
+    """Whether both figures count steps of a quantized type."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the difference is within its bound."""
+        return self.largest <= self.bound
+
+    def __str__(self) -> str:
+        unit = f" step{'s' * (self.largest != 1)}" if self.in_steps else ""
+        return (
+            f"output {self.position}: the largest difference is {self.largest:.3g}{unit}, "
+            f"{'within' if self.ok else 'beyond'} the bound of {self.bound:.3g}"
+        )
+
+
+class Agreement(NamedTuple):
+    """How one output of a lossy result compares in the terms that a person would judge by."""
+
+    position: int
+    same_top: int
+    """In how many rows the source's largest element along the last axis is still the largest."""
+    rows: int
+    """0 where the last axis has one element, and so can't hold classes."""
+    relative_error: float
+    """The root mean square of the difference, as a share of that of the source's output."""
+
+    def __str__(self) -> str:
+        top = f"the top class agrees in {self.same_top:,} of {count(self.rows, 'row')}, and "
+        error = f"the error is {self.relative_error:.1%} of the output's size (root mean square)"
+        return f"output {self.position}: {top * bool(self.rows)}{error}"
+
+
+@dataclass(frozen=True)
+class Verification:
+    """For each output, the run that came closest to its bound or went furthest beyond it."""
+
+    differences: list[Difference]
+    runs: int
+    seeded: bool = True
+    """Whether the inputs were random, and not the caller's own."""
+    lossy: bool = False
+    """Whether a rewrite that costs accuracy was made."""
+    agreements: list[Agreement] = field(default_factory=list)
+    """For each float or quantized output, over all runs."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether every output stayed within its bound."""
+        return all(difference.ok for difference in self.differences)
+
+    def details(self) -> list[str]:
+        """A line for each output, and more after a lossy rewrite, to judge that by."""
+        lines = list(map(str, self.differences))
+        if self.lossy:
+            lines += map(str, self.agreements)
+        if self.lossy and self.seeded:
+            lines.append(
+                "Random inputs prove little about a lossy rewrite, and another seed may give "
+                "another verdict. Check it on real ones, with --inputs (inputs=)."
+            )
+        return lines
+
+    def __str__(self) -> str:
+        verdict = "matches" if self.ok else "does not match"
+        runs = count(self.runs, "seeded run" if self.seeded else "run")
+        given = "" if self.seeded else " on the given inputs"
+        title = f"the lowered model {verdict} its source in {runs}{given}"
+        return "\n  ".join([title, *self.details()])
+
+
+class OutputForm(NamedTuple):
+    """What an output's bound depends on, beside its dtype."""
+
+    is_quantized: bool = False
+    zero_point: int = 0
+    step: float = 0.0
+    """For a float that is dequantized straight from a quantized tensor, that tensor's scale."""
+
+
+def compare(
+    runs: Iterable[tuple[Sequence[Array], Sequence[Array]]],
+    forms: Sequence[OutputForm],
+    *,
+    seeded: bool,
+    lossy: bool,
+    has_float16: bool = False,
+) -> Verification:
+    """Judge one or more runs, each the source's outputs and then the rewritten model's."""
+    share = LOSSY_SHARE if lossy else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
+    steps = round(LOSSY_SHARE * 255) if lossy else QUANTIZED_STEPS
+    tries: list[list[Difference]] = []
+    tallies: dict[int, Array] = {}
+    for outputs in runs:
+        tries.append([])
+        for position, (form, expected, actual) in enumerate(zip(forms, *outputs, strict=True)):
+            kind = expected.dtype.kind
+            in_steps = kind != "f" and form.is_quantized
+            if kind == "f":
+                magnitude = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
+                bound = share * magnitude + steps * form.step
+            else:
+                bound = 0 if kind == "b" else steps if in_steps else INTEGER_DIFFERENCE
+            largest = _largest_difference(expected, actual)
+            tries[-1].append(Difference(position, largest, bound, in_steps))
+            if (kind == "f" or in_steps) and expected.shape == actual.shape and expected.size:
+                tally = _tally(expected, actual, form.zero_point)
+                tallies[position] = tallies.get(position, 0) + tally
+    worst = [max(each, key=_severity) for each in zip(*tries, strict=True)]
+    agreements = [
+        Agreement(position, int(same), int(rows), float(np.sqrt(error / (energy or 1))))
+        for position, (same, rows, error, energy) in tallies.items()
+    ]
+    return Verification(worst, len(tries), seeded, lossy, agreements)
+
+
+def _tally(expected: Array, actual: Array, zero_point: int) -> Array:
+    """The rows that agree, all rows, and the sums of the squared errors and expected values."""
+    finite = np.isfinite(expected) & np.isfinite(actual)
+    a, b = (np.where(finite, x.astype(np.float64) - zero_point, 0) for x in (expected, actual))
+    same = np.zeros(0, bool)
+    if a.ndim and a.shape[-1] > 1:
+        # With ties, which 8 bits have many of, any of the tied classes counts.
+        same = ((a == a.max(-1, keepdims=True)) & (b == b.max(-1, keepdims=True))).any(-1)
+    return np.array([same.sum(), same.size, np.square(a - b).sum(), np.square(a).sum()])
+
+
+def _severity(difference: Difference) -> float:
+    return difference.largest / (difference.bound or 1)
+
+
+def _largest_difference(expected: Array, actual: Array) -> float:
+    if expected.shape != actual.shape:
+        return np.inf
+    a, b = expected.astype(np.float64), actual.astype(np.float64)
+    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
+    gaps = np.abs(a[differs] - b[differs])
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
