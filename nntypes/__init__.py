@@ -96,6 +96,13 @@ if TYPE_CHECKING:
     from nntypes.runtime.sampling import random_inputs as random_inputs
     from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
     from nntypes.validation.model import validate as validate
+    from nntypes.validation.queries import FormArgument as FormArgument
+    from nntypes.validation.queries import OperationForm as OperationForm
+    from nntypes.validation.queries import SignatureGain as SignatureGain
+    from nntypes.validation.queries import VersionChanges as VersionChanges
+    from nntypes.validation.queries import changes as changes
+    from nntypes.validation.queries import signatures as signatures
+    from nntypes.validation.queries import supports as supports
     from nntypes.validation.report import MemoryDescReport as MemoryDescReport
     from nntypes.validation.report import Report as Report
     from nntypes.validation.request import validate_request as validate_request
@@ -176,6 +183,15 @@ else:
             "runtime.sampling": ["random_inputs"],
             "validation.memory_desc": ["validate_memory_desc"],
             "validation.model": ["validate"],
+            "validation.queries": [
+                "FormArgument",
+                "OperationForm",
+                "SignatureGain",
+                "VersionChanges",
+                "changes",
+                "signatures",
+                "supports",
+            ],
             "validation.report": ["MemoryDescReport", "Report"],
             "validation.request": ["validate_request"],
         },
