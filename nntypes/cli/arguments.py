@@ -177,12 +177,18 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
 
     explain = command(
         "explain",
-        "describe an operation, an operand type, a rule or a version",
+        "describe an operation, a type, a rule, a version, or an error from a phone's log",
         "CONV_2D",
         "needs-newer-version",
         "api-29",
+        "1.2 1.3",
+        "ANEURALNETWORKS_BAD_DATA",
     )
     explain.add_argument("topic", nargs="?", metavar="TOPIC", help="without one, list them all")
+    explain.add_argument(
+        "newer", nargs="?", metavar="NEWER", help="after a version: what changed up to this one"
+    )
+    explain.add_argument("--format", choices=["text", "json"], default="text")
 
     schema = command("schema", "print a version's JSON Schema", "1.3 -o nnapi-1.3.schema.json")
     schema.add_argument("version", type=_version, metavar="VERSION", help=f"such as {_SPELLINGS}")

@@ -1,18 +1,36 @@
 """`nntypes explain`."""
 
+import json
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 
 from nntypes.cli import OK
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.reports.reference import Entry, Table, explain, index_entry
+from nntypes.reports.reference import Entry, Table, changes_entry
+from nntypes.reports.topics import find_topic, index_entry
+from nntypes.validation.queries import changes
 
 
 def execute(options: Namespace) -> int:
     """Print one reference entry."""
-    print_lines(_lines(index_entry() if options.topic is None else explain(options.topic)))
+    if options.topic is None:
+        kind, name, entry = "index", None, index_entry()
+    elif options.newer is not None:
+        kind, name, entry = "changes", None, changes_entry(changes(options.topic, options.newer))
+    else:
+        kind, name, make_entry = find_topic(options.topic)
+        entry = make_entry()
+    if options.format == "json":
+        print_lines([[json.dumps({"kind": kind, "name": name, **_record(entry)}, indent=2)]])
+    else:
+        print_lines(_lines(entry))
     return OK
+
+
+def _record(entry: Entry) -> dict[str, object]:
+    text = [block for block in entry.blocks if isinstance(block, str)]
+    return {"title": entry.title, "text": text, "commands": entry.commands, **entry.facts}
 
 
 def _lines(entry: Entry) -> Iterator[Line]:
@@ -25,3 +43,4 @@ def _lines(entry: Entry) -> Iterator[Line]:
             yield from (["  ", row] for row in rows)
         else:
             yield from ([line] for line in textwrap.wrap(block, 88, break_on_hyphens=False))
+    yield from (["  ", (command, "bold")] for command in entry.commands)

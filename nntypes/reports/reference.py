@@ -1,22 +1,20 @@
-"""Reference entries on operations, types, rules and versions, for `explain` and for the docs."""
+"""Reference entries on operations, types and versions, for `explain` and for the docs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from nntypes._plumbing.wording import count, near_miss, quote, series
-from nntypes.errors import FormatError
+from nntypes._plumbing.wording import count, series
 from nntypes.hal.catalog import (
     OPERATION_SINCE,
     TYPE_FACTS,
     operand_types,
     operation_types,
-    plain_name,
 )
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
-from nntypes.reports.rule_index import RULES
 from nntypes.validation.control_flow import CONDITION, LEADING_INPUTS, SUBGRAPH_INTERFACE
+from nntypes.validation.queries import FormArgument, VersionChanges, changes, signatures, supports
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import type_since
 from nntypes.validation.signatures.terms import ANY_RANK, Arg, Form, Types
@@ -34,78 +32,90 @@ class Entry(NamedTuple):
 
     title: str
     blocks: Sequence[str | Table]
-
-
-def explain(topic: str) -> Entry:
-    """The entry on an operation, an operand type, a rule or a version. Raises `FormatError`."""
-    name = plain_name(topic)
-    if name in OperationType.__members__:
-        return operation_entry(OperationType[name])
-    if name in OperandType.__members__:
-        return _type_entry(OperandType[name])
-    if rule := RULES.get(topic.lower().strip("[]")):
-        return Entry(f"{rule.name} ({rule.severity})", [rule.explanation])
-    try:
-        return version_entry(HalVersion(topic))
-    except FormatError:
-        if topic.lower().startswith(("api", "android")):
-            raise
-    known = [*OperationType.__members__, *OperandType.__members__, *RULES, *HalVersion]
-    hint = near_miss(topic, known) or "; `nntypes explain` lists them"
-    raise FormatError(f"{quote(topic)} is no operation, operand type, rule or version{hint}")
-
-
-def index_entry() -> Entry:
-    """Every topic that `explain` knows."""
-    topics: dict[str, Iterable[object]] = {
-        "Versions": HalVersion,
-        "Operations": OperationType,
-        "Operand types": OperandType,
-        "Rules": RULES,
-    }
-    return Entry("Topics", [f"{kind}: {', '.join(map(str, all))}." for kind, all in topics.items()])
+    facts: Mapping[str, object] = {}
+    """What it says, as JSON values for a program to read."""
+    commands: Sequence[str] = ()
+    """Command lines that the last paragraph leads up to."""
 
 
 def version_entry(version: HalVersion) -> Entry:
     """What a version is, and what it added."""
+    facts = {
+        "featureLevel": version.feature_level,
+        "apiLevel": version.api_level,
+        "android": version.android,
+        "operations": _names(operation_types(version)),
+        "operandTypes": _names(operand_types(version)),
+    }
     if version is HalVersion.CANONICAL:
         text = (
             "Not a driver interface: the form in which Android's runtime holds a model. It has all "
             "that any version has, and also POINTER values and WHILE loops over unknown sizes."
         )
-        return Entry(version.label, [text])
-    facts = (
+        return Entry(version.label, [text], facts)
+    text = (
         f"Feature level {version.feature_level}, on every device from API level "
         f"{version.api_level}. It has {count(len(operation_types(version)), 'operation')} and "
         f"{count(len(operand_types(version)), 'operand type')}."
     )
     if version > HalVersion.AIDL_1:
-        facts += " Android 12 can get it through an update of the NNAPI module."
-    older = DRIVER_VERSIONS[version.feature_level - 2] if version > HalVersion.V1_0 else None
-    blocks = [facts]
-    for noun, listed in (("operations", operation_types), ("operand types", operand_types)):
-        now, before = listed(version), listed(older) if older else ()
-        for verb, codes, others in (("New", now, before), ("Dropped", before, now)):
-            if changed := [code.name for code in codes if code not in others]:
-                blocks.append(f"{verb} {noun}: {', '.join(changed)}.")
-    widened = [
-        f"{OperationType(code)} ({', '.join(sorted(gains))})"
-        for code in sorted(SIGNATURES)
-        if OPERATION_SINCE[code] < version and (gains := _gains(code, version))
+        text += " Android 12 can get it through an update of the NNAPI module."
+    if version is HalVersion.V1_0:
+        added = _listed(
+            {
+                "New operations": operation_types(version),
+                "New operand types": operand_types(version),
+            }
+        )
+    else:
+        added = _change_paragraphs(changes(DRIVER_VERSIONS[version.feature_level - 2], version))
+    return Entry(version.label, [text, *added], facts)
+
+
+def changes_entry(found: VersionChanges) -> Entry:
+    """What came, grew and went between two versions."""
+    facts = {
+        "older": found.older,
+        "newer": found.newer,
+        "operations": _names(found.operations),
+        "operandTypes": _names(found.operand_types),
+        "signatures": [
+            {"operation": g.operation.name, "types": _names(g.types), "arguments": g.arguments}
+            for g in found.gains
+        ],
+        "droppedOperations": _names(found.dropped_operations),
+        "droppedOperandTypes": _names(found.dropped_operand_types),
+    }
+    blocks = _change_paragraphs(found) or ["They have the same operations, types and signatures."]
+    return Entry(f"From {found.older.label} to {found.newer.label}", blocks, facts)
+
+
+def _change_paragraphs(found: VersionChanges) -> list[str]:
+    groups: dict[str, Sequence[object]] = {
+        "New operations": found.operations,
+        "New operand types": found.operand_types,
+        "Dropped operations": found.dropped_operations,
+        "Dropped operand types": found.dropped_operand_types,
+    }
+    for new in OperandType:
+        takers = [gain.operation for gain in found.gains if new in gain.types]
+        groups[f"Older operations that now take {new}"] = takers
+    groups["Older operations with new arguments"] = [
+        f"{gain.operation} ({', '.join(gain.arguments)})" for gain in found.gains if gain.arguments
     ]
-    if widened:
-        blocks.append(f"Older operations that gained types or arguments: {', '.join(widened)}.")
-    return Entry(version.label, blocks)
+    return _listed(groups)
 
 
-def _gains(code: int, version: HalVersion) -> set[str]:
-    signature = SIGNATURES[code]
-    args = [arg for form in signature.input_forms + signature.output_forms for arg in form.args]
-    types = {str(t) for arg in args for t, since in arg.types.later.items() if since is version}
-    return types | {arg.name for arg in args if arg.since is version}
+def _listed(groups: Mapping[str, Sequence[object]]) -> list[str]:
+    return [f"{title}: {', '.join(map(str, items))}." for title, items in groups.items() if items]
 
 
-def _type_entry(code: OperandType) -> Entry:
+def _names(codes: Sequence[OperationType | OperandType]) -> list[str]:
+    return [code.name for code in codes]
+
+
+def type_entry(code: OperandType) -> Entry:
+    """An operand type's size, and the quantization that it allows."""
     facts = TYPE_FACTS[code]
     size = count(facts.element_size, "byte") if facts.element_size else "no fixed size"
     points = facts.zero_points
@@ -114,18 +124,58 @@ def _type_entry(code: OperandType) -> Entry:
         f"scale is {'free' if facts.scale == 'any' else facts.scale}, and its zero point is "
         f"{f'from {points[0]} to {points[-1]}' if points[-1] else 0}."
     )
-    return Entry(code.name, [f"Code {code.value}, since {facts.since.label}.", text])
+    record = {
+        "code": code.value,
+        "since": facts.since,
+        "isTensor": facts.is_tensor,
+        "elementSize": facts.element_size or None,
+        "scale": facts.scale,
+        "zeroPoint": {"min": points[0], "max": points[-1]},
+    }
+    return Entry(code.name, [f"Code {code.value}, since {facts.since.label}.", text], record)
 
 
 def operation_entry(code: OperationType) -> Entry:
     """An operation's signatures, with the version that each part needs."""
+    facts = {
+        "code": code.value,
+        "since": OPERATION_SINCE[code],
+        "types": {
+            each.name: next(version for version in HalVersion if supports(code, version, each))
+            for each in OperandType
+            if supports(code, HalVersion.CANONICAL, each)
+        },
+        "signatures": [
+            {
+                "label": form.label,
+                "inputs": list(map(_argument_record, form.inputs)),
+                "outputs": list(map(_argument_record, form.outputs)),
+                "combinations": list(map(_names, form.combinations)),
+            }
+            for form in signatures(code)
+        ],
+    }
+    return Entry(code.name, _operation_blocks(code), facts)
+
+
+def _argument_record(argument: FormArgument) -> dict[str, object]:
+    return {
+        "name": argument.name,
+        "types": _names(argument.types),
+        "optional": argument.optional,
+        "since": argument.since,
+        "atLeast": argument.at_least,
+    }
+
+
+def _operation_blocks(code: OperationType) -> list[str | Table]:
     blocks: list[str | Table] = [f"Code {code.value}, since {OPERATION_SINCE[code].label}."]
     if code in LEADING_INPUTS:
         leading = ", ".join(LEADING_INPUTS[code])
         blocks.append(f"Its inputs are {leading}, and then the values passed to the subgraphs.")
-        return Entry(code.name, [*blocks, CONDITION.explanation, SUBGRAPH_INTERFACE.explanation])
+        return [*blocks, CONDITION.explanation, SUBGRAPH_INTERFACE.explanation]
     if code not in SIGNATURES:
-        return Entry(code.name, [*blocks, "It takes any operands. The AIDL versions dropped it."])
+        return [*blocks, "It takes any operands. The AIDL versions dropped it."]
     signature = SIGNATURES[code]
     variables = [variable for variable in signature.bindings[0] if len(variable.allowed) > 1]
     letters = dict(zip(variables, ascii_uppercase[ascii_uppercase.index("T") :], strict=False))
@@ -147,7 +197,7 @@ def operation_entry(code: OperationType) -> Entry:
                 rows = list(_argument_rows(code, form, letters))
                 blocks.append(Table(["#", title, "type", "notes"], rows))
     blocks += [constraint.__doc__ or "" for constraint in signature.constraints]
-    return Entry(code.name, blocks)
+    return blocks
 
 
 def _argument_rows(code: int, form: Form, letters: dict[Types, str]) -> Iterator[list[str]]:
