@@ -4,6 +4,7 @@ import codecs
 import re
 from enum import StrEnum
 
+from nntypes.converters.text_files import describe_text
 from nntypes.errors import FormatError
 
 
@@ -49,6 +50,8 @@ def identify(data: bytes) -> Format:
     for pattern, description in _FOREIGN.items():
         if not start.startswith(b'{"') and re.match(pattern, start, re.DOTALL):
             raise FormatError(f"this seems to be {description}")
+    if text_kind := describe_text(data):
+        raise FormatError(f"this seems to be {text_kind}")
     if _TEXT.fullmatch(start) or start.startswith(_BYTE_ORDER_MARKS) or _WIDE_TEXT.match(start):
         return Format.JSON
     raise FormatError(

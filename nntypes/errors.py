@@ -51,6 +51,7 @@ class FormatError(Error, ValueError):
     """Input that can't be read: a malformed or unreadable file, or an unknown name or version.
 
     `line` and `column` count from 1, and are set where the fault is in a JSON text's syntax.
+    `reason` is the message without them.
     """
 
     def __init__(
@@ -60,10 +61,12 @@ class FormatError(Error, ValueError):
         *,
         line: int | None = None,
         column: int | None = None,
+        reason: str | None = None,
     ) -> None:
         super().__init__(message, diagnostics)
         self.line = line
         self.column = column
+        self.reason = reason or message
 
     @property
     def path(self) -> str:

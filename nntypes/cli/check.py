@@ -121,7 +121,7 @@ def _check(
 def _unreadable(path: str, file: InputFile | None, error: FormatError) -> list[Located]:
     if error.diagnostics:
         return Located.all(path, file.data if file else None, error.diagnostics)
-    diagnostic = Diagnostic(MALFORMED, "error", "", error.message)
+    diagnostic = Diagnostic(MALFORMED, "error", "", error.reason)
     if file and error.line:
         return [Located.at(path, file.data, diagnostic, error.line, error.column or 1)]
     return [Located(path, diagnostic)]

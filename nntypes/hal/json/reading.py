@@ -124,7 +124,8 @@ def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -
     fields = json_text.parse(utf8)
     json_text.check_structure(utf8)
     if not isinstance(fields, dict):
-        raise FormatError(f"line 1: expected a JSON object, found {quote(fields)}", line=1)
+        reason = f"expected a JSON object, found {quote(fields)}"
+        raise FormatError(f"line 1: {reason}", line=1, reason=reason)
     fields.pop("$schema", None)
     version = fields["halVersion"] = _claimed_version(fields, utf8)
     if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:

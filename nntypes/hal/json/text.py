@@ -52,7 +52,8 @@ def line_and_column(text: str, position: int) -> tuple[int, int]:
 
 def _fail(text: str, position: int, cause: str) -> NoReturn:
     line, column = line_and_column(text, position)
-    raise FormatError(f"line {line}, column {column}: {cause}", line=line, column=column) from None
+    message = f"line {line}, column {column}: {cause}"
+    raise FormatError(message, line=line, column=column, reason=cause) from None
 
 
 def _structure_faults(text: str) -> Iterator[tuple[int, str]]:
