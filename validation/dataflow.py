@@ -7,6 +7,7 @@ from nntypes._plumbing.wording import count
 from nntypes.hal import structs
 from nntypes.hal.base import count_consumers
 from nntypes.hal.catalog import code_name
+from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.operations import INDEX
@@ -36,6 +37,8 @@ CONSUMER_COUNT = Rule(
 )
 
 _WRITTEN = frozenset({Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT})
+_GIVEN = frozenset({Lifetime.SUBGRAPH_INPUT, *CONSTANT_LIFETIMES})
+_ADD_A_COPY = "add a copy, such as a RESHAPE to the same shape, and list the copy as the output"
 
 
 def check_dataflow(scope: Scope) -> None:
@@ -87,10 +90,18 @@ def _check_listed(
             scope.add(INDEX, f"{field}[{position}]", message)
         elif index in seen:
             message = f"{scope.operand(index)} is listed twice; it may be listed once"
+            if lifetime == Lifetime.SUBGRAPH_OUTPUT:
+                message += f". To return it twice, {_ADD_A_COPY}"
             scope.add(INPUTS_AND_OUTPUTS, f"{field}[{position}]", message)
         elif lifetimes[index] != lifetime and index not in scope.misplaced:
             wanted = structs(scope.model.hal_version).OperandLifeTime(lifetime)
             message = f"{scope.operand(index)} is {lifetimes[index]}; here it must be {wanted}"
+            if lifetime == Lifetime.SUBGRAPH_OUTPUT and lifetimes[index] in _GIVEN:
+                message += f". To return it, {_ADD_A_COPY}"
+            elif (
+                lifetimes[index] == Lifetime.SUBGRAPH_OUTPUT and index in scope.graph.output_indexes
+            ):
+                message += f". To return an input, {_ADD_A_COPY}"
             scope.add(INPUTS_AND_OUTPUTS, f"{field}[{position}]", message)
             scope.misplaced.add(index)
         seen.add(index)

@@ -1,6 +1,7 @@
 """The `nntypes` command: arguments in, text out."""
 
 import atexit
+import errno
 import gc
 import os
 import signal
@@ -15,6 +16,8 @@ from nntypes.errors import Error, FormatError, InputError, WriteError
 
 OK, FINDING, FAILURE = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
+_PIPE_CLOSED = 141
+"""What a shell reports of a program that SIGPIPE ends. Windows has no such signal to name."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
         return status
     except Error as error:
+        if isinstance(error.__cause__, MemoryError):
+            return _complain("out of memory", FAILURE)
         is_failure = isinstance(error, FormatError | InputError | WriteError)
         return _complain(str(error), FAILURE if is_failure else FINDING)
     except KeyboardInterrupt:
@@ -37,9 +42,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _complain("out of memory", FAILURE)
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            return _complain("out of memory", FAILURE)
         # Python flushes again as it exits, and would report this a second time.
         with suppress(OSError, ValueError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
         return _complain(f"can't write the output: {error.strerror}", FAILURE)
 
 

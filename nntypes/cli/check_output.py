@@ -16,6 +16,8 @@ from nntypes.hal.json.positions import locate
 from nntypes.hal.json.text import to_utf8
 
 _BEFORE, _WIDTH = 60, 120
+_MOST_SARIF_RESULTS = 25_000
+"""GitHub refuses an upload that has more in one run."""
 _STYLES: dict[Severity, str] = {"error": "bold red", "warning": "bold yellow"}
 
 
@@ -46,8 +48,6 @@ class Located(NamedTuple):
     def at(cls, file: str, data: bytes, found: Diagnostic, line: int, column: int) -> "Located":
         """A diagnostic whose place is known, in text that may not be JSON."""
         text = to_utf8(data).decode(errors="replace").split("\n", line - 1)[-1]
-        message = found.message.removeprefix(f"line {line}, column {column}: ")
-        found = Diagnostic(found.rule, found.severity, found.path, message)
         return cls(file, found, line, column, _excerpt(text, column, column - 1, column))
 
 
@@ -83,15 +83,29 @@ def report(outcomes: Sequence[Outcome], skipped: int, format: str, limit: int) -
             print_lines([[_totals(outcomes, skipped)]])
     elif format == "github":
         print_lines([_annotation(item)] for outcome in outcomes for item in outcome.found)
+    elif format == "sarif":
+        found = [item for outcome in outcomes for item in outcome.found]
+        kept, notes = _most_severe(found, _MOST_SARIF_RESULTS), []
+        if len(kept) < len(found):
+            notes.append(
+                f"Only {len(kept):,} of {len(found):,} results are listed, errors first, as GitHub "
+                "takes no more. --format json lists them all."
+            )
+        print_lines(([f"nntypes: {note}"] for note in notes), to_stderr=True)
+        print_lines([[json.dumps(_sarif(kept, notes), indent=2)]])
     else:
-        document = _sarif(outcomes) if format == "sarif" else list(map(_record, outcomes))
-        print_lines([[json.dumps(document, indent=2)]])
+        print_lines([[json.dumps(list(map(_record, outcomes)), indent=2)]])
+
+
+def _most_severe(found: list[Located], limit: int) -> list[Located]:
+    """All the findings; or if a limit above 0 is passed, that many, with the errors first."""
+    if 0 < limit < len(found):
+        return sorted(found, key=lambda item: item.diagnostic.severity != "error")[:limit]
+    return found
 
 
 def _text(outcome: Outcome, limit: int) -> Iterator[Line]:
-    shown = outcome.found
-    if 0 < limit < len(shown):
-        shown = sorted(shown, key=lambda item: item.diagnostic.severity != "error")[:limit]
+    shown = _most_severe(outcome.found, limit)
     for file, found, line, column, excerpt in shown:
         style = _STYLES[found.severity]
         place = title_of(file) + (f":{line}:{column}" if line else "")
@@ -152,7 +166,7 @@ def _annotation(item: Located) -> str:
     return f"::{found.severity} {listed}::{escape(_sentence(found))}"
 
 
-def _sarif(outcomes: Sequence[Outcome]) -> dict[str, object]:
+def _sarif(found: Sequence[Located], notes: Sequence[str]) -> dict[str, object]:
     from urllib.parse import quote_from_bytes
 
     from nntypes.reports.rule_index import RULES
@@ -160,11 +174,17 @@ def _sarif(outcomes: Sequence[Outcome]) -> dict[str, object]:
     def result(item: Located) -> dict[str, object]:
         path = Path(item.file)
         relative = quote_from_bytes(path.as_posix().encode(errors="surrogateescape"))
-        place: dict[str, object] = {
-            "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else relative}
+        # GitHub wants a region even in a binary file, which gets its first character.
+        line, column = item.line or 1, item.column or 1
+        place = {
+            "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else relative},
+            "region": {
+                "startLine": line,
+                "startColumn": column,
+                "endLine": line,
+                "endColumn": column + max(len(item.excerpt[1]), 1),
+            },
         }
-        if item.line:
-            place["region"] = {"startLine": item.line, "startColumn": item.column}
         return {
             "ruleId": item.diagnostic.rule,
             "level": item.diagnostic.severity,
@@ -175,15 +195,19 @@ def _sarif(outcomes: Sequence[Outcome]) -> dict[str, object]:
     rules = [
         {
             "id": rule.name,
+            "shortDescription": {"text": rule.name.replace("-", " ").capitalize()},
             "fullDescription": {"text": rule.explanation},
+            "help": {"text": rule.explanation, "markdown": rule.explanation},
             "defaultConfiguration": {"level": rule.severity},
         }
         for rule in RULES.values()
     ]
+    notifications = [{"level": "warning", "message": {"text": note}} for note in notes]
     run = {
         "tool": {"driver": {"name": "nntypes", "version": __version__, "rules": rules}},
         "columnKind": "unicodeCodePoints",
-        "results": [result(item) for outcome in outcomes for item in outcome.found],
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "results": list(map(result, found)),
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return {"$schema": schema, "version": "2.1.0", "runs": [run]}

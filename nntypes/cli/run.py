@@ -2,7 +2,8 @@
 
 import io
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.terminal import Line, aligned, print_lines, progress
-from nntypes.errors import FormatError
+from nntypes.errors import ExecutionError, FormatError
+from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array
 from nntypes.runtime.array_files import read_inputs
 from nntypes.runtime.execution import Trace
@@ -30,13 +32,16 @@ def execute(options: Namespace) -> int:
     with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
         model = file.model()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
-    prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
+    with file.blamed(), _pool_files_blamed(model.pools):
+        prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
     saved: dict[str, Array] = {}
 
     outputs: list[Array | None]
     if options.request is not None:
         with InputFile.read(options.request, options.allow_outside_paths).blamed() as file:
-            result = prepared.execute(file.request())
+            request = file.request()
+            with _pool_files_blamed(request.pools):
+                result = prepared.execute(request)
         outputs = result.outputs
         if result.status:
             print_lines(
@@ -76,6 +81,22 @@ def execute(options: Namespace) -> int:
         _summary(results, names), to_stderr=options.output is not None and is_stdout(options.output)
     )
     return OK
+
+
+@contextmanager
+def _pool_files_blamed(pools: Iterable[object]) -> Iterator[None]:
+    """If a valid document fails within, raise the `FormatError` of any pool's unreadable file.
+
+    A file that can't be read is no finding about the model, and so has another exit status.
+    """
+    try:
+        yield
+    except ExecutionError as error:
+        if not error.diagnostics:
+            for pool in pools:
+                if isinstance(pool, Memory) and pool.path is not None:
+                    pool.contents()
+        raise
 
 
 def _summary(results: Mapping[str, Array], names: Mapping[str, str | None]) -> Iterator[Line]:

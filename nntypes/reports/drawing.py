@@ -1,6 +1,7 @@
 """A picture of a model's graph, coloured by the version that each operation needs."""
 
 import shutil
+import signal
 import subprocess
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ _FILLS: dict[HalVersion | None, str] = {
 }
 _NEWER_FILL = "#d4b9da"
 _LONGEST_NAME = 36
+_LONGEST_COMPLAINT = 300
 _LINE_WIDTH = 44
 
 
@@ -53,11 +55,27 @@ def to_svg(
     if program is None:
         raise WriteError("an SVG needs Graphviz's `dot` on the PATH; install it, or write DOT")
     dot = to_dot(subject, target, lossy=lossy).encode()
-    drawn = subprocess.run([program, "-Tsvg"], input=dot, capture_output=True, check=False)
-    if drawn.returncode:
-        complaint = printable(drawn.stderr.decode(errors="replace").strip()[:200])
-        raise WriteError(f"Graphviz could not draw the graph: {complaint}")
+    try:
+        drawn = subprocess.run([program, "-Tsvg"], input=dot, capture_output=True, check=False)
+    except OSError as error:
+        raise WriteError(f"can't start Graphviz's {printable(program)}: {error.strerror}") from None
+    if drawn.returncode or not drawn.stdout:
+        raise WriteError(
+            f"Graphviz could not draw the graph: {_failure(drawn)}. DOT can be written without it"
+        )
     return drawn.stdout.decode()
+
+
+def _failure(drawn: subprocess.CompletedProcess[bytes]) -> str:
+    """How `dot` ended, with the end of what it said, since its warnings come before its error."""
+    status = drawn.returncode
+    if status < 0:
+        ending = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    else:
+        ending = f"exited with status {status}" if status else "wrote no picture"
+    said = " ".join(drawn.stderr.decode(errors="replace").split())
+    said = said if len(said) <= _LONGEST_COMPLAINT else f"...{said[-_LONGEST_COMPLAINT:]}"
+    return f"`dot` {ending}" + (f', saying "{printable(said)}"' if said else "")
 
 
 def _label(*lines: str) -> str:

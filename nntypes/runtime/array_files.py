@@ -36,6 +36,8 @@ def read_inputs(
                 arrays.append(_read_array(io.BytesIO(data), len(data)))
         except FormatError as error:
             raise FormatError(f"{name}: {error}") from None
+        except MemoryError:
+            raise
         # numpy parses a header as Python, so a damaged one can raise nearly anything.
         except Exception as error:
             raise FormatError(
@@ -79,4 +81,5 @@ def _read_array(stream: IO[bytes], size: int) -> Array:
         if math.prod(shape) * dtype.itemsize > size:
             raise FormatError("it is truncated: its header promises more than it holds")
         stream.seek(0)
-        return npy.read_array(stream, allow_pickle=False)
+        array = npy.read_array(stream, allow_pickle=False)
+        return array.astype(dtype.newbyteorder("="), copy=False)

@@ -121,3 +121,26 @@ def test_sarif(cli, save):
 def test_options_may_stand_between_files(cli, save):
     out = cli("check", save("a.json", tiny()), "--no-shapes", save("b.json", tiny())).out
     assert "Checked 2 files" in out
+
+
+def test_sarif_has_what_github_requires_of_a_binary_file_too(cli):
+    Path("m.tflite").write_bytes(b"\0\1\2")
+    (run,) = json.loads(cli("check", "m.tflite", "--format", "sarif").out)["runs"]
+    region = run["results"][0]["locations"][0]["physicalLocation"]["region"]
+    assert region == {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2}
+    for rule in run["tool"]["driver"]["rules"]:
+        for field in ("shortDescription", "fullDescription", "help"):
+            assert 0 < len(rule[field]["text"]) <= 1024
+
+
+def test_sarif_keeps_errors_first_within_githubs_limit_and_says_so(cli, save, monkeypatch):
+    monkeypatch.setattr("nntypes.cli.check_output._MOST_SARIF_RESULTS", 1)
+    _, out, err = cli("check", save("a.json", WARNED), save("b.json", TOO_NEW), "--format", "sarif")
+    (run,) = json.loads(out)["runs"]
+    (note,) = run["invocations"][0]["toolExecutionNotifications"]
+    assert [result["level"] for result in run["results"]] == ["error"]
+    assert (err, "Only 1 of 2" in err) == (f"nntypes: {note['message']['text']}\n", True)
+
+
+def test_a_place_is_said_once(cli, save):
+    assert cli("check", save("a.json", "[1]")).err.startswith("a.json:1:1: expected a JSON object")

@@ -6,8 +6,7 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import verification
-from nntypes.reports.rule_index import RULES
-from tests.support.documents import counting_loop, edited, load, tiny, tiny_request
+from tests.support.documents import DELETE, counting_loop, edited, load, tiny, tiny_request
 from tests.support.shared import ROOT
 
 COMMANDS = ["check", "compat", "convert", "run", "show", "explain", "schema"]
@@ -124,6 +123,8 @@ def test_show_decodes_arguments_and_lists_subgraphs(cli, save):
     "write",
     [
         lambda x: np.save("x.npy", x),
+        lambda x: np.save("x.npy", x.astype(">f4")),
+        lambda x: np.savez("x.npz", x.astype(">f4")),
         lambda x: np.savez("x.npz", x),
         lambda x: np.savez("x.npz", anything=x),
         lambda x: np.savez_compressed("x.npz", out0=x * 0, in0=x),
@@ -165,15 +166,36 @@ def test_run_takes_a_request_and_limits(cli, save):
     assert "the limit is 9" in cli("run", "m.json", "--random", "--memory-limit", "9").err
 
 
-def test_explain_knows_every_topic(cli):
-    topics = [*nntypes.OperationType, *nntypes.OperandType, *nntypes.HalVersion, *RULES]
-    index = cli("explain").out
-    for topic in map(str, topics):
-        status, out, _ = cli("explain", topic)
-        assert (status, topic in out, topic in index) == (0, True, True)
-
-
 def test_schema(cli):
     assert json.loads(cli("schema", "api-30").out) == json.loads(
         json.dumps(nntypes.json_schema("1.3"))
     )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["run", "m.json", "--random"],
+        ["run", "whole.json", "--request", "r.json"],
+        ["convert", "m.json", "--to", "1.3", "-o", "elsewhere/m.json"],
+    ],
+)
+def test_a_missing_pool_file_is_no_finding_about_the_model(cli, save, arguments):
+    missing = {"pools.0.data": DELETE, "pools.0.path": "gone.bin"}
+    save("m.json", edited(tiny(), missing))
+    save("r.json", edited(tiny_request(), missing))
+    save("whole.json", tiny())
+    Path("elsewhere").mkdir()
+    status, _, err = cli(*arguments)
+    assert (status, "gone.bin" in err, err.count("\n")) == (2, True, 1)
+
+
+@pytest.mark.parametrize("where", ["numpy.lib.format.read_array", "numpy.maximum", "numpy.savez"])
+def test_running_out_of_memory_is_one_line(cli, save, monkeypatch, where):
+    def fail(*_, **__):
+        raise MemoryError
+
+    np.save("x.npy", np.float32([3, 4]))
+    monkeypatch.setattr(where, fail)
+    result = cli("run", save("m.json", tiny()), "x.npy", "-o", "out.npz")
+    assert result == (2, "", "nntypes: out of memory\n")

@@ -78,12 +78,12 @@ def test_colour_and_a_progress_bar_appear_only_on_a_terminal(tmp_path, save):
 
 
 @pytest.mark.parametrize("arguments", [["convert", "m.json", "--to", "1.3"], ["show", "m.json"]])
-def test_a_closed_pipe_ends_with_one_line(tmp_path, save, arguments):
+def test_a_closed_pipe_ends_quietly(tmp_path, save, arguments):
     save("m.json", json.dumps(chain(3000)))
     process = start(tmp_path, *arguments)
     process.stdout.read(1)
     process.stdout.close()
-    assert ending(process) == (2, ["nntypes: can't write the output: Broken pipe"])
+    assert ending(process) == (141, [])
 
 
 def test_a_full_disk_ends_with_one_line(tmp_path, save):

@@ -1,5 +1,6 @@
 import re
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -44,4 +45,24 @@ def test_subgraphs_are_drawn():
 def test_without_graphviz_svg_says_what_to_do(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(nntypes.WriteError, match="install it, or write DOT"):
+        nntypes.to_svg(named_model())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="stands a shell script in for Graphviz")
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("#!/bin/sh\nkill -KILL $$", "was ended by signal 9"),
+        ("#!/bin/sh\nexit 3", "exited with status 3"),
+        ("#!/bin/sh\n", "wrote no picture"),
+        (f"#!/bin/sh\necho {'Warning: x ' * 99} Error: no layout >&2; exit 1", "Error: no layout"),
+        ("no program", "can't start .*format"),
+    ],
+    ids=range(5),
+)
+def test_a_failure_of_graphviz_gives_its_reason(tmp_path, monkeypatch, script, reason):
+    (tmp_path / "dot").write_text(script)
+    (tmp_path / "dot").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(nntypes.WriteError, match=reason):
         nntypes.to_svg(named_model())

@@ -196,6 +196,20 @@ def test_fails_to_run_is_found_only_with_shapes():
     assert "Android would accept the model and then fail to run it" in str(report)
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"outputIndexes": [4, 0]},
+        {"outputIndexes": [4, 1]},
+        {"outputIndexes": [4, 4]},
+        {"inputIndexes": [0, 4]},
+    ],
+)
+def test_an_output_that_no_operation_writes_is_told_to_add_a_copy(changes):
+    (fault,) = nntypes.validate(load(edited(FLAT, changes))).errors
+    assert (fault.rule, "add a copy" in fault.message) == ("inputs-and-outputs", True)
+
+
 def test_every_rule_has_a_case():
     here = {case[0] for case in MODELS + REQUESTS + DESCS} | {"subgraph-depth", "fails-to-run"}
     # Those of loading and of the converters are tested beside them.
