@@ -43,4 +43,5 @@ def _lines(entry: Entry) -> Iterator[Line]:
             yield from (["  ", row] for row in rows)
         else:
             yield from ([line] for line in textwrap.wrap(block, 88, break_on_hyphens=False))
-    yield from (["  ", (command, "bold")] for command in entry.commands)
+    for command in entry.commands:
+        yield ["  ", (command, "bold")]

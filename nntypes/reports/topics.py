@@ -1,7 +1,7 @@
 """Everything that `explain` knows, and the way from a name as people paste it to its entry."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -128,7 +128,9 @@ def _status_entry(result: ResultCode) -> Entry:
     return _outcome_entry(name, opening, result, {"code": code, "since": since, "resultCode": seen})
 
 
-def _outcome_entry(title: str, opening: str, result: ResultCode, facts: dict[str, object]) -> Entry:
+def _outcome_entry(
+    title: str, opening: str, result: ResultCode, facts: Mapping[str, object]
+) -> Entry:
     advice = _MODEL_ADVICE if result.concerns_model else _APP_ADVICE
     blocks = [opening, result.meaning, f"{advice}, {_WITH_YOUR_OWN}"]
     return Entry(title, blocks, facts, [_FIND_THE_CAUSE])

@@ -190,7 +190,10 @@ def test_a_missing_pool_file_is_no_finding_about_the_model(cli, save, arguments)
     assert (status, "gone.bin" in err, err.count("\n")) == (2, True, 1)
 
 
-@pytest.mark.parametrize("where", ["numpy.lib.format.read_array", "numpy.maximum", "numpy.savez"])
+@pytest.mark.parametrize(
+    "where",
+    ["numpy.lib.format.read_array", "nntypes.runtime.execution.Execution._reserve", "numpy.savez"],
+)
 def test_running_out_of_memory_is_one_line(cli, save, monkeypatch, where):
     def fail(*_, **__):
         raise MemoryError
