@@ -30,7 +30,7 @@ _KINDS = {
         f"a benchmark's output {_A_LOG}"
     ),
     r"^\[?(?:VERBOSE|DEBUG|INFO|WARN(?:ING)?|ERROR|FATAL)[:\] ]|^\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d"
-    r"|^[IWEF]\d{4} \d\d:|^(?:Caused by: )?[\w.]+(?:Exception|Error): |^\s+at [\w.$<>]+\("
+    r"|^[IWEF]\d{4} \d\d:|^(?:Caused by: )?[\w.]+(?:Exception|Error): |^[ \t]+at [\w.$<>]+\("
     r"|NN ?API returned error": f"a log {_A_LOG}",
 }
 _COLOUR = r"\x1b\[[\d;]*m"
