@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from nntypes._plumbing.wording import by_name
 from nntypes.cli import FINDING, OK
-from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
+from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, title_of, write_output
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.converters.versions.conversion import convert, unchecked_convert
 from nntypes.errors import FormatError
@@ -25,7 +25,8 @@ def execute(options: Namespace) -> int:
         model = simplify(model)
     account: list[Line] = []
     if options.lower:
-        result = _lower(model, options, account)
+        with pool_files_blamed(model.pools):
+            result = _lower(model, options, account)
     else:
         result = (unchecked_convert if options.unchecked else convert)(model, options.to)
 

@@ -1,7 +1,7 @@
 """The files that a command line names, where - is standard input or output."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from nntypes._plumbing.files import read_file, read_stream, replacing
 from nntypes._plumbing.wording import printable
 from nntypes.converters.loading import open_data
-from nntypes.errors import FormatError, WriteError
+from nntypes.errors import ExecutionError, FormatError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import loads_request
+from nntypes.hal.memory import Memory
 from nntypes.hal.request import RequestBase
 
 if TYPE_CHECKING:
@@ -65,6 +66,22 @@ class InputFile(NamedTuple):
             yield self
         except FormatError as error:
             raise FormatError(f"{self.title}: {error.message}", error.diagnostics) from None
+
+
+@contextmanager
+def pool_files_blamed(pools: Iterable[object]) -> Iterator[None]:
+    """If a valid document fails within, raise the `FormatError` of any pool's unreadable file.
+
+    A file that can't be read is no finding about the model, and so has another exit status.
+    """
+    try:
+        yield
+    except ExecutionError as error:
+        if not error.diagnostics:
+            for pool in pools:
+                if isinstance(pool, Memory) and pool.path is not None:
+                    pool.contents()
+        raise
 
 
 def title_of(path: str) -> str:

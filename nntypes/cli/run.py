@@ -2,17 +2,15 @@
 
 import io
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
-from nntypes.cli.files import InputFile, is_stdout, write_output
+from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, write_output
 from nntypes.cli.terminal import Line, aligned, print_lines, progress
-from nntypes.errors import ExecutionError, FormatError
-from nntypes.hal.memory import Memory
+from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
 from nntypes.runtime.array_files import read_inputs
 from nntypes.runtime.execution import Trace
@@ -32,7 +30,7 @@ def execute(options: Namespace) -> int:
     with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
         model = file.model()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
-    with file.blamed(), _pool_files_blamed(model.pools):
+    with file.blamed(), pool_files_blamed(model.pools):
         prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
     saved: dict[str, Array] = {}
 
@@ -40,7 +38,7 @@ def execute(options: Namespace) -> int:
     if options.request is not None:
         with InputFile.read(options.request, options.allow_outside_paths).blamed() as file:
             request = file.request()
-            with _pool_files_blamed(request.pools):
+            with pool_files_blamed(request.pools):
                 result = prepared.execute(request)
         outputs = result.outputs
         if result.status:
@@ -81,22 +79,6 @@ def execute(options: Namespace) -> int:
         _summary(results, names), to_stderr=options.output is not None and is_stdout(options.output)
     )
     return OK
-
-
-@contextmanager
-def _pool_files_blamed(pools: Iterable[object]) -> Iterator[None]:
-    """If a valid document fails within, raise the `FormatError` of any pool's unreadable file.
-
-    A file that can't be read is no finding about the model, and so has another exit status.
-    """
-    try:
-        yield
-    except ExecutionError as error:
-        if not error.diagnostics:
-            for pool in pools:
-                if isinstance(pool, Memory) and pool.path is not None:
-                    pool.contents()
-        raise
 
 
 def _summary(results: Mapping[str, Array], names: Mapping[str, str | None]) -> Iterator[Line]:

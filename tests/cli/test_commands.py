@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.lowering import verification
+from nntypes.converters.lowering import comparison
 from tests.support.documents import DELETE, counting_loop, edited, load, tiny, tiny_request
 from tests.support.shared import ROOT
 
@@ -66,7 +66,7 @@ def test_lowering_lists_its_rewrites_and_keeps_standard_output_for_the_model(cli
 
 
 def test_a_failed_verification_writes_nothing(cli, save, monkeypatch):
-    monkeypatch.setattr(verification, "FLOAT32_SHARE", -1)
+    monkeypatch.setattr(comparison, "FLOAT32_SHARE", -1)
     arguments = "--to", "1.0", "--lower", "--verify", "-o", "old.json"
     status, out, _ = cli("convert", save("m.json", SWISH), *arguments)
     assert (status, "Nothing was written" in out, Path("old.json").exists()) == (1, True, False)
@@ -178,6 +178,7 @@ def test_schema(cli):
         ["run", "m.json", "--random"],
         ["run", "whole.json", "--request", "r.json"],
         ["convert", "m.json", "--to", "1.3", "-o", "elsewhere/m.json"],
+        ["convert", "m.json", "--to", "1.0", "--lower", "--verify", "-o", "old.json"],
     ],
 )
 def test_a_missing_pool_file_is_no_finding_about_the_model(cli, save, arguments):
