@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import verify as verify
     from nntypes.converters.lowering.partitioning import Part as Part
     from nntypes.converters.ndk import to_c as to_c
+    from nntypes.converters.targets.profile import DriverProfile as DriverProfile
+    from nntypes.converters.targets.profile import OperationSupport as OperationSupport
     from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
     from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
@@ -127,6 +129,7 @@ else:
             ],
             "converters.lowering.partitioning": ["Part"],
             "converters.ndk": ["to_c"],
+            "converters.targets.profile": ["DriverProfile", "OperationSupport"],
             "converters.versions.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",

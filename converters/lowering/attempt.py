@@ -9,14 +9,14 @@ from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
-from nntypes.converters.targets.target import Target
+from nntypes.converters.targets.choice import TargetChoice, chosen_target
+from nntypes.converters.targets.target import Target, fits_whole
 from nntypes.converters.targets.version import target_of
 from nntypes.converters.versions.conversion import convert
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
 from nntypes.hal.enums import Lifetime, OperationType
-from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Program, Value, is_sized
 from nntypes.validation import aidl
@@ -60,20 +60,22 @@ class Attempt:
         return Lowered(model, self.rewrites, self.input_changes, self.output_changes)
 
 
-def lower(model: ModelBase, version: HalVersion | str, *, lossy: bool = False) -> Lowered:
-    """Rewrite a model to compute the same with only what an older version has.
+def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lowered:
+    """Rewrite a model to compute the same with only what an older version, or a driver, has.
 
     `lossy=True` allows the rewrites that cost accuracy beyond rounding. Raises `ConversionError`
     for an invalid model, or with all that remains and why.
     """
-    version = HalVersion(version)
+    target = chosen_target(version)
+    version = target.version
     with collector_paused():
         findings = analyze(model, version).findings
         if faults := findings.faults:
             raise ConversionError("can't lower an invalid model", faults)
-        if not findings.needs and not (version.is_aidl and any(aidl.model_refusals(model))):
+        fits = not findings.needs and not (version.is_aidl and any(aidl.model_refusals(model)))
+        if fits and (target is target_of(version) or fits_whole(disassemble(model)[0], target)):
             return Lowered(convert(model, version))
-        attempt = lower_program(disassemble(model)[0], target_of(version), lossy=lossy)
+        attempt = lower_program(disassemble(model)[0], target, lossy=lossy)
         prefix, _ = next(iter(model.subgraphs()))
         lowered = attempt.finish(prefix)
     rewrites = list(lowered.rewrites)

@@ -36,7 +36,7 @@ class Rewrite:
         return f"{title}: operation{'s' * (len(shown) > 1)} {series(shown, 'and')}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TypeChange:
     """An input or output that has another type in the lowered model than in the source."""
 
@@ -45,6 +45,16 @@ class TypeChange:
     position: int
     source: Value
     lowered: Value
+
+    # Values are known by their identity, but a change is equal to its copy.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TypeChange) and self._facts() == other._facts()
+
+    def __hash__(self) -> int:
+        return hash(self._facts())
+
+    def _facts(self) -> tuple[object, ...]:
+        return self.side, self.position, self.source.operand(), self.lowered.operand()
 
     def __str__(self) -> str:
         return f"{self.side} {self.position}: {_words(self.source)} becomes {_words(self.lowered)}"

@@ -6,14 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from nntypes._plumbing.arguments import as_list
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import count, quote
 from nntypes.converters.lowering.attempt import Attempt, lower_program
 from nntypes.converters.lowering.lowered import Lowered, Rewrite
 from nntypes.converters.source import FileOperator, FileTensor, Source
+from nntypes.converters.targets.driver import without
 from nntypes.converters.targets.target import Target
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import lookup
+from nntypes.hal.enums import NamedCode, OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Block
 from nntypes.ir.work import multiply_adds
@@ -70,15 +74,14 @@ class Part:
 
 
 def partition_source(
-    source: Source, target: Target, exclude: Iterable[int] = (), lossy: bool = False
+    source: Source, target: Target, exclude: Iterable[int | str] = (), lossy: bool = False
 ) -> list[Part]:
     """The fewest parts, in an order in which they can run, with each lowered that can be."""
     outside = {op.index: str(op.refusal) for op in source.operators if op.refusal}
-    for index in exclude:
-        if not isinstance(index, int | np.integer) or not 0 <= index < len(source.operators):
-            have = count(len(source.operators), "operator")
-            raise ConversionError(f"can't exclude operator {quote(index)}; the model has {have}")
-        outside.setdefault(operator.index(index), "it was excluded")
+    indexes, types = _excluded(source, exclude)
+    outside = dict.fromkeys(indexes, "it was excluded") | outside
+    # Nor may a rewrite bring an excluded type back.
+    target = without(target, types) if types else target
 
     # Lowering a part shows which of its operators don't fit, and those move out. That can strand
     # others, which needed a constant from across the new boundary, so it is done until none moves.
@@ -100,6 +103,23 @@ def partition_source(
                     for part in parts
                 ]
             outside |= stuck
+
+
+def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], set[int]]:
+    """The operators that are excluded, and the operation types that exclude some of them."""
+    indexes, types = set[int](), set[int]()
+    for item in as_list(exclude, "operators or operation types", ConversionError):
+        if isinstance(item, OperationType | str):
+            types.add(lookup(OperationType, item))
+        elif isinstance(item, NamedCode):
+            raise ConversionError(f"can't exclude {item.name}, which is no operation type")
+        elif isinstance(item, int | np.integer) and 0 <= item < len(source.operators):
+            indexes.add(operator.index(item))
+        else:
+            have = count(len(source.operators), "operator")
+            raise ConversionError(f"can't exclude operator {quote(item)}; the model has {have}")
+    indexes.update(op.index for op in source.operators for node in op.nodes if node.type in types)
+    return indexes, types
 
 
 def _stuck(part: Part, attempt: Attempt) -> dict[int, str]:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.core import Node, Value
+from nntypes.ir.core import Node, Program, Value
 
 
 class Target(Protocol):
@@ -43,3 +43,8 @@ class Target(Protocol):
 
     def has_type(self, type: int) -> bool:
         """Whether it has an operand type. Lowering replaces one that it lacks throughout."""
+
+
+def fits_whole(program: Program, target: Target) -> bool:
+    """Whether a target takes every node of every graph of a program as it is."""
+    return all(target.fits(node) for graph in program.graphs() for node in graph.nodes)

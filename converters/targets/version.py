@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from functools import cache
 
 from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
-from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value, is_empty, is_sized
 from nntypes.validation import aidl
@@ -13,8 +13,8 @@ from nntypes.validation.defaults import arguments_in_use
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
+from nntypes.validation.queries import supports
 from nntypes.validation.signatures import SIGNATURES
-from nntypes.validation.signatures.matching import type_since
 from nntypes.validation.signatures.terms import ARGUMENT_TYPE, Finding
 
 _V1_2 = HalVersion.V1_2
@@ -36,11 +36,7 @@ class VersionTarget:
         """Whether the version has an operation: for tensors of one type, or else for any."""
         if type is None:
             return OPERATION_SINCE[operation] <= self.version
-        variable = SIGNATURES[operation].input_forms[0].args[0].types
-        return (
-            type in variable.allowed
-            and type_since(operation, variable, OperandType(type)) <= self.version
-        )
+        return supports(operation, self.version, type)
 
     def has_argument(self, operation: int, name: str) -> bool:
         """Whether the version has an argument of an operation."""

@@ -3,10 +3,14 @@
 import argparse
 import re
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from nntypes import __version__
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
+
+if TYPE_CHECKING:
+    from nntypes.converters.targets.profile import DriverProfile
 
 _MODEL_HELP = "a JSON, .tflite, .ptl or .pt file, or - for standard input"
 _SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
@@ -16,6 +20,15 @@ _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 def _version(text: str) -> HalVersion:
     try:
         return HalVersion(text)
+    except FormatError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _target(text: str) -> "HalVersion | DriverProfile":
+    from nntypes.converters.targets.choice import chosen
+
+    try:
+        return chosen(text)
     except FormatError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -109,7 +122,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     compat.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     compat.add_argument(
         "--target",
-        type=_version,
+        type=_target,
         metavar="VERSION",
         help=f"exit 1 unless the model fits this version, and show its parts; such as {_SPELLINGS}",
     )
@@ -172,7 +185,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
         help="default: by the output's suffix, or text; svg needs Graphviz",
     )
     show.add_argument(
-        "--target", type=_version, metavar="VERSION", help="show the parts for this version"
+        "--target", type=_target, metavar="VERSION", help="show the parts for this version"
     )
 
     explain = command(
@@ -190,9 +203,18 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     )
     explain.add_argument("--format", choices=["text", "json"], default="text")
 
-    schema = command("schema", "print a version's JSON Schema", "1.3 -o nnapi-1.3.schema.json")
-    schema.add_argument("version", type=_version, metavar="VERSION", help=f"such as {_SPELLINGS}")
-    schema.add_argument("--kind", choices=["model", "request", "memory-desc"], default="model")
+    schema = command(
+        "schema",
+        "print the JSON Schema of a version's documents, or of a driver's profile",
+        "1.3 -o nnapi-1.3.schema.json",
+        "--kind profile",
+    )
+    schema.add_argument(
+        "version", nargs="?", type=_version, metavar="VERSION", help=f"such as {_SPELLINGS}"
+    )
+    schema.add_argument(
+        "--kind", choices=["model", "request", "memory-desc", "profile"], default="model"
+    )
 
     for each in (convert, show, schema):
         each.add_argument("-o", "--output", metavar="FILE", help="default: standard output")

@@ -10,6 +10,9 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.lowering import lower_program
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.source import Note
+from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.converters.targets.profile import DriverProfile
+from nntypes.converters.targets.target import fits_whole
 from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
@@ -79,6 +82,8 @@ class Compatibility:
     """Whether the model, unlowered, fits the target; or without one, some version."""
     parts: list[Part] = field(default_factory=list)
     """The model's partition for the target, if one was given."""
+    profile: DriverProfile | None = None
+    """The driver's profile, if the target was one. `target` is then that driver's version."""
 
     @property
     def operation_share(self) -> float:
@@ -96,14 +101,15 @@ class Compatibility:
 
 
 def compatibility(
-    subject: Subject, /, target: HalVersion | str | None = None, *, lossy: bool = False
+    subject: Subject, /, target: TargetChoice | None = None, *, lossy: bool = False
 ) -> Compatibility:
     """For a model or a file: each operator's version, its version once lowered, and why.
 
     An operator that NNAPI lacks is a finding and not an error. With a `target`, the result also
     has the model's parts for it. `lossy=True` counts rewrites that cost accuracy.
     """
-    target = None if target is None else HalVersion(target)
+    choice = None if target is None else chosen(target)
+    version = None if choice is None else version_of(choice)
     view = view_of(subject)
     with collector_paused():
         demanded = demands(view)
@@ -127,12 +133,15 @@ def compatibility(
             _causes(view, demanded),
             _warnings(view),
             list(view.faults),
-            target,
-            target in versions if target else bool(versions),
+            version,
+            version in versions if version else bool(versions),
+            profile=choice if isinstance(choice, DriverProfile) else None,
         )
-        if target is None or view.source is None:
+        if choice is None or view.source is None:
             return result
-        return replace(result, parts=partition_view(view, target, lossy=lossy))
+        if result.profile and not fits_whole(view.source.program, chosen_target(choice)):
+            result = replace(result, fits=False)
+        return replace(result, parts=partition_view(view, choice, lossy=lossy))
 
 
 def holding_versions(view: OperatorView) -> list[HalVersion]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.wording import printable
 from nntypes.converters.lowering.partitioning import Part
+from nntypes.converters.targets.choice import TargetChoice
 from nntypes.errors import WriteError
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.listing import GraphListing, OperatorListing, Port, listings
@@ -28,12 +29,10 @@ _LONGEST_COMPLAINT = 300
 _LINE_WIDTH = 44
 
 
-def to_dot(
-    subject: Subject, /, target: HalVersion | str | None = None, *, lossy: bool = False
-) -> str:
+def to_dot(subject: Subject, /, target: TargetChoice | None = None, *, lossy: bool = False) -> str:
     """A model's or a file's graph in Graphviz's DOT. With a `target`, its parts are boxed."""
     view = view_of(subject)
-    parts = [] if target is None else partition_view(view, HalVersion(target), lossy=lossy)
+    parts = [] if target is None else partition_view(view, target, lossy=lossy)
     graphs = list(listings(view))
     lines = [
         "digraph model {",
@@ -47,9 +46,7 @@ def to_dot(
     return "\n  ".join(lines) + "\n}\n"
 
 
-def to_svg(
-    subject: Subject, /, target: HalVersion | str | None = None, *, lossy: bool = False
-) -> str:
+def to_svg(subject: Subject, /, target: TargetChoice | None = None, *, lossy: bool = False) -> str:
     """The picture of `to_dot` as SVG. Raises `WriteError` unless Graphviz is installed."""
     program = shutil.which("dot")
     if program is None:

@@ -23,6 +23,7 @@ _EXPECTED = {
     "string_type": "a string",
     "tuple_type": "a list",
     "model_type": "an object",
+    "dict_type": "an object",
 }
 
 
@@ -52,6 +53,21 @@ def explain(error: ValidationError, class_name: str, version: HalVersion) -> For
             message = _wrong_value(detail)
         diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
     return FormatError(f"malformed {version} {NOUNS.get(class_name, class_name)}", diagnostics)
+
+
+def explain_fields(error: ValidationError, known: Sequence[str]) -> list[Diagnostic]:
+    """Every fault of form in a document that is no struct, and whose fields are `known`."""
+    diagnostics = []
+    for detail in error.errors(include_url=False):
+        steps = [step for step in detail["loc"] if step != "[key]"]
+        if detail["type"] == "extra_forbidden":
+            message = f"unknown field {quote(steps[-1])}{near_miss(str(steps[-1]), known)}"
+        elif detail["type"] == "missing":
+            message = f"the required field {quote(steps[-1])} is missing"
+        else:
+            message = _wrong_value(detail)
+        diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
+    return diagnostics
 
 
 def _path(steps: Sequence[str | int]) -> str:

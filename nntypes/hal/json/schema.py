@@ -5,6 +5,7 @@ from nntypes.errors import FormatError
 from nntypes.hal.json.reading import CLASS_NAMES, document_class
 from nntypes.hal.versions import HalVersion
 
+DIALECT = "https://json-schema.org/draft/2020-12/schema"
 KINDS = dict(zip(("model", "request", "memory-desc"), CLASS_NAMES, strict=True))
 
 # A field means the same in every struct and version that has it, so it is described once.
@@ -77,5 +78,4 @@ def json_schema(version: HalVersion | str, kind: str = "model") -> dict[str, obj
             field["description"] = (
                 _DESCRIPTIONS.get(f"{struct['title']}.{name}") or _DESCRIPTIONS[name]
             )
-    dialect = "https://json-schema.org/draft/2020-12/schema"
-    return {"$schema": dialect, **schema, "title": f"NNAPI {version} {kind}"}
+    return {"$schema": DIALECT, **schema, "title": f"NNAPI {version} {kind}"}

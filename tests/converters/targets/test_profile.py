@@ -1,0 +1,84 @@
+import json
+import pickle
+import random
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import nntypes
+from nntypes import DriverProfile, FormatError, OperationType
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "uint8-npu.json"
+
+
+def saved(tmp_path, document):
+    path = tmp_path / "profile.json"
+    path.write_text(json.dumps(document))
+    return path
+
+
+def test_a_profile_survives_a_round_trip_and_fits_its_schema(tmp_path):
+    profile, document = DriverProfile.load(EXAMPLE), json.loads(EXAMPLE.read_text())
+    assert json.loads(profile.model_dump_json(exclude_defaults=True)) == document
+    assert DriverProfile.model_validate_json(profile.model_dump_json()) == profile
+    assert pickle.loads(pickle.dumps(profile)) == profile
+    document["$schema"] = "profile.schema.json"
+    jsonschema.validate(document, DriverProfile.model_json_schema())
+    assert DriverProfile.load(saved(tmp_path, document)).operations == profile.operations
+
+
+def test_any_usual_spelling_is_taken(tmp_path):
+    document = {
+        "halVersion": 1.2,
+        "operations": {"ANEURALNETWORKS_ADD": {"types": ["tensor_float32"]}},
+    }
+    profile = DriverProfile.load(saved(tmp_path, document))
+    assert profile.hal_version == "1.2"
+    assert profile.operations[OperationType.ADD].types == (nntypes.OperandType.TENSOR_FLOAT32,)
+
+
+@pytest.mark.parametrize(
+    ("operations", "words", "schema_refuses"),
+    [
+        ({"CONV2D": {}}, 'did you mean "CONV_2D"', True),
+        ({"ADD": {"types": ["TENSOR_QUANT8_ASYM"]}}, 'did you mean "TENSOR_QUANT8_ASYMM"', True),
+        ({"ADD": {"type": []}}, 'did you mean "types"', True),
+        ({"ADD": {"types": "TENSOR_FLOAT32"}}, "expected a list", True),
+        ({"ADD": {"types": [3]}}, "expected the name of an OperandType", True),
+        (["ADD"], "expected an object", True),
+        ({"CONV_2D": {"constant": ["filters"]}}, 'did you mean "filter"', False),
+        ({"ADD": {"constant": ["zzz"]}}, "it takes a, b and activation", False),
+        ({"HARD_SWISH": {}}, "has no HARD_SWISH", False),
+        ({"ADD": {"types": ["TENSOR_QUANT8_ASYMM_SIGNED"]}}, "can't compute on TENSOR_QUANT8_ASYMM_SIGNED in 1.2", False),
+    ],
+)  # fmt: skip
+def test_a_fault_is_named(tmp_path, operations, words, schema_refuses):
+    document = {"name": "x", "halVersion": "1.2", "operations": operations}
+    with pytest.raises(FormatError, match=words) as caught:
+        DriverProfile.load(saved(tmp_path, document))
+    assert "profile.json" in str(caught.value)
+    schema = jsonschema.Draft202012Validator(DriverProfile.model_json_schema())
+    assert schema.is_valid(document) != schema_refuses
+
+
+def test_a_missing_file_is_no_unknown_version():
+    with pytest.raises(FormatError, match=r"can't read npu\.json"):
+        nntypes.partition(EXAMPLE.with_name("classifier.tflite"), "npu.json")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_damaged_profile_raises_only_our_error(tmp_path, seed):
+    rng, text = random.Random(seed), EXAMPLE.read_text()
+    words = text.split('"')
+    if seed % 2:
+        words[rng.randrange(1, len(words), 2)] = rng.choice([*words[1::2], "", "\\u001b"])
+    else:
+        words[rng.randrange(0, len(words), 2)] = rng.choice([*words[::2], ": null, ", ": [[1]], "])
+    (path := tmp_path / "profile.json").write_text('"'.join(words))
+    try:
+        profile = DriverProfile.load(path)
+    except FormatError as error:
+        assert "\x1b" not in str(error)
+    else:
+        assert DriverProfile.model_validate_json(profile.model_dump_json()) == profile
