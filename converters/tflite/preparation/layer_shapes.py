@@ -1,0 +1,135 @@
+"""The shapes of what windows, matrix products and recurrent cells give."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+
+from nntypes.converters.tflite.format.flexbuffers import read_map
+from nntypes.converters.tflite.preparation.move_shapes import broadcast
+from nntypes.converters.tflite.preparation.prepared import Shape
+from nntypes.converters.tflite.preparation.steps import Step, require
+
+_CHANNELS_DIFFER = "its input {} does not have the channels that its weights {} take"
+
+
+def _slid(step: Step, axes: str, window: Sequence[int]) -> list[int]:
+    """How many places a window has along each of the axes "hw" or "dhw"."""
+    options, image = step.operator.options, step.shape(0, len(axes) + 2)
+    places = []
+    for axis, size, width in zip(axes, image[1:], window, strict=False):
+        stride, dilation = options["stride_" + axis], options.get(f"dilation_{axis}_factor", 1)
+        require(stride > 0 and dilation > 0, "a stride or a dilation is not positive")
+        reach = 1 if options["padding"] == "SAME" else (width - 1) * dilation + 1
+        require(
+            size - reach > -2 * stride, "its window {} is larger than its input {}", window, image
+        )
+        places.append(max((size - reach) // stride + 1, 0))
+    return places
+
+
+def _convolution(step: Step) -> Shape:
+    image, weights = step.shape(0, 4), step.shape(1, 4)
+    require(image[3] % weights[3] == 0, _CHANNELS_DIFFER, image, weights)
+    return image[0], *_slid(step, "hw", weights[1:3]), weights[0]
+
+
+def _depthwise(step: Step) -> Shape:
+    image, weights = step.shape(0, 4), step.shape(1, 4)
+    require(weights[3] % image[3] == 0, _CHANNELS_DIFFER, image, weights)
+    return image[0], *_slid(step, "hw", weights[1:3]), weights[3]
+
+
+def _convolution_3d(step: Step) -> Shape:
+    image, weights = step.shape(0, 5), step.shape(1, 5)
+    require(image[4] == weights[3], _CHANNELS_DIFFER, image, weights)
+    return image[0], *_slid(step, "dhw", weights[:3]), weights[4]
+
+
+def _pool(step: Step) -> Shape:
+    image = step.shape(0, 4)
+    window = step.option("filter_height"), step.option("filter_width")
+    return image[0], *_slid(step, "hw", window), image[3]
+
+
+def _fully_connected(step: Step) -> Shape:
+    shape, weights = step.shape(0), step.shape(1, 2)
+    units, depth = weights
+    keeps_rank = step.option("keep_num_dims")
+    require(not keeps_rank or shape[-1] == depth, _CHANNELS_DIFFER, shape, weights)
+    return (*shape[:-1], units) if keeps_rank else (math.prod(shape) // depth, units)
+
+
+def _matrix_product(step: Step) -> Shape:
+    a, b = step.shape(0), step.shape(1)
+    rows, depth = a[-2:][:: -1 if step.option("adj_x") else 1]
+    other_depth, columns = b[-2:][:: -1 if step.option("adj_y") else 1]
+    require(depth == other_depth, "it can't multiply matrices of {} and {}", a, b)
+    return *broadcast(a[:-2], b[:-2]), rows, columns
+
+
+def _cell(step: Step, weights: int, width: int) -> Shape:
+    """The input's shape with `width` channels, where input `weights` must take its own."""
+    shape, matrix = step.shape(0), step.shape(weights, 2)
+    require(shape[-1] == matrix[1], _CHANNELS_DIFFER, shape, matrix)
+    return *shape[:-1], width
+
+
+def _rnn(step: Step) -> Shape:
+    return _cell(step, 1, step.shape(1)[0])
+
+
+def _sequence_lstm(step: Step) -> Shape:
+    return _cell(step, 4, step.shape(8)[1])
+
+
+def _lstm(step: Step) -> list[Shape]:
+    if step.operator.options["kernel_type"] != "BASIC":
+        return [_sequence_lstm(step)]
+    batch, weights = step.shape(0, 2)[0], step.shape(2, 2)
+    return [step.shape(1), step.shape(4), (batch, weights[1]), (batch, weights[0])]
+
+
+def _both_ways(step: Step, forward: int, backward: int) -> list[Shape]:
+    steps = step.shape(0, 3)[:2]
+    if step.option("merge_outputs"):
+        return [(*steps, forward + backward)]
+    return [(*steps, forward), (*steps, backward)]
+
+
+def _detections(step: Step) -> list[Shape]:
+    options = read_map(step.operator.custom_options)
+    boxes = int(options.get("max_detections", 0) * options.get("max_classes_per_detection", 0))
+    return [(1, boxes, 4), (1, boxes), (1, boxes), (1,)]
+
+
+def _transposed_with_bias(step: Step) -> Shape:
+    """MediaPipe's, whose options are three int32: padding (1 is SAME), and strides for w and h."""
+    image, weights = step.shape(0, 4), step.shape(1, 4)
+    padding, *strides = struct.unpack_from("<3i", step.operator.custom_options)
+    spread = [
+        stride * (size - 1) + (min(width, (size - 1) % stride + 1) if padding == 1 else width)
+        for size, width, stride in zip(image[1:3], weights[1:3], strides[::-1], strict=True)
+    ]
+    return image[0], *spread, weights[0]
+
+
+LAYER_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
+    "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _pool,
+    "BATCH_MATMUL": _matrix_product,
+    "BIDIRECTIONAL_SEQUENCE_LSTM": lambda s: _both_ways(s, s.shape(8)[1], s.shape(25)[1]),
+    "BIDIRECTIONAL_SEQUENCE_RNN": lambda s: _both_ways(s, s.shape(1)[0], s.shape(5)[0]),
+    "CONV_2D": _convolution,
+    "CONV_3D": _convolution_3d,
+    "CONV_3D_TRANSPOSE TRANSPOSE_CONV": lambda s: s.integers(0),
+    "DEPTHWISE_CONV_2D": _depthwise,
+    "FULLY_CONNECTED": _fully_connected,
+    "LSTM": _lstm,
+    "RNN UNIDIRECTIONAL_SEQUENCE_RNN": _rnn,
+    "SVDF": lambda s: _cell(s, 1, s.shape(1)[0] // s.option("rank")),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": _sequence_lstm,
+}
+
+CUSTOM_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
+    "Convolution2DTransposeBias": _transposed_with_bias,
+    "TFLite_Detection_PostProcess": _detections,
+}
