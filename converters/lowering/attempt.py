@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.diagnostics import CANNOT_LOWER
 from nntypes.converters.lowering.engine import Engine, Origin
+from nntypes.converters.lowering.hazards import hazards_in
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
@@ -22,6 +23,7 @@ from nntypes.ir.core import Program, Value, is_sized
 from nntypes.validation import aidl
 from nntypes.validation.features import FeatureKind
 from nntypes.validation.model import analyze
+from nntypes.validation.releases import ReleaseFault
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,15 @@ class Attempt:
         """Whether all of the program fits."""
         return not (self.remaining or self.obstacles)
 
+    @property
+    def hazards(self) -> dict[int, list[ReleaseFault]]:
+        """For each origin that fits, the faults of old releases that no rewrite could avoid."""
+        found: dict[int, dict[ReleaseFault, None]] = {}
+        for node, faults in hazards_in(self.program.main, self.target).items():
+            for index in set(node.origin).difference(self.remaining):
+                found.setdefault(index, {}).update(dict.fromkeys(faults))
+        return {index: list(found[index]) for index in sorted(found)}
+
     def finish(self, prefix: str = "main.") -> Lowered:
         """The program in its target's form. Raises `ConversionError` unless it is `ok`.
 
@@ -63,6 +74,9 @@ class Attempt:
 def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lowered:
     """Rewrite a model to compute the same with only what an older version, or a driver, has.
 
+    Operations that the CPU code of the version's Android release, or of a later one, does not run
+    right are rewritten too, and the result's `warnings` name those that can't be.
+
     `lossy=True` allows the rewrites that cost accuracy beyond rounding. Raises `ConversionError`
     for an invalid model, or with all that remains and why.
     """
@@ -73,9 +87,14 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
         if faults := findings.faults:
             raise ConversionError("can't lower an invalid model", faults)
         fits = not findings.needs and not (version.is_aidl and any(aidl.model_refusals(model)))
+        relabeled = None
         if fits and (target is target_of(version) or fits_whole(disassemble(model)[0], target)):
-            return Lowered(convert(model, version))
+            relabeled = Lowered(convert(model, version))
+            if not relabeled.warnings:
+                return relabeled
         attempt = lower_program(disassemble(model)[0], target, lossy=lossy)
+        if relabeled and not attempt.rewrites:
+            return relabeled
         prefix, _ = next(iter(model.subgraphs()))
         lowered = attempt.finish(prefix)
     rewrites = list(lowered.rewrites)

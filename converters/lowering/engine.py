@@ -15,6 +15,7 @@ from nntypes.converters.lowering.control_flow import (
     reference_to,
 )
 from nntypes.converters.lowering.folding import FOLD_CONSTANTS, Derivations
+from nntypes.converters.lowering.hazards import hazards_in
 from nntypes.converters.lowering.ledger import Budget, Ledger
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
@@ -86,7 +87,7 @@ class Engine:
     def run(self) -> LoweredBlock:
         """Lower the main graph, and each subgraph that is still run and does not fit."""
         if self._main in self._fitting:
-            return LoweredBlock(self.copier.graph(self._main))
+            return self._steer_clear()
         outcomes: dict[Block, LoweredBlock] = {}
 
         def lower(graph: Block) -> Iterator[Block]:
@@ -100,6 +101,14 @@ class Engine:
             if graph is not self._main:
                 outcomes[graph].condense()
         return outcomes[self._main]
+
+    def _steer_clear(self) -> LoweredBlock:
+        """A main graph that fits. It is changed only if that leaves it with fewer hazards."""
+        if before := hazards_in(self._main, self.target):
+            outcome = _Pass(self, self.copier.graph(self._main)).run()
+            if not outcome.stuck and len(hazards_in(outcome.graph, self.target)) < len(before):
+                return outcome
+        return LoweredBlock(self.copier.graph(self._main))
 
 
 def _callees_of(graph: Block) -> list[Block]:
@@ -124,7 +133,7 @@ class _Pass:
     def __init__(self, engine: Engine, graph: Block) -> None:
         self._engine = engine
         self._graph = graph
-        self._ledger = Ledger(engine.target, engine.budget, graph.outputs)
+        self._ledger = Ledger(engine.target, engine.budget, graph)
         self._derivations = Derivations(engine.budget)
         self._pending = graph.nodes[::-1]
         self._outcome = LoweredBlock(graph, self._ledger.applied)
@@ -171,6 +180,9 @@ class _Pass:
                 return [*target.needs(node), fault]
             self._ledger.nodes.append(node)
             return None
+        if target.hazards(node, self._ledger.rank_dependent):
+            # A detour may need as a constant an argument that only follows from constants.
+            self._fold_inputs(node, only_integers=True)
         stuck = search.place(node, self._ledger, self._engine.lossy)
         if stuck and self._fold_inputs(node):
             if fault := self._infer(node):

@@ -1,11 +1,11 @@
 """The state of one graph's lowering, which a failed trial can roll back."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
 from nntypes.converters.targets.target import Target
-from nntypes.ir.core import Node, Value
+from nntypes.ir.core import Block, Node, Value
+from nntypes.validation.releases import rank_dependent
 
 _MIB = 2**20
 _SMALL_CONSTANT = 4 * _MIB
@@ -47,10 +47,12 @@ class Transposition(NamedTuple):
 class Ledger:
     """The nodes accepted so far, and what is known of their values. Entries are only added."""
 
-    def __init__(self, target: Target, budget: Budget, outputs: Iterable[Value]) -> None:
+    def __init__(self, target: Target, budget: Budget, graph: Block) -> None:
         self.target = target
         self.budget = budget
-        self.outputs = set(outputs)
+        self.outputs = set(graph.outputs)
+        self.rank_dependent = rank_dependent(graph.nodes, graph.outputs)
+        """The outputs, and the values whose readers can't take them at rank 0."""
         self.rehearsing = False
         """Whether the trial will be rolled back even if it succeeds, so weights don't matter."""
 

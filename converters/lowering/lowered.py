@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from nntypes._plumbing.wording import count, series
 from nntypes.converters.lowering.retyping import flip_sign
-from nntypes.errors import ConversionError
+from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
 from nntypes.runtime.quantization import from_real, to_real
+from nntypes.validation.model import validate
+from nntypes.validation.releases import releases_since
+from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
 
 _MOST_INDEXES = 8
 
@@ -97,6 +101,14 @@ class Lowered:
     rewrites: list[Rewrite] = field(default_factory=list)
     input_changes: list[TypeChange] = field(default_factory=list)
     output_changes: list[TypeChange] = field(default_factory=list)
+
+    @cached_property
+    def warnings(self) -> list[Diagnostic]:
+        """The faults of old releases' CPU code that `model` still meets, with paths into it."""
+        if not releases_since(self.model.hal_version):
+            return []
+        found = validate(self.model, shapes=True).warnings
+        return [warning for warning in found if warning.rule == ANDROID_CPU_FAULT.name]
 
     def convert_inputs(self, arrays: Sequence[Array | None]) -> list[Array | None]:
         """Inputs for the source as inputs for the lowered model. An omitted one stays None."""

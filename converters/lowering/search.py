@@ -2,12 +2,16 @@
 
 A rewrite is kept only if all that it makes fits, or can be rewritten until it does. No rule is
 used within its own result, so the depth is bounded by the number of rules and not by the model.
+
+An operation that fits but meets one of the target's hazards counts as one that does not fit. Only
+if that leaves no way at all is the search made again, keeping each hazard that has no detour.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from nntypes.converters.lowering.catalog import rules_for
+from nntypes.converters.lowering.catalog import detours_for, rules_for
 from nntypes.converters.lowering.ledger import Ledger
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import Rewriter
@@ -27,28 +31,50 @@ class Stuck(NamedTuple):
 
     node: Node
     reasons: list[str]
+    is_hazard: bool = False
+    """Whether it fits after all, and was only turned down for a hazard."""
 
 
 def place(node: Node, ledger: Ledger, allow_lossy: bool) -> Stuck | None:
     """Put a node in the ledger, rewritten if need be. If it is stuck, the ledger is unchanged."""
-    stuck = _Search(ledger, lossy=False).place(node)
-    if stuck is None or not any(map(is_8_bit, (*node.inputs, *node.outputs))):
-        return stuck
-    if allow_lossy:
-        return _Search(ledger, lossy=True).place(node)
-    mark, start = ledger.mark(), len(ledger.applied)
-    ledger.rehearsing = True
-    if _Search(ledger, lossy=True).place(node) is None:
-        name = next(info.name for info, _ in reversed(ledger.applied[start:]) if info.lossy)
-        stuck.reasons.append(f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)")
-    ledger.rehearsing = False
-    ledger.roll_back(mark)
+    exact = _Search(ledger, lossy=False)
+    if (stuck := exact.place(node)) is None:
+        return None
+    has_lossy_ways = any(map(is_8_bit, (*node.inputs, *node.outputs)))
+    searches = [exact]
+    if has_lossy_ways and allow_lossy:
+        searches.append(_Search(ledger, lossy=True))
+        if (stuck := searches[-1].place(node)) is None:
+            return None
+    for search in searches:
+        if search.met_hazard:
+            again = _Search(ledger, search.lossy, keeps_hazards=True).place(node)
+            if again is None:
+                return None
+            stuck = again if search is searches[-1] else stuck
+    if has_lossy_ways and not allow_lossy:
+        stuck.reasons.extend(_lossy_advice(node, ledger))
     return stuck
 
 
-class _Search(NamedTuple):
+def _lossy_advice(node: Node, ledger: Ledger) -> list[str]:
+    """A sentence on the lossy rewrite that would place a node, if one would."""
+    mark, start, advice = ledger.mark(), len(ledger.applied), []
+    ledger.rehearsing = True
+    if _Search(ledger, lossy=True, keeps_hazards=True).place(node) is None:
+        name = next(info.name for info, _ in reversed(ledger.applied[start:]) if info.lossy)
+        advice.append(f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)")
+    ledger.rehearsing = False
+    ledger.roll_back(mark)
+    return advice
+
+
+@dataclass
+class _Search:
     ledger: Ledger
     lossy: bool
+    keeps_hazards: bool = False
+    met_hazard: bool = False
 
     def place(self, node: Node, active: _Active = ()) -> Stuck | None:
         ledger = self.ledger
@@ -61,7 +87,8 @@ class _Search(NamedTuple):
         if tidying and self._first_of([tidying], node, active) is None:
             return None
         if ledger.target.fits(node):
-            ledger.nodes.append(node)
+            if stuck := self._place_fitting(node, active):
+                return stuck
         elif any(map(is_empty, (*node.inputs, *node.outputs))):
             return Stuck(node, ["no rewrite takes a tensor that has no elements"])
         elif stuck := self._first_of(rules_for(node.type), node, active):
@@ -70,7 +97,22 @@ class _Search(NamedTuple):
             layout.remember(Site(node, ledger, bool(active)))
         return None
 
-    def _first_of(self, rules: Sequence[Rewriter], node: Node, active: _Active) -> Stuck | None:
+    def _place_fitting(self, node: Node, active: _Active) -> Stuck | None:
+        ledger = self.ledger
+        if faults := ledger.target.hazards(node, ledger.rank_dependent):
+            self.met_hazard = True
+            if not any(map(is_empty, (*node.inputs, *node.outputs))):
+                strict, detours = _Search(ledger, self.lossy), detours_for(node.type, faults)
+                if strict._first_of(detours, node, active, tries_all=True) is None:
+                    return None
+            if not self.keeps_hazards:
+                return Stuck(node, [], is_hazard=True)
+        ledger.nodes.append(node)
+        return None
+
+    def _first_of(
+        self, rules: Sequence[Rewriter], node: Node, active: _Active, tries_all: bool = False
+    ) -> Stuck | None:
         ledger, reasons = self.ledger, list[str]()
         if node.type not in SIGNATURES:
             return Stuck(node, reasons)
@@ -88,7 +130,8 @@ class _Search(NamedTuple):
             else:
                 if stuck is None:
                     return None
-                if stuck.node.type == node.type and not self.lossy:
+                is_plainer = stuck.node.type == node.type and not stuck.is_hazard
+                if is_plainer and not (self.lossy or tries_all):
                     # The other rules were just tried on a plainer form of this operation.
                     ledger.roll_back(mark)
                     return Stuck(stuck.node, reasons + stuck.reasons)

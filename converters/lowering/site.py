@@ -17,6 +17,7 @@ from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_sized
 from nntypes.ir.tape import Argument, Tape
 from nntypes.validation.shapes.call import Call, Size, Sizes
+from nntypes.validation.shapes.windows import Slide, slides
 from nntypes.validation.signatures.shorthand import B8, F16, F32, REAL
 
 NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
@@ -185,6 +186,13 @@ def size_at(value: Value, axis: int) -> int:
     if (size := shape_of(value)[axis]) is None:
         raise Unmet(f"a known size along axis {axis}")
     return size
+
+
+def slides_of(site: Site) -> tuple[Slide, Slide]:
+    """How an operation's window moves down and across its image, which must be known."""
+    if (found := slides(site)) is None:
+        raise Unmet("constant strides, dilations and padding, and known sizes")
+    return found
 
 
 def few_enough(pieces: int, noun: str) -> None:

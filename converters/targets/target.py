@@ -6,6 +6,7 @@ from typing import Protocol
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Program, Value
+from nntypes.validation.releases import ReleaseFault
 
 
 class Target(Protocol):
@@ -32,7 +33,7 @@ class Target(Protocol):
     def value_needs(self, value: Value) -> Iterator[str]:
         """What keeps a value out, whatever reads it, as clauses that follow its name."""
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[object]:
+    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
         """The known faults that a node meets although it fits. Lowering avoids them if it can."""
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:

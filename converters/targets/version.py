@@ -14,6 +14,7 @@ from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
 from nntypes.validation.queries import supports
+from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import ARGUMENT_TYPE, Finding
 
@@ -47,9 +48,9 @@ class VersionTarget:
         """Whether the version has an operand type."""
         return type in self._types
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[object]:
-        """The faults of the version's Android releases that a node meets."""
-        return ()
+    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+        """The faults of the version's Android release, and of later ones, that a node meets."""
+        return list(faults_since(node, self.version, graph_outputs))
 
     def fits(self, node: Node) -> bool:
         """Whether the version has a node as it is, leaving aside any subgraphs that it runs."""

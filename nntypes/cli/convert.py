@@ -56,6 +56,9 @@ def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBa
             account += [[(title, "bold")], *([f"  {item}"] for item in items)]
     if not lowered.rewrites:
         account.append(["The model fits as it is, so nothing was rewritten."])
+    if lowered.warnings:
+        account.append([("No rewrite avoids these faults in the lowered model:", "bold yellow")])
+        account += [[f"  {found.path}: {found.message}"] for found in lowered.warnings]
     if options.verify:
         verification = verify(model, lowered, seed=options.seed or 0)
         verdict, *differences = str(verification).splitlines()

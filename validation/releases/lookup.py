@@ -1,6 +1,7 @@
 """Finding the faults that an operation meets."""
 
 from collections.abc import Container, Iterable
+from typing import TypeVar
 
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
@@ -13,7 +14,9 @@ _BY_OPERATION: dict[int, list[ReleaseFault]] = {
     for listed in RELEASE_FAULTS
     for operation in listed.operations
 }
-_TAKE_RANK_0 = frozenset(OperationType[name] for name in ("RESHAPE", "ADD", "SUB", "MUL", "DIV"))
+_BROADCASTING = frozenset(OperationType[name] for name in ("ADD", "SUB", "MUL", "DIV"))
+
+_T = TypeVar("_T", bound=Tensor)
 
 
 def release_faults(
@@ -57,7 +60,14 @@ def faults_since(
     return found
 
 
-def rank_dependent(calls: Iterable[Call[Tensor]], graph_outputs: Iterable[Tensor]) -> set[Tensor]:
+def rank_dependent(calls: Iterable[Call[_T]], graph_outputs: Iterable[_T]) -> set[_T]:
     """A graph's outputs, and each tensor that some operation reads and can't take at rank 0."""
-    read = {tensor for call in calls if call.type not in _TAKE_RANK_0 for tensor in call.inputs}
+    read = {tensor for call in calls if not _takes_rank_0(call) for tensor in call.inputs}
     return read.union(graph_outputs)
+
+
+def _takes_rank_0(call: Call[Tensor]) -> bool:
+    if call.type in _BROADCASTING:
+        # One of the two inputs must be sure to have an axis.
+        return any(t.data is not None or t.shape != (1,) for t in call.inputs[:2])
+    return call.type == OperationType.RESHAPE

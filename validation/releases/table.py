@@ -24,7 +24,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.FAILS,
         "The kernel can only scale its sums down. Android's validator means to refuse such a model "
         "before 1.2, but compares the wrong scale.",
-        "give the filter a smaller scale, or the output a larger one",
+        "give the convolution a larger output scale, and rescale its result with an ADD",
         meets.multiplier_reaches_1,
     ),
     ReleaseFault(
@@ -141,7 +141,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "has an input whose mean need not be 0",
         Effect.WRONG,
         "The kernel takes the mean of the squares for the variance.",
-        "spell the normalization out with MEAN, SUB, MUL and RSQRT",
+        "spell the normalization out with MEAN, SUB, MUL and SQRT",
         meets.has_several_pixels,
     ),
     ReleaseFault(
@@ -184,7 +184,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "reads and writes a state",
         Effect.WRONG,
         "The state is laid out with one element fewer for each filter than later releases give it.",
-        "start from a state of zeros, and only ever pass back the state that the phone wrote",
+        "spell it out with FULLY_CONNECTED and MUL",
         meets.always,
     ),
     ReleaseFault(

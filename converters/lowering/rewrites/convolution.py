@@ -13,10 +13,11 @@ from nntypes.converters.lowering.site import (
     is_float,
     size_at,
     sizes_of,
+    slides_of,
 )
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
-from nntypes.validation.shapes.windows import DIRECTIONS, Slide, slides
+from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 _DILATED = "CONV_2D DEPTHWISE_CONV_2D"
 _UNDILATED = {"dilation_width": 1, "dilation_height": 1}
@@ -30,12 +31,6 @@ def _is_plain(site: Site) -> bool:
 
 def _is_dilated(site: Site) -> bool:
     return "dilation_width" in site and _is_plain(site)
-
-
-def _slides(site: Site) -> tuple[Slide, Slide]:
-    if (found := slides(site)) is None:
-        raise Unmet("constant strides, dilations and padding, and known sizes")
-    return found
 
 
 def _arguments(site: Site, *dropped: str) -> dict[str, Argument]:
@@ -59,7 +54,7 @@ def DILATION_TO_BATCHES(site: Site) -> None:
     """Splits the image into its interleaved grids with SPACE_TO_BATCH_ND, convolves each without
     dilation, and weaves the results together again.
     """
-    ways, image, result_sizes = _slides(site), sizes_of(site["input"]), sizes_of(site.output)
+    ways, image, result_sizes = slides_of(site), sizes_of(site["input"]), sizes_of(site.output)
     block = [way.dilation for way in ways]
     paddings = [
         [way.before, way.after + -(way.before + size + way.after) % way.dilation]
@@ -172,7 +167,7 @@ def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
     weights, image = site.contents("filter"), site["input"]
     if is_float(image) and not np.isfinite(weights).all():
         raise Unmet("a finite filter")
-    for direction, way in zip(DIRECTIONS, _slides(site), strict=True):
+    for direction, way in zip(DIRECTIONS, slides_of(site), strict=True):
         image = _spread(site, image, direction.axis, way)
     turned = constant_like(weights[:, ::-1, ::-1], site["filter"])
     site.finish("CONV_2D", **_unwindowed(site) | {"input": image, "filter": turned})
@@ -183,9 +178,10 @@ def _spread(site: Site, image: Value, axis: int, way: Slide) -> Value:
     sizes = list(sizes_of(image))
     if way.stride > 1:
         outer = int(np.prod(sizes[: axis + 1]))
-        rows = site.reshape(image, [outer, 1, int(np.prod(sizes)) // outer])
+        rows = site.reshape(image, [1, outer, 1, int(np.prod(sizes)) // outer])
         sizes[axis] *= way.stride
-        image = site.reshape(site.op("PAD", rows, [[0, 0], [0, way.stride - 1], [0, 0]]), sizes)
+        zeros = [[0, 0], [0, 0], [0, way.stride - 1], [0, 0]]
+        image = site.reshape(site.op("PAD", rows, zeros), sizes)
     edges = way.taps - 1 - way.before, way.taps - way.stride - way.after
     if max(edges) > 0:
         paddings = [[max(edge, 0) * (a == axis) for edge in edges] for a in range(4)]

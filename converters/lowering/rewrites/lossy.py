@@ -146,3 +146,5 @@ def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:
     ledger.floats[output] = final
     if output in ledger.outputs:
         ledger.outputs.add(final)
+    if output in ledger.rank_dependent:
+        ledger.rank_dependent.add(final)

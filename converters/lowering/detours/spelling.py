@@ -1,0 +1,107 @@
+"""Composite operations, spelt out in simpler ones."""
+
+import numpy as np
+
+from nntypes.converters.lowering.rewrite_info import Unmet
+from nntypes.converters.lowering.rewriter import rewrite
+from nntypes.converters.lowering.rewrites.algebra import scalar
+from nntypes.converters.lowering.site import Site, sizes_of
+from nntypes.hal.enums import CellActivation, OperationType
+from nntypes.ir.core import Value, is_sized
+from nntypes.ir.tape import Argument
+from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.shorthand import F32
+
+_ONE_WAY: dict[int, OperationType] = {
+    OperationType.BIDIRECTIONAL_SEQUENCE_RNN: OperationType.UNIDIRECTIONAL_SEQUENCE_RNN,
+    OperationType.BIDIRECTIONAL_SEQUENCE_LSTM: OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM,
+}
+
+
+@rewrite(
+    "spell-out-instance-normalization",
+    "INSTANCE_NORMALIZATION",
+    needs="Constant arguments.",
+    cost="Nine operations, and two CASTs for float16, whose squares would overflow.",
+)
+def SPELL_OUT_INSTANCE_NORMALIZATION(site: Site) -> None:
+    """Computes (x - mean) * gamma / sqrt(variance + epsilon) + beta in float32."""
+    x, axes = site["input"], [2, 3] if site.setting("nchw") else [1, 2]
+    is_widened = x.type != F32
+    if is_widened:
+        x = site.op("CAST", x, out=Value(F32))
+    gamma, beta, epsilon = (scalar(site.real(name), x) for name in ("gamma", "beta", "epsilon"))
+    centered = site.op("SUB", x, site.op("MEAN", x, axes, 1))
+    variance = site.op("MEAN", site.op("MUL", centered, centered), axes, 1)
+    factor = site.op("DIV", gamma, site.op("SQRT", site.op("ADD", variance, epsilon)))
+    scaled = site.op("MUL", centered, factor)
+    if is_widened:
+        site.finish("CAST", site.op("ADD", scaled, beta))
+    else:
+        site.finish("ADD", scaled, beta)
+
+
+@rewrite(
+    "one-direction-at-a-time",
+    "BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM",
+    needs="A constant time_major, and an auxiliary input of known sizes that every run gives.",
+    cost="Two STRIDED_SLICEs, and a CONCATENATION if the outputs are merged.",
+)
+def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
+    """Runs one unidirectional cell over the input, and another backwards over the auxiliary one."""
+    if not is_sized(site["aux_input"]):
+        raise Unmet("an auxiliary input of known sizes")
+    operation, time_major = _ONE_WAY[site.type], site.setting("time_major")
+    time_axis = [0 if time_major else 1]
+
+    def run(prefix: str, sequence: Value, out: Value | None = None) -> Value:
+        arguments: dict[str, Argument] = {
+            name: site[prefix + name if prefix + name in site else name]
+            for name in SIGNATURES[operation].input_forms[0].index_of
+        }
+        return site.op(
+            operation, out=out, **arguments | {"input": sequence, "time_major": time_major}
+        )
+
+    is_merged = len(site.outputs) == 1
+    outs: list[Value | None] = [None, None] if is_merged else list(site.outputs)
+    forward = run("fw_", site["input"], outs[0])
+    mirrored = run("bw_", site.op("REVERSE", site["aux_input"], time_axis))
+    backward = site.op("REVERSE", mirrored, time_axis, out=outs[1])
+    if is_merged:
+        site.finish("CONCATENATION", [forward, backward], 2)
+
+
+@rewrite(
+    "spell-out-svdf",
+    "SVDF",
+    needs="Known sizes, a memory of 2 or more, and a constant rank and activation.",
+    cost="About twenty operations.",
+)
+def SPELL_OUT_SVDF(site: Site) -> None:
+    """Appends the input's features to each filter's memory, weighs the memories, and sums them for
+    each unit.
+    """
+    state_out, output = site.outputs
+    (batch, units), (filters, memory) = sizes_of(output), sizes_of(site["time_weights"])
+    if memory < 2:
+        raise Unmet("a memory of 2 or more")
+    zeros = np.zeros(filters, np.float32)
+    features = site.op("FULLY_CONNECTED", site["input"], site["feature_weights"], zeros)
+    past = site.part(site.reshape(site["state_in"], [batch, filters, memory]), 2, 0, memory - 1)
+    state = site.op("CONCATENATION", [past, site.reshape(features, [batch, filters, 1])], 2)
+    shifted = [site.part(state, 2, 1, memory - 1), site.filled([batch, filters, 1], 0, state)]
+    site.reshape(site.op("CONCATENATION", shifted, 2), sizes_of(state_out), state_out)
+
+    terms = site.setting("rank") * memory
+    weighed = site.reshape(site.op("MUL", state, site["time_weights"]), [batch * units, terms])
+    sums = site.op("FULLY_CONNECTED", weighed, site.filled([1, terms], 1, state), zeros[:1])
+    result = site.reshape(sums, [batch, units])
+    if site["bias"].present is not False:
+        result = site.op("ADD", result, site["bias"])
+    activation = CellActivation(site.setting("activation"))
+    if activation is CellActivation.NONE:
+        site.forward(result, output)
+    else:
+        name = "LOGISTIC" if activation is CellActivation.SIGMOID else activation.name
+        site.op(name, result, out=output)
