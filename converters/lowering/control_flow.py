@@ -1,6 +1,6 @@
-"""IF and WHILE: inlining a branch, fixing a loop's sizes, and the order of subgraphs."""
+"""IF and WHILE: inlining a branch, and fixing a loop's sizes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from nntypes.converters.lowering.retyping import Copier
@@ -25,19 +25,6 @@ INLINE_IF = RewriteInfo(
 def callees(node: Node) -> list[Block]:
     """The subgraphs that a node names."""
     return [value.subgraph for value in node.inputs if value.subgraph]
-
-
-def callees_first(root: Block, callees_of: Callable[[Block], Iterable[Block]]) -> Iterator[Block]:
-    """Each graph that `root` leads to, once, after all those that it leads to itself."""
-    trail, seen = [(root, iter(callees_of(root)))], {root}
-    while trail:
-        for graph in trail[-1][1]:
-            if graph not in seen:
-                seen.add(graph)
-                trail.append((graph, iter(callees_of(graph))))
-                break
-        else:
-            yield trail.pop()[0]
 
 
 def reference_to(graph: Block) -> Value:

@@ -10,13 +10,12 @@ from nntypes.converters.lowering.control_flow import (
     INLINE_IF,
     Specializer,
     callees,
-    callees_first,
     fill_in_shapes,
     reference_to,
 )
 from nntypes.converters.lowering.folding import FOLD_CONSTANTS, Derivations
 from nntypes.converters.lowering.hazards import hazards_in
-from nntypes.converters.lowering.ledger import Budget, Ledger
+from nntypes.converters.lowering.ledger import Ledger
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
 from nntypes.converters.lowering.sweep import DROP_UNUSED, unread
@@ -24,8 +23,10 @@ from nntypes.converters.targets.target import Target
 from nntypes.converters.targets.version import carries_unknown_sizes
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Program, is_sized
 from nntypes.ir.liveness import live_nodes
+from nntypes.ir.traversal import callees_first
 from nntypes.validation.shapes.call import ShapeError
 
 Origin = tuple[int, ...]
@@ -69,7 +70,7 @@ class Engine:
     def __init__(self, program: Program, target: Target, lossy: bool) -> None:
         self.target = target
         self.lossy = lossy
-        self.budget = Budget()
+        self.budget = Budget.for_rewrites()
         self.copier = Copier(target)
         self._main = program.main
         self._fitting: set[Block] = set()

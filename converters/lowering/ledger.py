@@ -2,37 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.targets.target import Target
+from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Value
 from nntypes.validation.releases import rank_dependent
 
-_MIB = 2**20
-_SMALL_CONSTANT = 4 * _MIB
-_GROWTH_FACTOR = 16
-_TOTAL_GROWTH = 256 * _MIB
-_WIDENING = 4
-
-SIZE_CAP = (
-    f"new constants of at most {_SMALL_CONSTANT // _MIB} MiB each, or {_GROWTH_FACTOR} times what "
-    f"they replace, and {_TOTAL_GROWTH // _MIB} MiB of growth in all"
-)
-
 Permutation = tuple[int, ...]
-
-
-class Budget:
-    """How much the constants of a whole model may still grow."""
-
-    def __init__(self) -> None:
-        self.left = _TOTAL_GROWTH
-
-    def spend(self, size: int, replaced: int = 0) -> None:
-        """Allow for a new constant of `size` bytes, or raise `Unmet`."""
-        growth = max(size - _WIDENING * replaced, 0)
-        if size > max(_SMALL_CONSTANT, _GROWTH_FACTOR * replaced) or growth > self.left:
-            raise Unmet(f"a constant of {size:,} bytes, and allows {SIZE_CAP}")
-        self.left -= growth
 
 
 class Transposition(NamedTuple):

@@ -20,7 +20,9 @@ from nntypes.converters.lowering.site import Site
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperationType
+from nntypes.ir.budget import SIZE_CAP, OverBudget
 from nntypes.ir.core import Node, is_8_bit, is_empty
+from nntypes.runtime.folding import NotFoldable
 from nntypes.validation.signatures import SIGNATURES
 
 _Active = tuple[Rewriter, ...]
@@ -125,6 +127,11 @@ class _Search:
                 stuck = self._apply(rule, site, active)
             except Unmet as unmet:
                 reasons.append(f"{name} needs {unmet}")
+            except NotFoldable as error:
+                reasons.append(f"{name} needs {error.needs}")
+            except OverBudget as error:
+                size = f"a constant of {error.size:,} bytes"
+                reasons.append(f"{name} needs {size}, and allows {SIZE_CAP}")
             except BuildError as error:
                 reasons.append(f"{name} would make an invalid operation: {error}")
             else:

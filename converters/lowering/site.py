@@ -15,10 +15,11 @@ from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_sized
+from nntypes.ir.idioms.moves import copy
 from nntypes.ir.tape import Argument, Tape
 from nntypes.validation.shapes.call import Call, Size, Sizes
 from nntypes.validation.shapes.windows import Slide, slides
-from nntypes.validation.signatures.shorthand import B8, F16, F32, REAL
+from nntypes.validation.signatures.shorthand import F16, F32, REAL
 
 NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
 """The `needs` that rewrites into the oldest moving operations share."""
@@ -100,14 +101,8 @@ class Site(Call[Value]):
             self.ledger.aliases[out] = value
         elif not TYPE_FACTS[out.type].is_tensor:
             raise Unmet("a result that is no output of the graph, as nothing copies a scalar")
-        elif out.type == B8:
-            self.op("LOGICAL_OR", value, value, out=out)
-        elif out.type not in REAL.allowed or value.shape is None or len(value.shape) > 4:
-            self.op("CAST", value, out=out)
-        elif value.shape.count(None) > 1:
-            self.op("CONCATENATION", [value], 0, out=out)
         else:
-            self.op("RESHAPE", value, _flexible(value.shape), out=out)
+            copy(self.tape, value, out)
 
     def reshape(self, value: Value, shape: Sequence[Size], out: Value | None = None) -> Value:
         """A value in another shape, of which one size may be unknown."""

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, few_enough, is_float, shape_of, size_at
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
 from nntypes.validation.releases.conditions import MOST_DEPTHWISE_CHANNELS

@@ -2,10 +2,10 @@
 
 import math
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, shape_of, size_at, slides_of
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
 from nntypes.validation.releases.conditions import MOST_AVERAGED, MOST_POOLED_CHANNELS

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import (
@@ -15,6 +14,7 @@ from nntypes.converters.lowering.site import (
     sizes_of,
     slides_of,
 )
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.slicing import indexes
 from nntypes.converters.lowering.site import Site, size_at, sizes_of
 from nntypes.hal.enums import MirrorMode
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import is_8_bit
 from nntypes.runtime.quantization import limits
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nntypes.converters.lowering.folding import evaluate
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import requantize
@@ -10,6 +9,7 @@ from nntypes.converters.lowering.site import Site, constant_like, quantization
 from nntypes.hal.enums import OperationType
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
+from nntypes.runtime.folding import evaluate
 from nntypes.runtime.quantization import limits
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -30,7 +30,8 @@ def FUNCTION_TO_TABLE(site: Site) -> None:
     x = site["input"]
     lowest, highest = limits(x)
     every = constant_like(np.arange(lowest, highest + 1), x)
-    (table,) = evaluate(Node(site.type, [every], [site.output.like()]), site.ledger.budget)
+    results = [site.output.like()]
+    (table,) = evaluate([Node(site.type, [every], results)], results, site.ledger.budget)
     if x.type == Q8_SIGNED:
         # CAST takes no signed input, and this round trip gives back the same steps.
         real = site.op("DEQUANTIZE", x, out=Value(F32))

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.layout import permute
 from nntypes.converters.lowering.site import (
@@ -16,6 +15,7 @@ from nntypes.converters.lowering.site import (
     sizes_of,
 )
 from nntypes.hal.enums import OperandType
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nntypes.converters.lowering.ledger import SIZE_CAP
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, constant_like, is_float, size_at
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.runtime.quantization import round_away
 from nntypes.validation.signatures.shorthand import F32, Q8

@@ -9,6 +9,7 @@ from nntypes.converters.lowering import lower
 from tests.support import examples
 from tests.support.lowering_checks import checked, run_lowered
 from tests.support.model_files import assert_matches, model_path, stored_run
+from tests.support.release_cases import cpu_warnings
 from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 TARGETS = ("1.2", "1.1", "1.0")
@@ -58,7 +59,12 @@ def test_examples(name, version):
             continue
         tally["lowered"] += 1
         assert lowered.model.hal_version == version
-        assert bool(lowered.rewrites) == (case["expect"]["level"] > level), case["id"]
+        tally["clear"] += not lowered.warnings
+        if case["expect"]["level"] > level:
+            assert lowered.rewrites, case["id"]
+        elif lowered.rewrites:
+            before = cpu_warnings(nntypes.convert(model, version))
+            assert len(lowered.warnings) < len(before), case["id"]
         # An unchanged graph is run by the executor's own tests.
         if lowered.rewrites and (failure := failure_of(case, model, lowered)) is not None:
             failures.append(f"{case['id']}: {failure}")
