@@ -137,7 +137,10 @@ def test_unknown_ranks_are_filled_in():
         node.outputs[0].shape = None
     tape.nodes[1].inputs[1].shape = None
     lowered = verified(model_of(tape, *outputs), "1.1")
-    assert lowered.rewrites == [Rewrite("fill-in-shapes", (0, 1))]
+    assert lowered.rewrites == [
+        Rewrite("fill-in-shapes", (0, 1)),
+        Rewrite("unit-axes-to-reshape", (1,)),
+    ]
     assert "unknown rank" in refusal(op("RELU", tensor("TENSOR_FLOAT32")), "1.1")
 
 

@@ -9,6 +9,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
 from tests.support.lowering_checks import verified
 from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
+from tests.support.release_cases import cpu_warnings
 
 VERSIONS = ["1.3", "1.2", "1.1", "1.0"]
 SEEDS = range(40)
@@ -22,7 +23,9 @@ def test_a_lowered_model_matches_its_source(type, version):
         model = random_model(seed, type=type)
         if lower_program(disassemble(model)[0], target_of(HalVersion(version))).ok:
             lowered = verified(model, version)
-            assert bool(lowered.rewrites) != nntypes.compliant_with(model, version)
+            fits = nntypes.compliant_with(model, version)
+            is_sound = fits and not cpu_warnings(nntypes.convert(model, version))
+            assert bool(lowered.rewrites) != is_sound
             assert not any(rewrite.lossy for rewrite in lowered.rewrites)
             rewritten += bool(lowered.rewrites)
     assert rewritten >= 3

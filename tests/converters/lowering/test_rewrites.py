@@ -5,6 +5,7 @@ import pytest
 
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
+from nntypes.converters.lowering.catalog import DETOURS
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
 from tests.support.lowering_checks import (
@@ -160,7 +161,9 @@ def test_rewrite(name, version, model):
 
 def test_every_rewrite_is_described_and_tested():
     reference = rewrite_reference()
-    assert sorted(info.name for info in reference) == sorted({c[0] for c in CASES} | TESTED_APART)
+    detours = {rule.info.name for rules in DETOURS.values() for rule in rules}
+    tested = {case[0] for case in CASES} | TESTED_APART | detours
+    assert sorted(info.name for info in reference) == sorted(tested)
     assert all(text.endswith(".") for i in reference for text in (i.does, i.needs, i.cost))
     assert {"per-channel-to-per-tensor", "quantized-to-float"} == LOSSY
 
