@@ -1,6 +1,7 @@
 """Every rule, by name. Each is defined beside its check, and gathered here."""
 
 from nntypes.converters import diagnostics
+from nntypes.converters.tflite.delegate import kinds
 from nntypes.hal.json import form_errors
 from nntypes.validation import (
     aidl,
@@ -31,6 +32,7 @@ MALFORMED = Rule(
 _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
     *(locations, extensions, aidl, inference, warning, request, memory_desc, diagnostics),
+    kinds,
 )
 
 RULES: dict[str, Rule] = {

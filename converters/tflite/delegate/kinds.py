@@ -39,7 +39,7 @@ class ErrorKind(StrEnum):
     BUILD = "build"
     """The delegate accepts an operator, and then can't describe one of its tensors to NNAPI."""
     PREPARE = "prepare"
-    """The limit on partitions sends an operator back to the CPU with its float16 weights."""
+    """A CPU kernel refuses its inputs: as a rule, float16 weights that the delegate left it."""
 
 
 ANDROID_REJECTS = Rule(
@@ -52,4 +52,10 @@ ANDROID_FAILS = Rule(
     "TFLite's delegate accepts an operator and so does Android's validator, but Android's own "
     "code can't run the operation that it becomes. The app sees ANEURALNETWORKS_OP_FAILED, or "
     "crashes, unless a vendor's driver runs it.",
+)
+WRONG_RESULT = Rule(
+    "delegated-wrongly",
+    "A model runs once TFLite's delegate is applied, but an operator may give other results than "
+    "on TFLite's CPU: the delegate describes it wrongly, or the release's code miscomputes it.",
+    "warning",
 )

@@ -1,0 +1,127 @@
+"""The NNAPI model that the delegate builds for one partition."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from nntypes.converters.tflite.delegate.handover import Catalog, Handover, Unbuildable
+from nntypes.converters.tflite.delegate.kinds import ErrorKind
+from nntypes.converters.tflite.delegate.operands import Handed
+from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause
+from nntypes.converters.tflite.delegate.recipes import RECIPES
+from nntypes.converters.tflite.delegate.scheduling import Cut
+from nntypes.converters.tflite.delegate.views import OperatorView
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+
+NO_INPUT = Cause(
+    "a partition gets nothing but constants, and the delegate can't make a memory pool of 0 bytes",
+    "Fold those operators into a constant.",
+)
+NO_OUTPUT = Cause(
+    "nothing uses a partition's results, and the delegate can't make a memory pool of 0 bytes",
+    "Remove those operators.",
+)
+
+# The releases at which an operator's recipe changes, even if it has no int8 tensor.
+_RECIPE_CHANGES = {
+    "HARD_SWISH": HalVersion.V1_3,
+    "TRANSPOSE_CONV": HalVersion.V1_3,
+    "PACK": HalVersion.AIDL_2,
+}
+
+
+class Step(NamedTuple):
+    """One operator within a partition."""
+
+    handover: Handover
+    nodes: Sequence[Node]
+    """Its operations, on the operands that the partition really has."""
+
+
+class PartitionModel(NamedTuple):
+    """What the delegate builds for one partition."""
+
+    cut: Cut
+    steps: list[Step]
+    operands: dict[int, Handed]
+    """The operand for each tensor that some operation mentions."""
+
+    def outputs(self) -> set[Value]:
+        """The operands that the model gives out."""
+        shared = [self.operands[i] for i in self.cut.outputs if i in self.operands]
+        return {*shared, *[state for step in self.steps for state in step.handover.states]}
+
+
+class Assembler:
+    """Builds partitions of one graph. Releases that treat an operator alike share its handover."""
+
+    def __init__(self, operators: Sequence[OperatorView]) -> None:
+        self._operators = operators
+        self._catalog: Catalog = {}
+        self._handovers: dict[tuple[int, bool, bool], Handover] = {}
+
+    def build(self, cut: Cut, release: HalVersion) -> PartitionModel | Breakdown:
+        """A partition's model, or why the delegate gives up on it."""
+        model = PartitionModel(cut, [], {})
+        members = [self._operators[index] for index in cut.operators]
+        unpacked = set(_unpacked(members))
+        for op in sorted(members, key=lambda op: not op.widens_weights):
+            densifies = op.name == "CONV_2D" and op.input(1).index in unpacked
+            try:
+                handover = self._hand_over(op, release, densifies)
+            except Unbuildable as error:
+                return Breakdown(ErrorKind.BUILD, error.cause, op.spot(error.tensor))
+            model.steps.append(Step(handover, _join(handover, model.operands)))
+        return model
+
+    def _hand_over(self, op: OperatorView, release: HalVersion, densifies: bool) -> Handover:
+        change = _RECIPE_CHANGES.get(op.name)
+        if change is None and any(tensor.type == "int8" for tensor in op.tensors()):
+            change = HalVersion.V1_3
+        key = (op.position, change is not None and release >= change, densifies)
+        if key not in self._handovers:
+            handover = Handover(op, release, self._catalog, densifies=densifies)
+            RECIPES[op.variant](handover)
+            self._handovers[key] = handover
+        return self._handovers[key]
+
+
+def missing_io(model: PartitionModel) -> Breakdown | None:
+    """The error for a partition whose inputs, or whose outputs, hold no byte between them."""
+    first = model.steps[0].handover.op
+    tensors = first.graph
+    fed = [tensors[i] for i in model.cut.inputs if i in model.operands]
+    if not any(math.prod(tensor.shape) for tensor in fed if not tensor.is_constant):
+        return Breakdown(ErrorKind.PARTITION_WITHOUT_IO, NO_INPUT, first.spot())
+    has_state = any(step.handover.states for step in model.steps)
+    if not has_state and not any(math.prod(tensors[i].shape) for i in model.cut.outputs):
+        return Breakdown(ErrorKind.PARTITION_WITHOUT_IO, NO_OUTPUT, first.spot())
+    return None
+
+
+def _unpacked(members: Sequence[OperatorView]) -> Iterator[int]:
+    """The tensors that a partition makes from sparse weights, by DENSIFY and then DEQUANTIZE."""
+    dense = {op.output().index for op in members if op.name == "DENSIFY"}
+    yield from dense
+    for op in members:
+        if op.name == "DEQUANTIZE" and op.input(0).type == "float16" and op.input(0).index in dense:
+            yield op.output().index
+
+
+def _join(handover: Handover, operands: dict[int, Handed]) -> Sequence[Node]:
+    """An operator's nodes, where each tensor is described as the partition first had it."""
+    swaps: dict[Value, Value] = {
+        wanted: operands[index]
+        for index, wanted in handover.mentions.items()
+        if operands.setdefault(index, wanted) is not wanted
+    }
+    return [swapped(node, swaps) for node in handover.nodes] if swaps else handover.nodes
+
+
+def swapped(node: Node, swaps: dict[Value, Value]) -> Node:
+    """A node with some of its operands replaced, or the same node if it has none of them."""
+    if swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
+        return node
+    inputs, outputs = ([swaps.get(v, v) for v in side] for side in (node.inputs, node.outputs))
+    return Node(node.type, inputs, outputs, node.origin)

@@ -1,0 +1,143 @@
+"""What Android does with the models that the delegate builds."""
+
+from collections.abc import Container, Iterator
+
+from nntypes._plumbing.wording import printable
+from nntypes.converters.tflite.delegate.assembly import PartitionModel, Step, swapped
+from nntypes.converters.tflite.delegate.kinds import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
+from nntypes.converters.tflite.delegate.objections import (
+    Harm,
+    Objection,
+    to_operand,
+    to_running,
+    to_signature,
+)
+from nntypes.converters.tflite.delegate.operands import tensor_behind
+from nntypes.converters.tflite.delegate.outcome import Cause, HandoverFault, Spot, sentence
+from nntypes.hal.catalog import code_name
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.validation.releases import Effect, rank_dependent, release_faults
+from nntypes.validation.shapes.call import ShapeError
+from nntypes.validation.shapes.rules import WrongScale, infer, required_quantization
+
+_RULES = {Harm.REJECTED: ANDROID_REJECTS, Harm.FAILS: ANDROID_FAILS, Harm.WRONG: WRONG_RESULT}
+
+NEVER_WRITTEN = Cause(
+    "the delegate takes DENSIFY and a float16 DEQUANTIZE without computing them, except for a "
+    "CONV_2D's filter",
+    "Export without the sparsity optimization, and with float32 activations.",
+)
+WEIGHTS_AS_OUTPUT = Cause(
+    "the delegate never writes an output that is only dequantized float16 weights",
+    "Store that output's value in float32.",
+)
+
+
+def fault_at(spot: Spot, harm: Harm, cause: Cause, detail: str = "") -> HandoverFault:
+    """A fault or a warning, with its sentence."""
+    rule = _RULES[harm]
+    message = f"{printable(spot.operator_name)}: {sentence(cause, spot.tensor, detail)}"
+    return HandoverFault(rule.name, rule.severity, spot.path, message, cause, spot)
+
+
+class Judge:
+    """Judges one graph's partitions. What holds on every release is worked out once."""
+
+    def __init__(self) -> None:
+        self._operands: dict[Value, list[Objection]] = {}
+        self._validated: dict[Node, list[Objection]] = {}
+        self._run: dict[Node, ShapeError | None] = {}
+
+    def faults(self, model: PartitionModel, release: HalVersion) -> Iterator[HandoverFault]:
+        """For each operator of a partition, the first thing that stops it, or else its warnings."""
+        outputs = model.outputs()
+        rank_read = rank_dependent([n for step in model.steps for n in step.nodes], outputs)
+        overruled: dict[Value, Value] = {}
+        for step in model.steps:
+            found = [*_delegate_slips(step, model, bool(outputs))]
+            for node in step.nodes:
+                found += self._validate(node)
+                if not node.fit.faults:
+                    found += self._execute(swapped(node, overruled), outputs, overruled)
+                    found += _old_kernels(node, release, rank_read)
+            harms = [(harm, each) for each in found if (harm := each.harm_on(release))]
+            stops = [pair for pair in harms if pair[0] is not Harm.WRONG]
+            for harm, objection in stops[:1] or harms:
+                spot = step.handover.op.spot(objection.tensor)
+                yield fault_at(spot, harm, objection.cause, objection.detail)
+
+    def _validate(self, node: Node) -> list[Objection]:
+        if node not in self._validated:
+            found = []
+            for value in (*node.inputs, *node.outputs):
+                if value.shape != () and value.present:
+                    if value not in self._operands:
+                        self._operands[value] = [*to_operand(value)]
+                    found += self._operands[value]
+            self._validated[node] = [*found, *to_signature(node)]
+        return self._validated[node]
+
+    def _execute(
+        self, node: Node, outputs: Container[Value], overruled: dict[Value, Value]
+    ) -> Iterator[Objection]:
+        """A temporary that declares a wrong scale silently gets the right one, in `overruled`."""
+        if node not in self._run:
+            self._run[node] = _run_error(node)
+        error = self._run[node]
+        if isinstance(error, WrongScale):
+            corrected = dict(_corrected_outputs(node))
+            overruled.update(corrected)
+            if not any(value in outputs for value in corrected):
+                error = _run_error(swapped(node, corrected))
+        if error:
+            yield to_running(node, error)
+
+
+def _run_error(node: Node) -> ShapeError | None:
+    try:
+        infer(node)
+    except ShapeError as error:
+        return error.with_traceback(None)
+    return None
+
+
+def _corrected_outputs(node: Node) -> Iterator[tuple[Value, Value]]:
+    form = node.fit.outputs
+    assert form is not None
+    for position, value in enumerate(node.outputs):
+        arg = form.arg_at(position, len(node.outputs))
+        required = required_quantization(arg, node.inputs, value.type)
+        if required and required != (value.scale, value.zero_point):
+            yield value, Value(value.type, value.shape, *required)
+
+
+def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -> list[Objection]:
+    return [
+        Objection(
+            Harm.WRONG if fault.effect is Effect.WRONG else Harm.FAILS,
+            Cause(
+                f"its {code_name(node.type)} {fault.when}, and NNAPI's CPU code "
+                f"{fault.effect.clause}, though a vendor's driver may not",
+                f"To avoid it, {fault.way_round}.",
+            ),
+            tensor_behind(node.inputs[0]),
+            fault.name,
+        )
+        for fault in release_faults(node, release, rank_read)
+    ]
+
+
+def _delegate_slips(step: Step, model: PartitionModel, has_output: bool) -> Iterator[Objection]:
+    """What the delegate itself gets wrong."""
+    handover = step.handover
+    for harm, slips in ((Harm.REJECTED, handover.garbles), (Harm.WRONG, handover.distorts)):
+        for cause, tensor in slips:
+            yield Objection(harm, cause, tensor)
+    if not step.nodes and not handover.garbles:
+        result = handover.op.output()
+        if result.index in model.operands:
+            yield Objection(Harm.REJECTED, NEVER_WRITTEN, result)
+        elif result.index in model.cut.outputs:
+            cause = WEIGHTS_AS_OUTPUT if handover.op.widens_weights else NEVER_WRITTEN
+            yield Objection(Harm.WRONG if has_output else Harm.REJECTED, cause, result)
