@@ -26,6 +26,7 @@ class Ledger:
     def __init__(self, target: Target, budget: Budget, graph: Block) -> None:
         self.target = target
         self.budget = budget
+        self.inputs = set(graph.inputs)
         self.outputs = set(graph.outputs)
         self.rank_dependent = rank_dependent(graph.nodes, graph.outputs)
         """The outputs, and the values whose readers can't take them at rank 0."""

@@ -137,10 +137,17 @@ def has_several_pixels(call: Call[Tensor], release: HalVersion) -> bool:
 
 
 def links_in_parallel(call: Call[Tensor], release: HalVersion) -> bool:
-    """A bidirectional cell has an auxiliary input and no weights for it."""
+    """A bidirectional cell has an auxiliary input and no weights for it.
+
+    An optional argument none of whose sizes is known is taken for one that each run omits.
+    """
     is_rnn = call.type == OperationType.BIDIRECTIONAL_SEQUENCE_RNN
     weights = call["fw_aux_weights" if is_rnn else "fw_aux_input_to_forget_weights"]
-    return call.present("aux_input") is not False and weights.present is False
+    return _is_given(call["aux_input"]) and not _is_given(weights)
+
+
+def _is_given(tensor: Tensor) -> bool:
+    return tensor.present is not False and any(tensor.shape or ())
 
 
 def rank_is_above_1(call: Call[Tensor], release: HalVersion) -> bool:

@@ -7,7 +7,7 @@ from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import scalar
 from nntypes.converters.lowering.site import Site, sizes_of
 from nntypes.hal.enums import CellActivation, OperationType
-from nntypes.ir.core import Value, is_sized
+from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32
@@ -16,6 +16,12 @@ _ONE_WAY: dict[int, OperationType] = {
     OperationType.BIDIRECTIONAL_SEQUENCE_RNN: OperationType.UNIDIRECTIONAL_SEQUENCE_RNN,
     OperationType.BIDIRECTIONAL_SEQUENCE_LSTM: OperationType.UNIDIRECTIONAL_SEQUENCE_LSTM,
 }
+
+
+def _require_given(site: Site, name: str) -> None:
+    """Refuse an optional argument that is an input of the graph, which any run may omit."""
+    if site[name] in site.ledger.inputs:
+        raise Unmet(f"{name} not to be an input of the model, which a run may omit")
 
 
 @rewrite(
@@ -44,13 +50,15 @@ def SPELL_OUT_INSTANCE_NORMALIZATION(site: Site) -> None:
 @rewrite(
     "one-direction-at-a-time",
     "BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM",
-    needs="A constant time_major, and an auxiliary input of known sizes that every run gives.",
+    needs="A constant time_major, auxiliary weights that the model omits, and an auxiliary input "
+    "that is no input of the model, since a run may omit that.",
     cost="Two STRIDED_SLICEs, and a CONCATENATION if the outputs are merged.",
 )
 def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
     """Runs one unidirectional cell over the input, and another backwards over the auxiliary one."""
-    if not is_sized(site["aux_input"]):
-        raise Unmet("an auxiliary input of known sizes")
+    _require_given(site, "aux_input")
+    if any(site.present(name) for name in site.form.index_of if "_aux_" in name):
+        raise Unmet("auxiliary weights that the model itself omits")
     operation, time_major = _ONE_WAY[site.type], site.setting("time_major")
     time_axis = [0 if time_major else 1]
 
@@ -59,9 +67,8 @@ def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
             name: site[prefix + name if prefix + name in site else name]
             for name in SIGNATURES[operation].input_forms[0].index_of
         }
-        return site.op(
-            operation, out=out, **arguments | {"input": sequence, "time_major": time_major}
-        )
+        arguments.update(input=sequence, time_major=time_major)
+        return site.op(operation, out=out, **arguments)
 
     is_merged = len(site.outputs) == 1
     outs: list[Value | None] = [None, None] if is_merged else list(site.outputs)
@@ -75,7 +82,8 @@ def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
 @rewrite(
     "spell-out-svdf",
     "SVDF",
-    needs="Known sizes, a memory of 2 or more, and a constant rank and activation.",
+    needs="Known sizes, a memory of 2 or more, a constant rank and activation, and a bias that "
+    "is no input of the model, since a run may omit that.",
     cost="About twenty operations.",
 )
 def SPELL_OUT_SVDF(site: Site) -> None:
@@ -98,6 +106,7 @@ def SPELL_OUT_SVDF(site: Site) -> None:
     sums = site.op("FULLY_CONNECTED", weighed, site.filled([1, terms], 1, state), zeros[:1])
     result = site.reshape(sums, [batch, units])
     if site["bias"].present is not False:
+        _require_given(site, "bias")
         result = site.op("ADD", result, site["bias"])
     activation = CellActivation(site.setting("activation"))
     if activation is CellActivation.NONE:

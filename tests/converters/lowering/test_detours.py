@@ -13,6 +13,7 @@ from nntypes.converters.targets.version import VersionTarget, target_of
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.tape import Tape
 from nntypes.validation.releases import RELEASE_FAULTS, release_faults
+from tests.support.cells import BATCH, FEATURES, lstm_cell, prefixed
 from tests.support.documents import load
 from tests.support.lowering_checks import (
     checked,
@@ -68,8 +69,25 @@ def parallel_rnn(time_major, merge_outputs):
     batch = 3 if time_major else 2
     forward = normal(4, 5), normal(4, 4), normal(4), f32(batch, 4)
     backward = -normal(4, 5), normal(4, 4) / 2, -normal(4), f32(batch, 4)
-    rest = f32(2, 3, 5), None, None, "tanh", time_major, merge_outputs
-    return op("BIDIRECTIONAL_SEQUENCE_RNN", f32(2, 3, 5), *forward, *backward, *rest)
+    tape = Tape()
+    rest = tape.op("RELU", f32(2, 3, 5)), None, None, "tanh", time_major, merge_outputs
+    tape.multi("BIDIRECTIONAL_SEQUENCE_RNN", f32(2, 3, 5), *forward, *backward, *rest)
+    return model_of(tape)
+
+
+def parallel_lstm():
+    tape, draw = Tape(), np.random.default_rng(0)
+    forward, backward = (prefixed(prefix, lstm_cell(draw)) for prefix in ("fw_", "bw_"))
+    tape.multi(
+        "BIDIRECTIONAL_SEQUENCE_LSTM",
+        f32(4, BATCH, FEATURES),
+        aux_input=tape.op("RELU", f32(4, BATCH, FEATURES)),
+        activation="tanh",
+        merge_outputs=False,
+        time_major=True,
+        **forward | backward,
+    )
+    return model_of(tape)
 
 
 ONE = stored(1, 1, 1, 1, scale=0.5, low=121, high=122)
@@ -112,6 +130,7 @@ CASES = [
     ),
     ("one-direction-at-a-time", "1.2", parallel_rnn(True, False)),
     ("one-direction-at-a-time", "1.2", parallel_rnn(False, True)),
+    ("one-direction-at-a-time", "1.2", parallel_lstm()),
     ("spell-out-svdf", "1.0", svdf(2, normal(2), "sigmoid")),
     ("spell-out-svdf", "1.0", svdf(1, None, "none")),
     ("spell-out-svdf", "1.0", svdf(4, normal(1), "relu1")),
@@ -173,6 +192,11 @@ def test_what_has_no_detour_is_kept_as_it_is_and_warned_of():
     assert [(found.rule, found.path) for found in lowered.warnings] == [
         ("android-cpu-fault", "operations[0]")
     ]
+
+
+def test_an_optional_input_that_a_run_may_omit_stays_optional():
+    lowered = lower(svdf(1, f32(4), "none"), "1.0")
+    assert (lowered.rewrites, len(lowered.warnings)) == ([], 1)
 
 
 def test_a_fault_is_made_only_where_no_other_way_exists():

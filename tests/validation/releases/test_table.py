@@ -48,7 +48,7 @@ def two_way(name, *present):
     inputs = [
         omitted(F32)
         if arg.optional and arg.name not in present
-        else tensor(str(signature.bindings[0][arg.types]))
+        else tensor(str(signature.bindings[0][arg.types]), (2,))
         for arg in signature.input_forms[0].args
     ]
     return Node(OperationType[name], inputs, [tensor("TENSOR_FLOAT32")] * 2)
