@@ -30,3 +30,8 @@ CANNOT_LOWER = Rule(
     "The message says what each rewrite that was tried would have needed. `nntypes compat "
     "--target` shows how the model can be split around it.",
 )
+CANNOT_EXPORT = Rule(
+    "cannot-export",
+    "TFLite has no operator for something in the model, or LiteRT would compute it otherwise, and "
+    "no rewrite can remove it. The message says what each rewrite would have needed.",
+)

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from nntypes.converters.ndk import to_c as to_c
     from nntypes.converters.targets.profile import DriverProfile as DriverProfile
     from nntypes.converters.targets.profile import OperationSupport as OperationSupport
+    from nntypes.converters.tflite.exporter import to_tflite as to_tflite
     from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
     from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
@@ -130,6 +131,7 @@ else:
             "converters.lowering.partitioning": ["Part"],
             "converters.ndk": ["to_c"],
             "converters.targets.profile": ["DriverProfile", "OperationSupport"],
+            "converters.tflite.exporter": ["to_tflite"],
             "converters.versions.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",

@@ -12,21 +12,25 @@ from nntypes.converters.lowering.rewrites import (
     arguments,
     arithmetic,
     convolution,
+    implicit_padding,
     integers,
     layout,
     lossy,
     matrices,
+    normalizing,
     padding,
     quantized,
     reductions,
     reshaping,
     resizing,
     slicing,
+    unrolling,
 )
 from nntypes.validation.releases import ReleaseFault
 
 _FAMILIES = (
-    *(arguments, layout, convolution, resizing, arithmetic, quantized, reductions, matrices),
+    *(arguments, implicit_padding, layout, normalizing, unrolling),
+    *(convolution, resizing, arithmetic, quantized, reductions, matrices),
     *(reshaping, slicing, padding, integers, lossy),
 )
 

@@ -133,7 +133,8 @@ class Copier:
                 if lack := _lack(node, value):
                     self.blocked[copy] = f"{rewrite.name} needs {lack}"
         pads_signed = node.type == OperationType.PAD_V2 and node.inputs[0].type == Q8_SIGNED
-        if pads_signed and (stored := node.integer("value")) is not None:
+        is_shifted = pads_signed and Q8_SIGNED in self._substitutes
+        if is_shifted and (stored := node.integer("value")) is not None:
             # Android casts the value to the tensor's type, so it wraps.
             shifted = (stored + SIGN_OFFSET) % 256
             copy.inputs = [*copy.inputs[:2], constant(shifted, OperandType.INT32)]

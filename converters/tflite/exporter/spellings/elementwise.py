@@ -1,0 +1,150 @@
+"""Operations on each element alone."""
+
+from nntypes.converters.tflite.exporter.draft import (
+    ACTIVATIONS,
+    Draft,
+    Lacks,
+    one_element,
+    spells,
+)
+from nntypes.hal.enums import Activation, OperationType
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.validation.signatures.shorthand import B8, F32, I32, Q8
+
+# A quantized ADD sums in steps of this fraction of twice the larger scale. LiteRT aborts unless
+# the output's steps are coarser.
+_SUM_STEP = 2.0**-20
+# A quantized comparison is of real numbers rounded to 1/256, and older kernels abort from 1 on.
+_COMPARABLE_SCALES = 2.0**-7, 1.0
+# A quantized HARD_SWISH works in steps this much finer than its input's, and can only scale down.
+_HARD_SWISH_STEP = 2.0**-7
+
+
+def _require_broadcast_rank(draft: Draft, most: int) -> None:
+    a, b = draft.inputs[:2]
+    if a.shape != b.shape or None in (a.shape or ()):
+        draft.require_rank(most)
+
+
+@spells("ADD SUB MUL DIV")
+def _arithmetic(draft: Draft) -> None:
+    """{}. An int32 division is FLOOR_DIV, which is kept from dividing by 0."""
+    a, b, output = draft["a"], draft["b"], draft.output
+    draft.require_rank(4)
+    # Android applies no activation to plain integers.
+    options = {"fused_activation_function": "NONE" if a.type == I32 else draft.activation}
+    is_sum = draft.type in (OperationType.ADD, OperationType.SUB)
+    if draft.type == OperationType.DIV and a.type == I32:
+        _integer_division(draft, a, b)
+    elif is_8_bit(a) and is_sum and output.scale <= 2 * max(a.scale, b.scale) * _SUM_STEP:
+        draft.finish_in_float(draft.name, a, b, **options)
+    elif is_8_bit(a) and draft.type == OperationType.DIV:
+        raise Lacks("int8 DIV")
+    else:
+        draft.finish(draft.name, a, b, **options)
+
+
+def _integer_division(draft: Draft, a: Value, b: Value) -> None:
+    if (divisors := b.array()) is not None and divisors.all():
+        draft.finish("FLOOR_DIV", a, b)
+        return
+    # Android's quotient is 0 where the divisor is, and LiteRT fails there.
+    zero = one_element(0, b)
+    is_zero = draft.add("EQUAL", b, zero, out=Value(B8, b.shape))
+    divisor = draft.add("SELECT_V2", is_zero, one_element(1, b), b, out=b.like(b.shape))
+    quotient = draft.add("FLOOR_DIV", a, divisor, out=a.like(draft.output.shape))
+    draft.finish("SELECT_V2", is_zero, zero, quotient)
+
+
+@spells("MAXIMUM MINIMUM")
+def _extreme(draft: Draft) -> None:
+    """{}, after a QUANTIZE of each input that has another scale than the output."""
+    _require_broadcast_rank(draft, 5)
+    draft.finish(draft.name, *(draft.requantized(x, draft.output) for x in draft.inputs))
+
+
+@spells("SELECT")
+def _select(draft: Draft) -> None:
+    """SELECT, after a QUANTIZE of each input that has another scale than the output."""
+    choices = [draft.requantized(draft[name], draft.output) for name in "ab"]
+    draft.finish("SELECT", draft["condition"], *choices)
+
+
+@spells("POW LOGICAL_AND LOGICAL_OR")
+def _binary(draft: Draft) -> None:
+    """{}."""
+    _require_broadcast_rank(draft, 4)
+    draft.finish(draft.name, *draft.inputs)
+
+
+@spells("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL")
+def _comparison(draft: Draft) -> None:
+    """{}. Quantized inputs are dequantized where TFLite would compare them too coarsely."""
+    _require_broadcast_rank(draft, 4)
+    a, b = draft.inputs
+    least, most = _COMPARABLE_SCALES
+    if a.type == B8 and draft.type not in (OperationType.EQUAL, OperationType.NOT_EQUAL):
+        a, b = (draft.add("CAST", x, out=Value(I32, x.shape)) for x in (a, b))
+    elif a.scale != b.scale or not least <= a.scale < most:
+        a, b = draft.dequantized(a), draft.dequantized(b)
+    draft.finish(draft.name, a, b)
+
+
+@spells("ABS NEG EXP LOG SIN SQRT FLOOR LOGICAL_NOT LOGISTIC TANH QUANTIZE DEQUANTIZE")
+def _unary(draft: Draft) -> None:
+    """{}."""
+    draft.finish(draft.name, draft["input"])
+
+
+@spells("RSQRT")
+def _inverse_root(draft: Draft) -> None:
+    """RSQRT, of floats or int8."""
+    if draft.output.type == Q8:
+        raise Lacks("uint8 RSQRT")
+    draft.finish("RSQRT", draft["input"])
+
+
+@spells("RELU RELU1 RELU6")
+def _clamp(draft: Draft) -> None:
+    """RELU, RELU_N1_TO_1 or RELU6."""
+    draft.finish(ACTIVATIONS[Activation[draft.name]], draft["input"])
+
+
+@spells("ELU")
+def _elu(draft: Draft) -> None:
+    """ELU. For an alpha other than 1, it is scaled below 0."""
+    x, alpha = draft["input"], draft.real("alpha")
+    if alpha == 1:
+        draft.finish("ELU", x)
+        return
+    draft.require_rank(4)
+    curve = draft.add("ELU", x, out=x.like(x.shape))
+    draft.finish("PRELU", curve, one_element(alpha, x))
+
+
+@spells("HARD_SWISH")
+def _hard_swish(draft: Draft) -> None:
+    """HARD_SWISH."""
+    x = draft["input"]
+    is_too_fine = is_8_bit(x) and draft.output.scale <= x.scale * _HARD_SWISH_STEP
+    (draft.finish_in_float if is_too_fine else draft.finish)("HARD_SWISH", x)
+
+
+@spells("PRELU")
+def _prelu(draft: Draft) -> None:
+    """PRELU, where the slopes broadcast to the input's shape."""
+    _require_broadcast_rank(draft, 4)
+    if draft["input"].shape != draft.output.shape:
+        raise Lacks("PRELU whose result is larger than its input")
+    draft.finish("PRELU", *draft.inputs)
+
+
+@spells("CAST")
+def _cast(draft: Draft) -> None:
+    """CAST. Into uint8 it comes after a MAXIMUM and a MINIMUM, since NNAPI's saturates."""
+    x = draft["input"]
+    if draft.output.type == Q8 and x.type in (F32, I32):
+        draft.require_rank(5)
+        for name, limit in ("MAXIMUM", 0), ("MINIMUM", 255):
+            x = draft.add(name, x, one_element(limit, x), out=x.like(x.shape))
+    draft.finish("CAST", x)
