@@ -118,12 +118,6 @@ class Draft(Call[Value]):
             return value
         return self.add("QUANTIZE", value, out=like.like(value.shape))
 
-    def finish_in_float(self, name: str, /, *inputs: Value, **options: object) -> None:
-        """As `finish`, for 8-bit tensors whose scales TFLite's integer kernel can't take."""
-        reals = map(self.dequantized, inputs)
-        result = self.add(name, *reals, out=Value(F32, self.output.shape), **options)
-        self.finish("QUANTIZE", result)
-
 
 def dims(value: Value) -> Sizes:
     """The shape of a value whose rank is known."""

@@ -8,6 +8,7 @@ from nntypes.converters.lowering import rewrite_reference
 from nntypes.converters.lowering.catalog import DETOURS
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
+from tests.support.exporting import FOR_TFLITE
 from tests.support.lowering_checks import (
     checked,
     f16,
@@ -147,6 +148,7 @@ TESTED_APART = {
     *("signed-to-unsigned", "float16-to-float32", "fill-in-shapes", "inline-constant-if"),
     *("drop-unused", "leave-hardware-buffers", "cancel-transposes", "sink-transposes"),
     *("fill-to-constant", "rank-to-constant"),
+    *FOR_TFLITE,
 }
 LOSSY = {info.name for info in rewrite_reference() if info.lossy}
 

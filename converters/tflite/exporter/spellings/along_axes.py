@@ -8,7 +8,8 @@ from nntypes.converters.tflite.exporter.draft import (
     one_element,
     spells,
 )
-from nntypes.ir.core import is_8_bit
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.validation.signatures.shorthand import F32
 
 # LiteRT's reference kernel aborts unless beta times the scale is above its fixed-point step.
 _SOFTMAX_STEP = 2.0**-26
@@ -52,8 +53,11 @@ def _softmax(draft: Draft) -> None:
     """SOFTMAX, along the last axis."""
     draft.require_last_axis()
     x, beta = draft["input"], draft.real("beta")
-    is_too_fine = is_8_bit(x) and beta * x.scale <= _SOFTMAX_STEP
-    (draft.finish_in_float if is_too_fine else draft.finish)("SOFTMAX", x, beta=beta)
+    if is_8_bit(x) and beta * x.scale <= _SOFTMAX_STEP:
+        shares = draft.add("SOFTMAX", draft.dequantized(x), out=Value(F32, x.shape), beta=beta)
+        draft.finish("QUANTIZE", shares)
+    else:
+        draft.finish("SOFTMAX", x, beta=beta)
 
 
 @spells("LOG_SOFTMAX")

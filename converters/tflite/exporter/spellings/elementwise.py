@@ -8,16 +8,11 @@ from nntypes.converters.tflite.exporter.draft import (
     spells,
 )
 from nntypes.hal.enums import Activation, OperationType
-from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.core import Value
 from nntypes.validation.signatures.shorthand import B8, F32, I32, Q8
 
-# A quantized ADD sums in steps of this fraction of twice the larger scale. LiteRT aborts unless
-# the output's steps are coarser.
-_SUM_STEP = 2.0**-20
 # A quantized comparison is of real numbers rounded to 1/256, and older kernels abort from 1 on.
 _COMPARABLE_SCALES = 2.0**-7, 1.0
-# A quantized HARD_SWISH works in steps this much finer than its input's, and can only scale down.
-_HARD_SWISH_STEP = 2.0**-7
 
 
 def _require_broadcast_rank(draft: Draft, most: int) -> None:
@@ -29,19 +24,12 @@ def _require_broadcast_rank(draft: Draft, most: int) -> None:
 @spells("ADD SUB MUL DIV")
 def _arithmetic(draft: Draft) -> None:
     """{}. An int32 division is FLOOR_DIV, which is kept from dividing by 0."""
-    a, b, output = draft["a"], draft["b"], draft.output
-    draft.require_rank(4)
-    # Android applies no activation to plain integers.
-    options = {"fused_activation_function": "NONE" if a.type == I32 else draft.activation}
-    is_sum = draft.type in (OperationType.ADD, OperationType.SUB)
+    a, b = draft["a"], draft["b"]
+    activation = draft.activation
     if draft.type == OperationType.DIV and a.type == I32:
         _integer_division(draft, a, b)
-    elif is_8_bit(a) and is_sum and output.scale <= 2 * max(a.scale, b.scale) * _SUM_STEP:
-        draft.finish_in_float(draft.name, a, b, **options)
-    elif is_8_bit(a) and draft.type == OperationType.DIV:
-        raise Lacks("int8 DIV")
     else:
-        draft.finish(draft.name, a, b, **options)
+        draft.finish(draft.name, a, b, fused_activation_function=activation)
 
 
 def _integer_division(draft: Draft, a: Value, b: Value) -> None:
@@ -90,7 +78,7 @@ def _comparison(draft: Draft) -> None:
     draft.finish(draft.name, a, b)
 
 
-@spells("ABS NEG EXP LOG SIN SQRT FLOOR LOGICAL_NOT LOGISTIC TANH QUANTIZE DEQUANTIZE")
+@spells("ABS NEG EXP LOG SIN SQRT FLOOR LOGICAL_NOT LOGISTIC TANH HARD_SWISH QUANTIZE DEQUANTIZE")
 def _unary(draft: Draft) -> None:
     """{}."""
     draft.finish(draft.name, draft["input"])
@@ -117,17 +105,12 @@ def _elu(draft: Draft) -> None:
     if alpha == 1:
         draft.finish("ELU", x)
         return
+    if not alpha >= 0:
+        # Android's formula then changes the positive side instead.
+        raise Lacks("ELU with a negative alpha")
     draft.require_rank(4)
     curve = draft.add("ELU", x, out=x.like(x.shape))
     draft.finish("PRELU", curve, one_element(alpha, x))
-
-
-@spells("HARD_SWISH")
-def _hard_swish(draft: Draft) -> None:
-    """HARD_SWISH."""
-    x = draft["input"]
-    is_too_fine = is_8_bit(x) and draft.output.scale <= x.scale * _HARD_SWISH_STEP
-    (draft.finish_in_float if is_too_fine else draft.finish)("HARD_SWISH", x)
 
 
 @spells("PRELU")
