@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
+from nntypes.converters.lowering.catalog import DETOURS
 from nntypes.converters.tflite.importer import operator_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
@@ -32,11 +33,13 @@ def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = 
 
 
 def _fault_entry(fault: ReleaseFault) -> Entry:
+    detours = [f"`{rule.info.name}`" for rule in DETOURS.get(fault.name, ())]
     facts = [
         f"Android: {', '.join(release.android for release in fault.releases)}",
         f"When: {' or '.join(map(str, fault.operations))} {fault.when}",
         f"What happens: the CPU code {fault.effect.clause}",
         f"Way round: {fault.way_round}",
+        f"Rewrites: {', '.join(detours) or 'none of its own'}",
         f"Evidence: {'seen in the compiled code' if fault.observed else 'read from the source'}",
     ]
     return Entry(fault.name, [fault.reason, "\n".join(f"- {fact}" for fact in facts)])

@@ -39,6 +39,8 @@ class Attempt:
     """What does not fit and belongs to no origin, such as an input that nothing reads."""
     input_changes: list[TypeChange]
     output_changes: list[TypeChange]
+    growth: int
+    """The bytes of the budget for new constants that were spent."""
 
     @property
     def ok(self) -> bool:
@@ -109,10 +111,17 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
     return replace(lowered, rewrites=rewrites)
 
 
-def lower_program(program: Program, target: Target, *, lossy: bool = False) -> Attempt:
-    """Lower a copy of a valid program as far as it can be. What remains raises no error."""
+def lower_program(
+    program: Program, target: Target, *, lossy: bool = False, rehearsal: bool = False
+) -> Attempt:
+    """Lower a copy of a valid program as far as it can be. What remains raises no error.
+
+    A `rehearsal` only finds out what remains. It leaves weights unread and hazards where they are,
+    so its program must not be used.
+    """
     with collector_paused():
-        engine = Engine(program, target, lossy)
+        engine = Engine(program, target, lossy, rehearsal)
+        allowed = engine.budget.left
         outcome = engine.run()
     source, graph, applied = program.main, outcome.graph, outcome.applied
     applied += [(info, ()) for info in map(engine.copier.rewrite_of, source.inputs) if info]
@@ -140,6 +149,7 @@ def lower_program(program: Program, target: Target, *, lossy: bool = False) -> A
         obstacles,
         _changes("input", source.inputs, graph.inputs),
         _changes("output", source.outputs, graph.outputs),
+        allowed - engine.budget.left,
     )
 
 

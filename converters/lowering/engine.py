@@ -67,11 +67,12 @@ class LoweredBlock:
 class Engine:
     """The lowering of one program, which it leaves untouched."""
 
-    def __init__(self, program: Program, target: Target, lossy: bool) -> None:
+    def __init__(self, program: Program, target: Target, lossy: bool, rehearsal: bool) -> None:
         self.target = target
         self.lossy = lossy
+        self.rehearsal = rehearsal
         self.budget = Budget.for_rewrites()
-        self.copier = Copier(target)
+        self.copier = Copier(target, rehearsal)
         self._main = program.main
         self._fitting: set[Block] = set()
         node_count = 0
@@ -105,7 +106,7 @@ class Engine:
 
     def _steer_clear(self) -> LoweredBlock:
         """A main graph that fits. It is changed only if that leaves it with fewer hazards."""
-        if before := hazards_in(self._main, self.target):
+        if not self.rehearsal and (before := hazards_in(self._main, self.target)):
             outcome = _Pass(self, self.copier.graph(self._main)).run()
             if not outcome.stuck and len(hazards_in(outcome.graph, self.target)) < len(before):
                 return outcome
@@ -135,6 +136,7 @@ class _Pass:
         self._engine = engine
         self._graph = graph
         self._ledger = Ledger(engine.target, engine.budget, graph)
+        self._ledger.rehearsing = engine.rehearsal
         self._derivations = Derivations(engine.budget)
         self._pending = graph.nodes[::-1]
         self._outcome = LoweredBlock(graph, self._ledger.applied)
@@ -181,7 +183,7 @@ class _Pass:
                 return [*target.needs(node), fault]
             self._ledger.nodes.append(node)
             return None
-        if target.hazards(node, self._ledger.rank_dependent):
+        if self._ledger.hazards(node):
             # A detour may need as a constant an argument that only follows from constants.
             self._fold_inputs(node, only_integers=True)
         stuck = search.place(node, self._ledger, self._engine.lossy)

@@ -1,12 +1,13 @@
 """The state of one graph's lowering, which a failed trial can roll back."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.targets.target import Target
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Value
-from nntypes.validation.releases import rank_dependent
+from nntypes.validation.releases import ReleaseFault, rank_dependent
 
 Permutation = tuple[int, ...]
 
@@ -26,12 +27,11 @@ class Ledger:
     def __init__(self, target: Target, budget: Budget, graph: Block) -> None:
         self.target = target
         self.budget = budget
-        self.inputs = set(graph.inputs)
         self.outputs = set(graph.outputs)
         self.rank_dependent = rank_dependent(graph.nodes, graph.outputs)
         """The outputs, and the values whose readers can't take them at rank 0."""
         self.rehearsing = False
-        """Whether the trial will be rolled back even if it succeeds, so weights don't matter."""
+        """Whether only the verdict is wanted, so that weights and hazards don't matter."""
 
         self.nodes: list[Node] = []
         self.applied: list[tuple[RewriteInfo, tuple[int, ...]]] = []
@@ -48,6 +48,10 @@ class Ledger:
             self.transposed,
             self.views,
         ]
+
+    def hazards(self, node: Node) -> Sequence[ReleaseFault]:
+        """The faults to steer a node clear of. None is ever a reason for it not to fit."""
+        return () if self.rehearsing else self.target.hazards(node, self.rank_dependent)
 
     def resolve(self, value: Value) -> Value:
         """What to read for a value."""

@@ -62,11 +62,11 @@ def place(node: Node, ledger: Ledger, allow_lossy: bool) -> Stuck | None:
 def _lossy_advice(node: Node, ledger: Ledger) -> list[str]:
     """A sentence on the lossy rewrite that would place a node, if one would."""
     mark, start, advice = ledger.mark(), len(ledger.applied), []
-    ledger.rehearsing = True
-    if _Search(ledger, lossy=True, keeps_hazards=True).place(node) is None:
+    was_rehearsing, ledger.rehearsing = ledger.rehearsing, True
+    if _Search(ledger, lossy=True).place(node) is None:
         name = next(info.name for info, _ in reversed(ledger.applied[start:]) if info.lossy)
         advice.append(f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)")
-    ledger.rehearsing = False
+    ledger.rehearsing = was_rehearsing
     ledger.roll_back(mark)
     return advice
 
@@ -101,7 +101,7 @@ class _Search:
 
     def _place_fitting(self, node: Node, active: _Active) -> Stuck | None:
         ledger = self.ledger
-        if faults := ledger.target.hazards(node, ledger.rank_dependent):
+        if faults := ledger.hazards(node):
             self.met_hazard = True
             if not any(map(is_empty, (*node.inputs, *node.outputs))):
                 strict, detours = _Search(ledger, self.lossy), detours_for(node.type, faults)

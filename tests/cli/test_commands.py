@@ -7,6 +7,8 @@ import pytest
 import nntypes
 from nntypes.converters.lowering import comparison
 from tests.support.documents import DELETE, counting_loop, edited, load, tiny, tiny_request
+from tests.support.lowering_checks import u8
+from tests.support.operations import operation_model
 from tests.support.shared import ROOT
 
 COMMANDS = ["check", "compat", "convert", "run", "show", "explain", "schema"]
@@ -63,6 +65,13 @@ def test_lowering_lists_its_rewrites_and_keeps_standard_output_for_the_model(cli
     status, out, err = cli("convert", CLASSIFIER, "--to", "1.2", "--lower", "--verify")
     assert (status, nntypes.validate(nntypes.loads(out), shapes=True).ok) == (0, True)
     assert all(words in err for words in ("Rewrites:", "output 0:", "largest difference"))
+
+
+def test_lowering_says_which_faults_of_old_releases_remain(cli):
+    Path("m.json").write_text(nntypes.dumps(operation_model("MEAN", u8(None, 3), [0])))
+    status, out, _ = cli("convert", "m.json", "--to", "1.1", "--lower", "-o", "old.json")
+    assert (status, Path("old.json").exists()) == (0, True)
+    assert "operations[0]: MEAN is quantized, and NNAPI's CPU code in Android 9" in out
 
 
 def test_a_failed_verification_writes_nothing(cli, save, monkeypatch):

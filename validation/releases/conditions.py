@@ -161,8 +161,8 @@ def cell_has_relu1(call: Call[Tensor], release: HalVersion) -> bool:
 
 
 def output_rank_undeclared(call: Call[Tensor], release: HalVersion) -> bool:
-    """The output declares no rank."""
-    return call.outputs[0].shape is None
+    """The output declares no rank, though the input is known to have one."""
+    return bool(call.inputs[0].shape) and call.outputs[0].shape is None
 
 
 def _image(call: Call[Tensor]) -> tuple[Size, Size, Size, Size]:

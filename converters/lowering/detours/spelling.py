@@ -19,8 +19,8 @@ _ONE_WAY: dict[int, OperationType] = {
 
 
 def _require_given(site: Site, name: str) -> None:
-    """Refuse an optional argument that is an input of the graph, which any run may omit."""
-    if site[name] in site.ledger.inputs:
+    """Refuse an optional argument that is an input of the model, which any run may omit."""
+    if site[name].present is None:
         raise Unmet(f"{name} not to be an input of the model, which a run may omit")
 
 
@@ -57,7 +57,7 @@ def SPELL_OUT_INSTANCE_NORMALIZATION(site: Site) -> None:
 def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
     """Runs one unidirectional cell over the input, and another backwards over the auxiliary one."""
     _require_given(site, "aux_input")
-    if any(site.present(name) for name in site.form.index_of if "_aux_" in name):
+    if any(site[name].present is not False for name in site.form.index_of if "_aux_" in name):
         raise Unmet("auxiliary weights that the model itself omits")
     operation, time_major = _ONE_WAY[site.type], site.setting("time_major")
     time_axis = [0 if time_major else 1]

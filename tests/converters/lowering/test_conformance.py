@@ -14,7 +14,7 @@ from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 TARGETS = ("1.2", "1.1", "1.0")
 EXAMPLE_COUNT = 9113
-REQUIRED = (8100, 3500, 950)
+REQUIRED = (8400, 5800, 4600)
 
 # For each file: its examples that run on a driver, and how many at least lower to each target.
 COUNTS = {
@@ -27,6 +27,8 @@ COUNTS = {
     "AIDL_V3": (172, 108, 80, 40),
     "large": (94, 94, 76, 76),
 }
+# For each file where any do: how many at most of those that lower keep a warning, for each target.
+WARNED = {"V1_0": (0, 0, 7), "V1_1": (0, 4, 7), "V1_2": (0, 8, 7), "V1_3": (22, 6, 0)}
 
 
 def test_the_files_add_up_to_the_required_totals():
@@ -59,7 +61,7 @@ def test_examples(name, version):
             continue
         tally["lowered"] += 1
         assert lowered.model.hal_version == version
-        tally["clear"] += not lowered.warnings
+        tally["warned"] += bool(lowered.warnings)
         if case["expect"]["level"] > level:
             assert lowered.rewrites, case["id"]
         elif lowered.rewrites:
@@ -71,6 +73,7 @@ def test_examples(name, version):
     assert_none(failures)
     assert tally["all"] == COUNTS[name][0]
     assert tally["lowered"] >= COUNTS[name][1 + TARGETS.index(version)]
+    assert tally["warned"] <= WARNED.get(name, (0, 0, 0))[TARGETS.index(version)]
 
 
 @pytest.mark.parametrize(

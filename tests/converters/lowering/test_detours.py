@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes import HalVersion, OperationType
+from nntypes import HalVersion, OperandType, OperationType
 from nntypes.converters.lowering import lower, lower_program, verify
 from nntypes.converters.lowering.catalog import DETOURS
 from nntypes.converters.targets.version import VersionTarget, target_of
 from nntypes.ir.assembly import disassemble
+from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
 from nntypes.validation.releases import RELEASE_FAULTS, release_faults
 from tests.support.cells import BATCH, FEATURES, lstm_cell, prefixed
@@ -23,6 +24,7 @@ from tests.support.lowering_checks import (
     model_of,
     normal,
     operation_names,
+    program_of,
     rewrite_names,
     u8,
     verified,
@@ -65,12 +67,12 @@ def svdf(rank, bias, activation):
     return op("SVDF", f32(2, 3), *weights, bias, f32(2, 20), rank, activation)
 
 
-def parallel_rnn(time_major, merge_outputs):
+def parallel_rnn(time_major, merge_outputs, aux_weights=(None, None)):
     batch = 3 if time_major else 2
     forward = normal(4, 5), normal(4, 4), normal(4), f32(batch, 4)
     backward = -normal(4, 5), normal(4, 4) / 2, -normal(4), f32(batch, 4)
     tape = Tape()
-    rest = tape.op("RELU", f32(2, 3, 5)), None, None, "tanh", time_major, merge_outputs
+    rest = tape.op("RELU", f32(2, 3, 5)), *aux_weights, "tanh", time_major, merge_outputs
     tape.multi("BIDIRECTIONAL_SEQUENCE_RNN", f32(2, 3, 5), *forward, *backward, *rest)
     return model_of(tape)
 
@@ -194,8 +196,15 @@ def test_what_has_no_detour_is_kept_as_it_is_and_warned_of():
     ]
 
 
-def test_an_optional_input_that_a_run_may_omit_stays_optional():
-    lowered = lower(svdf(1, f32(4), "none"), "1.0")
+@pytest.mark.parametrize(
+    ("model", "version"),
+    [
+        (svdf(1, f32(4), "none"), "1.0"),
+        (parallel_rnn(True, False, [f32(None, None), f32(None, None)]), "1.2"),
+    ],
+)
+def test_an_optional_input_that_a_run_may_omit_stays_optional(model, version):
+    lowered = lower(model, version)
     assert (lowered.rewrites, len(lowered.warnings)) == ([], 1)
 
 
@@ -248,6 +257,20 @@ def test_the_target_alone_says_what_to_avoid():
     program, _ = disassemble(dense(f32(3, 3), normal(2, 3)))
     (node,) = lower_program(program, Android9Alone(HalVersion.V1_0)).program.main.nodes
     assert node.type == OperationType.FULLY_CONNECTED
+
+
+def test_a_rehearsal_finds_what_remains_and_reads_no_weights():
+    tape = Tape()
+    weights = constant(np.ones((3, 3)), OperandType.TENSOR_FLOAT16)
+    tape.op("SIN", tape.op("FULLY_CONNECTED", f16(3, 3), weights, [0, 0, 0]))
+    tape.op("PAD_V2", f32(2), [[0, 5]], 1.0)
+    program = program_of(tape, *tape.nodes[1].outputs, *tape.nodes[2].outputs)
+    real, rehearsed = (
+        lower_program(program, target_of(HalVersion.V1_0), rehearsal=flag) for flag in (False, True)
+    )
+    assert list(real.remaining) == [1]
+    assert (rehearsed.remaining, rehearsed.growth) == (real.remaining, 20)
+    assert not rehearsed.program.main.nodes[0]["weights"].array().any()
 
 
 def test_a_transposed_convolution_pads_at_rank_4():

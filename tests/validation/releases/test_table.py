@@ -54,8 +54,10 @@ def two_way(name, *present):
     return Node(OperationType[name], inputs, [tensor("TENSOR_FLOAT32")] * 2)
 
 
-def cast(shape):
-    return Node(OperationType.CAST, [f32(2)], [tensor("TENSOR_INT32", shape)])
+def cast(shape, input_shape=(2,)):
+    return Node(
+        OperationType.CAST, [tensor("TENSOR_FLOAT32", input_shape)], [tensor("TENSOR_INT32", shape)]
+    )
 
 
 CASES = [
@@ -105,6 +107,7 @@ CASES = [
     (node("INSTANCE_NORMALIZATION", f32(2, 1, 1, 3), epsilon=0.1), {}),
     (cast(None), {"cast-rank": "10"}),
     (cast((None,)), {}),
+    (cast(None, None), {}),
     (two_way("BIDIRECTIONAL_SEQUENCE_RNN", "aux_input"), {"parallel-linking": "10"}),
     (two_way("BIDIRECTIONAL_SEQUENCE_LSTM", "aux_input"), {"parallel-linking": "10"}),
     (two_way("BIDIRECTIONAL_SEQUENCE_RNN", "aux_input", "fw_aux_weights", "bw_aux_weights"), {}),
