@@ -1,48 +1,110 @@
 """Reading a model from a file of any format."""
 
+import warnings
+from mmap import mmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nntypes._plumbing.files import FilePath, read_file
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.wording import quote
 from nntypes.converters.formats import Format, identify
+from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import Folder, as_text_or_bytes, loads_model
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
 
+_HEADER_BYTES = 1 << 16
 
-def load(path: FilePath, *, allow_outside_paths: bool = False) -> ModelBase:
+
+def load(
+    path: FilePath,
+    *,
+    allow_outside_paths: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+) -> ModelBase:
     """Read a JSON, .tflite, .ptl or .pt file, told apart by content. This does not validate it.
 
     Raises `FormatError` if the file is unreadable or malformed, and `ConversionError` if it has an
     operator that NNAPI can't express. A pool's `path` may lead out of the document's folder only
     with `allow_outside_paths`.
+
+    `input_shapes` gives sizes to inputs, by position or by name, and the rest is inferred from
+    them. `signature` names the entry point of a .tflite file. If the file has several and none is
+    named, its first graph is read, with a `UserWarning`.
     """
-    data = read_file(path)
-    return loads(data, folder=Path(path).parent, allow_outside_paths=allow_outside_paths)
+    opened = open_data(
+        read_file(path),
+        folder=Path(path).parent,
+        allow_outside_paths=allow_outside_paths,
+        input_shapes=input_shapes,
+        signature=signature,
+    )
+    return _as_model(opened)
 
 
 def loads(
-    data: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+    data: str | bytes,
+    *,
+    folder: Folder = None,
+    allow_outside_paths: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
 ) -> ModelBase:
     """As `load`, from a file's text or bytes. Pools' paths can be read only given a `folder`."""
-    opened = open_data(data, folder=folder, allow_outside_paths=allow_outside_paths)
-    return opened if isinstance(opened, ModelBase) else opened.as_model()
+    opened = open_data(
+        data,
+        folder=folder,
+        allow_outside_paths=allow_outside_paths,
+        input_shapes=input_shapes,
+        signature=signature,
+    )
+    return _as_model(opened)
+
+
+def _as_model(opened: "ModelBase | Source") -> ModelBase:
+    if isinstance(opened, ModelBase):
+        return opened
+    if opened.other_signatures:
+        warnings.warn(str(opened.other_signatures), stacklevel=3)
+    return opened.as_model()
 
 
 def open_data(
-    data: str | bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+    data: str | bytes | mmap,
+    *,
+    folder: Folder = None,
+    allow_outside_paths: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
 ) -> "ModelBase | Source":
-    """A file's model; or for a TFLite file its source, which may have refused operators."""
-    data = as_text_or_bytes(data)
-    found = Format.JSON if isinstance(data, str) else identify(data)
-    if found is Format.JSON or isinstance(data, str):
-        return loads_model(data, folder=folder, allow_outside_paths=allow_outside_paths)
-    if found is Format.TFLITE:
+    """A file's model; or for a TFLite file its source, which may have refused operators.
+
+    A source's constants are views into `data`, so a mapped file must outlive it unchanged.
+    """
+    if isinstance(data, mmap):
+        found = identify(data[:_HEADER_BYTES])
+    else:
+        data = as_text_or_bytes(data)
+        found = Format.JSON if isinstance(data, str) else identify(data)
+    if found is Format.TFLITE and not isinstance(data, str):
         from nntypes.converters.tflite.importer import read_tflite
 
-        return read_tflite(data)
-    from nntypes.converters.pytorch import read_pytorch
+        return read_tflite(data, input_shapes=input_shapes, signature=signature)
+    if signature is not None:
+        raise FormatError(f"the file has no signature {quote(signature)}: only .tflite files do")
+    contents = data[:]
+    if found is Format.JSON or isinstance(contents, str):
+        model = loads_model(contents, folder=folder, allow_outside_paths=allow_outside_paths)
+    else:
+        from nntypes.converters.pytorch import read_pytorch
 
-    return read_pytorch(data)
+        model = read_pytorch(contents)
+    if input_shapes is None:
+        return model
+    from nntypes.builder.input_shapes import with_input_shapes
+
+    return with_input_shapes(model, input_shapes)

@@ -72,7 +72,8 @@ class FileTensor(NamedTuple):
     dtype: np.dtype[np.generic] | None = None
     """The file's own dtype, where it differs from the value's."""
     shape: tuple[int | None, ...] | None = None
-    """The file's own shape, where it differs from the value's: () for a tensor of rank 0."""
+    """The file's own shape, where it differs from the value's: () for a tensor of rank 0, or
+    a rank above 4 for a value that holds the same elements, in order, at a lower rank."""
 
 
 @dataclass
@@ -91,6 +92,12 @@ class Source:
     outputs: Sequence[int]
     warnings: Sequence[Note] = field(default_factory=list)
     """What concerns the file as a whole."""
+    signatures: Sequence[str] = ()
+    """The names of the file's entry points, each of which can be opened as a source."""
+    signature: str | None = None
+    """The one of `signatures` that this is, if any."""
+    other_signatures: Note | None = None
+    """Set if the file has other entry points and the caller named none. It is in `warnings` too."""
 
     def refusals(self) -> list[Diagnostic]:
         """A finding for each operator that is not imported."""

@@ -1,17 +1,23 @@
 """A TFLite file as a `Source`."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
+from mmap import mmap
 from typing import NamedTuple
 
 import numpy as np
 
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.converters.graph_ends import block_of, connect_outputs, refuse_inputs
 from nntypes.converters.refusal import Refusal
 from nntypes.converters.source import FileOperator, FileTensor, Note, Source
-from nntypes.converters.tflite.importer import file
-from nntypes.converters.tflite.importer.mapping import Mapping
+from nntypes.converters.tflite.format.reader import read_file
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
+from nntypes.converters.tflite.importer import mapping
+from nntypes.converters.tflite.importer.entry_points import entry_point
+from nntypes.converters.tflite.importer.numbering import NumberedTensor, numbered, written_once
+from nntypes.converters.tflite.importer.sizing import Sizing
 from nntypes.converters.tflite.importer.state import FileImport, GraphImport, Held
 from nntypes.converters.tflite.importer.translation import translate
 from nntypes.converters.tflite.importer.warnings import delegate_warnings, file_warnings
@@ -21,104 +27,141 @@ from nntypes.ir.traversal import callees_first
 
 
 class _Imported(NamedTuple):
+    scope: GraphImport
+    graph: Subgraph
     operators: list[FileOperator]
     tensors: dict[int, FileTensor]
     outputs: list[int]
     block: Block
 
 
-def read_tflite(data: bytes) -> Source:
-    """Import a TFLite file. Raises `FormatError` only if it is corrupt.
+def read_tflite(
+    data: bytes | memoryview | mmap,
+    *,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+) -> Source:
+    """Import a TFLite file. Raises `FormatError` if it is corrupt, or an argument doesn't fit it.
 
-    An operator that NNAPI can't express gets a refusal, and the rest are still imported. Where a
-    graph's inputs and outputs need work that no operator of the file does, operators named INPUT
-    and OUTPUT follow the file's own: they copy an output that is also an input, a constant or
-    another output into a further tensor, or hold the refusal of a type that NNAPI lacks.
+    An operator that NNAPI can't express gets a refusal, and the rest are still imported. The
+    operators that `graph_ends` adds follow the file's own. Constants are views into `data`.
     """
+    with collector_paused():
+        file = read_file(data)
+        return import_file(file, len(data), input_shapes=input_shapes, signature=signature)
+
+
+def import_file(
+    file: TfliteFile,
+    size: int,
+    *,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+) -> Source:
+    """As `read_tflite`, for a file of `size` bytes that is read already."""
     with collector_paused(), np.errstate(all="ignore"):
-        subgraphs = file.read_subgraphs(data)
-        whole = FileImport(Budget.for_file(len(data)))
-        for index in callees_first(0, lambda index: _callees(subgraphs[index])):
-            scope = GraphImport(whole, subgraphs[index], is_main=index == 0)
-            imported = _import_graph(scope)
-            whole.subgraphs[index] = _refusal_of(index, scope, imported) or imported.block
+        entry = entry_point(file, signature, input_shapes)
+        whole = FileImport(Budget.for_file(size))
+        for index in callees_first(entry.subgraph, lambda index: _callees(file.subgraphs[index])):
+            is_main = index == entry.subgraph
+            imported = _import_graph(whole, file, index, entry.shapes if is_main else {}, is_main)
+            whole.subgraphs[index] = _refusal_of(index, imported) or imported.block
+            whole.scalar_outputs[index] = [
+                imported.tensors[i].shape == () for i in imported.outputs
+            ]
         return Source(
             "TFLite",
             Program(imported.block),
             imported.operators,
             imported.tensors,
-            scope.graph.inputs,
+            imported.graph.inputs,
             imported.outputs,
-            file_warnings(scope),
+            [
+                *filter(None, [entry.other_signatures]),
+                *file_warnings(imported.scope, imported.graph),
+            ],
+            signatures=tuple(found.key for found in file.signatures),
+            signature=entry.signature,
+            other_signatures=entry.other_signatures,
         )
 
 
-def _callees(graph: file.Subgraph) -> Iterator[int]:
-    return (callee for operator in graph.operators for callee in operator.subgraphs)
+def _callees(graph: Subgraph) -> Iterator[int]:
+    return (index for op in graph.operators if op.name in ("IF", "WHILE") for index in op.subgraphs)
 
 
-def _refusal_of(index: int, scope: GraphImport, imported: _Imported) -> Note | None:
+def _refusal_of(index: int, imported: _Imported) -> Note | None:
     """A subgraph's first refusal, with the place of the innermost operator at fault."""
     for operator in imported.operators:
         if note := operator.refusal:
-            if note in map(scope.whole.subgraphs.get, _callees(scope.graph)):
+            if note in map(imported.scope.whole.subgraphs.get, _callees(imported.graph)):
                 return note
             place = f"in subgraph {index}, operator {operator.index} ({printable(operator.name)})"
             return note._replace(detail=f"{place}: {note.detail}" if note.detail else place)
     return None
 
 
-def _import_graph(scope: GraphImport) -> _Imported:
-    graph, graph_outputs = scope.graph, set(scope.graph.outputs)
-    operators = [
-        _import_operator(scope, index, operator, graph_outputs)
-        for index, operator in enumerate(graph.operators)
-    ]
-    inputs = {index: scope.held[index] for index in graph.inputs}
+def _import_graph(
+    whole: FileImport,
+    file: TfliteFile,
+    index: int,
+    input_shapes: Mapping[int, tuple[int, ...]],
+    is_main: bool,
+) -> _Imported:
+    graph = written_once(file.subgraphs[index])
+    records = list(map(numbered, range(len(graph.tensors)), graph.tensors))
+    sizing = Sizing(file, index, graph, input_shapes, records)
+    scope = GraphImport(whole, records, is_main)
+    for number in graph.inputs:
+        scope.declare(records[number], records[number].signature)
+    wanted, read = set(graph.outputs), {i for op in graph.operators for i in op.inputs}
+    operators = []
+    for step, record in enumerate(graph.operators):
+        operators.append(operator := import_operator(scope, step, record, wanted, read))
+        if operator.refusal:
+            for number in record.outputs:
+                scope.declare(records[number], sizing.result_shape(step, number))
+
+    inputs = {number: scope.held[number] for number in graph.inputs}
     refuse_inputs(operators, {i: held for i, held in inputs.items() if isinstance(held, Note)})
-    for index in graph.outputs:
-        scope.find(index)
-    tensors = {t.number: _file_tensor(t, scope.held.get(t.number)) for t in graph.tensors}
+    for number in graph.outputs:
+        scope.find(number)
+    tensors = {t.number: file_tensor(t, scope.held.get(t.number)) for t in records}
     outputs = connect_outputs(
-        operators,
-        tensors,
-        graph.outputs,
-        lambda index: scope[index].value,
-        scope.whole.budget,
-        is_main=scope.is_main,
+        operators, tensors, graph.outputs, lambda i: scope[i].value, whole.budget, is_main=is_main
     )
-    return _Imported(
-        operators, tensors, outputs, block_of(operators, tensors, graph.inputs, outputs)
-    )
+    block = block_of(operators, tensors, graph.inputs, outputs)
+    return _Imported(scope, graph, operators, tensors, outputs, block)
 
 
-def _import_operator(
-    scope: GraphImport, index: int, source: file.OperatorRecord, graph_outputs: set[int]
+def import_operator(
+    scope: GraphImport, index: int, record: Operator, outputs: Container[int], read: Container[int]
 ) -> FileOperator:
-    inputs = [tensor for tensor in source.inputs if tensor in scope.varying]
-    operator = FileOperator(index, source.name, inputs, source.outputs)
-    op = Mapping(scope, source, (index,) if scope.is_main else ())
+    """Map an operator, and unless it is refused, record what holds its results.
+
+    `outputs` and `read` are as for `translate`.
+    """
+    inputs = [tensor for tensor in record.inputs if tensor in scope.varying]
+    op = mapping.Mapping(scope, record, (index,) if scope.is_main else ())
+    operator = FileOperator(index, op.name, inputs, record.outputs)
     try:
-        results = translate(op, graph_outputs)
+        results = translate(op, outputs, read)
         operator.warnings = [*dict.fromkeys(op.warnings), *delegate_warnings(op)]
     except Refusal as refusal:
         operator.refusal = refusal.note
-        for number in source.outputs:
-            tensor = scope.graph.tensors[number]
-            scope.declare(tensor, tensor.signature if tensor.has_rank else None)
     else:
         operator.nodes = op.tape.nodes
-        for number, held in zip(source.outputs, results, strict=True):
+        for number, held in zip(record.outputs, results, strict=True):
             scope.held[number] = held
             if not (isinstance(held, Held) and held.value.is_constant):
                 scope.varying.add(number)
-    for number in source.inputs:
-        if number != file.OMITTED and scope.graph.tensors[number].is_variable:
-            _retire_variable(scope, scope.graph.tensors[number], index)
+    for number in record.inputs:
+        if number != OMITTED and scope.tensors[number].record.is_variable:
+            _retire_variable(scope, scope.tensors[number], index)
     return operator
 
 
-def _retire_variable(scope: GraphImport, tensor: file.TensorRecord, user: int) -> None:
+def _retire_variable(scope: GraphImport, tensor: NumberedTensor, user: int) -> None:
     """An operator may change a variable in place, so no later one can have its starting value."""
     scope.changed.setdefault(
         tensor.number,
@@ -130,8 +173,10 @@ def _retire_variable(scope: GraphImport, tensor: file.TensorRecord, user: int) -
     )
 
 
-def _file_tensor(tensor: file.TensorRecord, held: Held | Note | None) -> FileTensor:
+def file_tensor(tensor: NumberedTensor, held: Held | Note | None) -> FileTensor:
+    """A tensor as a `Source` has it."""
+    name = tensor.record.name or None
     if not isinstance(held, Held):
-        return FileTensor(tensor.name or None, None)
+        return FileTensor(name, None)
     dtype = np.dtype(np.int64) if tensor.type == "int64" else None
-    return FileTensor(tensor.name or None, held.value, dtype, () if held.is_scalar else None)
+    return FileTensor(name, held.value, dtype, held.own_shape)

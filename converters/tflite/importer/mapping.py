@@ -1,27 +1,30 @@
-"""One operator on its way into NNAPI, and the table of the functions that map each kind."""
+"""One operator on its way into NNAPI."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.converters.refusal import Refusal, malformed
-from nntypes.converters.source import Note
-from nntypes.converters.tflite.importer.file import OMITTED, OperatorRecord, TensorRecord
-from nntypes.converters.tflite.importer.schema import ACTIVATIONS
+from nntypes.converters.source import Note, NoteKind
+from nntypes.converters.tflite.format.records import OMITTED, Operator
+from nntypes.converters.tflite.importer.numbering import NumberedTensor
 from nntypes.converters.tflite.importer.state import GraphImport
 from nntypes.converters.tflite.importer.tensors import described
 from nntypes.hal.enums import Activation
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
-from nntypes.ir.idioms.failures import ranked
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, ranked
 from nntypes.ir.idioms.idiom_tape import IdiomTape
 from nntypes.ir.idioms.literals import retyped
+from nntypes.ir.idioms.merging import Shaped
+from nntypes.ir.idioms.moves import reshape
 from nntypes.ir.idioms.quantizing import alike, real, widen
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.call import Sizes
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
+
+_ACTIVATIONS = {"NONE": 0, "RELU": 1, "RELU_N1_TO_1": 2, "RELU6": 3, "TANH": 4}
 
 
 class Mapping:
@@ -30,15 +33,15 @@ class Mapping:
     A method that can't give what it is asked for raises `Refusal`, or an idiom's `BuildError`.
     """
 
-    def __init__(
-        self, scope: GraphImport, operator: OperatorRecord, origin: tuple[int, ...]
-    ) -> None:
+    def __init__(self, scope: GraphImport, operator: Operator, origin: tuple[int, ...]) -> None:
         self.scope = scope
         self.operator = operator
-        self.name = operator.name
+        self.name = operator.label
         self.options = operator.options
         self.tape = IdiomTape(scope.whole.budget, origin, scope.whole.widened)
         self.warnings: list[Note] = []
+        self.stand_ins: dict[int, Value] = {}
+        """By position, what `input` gives in place of an input of a rank above 4."""
         self.bound: int | None = None
         """A mapper that allows an int64 result sets this, in the sense of `bound_of`."""
 
@@ -52,6 +55,10 @@ class Mapping:
         """Note something that the model's owner should know."""
         self.warnings.append(Note(cause, detail, advice))
 
+    def differs(self, cause: str, detail: str, advice: str) -> None:
+        """Warn that some inputs give another result in NNAPI than in TFLite."""
+        self.warnings.append(Note(cause, detail, advice, NoteKind.DIFFERS))
+
     def malformed(self, detail: str) -> Refusal:
         """The refusal for an operator that makes no sense."""
         return malformed(self.name, detail)
@@ -63,39 +70,64 @@ class Mapping:
             return False
         return inputs[position] in self.scope.varying or self.tensor(position).size > 0
 
-    def tensor(self, position: int) -> TensorRecord:
+    def tensor(self, position: int) -> NumberedTensor:
         """An input as the file has it."""
         inputs = self.operator.inputs
         if position >= len(inputs) or inputs[position] == OMITTED:
             raise self.malformed(f"it lacks input {position}")
-        return self.scope.graph.tensors[inputs[position]]
+        return self.scope.tensors[inputs[position]]
 
-    def output_tensor(self, position: int = 0) -> TensorRecord:
+    def output_tensor(self, position: int = 0) -> NumberedTensor:
         """An output as the file has it."""
         if position >= len(self.operator.outputs):
             raise self.malformed(f"it lacks output {position}")
-        return self.scope.graph.tensors[self.operator.outputs[position]]
+        return self.scope.tensors[self.operator.outputs[position]]
 
     def input(self, position: int = 0) -> Value:
-        """An input's value."""
-        return self.scope[self.tensor(position).number].value
+        """An input's value, in the input's own shape, or as [1] for rank 0."""
+        if position in self.stand_ins:
+            return self.stand_ins[position]
+        value, own_shape, _ = self.scope[self.tensor(position).number]
+        if own_shape:
+            value = self.stand_ins[position] = reshape(self.tape, value, own_shape)
+        return value
+
+    def held(self, position: int = 0) -> Shaped:
+        """An input of known rank, at whatever rank it is held."""
+        return Shaped(self.scope[self.tensor(position).number].value, self.shape(position))
+
+    def elements(self, position: int = 0, output: int = 0) -> Shaped:
+        """As `kept`, but at whatever rank the input is held. Its rank must be known."""
+        value, shape = self.held(position)
+        return Shaped(self.relabelled(value, position, output), shape)
+
+    def is_merged(self, *positions: int) -> bool:
+        """Whether these inputs, or the first, have a rank above 4 and can be handled at rank 4."""
+        for position in positions or (0,):
+            value, own_shape, _ = self.scope[self.tensor(position).number]
+            shape = own_shape or value.shape or ()
+            if len(shape) <= USUAL_MAX_RANK or not Shaped(value, shape).can_merge:
+                return False
+        return True
 
     def result(self, position: int = 0) -> Value:
         """A new value with an output's type and quantization."""
         tensor = self.output_tensor(position)
-        if tensor.type == "int8" and len(tensor.quantization.scales) > 1:
+        if tensor.type == "int8" and len(tensor.record.quantization.scales) > 1:
             raise Refusal(
                 "NNAPI has per-channel scales for weights only",
                 f"{tensor.title} is computed, and has them",
                 "Quantize the activations per tensor.",
             )
-        value = described(tensor)
-        value.name = None
-        return value
+        return described(tensor)
 
     def kept(self, position: int = 0, output: int = 0) -> Value:
         """An input whose stored elements TFLite passes on, under the output's quantization."""
-        source, result = self.input(position), self.result(output)
+        return self.relabelled(self.input(position), position, output)
+
+    def relabelled(self, source: Value, position: int = 0, output: int = 0) -> Value:
+        """The elements of an input, which `source` holds, under an output's quantization."""
+        result = self.result(output)
         if source.type != result.type or alike(source, result):
             return source
         self.warn(
@@ -121,14 +153,14 @@ class Mapping:
             raise self.malformed(f"its activations are float32, yet {title} has a zero point")
         if value.type == Q8:
             # The first converters stored symmetric int8 weights under the type uint8.
-            signed = self.scope.whole.signed
-            value = signed.setdefault(value, retyped(value, Q8_SIGNED, value.scale))
+            signed = retyped(value, Q8_SIGNED, value.scale)
+            value = self.scope.whole.once(("signed", value), lambda: signed)
         return widen(self.tape, value)
 
     def shape(self, position: int = 0) -> Sizes:
         """An input's shape as TFLite sees it, which is () for rank 0."""
         held = self.scope[self.tensor(position).number]
-        return () if held.is_scalar else ranked(held.value)
+        return ranked(held.value) if held.own_shape is None else held.own_shape
 
     def shape_of_rank(self, position: int, *ranks: int) -> Sizes:
         """The shape of an input that TFLite takes in only some ranks."""
@@ -176,10 +208,11 @@ class Mapping:
         return axis % rank
 
     def activation(self, highest: int = Activation.RELU6) -> int:
-        """The fused activation, whose code is the same in NNAPI."""
-        code: int = self.options["activation"]
-        if not 0 <= code <= highest:
-            name = ACTIVATIONS[code] if 0 <= code < len(ACTIVATIONS) else f"activation {code}"
+        """NNAPI's code for the fused activation."""
+        name = self.options["fused_activation_function"]
+        code = _ACTIVATIONS.get(name)
+        if code is None or code > highest:
+            name = name if isinstance(name, str) else f"activation {name}"
             raise Refusal(
                 f"NNAPI can't fuse {name} into {self.name}",
                 f"its fused_activation_function is {name}",
@@ -187,37 +220,17 @@ class Mapping:
             )
         return code
 
+    def require_scales(self) -> None:
+        """Refuse 8-bit tensors without a scale, which TFLite wraps around or takes for zeros."""
+        for index in self.operator.inputs + self.operator.outputs:
+            if index != OMITTED and (tensor := self.scope.tensors[index]).is_plain_8_bit:
+                raise Refusal(
+                    f"NNAPI has no {self.name} of plain 8-bit integers",
+                    f"{tensor.title} is {tensor.type} with no scale, or with the scale 0",
+                    "Cast it to int32 or float32, or quantize it with a scale.",
+                )
+
     def bound_of(self, position: int) -> int:
         """An integer input's elements are at most this, and at least its negative less 1."""
         held = self.scope[self.tensor(position).number]
         return held.bound if self.tensor(position).type == "int64" else 2**31 - 1
-
-
-Results = Value | Sequence[Value | None]
-"""What holds each output, or None where NNAPI doesn't give it. Float32 for an 8-bit one will do."""
-
-MapFunction = Callable[[Mapping], Results]
-
-
-class Mapper(NamedTuple):
-    """How one kind of operator is mapped. The function's docstring is its line in the docs."""
-
-    function: MapFunction
-    selects: bool
-    """Its results hold only elements of its inputs, so that int64 ones fit where those do."""
-
-
-MAPPERS: dict[str, Mapper] = {}
-CUSTOM_MAPPERS: dict[str, Mapper] = {}
-
-
-def maps(
-    names: str, *, selects: bool = False, table: dict[str, Mapper] = MAPPERS
-) -> Callable[[MapFunction], MapFunction]:
-    """Make a function the mapper of some operators. `{}` in its docstring is the operator."""
-
-    def register(function: MapFunction) -> MapFunction:
-        table.update(dict.fromkeys(names.split(), Mapper(function, selects)))
-        return function
-
-    return register

@@ -1,8 +1,8 @@
 """The list of TFLite's operators for the docs."""
 
 from nntypes._plumbing.wording import series
-from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, MAPPERS
-from nntypes.converters.tflite.importer.schema import OPERATORS
+from nntypes.converters.tflite.format.enums import OPERATORS
+from nntypes.converters.tflite.importer.mappers import CUSTOM_MAPPERS, MAPPERS
 from nntypes.converters.tflite.importer.unmapped import unmapped
 
 

@@ -2,13 +2,21 @@
 
 import numpy as np
 
-from nntypes.converters.tflite.importer.file import Sparsity, TensorRecord
-from nntypes.converters.tflite.importer.flatbuffer import corrupt
+from nntypes.converters.tflite.format.damage import corrupt
+from nntypes.converters.tflite.format.records import Sparsity
+from nntypes.converters.tflite.importer.numbering import NumberedTensor
 from nntypes.ir.arrays import Array
 
 
-def densify(stored: Array, tensor: TensorRecord, sparsity: Sparsity) -> Array:
+def densify(stored: Array, tensor: NumberedTensor, sparsity: Sparsity) -> Array:
     """The whole of a tensor, from the elements that its file stores."""
+    dense = np.zeros(tensor.size, stored.dtype)
+    dense[places_of(tensor, sparsity, len(stored))] = stored
+    return dense
+
+
+def places_of(tensor: NumberedTensor, sparsity: Sparsity, stored: int) -> Array:
+    """Where each of so many stored elements lies in the flat tensor. Raises `FormatError`."""
     order, block_map, levels = sparsity
     rank = len(tensor.shape)
     fault = corrupt(f"the sparse layout of {tensor.title} does not fit its shape and contents")
@@ -23,7 +31,7 @@ def densify(stored: Array, tensor: TensorRecord, sparsity: Sparsity) -> Array:
     extents = list(tensor.shape)
     strides = [int(np.prod(tensor.shape[axis + 1 :])) for axis in range(rank)]
     for inner, axis in enumerate(block_map, rank):
-        block = levels[order.index(inner)].size
+        block = levels[order.index(inner)].dense_size
         if not block or block < 0 or extents[axis] % block:
             raise fault
         extents.append(block)
@@ -33,10 +41,10 @@ def densify(stored: Array, tensor: TensorRecord, sparsity: Sparsity) -> Array:
 
     offsets = np.zeros(1, np.int64)
     for axis, level in zip(order, levels, strict=True):
-        if level.size is not None:
-            if level.size != extents[axis] or len(offsets) * level.size > tensor.size:
+        if level.format == "DENSE":
+            if level.dense_size != extents[axis] or len(offsets) * level.dense_size > tensor.size:
                 raise fault
-            offsets = np.add.outer(offsets, np.arange(level.size) * strides[axis]).ravel()
+            offsets = np.add.outer(offsets, np.arange(level.dense_size) * strides[axis]).ravel()
             continue
         segments, indices = np.array(level.segments, np.int64), np.array(level.indices, np.int64)
         counts = segments[1:] - segments[:-1]
@@ -48,8 +56,6 @@ def densify(stored: Array, tensor: TensorRecord, sparsity: Sparsity) -> Array:
         ):
             raise fault
         offsets = np.repeat(offsets, counts) + indices * strides[axis]
-    if len(offsets) != len(stored):
+    if len(offsets) != stored:
         raise fault
-    dense = np.zeros(tensor.size, stored.dtype)
-    dense[offsets] = stored
-    return dense
+    return offsets

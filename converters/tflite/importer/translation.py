@@ -1,129 +1,172 @@
 """Mapping one operator, and making its results the values of its output tensors."""
 
-from collections.abc import Collection
+from collections.abc import Container
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import Refusal, empty, explain, no_type
 from nntypes.converters.source import Note
+from nntypes.converters.tflite.format.records import OMITTED
 from nntypes.converters.tflite.importer import operators  # noqa: F401 (they fill the tables)
-from nntypes.converters.tflite.importer.file import OMITTED, TensorRecord
-from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, MAPPERS, Mapper, Mapping
+from nntypes.converters.tflite.importer.mappers import CUSTOM_MAPPERS, MAPPERS, Mapper, Result
+from nntypes.converters.tflite.importer.mapping import Mapping
+from nntypes.converters.tflite.importer.numbering import NumberedTensor
 from nntypes.converters.tflite.importer.state import Held, bound_of
 from nntypes.converters.tflite.importer.unmapped import unmapped
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import INT32_RANGE, code_name
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.idioms.failures import Rejected
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, Rejected
 from nntypes.ir.idioms.literals import twin
-from nntypes.ir.idioms.moves import copy
+from nntypes.ir.idioms.merging import Shaped, aligned, common_shape
+from nntypes.ir.idioms.moves import copy, reshape
 from nntypes.ir.idioms.quantizing import alike
 from nntypes.runtime.folding import fold
 from nntypes.validation.operands import overflows
-from nntypes.validation.shapes.call import Shape
+from nntypes.validation.shapes.call import Shape, Sizes
 from nntypes.validation.shapes.sizes import agree, merge
 from nntypes.validation.signatures.shorthand import F32
 
 
-def translate(op: Mapping, graph_outputs: Collection[int]) -> list[Held | Note]:
-    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`."""
+def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> list[Held | Note]:
+    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`.
+
+    `outputs` are the tensors that an operation must write even if they are constant, and `read`
+    those that later operators read, which are held at rank 4 or less where that can be done.
+    """
     mapper = (CUSTOM_MAPPERS if op.operator.is_custom else MAPPERS).get(op.name)
     if mapper is None:
         raise Refusal(*unmapped(op.name, op.operator.is_custom))
     try:
-        results = _results(op, mapper)
-        return _held(op, mapper, results, graph_outputs)
+        values, shapes = _results(op, mapper, read)
+        return _held(op, mapper, values, shapes, outputs)
     except BuildError as error:
-        tensors = op.scope.graph.tensors
-        inputs, outputs = (
-            [tensors[index].mention for index in side if index != OMITTED]
+        taken, given = (
+            [op.scope.tensors[index].mention for index in side if index != OMITTED]
             for side in (op.operator.inputs, op.operator.outputs)
         )
-        raise explain(error, op.name, inputs, outputs) from None
+        raise explain(error, op.name, taken, given) from None
 
 
-def _results(op: Mapping, mapper: Mapper) -> list[Value | None]:
-    """The mapper's results, each in its output's type."""
-    returned = mapper.function(op)
-    results: list[Value | None] = [returned] if isinstance(returned, Value) else list(returned)
+def _elementwise(op: Mapping, mapper: Mapper) -> Result | None:
+    """The result of an element-wise operator whose rank is 0 or above 4, or else None."""
+    held = [op.scope.find(index) for index in op.operator.inputs if index != OMITTED]
+    operands = [
+        Shaped(h.value, h.value.shape if h.own_shape is None else h.own_shape)
+        for h in held
+        if isinstance(h, Held) and h.value.shape is not None
+    ]
+    rank = max([len(x.shape) for x in operands], default=1)
+    if 0 < rank <= USUAL_MAX_RANK or len(operands) < len(op.operator.inputs):
+        return None
+    shape = common_shape([x.shape for x in operands])
+    if shape and all(x.can_merge for x in operands):
+        op.stand_ins.update(enumerate(aligned(op.tape, operands)))
+    elif shape:
+        return None
+    result = mapper.function(op)
+    assert isinstance(result, Value)
+    return Shaped(result, shape)
+
+
+def _results(
+    op: Mapping, mapper: Mapper, read: Container[int]
+) -> tuple[list[Value | None], list[Sizes | None]]:
+    """The mapper's results, each in its output's type, and the `own_shape` of each."""
+    returned = (mapper.is_elementwise and _elementwise(op, mapper)) or mapper.function(op)
+    results = [returned] if isinstance(returned, Value | Shaped) else returned
     if len(results) != len(op.operator.outputs):
         raise op.malformed(f"it has {len(op.operator.outputs)} outputs, not {len(results)}")
-    for position, value in enumerate(results):
-        if value is None or value.channel_quant is not None:
-            continue
-        tensor, wanted = op.output_tensor(position), op.result(position)
-        if tensor.type == "int4":
-            raise no_type(tensor.mention)
-        if value.shape and 0 in value.shape:
-            raise empty(tensor.mention)
-        if overflows(value.operand()):
-            raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
-        if value.type == F32 and is_8_bit(wanted):
-            results[position] = op.emit("QUANTIZE", value, out=wanted)
-        elif not alike(value, wanted):
-            raise Rejected(
-                f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
-                f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
-                f"{value.scale:g} and {value.zero_point}",
-                (value.type, wanted.type),
-            )
-    return results
+    if not mapper.takes_plain_integers:
+        op.require_scales()
+    values: list[Value | None] = []
+    shapes: list[Sizes | None] = []
+    for position, result in enumerate(results):
+        value, shape = result if isinstance(result, Shaped) else (result, None)
+        if value is not None:
+            value = _in_declared_type(op, position, value)
+            if shape and (len(shape) <= USUAL_MAX_RANK or len(shape) == len(value.shape or ())):
+                shape = None
+            elif shape and op.operator.outputs[position] not in read:
+                value, shape = reshape(op.tape, value, shape), None
+        values.append(value)
+        shapes.append(shape)
+    return values, shapes
+
+
+def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
+    if value.channel_quant is not None:
+        return value
+    tensor, wanted = op.output_tensor(position), op.result(position)
+    if tensor.type == "int4":
+        raise no_type(tensor.mention)
+    if value.shape and 0 in value.shape:
+        raise empty(tensor.mention)
+    if overflows(value.operand()):
+        raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
+    if value.type == F32 and is_8_bit(wanted):
+        return op.emit("QUANTIZE", value, out=wanted)
+    if not alike(value, wanted):
+        raise Rejected(
+            f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
+            f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
+            f"{value.scale:g} and {value.zero_point}",
+            (value.type, wanted.type),
+        )
+    return value
 
 
 def _held(
-    op: Mapping, mapper: Mapper, results: list[Value | None], graph_outputs: Collection[int]
+    op: Mapping,
+    mapper: Mapper,
+    values: list[Value | None],
+    own_shapes: list[Sizes | None],
+    outputs: Container[int],
 ) -> list[Held | Note]:
-    computed = [value for value in results if value is not None]
-    constants = fold(op.tape.nodes, computed, op.tape.budget)
-    if constants:
-        op.tape.nodes.clear()
-    folded = dict(zip(computed, constants or computed, strict=True))
-    unclaimed = {value for node in op.tape.nodes for value in node.outputs}
-    bound, has_fixed_inputs = _bound(op, mapper), _has_fixed_inputs(op)
+    nodes, computed = op.tape.nodes, [value for value in values if value is not None]
+    if constants := fold(nodes, computed, op.tape.budget):
+        nodes.clear()
+        values = [value and constants[computed.index(value)] for value in values]
+    unclaimed = {value for node in nodes for value in node.outputs}
     held: list[Held | Note] = []
-    for position, result in enumerate(results):
+    for position, (value, own_shape) in enumerate(zip(values, own_shapes, strict=True)):
         tensor = op.output_tensor(position)
-        if result is None:
+        if value is None:
             cause = f"NNAPI does not give {op.name}'s scratch results"
             held.append(Note(cause, f"{tensor.title} is one", "Leave this tensor unused."))
             continue
-        value = folded[result]
-        limit = 0
-        if tensor.type == "int64":
-            if bound is None:
-                raise no_type(tensor.mention)
-            limit = bound_of(value) if value.is_constant else bound
-        if value.is_constant and tensor.number not in graph_outputs:
+        bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
+        if value.is_constant and tensor.number not in outputs:
             value = twin(value)
         elif value not in unclaimed:
             value = copy(op.tape, value)
         unclaimed.discard(value)
-        value.name = tensor.name or None
-        value.shape = _completed(value.shape, tensor, has_fixed_inputs)
-        held.append(Held(value, not tensor.shape and value.shape == (1,), limit))
+        value.name = tensor.record.name or None
+        if own_shape is None and (value.shape is None or None in value.shape):
+            value.shape = _completed(op, value.shape, tensor)
+            own_shape = () if value.shape == (1,) and not tensor.shape else None
+        held.append(Held(value, own_shape, bound))
     return held
 
 
-def _bound(op: Mapping, mapper: Mapper) -> int | None:
-    """The bound of any int64 results, or None unless int32 is sure to hold them."""
+def _bound(op: Mapping, mapper: Mapper, tensor: NumberedTensor, value: Value) -> int:
+    """The bound of an int64 result, which is refused unless int32 is sure to hold it."""
     bound = op.bound
     if bound is None and mapper.selects:
         inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]
-        wide = [op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"]
-        bound = max(wide, default=None)
-    return bound if bound is not None and bound in INT32_RANGE else None
+        bound = max((op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"), default=None)
+    if bound is None or bound not in INT32_RANGE:
+        raise no_type(tensor.mention)
+    return bound_of(value) if value.is_constant else bound
 
 
-def _has_fixed_inputs(op: Mapping) -> bool:
-    inputs = [op.scope.held.get(index) for index in op.operator.inputs]
-    shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
-    return all(shape is not None and None not in shape for shape in shapes)
-
-
-def _completed(inferred: Shape, tensor: TensorRecord, has_fixed_inputs: bool) -> Shape:
+def _completed(op: Mapping, inferred: Shape, tensor: NumberedTensor) -> Shape:
     """An inferred shape, with its gaps filled from the file's where that can be believed.
 
     TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
     """
+    inputs = [op.scope.held.get(index) for index in op.operator.inputs]
+    shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
+    has_fixed_inputs = all(shape is not None and None not in shape for shape in shapes)
     stated = tensor.signature or (1,)
     is_current = tensor.has_rank and 0 not in stated and (has_fixed_inputs or None in stated)
     return merge(inferred, stated) if is_current and agree(inferred, stated) else inferred

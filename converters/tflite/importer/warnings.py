@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from nntypes._plumbing.wording import count, series, sizes
 from nntypes.converters.refusal import FIX_SIZES
 from nntypes.converters.source import Note
+from nntypes.converters.tflite.format.records import Subgraph
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.converters.tflite.importer.operator_versions import NEWER_FEATURES, NEWEST_VERSION
 from nntypes.converters.tflite.importer.state import GraphImport, Held
@@ -107,7 +108,7 @@ def _types(op: Mapping) -> _Notes:
 def _arguments(op: Mapping) -> _Notes:
     name, result = op.name, op.output_tensor()
     for position in _CONSTANT_INPUTS.get(name, ()):
-        if op.has(position) and op.tensor(position).data is None:
+        if op.has(position) and op.tensor(position).record.data is None:
             detail = f"{op.tensor(position).title} is not stored in the file"
             yield _refuses(f"{name} with a computed argument", detail, FIX_SIZES)
     if name == "RESHAPE" and len(result.shape) > USUAL_MAX_RANK:
@@ -121,7 +122,7 @@ def _arguments(op: Mapping) -> _Notes:
     if name in ("GATHER", "MAXIMUM", "MINIMUM"):
         for position in (1,) if name == "GATHER" else (0, 1):
             tensor = op.tensor(position)
-            if not tensor.shape and (name == "GATHER" or tensor.data is None):
+            if not tensor.shape and (name == "GATHER" or tensor.record.data is None):
                 detail = f"{tensor.title} has rank 0"
                 yield _refuses(f"{name} with this scalar", detail, "Give it the shape [1].")
     if name == "UNPACK" and _is_last_axis(op, len(op.shape())):
@@ -164,9 +165,9 @@ def _late_features(op: Mapping) -> Iterator[tuple[HalVersion, str]]:
         yield HalVersion.AIDL_2, "PACK of uint8 or along the last axis"
     elif name == "RESIZE_BILINEAR" and len(set(op.integers(1, "size"))) > 1:
         yield _V1_2, "RESIZE_BILINEAR to a size that is not square"
-    elif name == "L2_POOL_2D" and op.options["activation"]:
+    elif name == "L2_POOL_2D" and op.options["fused_activation_function"] != "NONE":
         yield _V1_2, "L2_POOL_2D with an activation"
-    elif name == "SQUEEZE" and not op.options["axes"]:
+    elif name == "SQUEEZE" and not op.options["squeeze_dims"]:
         yield _V1_2, "SQUEEZE without axes"
     elif name == "PADV2":
         yield _V1_2, "PADV2"
@@ -194,9 +195,9 @@ def _feature_level(op: Mapping) -> int:
     return max(version.feature_level for version in needs)
 
 
-def file_warnings(scope: GraphImport) -> list[Note]:
+def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
     """What concerns the main graph as a whole."""
-    tensors, notes = scope.graph.tensors, []
+    tensors, notes = scope.tensors, []
     growth = sum(
         math.prod(fixed(ranked(narrow))) * (4 - dtype_of(narrow.type).itemsize)
         for narrow in scope.whole.widened
@@ -209,7 +210,7 @@ def file_warnings(scope: GraphImport) -> list[Note]:
                 "Quantize the activations too, to keep the weights small.",
             )
         )
-    if opened := [tensors[i] for i in scope.graph.inputs if None in tensors[i].signature]:
+    if opened := [tensors[i] for i in graph.inputs if None in tensors[i].signature]:
         notes.append(
             Note(
                 "TFLite's delegate fixes open sizes when it is applied, unless its option "
@@ -226,7 +227,7 @@ def file_warnings(scope: GraphImport) -> list[Note]:
                 "To carry state from one run to the next, make it an input and an output.",
             )
         )
-    for index in scope.graph.outputs:
+    for index in graph.outputs:
         if tensors[index].type == "int64" and isinstance(scope.held.get(index), Held):
             cause = "an int64 output is int32 in NNAPI, with the same values"
             notes.append(Note(cause, tensors[index].title, "Export it as int32."))

@@ -8,6 +8,7 @@ from nntypes.ir.core import Value
 from nntypes.ir.idioms.failures import NoElements, ShapeMismatch, fixed, ranked
 from nntypes.ir.idioms.formulas import total
 from nntypes.ir.idioms.idiom_tape import IdiomTape
+from nntypes.ir.idioms.merging import Shaped, around, shaped
 from nntypes.ir.idioms.moves import is_classic, reshape
 from nntypes.validation.signatures.shorthand import I32
 
@@ -67,3 +68,16 @@ def cut(tape: IdiomTape, x: Value, cuts: Sequence[Cut]) -> Value:
                 tape.budget.spend(8 * len(indices))
                 x = tape.op("GATHER", x, axis, np.arange(indices.start, indices.stop, indices.step))
     return reshape(tape, x, [n for axis, n in enumerate(ranked(x)) if axis not in dropped])
+
+
+def cut_at_any_rank(tape: IdiomTape, x: Shaped, cuts: Sequence[Cut]) -> Shaped:
+    """As `cut`, for a tensor whose axes can be merged."""
+    shape, value = list(fixed(x.shape)), x.value
+    for axis, taken in enumerate(cuts):
+        span = taken if isinstance(taken, slice) else slice(taken, taken + 1 or None)
+        if range(shape[axis])[span] != range(shape[axis]):
+            rows = around(tape, Shaped(value, tuple(shape)), axis)
+            value = cut(tape, rows, [slice(None), span, slice(None)])
+            shape[axis] = len(range(shape[axis])[span])
+    left = [size for size, taken in zip(shape, cuts, strict=True) if isinstance(taken, slice)]
+    return shaped(tape, value, left)

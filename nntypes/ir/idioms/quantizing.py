@@ -1,14 +1,16 @@
 """Between quantized values and real ones, and from one quantization to another."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from nntypes.hal.enums import Activation
+from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.idioms.failures import fixed, ranked
 from nntypes.ir.idioms.idiom_tape import IdiomTape
-from nntypes.ir.idioms.literals import holding
+from nntypes.ir.idioms.literals import deferred, holding, twin
 from nntypes.ir.idioms.moves import is_classic
 from nntypes.validation.signatures.shorthand import F32, I32, Q8
 
@@ -28,18 +30,23 @@ def real(tape: IdiomTape, x: Value) -> Value:
 
 
 def widen(tape: IdiomTape, constant: Value) -> Value:
-    """The float32 constant that a quantized or float16 one stands for."""
+    """The float32 constant that a quantized or float16 one stands for, made when it is read."""
     if constant not in tape.widened:
         tape.budget.spend(4 * math.prod(fixed(ranked(constant))))
-        numbers = np.asarray(constant.array()).astype(np.float32)
-        if params := constant.channel_quant:
-            trailing = (1,) * (numbers.ndim - params.channel_dim - 1)
-            numbers *= np.array(params.scales, np.float32).reshape(-1, *trailing)
-        elif constant.scale:
-            numbers = (numbers - np.float32(constant.zero_point)) * np.float32(constant.scale)
-        tape.widened[constant] = holding(Value(F32), numbers)
-        tape.widened[constant].name = constant.name
+        wide = deferred(Value(F32, constant.shape), partial(_real_numbers, twin(constant)))
+        wide.name, tape.widened[constant] = constant.name, wide
     return tape.widened[constant]
+
+
+def _real_numbers(constant: Value) -> Array:
+    numbers = np.asarray(constant.array()).astype(np.float32)
+    if params := constant.channel_quant:
+        trailing = (1,) * (numbers.ndim - params.channel_dim - 1)
+        numbers *= np.array(params.scales, np.float32).reshape(-1, *trailing)
+    elif constant.scale:
+        numbers -= np.float32(constant.zero_point)
+        numbers *= np.float32(constant.scale)
+    return numbers
 
 
 def requantize(tape: IdiomTape, x: Value, out: Value, activation: int = Activation.NONE) -> Value:

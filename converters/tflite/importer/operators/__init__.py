@@ -2,6 +2,7 @@
 
 from nntypes.converters.tflite.importer.operators import (  # noqa: F401
     arithmetic,
+    comparisons,
     control_flow,
     conversions,
     images,

@@ -1,9 +1,12 @@
-"""Element-wise arithmetic, comparisons and activations."""
+"""Element-wise arithmetic and activations."""
 
 import math
 
+import numpy as np
+
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.importer.mappers import maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.ir.core import Value, is_8_bit
@@ -17,10 +20,7 @@ from nntypes.ir.idioms.formulas import (
     total,
     truncating_divide,
 )
-from nntypes.ir.idioms.moves import broadcast, reshape
 from nntypes.ir.idioms.quantizing import alike, requantize
-from nntypes.validation.shapes import sizes
-from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -40,7 +40,7 @@ def _clamped(op: Mapping, x: Value, activation: int) -> Value:
     return x if high is None else op.emit("MINIMUM", x, [high])
 
 
-@maps("ADD SUB MUL")
+@maps("ADD SUB MUL", elementwise=True)
 def _add_or_multiply(op: Mapping) -> Value:
     """{}. An 8-bit product whose output scale is too small for NNAPI goes through float32."""
     a, b, result = op.input(0), op.input(1), op.result()
@@ -53,7 +53,7 @@ def _add_or_multiply(op: Mapping) -> Value:
     return op.emit(op.name, a, b, op.activation(), out=result)
 
 
-@maps("DIV")
+@maps("DIV", elementwise=True)
 def _divide(op: Mapping) -> Value:
     """DIV, through float32 for 8 bits. For int32, with steps to round toward zero."""
     a, b = _reals(op)
@@ -62,15 +62,25 @@ def _divide(op: Mapping) -> Value:
     return _clamped(op, truncating_divide(op.tape, a, b), op.activation())
 
 
-@maps("FLOOR_DIV")
+@maps("FLOOR_DIV", elementwise=True)
 def _floor_divide(op: Mapping) -> Value:
-    """DIV, which rounds integers down, and for floats a FLOOR after it."""
+    """DIV, which rounds integers down. For floats a FLOOR after it, with a warning."""
     op.bound = op.bound_of(0) + 1
     quotient = op.emit("DIV", _plain(op, 0), op.input(1))
-    return quotient if quotient.type == I32 else op.emit("FLOOR", quotient)
+    if quotient.type == I32:
+        return quotient
+    divisor = op.input(1).array()
+    if divisor is None or np.any(np.abs(np.frexp(divisor)[0]) != 0.5):
+        op.differs(
+            "TFLite's FLOOR_DIV divides in double precision, which NNAPI lacks",
+            f"{op.output_tensor().title} is 1 too high where a quotient is just below a whole "
+            "number: 1 // 0.1 is 10 and not 9",
+            "Divide integers, or by a constant power of two.",
+        )
+    return op.emit("FLOOR", quotient)
 
 
-@maps("FLOOR_MOD")
+@maps("FLOOR_MOD", elementwise=True)
 def _floor_modulo(op: Mapping) -> Value:
     """DIV, MUL and SUB, for integers only."""
     a, b = op.input(0), op.input(1)
@@ -93,92 +103,75 @@ def _plain(op: Mapping, position: int) -> Value:
     return op.input(position)
 
 
-@maps("ADD_N")
+@maps("ADD_N", elementwise=True)
 def _add_all(op: Mapping) -> Value:
     """A chain of ADDs."""
     return total(op.tape, [_plain(op, i) for i in range(len(op.operator.inputs) or 1)])
 
 
-@maps("SQUARE")
+@maps("SQUARE", elementwise=True)
 def _square(op: Mapping) -> Value:
     """MUL of the input by itself."""
     x = op.real(op.input())
     return op.emit("MUL", x, x)
 
 
-@maps("SQUARED_DIFFERENCE")
+@maps("SQUARED_DIFFERENCE", elementwise=True)
 def _squared_difference(op: Mapping) -> Value:
     """SUB and MUL, through float32 for 8 bits so that it rounds once."""
     difference = op.emit("SUB", *_reals(op))
     return op.emit("MUL", difference, difference)
 
 
-@maps("MAXIMUM MINIMUM", selects=True)
+@maps("MAXIMUM MINIMUM", selects=True, elementwise=True)
 def _extreme(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, op.kept(0), op.kept(1))
 
 
-@maps("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND LOGICAL_OR POW")
+@maps("LOGICAL_AND LOGICAL_OR POW", elementwise=True)
 def _binary(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, op.input(0), op.input(1))
 
 
-@maps("SELECT SELECT_V2", selects=True)
-def _select(op: Mapping) -> Value:
-    """SELECT, after its inputs are broadcast to one shape."""
-    condition, a, b = op.input(0), op.kept(1), op.kept(2)
-    if op.name == "SELECT" and len(op.shape(0)) == 1 < len(op.shape(1)):
-        condition = reshape(op.tape, condition, op.shape(0) + (1,) * (len(op.shape(1)) - 1))
-    try:
-        shape = sizes.broadcast(
-            sizes.broadcast(a.shape, b.shape, "b"), condition.shape, "condition"
-        )
-    except ShapeError as error:
-        raise op.malformed(f"its {error}") from None
-    if shape is None:
-        return op.emit("SELECT", condition, a, b)
-    return op.emit("SELECT", *(broadcast(op.tape, x, shape) for x in (condition, a, b)))
-
-
-@maps("ABS EXP LOG SIN SQRT")
+@maps("ABS EXP LOG SIN SQRT", elementwise=True)
 def _function(op: Mapping) -> Value:
     """{}, through float32 for 8 bits."""
     return op.emit(op.name, op.real(op.input()))
 
 
-@maps("FLOOR NEG LOGICAL_NOT")
+@maps("FLOOR NEG LOGICAL_NOT", elementwise=True)
 def _plain_function(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, _plain(op, 0))
 
 
-@maps("HARD_SWISH RSQRT")
+@maps("HARD_SWISH RSQRT", elementwise=True)
 def _rescaling_function(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, op.input(), out=op.result())
 
 
-@maps("CEIL")
+@maps("CEIL", elementwise=True)
 def _ceiling(op: Mapping) -> Value:
     """FLOOR between two MULs by -1."""
     return ceiling(op.tape, _plain(op, 0))
 
 
-@maps("SIGN")
+@maps("SIGN", elementwise=True)
 def _sign(op: Mapping) -> Value:
     """GREATER, LESS and two SELECTs, where the sizes are fixed; for int32, a clamp."""
     return sign(op.tape, _plain(op, 0))
 
 
-@maps("COS")
+@maps("COS", elementwise=True)
 def _cosine(op: Mapping) -> Value:
     """1 - 2 SIN(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
     return cosine(op.tape, op.real(op.input()))
 
 
-@maps("RELU RELU6 RELU_N1_TO_1")
+@maps("RELU RELU6 RELU_N1_TO_1", elementwise=True)
 def _relu(op: Mapping) -> Value:
     """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
     x, result, name = op.input(), op.result(), op.name.replace("_N1_TO_", "")
@@ -187,20 +180,20 @@ def _relu(op: Mapping) -> Value:
     return op.emit(name, x)
 
 
-@maps("RELU_0_TO_1")
+@maps("RELU_0_TO_1", elementwise=True)
 def _unit_relu(op: Mapping) -> Value:
     """RELU1 and RELU, through float32 if the scales differ."""
     x = op.input() if alike(op.input(), op.result()) else op.real(op.input())
     return op.emit("RELU", op.emit("RELU1", x))
 
 
-@maps("PRELU")
+@maps("PRELU", elementwise=True)
 def _prelu(op: Mapping) -> Value:
     """PRELU."""
     return op.emit("PRELU", op.input(0), op.input(1), out=op.result())
 
 
-@maps("LEAKY_RELU")
+@maps("LEAKY_RELU", elementwise=True)
 def _leaky_relu(op: Mapping) -> Value:
     """PRELU with a constant slope."""
     x, slope = op.input(), op.options["alpha"]
@@ -209,13 +202,13 @@ def _leaky_relu(op: Mapping) -> Value:
     return leaky_relu(op.tape, x, slope, op.result() if is_8_bit(x) else None)
 
 
-@maps("ELU")
+@maps("ELU", elementwise=True)
 def _elu(op: Mapping) -> Value:
     """ELU with an alpha of 1, through float32 for 8 bits."""
     return op.emit("ELU", op.real(op.input()))
 
 
-@maps("GELU")
+@maps("GELU", elementwise=True)
 def _gelu(op: Mapping) -> Value:
     """MULs and ADDs around TANH, for the approximate form only."""
     if not op.options["approximate"]:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from nntypes.converters.refusal import Refusal
 from nntypes.converters.source import Note
-from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
+from nntypes.converters.tflite.importer.mappers import Results, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Value
+from nntypes.ir.idioms.merging import Shaped
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree, describe
 from nntypes.validation.signatures.shorthand import B8
@@ -62,7 +64,7 @@ def _either(a: Shape, b: Shape) -> Shape:
     return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
 
-def _add(op: Mapping, inputs: Sequence[Value | Block], outputs: list[Value]) -> list[Value]:
+def _add(op: Mapping, inputs: Sequence[Value | Block], outputs: list[Value]) -> Results:
     if not outputs:
         raise Refusal(f"NNAPI's {op.name} must return something", advice="Remove it.")
     operands = []
@@ -71,10 +73,15 @@ def _add(op: Mapping, inputs: Sequence[Value | Block], outputs: list[Value]) -> 
         if isinstance(item, Block):
             operands[-1].subgraph = item
     op.tape.nodes.append(Node(OperationType[op.name], operands, outputs, op.tape.origin))
-    return outputs
+    # The last subgraph is a branch or the body, whose outputs are the operator's.
+    scalars = op.scope.whole.scalar_outputs[op.operator.subgraphs[-1]]
+    return [
+        Shaped(value, ()) if is_scalar and value.shape == (1,) else value
+        for value, is_scalar in zip(outputs, scalars, strict=True)
+    ]
 
 
-@maps("IF")
+@maps("IF", plain=True)
 def _if(op: Mapping) -> Results:
     """IF, when all that is in both branches is mapped."""
     then, otherwise = _subgraphs(op)
@@ -92,7 +99,7 @@ def _if(op: Mapping) -> Results:
     return _add(op, [condition, then, otherwise, *passed], results)
 
 
-@maps("WHILE")
+@maps("WHILE", plain=True)
 def _while(op: Mapping) -> Results:
     """WHILE, when all that is in its condition and body is mapped."""
     test, body = _subgraphs(op)

@@ -4,19 +4,23 @@ import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.importer.file import RANK_LIMIT, Quantization, TensorRecord
-from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.format.checks import RANK_LIMIT
+from nntypes.converters.tflite.format.records import UNQUANTIZED
+from nntypes.converters.tflite.importer.mappers import Result, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
+from nntypes.converters.tflite.importer.numbering import NumberedTensor
 from nntypes.converters.tflite.importer.tensors import stored
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.idioms.failures import fixed
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
 from nntypes.ir.idioms.formulas import floor_modulo
-from nntypes.ir.idioms.literals import full, holding
-from nntypes.ir.idioms.moves import broadcast, choose
+from nntypes.ir.idioms.literals import deferred, full, holding
+from nntypes.ir.idioms.merging import Shaped, repeated
+from nntypes.ir.idioms.moves import broadcast, choose, reshape
 from nntypes.ir.idioms.quantizing import requantize, widen
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
 
-@maps("QUANTIZE")
+@maps("QUANTIZE", elementwise=True)
 def _quantize(op: Mapping) -> Value:
     """QUANTIZE. To requantize, a MUL by 1, or DEQUANTIZE and QUANTIZE if the type changes."""
     if is_8_bit(op.input()):
@@ -24,11 +28,11 @@ def _quantize(op: Mapping) -> Value:
     return op.emit("QUANTIZE", op.input(), out=op.result())
 
 
-@maps("DEQUANTIZE")
+@maps("DEQUANTIZE", elementwise=True)
 def _dequantize(op: Mapping) -> Value:
     """DEQUANTIZE, or CAST from float16. Constant weights become a float32 constant."""
     tensor = op.tensor(0)
-    is_stored = tensor.data is not None and tensor.number not in op.scope.varying
+    is_stored = tensor.record.data is not None and tensor.number not in op.scope.varying
     if is_stored and tensor.type in ("int4", "int8", "uint8") and _is_asymmetric(tensor):
         return _asymmetric_weights(op, tensor)
     x = op.input()
@@ -37,31 +41,32 @@ def _dequantize(op: Mapping) -> Value:
     return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
 
 
-def _is_asymmetric(tensor: TensorRecord) -> bool:
+def _is_asymmetric(tensor: NumberedTensor) -> bool:
     """Whether a tensor has a zero point for each channel, which no type of NNAPI's can hold."""
-    scales, zero_points, _, is_custom = tensor.quantization
-    return len(scales) > 1 and not is_custom and (any(zero_points) or tensor.type == "uint8")
+    stated = tensor.record.quantization
+    is_asymmetric = any(stated.zero_points) or tensor.type == "uint8"
+    return len(stated.scales) > 1 and not stated.details and is_asymmetric
 
 
-def _asymmetric_weights(op: Mapping, tensor: TensorRecord) -> Value:
-    scales, zero_points, axis, _ = tensor.quantization
+def _asymmetric_weights(op: Mapping, tensor: NumberedTensor) -> Value:
+    stated = tensor.record.quantization
+    scales, zero_points, axis = stated.scales, stated.channel_zero_points, stated.axis
     if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
         raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
-    plain = stored(tensor._replace(quantization=Quantization()), op.tape.budget)
-    steps = np.asarray(widen(op.tape, plain).array())
-    along = -1, *(1,) * (steps.ndim - axis - 1)
+    plain = tensor._replace(record=tensor.record._replace(quantization=UNQUANTIZED))
+    steps = widen(op.tape, stored(plain, op.tape.budget))
+    along = -1, *(1,) * (len(tensor.shape) - axis - 1)
     scale, zero = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
-    return holding(Value(F32), (steps - zero) * scale)
+    return deferred(steps, lambda: (np.asarray(steps.array()) - zero) * scale)
 
 
-@maps("DENSIFY")
+@maps("DENSIFY", plain=True)
 def _densify(op: Mapping) -> Value:
     """A dense constant."""
-    op.array(0, "sparse tensor")
-    return op.input()
+    return op.constant(0, "sparse tensor")
 
 
-@maps("CAST")
+@maps("CAST", elementwise=True, plain=True)
 def _cast(op: Mapping) -> Value:
     """CAST. From bool it is SELECT, to bool NOT_EQUAL, and int32 wraps around into uint8."""
     x, result = op.input(), op.result()
@@ -82,7 +87,7 @@ def _cast(op: Mapping) -> Value:
     return x if x.type == result.type else op.emit("CAST", x, out=result)
 
 
-@maps("SHAPE")
+@maps("SHAPE", plain=True)
 def _shape(op: Mapping) -> Value:
     """A constant, where the sizes are fixed."""
     shape = op.shape()
@@ -95,33 +100,40 @@ def _shape(op: Mapping) -> Value:
     return holding(Value(I32), np.array(shape))
 
 
-@maps("RANK")
-def _rank(op: Mapping) -> Value:
+@maps("RANK", plain=True)
+def _rank(op: Mapping) -> Result:
     """A constant."""
-    return holding(Value(I32), np.array(len(op.shape())))
+    return Shaped(holding(Value(I32), len(op.shape())), ())
 
 
-@maps("ZEROS_LIKE", selects=True)
+@maps("ZEROS_LIKE", selects=True, elementwise=True)
 def _zeros_like(op: Mapping) -> Value:
     """A constant, where the sizes are fixed."""
-    return full(op.tape, op.result(), fixed(op.shape()), 0)
+    return full(op.tape, op.result(), fixed(ranked(op.input())), 0)
 
 
 @maps("FILL", selects=True)
-def _fill(op: Mapping) -> Value:
+def _fill(op: Mapping) -> Result:
     """A constant, or TILE of a computed value, or FILL of a computed shape."""
     if op.has(0) and not op.input(0).is_constant:
         return op.emit("FILL", op.input(0), _element(op, 1, "value"), out=op.result())
     shape = _target_shape(op, 0)
     if op.input(1).is_constant:
-        return full(op.tape, op.kept(1), shape, _element(op, 1, "value"))
-    return broadcast(op.tape, op.kept(1), shape)
+        return Shaped(full(op.tape, op.kept(1), shape, _element(op, 1, "value")), shape)
+    return _repeated(op, 1, shape)
 
 
 @maps("BROADCAST_TO", selects=True)
-def _broadcast_to(op: Mapping) -> Value:
+def _broadcast_to(op: Mapping) -> Result:
     """TILE, to a constant shape."""
-    return broadcast(op.tape, op.kept(), _target_shape(op, 1))
+    return _repeated(op, 0, _target_shape(op, 1))
+
+
+def _repeated(op: Mapping, position: int, shape: tuple[int, ...]) -> Shaped:
+    x = op.elements(position)
+    if len(shape) > USUAL_MAX_RANK and x.can_merge:
+        return repeated(op.tape, x, shape)
+    return Shaped(broadcast(op.tape, reshape(op.tape, *x), shape), shape)
 
 
 @maps("RANGE", selects=True)
@@ -137,7 +149,7 @@ def _range(op: Mapping) -> Value:
     return holding(Value(I32), np.arange(start, limit, step))
 
 
-@maps("ONE_HOT")
+@maps("ONE_HOT", plain=True)
 def _one_hot(op: Mapping) -> Value:
     """EQUAL and SELECT, where the sizes are fixed and the depth and both values are constant."""
     shape, depth = op.shape(), max(op.integer(1, "depth"), 0)

@@ -2,36 +2,48 @@
 
 from typing import Any
 
-from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.importer.mappers import maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Padding
 from nntypes.ir.core import Value
 from nntypes.ir.idioms.failures import ranked
 from nntypes.ir.idioms.moves import reshape
 from nntypes.ir.idioms.pieces import cut
 
+_WINDOW_ARGUMENTS = {
+    "stride_w": "stride_width",
+    "stride_h": "stride_height",
+    "dilation_w_factor": "dilation_width",
+    "dilation_h_factor": "dilation_height",
+    "filter_width": "filter_width",
+    "filter_height": "filter_height",
+}
+
 
 def window(op: Mapping) -> dict[str, Any]:
     """The options of a convolution or a pooling, as NNAPI's arguments."""
-    padding = {0: Padding.SAME, 1: Padding.VALID}.get(op.options["padding"])
-    if padding is None:
+    options = op.options
+    if options["padding"] not in ("SAME", "VALID"):
         raise op.malformed("its padding is neither SAME nor VALID")
-    return {**op.options, "padding": padding, "activation": op.activation()}
+    named = {name: options[key] for key, name in _WINDOW_ARGUMENTS.items() if key in options}
+    return {**named, "padding": Padding[options["padding"]], "activation": op.activation()}
 
 
-@maps("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
+@maps("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D", plain=True)
 def _pool(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, op.kept(), **window(op))
 
 
-@maps("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
+@maps("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", plain=True)
 def _resize(op: Mapping) -> Value:
     """{}, to a constant size."""
     height, width = op.integers(1, "size", 2)
-    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **op.options)
+    flags = {name: op.options[name] for name in ("align_corners", "half_pixel_centers")}
+    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **flags)
 
 
-@maps("DEPTH_TO_SPACE SPACE_TO_DEPTH")
+@maps("DEPTH_TO_SPACE SPACE_TO_DEPTH", plain=True)
 def _move_depth(op: Mapping) -> Value:
     """{}."""
     return op.emit(op.name, op.kept(), **op.options)
@@ -52,7 +64,7 @@ def _as_given(op: Mapping, image: Value) -> Value:
     return image if len(op.shape()) == 4 else reshape(op.tape, image, (*shape[:2], shape[3]))
 
 
-@maps("SPACE_TO_BATCH_ND")
+@maps("SPACE_TO_BATCH_ND", plain=True)
 def _space_to_batch(op: Mapping) -> Value:
     """SPACE_TO_BATCH_ND, between RESHAPEs for rank 3."""
     if not op.input(2).is_constant and len(op.shape_of_rank(0, 3, 4)) == 4:
@@ -60,7 +72,7 @@ def _space_to_batch(op: Mapping) -> Value:
     return _as_given(op, op.emit(op.name, *_as_image(op, "padding table")))
 
 
-@maps("BATCH_TO_SPACE_ND")
+@maps("BATCH_TO_SPACE_ND", plain=True)
 def _batch_to_space(op: Mapping) -> Value:
     """BATCH_TO_SPACE_ND, with a STRIDED_SLICE for any crops, and between RESHAPEs for rank 3."""
     x, block, crops = _as_image(op, "crop table")

@@ -4,14 +4,19 @@ import math
 import struct
 from typing import Any
 
+import numpy as np
+
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.importer.mapping import CUSTOM_MAPPERS, Mapping, maps
+from nntypes.converters.tflite.importer.mappers import CUSTOM_MAPPERS, Result, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.converters.tflite.importer.operators.images import window
 from nntypes.hal.enums import Padding
+from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.idioms.failures import fixed, ranked
-from nntypes.ir.idioms.literals import full, holding, retyped
+from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
+from nntypes.ir.idioms.literals import deferred, full, retyped, twin
+from nntypes.ir.idioms.merging import Shaped, common_shape, repeated, shaped
 from nntypes.ir.idioms.moves import broadcast, reshape
 from nntypes.validation.shapes.call import Size, Sizes
 from nntypes.validation.shapes.sizes import product
@@ -141,20 +146,27 @@ def _transposed(
 
 
 @maps("FULLY_CONNECTED")
-def _fully_connected(op: Mapping) -> Value:
+def _fully_connected(op: Mapping) -> Result:
     """FULLY_CONNECTED, or a 1x1 CONV_2D for per-channel weights, with RESHAPEs as needed."""
-    if op.options["weights_format"]:
+    if op.options["weights_format"] != "DEFAULT":
         raise Refusal(
             "NNAPI has no shuffled weights",
             "its weights_format is SHUFFLED4x16INT8",
             "Export with the default format of weights.",
         )
-    x = op.input()
     units, depth = fixed(op.shape_of_rank(1, 2))
+    x = _rows(op, depth)
     result = _dense(op, x, op.weights(1, x), 2, op.activation(), units, depth)
     if op.options["keep_num_dims"]:
-        return reshape(op.tape, result, (*op.shape()[:-1], units))
+        return shaped(op.tape, result, (*op.shape()[:-1], units))
     return result
+
+
+def _rows(op: Mapping, depth: int) -> Value:
+    """The first input of a matrix product. Above rank 4, it is flattened to rows of `depth`."""
+    if not op.is_merged():
+        return op.input()
+    return reshape(op.tape, op.held().value, (None, depth))
 
 
 def _dense(
@@ -181,24 +193,43 @@ def _dense(
 
 
 @maps("BATCH_MATMUL")
-def _batch_matmul(op: Mapping) -> Value:
+def _batch_matmul(op: Mapping) -> Result:
     """BATCH_MATMUL after a TILE to broadcast, or FULLY_CONNECTED for a constant matrix."""
-    a = op.input(0)
-    b = op.weights(1, a)
     left, right = op.shape(0), op.shape(1)
     if min(len(left), len(right)) < 2:
         raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
-    adjoint_a, adjoint_b = op.options["adjoint_a"], op.options["adjoint_b"]
-    matrix = b.array() if b.type in (F32, Q8_SIGNED) and len(right) == 2 else None
-    if matrix is not None and not adjoint_a:
-        op.tape.budget.spend(matrix.nbytes)
-        kernel = b if adjoint_b else holding(b, matrix.T)
+    a = op.held(0)
+    b = (
+        Shaped(op.weights(1, a.value), right)
+        if op.held(1).value.type != a.value.type
+        else op.held(1)
+    )
+    adjoint_a, adjoint_b = op.options["adj_x"], op.options["adj_y"]
+    is_matrix = b.value.is_constant and b.value.type in (F32, Q8_SIGNED) and len(right) == 2
+    if is_matrix and not adjoint_a:
+        kernel = b.value if adjoint_b else _transposed_matrix(op, b.value)
         units, depth = fixed(ranked(kernel))
         if left[-1] not in (None, depth):
             raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
-        return reshape(op.tape, _dense(op, a, kernel, None, 0, units, depth), (*left[:-1], units))
-    rank = max(len(left), len(right))
-    padded = [(1,) * (rank - len(shape)) + shape[:-2] for shape in (left, right)]
-    batch = tuple(y if x == 1 else x for x, y in zip(*padded, strict=True))
-    a, b = broadcast(op.tape, a, batch + left[-2:]), broadcast(op.tape, b, batch + right[-2:])
-    return op.emit(op.name, a, b, adjoint_a, adjoint_b, out=op.result())
+        result = _dense(op, _rows(op, depth), kernel, None, 0, units, depth)
+        return shaped(op.tape, result, (*left[:-1], units))
+    batch = common_shape([left[:-2], right[:-2]])
+    factors = []
+    for x in (a, b):
+        matrix = x.shape[-2:]
+        if len(batch) + 2 > USUAL_MAX_RANK and a.can_merge and b.can_merge:
+            stack = repeated(op.tape, x, fixed(batch + matrix)).value
+            factors.append(reshape(op.tape, stack, (product(batch), *matrix)))
+        else:
+            factors.append(broadcast(op.tape, reshape(op.tape, *x), batch + matrix))
+    result = op.emit(op.name, *factors, adjoint_a, adjoint_b, out=op.result())
+    return Shaped(result, batch + ranked(result)[-2:])
+
+
+def _transposed_matrix(op: Mapping, matrix: Value) -> Value:
+    def make() -> Value:
+        shape, source = fixed(ranked(matrix)), twin(matrix)
+        op.tape.budget.spend(math.prod(shape) * dtype_of(matrix.type).itemsize)
+        return deferred(matrix.like(shape[::-1]), lambda: np.asarray(source.array()).T)
+
+    return op.scope.whole.once(("transposed", matrix), make)

@@ -6,12 +6,14 @@ import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
+from nntypes.converters.tflite.importer.mappers import Result, Results, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import LshType
 from nntypes.ir.core import Value
 from nntypes.ir.idioms.failures import fixed
 from nntypes.ir.idioms.formulas import total
 from nntypes.ir.idioms.literals import full
+from nntypes.ir.idioms.merging import around, shaped
 from nntypes.ir.idioms.moves import reshape
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, Q8
@@ -33,7 +35,7 @@ def _check_indices(op: Mapping, limits: tuple[int | None, ...]) -> None:
 
 
 @maps("GATHER", selects=True)
-def _gather(op: Mapping) -> Value:
+def _gather(op: Mapping) -> Result:
     """GATHER, without batch_dims, and a RESHAPE if the index is a scalar."""
     if batch_dims := op.options["batch_dims"]:
         raise Refusal(
@@ -44,14 +46,18 @@ def _gather(op: Mapping) -> Value:
     shape = op.shape()
     axis = op.axis(op.options["axis"], len(shape))
     _check_indices(op, shape[axis : axis + 1])
+    if op.is_merged() and None not in op.shape(1):
+        indices = reshape(op.tape, op.held(1).value, [product(op.shape(1))])
+        result = op.emit("GATHER", around(op.tape, op.elements(), axis), 1, indices)
+        return shaped(op.tape, result, shape[:axis] + op.shape(1) + shape[axis + 1 :])
     result = op.emit("GATHER", op.kept(), axis, op.input(1))
     if op.input(1).shape == (1,) and not op.shape(1):
-        return reshape(op.tape, result, shape[:axis] + shape[axis + 1 :])
+        return shaped(op.tape, result, shape[:axis] + shape[axis + 1 :])
     return result
 
 
 @maps("GATHER_ND", selects=True)
-def _gather_nd(op: Mapping) -> Value:
+def _gather_nd(op: Mapping) -> Result:
     """GATHER from the input with its indexed axes merged, at offsets that MUL and ADD compute."""
     shape, index_shape = op.shape(0), op.shape(1)
     (depth,) = fixed(index_shape[-1:] or (0,))
@@ -69,27 +75,29 @@ def _gather_nd(op: Mapping) -> Value:
         offsets = total(op.tape, op.tape.multi("SPLIT", scaled, len(index_shape) - 1, depth))
         if len(index_shape) + len(shape) - depth > 4:
             offsets = reshape(op.tape, offsets, [None])
-    return reshape(op.tape, op.emit("GATHER", table, 0, offsets), index_shape[:-1] + shape[depth:])
+    return shaped(op.tape, op.emit("GATHER", table, 0, offsets), index_shape[:-1] + shape[depth:])
 
 
-@maps("EMBEDDING_LOOKUP")
+@maps("EMBEDDING_LOOKUP", plain=True)
 def _embedding_lookup(op: Mapping) -> Value:
     """EMBEDDING_LOOKUP. An 8-bit table with a float result becomes float32."""
+    if op.result().type == F32:
+        op.require_scales()
     table = op.weights(1, op.result()) if op.result().type == F32 else op.kept(1)
     return op.emit("EMBEDDING_LOOKUP", op.input(0), table)
 
 
-@maps("HASHTABLE_LOOKUP")
+@maps("HASHTABLE_LOOKUP", plain=True)
 def _hashtable_lookup(op: Mapping) -> Results:
     """HASHTABLE_LOOKUP."""
     hits = Value(Q8, None, 1.0)
     return op.tape.multi(op.name, op.input(0), op.input(1), op.kept(2), out=[None, hits])
 
 
-@maps("LSH_PROJECTION")
+@maps("LSH_PROJECTION", plain=True)
 def _lsh_projection(op: Mapping) -> Value:
     """LSH_PROJECTION. A sparse one can't have weights."""
-    projection = {1: LshType.SPARSE, 2: LshType.DENSE}.get(op.options["projection"])
+    projection = {"SPARSE": LshType.SPARSE, "DENSE": LshType.DENSE}.get(op.options["type"])
     if projection is None:
         raise op.malformed("its type is neither sparse nor dense")
     scores = None

@@ -4,8 +4,9 @@ import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.importer.file import OMITTED
-from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
+from nntypes.converters.tflite.format.records import OMITTED
+from nntypes.converters.tflite.importer.mappers import Results, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import CellActivation
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.idioms.failures import fixed
@@ -39,7 +40,7 @@ def _activation(op: Mapping) -> int:
 
 
 def _cell_options(op: Mapping) -> list[Argument]:
-    return [_activation(op), op.options["cell_clip"], op.options["projection_clip"]]
+    return [_activation(op), op.options["cell_clip"], op.options["proj_clip"]]
 
 
 def _flags(op: Mapping, *names: str) -> list[Argument]:
@@ -74,7 +75,7 @@ def _two_way_rnn(op: Mapping) -> Results:
 @maps("UNIDIRECTIONAL_SEQUENCE_LSTM")
 def _sequence_lstm(op: Mapping) -> Value:
     """{}, for float activations. Int8 weights become float32."""
-    if op.options["diagonal"]:
+    if op.options["diagonal_recurrent_tensors"]:
         raise Refusal(
             "NNAPI's LSTMs have no diagonal recurrent weights",
             "its option diagonal_recurrent_tensors is on",
@@ -101,7 +102,7 @@ def _two_way_lstm(op: Mapping) -> Results:
 @maps("LSTM")
 def _lstm(op: Mapping) -> Results:
     """LSTM, QUANTIZED_LSTM for int8, or QUANTIZED_16BIT_LSTM for the basic uint8 kernel."""
-    if op.options["basic_kernel"]:
+    if op.options["kernel_type"] != "FULL":
         return _basic_lstm(op)
     if op.input().type == Q8_SIGNED:
         return _integer_lstm(op)
@@ -145,15 +146,15 @@ def _basic_lstm(op: Mapping) -> Results:
 
 
 def _integer_lstm(op: Mapping) -> Value:
-    tensors = op.scope.graph.tensors
-    steps = [tensors[i].quantization for i in op.operator.intermediates if i != OMITTED]
+    tensors = op.scope.tensors
+    steps = [tensors[i].record.quantization for i in op.operator.intermediates if i != OMITTED]
     if len(steps) != 5 or not steps[4].scales or not 0 < steps[4].scales[0] < np.inf:
         raise Refusal(
             "NNAPI's QUANTIZED_LSTM has 16-bit gates and 5 intermediate scales",
             f"this LSTM has {len(steps)} intermediate tensors, or no scale for its hidden state",
             _USE_FLOAT,
         )
-    hidden_scale, hidden_zero_point = steps[4].scales[0], steps[4].zero_points[0]
+    hidden_scale, hidden_zero_point = steps[4].scales[0], steps[4].channel_zero_points[0]
     _check_integer_lstm(op, hidden_zero_point)
     scales = [2.0**-12] * len(GATES)
     if op.has(_LAYER_NORM[1]):
@@ -161,7 +162,7 @@ def _integer_lstm(op: Mapping) -> Value:
     inputs: list[Argument] = [op.input(i) if op.has(i) else None for i in range(24)]
     for position in (*range(1, 9), _PROJECTION):
         if op.has(position):
-            op.array(position, "weight matrix")
+            op.constant(position, "weight matrix")
             inputs[position] = retyped(op.input(position), Q8_SYMM, op.input(position).scale or 1.0)
     if op.has(_PROJECTION) and not op.has(_PROJECTION_BIAS):
         inputs[_PROJECTION_BIAS] = full(op.tape, Value(I32), fixed(op.shape(_PROJECTION)[:1]), 0)
@@ -183,7 +184,7 @@ def _check_integer_lstm(op: Mapping, hidden_zero_point: int) -> None:
         "drops the gates' biases without layer normalization": not op.has(_LAYER_NORM[1])
         and any(op.array(i, "bias").any() for i in _GATE_BIASES if op.has(i)),
         "clips a projection in another scale than TFLite": op.has(_PROJECTION)
-        and op.options["projection_clip"] > 0,
+        and op.options["proj_clip"] > 0,
         "takes a projection's zero point with the other sign than TFLite": op.has(_PROJECTION)
         and hidden_zero_point != 0,
         "takes symmetric int8 weights with one scale each": any(

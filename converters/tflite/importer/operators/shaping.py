@@ -1,16 +1,20 @@
 """Operators that reshape, reorder, join or pad tensors."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import empty
-from nntypes.converters.tflite.importer.file import RANK_LIMIT
-from nntypes.converters.tflite.importer.mapping import Mapping, maps
+from nntypes.converters.tflite.format.checks import RANK_LIMIT
+from nntypes.converters.tflite.format.records import OMITTED
+from nntypes.converters.tflite.importer.mappers import Result, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
+from nntypes.ir.idioms.merging import Shaped, around, shaped, transposed
 from nntypes.ir.idioms.moves import is_classic, reshape
 from nntypes.ir.idioms.pieces import concatenate
 from nntypes.validation.shapes.sizes import product
@@ -18,11 +22,11 @@ from nntypes.validation.signatures.shorthand import B8, I32
 
 
 @maps("RESHAPE", selects=True)
-def _reshape(op: Mapping) -> Value:
+def _reshape(op: Mapping) -> Result:
     """RESHAPE. A result of rank 0 has the shape [1]."""
-    x = op.kept()
-    if op.has(1) and len(op.tensor(1).shape) == 1:
-        if not op.input(1).is_constant:
+    x = op.relabelled(op.scope[op.tensor(0).number].value)
+    if _has_shape_input(op):
+        if op.has(1) and not op.input(1).is_constant:
             return op.emit("RESHAPE", x, op.input(1))
         target = op.integers(1, "shape")
     else:
@@ -35,48 +39,63 @@ def _reshape(op: Mapping) -> Value:
     elements = None if x.shape is None else product(x.shape)
     known = product(size for size in target if size > 0) or 1
     rest = elements // known if elements and elements % known == 0 else None
-    return reshape(op.tape, x, [rest if size == -1 else size for size in target])
+    return shaped(op.tape, x, [rest if size == -1 else size for size in target])
+
+
+def _has_shape_input(op: Mapping) -> bool:
+    """TFLite takes the shape from a second input only if that is a vector of int32."""
+    inputs = op.operator.inputs
+    if len(inputs) != 2 or inputs[1] == OMITTED or op.tensor(1).type != "int32":
+        return False
+    if not op.has(1):
+        return len(op.tensor(1).shape) == 1
+    return op.input(1).shape is None or len(op.shape(1)) == 1
 
 
 @maps("SQUEEZE", selects=True)
-def _squeeze(op: Mapping) -> Value:
+def _squeeze(op: Mapping) -> Result:
     """SQUEEZE, or RESHAPE for the types and ranks that it doesn't take."""
-    x, shape = op.kept(), op.shape()
-    axes = sorted({op.axis(axis, len(shape)) for axis in op.options["axes"]})
+    x, shape = op.elements()
+    axes = sorted({op.axis(axis, len(shape)) for axis in op.options["squeeze_dims"]})
     axes = axes or [axis for axis, size in enumerate(fixed(shape)) if size == 1]
-    if axes and len(axes) < len(shape) and is_classic(x):
+    if axes and len(axes) < len(shape) <= USUAL_MAX_RANK and is_classic(x):
         return op.emit("SQUEEZE", x, axes)
-    return reshape(op.tape, x, [size for axis, size in enumerate(shape) if axis not in axes])
+    return shaped(op.tape, x, [size for axis, size in enumerate(shape) if axis not in axes])
 
 
 @maps("EXPAND_DIMS", selects=True)
-def _expand_dims(op: Mapping) -> Value:
+def _expand_dims(op: Mapping) -> Result:
     """EXPAND_DIMS, with a constant axis."""
-    x, shape = op.kept(), op.shape()
+    x, shape = op.elements()
     axis = op.axis(op.integer(1, "axis"), len(shape) + 1)
-    if not shape or x.type == B8:
-        return reshape(op.tape, x, (*shape[:axis], 1, *shape[axis:]))
+    is_merged = len(shape) >= USUAL_MAX_RANK and Shaped(x, shape).can_merge
+    if not shape or x.type == B8 or is_merged:
+        return shaped(op.tape, x, (*shape[:axis], 1, *shape[axis:]))
     return op.emit("EXPAND_DIMS", x, axis)
 
 
 @maps("TRANSPOSE", selects=True)
-def _transpose(op: Mapping) -> Value:
+def _transpose(op: Mapping) -> Result:
     """TRANSPOSE. For int32, which it doesn't take, a GATHER from the flattened input."""
     if op.has(1) and not op.input(1).is_constant:
         return op.emit("TRANSPOSE", op.kept(), op.input(1))
     rank = len(op.shape())
     order = [op.axis(axis, rank) for axis in op.integers(1, "permutation", rank)]
     if not rank:
-        return op.kept()
-    if op.input().type != I32:
-        return op.emit("TRANSPOSE", op.kept(), order)
+        return op.elements()
     if len(set(order)) < rank:
         raise op.malformed(f"its permutation is {sizes(order)}")
+    if op.held().value.type != I32:
+        if op.is_merged():
+            return transposed(op.tape, op.elements(), order)
+        return op.emit("TRANSPOSE", op.kept(), order)
     shape = fixed(op.shape())
     total = math.prod(shape)
     op.tape.budget.spend(12 * total)
     places = np.arange(total).reshape(shape).transpose(order)
-    return op.emit("GATHER", reshape(op.tape, op.kept(), [total]), 0, places)
+    flat = reshape(op.tape, op.elements().value, [total])
+    indices = places if rank <= USUAL_MAX_RANK else places.ravel()
+    return Shaped(op.emit("GATHER", flat, 0, indices), places.shape)
 
 
 @maps("REVERSE_V2", selects=True)
@@ -95,20 +114,34 @@ def _tile(op: Mapping) -> Value:
 
 
 @maps("CONCATENATION", selects=True)
-def _concatenation(op: Mapping) -> Value:
+def _concatenation(op: Mapping) -> Result:
     """CONCATENATION, without an activation. For int32, GATHERs that are masked and summed."""
     op.activation(highest=Activation.NONE)
-    parts = [op.input(i) for i in range(len(op.operator.inputs)) if op.has(i)] or [op.input()]
-    axis = op.axis(op.options["axis"], len(ranked(parts[0])))
-    return concatenate(op.tape, parts, axis, op.result())
+    positions = [i for i in range(len(op.operator.inputs)) if op.has(i)] or [0]
+    axis = op.axis(op.options["axis"], len(op.shape(positions[0])) or 1)
+    if op.is_merged(*positions):
+        return _joined(op, [op.held(i) for i in positions], axis)
+    return concatenate(op.tape, [op.input(i) for i in positions], axis, op.result())
+
+
+def _joined(op: Mapping, parts: Sequence[Shaped], axis: int) -> Shaped:
+    """The concatenation of tensors above rank 4."""
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for _, shape in parts}) > 1:
+        raise op.malformed("its inputs differ in shape")
+    joined = concatenate(op.tape, [around(op.tape, x, axis) for x in parts], 1, op.result())
+    shape = parts[0].shape
+    return Shaped(joined, (*shape[:axis], ranked(joined)[1], *shape[axis + 1 :]))
 
 
 @maps("PACK", selects=True)
-def _pack(op: Mapping) -> Value:
+def _pack(op: Mapping) -> Result:
     """RESHAPE and CONCATENATION, or PACK for the types and ranks that they don't take."""
-    shape = op.shape()
-    parts = [op.kept(i) for i in range(len(op.operator.inputs))]
+    shape, positions = op.shape(), range(len(op.operator.inputs))
     axis = op.axis(op.options["axis"], len(shape) + 1)
+    if len(shape) >= USUAL_MAX_RANK and all(op.held(i).can_merge for i in positions):
+        stacked = [op.elements(i) for i in positions]
+        return _joined(op, [Shaped(x, (*s[:axis], 1, *s[axis:])) for x, s in stacked], axis)
+    parts = [op.kept(i) for i in positions]
     if not shape:
         return concatenate(op.tape, parts, 0, op.result())
     if is_classic(parts[0]) and shape.count(None) < 2:
@@ -116,9 +149,8 @@ def _pack(op: Mapping) -> Value:
             joined = concatenate(op.tape, parts, axis, op.result())
             return reshape(op.tape, joined, (*shape[:axis], len(parts), *shape[axis:]))
         if len(shape) < USUAL_MAX_RANK:
-            return concatenate(
-                op.tape, [reshape(op.tape, x, (*shape, 1)) for x in parts], axis, op.result()
-            )
+            columns = [reshape(op.tape, x, (*shape, 1)) for x in parts]
+            return concatenate(op.tape, columns, axis, op.result())
     return op.emit("PACK", axis, parts)
 
 
@@ -135,4 +167,7 @@ def _pad(op: Mapping) -> Value:
 @maps("MIRROR_PAD", selects=True)
 def _mirror_pad(op: Mapping) -> Value:
     """MIRROR_PAD."""
-    return op.emit("MIRROR_PAD", op.kept(), op.input(1), **op.options)
+    mode = {"REFLECT": 0, "SYMMETRIC": 1}.get(op.options["mode"])
+    if mode is None:
+        raise op.malformed("its mode is neither REFLECT nor SYMMETRIC")
+    return op.emit("MIRROR_PAD", op.kept(), op.input(1), mode)

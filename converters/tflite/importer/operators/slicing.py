@@ -1,35 +1,58 @@
 """Operators that take ranges out of a tensor."""
 
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.importer.file import RANK_LIMIT
-from nntypes.converters.tflite.importer.mapping import Mapping, Results, maps
-from nntypes.ir.core import Value
+from nntypes.converters.tflite.format.checks import RANK_LIMIT
+from nntypes.converters.tflite.importer.mappers import Result, Results, maps
+from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.ir.idioms.failures import fixed, ranked
-from nntypes.ir.idioms.moves import reshape
-from nntypes.ir.idioms.pieces import Cut, cut
+from nntypes.ir.idioms.merging import Shaped, around, shaped
+from nntypes.ir.idioms.pieces import Cut, cut, cut_at_any_rank
 
 _ALL = slice(None)
 
 
-def _along(op: Mapping, axis: int, taken: Cut, output: int) -> Value:
+def _cut(op: Mapping, cuts: Sequence[Cut], output: int = 0) -> Shaped:
+    """The first input with a cut along each of its axes."""
+    if op.is_merged():
+        return cut_at_any_rank(op.tape, op.elements(0, output), cuts)
+    x = op.kept(0, output)
+    x = cut(op.tape, x, cuts) if cuts else x
+    return Shaped(x, ranked(x) if any(isinstance(taken, slice) for taken in cuts) else ())
+
+
+def _along(op: Mapping, axis: int, taken: Cut, output: int) -> Shaped:
     cuts = [taken if other == axis else _ALL for other in range(len(op.shape()))]
-    return cut(op.tape, op.kept(0, output), cuts)
+    return _cut(op, cuts, output)
 
 
 @maps("SLICE", selects=True)
-def _slice(op: Mapping) -> Value:
+def _slice(op: Mapping) -> Result:
     """SLICE."""
-    return op.emit("SLICE", op.kept(), op.input(1), op.input(2))
+    if not (op.is_merged() and op.input(1).is_constant and op.input(2).is_constant):
+        return op.emit("SLICE", op.kept(), op.input(1), op.input(2))
+    shape, cuts = fixed(op.shape()), []
+    begins, lengths = op.integers(1, "begin", len(shape)), op.integers(2, "size", len(shape))
+    for whole, begin, length in zip(shape, begins, lengths, strict=True):
+        end = whole if length == -1 else begin + length
+        if not 0 <= begin <= end <= whole:
+            raise op.malformed(f"it takes {sizes(lengths)} at {sizes(begins)} of {sizes(shape)}")
+        cuts.append(slice(begin, end))
+    return _cut(op, cuts)
 
 
 @maps("SPLIT", selects=True)
 def _split(op: Mapping) -> Results:
     """SPLIT, with a constant axis."""
-    axis = op.axis(op.integer(0, "axis"), len(op.shape(1)))
-    return op.tape.multi("SPLIT", op.kept(1), axis, len(op.operator.outputs))
+    shape, parts = op.shape(1), len(op.operator.outputs)
+    axis = op.axis(op.integer(0, "axis"), len(shape))
+    if not op.is_merged(1):
+        return op.tape.multi("SPLIT", op.kept(1), axis, parts)
+    pieces = op.tape.multi("SPLIT", around(op.tape, op.elements(1), axis), 1, parts)
+    return [Shaped(x, (*shape[:axis], ranked(x)[1], *shape[axis + 1 :])) for x in pieces]
 
 
 @maps("SPLIT_V", selects=True)
@@ -56,7 +79,7 @@ def _unpack(op: Mapping) -> Results:
 
 
 @maps("STRIDED_SLICE", selects=True)
-def _strided_slice(op: Mapping) -> Value:
+def _strided_slice(op: Mapping) -> Result:
     """STRIDED_SLICE, with an ellipsis spelled out and a RESHAPE for new axes; for int32, GATHER."""
     options = dict(op.options)
     unknown_to_nnapi = [
@@ -75,16 +98,20 @@ def _strided_slice(op: Mapping) -> Value:
                 "it can be spelled out only where the bounds are constants",
                 "Write a plain range for every axis.",
             )
-        return op.emit("STRIDED_SLICE", op.kept(), *bounds, **options)
+        result = op.emit("STRIDED_SLICE", op.kept(), *bounds, **options)
+        is_scalar = result.shape == (1,) and (
+            options["shrink_axis_mask"] % 2 ** len(op.shape()) == 2 ** len(op.shape()) - 1
+        )
+        return Shaped(result, ()) if is_scalar else result
 
     entries = _entries(op)
     cuts = [entry for entry in entries if entry is not None]
-    x = cut(op.tape, op.kept(), cuts) if cuts else op.kept()
+    x = _cut(op, cuts)
     if None not in entries:
         return x
-    remaining = iter(ranked(x))
+    remaining = iter(x.shape)
     kept = [entry for entry in entries if not isinstance(entry, int)]
-    return reshape(op.tape, x, [1 if entry is None else next(remaining) for entry in kept])
+    return shaped(op.tape, x.value, [1 if entry is None else next(remaining) for entry in kept])
 
 
 def _entries(op: Mapping) -> list[Cut | None]:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.tflite.importer.mapping import MAPPERS
+from nntypes.converters.tflite.importer.mappers import MAPPERS
 from tests.converters.tflite.importer.cases import (
     BOOL,
     I32,

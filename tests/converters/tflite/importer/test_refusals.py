@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes.converters.tflite.importer import operator_reference
-from nntypes.converters.tflite.importer.mapping import MAPPERS
+from nntypes.converters.tflite.importer.mappers import MAPPERS
 from tests.converters.tflite.importer.cases import BOOL, I32, I64, S8, U8, F, T, case
 from tests.converters.tflite.importer.test_operators import TANH, W8, integer_lstm, lstm_cell
 from tests.support.tflite_writer import schema

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import nntypes
+from nntypes.converters.source import NoteKind
 from nntypes.converters.tflite.importer import read_tflite
 from tests.converters.tflite.importer.cases import assert_same_as_litert, imported
 from tests.support.tflite_writer import Net, schema
@@ -82,7 +83,7 @@ def test_weights_may_follow_the_flatbuffer():
     buffer.data, buffer.offset, buffer.size = None, 4096, X.nbytes
     data = net.tobytes().ljust(4096, b"\0") + X.tobytes()
     assert nntypes.run(imported(data), [X])[0].tolist() == [0, 2, 4, 6]
-    with pytest.raises(nntypes.FormatError, match="bytes 4,096 to 4,112, but has 4,111"):
+    with pytest.raises(nntypes.FormatError, match="byte 4,112, but has 4,111"):
         read_tflite(data[:-1])
 
 
@@ -108,12 +109,15 @@ def test_weights_are_not_copied():
     assert np.shares_memory(weights, np.frombuffer(data, np.uint8))
 
 
-def test_a_buffer_shared_by_very_many_tensors_is_refused_before_it_fills_memory():
+def test_a_buffer_read_in_very_many_ways_is_refused_before_it_fills_memory():
     net = Net()
     x, first = net.input([1]), net.constant(np.zeros(2**18, np.float32))
-    for _ in range(200):
-        weights = net.tensor([2**18], buffer=net.graph.tensors[first].buffer)
+    for step in range(200):
+        weights = net.tensor([2**18 - step], buffer=net.graph.tensors[first].buffer)
         net.output(net.op("ADD", [x, weights], net.tensor()))
     operators = read_tflite(net.tobytes()).operators
     assert operators[0].refusal is None
-    assert "out of all proportion" in operators[-1].refusal.cause
+    assert operators[-1].refusal.kind is NoteKind.OUR_LIMIT
+    with pytest.raises(nntypes.ConversionError, match="nntypes can't import") as caught:
+        nntypes.loads(net.tobytes())
+    assert {found.rule for found in caught.value.diagnostics} == {"import-limit"}

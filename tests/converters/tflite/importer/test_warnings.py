@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes.converters.tflite.importer import read_tflite
-from nntypes.converters.tflite.importer.mapping import MAPPERS
+from nntypes.converters.tflite.importer.mappers import MAPPERS
 from nntypes.converters.tflite.importer.operator_versions import NEWEST_VERSION
 from tests.converters.tflite.importer.cases import BOOL, I32, I64, S8, U8, F, T, case
 from tests.converters.tflite.importer.test_operators import SMALL, W8, layer, other
