@@ -15,6 +15,7 @@ from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Node, Program, Value
+from nntypes.ir.work import multiply_adds
 
 
 class NoteKind(Enum):
@@ -61,6 +62,13 @@ class FileOperator:
     warnings: Sequence[Note] = ()
     host: int | None = None
     """For an operator with no nodes of its own, the operator whose nodes do its work too."""
+    refused_multiply_adds: int = 0
+    """The work that a refused operator does elsewhere."""
+
+    @property
+    def multiply_adds(self) -> int:
+        """An estimate of its work, whether or not NNAPI can express it."""
+        return self.refused_multiply_adds + sum(map(multiply_adds, self.nodes))
 
 
 class FileTensor(NamedTuple):

@@ -55,7 +55,9 @@ class Part:
             return self._lowered.convert_inputs(arrays) if self._lowered else list(arrays)
         carried = list(arrays)
         for position, (index, array) in enumerate(zip(self.inputs, arrays, strict=True)):
-            _, value, dtype, _ = self._tensors[index]
+            _, value, dtype, shape = self._tensors[index]
+            if value and shape and array is not None and np.shape(array) == shape:
+                carried[position] = array = np.reshape(array, [n or -1 for n in value.shape or ()])
             if value and dtype and array is not None and np.asarray(array).dtype == dtype:
                 carried[position] = narrowed = np.asarray(array).astype(dtype_of(value.type))
                 if dtype.kind != "f" and not np.array_equal(narrowed, array):
@@ -69,8 +71,13 @@ class Part:
         if self._lowered is None:
             return list(arrays)
         converted = self._lowered.convert_outputs(arrays)
-        dtypes = [self._tensors[index].dtype for index in self.outputs]
-        return [a if t is None else a.astype(t) for a, t in zip(converted, dtypes, strict=True)]
+        for position, index in enumerate(self.outputs):
+            _, _, dtype, shape = self._tensors[index]
+            if dtype is not None:
+                converted[position] = converted[position].astype(dtype)
+            if shape:
+                converted[position] = converted[position].reshape([n or -1 for n in shape])
+        return converted
 
 
 def partition_source(

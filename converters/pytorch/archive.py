@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import zipfile
 import zlib
 from typing import NamedTuple
@@ -23,6 +24,8 @@ _ELEMENT_SIZES = {
     for kind in kinds.split()
 }
 _TENSOR_MAKERS = {"torch._utils _rebuild_tensor_v2", "torch._utils _rebuild_qtensor"}
+# Compilation.init2(blob, weights, compilation_preference, relax_f32_to_f16), a line of TorchScript.
+_RELAXED_CALL = re.compile(rb"\)\.init2\([^\n]{0,400}, True, \)")
 _ALWAYS_ALLOWED_BYTES = 1 << 24
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, OSError, RuntimeError)
 
@@ -102,7 +105,19 @@ class Archive:
                 weights = inner
         if not isinstance(weights, list):
             raise _corrupt("its NNAPI module has no list of weights")
-        return NnapiModule(found[0]["ser_model"], weights, found[0].get("relax_f32_to_f16") is True)
+        relaxed = found[0].get("relax_f32_to_f16")
+        if relaxed is None:
+            relaxed = self._is_relaxed_in_code()
+        return NnapiModule(found[0]["ser_model"], weights, relaxed is True)
+
+    def _is_relaxed_in_code(self) -> bool:
+        """Freezing a module turns its flag from an attribute into an argument in its code."""
+        code = f"{self._root}code/"
+        return any(
+            _RELAXED_CALL.search(self._entry(name.removeprefix(self._root)))
+            for name in self._zip.namelist()
+            if name.startswith(code) and name.endswith(".py")
+        )
 
     def tensor_bytes(self, tensor: object) -> bytes:
         """A pickled tensor's elements in row-major order, whatever its strides."""

@@ -1,5 +1,6 @@
 """Between a model's structs and the editable graph."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from nntypes._plumbing.collector import collector_paused
@@ -11,6 +12,7 @@ from nntypes.hal.enums import Lifetime
 from nntypes.hal.memory import Memory
 from nntypes.hal.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.arrays import dtype_of, is_opaque
 from nntypes.ir.core import NOWHERE, Block, Node, Program, Region, Value
 
 MAX_COPIED_BYTES = 128
@@ -67,12 +69,15 @@ def assemble(
     program: Program,
     main_values: Sequence[Value] | None = None,
     replacements: Mapping[Block, Block] | None = None,
+    *,
+    hollow: bool = False,
 ) -> canonical.Model:
     """A program as a canonical model, which is not validated.
 
     `main_values` fixes the main graph's operands and their order, and `replacements` are written
     in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
-    ones that lie in no pool yet into one new, aligned pool.
+    ones that lie in no pool yet into one new, aligned pool. With `hollow`, that pool has no
+    contents and their bytes are not read, which is enough to validate the model and to date it.
     """
     with collector_paused():
         named = list(program.graphs(main_values or (), replacements))
@@ -80,7 +85,7 @@ def assemble(
         values = [graph.values() for graph in graphs]
         if main_values is not None:
             values[0] = list(main_values)
-        storage = _Storage({graph: index for index, graph in enumerate(named, -1)})
+        storage = _Storage({graph: index for index, graph in enumerate(named, -1)}, hollow)
         main, *referenced = map(storage.subgraph, graphs, values)
         return canonical.Model._assemble(
             {
@@ -95,21 +100,36 @@ def assemble(
         )
 
 
+def _length(constant: Value) -> int:
+    """The number of a constant's bytes, without reading them unless its type is opaque."""
+    if is_opaque(constant.type):
+        return len(constant.data or b"")
+    return (
+        math.prod([size or 0 for size in constant.shape or ()]) * dtype_of(constant.type).itemsize
+    )
+
+
 class _Storage:
     """Gives each value of a model its lifetime and location."""
 
-    def __init__(self, graph_indexes: Mapping[Block, int]) -> None:
+    def __init__(self, graph_indexes: Mapping[Block, int], hollow: bool) -> None:
+        self._is_hollow = hollow
+        self._hollow_size = 0
         self.copied = Packer()
         self._gathered = Packer(POOL_ALIGNMENT)
+        self._offsets: dict[int, int] = {}
+        """By the identity of their bytes, so that constants that share them are stored once."""
         self._graph_indexes = graph_indexes
         # By identity, since two pools without contents can be equal. None is the gathered pool.
         self._pools: dict[int, tuple[int, Memory | None]] = {}
 
     def pools(self) -> tuple[Memory, ...]:
-        return tuple(
-            memory or Memory.from_bytes(self._gathered.contents())
-            for _, memory in self._pools.values()
-        )
+        return tuple(memory or self._gathered_pool() for _, memory in self._pools.values())
+
+    def _gathered_pool(self) -> Memory:
+        if self._is_hollow:
+            return Memory(name="ashmem", size=self._hollow_size)
+        return Memory.from_bytes(self._gathered.contents())
 
     def subgraph(self, graph: Block, values: list[Value]) -> canonical.Subgraph:
         ends = dict.fromkeys(graph.inputs, Lifetime.SUBGRAPH_INPUT)
@@ -143,12 +163,19 @@ class _Storage:
         if value.region is not None:
             memory, offset, length = value.region
             pool = self._pool_index(memory)
+        elif (
+            self._is_hollow and value.is_constant and (length := _length(value)) > MAX_COPIED_BYTES
+        ):
+            pool, offset = self._pool_index(None), 0
+            self._hollow_size = max(self._hollow_size, length)
         elif value.data is not None:
             length = len(value.data)
             if length <= MAX_COPIED_BYTES:
                 lifetime, offset = Lifetime.CONSTANT_COPY, self.copied.add(value.data)
             else:
-                pool, offset = self._pool_index(None), self._gathered.add(value.data)
+                if id(value.data) not in self._offsets:
+                    self._offsets[id(value.data)] = self._gathered.add(value.data)
+                pool, offset = self._pool_index(None), self._offsets[id(value.data)]
             if offset + length > MAX_OFFSET:
                 raise BuildError("the model's constants take more than the 4 GiB that a pool can")
         elif value.subgraph is not None:

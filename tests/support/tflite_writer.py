@@ -113,6 +113,16 @@ class Net:
         self.graph.outputs += tensors
         return self
 
+    def signature(self, key, **inputs):
+        """Make this graph an entry point, with names of its own for some input tensors."""
+        made = schema.SignatureDefT()
+        made.signatureKey, made.subgraphIndex, made.inputs = key, self.index, []
+        for name, index in inputs.items():
+            made.inputs.append(schema.TensorMapT())
+            made.inputs[-1].name, made.inputs[-1].tensorIndex = name, index
+        self.model.signatureDefs = [*(self.model.signatureDefs or ()), made]
+        return self
+
     def tobytes(self):
         """The whole file."""
         return packed(self.model)

@@ -45,6 +45,7 @@ def read_tflite(
 
     An operator that NNAPI can't express gets a refusal, and the rest are still imported. The
     operators that `graph_ends` adds follow the file's own. Constants are views into `data`.
+    Raises `ConversionError` if LiteRT could not run the file with `input_shapes`.
     """
     with collector_paused():
         file = read_file(data)
@@ -119,8 +120,12 @@ def _import_graph(
     for step, record in enumerate(graph.operators):
         operators.append(operator := import_operator(scope, step, record, wanted, read))
         if operator.refusal:
-            for number in record.outputs:
-                scope.declare(records[number], sizing.result_shape(step, number))
+            sizing.check_given_shapes(step)
+            operator.refused_multiply_adds = sizing.multiply_adds(step) if is_main else 0
+            for number, shape in zip(
+                record.outputs, sizing.result_shapes(step, scope), strict=True
+            ):
+                scope.declare(records[number], shape)
 
     inputs = {number: scope.held[number] for number in graph.inputs}
     refuse_inputs(operators, {i: held for i, held in inputs.items() if isinstance(held, Note)})

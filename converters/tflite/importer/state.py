@@ -101,7 +101,7 @@ class GraphImport:
         is_plainly_stored = not (record.sparsity or quantization.details or record.external_buffer)
         if len(record.data or b"") > MAX_COPIED_BYTES and is_plainly_stored:
             # Tensors that have one buffer have the same object for their data.
-            key = id(record.data), tensor.type, tensor.shape, quantization
+            key = id(record.data), tensor.type, tensor.shape, quantization[:3]
             value = whole.once(key, lambda: stored(tensor, whole.budget))
         else:
             value = stored(tensor, whole.budget)

@@ -5,7 +5,7 @@ such a tensor is held as a `Shaped`: a value of a low rank, beside the shape tha
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -54,10 +54,10 @@ def common_shape(shapes: Sequence[Sizes]) -> Sizes:
     return result
 
 
-def runs_of(shape: Sequence[int], kinds: Sequence[Hashable]) -> list[list[int]]:
+def runs_of(shape: Sequence[int], kinds: Sequence[object]) -> list[list[int]]:
     """The axes that can be merged: runs of one kind, leaving out the axes of size 1."""
     axes = [axis for axis, size in enumerate(shape) if size != 1]
-    return [list(run) for _, run in groupby(axes, kinds.__getitem__)]
+    return [list(run) for _, run in groupby(axes, lambda axis: kinds[axis])]
 
 
 def merged(shape: Sequence[int], runs: Sequence[Sequence[int]]) -> list[int]:
@@ -110,29 +110,3 @@ def around(tape: IdiomTape, x: Shaped, axis: int) -> Value:
     shape = fixed(x.shape)
     before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
     return reshape(tape, x.value, (before, shape[axis], after))
-
-
-def transposed(tape: IdiomTape, x: Shaped, order: Sequence[int]) -> Shaped:
-    """`x`, of floats or 8 bits and of any rank, with its axes in another order."""
-    shape, value = fixed(x.shape), x.value
-    # The axes in the order in which they now lie, each known by its place in the result.
-    places = [order.index(axis) for axis, size in enumerate(shape) if size != 1]
-    lengths = [size for size in shape if size != 1]
-    places = [sorted(places).index(place) for place in places]
-    while places != sorted(places):
-        runs = runs_of(lengths, [place - axis for axis, place in enumerate(places)])
-        if len(runs) <= USUAL_MAX_RANK:
-            step = sorted(range(len(runs)), key=lambda run: places[runs[run][0]])
-        else:
-            # Bring forward the run that belongs right after those that are in their places.
-            start = next(axis for axis, place in enumerate(places) if axis != place)
-            run = next(run for run in runs if places[run[0]] == start)
-            axes = list(range(len(places)))
-            runs, step = (
-                [axes[:start], axes[start : run[0]], run, axes[run[-1] + 1 :]],
-                [0, 2, 1, 3],
-            )
-        value = tape.op("TRANSPOSE", reshape(tape, value, merged(lengths, runs)), step)
-        moved = [axis for index in step for axis in runs[index]]
-        places, lengths = [places[axis] for axis in moved], [lengths[axis] for axis in moved]
-    return shaped(tape, value, [shape[axis] for axis in order])

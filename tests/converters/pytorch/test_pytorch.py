@@ -10,6 +10,7 @@ import pytest
 import nntypes
 from tests.support import model_files
 from tests.support.documents import found
+from tests.support.shared import shared_path
 
 
 def words(*numbers):
@@ -68,6 +69,27 @@ def test_open_sizes_stay_unknown_and_strided_weights_are_laid_out():
     assert model.main.operands[0].dimensions == (0, 3)
     (result,) = nntypes.run(model, [np.zeros((1, 3), np.float32)])
     assert result.tolist() == [[0, 2, 4], [1, 3, 5]]
+
+
+@pytest.mark.parametrize(("flag", "relaxed"), [("True", True), ("False", False)])
+def test_a_frozen_module_has_its_relax_flag_in_its_code(flag, relaxed):
+    stream = io.BytesIO(archive())
+    with zipfile.ZipFile(stream, "a") as zipped:
+        call = f"      _10 = (comp1).init2(ser_model, weights0, 2, {flag}, )\n"
+        zipped.writestr("model/code/__torch__/prepare.py", call)
+    assert nntypes.loads(stream.getvalue()).relax_computation_float32_to_float16 is relaxed
+
+
+def test_a_frozen_export_keeps_its_relax_flag():
+    model = nntypes.load(shared_path("faults/frozen_export_loses_relax_flag.ptl"))
+    assert model.relax_computation_float32_to_float16
+
+
+def test_input_shapes_fix_open_sizes():
+    model = nntypes.loads(archive(), input_shapes={0: [2, 3]})
+    assert model.main.operands[0].dimensions == (2, 3)
+    with pytest.raises(nntypes.FormatError, match='no signature "decode"'):
+        nntypes.loads(archive(), signature="decode")
 
 
 def test_nothing_that_a_file_names_is_run(tmp_path):

@@ -10,6 +10,7 @@ from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.idioms.error_function import exact_gelu
 from nntypes.ir.idioms.formulas import (
     ceiling,
     cosine,
@@ -210,11 +211,6 @@ def _elu(op: Mapping) -> Value:
 
 @maps("GELU", elementwise=True)
 def _gelu(op: Mapping) -> Value:
-    """MULs and ADDs around TANH, for the approximate form only."""
-    if not op.options["approximate"]:
-        raise Refusal(
-            "NNAPI has no error function, which the exact GELU needs",
-            "its option approximate is off",
-            "Use the tanh approximation of GELU.",
-        )
-    return tanh_gelu(op.tape, op.real(op.input()))
+    """MULs and ADDs around TANH, to float32 rounding for the exact form too."""
+    formula = tanh_gelu if op.options["approximate"] else exact_gelu
+    return formula(op.tape, op.real(op.input()))

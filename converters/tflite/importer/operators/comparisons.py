@@ -10,6 +10,7 @@ from nntypes.ir.idioms.failures import USUAL_MAX_RANK, ranked
 from nntypes.ir.idioms.merging import Shaped, aligned, common_shape, shaped
 from nntypes.ir.idioms.moves import broadcast, reshape
 from nntypes.runtime.fixed_point import rescale
+from nntypes.validation.shapes.sizes import product
 
 
 @maps("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", elementwise=True, plain=True)
@@ -57,4 +58,8 @@ def _select(op: Mapping) -> Result:
     else:
         values = [reshape(op.tape, *x) for x in operands]
     whole = common_shape([ranked(value) for value in values])
-    return Shaped(op.emit("SELECT", *(broadcast(op.tape, x, whole) for x in values)), shape)
+    result = op.emit("SELECT", *(broadcast(op.tape, x, whole) for x in values))
+    if product(shape) == 1 == op.output_tensor().size:
+        # TFLite leaves a result of one element in the shape that the file stores.
+        return shaped(op.tape, result, op.output_tensor().shape)
+    return Shaped(result, shape)

@@ -1,9 +1,6 @@
 """Operators that reshape, reorder, join or pad tensors."""
 
-import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import empty
@@ -14,11 +11,12 @@ from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
-from nntypes.ir.idioms.merging import Shaped, around, shaped, transposed
+from nntypes.ir.idioms.merging import Shaped, around, shaped
 from nntypes.ir.idioms.moves import is_classic, reshape
 from nntypes.ir.idioms.pieces import concatenate
+from nntypes.ir.idioms.transposing import transpose
 from nntypes.validation.shapes.sizes import product
-from nntypes.validation.signatures.shorthand import B8, I32
+from nntypes.validation.signatures.shorthand import B8
 
 
 @maps("RESHAPE", selects=True)
@@ -85,17 +83,10 @@ def _transpose(op: Mapping) -> Result:
         return op.elements()
     if len(set(order)) < rank:
         raise op.malformed(f"its permutation is {sizes(order)}")
-    if op.held().value.type != I32:
-        if op.is_merged():
-            return transposed(op.tape, op.elements(), order)
-        return op.emit("TRANSPOSE", op.kept(), order)
-    shape = fixed(op.shape())
-    total = math.prod(shape)
-    op.tape.budget.spend(12 * total)
-    places = np.arange(total).reshape(shape).transpose(order)
-    flat = reshape(op.tape, op.elements().value, [total])
-    indices = places if rank <= USUAL_MAX_RANK else places.ravel()
-    return Shaped(op.emit("GATHER", flat, 0, indices), places.shape)
+    x, shape = op.elements()
+    if rank > USUAL_MAX_RANK and not op.is_merged():
+        return op.emit("TRANSPOSE", reshape(op.tape, x, shape), order)
+    return Shaped(transpose(op.tape, x, shape, order), tuple(shape[axis] for axis in order))
 
 
 @maps("REVERSE_V2", selects=True)

@@ -74,7 +74,6 @@ REFUSED = {
     "empty tensor": case("STRIDED_SLICE", [F(4), [3], [1], [1]]),
     "has no new_axis_mask": case("STRIDED_SLICE", [F(4), I32(1), [1], [1]], new_axis_mask=1),
     "has no offset": case("STRIDED_SLICE", [F(4), [-3], [3], [1]], offset=True),
-    "no error function": case("GELU", [F(2)]),
     "no exact remainder": case("FLOOR_MOD", [F(2), F(2)]),
     "plain 8-bit integers": case("FLOOR_DIV", [S8(2), S8(2)], S8),
     "only one of integers": case("RANGE", [0.0, 1.0, 0.25]),
