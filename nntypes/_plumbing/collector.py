@@ -1,26 +1,46 @@
-"""Keeping the cycle collector off large models, which have millions of objects and no cycle."""
+"""Keeping the cycle collector off large models, which have millions of objects and no cycle.
+
+The collector belongs to the program that uses us, so a pause only puts a collection off. It raises
+the first threshold and leaves `gc.enable` and `gc.disable` to the program, which another of its
+threads may call meanwhile. It moves nothing between generations, where garbage would go unseen.
+"""
 
 import gc
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_WORTH_PROMOTING = 100_000
-# Python 3.12 freezes a few hundred objects of its own. Many more are a program's doing.
-_FROZEN_BY_PYTHON = 1_000
+_NEVER = 2**31 - 2
+"""The threshold during a pause. No program picks it, so any other value is the program's."""
+
+_programs_threshold = gc.get_threshold()[0]
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Pause the collector, which would otherwise scan a model again and again as it is built."""
-    if not gc.isenabled():
+    """Pause the collector, which would otherwise scan a model again and again as it is built.
+
+    A pause ends with the call that began it, so threads that overlap can't keep it up for ever.
+    """
+    global _programs_threshold
+    threshold = gc.get_threshold()[0]
+    if threshold == _NEVER:
         yield
         return
-    gc.disable()
+    _programs_threshold = threshold
     try:
+        gc.set_threshold(_NEVER)
         yield
     finally:
-        if gc.get_count()[0] > _WORTH_PROMOTING and gc.get_freeze_count() < _FROZEN_BY_PYTHON:
-            # This moves the new objects to the oldest generation at once, sparing two scans.
-            gc.freeze()
-            gc.unfreeze()
-        gc.enable()
+        _resume()
+
+
+def _resume() -> None:
+    if gc.get_threshold()[0] == _NEVER:
+        gc.set_threshold(_programs_threshold)
+
+
+if sys.platform != "win32":
+    # The thread that would end a pause does not exist in a forked child.
+    os.register_at_fork(after_in_child=_resume)
