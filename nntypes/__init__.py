@@ -3,11 +3,17 @@
 Every name here loads on first use, so that reading and checking JSON never pays for numpy.
 """
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nntypes._plumbing.lazy import offer
 
 __version__ = "0.1.0"
+
+# Where Git can't make symlinks, as on Windows, it leaves text files in place of the links to
+# converters/ and validation/. The folders themselves are then found at the top of the checkout.
+if Path(__file__).with_name("validation").is_file():
+    __path__.append(str(Path(__file__).parents[1]))
 
 # Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:

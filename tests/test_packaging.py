@@ -1,11 +1,14 @@
 """The package as others get it: built, installed somewhere else, and type-checked from outside."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 
+from tests.support.checkout import without_symlinks
 from tests.support.shared import ROOT
 
 SCRIPT = """
@@ -86,3 +89,19 @@ def test_an_install_works_from_another_folder(source, tmp_path):
     if source is wheel_from_sdist:
         (work / "script.py").write_text(SCRIPT)
         assert "Success" in python("-m", "mypy", "--strict", "script.py", cwd=work, path=site)
+
+
+@pytest.mark.parametrize("target", ["editable", "wheel"])
+def test_a_checkout_without_symlinks_works(target, tmp_path):
+    checkout, site = without_symlinks(tmp_path / "checkout"), tmp_path / "site"
+    build = f"import hatchling.build as b; print(b.build_{target}({str(tmp_path)!r}))"
+    wheel = tmp_path / python("-c", build, cwd=checkout).strip()
+    shutil.unpack_archive(wheel, site, "zip")
+    # Without -S, the .pth file of this checkout's own install would come first.
+    folders = [str(site), *map(sysconfig.get_path, ("purelib", "platlib"))]
+    script = (
+        f"import site, sys; [site.addsitedir(folder) for folder in {folders}]; import nntypes;"
+        "assert nntypes.validate(nntypes.load(sys.argv[1])).ok; print(nntypes.validation.__file__)"
+    )
+    home = python("-S", "-c", script, ROOT / "examples/edges.json", cwd=tmp_path)
+    assert home.startswith(str(checkout if target == "editable" else site))
