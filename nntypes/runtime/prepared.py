@@ -1,6 +1,8 @@
 """Running a model on arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -31,17 +33,25 @@ Input = Array | np.generic | float | None
 _NUMBER_KINDS: dict[type, str] = {bool: "b", int: "iuf", float: "f"}
 
 
+class _KernelTable(Protocol):
+    def items(self) -> Iterable[tuple[KernelKey, Kernel]]: ...
+
+
+# A type checker takes a `Mapping` only if its keys have exactly the type named, both kinds at once.
+Kernels = Mapping[KernelKey, Kernel] | _KernelTable
+
+
 class PreparedModel:
     """A model that was validated and planned once, to run many times and from any thread.
 
-    See `prepare` for the options.
+    See `prepare` for the options. It can be deep-copied, and pickled if its `kernels` can.
     """
 
     def __init__(
         self,
         model: ModelBase,
         *,
-        kernels: Mapping[KernelKey, Kernel] | None = None,
+        kernels: Kernels | None = None,
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
         loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
     ) -> None:
@@ -58,10 +68,21 @@ class PreparedModel:
         self.model = model
         self.memory_limit = as_integer(memory_limit, "a number of bytes", InputError)
         self.loop_timeout = loop_timeout
+        self._kernels = dict(kernels.items() if kernels else ())
         constants = Constants(model)
         with collector_paused():
-            by_code = kernels_by_code(model, kernels or {})
+            by_code = kernels_by_code(model, self._kernels)
             self._plans = [Plan(scope, constants, by_code) for scope in scopes]
+
+    def __reduce__(self) -> tuple[Callable[[ModelBase], "PreparedModel"], tuple[ModelBase]]:
+        # Plans hold views of mapped files, which can't be copied, so a copy is planned anew.
+        again = partial(
+            type(self),
+            kernels=self._kernels,
+            memory_limit=self.memory_limit,
+            loop_timeout=self.loop_timeout,
+        )
+        return again, (self.model,)
 
     def run(self, inputs: Sequence[Input], *, observer: Observer | None = None) -> list[Array]:
         """The model's outputs for these inputs. `observer` gets a `Trace` after each operation."""
@@ -139,7 +160,7 @@ class PreparedModel:
 def prepare(
     model: ModelBase,
     *,
-    kernels: Mapping[KernelKey, Kernel] | None = None,
+    kernels: Kernels | None = None,
     memory_limit: int = DEFAULT_MEMORY_LIMIT,
     loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
 ) -> PreparedModel:
@@ -158,7 +179,7 @@ def run(
     model: ModelBase,
     inputs: Sequence[Input],
     *,
-    kernels: Mapping[KernelKey, Kernel] | None = None,
+    kernels: Kernels | None = None,
     memory_limit: int = DEFAULT_MEMORY_LIMIT,
     loop_timeout: float = DEFAULT_LOOP_TIMEOUT,
 ) -> list[Array]:

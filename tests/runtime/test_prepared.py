@@ -1,3 +1,4 @@
+import copy
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -95,6 +96,20 @@ def test_constants_are_views():
 def extension_model():
     table = [{"name": "org.example", "prefix": 3}]
     return load(edited(tiny(), {"main.operations.1.type": 0x30007, "extensionNameToPrefix": table}))
+
+
+def doubled(call):
+    return call.inputs[0].array * 2
+
+
+@pytest.mark.parametrize("twin_of", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_prepared_model_is_copied_with_its_options(twin_of):
+    options = {"kernels": {("org.example", 7): doubled}, "memory_limit": 999, "loop_timeout": 3}
+    prepared = nntypes.prepare(extension_model(), **options)
+    prepared.run([X])
+    twin = twin_of(prepared)
+    assert (twin.model, twin.memory_limit, twin.loop_timeout) == (prepared.model, 999, 3)
+    assert twin.run([X])[0].tolist() == [8, -12]
 
 
 def test_an_extension_runs_with_the_callers_kernel():
