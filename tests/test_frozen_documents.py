@@ -1,10 +1,11 @@
-"""The second promise: a document that a release wrote opens, whole, in every later one.
+"""The second promise: a release's documents and pickled models open, whole, in every later one.
 
 Each folder under frozen/ was written by the release that it is named for, and is never edited.
 `python -m tests.test_frozen_documents` writes the folder of a new release.
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,24 @@ def test_documents_still_mean_the_same(folder, version):
     if version >= HalVersion.V1_3:
         report = nntypes.validate_memory_desc(read(folder, version, "memory-desc"), [model])
         assert report.dimensions == [2]
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FROZEN.glob("*/*.model.pickle")), ids=lambda p: f"{p.parent.name}/{p.name}"
+)
+def test_a_pickled_model_opens(path):
+    model, expected = pickle.loads(path.read_bytes()), nntypes.load(path.with_suffix(".json"))
+    assert model in {expected}
+    assert model.model_dump_json() == expected.model_dump_json()
+    assert model.pools[1].file() == Path("/models/weights.bin")
+    assert nntypes.run(model, [np.float32([3, 4])])[0].tolist() == [4, 0]
+
+
+@pytest.mark.parametrize("folder", sorted(FROZEN.iterdir()), ids=lambda folder: folder.name)
+def test_a_pickled_import_keeps_its_names(folder):
+    model = pickle.loads((folder / "imported.pickle").read_bytes())
+    assert nntypes.validate(model, shapes=True).ok
+    assert model.main.operand_name(model.main.input_indexes[0]) == "image"
 
 
 def samples(version):
@@ -88,3 +107,7 @@ if __name__ == "__main__":
     for version in documents.VERSIONS:
         for kind, sample in samples(version):
             nntypes.dump(READERS[kind](json.dumps(sample)), release / f"{version}.{kind}.json")
+        model = nntypes.loads((release / f"{version}.model.json").read_text(), folder="/models")
+        (release / f"{version}.model.pickle").write_bytes(pickle.dumps(model, 4))
+    imported = nntypes.load(FROZEN.parents[1] / "examples/classifier.tflite")
+    (release / "imported.pickle").write_bytes(pickle.dumps(imported, 4))
