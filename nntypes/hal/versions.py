@@ -92,9 +92,16 @@ _SPELLING = re.compile(
 )
 
 
+def _ndk_code(version: HalVersion) -> int:
+    """The value of a version's ANEURALNETWORKS_FEATURE_LEVEL constant."""
+    if version <= HalVersion.AIDL_1:
+        return version.api_level
+    return _MODULE_UPDATE_CODE + version.feature_level
+
+
 def _respell(spelling: object) -> HalVersion:
     text = re.sub(r"(?<=\d)_(?=\d)", ".", str(spelling).lower())
-    text = re.sub(r"[\s_@-]", "", text)
+    text = re.sub(r"[\s_@-]", "", text).removeprefix("aneuralnetworks")
     if text == "canonical":
         return HalVersion.CANONICAL
     candidates: list[HalVersion] = []
@@ -118,8 +125,7 @@ def _respell(spelling: object) -> HalVersion:
         elif "api" in scheme:
             candidates = [v for v in DRIVER_VERSIONS if v.api_level <= major]
         else:
-            level = major - _MODULE_UPDATE_CODE if major > _MODULE_UPDATE_CODE + 5 else major
-            candidates = [v for v in DRIVER_VERSIONS if v.feature_level == level]
+            candidates = [v for v in DRIVER_VERSIONS if major in (v.feature_level, _ndk_code(v))]
         if not candidates and scheme.startswith(("android", "api")) and major < 27:
             raise FormatError(
                 f"{quote(spelling)} has no NNAPI, which came with Android 8.1 (API level 27)"
