@@ -65,6 +65,7 @@ if TYPE_CHECKING:
     from nntypes.errors import FormatError as FormatError
     from nntypes.errors import InputError as InputError
     from nntypes.errors import WriteError as WriteError
+    from nntypes.hal.any_model import AnyModel as AnyModel
     from nntypes.hal.base import ModelBase as ModelBase
     from nntypes.hal.base import OperandBase as OperandBase
     from nntypes.hal.base import OperationBase as OperationBase
@@ -169,6 +170,7 @@ else:
                 "InputError",
                 "WriteError",
             ],
+            "hal.any_model": ["AnyModel"],
             "hal.base": ["ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
             "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
             "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],

@@ -60,7 +60,7 @@ def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> M
         [],
         HalVersion.V1_3.feature_level,
         dimensions=list(dimensions),
-        operand=first.model_copy(update={"dimensions": dimensions}),
+        operand=first._changed(dimensions=dimensions),
     )
 
 

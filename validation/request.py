@@ -170,7 +170,7 @@ def _check_length(
     needed = byte_size(operand.type, dimensions)
     if not length or needed == length:
         return
-    if needed or overflows(operand.model_copy(update={"dimensions": dimensions})):
+    if needed or overflows(operand._changed(dimensions=dimensions)):
         described = f"{operand.type} {sizes(dimensions)}".removesuffix(" []")
         takes = f"{needed:,}" if needed else "more than 64 bits can count"
         message = f"the length is {count(length, 'byte')}; {described} takes {takes}"

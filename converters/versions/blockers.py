@@ -4,14 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from nntypes.converters.versions.driver_types import driver_type_losses
 from nntypes.converters.versions.relabeling import operand_losses
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
 from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.driver_types import DriverType
 from nntypes.hal.enums import ErrorStatusBase, Lifetime
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
+from nntypes.validation.capabilities import capabilities_faults
+from nntypes.validation.driver_types import driver_type_faults
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.locations import lifetime_faults
 from nntypes.validation.model import analyze
@@ -30,6 +34,7 @@ Convertible = (
     | MemoryDescBase
     | CapabilitiesBase
     | ErrorStatusBase
+    | DriverType
 )
 
 
@@ -67,7 +72,11 @@ def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
     if isinstance(value, CapabilitiesBase):
         from nntypes.converters.versions.capabilities import capabilities_blockers
 
+        findings.entries += capabilities_faults(value)
         return Verdict(findings, partial(capabilities_blockers, value))
+    if isinstance(value, DriverType):
+        findings.entries += driver_type_faults(value)
+        return Verdict(findings, partial(driver_type_losses, value))
     if isinstance(value, ErrorStatusBase):
         return Verdict(findings, lambda version: ())
     parts = parts_of(value)
@@ -85,7 +94,7 @@ def parts_of(value: object) -> dict[str, OperandBase | OperationBase]:
         if not isinstance(item, OperandBase | OperationBase):
             raise ConversionError(
                 f"can't convert a {type(item).__name__}; expected a model, a request, a memory "
-                "descriptor, Capabilities, an ErrorStatus, or operands or operations"
+                "descriptor, operands, operations, or another of the HAL's types"
             )
         parts[f"[{index}]." if is_list else ""] = item
     return parts

@@ -9,11 +9,20 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.diagnostics import NO_FIELD
 from nntypes.converters.versions import relabeling
 from nntypes.converters.versions.blockers import Convertible, judge, parts_of
+from nntypes.converters.versions.driver_types import driver_type_losses, relabel_driver_type
 from nntypes.converters.versions.pointers import flush_model, flush_request
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import structs
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
 from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.driver_types import (
+    DeviceStatus,
+    DeviceTypeBase,
+    DriverType,
+    Extension,
+    OutputShape,
+    TimingBase,
+)
 from nntypes.hal.enums import ErrorStatusBase
 from nntypes.hal.json.form_errors import explain
 from nntypes.hal.request import MemoryDescBase, RequestBase
@@ -35,6 +44,11 @@ _Kind = TypeVar(
     MemoryDescBase,
     CapabilitiesBase,
     ErrorStatusBase,
+    DeviceStatus,
+    DeviceTypeBase,
+    Extension,
+    OutputShape,
+    TimingBase,
 )
 
 
@@ -42,8 +56,9 @@ def convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
     """A model in another version's form. Raises `ConversionError`, listing all that blocks it.
 
     The contents are judged, not the claim, so a model that claims too old a version converts
-    upward. This also takes a request, a memory descriptor, Capabilities, an ErrorStatus, and an
-    operand or an operation or a list of them, which are checked as far as they can be alone.
+    upward. This also takes a request, a memory descriptor, Capabilities, an ErrorStatus, a
+    DeviceStatus, a DeviceType, an Extension, an OutputShape, a Timing, and an operand or an
+    operation or a list of them, which are checked as far as they can be alone.
     """
     version = HalVersion(version)
     with collector_paused():
@@ -104,6 +119,8 @@ def _relabel(value: Convertible, version: HalVersion) -> object:
         from nntypes.converters.versions.capabilities import relabel_capabilities
 
         return relabel_capabilities(value, version)
+    if isinstance(value, DriverType):
+        return relabel_driver_type(value, version)
     if isinstance(value, ErrorStatusBase):
         statuses = structs(version).ErrorStatus
         return statuses.__members__.get(value.name, statuses.GENERAL_FAILURE)
@@ -119,6 +136,8 @@ def _losses(value: Convertible, version: HalVersion) -> Iterable[Diagnostic]:
         return relabeling.model_losses(value, version)
     if isinstance(value, RequestBase):
         return relabeling.request_losses(value, version)
+    if isinstance(value, DriverType):
+        return driver_type_losses(value, version)
     if isinstance(value, MemoryDescBase) and version < HalVersion.V1_3:
         return [NO_FIELD.at("", f"{version} has no memory descriptors")]
     if isinstance(value, MemoryDescBase | CapabilitiesBase | ErrorStatusBase):
@@ -154,6 +173,7 @@ _Operation = TypeVar("_Operation")
 _Request_co = TypeVar("_Request_co", covariant=True)
 _Capabilities_co = TypeVar("_Capabilities_co", covariant=True)
 _Status_co = TypeVar("_Status_co", covariant=True)
+_Small = TypeVar("_Small", DeviceStatus, DeviceTypeBase, Extension, OutputShape, TimingBase)
 
 
 class Converter(
@@ -177,6 +197,8 @@ class Converter(
     def __call__(self, value: CapabilitiesBase, /) -> _Capabilities_co: ...
     @overload
     def __call__(self, value: ErrorStatusBase, /) -> _Status_co: ...
+    @overload
+    def __call__(self, value: _Small, /) -> _Small: ...
 
 
 def _converter(version: HalVersion) -> object:
@@ -188,23 +210,21 @@ def _converter(version: HalVersion) -> object:
     return convert_to
 
 
-convert_to_v1_0 = cast(
-    "Converter[v1_0.Model, v1_0.Operand, v1_0.Operation, v1_0.Request, v1_0.Capabilities,"
-    " v1_0.ErrorStatus]",
-    _converter(HalVersion.V1_0),
-)
-convert_to_v1_1 = cast(
-    "Converter[v1_1.Model, v1_1.Operand, v1_1.Operation, v1_1.Request, v1_1.Capabilities,"
-    " v1_1.ErrorStatus]",
-    _converter(HalVersion.V1_1),
-)
-convert_to_v1_2 = cast(
-    "Converter[v1_2.Model, v1_2.Operand, v1_2.Operation, v1_2.Request, v1_2.Capabilities,"
-    " v1_2.ErrorStatus]",
-    _converter(HalVersion.V1_2),
-)
-convert_to_v1_3 = cast(
-    "Converter[v1_3.Model, v1_3.Operand, v1_3.Operation, v1_3.Request, v1_3.Capabilities,"
-    " v1_3.ErrorStatus]",
-    _converter(HalVersion.V1_3),
-)
+if TYPE_CHECKING:
+    convert_to_v1_0: Converter[
+        v1_0.Model, v1_0.Operand, v1_0.Operation, v1_0.Request, v1_0.Capabilities, v1_0.ErrorStatus
+    ]
+    convert_to_v1_1: Converter[
+        v1_1.Model, v1_1.Operand, v1_1.Operation, v1_1.Request, v1_1.Capabilities, v1_1.ErrorStatus
+    ]
+    convert_to_v1_2: Converter[
+        v1_2.Model, v1_2.Operand, v1_2.Operation, v1_2.Request, v1_2.Capabilities, v1_2.ErrorStatus
+    ]
+    convert_to_v1_3: Converter[
+        v1_3.Model, v1_3.Operand, v1_3.Operation, v1_3.Request, v1_3.Capabilities, v1_3.ErrorStatus
+    ]
+else:
+    convert_to_v1_0 = _converter(HalVersion.V1_0)
+    convert_to_v1_1 = _converter(HalVersion.V1_1)
+    convert_to_v1_2 = _converter(HalVersion.V1_2)
+    convert_to_v1_3 = _converter(HalVersion.V1_3)

@@ -40,9 +40,8 @@ class _Flush:
         self._size = offset + place.length
         if offset > MAX_OFFSET:
             raise ConversionError("the POINTER values take more than the 4 GiB that a pool can")
-        moved = {"pool_index": self._pool_index, "offset": offset, "padding": 0, "pointer": None}
-        location = place.model_copy(update=moved)
-        return holder.model_copy(update={"lifetime": self._pooled, "location": location})
+        moved = place._changed(pool_index=self._pool_index, offset=offset, padding=0, pointer=None)
+        return holder._changed(lifetime=self._pooled, location=moved)
 
     def pool(self) -> Memory:
         # An extension's value may be empty, but a pool may not.
@@ -59,13 +58,11 @@ def flush_model(model: ModelBase) -> ModelBase:
     flush = _Flush(len(model.pools), Lifetime.POINTER, Lifetime.CONSTANT_REFERENCE)
     graphs = [graph for _, graph in model.subgraphs()]
     moved = flush.move(*(graph.operands for graph in graphs))
-    graphs = [g.model_copy(update={"operands": new}) for g, new in zip(graphs, moved, strict=True)]
+    graphs = [g._changed(operands=new) for g, new in zip(graphs, moved, strict=True)]
     if not flush.moved:
         return model
     pools = (*model.pools, flush.pool())
-    return model.model_copy(
-        update={"main": graphs[0], "referenced": tuple(graphs[1:]), "pools": pools}
-    )
+    return model._changed(main=graphs[0], referenced=tuple(graphs[1:]), pools=pools)
 
 
 def flush_request(request: RequestBase) -> RequestBase:
@@ -75,4 +72,4 @@ def flush_request(request: RequestBase) -> RequestBase:
     if not flush.moved:
         return request
     pools = (*request.pools, flush.pool())
-    return request.model_copy(update={"inputs": inputs, "outputs": outputs, "pools": pools})
+    return request._changed(inputs=inputs, outputs=outputs, pools=pools)

@@ -70,7 +70,7 @@ def _with_shapes(model: _Model, shapes: dict[int, Shape]) -> _Model:
     for index, shape in shapes.items():
         dimensions = tuple(size or 0 for size in shape or ())
         if dimensions != operands[index].dimensions:
-            operands[index] = operands[index].model_copy(update={"dimensions": dimensions})
-    main = model.main.model_copy(update={"operands": tuple(operands)})
+            operands[index] = operands[index]._changed(dimensions=dimensions)
+    main = model.main._changed(operands=tuple(operands))
     # Before 1.3, the main graph is the model.
-    return main if isinstance(main, type(model)) else model.model_copy(update={"main": main})
+    return main if isinstance(main, type(model)) else model._changed(main=main)

@@ -70,7 +70,7 @@ def simplify_valid(model: _Model, scopes: Sequence[Scope]) -> _Model:
             return operand if place is operand.location else _changed(operand, location=place)
 
         main, *referenced = graphs = [
-            pruned[old].model_copy(update={"operands": tuple(map(relocate, pruned[old].operands))})
+            pruned[old]._changed(operands=tuple(map(relocate, pruned[old].operands)))
             for old in subgraph_at
         ]
         codes = {
@@ -89,7 +89,7 @@ def simplify_valid(model: _Model, scopes: Sequence[Scope]) -> _Model:
         # Before 1.3, the main graph is the model.
         base = main if isinstance(main, type(model)) else model
         fields = type(model).model_fields
-        return base.model_copy(update={name: changes[name] for name in changes if name in fields})
+        return base._changed(**{name: changes[name] for name in changes if name in fields})
 
 
 def _with(lifetime: Lifetime, graphs: Iterable[SubgraphBase]) -> list[OperandBase]:
@@ -112,21 +112,19 @@ def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
     operands = [graph.operands[index] for index in used]
     if "number_of_consumers" in graph.operands[0].__dict__:
         operands = [_changed(graph.operands[i], number_of_consumers=reads[i]) for i in used]
-    pruned = graph.model_copy(
-        update={
-            # An operation may have no operands, but a graph may not.
-            "operands": tuple(operands or graph.operands[:1]),
-            "operations": tuple(
-                _changed(
-                    o,
-                    inputs=tuple(map(renumber, o.inputs)),
-                    outputs=tuple(map(renumber, o.outputs)),
-                )
-                for o in operations
-            ),
-            "input_indexes": tuple(map(renumber, graph.input_indexes)),
-            "output_indexes": tuple(map(renumber, graph.output_indexes)),
-        }
+    pruned = graph._changed(
+        # An operation may have no operands, but a graph may not.
+        operands=tuple(operands or graph.operands[:1]),
+        operations=tuple(
+            _changed(
+                o,
+                inputs=tuple(map(renumber, o.inputs)),
+                outputs=tuple(map(renumber, o.outputs)),
+            )
+            for o in operations
+        ),
+        input_indexes=tuple(map(renumber, graph.input_indexes)),
+        output_indexes=tuple(map(renumber, graph.output_indexes)),
     )
     if graph.operand_names:
         pruned._set_private(_operand_names=tuple(map(graph.operand_name, used)))

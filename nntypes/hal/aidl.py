@@ -1,25 +1,31 @@
 """The structs of the four AIDL versions (Android 12 on), whose integers are all signed."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
-from nntypes.hal import base, memory, request
+from nntypes.hal import base, driver_types, memory, request
 from nntypes.hal.base import ExtensionNameAndPrefix
 from nntypes.hal.capabilities import (
     CapabilitiesWithControlFlow,
     OperandPerformance,
     PerformanceInfo,
 )
+from nntypes.hal.driver_types import DeviceType
 from nntypes.hal.enums import ExecutionPreference, NamedCode, OperandType, OperationType, Priority
 from nntypes.hal.fields import Flag, Float32, Int32, Int64, LifetimeForm, SignedDimensions
 from nntypes.hal.v1_3 import ErrorStatus
 from nntypes.hal.versions import HalVersion
 
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
+
 __all__ = [
     "BufferRole",
     "Capabilities",
     "DataLocation",
+    "DeviceType",
     "ErrorStatus",
     "ExecutionPreference",
+    "Extension",
     "ExtensionNameAndPrefix",
     "ExtraParams",
     "Memory",
@@ -30,14 +36,17 @@ __all__ = [
     "OperandLifeTime",
     "OperandPerformance",
     "OperandType",
+    "OperandTypeInformation",
     "Operation",
     "OperationType",
+    "OutputShape",
     "PerformanceInfo",
     "Priority",
     "Request",
     "RequestArgument",
     "Subgraph",
     "SymmPerChannelQuantParams",
+    "Timing",
 ]
 
 AidlVersion = Literal[HalVersion.AIDL_1, HalVersion.AIDL_2, HalVersion.AIDL_3, HalVersion.AIDL_4]
@@ -71,6 +80,10 @@ class SymmPerChannelQuantParams(base.SymmPerChannelQuantParams, frozen=True):
 
     channel_dim: Int32
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfScales]) -> None: ...
+
 
 class ExtraParams(base.ExtraParams, frozen=True):
     """An operand's per-channel scales, or an extension's data: exactly one of the two."""
@@ -82,6 +95,10 @@ class Memory(memory.Memory, frozen=True):
     """A pool of shared memory. Without contents, its model can be checked but not run."""
 
     size: Int64
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfMemory]) -> None: ...
 
 
 class MemoryToken(request.MemoryToken, frozen=True):
@@ -100,12 +117,22 @@ class Operand(base.OperandBase, frozen=True):
 
     number_of_consumers: ClassVar[None] = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfOperand[DataLocation, ExtraParams]]
+        ) -> None: ...
+
 
 class Operation(base.OperationBase, frozen=True):
     """One step of a graph in AIDL."""
 
     inputs: tuple[Int32, ...]
     outputs: tuple[Int32, ...]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfOperation]) -> None: ...
 
 
 class Subgraph(base.SubgraphBase, frozen=True):
@@ -115,6 +142,10 @@ class Subgraph(base.SubgraphBase, frozen=True):
     operations: tuple[Operation, ...]
     input_indexes: tuple[Int32, ...]
     output_indexes: tuple[Int32, ...]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfSubgraph[Operand, Operation]]) -> None: ...
 
 
 class Model(base.ModelBase, frozen=True):
@@ -127,12 +158,20 @@ class Model(base.ModelBase, frozen=True):
     relax_computation_float32_to_float16: Flag = False
     extension_name_to_prefix: tuple[ExtensionNameAndPrefix, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfModel[Subgraph, Memory]]) -> None: ...
+
 
 class RequestArgument(request.FlaggedArgument, frozen=True):
     """Where one input or output of an execution lies, and the sizes that its model left open."""
 
     location: DataLocation = DataLocation._defaults()
     dimensions: SignedDimensions = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfFlaggedArgument[DataLocation]]) -> None: ...
 
 
 class Request(request.RequestBase, frozen=True):
@@ -142,6 +181,12 @@ class Request(request.RequestBase, frozen=True):
     inputs: tuple[RequestArgument, ...]
     outputs: tuple[RequestArgument, ...]
     pools: tuple[request.MemoryOrToken[Memory, MemoryToken], ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory | MemoryToken]]
+        ) -> None: ...
 
 
 class BufferRole(request.RoleBase, frozen=True):
@@ -160,6 +205,61 @@ class MemoryDesc(request.MemoryDescBase, frozen=True):
     input_roles: tuple[BufferRole, ...] = ()
     output_roles: tuple[BufferRole, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
+
 
 class Capabilities(CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in AIDL."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfCapabilities]) -> None: ...
+
+
+class OutputShape(driver_types.OutputShape, frozen=True):
+    """An output's computed dimensions, and whether the request left enough room for it."""
+
+    dimensions: SignedDimensions
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfOutputShape]) -> None: ...
+
+
+class OperandTypeInformation(driver_types.OperandTypeInformation, frozen=True):
+    """One of an extension's operand types. For a tensor, `byte_size` is that of one element."""
+
+    byte_size: Int32
+
+
+class Extension(driver_types.Extension, frozen=True):
+    """An extension that a driver supports, with the operand types that it defines."""
+
+    operand_types: tuple[OperandTypeInformation, ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfExtension[OperandTypeInformation]]
+        ) -> None: ...
+
+
+class Timing(driver_types.TimingBase, frozen=True):
+    """How long an execution took, in nanoseconds. A time that was not measured is -1."""
+
+    time_on_device_ns: Int64 = -1
+    time_in_driver_ns: Int64 = -1
+
+    @property
+    def nanoseconds(self) -> tuple[int | None, int | None]:
+        """The times on the device and in the driver, with None for one that was not measured."""
+        on_device, in_driver = (None if time == -1 else time for _, time in self)
+        return on_device, in_driver
+
+    @classmethod
+    def from_nanoseconds(cls, on_device: int | None, in_driver: int | None) -> Self:
+        """The inverse of `nanoseconds`."""
+        on_device, in_driver = (-1 if time is None else time for time in (on_device, in_driver))
+        return cls(time_on_device_ns=on_device, time_in_driver_ns=in_driver)

@@ -5,13 +5,21 @@ its default there.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self, Unpack
 
-from pydantic import ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    PrivateAttr,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
 from nntypes.hal import catalog
+from nntypes.hal.byte_fields import Base64, HoldsBytes
 from nntypes.hal.fields import (
-    Base64,
     Dimensions,
     Float32,
     Int32,
@@ -20,17 +28,18 @@ from nntypes.hal.fields import (
     Text,
     UInt16,
     UInt32,
+    has,
 )
 from nntypes.hal.memory import Memory
-from nntypes.hal.struct import Struct
+from nntypes.hal.struct import SharedBase, Struct
 from nntypes.hal.versions import HalVersion
 
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
 
-class LocationBase(Struct, frozen=True):
+
+class LocationBase(SharedBase, frozen=True):
     """Where a value's bytes lie."""
-
-    # An instance is a default elsewhere, which Pydantic before 2.14 can't write until it is built.
-    model_config = ConfigDict(defer_build=False)
 
     pool_index: UInt32 = 0
     offset: UInt32 = 0
@@ -50,9 +59,15 @@ class SymmPerChannelQuantParams(Struct, frozen=True):
     scales: tuple[Float32, ...]
     channel_dim: UInt32
 
+    if TYPE_CHECKING:
 
-class ExtraParams(Struct, frozen=True):
+        def __init__(self, **fields: Unpack[keywords.OfScales]) -> None: ...
+
+
+class ExtraParams(HoldsBytes, frozen=True):
     """An operand's per-channel scales, or an extension's data: exactly one of the two."""
+
+    model_config = ConfigDict(json_schema_extra={"oneOf": [has("channelQuant"), has("extension")]})
 
     channel_quant: SymmPerChannelQuantParams | None = None
     extension: Base64 | None = None
@@ -71,7 +86,7 @@ class ExtensionNameAndPrefix(Struct, frozen=True):
     prefix: UInt16
 
 
-class OperandBase(Struct, frozen=True):
+class OperandBase(SharedBase, frozen=True):
     """A tensor or a scalar that operations read or write."""
 
     type: OperandCode
@@ -99,7 +114,7 @@ class OperandBase(Struct, frozen=True):
         return catalog.byte_size(self.type, self.dimensions)
 
 
-class OperationBase(Struct, frozen=True):
+class OperationBase(SharedBase, frozen=True):
     """One step of a graph, with the indexes of the operands that it reads and writes."""
 
     type: OperationCode
@@ -107,7 +122,7 @@ class OperationBase(Struct, frozen=True):
     outputs: tuple[UInt32, ...]
 
 
-class SubgraphBase(Struct, frozen=True):
+class SubgraphBase(SharedBase, frozen=True):
     """Operands, and the operations between them in the order in which they run."""
 
     operands: tuple[OperandBase, ...]
@@ -131,13 +146,23 @@ class SubgraphBase(Struct, frozen=True):
         return names[index] if 0 <= index < len(names) else None
 
 
-class Document(Struct, frozen=True):
+class Document(SharedBase, frozen=True):
     """A struct that can stand alone as JSON, and so says which version it claims."""
 
     hal_version: HalVersion
 
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
+    ) -> CoreSchema:
+        if Document not in cls.__bases__:
+            return super().__get_pydantic_core_schema__(source, handler)
+        from nntypes.hal.any_model import document_schema  # It needs every version's classes.
 
-class ModelBase(Document, frozen=True):
+        return document_schema(cls, handler)
+
+
+class ModelBase(Document, HoldsBytes, frozen=True):
     """A model of any version. Before 1.3 a model has one graph, and is its own `main`."""
 
     operand_values: Annotated[Base64, Field(repr=False)] = b""

@@ -1,16 +1,18 @@
 """The structs of Android's runtime, which hold all that any version can."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
 from pydantic import Field
 
-from nntypes.hal import base, request
+from nntypes.hal import base, driver_types, request
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, SymmPerChannelQuantParams
+from nntypes.hal.byte_fields import Base64, HoldsBytes
 from nntypes.hal.capabilities import (
     CapabilitiesWithControlFlow,
     OperandPerformance,
     PerformanceInfo,
 )
+from nntypes.hal.driver_types import DeviceStatus, Extension, OperandTypeInformation, OutputShape
 from nntypes.hal.enums import (
     ArgumentLifetime,
     ErrorStatusBase,
@@ -20,17 +22,30 @@ from nntypes.hal.enums import (
     OperationType,
     Priority,
 )
-from nntypes.hal.fields import Base64, EnumForm, Flag, Float32, LifetimeForm, UInt32
+from nntypes.hal.fields import (
+    EnumForm,
+    Flag,
+    Float32,
+    LifetimeForm,
+    UInt32,
+    UInt64,
+)
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
+
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
 
 __all__ = [
     "BufferRole",
     "Capabilities",
     "DataLocation",
+    "DeviceStatus",
+    "DeviceType",
     "ErrorStatus",
     "ExecutionPreference",
+    "Extension",
     "ExtensionNameAndPrefix",
     "ExtraParams",
     "Memory",
@@ -41,14 +56,17 @@ __all__ = [
     "OperandLifeTime",
     "OperandPerformance",
     "OperandType",
+    "OperandTypeInformation",
     "Operation",
     "OperationType",
+    "OutputShape",
     "PerformanceInfo",
     "Priority",
     "Request",
     "RequestArgument",
     "Subgraph",
     "SymmPerChannelQuantParams",
+    "Timing",
 ]
 
 OperandLifeTime = Lifetime
@@ -69,7 +87,7 @@ class ErrorStatus(ErrorStatusBase):
     DEAD_OBJECT = 10000
 
 
-class DataLocation(base.LocationBase, frozen=True):
+class DataLocation(base.LocationBase, HoldsBytes, frozen=True):
     """Where a value's bytes lie: in a pool, in the model's `operandValues`, or in `pointer`."""
 
     padding: UInt32 = 0
@@ -85,9 +103,19 @@ class Operand(base.OperandBase, frozen=True):
 
     number_of_consumers: ClassVar[None] = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfOperand[DataLocation, ExtraParams]]
+        ) -> None: ...
+
 
 class Operation(base.OperationBase, frozen=True):
     """One step of a graph in canonical form."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfOperation]) -> None: ...
 
 
 class Subgraph(base.SubgraphBase, frozen=True):
@@ -95,6 +123,10 @@ class Subgraph(base.SubgraphBase, frozen=True):
 
     operands: tuple[Operand, ...]
     operations: tuple[Operation, ...]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfSubgraph[Operand, Operation]]) -> None: ...
 
 
 class Model(base.ModelBase, frozen=True):
@@ -106,6 +138,10 @@ class Model(base.ModelBase, frozen=True):
     relax_computation_float32_to_float16: Flag = False
     extension_name_to_prefix: tuple[ExtensionNameAndPrefix, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfModel[Subgraph, Memory]]) -> None: ...
+
 
 class RequestArgument(request.ArgumentBase, frozen=True):
     """Where one input or output of an execution lies, and the sizes that its model left open."""
@@ -115,6 +151,10 @@ class RequestArgument(request.ArgumentBase, frozen=True):
         ArgumentLifetime.POOL
     )
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfArgument[DataLocation]]) -> None: ...
+
 
 class Request(request.RequestBase, frozen=True):
     """The inputs and outputs of one execution in canonical form."""
@@ -123,6 +163,12 @@ class Request(request.RequestBase, frozen=True):
     inputs: tuple[RequestArgument, ...]
     outputs: tuple[RequestArgument, ...]
     pools: tuple[request.MemoryOrToken[Memory, MemoryToken], ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory | MemoryToken]]
+        ) -> None: ...
 
 
 class BufferRole(request.RoleBase, frozen=True):
@@ -138,6 +184,41 @@ class MemoryDesc(request.MemoryDescBase, frozen=True):
     input_roles: tuple[BufferRole, ...] = ()
     output_roles: tuple[BufferRole, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
+
 
 class Capabilities(CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in canonical form."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfCapabilities]) -> None: ...
+
+
+class DeviceType(driver_types.DeviceTypeBase):
+    """The kind of processor that a driver runs on. It is UNKNOWN for a driver before HAL 1.2."""
+
+    UNKNOWN = 0
+    OTHER = 1
+    CPU = 2
+    GPU = 3
+    ACCELERATOR = 4
+
+
+class Timing(driver_types.TimingBase, frozen=True):
+    """How long an execution took, in nanoseconds. A time that was not measured is None."""
+
+    time_on_device: UInt64 | None = None
+    time_in_driver: UInt64 | None = None
+
+    @property
+    def nanoseconds(self) -> tuple[int | None, int | None]:
+        """The times on the device and in the driver, with None for one that was not measured."""
+        return self.time_on_device, self.time_in_driver
+
+    @classmethod
+    def from_nanoseconds(cls, on_device: int | None, in_driver: int | None) -> Self:
+        """The inverse of `nanoseconds`."""
+        return cls(time_on_device=on_device, time_in_driver=in_driver)

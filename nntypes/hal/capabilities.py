@@ -1,7 +1,12 @@
 """What every version's Capabilities have in common."""
 
+from typing import TYPE_CHECKING, Unpack
+
 from nntypes.hal.fields import Float32, OperandCode, to_float32
-from nntypes.hal.struct import Struct
+from nntypes.hal.struct import SharedBase, Struct
+
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
 
 
 class PerformanceInfo(Struct, frozen=True):
@@ -23,8 +28,12 @@ class OperandPerformance(Struct, frozen=True):
     type: OperandCode
     info: PerformanceInfo
 
+    if TYPE_CHECKING:
 
-class CapabilitiesBase(Struct, frozen=True):
+        def __init__(self, **fields: Unpack[keywords.OfOperandPerformance]) -> None: ...
+
+
+class CapabilitiesBase(SharedBase, frozen=True):
     """A driver's performance, in any version."""
 
 

@@ -1,11 +1,16 @@
-"""The forms of single fields: integer widths, float32, base64, and enums by name or code."""
+"""The forms of single fields: integer widths, float32, and enums by name or code."""
 
-import binascii
+import operator
 import struct
 from collections.abc import Mapping
 from typing import Annotated
 
-from pydantic import Field, GetCoreSchemaHandler, GetJsonSchemaHandler
+from pydantic import (
+    BeforeValidator,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+)
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
@@ -15,6 +20,8 @@ from nntypes.hal.catalog import INT32_RANGE, plain_name
 from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
 
 _FLOAT32 = struct.Struct("<f")
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+"""The least number that rounds to infinity."""
 
 
 def to_float32(value: float) -> float:
@@ -33,78 +40,65 @@ def short_float32(value: float) -> float:
     return float(format(value, ".9g"))
 
 
-def _read_float32(value: float) -> float:
-    rounded = to_float32(value)
-    if rounded - rounded != 0:
+def _as_integer(value: object) -> object:
+    """An `int` for numpy's integers and for a number such as 2.0. Other values pass unchanged."""
+    if isinstance(value, float):
+        # Past 2**53, the float may not be the number that was written.
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(value, int):
+        return value
+    try:
+        return operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        return value
+
+
+class _IntegerForm:
+    """An integer of one width. Text and booleans are none, although Pydantic would take them."""
+
+    def __init__(self, least: int, most: int) -> None:
+        self._least, self._most = least, most
+
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        exact = core_schema.int_schema(strict=True, ge=self._least, le=self._most)
+        converting = core_schema.no_info_before_validator_function(_as_integer, exact)
+        return core_schema.lax_or_strict_schema(converting, exact)
+
+
+def _as_flag(value: object) -> object:
+    """A `bool` for numpy's, which is recognized without importing numpy."""
+    kind = type(value)
+    return bool(value) if (kind.__module__, kind.__name__) == ("numpy", "bool") else value
+
+
+class _Float32Reader(dict[float, float]):
+    """Rounds to float32. As a dict, it answers for zero, the usual scale, in C."""
+
+    def __missing__(self, value: float) -> float:
+        if abs(value) < _FLOAT32_OVERFLOW:
+            return _FLOAT32.unpack(_FLOAT32.pack(value))[0]  # type: ignore[no-any-return]
         raise ValueError(f"expected a number that float32 can hold, found {quote(value)}")
-    return rounded
 
 
 class _Float32Form:
+    def __get_pydantic_json_schema__(
+        self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        limit = _FLOAT32_OVERFLOW
+        return {"type": "number", "exclusiveMinimum": -limit, "exclusiveMaximum": limit}
+
     def __get_pydantic_core_schema__(
         self, source: object, handler: GetCoreSchemaHandler
     ) -> core_schema.CoreSchema:
         return core_schema.no_info_after_validator_function(
-            _read_float32,
+            _Float32Reader({0.0: 0.0}).__getitem__,
             core_schema.float_schema(strict=True),
             serialization=core_schema.plain_serializer_function_ser_schema(
                 short_float32, when_used="json"
             ),
         )
-
-
-class _TextForm:
-    """A field that JSON spells differently from Python. Subclasses say how."""
-
-    def read(self, value: object) -> object:
-        raise NotImplementedError
-
-    def write(self, value: object) -> object:
-        raise NotImplementedError
-
-    def json_schema(self) -> JsonSchemaValue:
-        raise NotImplementedError
-
-    def from_json(self, read: core_schema.CoreSchema) -> core_schema.CoreSchema:
-        return read
-
-    def __get_pydantic_core_schema__(
-        self, source: object, handler: GetCoreSchemaHandler
-    ) -> core_schema.CoreSchema:
-        read = core_schema.no_info_plain_validator_function(self.read)
-        return core_schema.json_or_python_schema(
-            self.from_json(read),
-            read,
-            serialization=core_schema.plain_serializer_function_ser_schema(
-                self.write, when_used="json"
-            ),
-        )
-
-    def __get_pydantic_json_schema__(
-        self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler
-    ) -> JsonSchemaValue:
-        return self.json_schema()
-
-
-class _Base64Form(_TextForm):
-    def read(self, value: object) -> bytes:
-        if isinstance(value, bytes | bytearray | memoryview):
-            return bytes(value)
-        if not isinstance(value, str):
-            raise ValueError(f"expected a base64 string, found {quote(value)}")
-        try:
-            return binascii.a2b_base64(value, strict_mode=True)
-        except ValueError as error:
-            raise ValueError(
-                f"expected base64, found {quote(value)} ({str(error).lower()})"
-            ) from None
-
-    def write(self, value: object) -> str:
-        assert isinstance(value, bytes)
-        return binascii.b2a_base64(value, newline=False).decode()
-
-    def json_schema(self) -> JsonSchemaValue:
-        return {"type": "string", "contentEncoding": "base64", "pattern": "^[A-Za-z0-9+/]*={0,2}$"}
 
 
 class _Members(dict[object, int]):
@@ -114,7 +108,7 @@ class _Members(dict[object, int]):
         raise ValueError("no plain name")
 
 
-class EnumForm(_TextForm):
+class EnumForm:
     """A name or an int32 code. A code that has no name is kept, for validation to judge."""
 
     def __init__(self, enum: type[NamedCode], noun: str) -> None:
@@ -132,25 +126,40 @@ class EnumForm(_TextForm):
         if isinstance(value, str):
             name = plain_name(value)
             return self.by_name[name] if name in self.by_name else self.read_foreign(value)
-        if isinstance(value, int) and not isinstance(value, bool) and int(value) in INT32_RANGE:
-            return self.by_code.get(value, int(value))
+        code = _as_integer(value)
+        if isinstance(code, int) and not isinstance(code, bool) and int(code) in INT32_RANGE:
+            return self.by_code.get(code, int(code))
         raise ValueError(f"expected {self.noun}'s name or int32 code, found {quote(value)}")
 
-    def from_json(self, read: core_schema.CoreSchema) -> core_schema.CoreSchema:
-        """A plain name is looked up without entering Python, which a large model does often."""
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        read = core_schema.no_info_plain_validator_function(self.read)
+        # A plain name is looked up without entering Python, which a large model does often.
         lookup = core_schema.no_info_after_validator_function(
             _Members(self.by_name).__getitem__, core_schema.str_schema(strict=True)
         )
-        return core_schema.union_schema([lookup, read], mode="left_to_right")
+        return core_schema.json_or_python_schema(
+            core_schema.union_schema([lookup, read], mode="left_to_right"),
+            read,
+            serialization=core_schema.plain_serializer_function_ser_schema(
+                self.write, is_field_serializer=True, when_used="json"
+            ),
+        )
 
     def read_foreign(self, name: str) -> int:
         hint = near_miss(plain_name(name), self.enum.__members__)
         raise ValueError(f"expected {self.noun}, found {quote(name)}{hint}")
 
-    def write(self, value: object) -> object:
+    def write(self, *arguments: object) -> object:
+        # This is a field's serializer, which `serialize_as_any` does not skip. Pydantic passes the
+        # struct before the value, except when it writes a default into a JSON Schema.
+        value = arguments[-1]
         return self.names.get(value) or int(value)  # type: ignore[call-overload]
 
-    def json_schema(self) -> JsonSchemaValue:
+    def __get_pydantic_json_schema__(
+        self, schema: core_schema.CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
         code = {"type": "integer", "minimum": INT32_RANGE[0], "maximum": INT32_RANGE[-1]}
         return {"anyOf": [{"type": "string", "enum": list(self.enum.__members__)}, code]}
 
@@ -179,15 +188,19 @@ class LifetimeForm(EnumForm):
         return int(code)
 
 
-UInt16 = Annotated[int, Field(strict=True, ge=0, le=2**16 - 1)]
-Int32 = Annotated[int, Field(strict=True, ge=-(2**31), le=2**31 - 1)]
-UInt32 = Annotated[int, Field(strict=True, ge=0, le=2**32 - 1)]
-Int64 = Annotated[int, Field(strict=True, ge=-(2**63), le=2**63 - 1)]
-UInt64 = Annotated[int, Field(strict=True, ge=0, le=2**64 - 1)]
+def has(*keys: str) -> JsonSchemaValue:
+    """The JSON Schema of an object that has a value other than null at each of some keys."""
+    return {"required": list(keys), "properties": {key: {"not": {"type": "null"}} for key in keys}}
+
+
+UInt16 = Annotated[int, _IntegerForm(0, 2**16 - 1)]
+Int32 = Annotated[int, _IntegerForm(-(2**31), 2**31 - 1)]
+UInt32 = Annotated[int, _IntegerForm(0, 2**32 - 1)]
+Int64 = Annotated[int, _IntegerForm(-(2**63), 2**63 - 1)]
+UInt64 = Annotated[int, _IntegerForm(0, 2**64 - 1)]
 Float32 = Annotated[float, _Float32Form()]
-Flag = Annotated[bool, Field(strict=True)]
+Flag = Annotated[bool, Field(strict=True), BeforeValidator(_as_flag)]
 Text = Annotated[str, Field(strict=True)]
-Base64 = Annotated[bytes, _Base64Form()]
 
 Dimensions = Annotated[tuple[UInt32, ...], Field(max_length=MAX_RANK)]
 SignedDimensions = Annotated[tuple[Int32, ...], Field(max_length=MAX_RANK)]

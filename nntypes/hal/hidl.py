@@ -1,10 +1,11 @@
 """The structs and enums that several of the HIDL versions, 1.0 to 1.3, share unchanged."""
 
 from operator import itemgetter
-from typing import Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Self, Unpack
 
 from pydantic import model_validator
 
+from nntypes.hal import driver_types
 from nntypes.hal.base import (
     LocationBase,
     ModelBase,
@@ -13,9 +14,14 @@ from nntypes.hal.base import (
     count_consumers,
 )
 from nntypes.hal.enums import ErrorStatusBase, NamedCode
-from nntypes.hal.fields import LifetimeForm, UInt32
+from nntypes.hal.fields import LifetimeForm, UInt32, UInt64
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import FlaggedArgument, RequestBase
+
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
+
+_NOT_MEASURED = 2**64 - 1
 
 
 class OperandLifeTime(NamedCode):
@@ -62,7 +68,7 @@ class CountedSubgraph(SubgraphBase, frozen=True):
         if None in map(itemgetter("number_of_consumers"), map(vars, self.operands)):
             counts = count_consumers(self.operations, len(self.operands))
             self.__dict__["operands"] = tuple(
-                operand._assemble({**operand.__dict__, "number_of_consumers": counts[index]})
+                operand._completed(number_of_consumers=counts[index])
                 if operand.number_of_consumers is None
                 else operand
                 for index, operand in enumerate(self.operands)
@@ -86,6 +92,10 @@ class RequestArgument(FlaggedArgument, frozen=True):
 
     location: DataLocation = DataLocation._defaults()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfFlaggedArgument[DataLocation]]) -> None: ...
+
 
 class PooledRequest(RequestBase, frozen=True):
     """A request before 1.3, whose pools are all shared memory."""
@@ -93,3 +103,24 @@ class PooledRequest(RequestBase, frozen=True):
     inputs: tuple[RequestArgument, ...]
     outputs: tuple[RequestArgument, ...]
     pools: tuple[Memory, ...] = ()
+
+
+class Timing(driver_types.TimingBase, frozen=True):
+    """How long an execution took, in microseconds. A time that was not measured is 2**64 - 1."""
+
+    time_on_device: UInt64 = _NOT_MEASURED
+    time_in_driver: UInt64 = _NOT_MEASURED
+
+    @property
+    def nanoseconds(self) -> tuple[int | None, int | None]:
+        """The times on the device and in the driver, with None for one that was not measured."""
+        on_device, in_driver = (None if time == _NOT_MEASURED else time * 1000 for _, time in self)
+        return on_device, in_driver
+
+    @classmethod
+    def from_nanoseconds(cls, on_device: int | None, in_driver: int | None) -> Self:
+        """The inverse of `nanoseconds`, which rounds up as Android does."""
+        on_device, in_driver = (
+            _NOT_MEASURED if time is None else -(-time // 1000) for time in (on_device, in_driver)
+        )
+        return cls(time_on_device=on_device, time_in_driver=in_driver)

@@ -3,15 +3,32 @@
 import mmap
 import os
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self, Unpack, get_args
 
-from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    model_validator,
+)
 
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
-from nntypes.hal.fields import Base64, Text, UInt64
-from nntypes.hal.struct import Struct
+from nntypes.hal.byte_fields import Base64, HoldsBytes
+from nntypes.hal.fields import Text, UInt64, has
+
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
+
+MemoryName = Literal["ashmem", "mmap_fd", "hardware_buffer_blob", "hardware_buffer"]
+
+
+def _in_any_case(name: object) -> object:
+    known = isinstance(name, str) and name.lower() in get_args(MemoryName)
+    return str(name).lower() if known else name
 
 
 class Origin(NamedTuple):
@@ -21,15 +38,21 @@ class Origin(NamedTuple):
     allow_outside_paths: bool = False
 
 
-class Memory(Struct, frozen=True):
+class Memory(HoldsBytes, frozen=True):
     """A pool of shared memory. Without contents, its model can be checked but not run."""
 
-    name: Literal["ashmem", "mmap_fd", "hardware_buffer_blob", "hardware_buffer"]
+    model_config = ConfigDict(json_schema_extra={"not": has("data", "path")})
+
+    name: Annotated[MemoryName, BeforeValidator(_in_any_case)]
     size: UInt64
     data: Annotated[Base64 | None, Field(repr=False)] = None
     path: Text | None = None
 
     _origin: Origin | None = PrivateAttr(default=None)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfMemory]) -> None: ...
 
     @model_validator(mode="after")
     def _remember_origin(self, info: ValidationInfo) -> Self:

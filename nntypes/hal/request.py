@@ -8,7 +8,7 @@ from nntypes.hal.base import Document, LocationBase
 from nntypes.hal.enums import ArgumentLifetime
 from nntypes.hal.fields import Dimensions, Flag, UInt32
 from nntypes.hal.memory import Memory
-from nntypes.hal.struct import Struct
+from nntypes.hal.struct import SharedBase, Struct
 
 
 class MemoryToken(Struct, frozen=True):
@@ -30,7 +30,7 @@ MemoryOrToken = Annotated[
 ]
 
 
-class ArgumentBase(Struct, frozen=True):
+class ArgumentBase(SharedBase, frozen=True):
     """Where one input or output of an execution lies, and the sizes that its model left open."""
 
     location: LocationBase
@@ -61,7 +61,7 @@ class RequestBase(Document, frozen=True):
     pools: tuple[Memory | MemoryToken, ...] = ()
 
 
-class RoleBase(Struct, frozen=True):
+class RoleBase(SharedBase, frozen=True):
     """One use of a driver's buffer: as which input or output of which model."""
 
     model_index: UInt32

@@ -1,11 +1,23 @@
-"""The Pydantic base of every struct, tuned for models with a million operands."""
+"""The Pydantic base of every struct, tuned for models with a million operands.
+
+This is the only module that touches Pydantic's internals, and its tests also run on the oldest
+Pydantic that we allow.
+"""
 
 import threading
 from collections import deque
+from collections.abc import Mapping
 from itertools import repeat
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+)
+from pydantic_core import CoreSchema, core_schema
 
 
 def hal_name(field: str) -> str:
@@ -15,10 +27,17 @@ def hal_name(field: str) -> str:
 
 
 # The slots' own setters: BaseModel's refuses, as the structs are frozen.
-_set_fields, _set_extra, _set_private = (
-    vars(BaseModel)[slot].__set__
-    for slot in ("__dict__", "__pydantic_extra__", "__pydantic_private__")
-)
+_SLOTS = vars(BaseModel)
+_set_fields = _SLOTS["__dict__"].__set__
+_set_extra = _SLOTS["__pydantic_extra__"].__set__
+_set_private = _SLOTS["__pydantic_private__"].__set__
+_set_given = _SLOTS["__pydantic_fields_set__"].__set__
+_get_given = _SLOTS["__pydantic_fields_set__"].__get__
+
+# Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more than the
+# rest of an operand. Structs that were given the same fields share one tuple of names instead.
+_shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
+_share = _shared_names.setdefault
 
 
 class _Tally(threading.local):
@@ -28,6 +47,19 @@ class _Tally(threading.local):
 
 tally = _Tally()
 _building = threading.RLock()
+
+
+class _SerializerOnDemand:
+    """Builds a class when one of its instances is serialized as `Any`.
+
+    Pydantic before 2.14 fails there on the stand-in that `defer_build` leaves.
+    """
+
+    def __init__(self, stand_in: object) -> None:
+        self._stand_in = stand_in
+
+    def __get__(self, struct: "Struct | None", owner: "type[Struct]") -> object:
+        return self._stand_in if struct is None else owner._built().__pydantic_serializer__
 
 
 class Struct(BaseModel, frozen=True):
@@ -40,6 +72,43 @@ class Struct(BaseModel, frozen=True):
         serialize_by_alias=True,
         defer_build=True,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: object) -> None:
+        if not cls.__pydantic_complete__:
+            on_demand = _SerializerOnDemand(cls.__pydantic_serializer__)
+            cls.__pydantic_serializer__ = on_demand  # type: ignore[assignment]
+
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
+        """A copy with some fields changed. Their values are converted as the constructor's are.
+
+        Raises Pydantic's `ValidationError` for an unknown field or a value that does not fit.
+        """
+        source = super().model_copy(deep=deep)
+        if not update:
+            return source
+        names = {hal_name(name): name for name in source.__dict__}
+        changes = {names.get(key, key): value for key, value in update.items()}
+        struct = self._built().model_validate(source.__dict__ | changes)
+        struct._note_given(source.model_fields_set.union(changes))
+        _set_private(struct, source.__pydantic_private__)
+        return struct
+
+    def _changed(self, **changes: object) -> Self:
+        """`model_copy` without validating, for values that are already in their right forms."""
+        struct = self._assemble(self.__dict__ | changes)
+        _set_private(struct, self.__pydantic_private__ and dict(self.__pydantic_private__))
+        return struct
+
+    def _completed(self, **derived: object) -> Self:
+        """A copy with values that we worked out, which do not count as given."""
+        struct = self._assemble(self.__dict__ | derived)
+        struct._note_given(self.model_fields_set)
+        return struct
+
+    def _compact_json(self) -> bytes:
+        """The struct as JSON on one line, without its defaults."""
+        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
 
     @classmethod
     def _built(cls) -> type[Self]:
@@ -90,17 +159,61 @@ class Struct(BaseModel, frozen=True):
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and self.__dict__ == other.__dict__
 
-    if not TYPE_CHECKING:
-        # Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more
-        # than the rest of an operand. Here that set is only counted, and derived when asked for.
-        def _fields_with_values(self) -> set[str]:
+    def _given(self) -> set[str]:
+        try:
+            return set(_get_given(self))
+        except AttributeError:
+            # We assembled it, so it counts as given the fields that its document would have.
             fields = type(self).model_fields
-            return {name for name, value in self.__dict__.items() if value != fields[name].default}
+            return {
+                name
+                for name, value in self.__dict__.items()
+                if name == "hal_version" or value != fields[name].default
+            }
 
-        def _count_given(self, names: set[str]) -> None:
-            tally.given_fields += len(names)
+    def _note_given(self, names: set[str]) -> None:
+        given = tuple(names)
+        tally.given_fields += len(given)
+        _set_given(self, _share(given, given))
 
-        __pydantic_fields_set__ = property(_fields_with_values, _count_given)
+    if not TYPE_CHECKING:
+        __pydantic_fields_set__ = property(_given, _note_given)
+
+
+_DUMP_OPTIONS = (
+    *("mode", "include", "exclude", "by_alias", "serialize_as_any"),
+    *("exclude_unset", "exclude_defaults", "exclude_none"),
+)
+
+
+def dump_whole(struct: Struct, info: SerializationInfo) -> object:
+    """A struct as its own class dumps it, with the options of the dump that is under way."""
+    return struct.model_dump(**{name: getattr(info, name) for name in _DUMP_OPTIONS})
+
+
+class SharedBase(Struct, frozen=True):
+    """Marks its direct subclasses as bases of every version's class.
+
+    In a field that is typed as such a base, a struct is dumped with all of its own class's fields.
+    """
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
+    ) -> CoreSchema:
+        own = handler(source)
+        if SharedBase not in cls.__bases__:
+            return own
+
+        def write(
+            struct: Struct, as_base: SerializerFunctionWrapHandler, info: SerializationInfo
+        ) -> object:
+            return as_base(struct) if type(struct) is cls else dump_whole(struct, info)
+
+        whole = core_schema.wrap_serializer_function_ser_schema(
+            write, info_arg=True, schema=own, return_schema=core_schema.any_schema()
+        )
+        return core_schema.json_or_python_schema(own, own, serialization=whole)
 
 
 _Twin = TypeVar("_Twin", bound=Struct)

@@ -1,6 +1,6 @@
 """The structs of HAL 1.3 (Android 11), which adds subgraphs and driver-managed buffers."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from nntypes.hal import hidl
 from nntypes.hal.base import (
@@ -15,6 +15,13 @@ from nntypes.hal.capabilities import (
     OperandPerformance,
     PerformanceInfo,
 )
+from nntypes.hal.driver_types import (
+    DeviceStatus,
+    DeviceType,
+    Extension,
+    OperandTypeInformation,
+    OutputShape,
+)
 from nntypes.hal.enums import (
     ErrorStatusBase,
     ExecutionPreference,
@@ -24,17 +31,23 @@ from nntypes.hal.enums import (
     Priority,
 )
 from nntypes.hal.fields import Flag, Float32, LifetimeForm
-from nntypes.hal.hidl import DataLocation, RequestArgument
+from nntypes.hal.hidl import DataLocation, RequestArgument, Timing
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryDescBase, MemoryOrToken, MemoryToken, RequestBase, RoleBase
 from nntypes.hal.versions import HalVersion
+
+if TYPE_CHECKING:
+    from nntypes.hal import keywords
 
 __all__ = [
     "BufferRole",
     "Capabilities",
     "DataLocation",
+    "DeviceStatus",
+    "DeviceType",
     "ErrorStatus",
     "ExecutionPreference",
+    "Extension",
     "ExtensionNameAndPrefix",
     "ExtraParams",
     "Memory",
@@ -45,14 +58,17 @@ __all__ = [
     "OperandLifeTime",
     "OperandPerformance",
     "OperandType",
+    "OperandTypeInformation",
     "Operation",
     "OperationType",
+    "OutputShape",
     "PerformanceInfo",
     "Priority",
     "Request",
     "RequestArgument",
     "Subgraph",
     "SymmPerChannelQuantParams",
+    "Timing",
 ]
 
 
@@ -88,9 +104,19 @@ class Operand(hidl.CountedOperand, frozen=True):
     lifetime: Annotated[OperandLifeTime | int, LifetimeForm(OperandLifeTime)]
     extra_params: ExtraParams | None = None
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfCountedOperand[DataLocation, ExtraParams]]
+        ) -> None: ...
+
 
 class Operation(OperationBase, frozen=True):
     """One step of a graph in HAL 1.3."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfOperation]) -> None: ...
 
 
 class Subgraph(hidl.CountedSubgraph, frozen=True):
@@ -98,6 +124,10 @@ class Subgraph(hidl.CountedSubgraph, frozen=True):
 
     operands: tuple[Operand, ...]
     operations: tuple[Operation, ...]
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfSubgraph[Operand, Operation]]) -> None: ...
 
 
 class Model(ModelBase, frozen=True):
@@ -109,6 +139,10 @@ class Model(ModelBase, frozen=True):
     relax_computation_float32_to_float16: Flag = False
     extension_name_to_prefix: tuple[ExtensionNameAndPrefix, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfModel[Subgraph, Memory]]) -> None: ...
+
 
 class Request(RequestBase, frozen=True):
     """The inputs and outputs of one execution in HAL 1.3."""
@@ -117,6 +151,12 @@ class Request(RequestBase, frozen=True):
     inputs: tuple[RequestArgument, ...]
     outputs: tuple[RequestArgument, ...]
     pools: tuple[MemoryOrToken[Memory, MemoryToken], ...] = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory | MemoryToken]]
+        ) -> None: ...
 
 
 class BufferRole(RoleBase, frozen=True):
@@ -137,6 +177,14 @@ class MemoryDesc(MemoryDescBase, frozen=True):
     input_roles: tuple[BufferRole, ...] = ()
     output_roles: tuple[BufferRole, ...] = ()
 
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
+
 
 class Capabilities(CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in HAL 1.3."""
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **fields: Unpack[keywords.OfCapabilities]) -> None: ...

@@ -5,8 +5,10 @@ from nntypes.converters.tflite.delegate import kinds
 from nntypes.hal.json import form_errors
 from nntypes.validation import (
     aidl,
+    capabilities,
     control_flow,
     dataflow,
+    driver_types,
     extensions,
     locations,
     memory_desc,
@@ -32,7 +34,7 @@ MALFORMED = Rule(
 _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
     *(locations, extensions, aidl, inference, warning, request, memory_desc, diagnostics),
-    kinds,
+    *(kinds, capabilities, driver_types),
 )
 
 RULES: dict[str, Rule] = {

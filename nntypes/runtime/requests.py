@@ -130,6 +130,6 @@ def _written(
             buffers[index] = bytearray(before).ljust(pool.size, b"\0")
         buffers[index][offset : offset + array.nbytes] = np.asarray(array).tobytes()
     return [
-        pool.model_copy(update={"data": bytes(buffers[i]), "path": None}) if i in buffers else pool
+        pool._changed(data=bytes(buffers[i]), path=None) if i in buffers else pool
         for i, pool in enumerate(request.pools)
     ]

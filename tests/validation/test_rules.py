@@ -216,4 +216,5 @@ def test_every_rule_has_a_case():
     # Those of loading and of the converters are tested beside them.
     beside = [*vars(converter_rules).values(), *vars(delegate_rules).values()]
     elsewhere = {name for name, rule in RULES.items() if rule in beside}
+    elsewhere |= {"capabilities-cost", "capabilities-table", "driver-report"}
     assert here | elsewhere | {"malformed", "android-cpu-fault"} == set(RULES)

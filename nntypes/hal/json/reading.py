@@ -30,6 +30,7 @@ CLASS_NAMES: dict[type[Document], str] = {
     MemoryDescBase: "MemoryDesc",
 }
 _PLAIN_CLAIM = re.compile(rb'"halVersion"\s*:\s*"([-.\w]{3,9})"')
+_SCHEMA_MEMBER = re.compile(rb'"\$schema"\s*:\s*(%s)' % json_text.STRING.encode())
 _TELLING_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
 
 
@@ -74,7 +75,13 @@ def kind_of(text: str | bytes) -> type[Document] | None:
     return _kind_by_keys(fields) if isinstance(fields, dict) else None
 
 
+def _is_driver_profile(fields: dict[str, object]) -> bool:
+    return isinstance(fields.get("operations"), dict) and not fields.keys() & {"main", "operands"}
+
+
 def _kind_by_keys(fields: dict[str, object]) -> type[Document] | None:
+    if _is_driver_profile(fields):
+        return None
     if fields.keys() & {"main", "operands", "operations"} and not isinstance(
         fields.get("main"), str
     ):
@@ -108,10 +115,18 @@ def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _D
     claim = _PLAIN_CLAIM.search(utf8)
     if claim is None:
         return None
-    before = tally.given_fields
     try:
-        document = document_class(kind, HalVersion(claim[1].decode())).model_validate_json(
-            utf8, by_alias=True, by_name=False, context=origin
+        struct_class = document_class(kind, HalVersion(claim[1].decode()))
+        before = tally.given_fields
+        if member := _SCHEMA_MEMBER.search(utf8):
+            json_text.parse(member[1])
+            # A second claim takes its place: that too is legal at the top and nowhere else.
+            whole = memoryview(utf8)
+            utf8 = b"".join([whole[: member.start()], claim[0], whole[member.end() :]])
+            before -= 1
+        # Strict integers are read without entering Python.
+        document = struct_class.model_validate_json(
+            utf8, strict=True, by_alias=True, by_name=False, context=origin
         )
     except (ValidationError, FormatError):
         return None
@@ -127,6 +142,9 @@ def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -
         reason = f"expected a JSON object, found {quote(fields)}"
         raise FormatError(f"line 1: {reason}", line=1, reason=reason)
     fields.pop("$schema", None)
+    if _is_driver_profile(fields):
+        found = "a driver profile, which is passed as a target (--target)"
+        raise malformed("", f"expected a {NOUNS[CLASS_NAMES[kind]]}, but this document is {found}")
     version = fields["halVersion"] = _claimed_version(fields, utf8)
     if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
         found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
@@ -150,13 +168,20 @@ def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
             f'the object at line {line} has no "halVersion"{hint}; expected one of '
             f"{', '.join(HalVersion)}",
         )
-    claim = fields["halVersion"]
+    try:
+        return read_claim(fields["halVersion"])
+    except FormatError as error:
+        raise malformed("halVersion", error.message) from None
+
+
+def read_claim(claim: object) -> HalVersion:
+    """The version that the value of a document's `halVersion` names."""
     # JavaScript writes the number 1.0 as 1.
     if type(claim) is int and claim == 1:
         return HalVersion.V1_0
     try:
         return HalVersion(claim if isinstance(claim, str) else quote(claim))
     except FormatError:
-        raise malformed(
-            "halVersion", f"expected one of {', '.join(HalVersion)}, found {quote(claim)}"
+        raise FormatError(
+            f"expected one of {', '.join(HalVersion)}, found {quote(claim)}"
         ) from None

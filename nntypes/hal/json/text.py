@@ -12,8 +12,8 @@ from nntypes._plumbing.limits import MAX_JSON_DEPTH
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_STRUCTURE = re.compile(rf"({_STRING})(\s*+:)?|[\[\]{{}}]", re.DOTALL)
+STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRUCTURE = re.compile(rf"({STRING})(\s*+:)?|[\[\]{{}}]", re.DOTALL)
 
 
 def to_utf8(source: str | bytes) -> bytes:

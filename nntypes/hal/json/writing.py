@@ -39,7 +39,7 @@ def _encode(document: Document, destination: Path | None) -> bytes:
     expect(document, Document, "a model, a request or a memory descriptor")
     if pools := getattr(document, "pools", ()):
         portable = tuple(_portable(pool, destination) for pool in pools)
-        document = document.model_copy(update={"pools": portable})
+        document = document._changed(pools=portable)
     with collector_paused():
         return b"".join([*_block(document, b"\n"), b"\n"])
 
@@ -55,7 +55,7 @@ def _portable(pool: Struct, destination: Path | None) -> Struct:
         )
         if still_resolves and there != destination:
             return pool
-    return pool.model_copy(update={"data": bytes(pool.contents()), "path": None})
+    return pool._changed(data=bytes(pool.contents()), path=None)
 
 
 def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
@@ -86,6 +86,4 @@ def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
 def _items(structs: tuple[Struct, ...], newline: bytes) -> list[bytes]:
     if isinstance(structs[0], SubgraphBase):
         return [b"".join(_block(subgraph, newline)) for subgraph in structs]
-    for struct_class in {type(struct) for struct in structs}:
-        struct_class._built()
-    return [s.__pydantic_serializer__.to_json(s, exclude_defaults=True) for s in structs]
+    return list(map(Struct._compact_json, structs))

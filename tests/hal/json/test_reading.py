@@ -5,6 +5,7 @@ import pytest
 import nntypes
 from nntypes import FormatError, OperandType
 from nntypes._plumbing import limits
+from nntypes.hal.json import reading
 from tests.support.documents import DELETE, edited, load, load_memory_desc, tiny, tiny_request
 
 
@@ -25,7 +26,12 @@ from tests.support.documents import DELETE, edited, load, load_memory_desc, tiny
         ("1.0", {"operands.0": 5}, "operands[0]", "expected an object"),
         ("1.0", {"operands.0.type": "TENSOR_FLAOT32"}, "operands[0].type", '"TENSOR_FLOAT32"?'),
         ("1.0", {"operands.0.type": 2**31}, "operands[0].type", "int32 code"),
-        ("1.0", {"operands.0.type": 3.0}, "operands[0].type", "int32 code"),
+        ("1.0", {"operands.0.type": 3.5}, "operands[0].type", "int32 code"),
+        ("1.0", {"operands.0.zeroPoint": 2.5}, "operands[0].zeroPoint", "expected an integer"),
+        ("1.0", {"operands.0.zeroPoint": "2"}, "operands[0].zeroPoint", "expected an integer"),
+        ("1.0", {"operands.0.zeroPoint": 3e9}, "operands[0].zeroPoint", "too wide for this int32"),
+        ("1.0", {"pools.0.size": 2.0**53}, "pools[0].size", "expected an integer"),
+        ("1.0", {"operands.0.$schema": "x"}, "operands[0].$schema", "unknown field"),
         ("1.0", {"operations.0.type": ["ADD"]}, "operations[0].type", "found a list"),
         ("1.0", {"operands.0.lifetime": DELETE}, "operands[0].lifetime", "is missing"),
         ("1.0", {"operands.0.lifetime": "SUBGRAPH_INPUT"}, "operands[0].lifetime", '"MODEL_INPUT"'),
@@ -82,6 +88,7 @@ def test_newer_names_and_unknown_codes_load():
         {"$schema": "https://example.org/schema.json"},
         {"halVersion": 1.0},
         {"halVersion": 1},
+        {"operands.0.dimensions": [2.0], "operands.0.type": 3.0, "pools.0.name": "ASHMEM"},
         {"operations.0.type": "add", "operands.0.lifetime": "model_input"},
         {"operations.0.type": "ANEURALNETWORKS_ADD", "operands.0.type": "aneuralnetworks_tensor_float32"},
         {"operations.0.type": 0, "operands.0.type": 3, "operands.0.lifetime": 1},
@@ -131,6 +138,29 @@ def test_a_fault_of_syntax_names_its_cause_and_line(text, line, cause):
     assert raised.value.line == line
 
 
+@pytest.mark.parametrize("place", [0, 1, 99])
+@pytest.mark.parametrize("url", ["https://example.org/a.json", "C:\\é\\a.json"])
+def test_a_schema_key_is_read_the_quick_way(monkeypatch, place, url):
+    expected, members = load(tiny()), list(tiny().items())
+    members.insert(place, ("$schema", url))
+    monkeypatch.delattr(reading, "_read_with_care")
+    assert load(dict(members)) == expected
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        ('"$schema": "a", "$schema": "a"', "duplicate key"),
+        ('"$schema": "\\u003a", "pools": []', "duplicate key"),
+        ('"$schema": "a", "halVersion": "canonical"', "duplicate key"),
+        ('"$schema": "\\q"', "invalid escape"),
+    ],
+)
+def test_a_schema_key_hides_no_fault(members, cause):
+    with pytest.raises(FormatError, match=cause):
+        nntypes.loads("{" + members + "," + json.dumps(tiny())[1:])
+
+
 def test_a_colon_in_a_string_is_no_duplicate():
     changes = {"extensionNameToPrefix": [{"name": 'a:"b":', "prefix": 1}]}
     assert load(edited(tiny(), changes)).extension_name_to_prefix[0].name == 'a:"b":'
@@ -141,6 +171,13 @@ def test_a_document_of_another_kind_is_called_that():
         load(tiny_request())
     with pytest.raises(FormatError, match=r"came with HAL 1\.3"):
         load_memory_desc({"halVersion": "1.2"})
+
+
+def test_a_driver_profile_is_no_document_of_the_hals():
+    profile = {"name": "an NPU", "halVersion": "1.2", "operations": {"ADD": {}}}
+    assert reading.kind_of(json.dumps(profile)) is None
+    with pytest.raises(FormatError, match="is a driver profile, which is passed as a target"):
+        load(profile)
 
 
 def test_text_from_a_file_is_escaped_in_messages():

@@ -43,6 +43,37 @@ def test_schemas_refuse_faults_of_form(changes):
     assert not checker("1.0").is_valid(edited(tiny("1.0"), changes))
 
 
+SCALES = {"scales": [1], "channelDim": 0}
+
+
+@pytest.mark.parametrize("version", ["1.3", "aidl-1", "canonical"])
+@pytest.mark.parametrize(
+    ("path", "loads", "fails"),
+    [
+        (
+            "main.operands.0.extraParams",
+            [None, {"extension": ""}, {"channelQuant": SCALES}, {"channelQuant": SCALES, "extension": None}],
+            [{}, {"extension": None}, {"channelQuant": SCALES, "extension": ""}, {"extension": "A"}],
+        ),
+        ("pools.0.path", [None], ["weights.bin"]),
+        ("pools.0.data", [None], ["A"]),
+        ("operandValues", ["", "AA==", "AAA=", "AAAA+/9z"], ["A", "AA", "AA=", "A===", "=", "AA==AAAA", "AAAA\n", "-_AA"]),
+        ("main.operands.0.scale", [3.4028235e38, -3.4028235e38], [3.4028236e38, -1e39, "1"]),
+        ("main.operands.0.zeroPoint", [2.0, 2**31 - 1], [2.5, 2**31, True, "2"]),
+    ],
+)  # fmt: skip
+def test_the_schema_and_the_loader_agree(version, path, loads, fails):
+    schema = checker(version)
+    for value in loads:
+        schema.validate(document := edited(tiny(version), {path: value}))
+        documents.load(document)
+    for value in fails:
+        document = edited(tiny(version), {path: value})
+        assert not schema.is_valid(document), value
+        with pytest.raises(nntypes.FormatError):
+            documents.load(document)
+
+
 @pytest.mark.parametrize(
     "name", ["verdicts/operations", "verdicts/models", *(f"examples/{n}" for n in EXAMPLE_FILES)]
 )
