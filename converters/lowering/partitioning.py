@@ -3,14 +3,16 @@
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from nntypes._plumbing.arguments import as_list
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import count, quote
-from nntypes.converters.lowering.attempt import Attempt, lower_program
+from nntypes.converters.lowering.attempt import lower_program
 from nntypes.converters.lowering.lowered import Lowered, Rewrite
+from nntypes.converters.lowering.rehearsal import Rehearsal, Verdict
 from nntypes.converters.source import FileOperator, FileTensor, Source
 from nntypes.converters.targets.driver import without
 from nntypes.converters.targets.target import Target
@@ -19,8 +21,25 @@ from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import lookup
 from nntypes.hal.enums import NamedCode, OperationType
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.ir.core import Block
+from nntypes.ir.core import Block, Program
 from nntypes.ir.work import multiply_adds
+
+
+class _Lowering:
+    """A part's lowering, which is done when it is first asked for, compared or pickled."""
+
+    def __init__(self, program: Program, target: Target, lossy: bool) -> None:
+        self._program, self._target, self._lossy = program, target, lossy
+
+    @cached_property
+    def result(self) -> Lowered:
+        return lower_program(self._program, self._target, lossy=self._lossy).finish()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Lowering) and self.result == other.result
+
+    def __getstate__(self) -> dict[str, Lowered]:
+        return {"result": self.result}
 
 
 @dataclass(frozen=True)
@@ -33,11 +52,20 @@ class Part:
     outputs: list[int]
     """What it writes of the source's outputs and of later parts' inputs."""
     multiply_adds: int = 0
-    """An estimate of its work. An operator that NNAPI can't express counts as none."""
+    """An estimate of its work, that of operators that NNAPI can't express included."""
     reasons: dict[int, str] = field(default_factory=dict)
     """For a part that must run elsewhere, why each of its operators must."""
-    _lowered: Lowered | None = field(default=None, repr=False)
+    _lowering: _Lowering | None = field(default=None, repr=False)
     _tensors: Mapping[int, FileTensor] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def on_nnapi(self) -> bool:
+        """Whether the target can hold it. Unlike `model`, this lowers nothing."""
+        return self._lowering is not None
+
+    @property
+    def _lowered(self) -> Lowered | None:
+        return self._lowering.result if self._lowering else None
 
     @property
     def model(self) -> ModelBase | None:
@@ -90,25 +118,27 @@ def partition_source(
     # Nor may a rewrite bring an excluded type back.
     target = without(target, types) if types else target
 
-    # Lowering a part shows which of its operators don't fit, and those move out. That can strand
+    # Rehearsing a part shows which of its operators don't fit, and those move out. That can strand
     # others, which needed a constant from across the new boundary, so it is done until none moves.
     with collector_paused():
-        attempts: dict[tuple[int, ...], Attempt] = {}
+        rehearsal, units = Rehearsal(target, lossy), _units(source.operators)
+        settled: dict[tuple[int, ...], _Lowering] = {}
         while True:
-            parts = _outline(source, _stages(source.operators, outside), outside)
+            for unit in units:
+                if len(unit) > 1 and (blamed := [op for op in unit if op.index in outside]):
+                    reason = f"NNAPI does it and operator {blamed[0].index} in one operation"
+                    outside.update({op.index: outside.get(op.index, reason) for op in unit})
+            parts = _outline(source, _stages(units, outside), outside)
             stuck: dict[int, str] = {}
             for part in parts:
-                key = tuple(part.operations)
-                if not part.reasons:
-                    attempts[key] = attempts.get(key) or _lower(source, part, target, lossy)
-                    stuck |= _stuck(part, attempts[key])
+                if not part.reasons and (key := tuple(part.operations)) not in settled:
+                    program = _program_of(source, part)
+                    if found := _stuck(part, rehearsal.verdict(program)):
+                        stuck |= found
+                    else:
+                        settled[key] = _Lowering(program, target, lossy)
             if not stuck:
-                return [
-                    part
-                    if part.reasons
-                    else replace(part, _lowered=attempts[tuple(part.operations)].finish())
-                    for part in parts
-                ]
+                return [replace(p, _lowering=settled.get(tuple(p.operations))) for p in parts]
             outside |= stuck
 
 
@@ -129,15 +159,24 @@ def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], s
     return indexes, types
 
 
-def _stuck(part: Part, attempt: Attempt) -> dict[int, str]:
-    stuck = {index: "; ".join(reasons) for index, reasons in attempt.remaining.items()}
-    if attempt.obstacles and not stuck:
-        return dict.fromkeys(part.operations, attempt.obstacles[0].message)
+def _stuck(part: Part, verdict: Verdict) -> dict[int, str]:
+    stuck = {index: "; ".join(reasons) for index, reasons in verdict.remaining.items()}
+    if verdict.obstacles and not stuck:
+        return dict.fromkeys(part.operations, verdict.obstacles[0].message)
     return stuck
 
 
+def _units(operators: Sequence[FileOperator]) -> list[list[FileOperator]]:
+    """Each operator, followed by those whose work its nodes do too."""
+    units = {op.index: [op] for op in operators if op.host is None}
+    for op in operators:
+        if op.host is not None:
+            units[op.host].append(op)
+    return list(units.values())
+
+
 def _stages(
-    operators: Sequence[FileOperator], outside: Mapping[int, str]
+    units: Sequence[Sequence[FileOperator]], outside: Mapping[int, str]
 ) -> list[list[FileOperator]]:
     """The fewest runs of operators, alternately inside and outside, that respect every edge.
 
@@ -145,26 +184,31 @@ def _stages(
     side goes first, so both are tried.
     """
     # One that became a constant has no edges and does no work, so it joins the first run inside.
-    folded = [op for op in operators if not op.nodes and op.index not in outside]
+    working = [unit for unit in units if unit[0].nodes or unit[0].index in outside]
+    folded = [op for unit in units for op in unit if not (unit[0].nodes or op.index in outside)]
     plans = []
     for first_is_outside in (False, True):
         stages: dict[int, list[FileOperator]] = {}
         written_in: dict[int, int] = {}
-        for op in operators:
-            if op.nodes or op.index in outside:
-                stage = max((written_in.get(tensor, 0) for tensor in op.inputs), default=0)
-                stage += stage % 2 != ((op.index in outside) != first_is_outside)
-                stages.setdefault(stage, []).append(op)
-                written_in.update(dict.fromkeys(op.outputs, stage))
+        for unit in working:
+            stage = max([written_in.get(t, 0) for op in unit for t in op.inputs], default=0)
+            stage += stage % 2 != ((unit[0].index in outside) != first_is_outside)
+            stages.setdefault(stage, []).extend(unit)
+            written_in.update({tensor: stage for op in unit for tensor in op.outputs})
         plans.append([stages[stage] for stage in sorted(stages)])
 
     def inside(plan: list[list[FileOperator]]) -> list[list[FileOperator]]:
         return [stage for stage in plan if stage[0].index not in outside]
 
     best = min(plans, key=lambda plan: (len(plan), len(inside(plan))))
-    for host in (inside(best) or best)[:1]:
-        host[:] = sorted(host + folded, key=lambda op: op.index)
-    return best
+    for first in (inside(best) or best)[:1]:
+        first += folded
+    return [sorted(stage, key=lambda op: op.index) for stage in best]
+
+
+def _works(op: FileOperator, outside: Mapping[int, str]) -> bool:
+    """Whether an operator's results are computed when the model runs, and are not constants."""
+    return bool(op.nodes) or op.host is not None or op.index in outside
 
 
 def _outline(
@@ -172,10 +216,7 @@ def _outline(
 ) -> list[Part]:
     """Parts with their boundaries, but no models yet."""
     reads = [{tensor for op in stage for tensor in op.inputs} for stage in stages]
-    writes = [
-        {t for op in stage if op.nodes or op.index in outside for t in op.outputs}
-        for stage in stages
-    ]
+    writes = [{t for op in stage if _works(op, outside) for t in op.outputs} for stage in stages]
     inputs = [read - written for read, written in zip(reads, writes, strict=True)]
     wanted = set(source.outputs).union(*inputs)
     # The source's own inputs and outputs come first, in its order.
@@ -197,11 +238,10 @@ def _outline(
     ]
 
 
-def _lower(source: Source, part: Part, target: Target, lossy: bool) -> Attempt:
+def _program_of(source: Source, part: Part) -> Program:
     inputs, outputs = (
         [value for tensor in ends if (value := source.tensors[tensor].value)]
         for ends in (part.inputs, part.outputs)
     )
     nodes = [node for index in part.operations for node in source.operators[index].nodes]
-    program = replace(source.program, main=Block(inputs, nodes, outputs))
-    return lower_program(program, target, lossy=lossy)
+    return replace(source.program, main=Block(inputs, nodes, outputs))

@@ -48,7 +48,7 @@ def _record(result: Compatibility) -> dict[str, object]:
         record["multiplyAddShare"] = result.multiply_add_share
         record["parts"] = [
             {
-                "nnapi": part.model is not None,
+                "nnapi": part.on_nnapi,
                 "operations": part.operations,
                 "inputs": part.inputs,
                 "outputs": part.outputs,
@@ -98,7 +98,7 @@ def _pressing(result: Compatibility) -> list[Cause]:
 
 
 def _is_one_part(result: Compatibility) -> bool:
-    return len(result.parts) == 1 and result.parts[0].model is not None
+    return len(result.parts) == 1 and result.parts[0].on_nnapi
 
 
 def _answer(title: str, result: Compatibility) -> Iterator[Line]:
@@ -184,7 +184,7 @@ def _percent(share: float) -> str:
 
 
 def _part(number: int, part: Part, result: Compatibility) -> Iterator[Line]:
-    if part.model is not None:
+    if part.on_nnapi:
         yield [f"  {number}. ", ("NNAPI", "green"), f": {count(len(part.operations), 'operator')}"]
         return
     yield [

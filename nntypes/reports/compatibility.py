@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from nntypes._plumbing.collector import collector_paused
-from nntypes.converters.lowering import lower_program
 from nntypes.converters.lowering.partitioning import Part
+from nntypes.converters.lowering.rehearsal import Rehearsal
 from nntypes.converters.source import Note
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
@@ -16,6 +16,7 @@ from nntypes.converters.targets.target import fits_whole
 from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
+from nntypes.ir.kinds import NodeKinds
 from nntypes.reports.advice import advice_for
 from nntypes.reports.operator_needs import Demand, demands
 from nntypes.reports.operator_view import OperatorView, Subject, view_of
@@ -96,7 +97,7 @@ class Compatibility:
         return self._share([part.multiply_adds for part in self.parts])
 
     def _share(self, amounts: Sequence[int]) -> float:
-        kept = [n for n, part in zip(amounts, self.parts, strict=True) if part.model is not None]
+        kept = [n for n, part in zip(amounts, self.parts, strict=True) if part.on_nnapi]
         return sum(kept) / sum(amounts) if sum(amounts) else float(bool(kept))
 
 
@@ -164,15 +165,18 @@ def _lowered_versions(
     """The versions that the whole model lowers to, and the oldest that each operator does."""
     whole: list[HalVersion] = []
     each = [demand.version for demand in demanded]
-    for target in reversed(_WORTH_LOWERING_TO):
+    kinds = NodeKinds()
+    for target in _WORTH_LOWERING_TO:
         if view.source and target < view.analysis.findings.version:
-            attempt = lower_program(view.source.program, target_of(target), lossy=lossy)
+            attempt = Rehearsal(target_of(target), lossy, kinds).verdict(view.source.program)
             whole += [target] * (attempt.ok and view.is_whole)
             each = [
                 version
                 and (version if operator.index in attempt.remaining else min(version, target))
                 for operator, version in zip(view.operators, each, strict=True)
             ]
+            if attempt.ok:
+                break
     return whole, each
 
 
