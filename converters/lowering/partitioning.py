@@ -146,7 +146,7 @@ def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], s
     """The operators that are excluded, and the operation types that exclude some of them."""
     indexes, types = set[int](), set[int]()
     for item in as_list(exclude, "operators or operation types", ConversionError):
-        if isinstance(item, OperationType | str):
+        if isinstance(item, OperationType) or (isinstance(item, str) and not item.isdecimal()):
             types.add(lookup(OperationType, item))
         elif isinstance(item, NamedCode):
             raise ConversionError(f"can't exclude {item.name}, which is no operation type")
