@@ -7,6 +7,7 @@ from pathlib import Path
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
 from nntypes.converters.lowering.catalog import DETOURS
+from nntypes.converters.tflite.exporter.reference import export_reference
 from nntypes.converters.tflite.importer import operator_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
@@ -94,6 +95,14 @@ def pages() -> dict[str, str]:
             [
                 "What each builtin operator becomes in NNAPI, or why it can't.",
                 Table(["operator", "mapping"], sorted(operator_reference())),
+            ],
+        ),
+        "export.md": _page(
+            "Export to TFLite",
+            [
+                "What each operation becomes in a .tflite file. [Exporting](../exporting.md) says "
+                "what holds for all of them.",
+                Table(["operation", "in TFLite"], sorted(export_reference())),
             ],
         ),
         "rewrites.md": _page(

@@ -5,10 +5,9 @@ from collections.abc import Collection, Mapping
 from contextlib import nullcontext
 from importlib.resources import files
 from string import Template
-from typing import BinaryIO
 
 from nntypes._plumbing.arguments import as_path
-from nntypes._plumbing.files import FilePath, replacing
+from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.wording import quote
 from nntypes.converters.ndk import literals
 from nntypes.converters.ndk.stored_case import Arrays, define_arguments, float_tolerance
@@ -41,21 +40,20 @@ def to_c(
 
     Raises `ConversionError` for an invalid model, and `FormatError` if a pool has no contents.
     """
-    side_name = "" if weights_file is None else as_path(weights_file, WriteError).name
-    with nullcontext() if weights_file is None else replacing(weights_file) as stream:
-        return c_source(model, name, stream, side_name, main, inputs, outputs)
+    with Drafts() as drafts:
+        return drafted_source(model, drafts, name, weights_file, main, inputs, outputs)
 
 
-def c_source(
+def drafted_source(
     model: ModelBase,
-    name: str,
-    side_file: BinaryIO | None,
-    side_name: str,
-    main: bool,
-    inputs: Arrays | None,
-    outputs: Arrays | None,
+    drafts: Drafts,
+    name: str = DEFAULT_NAME,
+    weights_file: FilePath | None = None,
+    main: bool = False,
+    inputs: Arrays | None = None,
+    outputs: Arrays | None = None,
 ) -> str:
-    """As `to_c`, with the weights written to a stream. `main` looks for them at `side_name`."""
+    """As `to_c`, with the weights written only when the rest of `drafts` are."""
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name)):
         raise FormatError(f"the name must be a C identifier, found {quote(name)}")
     if inputs is None and outputs is not None:
@@ -66,7 +64,9 @@ def c_source(
     if faults := findings.faults:
         raise ConversionError("can't write an invalid model as C", faults)
 
-    tables = Tables(model, side_file)
+    side_name = "" if weights_file is None else as_path(weights_file, WriteError).name
+    with nullcontext() if weights_file is None else drafts.open(weights_file) as side_file:
+        tables = Tables(model, side_file)
     least = HalVersion.V1_1 if Feature.RELAXED in tables.features else HalVersion.V1_0
     parameters, arguments = f"struct {name}_handles *handles", "&handles"
     if Feature.SIDE_FILE in tables.features:

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.limits import MAX_FILE_BYTES
@@ -15,6 +15,7 @@ from nntypes.errors import FormatError, WriteError
 FilePath = str | os.PathLike[str]
 
 _CHUNK = 1 << 24
+_WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 
 
@@ -51,27 +52,67 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A stream that takes the place of the file at `path` only once all of it is written."""
-    named = as_path(path, WriteError)
+def _blaming(path: FilePath) -> Iterator[None]:
     try:
-        if _is_stream(named) or str(path).endswith(("/", os.sep)):
-            # A device or a pipe must be written to, not replaced.
-            with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
-                yield stream
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+        yield
+    except OSError as error:
+        raise WriteError(f"can't write {printable(str(path))}: {error.strerror}") from None
+
+
+class Drafts:
+    """Files that take the places of others together, once every one of them is written.
+
+    Use it in a `with` statement. If that ends in an exception, no file is changed.
+    """
+
+    def __init__(self) -> None:
+        self._drafts: list[tuple[FilePath, Path, Path]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
+            for path, draft, target in () if failure else self._drafts:
+                with _blaming(path):
+                    draft.replace(target)
+        finally:
+            for _path, draft, _target in self._drafts:
+                with suppress(OSError):
+                    draft.unlink()
+
+    def make_folder(self, path: FilePath) -> None:
+        """Make a folder for files to come, unless it exists. Raises `WriteError`."""
+        with _blaming(path):
+            as_path(path, WriteError).mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def open(self, path: FilePath) -> Iterator[BinaryIO]:
+        """A stream for the new contents of `path`. Raises `WriteError`."""
+        named = as_path(path, WriteError)
+        with _blaming(path):
+            if _is_stream(named) or str(path).endswith(("/", os.sep)):
+                # A device or a pipe must be written to, not replaced.
+                with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
+                    yield stream
+                return
+            target = Path(os.path.realpath(path))
+            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+            # Renaming would get round the file's permissions, and root has all of them anyway.
+            if mode is not None and not (mode & _WRITABLE and os.access(target, os.W_OK)):
+                raise WriteError(f"can't write {printable(str(path))}: it is read-only")
+            draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+            self._drafts.append((path, draft, target))
             with draft.open("xb") as stream:
                 yield stream
                 stream.flush()
                 os.fsync(stream.fileno())
-            with suppress(FileNotFoundError):
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            draft.replace(target)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
-    except OSError as error:
-        raise WriteError(f"can't write {printable(str(path))}: {error.strerror}") from None
+            if mode is not None:
+                draft.chmod(mode)
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
+    """A stream that takes the place of the file at `path` only once all of it is written."""
+    with Drafts() as drafts, drafts.open(path) as stream:
+        yield stream

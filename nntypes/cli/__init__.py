@@ -67,6 +67,10 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
         options = parse(sys.argv[1:] if arguments is None else arguments)
     except SystemExit as stop:
         return int(stop.code or OK)
+    if getattr(options, "output", None) is not None:
+        from nntypes.cli.overwriting import check_output
+
+        check_output(options)
     # Each command imports what it needs, so that `check` never waits for numpy.
     return int(import_module(f"{__name__}.{options.command}").execute(options))
 

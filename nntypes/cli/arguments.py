@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from nntypes import __version__
+from nntypes._plumbing.suffixes import OutputFormat
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
 
@@ -130,13 +131,42 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
 
     convert = command(
         "convert",
-        "write a model in another version's form",
+        "write a model in another version's form, as a .tflite file, or as C",
         "model.tflite --to 1.3 -o model.json",
         "model.json --to api-28 --lower --verify -o old.json",
+        "model.json -o model.tflite",
+        "model.json --main -o test_case.c",
+        "model.tflite --to api-29 --parts parts/",
     )
     convert.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     convert.add_argument(
-        "--to", type=_version, required=True, metavar="VERSION", help=f"such as {_SPELLINGS}"
+        "--to",
+        type=_target,
+        metavar="TARGET",
+        help=f"such as {_SPELLINGS}, or a driver's profile; needed for JSON",
+    )
+    convert.add_argument(
+        "--format",
+        choices=[format.value for format in OutputFormat],
+        help="default: by the output's suffix, or json",
+    )
+    convert.add_argument(
+        "--parts", metavar="FOLDER", help="write each part that the target can hold, lowered"
+    )
+    convert.add_argument(
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a .npz file of inputs, not random ones: for --main, or for each run of --verify",
+    )
+    convert.add_argument(
+        "--main", action="store_true", help="in C: add a program that runs and checks the model"
+    )
+    convert.add_argument(
+        "--weights",
+        metavar="FILE",
+        help="in C: put the weights in this file (default: OUTPUT.weights if above 1 MiB)",
     )
     way = convert.add_mutually_exclusive_group()
     way.add_argument("--lower", action="store_true", help="rewrite what the version lacks")

@@ -7,6 +7,8 @@ from pathlib import Path
 from nntypes._plumbing.arguments import as_path, expect
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FilePath, replacing
+from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
+from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
 from nntypes.hal.base import Document, SubgraphBase
 from nntypes.hal.memory import Memory
@@ -25,11 +27,17 @@ def dumps(document: Document) -> str:
     return _encode(document, None).decode()
 
 
-def dump(document: Document, path: FilePath) -> None:
+def dump(document: Document, path: FilePath, *, any_suffix: bool = False) -> None:
     """Write a document to a file, whole or not at all. Raises `WriteError`.
 
-    A pool keeps its `path` if that still leads to the same file, and is embedded otherwise.
+    A pool keeps its `path` if that still leads to the same file, and is embedded otherwise. A path
+    that ends in .tflite or .c is refused, unless `any_suffix` asks for JSON there too.
     """
+    if not any_suffix and (promised := format_by_suffix(path)) is not OutputFormat.JSON:
+        raise WriteError(
+            f"dump writes JSON, but {printable(str(path))} names a .{promised} file; use "
+            f"to_{promised} for that format, or pass any_suffix=True"
+        )
     encoded = _encode(document, Path(os.path.realpath(as_path(path, WriteError))))
     with replacing(path) as stream:
         stream.write(encoded)

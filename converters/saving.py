@@ -1,0 +1,53 @@
+"""Writing a model to a file in any format."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nntypes._plumbing.files import Drafts, FilePath
+from nntypes._plumbing.suffixes import OutputFormat
+from nntypes.hal.base import ModelBase
+from nntypes.hal.constants import CONSTANT_LIFETIMES
+from nntypes.hal.json.writing import dumps
+
+if TYPE_CHECKING:
+    from nntypes.ir.arrays import Array
+
+LARGE_WEIGHTS = 1 << 20
+"""Above this many bytes, constants make C source slow to compile."""
+
+
+@dataclass(frozen=True)
+class COptions:
+    """What `to_c` is asked for."""
+
+    weights_file: FilePath | None = None
+    main: bool = False
+    inputs: "Sequence[Array | None] | None" = None
+
+
+def default_weights_file(model: ModelBase, source_file: FilePath) -> Path | None:
+    """Where a model's weights go beside its C source, or None if they are small enough to embed."""
+    operands = [operand for _, graph in model.subgraphs() for operand in graph.operands]
+    size = sum(o.location.length for o in operands if o.lifetime in CONSTANT_LIFETIMES)
+    return Path(source_file).with_suffix(".weights") if size > LARGE_WEIGHTS else None
+
+
+def encoded(
+    model: ModelBase, format: OutputFormat, c: COptions, drafts: Drafts
+) -> Sequence[bytes | memoryview]:
+    """The pieces of a model's file. A side file of weights joins `drafts`."""
+    if format is OutputFormat.JSON:
+        return [dumps(model).encode()]
+    if format is OutputFormat.TFLITE:
+        from nntypes.converters.tflite.exporter.whole_model import exported
+        from nntypes.converters.tflite.format.writer import file_pieces
+
+        return file_pieces(exported(model))
+    from nntypes.converters.ndk.translation_unit import drafted_source
+
+    source = drafted_source(
+        model, drafts, weights_file=c.weights_file, main=c.main, inputs=c.inputs
+    )
+    return [source.encode()]
