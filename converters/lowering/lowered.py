@@ -16,8 +16,7 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
 from nntypes.runtime.quantization import from_real, to_real
 from nntypes.validation.model import validate
-from nntypes.validation.releases import releases_since
-from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
+from nntypes.validation.releases.warning import ANDROID_CPU_FAULT, is_plainly_clear
 
 _MOST_INDEXES = 8
 
@@ -105,7 +104,7 @@ class Lowered:
     @cached_property
     def warnings(self) -> list[Diagnostic]:
         """The faults of old releases' CPU code that `model` still meets, with paths into it."""
-        if not releases_since(self.model.hal_version):
+        if is_plainly_clear(self.model):
             return []
         found = validate(self.model, shapes=True).warnings
         return [warning for warning in found if warning.rule == ANDROID_CPU_FAULT.name]

@@ -1,6 +1,7 @@
 """Finding the faults that an operation meets."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from typing import TypeVar
 
 from nntypes.hal.enums import OperationType
@@ -28,35 +29,42 @@ def release_faults(
     whole graph finds more of its cases by passing the result of `rank_dependent` there. An
     operation that does not fit its signature meets none.
     """
-    candidates = _BY_OPERATION.get(call.type)
-    if not candidates or call.fit.inputs is None or call.fit.outputs is None:
-        return []
-    try:
-        return [
-            fault
-            for fault in candidates
-            if release in fault.releases
-            and (not fault.needs_rank_read or call.outputs[0] in graph_outputs)
-            and fault.is_met(call, release)
-        ]
-    except ShapeError:
-        return []  # No release runs it, which is for shape inference to report.
+    return list(_faults_on(call, [release], graph_outputs))
 
 
-def releases_since(version: HalVersion) -> list[HalVersion]:
+@cache
+def releases_since(version: HalVersion) -> tuple[HalVersion, ...]:
     """The releases with known faults that accept a model of some version."""
-    return [release for release in OLD_RELEASES if release >= version]
+    return tuple(release for release in OLD_RELEASES if release >= version)
 
 
 def faults_since(
     call: Call[Tensor], version: HalVersion, graph_outputs: Container[Tensor] = ()
 ) -> dict[ReleaseFault, list[HalVersion]]:
     """Each fault that an operation meets on a version's release or a later one, and on which."""
-    found: dict[ReleaseFault, list[HalVersion]] = {}
-    if call.type in _BY_OPERATION:
-        for release in releases_since(version):
-            for fault in release_faults(call, release, graph_outputs):
-                found.setdefault(fault, []).append(release)
+    return _faults_on(call, releases_since(version), graph_outputs)
+
+
+def has_faults(operation: int) -> bool:
+    """Whether any operation of a type meets a fault on any release."""
+    return operation in _BY_OPERATION
+
+
+def _faults_on(
+    call: Call[Tensor], releases: Sequence[HalVersion], graph_outputs: Container[Tensor]
+) -> dict[ReleaseFault, list[HalVersion]]:
+    candidates = _BY_OPERATION.get(call.type)
+    if not candidates or not releases or None in (call.fit.inputs, call.fit.outputs):
+        return {}
+    found = {}
+    try:
+        for fault in candidates:
+            if fault.needs_rank_read and call.outputs[0] not in graph_outputs:
+                continue
+            if met := [r for r in fault.releases if r in releases and fault.is_met(call, r)]:
+                found[fault] = met
+    except ShapeError:
+        return {}  # No release runs it, which is for shape inference to report.
     return found
 
 

@@ -1,8 +1,16 @@
 """The warning for a model that an old release's CPU code does not run right."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
-from nntypes.validation.releases.lookup import faults_since, rank_dependent
+from nntypes.hal.base import ModelBase
+from nntypes.hal.constants import Constants
+from nntypes.validation.releases.lookup import (
+    faults_since,
+    has_faults,
+    rank_dependent,
+    releases_since,
+)
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Call, Tensor
@@ -27,3 +35,25 @@ def check_releases(
     for step, call in calls.items():
         for fault, releases in faults_since(call, scope.model.hal_version, exposed).items():
             scope.add_at_operation(ANDROID_CPU_FAULT, step, "", fault.describe(call.type, releases))
+
+
+def is_plainly_clear(model: ModelBase) -> bool:
+    """Whether what a valid model declares rules out every fault, which spares inferring shapes."""
+    if not releases_since(model.hal_version):
+        return True
+    operands, constants = model.main.operands, Constants(model)
+
+    @cache
+    def tensor(index: int) -> Tensor:
+        made = Tensor.of(operands[index])
+        made.data = constants.peek(operands[index])
+        return made
+
+    for operation in model.main.operations:
+        if has_faults(operation.type):
+            inputs, outputs = (list(map(tensor, s)) for s in (operation.inputs, operation.outputs))
+            if any(each.shape is None or None in each.shape for each in inputs):
+                return False
+            if faults_since(Call(operation.type, inputs, outputs), model.hal_version, outputs):
+                return False
+    return True
