@@ -78,8 +78,11 @@ def PADDED_AVERAGE_TO_PAD(site: Site) -> None:
     if site.type == OperationType.L2_POOL_2D:
         factors = np.sqrt(factors)
     real = site.op("DEQUANTIZE", x, out=Value(F32)) if is_8_bit(x) else x
-    changes = {"input": site.op("PAD", real, _paddings(site)), "activation": Activation.NONE}
-    pooled = site.op(site.type, **_without_padding(site) | changes)
+    changes: dict[str, Argument] = {
+        "input": site.op("PAD", real, _paddings(site)),
+        "activation": Activation.NONE,
+    }
+    pooled = site.op(site.type, out=None, **_without_padding(site) | changes)
     if is_8_bit(x):
         site.finish("QUANTIZE", site.op("MUL", pooled, factors, site["activation"]))
     else:
