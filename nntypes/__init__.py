@@ -37,9 +37,13 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import verify as verify
     from nntypes.converters.lowering.partitioning import Part as Part
     from nntypes.converters.ndk import to_c as to_c
+    from nntypes.converters.repairing import fix as fix
     from nntypes.converters.targets.profile import DriverProfile as DriverProfile
     from nntypes.converters.targets.profile import OperationSupport as OperationSupport
     from nntypes.converters.tflite.exporter import to_tflite as to_tflite
+    from nntypes.converters.tflite.fixing.checking import Checker as Checker
+    from nntypes.converters.tflite.fixing.fixed import FileRewrite as FileRewrite
+    from nntypes.converters.tflite.fixing.fixed import Fixed as Fixed
     from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
     from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
@@ -137,8 +141,11 @@ else:
             ],
             "converters.lowering.partitioning": ["Part"],
             "converters.ndk": ["to_c"],
+            "converters.repairing": ["fix"],
             "converters.targets.profile": ["DriverProfile", "OperationSupport"],
             "converters.tflite.exporter": ["to_tflite"],
+            "converters.tflite.fixing.checking": ["Checker"],
+            "converters.tflite.fixing.fixed": ["FileRewrite", "Fixed"],
             "converters.versions.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",

@@ -114,9 +114,14 @@ def compare(
     seeded: bool,
     lossy: bool,
     has_float16: bool = False,
+    widened: bool = False,
 ) -> Verification:
-    """Judge one or more runs, each the source's outputs and then the rewritten model's."""
-    share = LOSSY_SHARE if lossy else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
+    """Judge one or more runs, each the source's outputs and then the rewritten model's.
+
+    `widened` says that the source rounds the inputs of its 8-bit weights as it runs, and that the
+    rewritten model does not. Floats then get a lossy rewrite's bound.
+    """
+    share = LOSSY_SHARE if lossy or widened else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
     steps = round(LOSSY_SHARE * 255) if lossy else QUANTIZED_STEPS
     tries: list[list[Difference]] = []
     tallies: dict[int, Array] = {}

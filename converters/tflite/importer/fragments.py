@@ -34,8 +34,16 @@ class Fragment(NamedTuple):
     """For those tensors, how the file's type or shape differs from the value's."""
     constants: Mapping[Value, int]
     """The constants that are just what a tensor of the file holds, with that tensor."""
-    differences: list[Note]
-    """How the nodes' results may differ from LiteRT's, beyond rounding."""
+    differences: dict[int, Note]
+    """By operator, how its results may differ from LiteRT's, beyond rounding."""
+
+
+class RefusedStep(Refusal):
+    """The refusal of one operator of a fragment."""
+
+    def __init__(self, step: int, note: Note) -> None:
+        super().__init__(*note)
+        self.step = step
 
 
 class Fragments:
@@ -94,8 +102,12 @@ class Fragments:
         value.name = tensor.record.name or None
         return Held(value, None if tensor.shape else (), bound_of(value))
 
+    def constant(self, index: int) -> Value | None:
+        """A tensor that operators compute from constants and shapes alone, as a constant."""
+        return self._known[index].value if index in self._known else None
+
     def fragment(self, steps: Sequence[int], *, merge_ends: bool = False) -> Fragment:
-        """The operators at `steps`, in that order, with prepared shapes. Raises `Refusal`.
+        """The operators at `steps`, in that order, with prepared shapes. Raises `RefusedStep`.
 
         With `merge_ends`, an input or output above rank 4 may be held at a lower rank, which
         `Fragment.tensors` shows. The caller must then reshape it outside NNAPI.
@@ -108,7 +120,7 @@ class Fragments:
         held_low = written.keys() - (() if merge_ends else wanted)
         inputs: list[int] = []
         nodes: list[Node] = []
-        differences: list[Note] = []
+        differences: dict[int, Note] = {}
         for step, operator in zip(steps, operators, strict=True):
             self._check(step)
             for index in operator.inputs:
@@ -120,11 +132,16 @@ class Fragments:
             with np.errstate(all="ignore"):
                 imported = import_operator(scope, step, operator, wanted, held_low)
             if imported.refusal:
-                raise Refusal(*imported.refusal)
+                raise RefusedStep(step, imported.refusal)
             nodes += imported.nodes
-            differences += [note for note in imported.warnings if note.kind is NoteKind.DIFFERS]
+            for note in imported.warnings:
+                if note.kind is NoteKind.DIFFERS:
+                    differences[step] = note
 
-        results = [scope[index].value for index in outputs]
+        try:
+            results = [scope[index].value for index in outputs]
+        except Refusal as refusal:
+            raise RefusedStep(steps[-1], refusal.note) from None
         nodes = _tidied(nodes, results)
         read = {value for node in nodes for value in node.inputs}
         held = {index: found for index, found in scope.held.items() if isinstance(found, Held)}
@@ -157,7 +174,7 @@ class Fragments:
         for reason, applies in reasons.items():
             if applies:
                 cause = f"nntypes does not replace an operator that {reason}"
-                raise Refusal(cause, f"operator {step} does", kind=NoteKind.OUR_LIMIT)
+                raise RefusedStep(step, Note(cause, kind=NoteKind.OUR_LIMIT))
 
 
 def _declare(scope: GraphImport, tensor: NumberedTensor, may_merge: bool) -> None:

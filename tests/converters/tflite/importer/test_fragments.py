@@ -68,7 +68,7 @@ def test_what_follows_from_constants_and_shapes_is_constant():
 def test_differences_are_handed_on():
     net = Net()
     net.output(net.op("FLOOR_DIV", [net.input([2]), net.input([2])], net.tensor([2])))
-    (note,) = fragments(net).fragment([0]).differences
+    (note,) = fragments(net).fragment([0]).differences.values()
     assert "double precision" in note.cause
 
 

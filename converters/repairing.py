@@ -1,0 +1,111 @@
+"""Making, of a model in any format, a .tflite file that a phone accelerates."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from nntypes._plumbing import files
+from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.files import FilePath
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.wording import count, sizes
+from nntypes.builder.input_shapes import with_input_shapes
+from nntypes.converters.formats import Format, identify
+from nntypes.converters.loading import loads
+from nntypes.converters.lowering.verification import as_runs
+from nntypes.converters.targets.choice import TargetChoice, chosen_target
+from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
+from nntypes.converters.tflite.exporter.whole_model import to_tflite
+from nntypes.converters.tflite.fixing.checking import Leeway, Runs, check_export, seeded_runs
+from nntypes.converters.tflite.fixing.fixed import Fixed
+from nntypes.converters.tflite.fixing.mending import mend
+from nntypes.converters.tflite.fixing.one_graph import Settings
+from nntypes.converters.tflite.format.reader import read_file
+from nntypes.converters.tflite.format.records import Subgraph
+from nntypes.converters.tflite.importer.entry_points import EntryPoint, entry_point
+from nntypes.errors import ConversionError, InputError
+from nntypes.hal.base import ModelBase
+from nntypes.hal.json.reading import Folder
+from nntypes.ir.arrays import Array
+from nntypes.validation.shapes.sizes import agree
+
+
+def fix(
+    model: FilePath | bytes | bytearray | memoryview | ModelBase,
+    target: TargetChoice,
+    *,
+    lossy: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    inputs: Iterable[Sequence[Array]] | None = None,
+    seed: int = 0,
+    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+) -> Fixed:
+    """Rewrite a .tflite file, so that TFLite's delegate on a target takes as much of it as it can.
+
+    The result can take the original's place in an app, and gives its results on `inputs`, a list of
+    arrays for each run, or else on random inputs from `seed`. `lossy=True` allows rewrites that
+    cost accuracy. Every signature is fixed; `signature` picks the one that `input_shapes` and
+    `inputs` are for, and that is reported on.
+
+    A model in another format is exported first, and raises `ConversionError` if it can't be.
+    """
+    driver, seed = chosen_target(target), as_integer(seed, "a seed")
+    folder: Folder = None
+    if isinstance(model, bytes | bytearray | memoryview):
+        model = bytes(model)
+    elif not isinstance(model, ModelBase):
+        model, folder = files.read_file(model), Path(model).parent
+    if isinstance(model, bytes) and identify(model) is not Format.TFLITE:
+        model = loads(model, folder=folder, input_shapes=input_shapes, signature=signature)
+    elif isinstance(model, ModelBase) and input_shapes:
+        model = with_input_shapes(model, input_shapes)
+
+    data = model if isinstance(model, bytes) else to_tflite(model)
+    with collector_paused():
+        file = read_file(data)
+        entry = entry_point(file, signature, input_shapes if data is model else None)
+        runs = (
+            None if inputs is None else _given_runs(inputs, file.subgraphs[entry.subgraph], entry)
+        )
+        settings = Settings(driver, bool(lossy), max_partitions, seed, len(data))
+        fixed = mend(file, data, entry, settings, runs)
+    return fixed if isinstance(model, bytes) else _checked_against(model, fixed, runs, seed)
+
+
+def _given_runs(inputs: Iterable[Sequence[Array]], graph: Subgraph, entry: EntryPoint) -> Runs:
+    """The caller's inputs, which must have the types and the fixed sizes of the graph's."""
+    runs = [[np.asarray(array) for array in run] for run in cast("Runs", as_runs(inputs))]
+    for run in runs:
+        if len(run) != len(graph.inputs):
+            raise InputError(f"the model has {count(len(graph.inputs), 'input')}, not {len(run)}")
+        for position, (array, index) in enumerate(zip(run, graph.inputs, strict=True)):
+            tensor = graph.tensors[index]
+            shape = entry.shapes.get(position, tensor.open_shape)
+            if array.dtype.name != tensor.type or not agree(array.shape, shape):
+                raise InputError(
+                    f"input {position} is {array.dtype} {sizes(array.shape)}; the model takes "
+                    f"{tensor.type} {sizes(shape)}"
+                )
+    return runs
+
+
+def _checked_against(model: ModelBase, fixed: Fixed, given: Runs | None, seed: int) -> Fixed:
+    """A result that was exported from a model, with its comparison to that model."""
+    file = read_file(fixed.data)
+    runs = given or seeded_runs(file.subgraphs[0], seed)
+    leeway = Leeway(lossy=any(rewrite.lossy for rewrite in fixed.rewrites))
+    size, seeded = len(fixed.data), given is None
+    outcome = runs and check_export(model, file, runs, leeway, seeded=seeded, size=size)
+    if not outcome:
+        return fixed
+    if not outcome.ok:
+        details = "; ".join(outcome.verification.details()) if outcome.verification else "it fails"
+        raise ConversionError(
+            f"in {outcome.checker}, the .tflite file does not match the model: {details}"
+        )
+    return replace(fixed, verification=outcome.verification, checked_with=outcome.checker)

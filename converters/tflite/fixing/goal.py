@@ -1,0 +1,132 @@
+"""TFLite's delegate on one Android release, as a target for lowering."""
+
+from collections.abc import Container, Hashable, Iterator, Sequence
+
+from nntypes.converters.targets.target import Target
+from nntypes.converters.targets.version import target_of
+from nntypes.converters.tflite.delegate.candidates import Obstacle, obstacles
+from nntypes.converters.tflite.delegate.decision import RELEASES
+from nntypes.converters.tflite.delegate.drivers import Accepts
+from nntypes.converters.tflite.delegate.outcome import HandoverFault
+from nntypes.converters.tflite.exporter.appending import Appender, tensor_of
+from nntypes.converters.tflite.exporter.draft import Lacks
+from nntypes.converters.tflite.exporter.expressiveness import TFLITE, tflite_calls
+from nntypes.converters.tflite.fixing.excerpts import excerpt
+from nntypes.converters.tflite.format.records import Operator, Tensor, TfliteFile
+from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.hal.enums import OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.validation.releases import ReleaseFault, faults_since
+from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
+
+# No larger constant is an argument whose elements the delegate looks at.
+_LARGEST_ARGUMENT = 256
+_NOT_STATIC = "LiteRT can't give its result a fixed shape"
+
+
+class DelegateTarget:
+    """A node fits if it can be exported, and then runs on NNAPI on this release and later ones.
+
+    `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8.
+    """
+
+    version = HalVersion.CANONICAL
+
+    def __init__(self, driver: Target, *, unsigned: bool = False) -> None:
+        self.driver = driver
+        self.release = min(driver.version, RELEASES[-1])
+        self.later = [release for release in RELEASES if release > self.release]
+        self.label = f"TFLite's delegate on Android {self.release.android}"
+        self.accepts: Accepts | None = None if driver is target_of(driver.version) else driver
+        self._unsigned = unsigned
+        self._judged: dict[Hashable, list[str]] = {}
+
+    def troubles(self, operators: Sequence[Operator], tensors: Sequence[Tensor]) -> list[str]:
+        """What keeps some operators from running right on NNAPI, on this release or a later one."""
+        found = self._obstacles(operators, tensors)
+        return [_NOT_STATIC] if found is None else [each.cause.summary for each in found]
+
+    def fits(self, node: Node) -> bool:
+        """Whether the delegate takes what a node is exported as."""
+        return not self.needs(node)
+
+    def needs(self, node: Node) -> list[str]:
+        """What TFLite lacks in a node, or else what the delegate or Android has against it."""
+        key = node.type, *map(_description, (*node.inputs, *node.outputs))
+        if key not in self._judged:
+            self._judged[key] = self._needs(node)
+        return list(self._judged[key])
+
+    def value_needs(self, value: Value) -> Iterator[str]:
+        """What TFLite lacks in a value."""
+        return TFLITE.value_needs(value)
+
+    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+        """The faults of old releases' CPU code that a node meets once it is handed over."""
+        inputs, outputs = (list(map(_shifted, side)) for side in (node.inputs, node.outputs))
+        # The delegate hands over a result of rank 0 only where the file has one.
+        return list(faults_since(Node(node.type, inputs, outputs), self.release, ()))
+
+    def has(self, operation: OperationType, type: int | None = None) -> bool:
+        """Whether TFLite and the driver both have an operation."""
+        handed = Q8 if type == Q8_SIGNED and self.release < HalVersion.V1_3 else type
+        return TFLITE.has(operation, type) and self.driver.has(operation, handed)
+
+    def has_argument(self, operation: int, name: str) -> bool:
+        """Whether TFLite and the driver both have an argument."""
+        return TFLITE.has_argument(operation, name) and self.driver.has_argument(operation, name)
+
+    def has_type(self, type: int) -> bool:
+        """Whether TFLite computes on a type, unless that is int8 and is to be replaced."""
+        return TFLITE.has_type(type) and not (self._unsigned and type == Q8_SIGNED)
+
+    def _needs(self, node: Node) -> list[str]:
+        try:
+            calls = tflite_calls(node)
+        except Lacks as lack:
+            return [f"TFLite has no {lack}"]
+        appender = Appender([])
+        for value in dict.fromkeys(node.inputs):
+            if not value.is_constant and value.present is not False:
+                appender.bind(value, appender.new_tensor(tensor_of(value, "")))
+        found = self._obstacles(appender.append_calls(calls), appender.tensors)
+        if found is None:
+            return [_NOT_STATIC]
+        # Lowering has detours of its own for hazards, but tries them only on what fits.
+        if all(isinstance(each, HandoverFault) for each in found) and self.hazards(node, ()):
+            return []
+        return list(dict.fromkeys(each.cause.summary for each in found))
+
+    def _obstacles(
+        self, operators: Sequence[Operator], tensors: Sequence[Tensor]
+    ) -> list[Obstacle] | None:
+        """Those of the first release that has any, or None if a result is dynamic."""
+        part = excerpt(operators, tensors)
+        prepared = prepare_graph(TfliteFile([part]))
+        if prepared.dynamic or prepared.misfit:
+            return None
+        sized = [
+            tensor._replace(shape=shape)
+            for tensor, shape in zip(part.tensors, prepared.shapes, strict=True)
+        ]
+        for release in (self.release, *self.later):
+            accepts = self.accepts if release is self.release else None
+            if found := obstacles(part.operators, sized, release, accepts=accepts):
+                return found
+        return []
+
+
+def _description(value: Value) -> Hashable:
+    """All of a value that the exporter's or the delegate's answer can depend on."""
+    data = value.data
+    contents = data and (bytes(data) if len(data) <= _LARGEST_ARGUMENT else True)
+    quantization = value.scale, value.zero_point, value.channel_quant
+    return value.type, value.shape, value.present, contents, quantization
+
+
+def _shifted(value: Value) -> Value:
+    """An int8 value as the uint8 one that the delegate makes of it before Android 11."""
+    if value.type != Q8_SIGNED:
+        return value
+    return Value(Q8, value.shape, value.scale, value.zero_point + 128)

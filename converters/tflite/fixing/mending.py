@@ -1,0 +1,158 @@
+"""Fixing a whole file: each of its graphs, and then the file around them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from nntypes.converters.tflite.delegate.decision import delegate_file
+from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.converters.tflite.fixing.checking import Runs
+from nntypes.converters.tflite.fixing.choosing import Candidate
+from nntypes.converters.tflite.fixing.excerpts import as_main
+from nntypes.converters.tflite.fixing.fixed import FileRewrite, Fixed
+from nntypes.converters.tflite.fixing.goal import DelegateTarget
+from nntypes.converters.tflite.fixing.one_graph import GraphMender, Settings
+from nntypes.converters.tflite.fixing.patches import STATE_SIZES
+from nntypes.converters.tflite.format.checks import overwritten_tensor
+from nntypes.converters.tflite.format.pruning import pruned
+from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
+from nntypes.converters.tflite.format.writer import write_file
+from nntypes.converters.tflite.importer.entry_points import EntryPoint
+from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.converters.tflite.preparation.prepared import PreparedGraph, Shape
+
+
+class _Mended(NamedTuple):
+    mender: GraphMender
+    candidate: Candidate
+    is_changed: bool
+
+
+def mend(
+    file: TfliteFile,
+    data: bytes,
+    entry: EntryPoint,
+    settings: Settings,
+    inputs: Runs | None = None,
+    *,
+    checks: bool = True,
+) -> Fixed:
+    """Fix every graph of a file, and report from one entry point. `inputs` are for that one.
+
+    Without `checks`, nothing is run: the result then only foretells what can be gained.
+    """
+
+    def delegation(of: TfliteFile) -> Delegation:
+        return delegate_file(
+            of,
+            settings.driver.version,
+            max_partitions=settings.max_partitions,
+            input_shapes=entry.shapes,
+            subgraph=entry.subgraph,
+            accepts=DelegateTarget(settings.driver).accepts,
+        )
+
+    before = delegation(file)
+    graphs = list(file.subgraphs)
+    outcomes = {entry.subgraph: before, **before.subgraphs}
+    mended: dict[int, _Mended] = {}
+    for index in _mendable(file, entry):
+        if index in outcomes and not outcomes[index].whole:
+            is_entry = index == entry.subgraph
+            shapes = entry.shapes if is_entry else {}
+            current = as_main(graphs[index], file._replace(subgraphs=graphs))
+            mender = GraphMender(current, shapes, settings)
+            best = mender.best()
+            # Stale open sizes alone can make a tensor dynamic.
+            has_gained = bool(
+                outcomes[index].error and not best.delegation.error and len(graphs) == 1
+            )
+            if checks and (best.patches or has_gained):
+                best = mender.checked(best, inputs if is_entry else None)
+            mended[index] = _Mended(mender, best, bool(best.patches) or has_gained)
+            if mended[index].is_changed:
+                graphs[index] = _with_own_ends(best.result.graph, graphs[index], shapes)
+
+    rewrites = [each for index in sorted(mended) for each in _rewrites(index, mended[index], entry)]
+    result = pruned(file._replace(subgraphs=graphs)) if rewrites else file
+    own = mended.get(entry.subgraph)
+    origins = list(own.candidate.result.origins if own else range(len(before.operator_names)))
+    changed = [each.mender for each in sorted(mended.values(), key=lambda m: m is not own)]
+    found = [c for m in changed for c in (m.check, *m.part_checks) if c] if rewrites else []
+    return Fixed(
+        write_file(result) if rewrites and checks else data,
+        rewrites,
+        before,
+        delegation(result) if rewrites else before,
+        origins,
+        _remaining(own) if own else {},
+        next((mender.check.verification for mender in changed if mender.check and rewrites), None),
+        found[0].checker if found else None,
+        own is not None and own.mender.sized.is_open,
+    )
+
+
+def _mendable(file: TfliteFile, entry: EntryPoint) -> Iterator[int]:
+    """The graphs whose stored shapes are those that they run with, each before its callers."""
+    entries = {0, entry.subgraph, *(signature.subgraph for signature in file.signatures)}
+    called = {index for graph in file.subgraphs for op in graph.operators for index in op.subgraphs}
+    is_sized = not entry.shapes and not any(
+        None in graph.tensors[index].open_shape
+        for graph in file.subgraphs
+        for index in graph.inputs
+    )
+    callees: list[int] = []
+    if called and is_sized:
+        resized = {id(graph) for i in entries for graph in _resized(prepare_graph(file, i))}
+        callees = [i for i in sorted(called - entries) if id(file.subgraphs[i]) not in resized]
+    for index in (*reversed(callees), *sorted(entries - called)):
+        if overwritten_tensor(file.subgraphs[index]) is None:
+            yield index
+
+
+def _resized(prepared: PreparedGraph) -> Iterator[Subgraph]:
+    """The graphs that a graph leads to, and runs with other input shapes than they store."""
+    pending, seen = [prepared], set[int]()
+    while pending:
+        caller = pending.pop()
+        for callee in (each for called in caller.callees.values() for each in called):
+            graph = callee.graph
+            if caller.dynamic or any(
+                callee.shapes[i] != graph.tensors[i].shape for i in graph.inputs
+            ):
+                yield graph
+            if id(callee) not in seen:
+                seen.add(id(callee))
+                pending.append(callee)
+
+
+def _with_own_ends(graph: Subgraph, original: Subgraph, shapes: Mapping[int, Shape]) -> Subgraph:
+    """A graph whose inputs and outputs have their original records, unless they were resized."""
+    if shapes:
+        return graph
+    tensors = list(graph.tensors)
+    for index in (*original.inputs, *original.outputs):
+        tensors[index] = original.tensors[index]
+    return graph._replace(tensors=tensors)
+
+
+def _rewrites(subgraph: int, mended: _Mended, entry: EntryPoint) -> Iterable[FileRewrite]:
+    patches = mended.candidate.patches
+    touched: dict[str, set[int]] = {}
+    is_resized = subgraph == entry.subgraph and entry.shapes
+    if mended.is_changed and (is_resized or not patches):
+        touched[STATE_SIZES.name] = set()
+    for patch in patches:
+        for name, indexes in patch.rewrites.items():
+            if indexes:
+                touched.setdefault(name, set()).update(indexes)
+    lossy = {name for patch in patches for name in patch.lossy}
+    return [
+        FileRewrite(name, tuple(sorted(indexes)), name in lossy, subgraph)
+        for name, indexes in touched.items()
+    ]
+
+
+def _remaining(mended: _Mended) -> dict[int, list[str]]:
+    return {
+        index: mended.mender.stuck.get(index, []) for index in sorted(mended.candidate.blamed())
+    }

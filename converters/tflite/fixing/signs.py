@@ -1,0 +1,79 @@
+"""Merging the conversions between int8 and uint8 that patches leave at their edges."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from nntypes.converters.tflite.fixing.patches import PatchedGraph, Placed, without_needless
+from nntypes.converters.tflite.format.records import Operator, Subgraph, Tensor
+from nntypes.converters.tflite.format.versions import least_version
+
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+_ZEROS = {"uint8": 128, "int8": 0}
+
+
+def is_conversion(operator: Operator) -> bool:
+    """Whether an operator only changes how one tensor's numbers are stored."""
+    return operator.name in _CONVERSIONS and len(operator.inputs) == len(operator.outputs) == 1
+
+
+def changes_only_sign(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether an operator is a QUANTIZE between 8-bit tensors that hold the same real numbers."""
+    if not is_conversion(operator):
+        return False
+    source, result = tensors[operator.inputs[0]], tensors[operator.outputs[0]]
+    return _steps(source) == _steps(result) is not None
+
+
+def with_signs_merged(result: PatchedGraph, original: Subgraph) -> PatchedGraph:
+    """A graph in which no conversion follows or feeds one that changes only the sign."""
+    tensors, ends = result.graph.tensors, {*original.inputs, *original.outputs}
+    writers: dict[int, Operator] = {}
+    placed = []
+    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+        if is_conversion(operator):
+            earlier = writers.get(operator.inputs[0])
+            if earlier and _can_merge(earlier, operator, tensors):
+                operator = operator._replace(inputs=earlier.inputs)
+                operator = operator._replace(version=least_version(operator, tensors))
+            writers[operator.outputs[0]] = operator
+        placed.append(Placed(origin, operator))
+
+    # What is left of two opposite conversions is a copy, whose two tensors become one.
+    renamed: dict[int, int] = {}
+    uses = Counter[int]()
+    kept = []
+    for each in placed:
+        if changes_only_sign(each.operator, tensors):
+            source, result_index = each.operator.inputs[0], each.operator.outputs[0]
+            is_copy = tensors[source].type == tensors[result_index].type
+            gone, stays = (source, result_index) if result_index in ends else (result_index, source)
+            is_free = gone not in ends and tensors[gone].data is None
+            if is_copy and is_free and not uses[gone] and stays not in renamed:
+                renamed[gone] = stays
+                uses.update((gone, stays))
+                continue
+        kept.append(each)
+    return without_needless(original, [Placed(o, _renamed(op, renamed)) for o, op in kept])
+
+
+def _steps(tensor: Tensor) -> tuple[float, int] | None:
+    """An 8-bit tensor's scale, and its zero point as int8 would have it."""
+    if tensor.type not in _ZEROS or not tensor.quantization.scale:
+        return None
+    return tensor.quantization.scale, tensor.quantization.zero_point - _ZEROS[tensor.type]
+
+
+def _can_merge(first: Operator, second: Operator, tensors: Sequence[Tensor]) -> bool:
+    ends = tensors[first.inputs[0]], tensors[second.outputs[0]]
+    # LiteRT has no conversion between uint8 and int16.
+    if first.name != "QUANTIZE" or any(t.type not in ("float32", *_ZEROS) for t in ends):
+        return False
+    return changes_only_sign(first, tensors) or changes_only_sign(second, tensors)
+
+
+def _renamed(operator: Operator, names: dict[int, int]) -> Operator:
+    inputs, outputs = (
+        tuple([names.get(index, index) for index in side])
+        for side in (operator.inputs, operator.outputs)
+    )
+    return operator._replace(inputs=inputs, outputs=outputs)

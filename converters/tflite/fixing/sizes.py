@@ -1,0 +1,102 @@
+"""Which sizes of a graph are fixed, and which follow from sizes that its inputs leave open.
+
+An app may resize an open input, and a fixed file must still let it. So the graph is prepared again
+with other sizes there, and only what comes out the same each time counts as fixed.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from nntypes.converters.tflite.format.records import Subgraph, Tensor, TfliteFile
+from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.converters.tflite.preparation.prepared import PreparedGraph, Shape
+
+_TRIAL_FACTORS = (3, 7)
+# An image's sides must often be multiples of this, to survive a network's strides.
+_SIDE_STEP = 32
+
+
+class SizedGraph(NamedTuple):
+    """A graph whose tensors state the shapes that they have when it runs."""
+
+    prepared: PreparedGraph
+    """Its `values` are only those that hold at every size, and a RESHAPE's with -1 for one size."""
+    larger_batch: Mapping[int, Shape]
+    """Other input shapes to check with, by position, if the batch alone is open."""
+    is_open: bool
+
+
+def sized(file: TfliteFile, input_shapes: Mapping[int, Shape]) -> SizedGraph:
+    """A file's main graph, after some of its inputs are given shapes for good."""
+    graph = file.subgraphs[0]
+    prepared = prepare_graph(file, 0, input_shapes)
+    open_inputs = {
+        position: shape
+        for position, index in enumerate(graph.inputs)
+        if position not in input_shapes and None in (shape := graph.tensors[index].open_shape)
+    }
+    trial_shapes = [
+        {position: _trial_shape(shape, factor) for position, shape in open_inputs.items()}
+        for factor in (_TRIAL_FACTORS if open_inputs else ())
+    ]
+    trials = [prepare_graph(file, 0, {**input_shapes, **shapes}) for shapes in trial_shapes]
+    is_batch = all(None not in shape[1:] for shape in open_inputs.values())
+    if any(trial.misfit for trial in trials):
+        if not is_batch:
+            doubted = prepared._replace(graph=_restated(prepared, None), values={})
+            return SizedGraph(doubted, {}, is_open=True)
+        # The graph has its batch size built in, so no app can resize it.
+        trials = []
+    known = prepared._replace(graph=_restated(prepared, trials), values=_values(prepared, trials))
+    return SizedGraph(known, trial_shapes[0] if trials and is_batch else {}, bool(trials))
+
+
+def _values(prepared: PreparedGraph, trials: Sequence[PreparedGraph]) -> dict[int, tuple[int, ...]]:
+    needed_in_full = set(prepared.graph.outputs)
+    for operator in prepared.graph.operators:
+        needed_in_full.update(operator.inputs[: 1 if operator.name == "RESHAPE" else None])
+    found = {}
+    for index, own in prepared.values.items():
+        rows = [trial.values.get(index, ()) for trial in trials]
+        if all(len(row) == len(own) for row in rows):
+            agreed = _agreed([own, *rows])
+            can_vary = index not in needed_in_full and -1 not in agreed
+            if agreed.count(None) <= can_vary:
+                found[index] = tuple([-1 if number is None else number for number in agreed])
+    return found
+
+
+def _trial_shape(shape: Sequence[int | None], factor: int) -> Shape:
+    return tuple(
+        (factor * (axis * _SIDE_STEP or 1)) if size is None else size
+        for axis, size in enumerate(shape)
+    )
+
+
+def _agreed(rows: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
+    return tuple(each[0] if len(set(each)) == 1 else None for each in zip(*rows, strict=True))
+
+
+def _restated(prepared: PreparedGraph, trials: Sequence[PreparedGraph] | None) -> Subgraph:
+    """The graph with its prepared shapes. Without trials, the file's word on open sizes stands."""
+
+    def restated(index: int, tensor: Tensor) -> Tensor:
+        shape = prepared.shapes[index]
+        if tensor.data is not None or index in prepared.unsized:
+            return tensor
+        rows = [trial.shapes[index] for trial in trials or ()]
+        is_unknown = trials is None or any(index in trial.unsized for trial in trials)
+        if is_unknown or any(len(row) != len(shape) for row in rows):
+            is_closed = len(tensor.shape) == len(shape)
+            sizes = tensor._replace(shape=shape).open_shape if is_closed else (None,) * len(shape)
+        else:
+            sizes = _agreed([shape, *rows])
+        signature = tuple([-1 if size is None else size for size in sizes])
+        if (shape, sizes) == (tensor.shape, tensor.open_shape):
+            return tensor
+        return tensor._replace(
+            shape=shape, shape_signature=signature if None in sizes else (), has_rank=True
+        )
+
+    graph = prepared.graph
+    return graph._replace(tensors=list(map(restated, range(len(graph.tensors)), graph.tensors)))

@@ -1,0 +1,65 @@
+"""Storing plainly the constants that a file computes, packs or quantizes."""
+
+import numpy as np
+
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor
+from nntypes.converters.tflite.importer.fragments import Fragments
+
+_STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "bool")
+# These compute on float32 with 8-bit weights, and do the same with the weights as float32.
+_HYBRID = (
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
+    *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+)
+
+
+class PlainWeights:
+    """Appends such constants to a graph's tensors, each once."""
+
+    def __init__(self, tensors: list[Tensor], fragments: Fragments) -> None:
+        self._tensors, self._fragments = tensors, fragments
+        self._stored: dict[int, int] = {}
+        self._floats: dict[int, int] = {}
+
+    def stored(self, index: int) -> int:
+        """A constant that equals a computed tensor, or that tensor if there can be none."""
+        if index not in self._stored:
+            tensor, value = self._tensors[index], self._fragments.constant(index)
+            array = value.array() if value and tensor.type in _STORABLE else None
+            if array is None or array.size != tensor.size:
+                return index
+            data = array.astype(np.dtype(tensor.type).newbyteorder("<"), copy=False).tobytes()
+            plain = tensor._replace(data=data, shape_signature=(), sparsity=None)
+            self._stored[index] = self._append(plain)
+        return self._stored[index]
+
+    def widened(self, operator: Operator) -> Operator | None:
+        """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
+        first = operator.inputs[0] if operator.inputs else OMITTED
+        if operator.name not in _HYBRID or self._tensors[first].type != "float32":
+            return None
+        inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
+        return operator._replace(inputs=inputs) if inputs != operator.inputs else None
+
+    def _as_floats(self, index: int) -> int:
+        tensor = self._tensors[index]
+        if index not in self._floats and _is_symmetric_weights(tensor):
+            scales, axis = tensor.quantization.scales, tensor.quantization.axis
+            # The first converters stored symmetric int8 weights under the type uint8.
+            steps = np.frombuffer(tensor.data or b"", np.int8).reshape(tensor.shape)
+            along = [-1] + [1] * (steps.ndim - axis - 1) if len(scales) > 1 else []
+            data = (steps * np.array(scales, "<f4").reshape(along)).tobytes()
+            self._floats[index] = self._append(Tensor(tensor.name, "float32", tensor.shape, data))
+        return self._floats.get(index, index)
+
+    def _append(self, tensor: Tensor) -> int:
+        self._tensors.append(tensor)
+        return len(self._tensors) - 1
+
+
+def _is_symmetric_weights(tensor: Tensor) -> bool:
+    scales, zero_points, axis, *_ = tensor.quantization
+    is_dense = len(tensor.data or b"") == tensor.size > 0 and not tensor.sparsity
+    has_scales = len(scales) == 1 or tensor.shape[axis : axis + 1] == (len(scales),)
+    return tensor.type in ("int8", "uint8") and is_dense and has_scales and not any(zero_points)
