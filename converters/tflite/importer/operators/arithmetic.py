@@ -58,6 +58,12 @@ def _add_or_multiply(op: Mapping) -> Value:
 def _divide(op: Mapping) -> Value:
     """DIV, through float32 for 8 bits. For int32, with steps to round toward zero."""
     a, b = _reals(op)
+    if is_8_bit(op.input()):
+        op.differs(
+            "TFLite's 8-bit DIV overflows for some small quotients, where NNAPI's float32 does not",
+            f"{op.output_tensor().title} then differs widely",
+            "Leave this operator in float32.",
+        )
     if a.type != I32:
         return op.emit("DIV", a, b, op.activation())
     return _clamped(op, truncating_divide(op.tape, a, b), op.activation())
@@ -136,10 +142,17 @@ def _binary(op: Mapping) -> Value:
     return op.emit(op.name, op.input(0), op.input(1))
 
 
-@maps("ABS EXP LOG SIN SQRT", elementwise=True)
+@maps("ABS EXP SIN SQRT", elementwise=True)
 def _function(op: Mapping) -> Value:
     """{}, through float32 for 8 bits."""
     return op.emit(op.name, op.real(op.input()))
+
+
+@maps("LOG", elementwise=True)
+def _logarithm(op: Mapping) -> Value:
+    """LOG, through float32 for 8 bits, where a negative input gives the lowest value."""
+    x = op.input()
+    return op.emit("LOG", op.emit("RELU", op.real(x)) if is_8_bit(x) else x)
 
 
 @maps("FLOOR NEG LOGICAL_NOT", elementwise=True)

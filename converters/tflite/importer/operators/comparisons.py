@@ -15,10 +15,16 @@ from nntypes.validation.shapes.sizes import product
 
 @maps("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", elementwise=True, plain=True)
 def _compare(op: Mapping) -> Value:
-    """{}, with a warning for 8-bit values that are too close for TFLite to tell apart."""
+    """{}, with a warning for 8-bit values that TFLite does not compare exactly."""
     a, b = op.input(0), op.input(1)
     result = op.emit(op.name, a, b)
-    if is_8_bit(a):
+    if is_8_bit(a) and max(op.tensor(i).record.quantization.scale for i in (0, 1)) >= 1:
+        op.differs(
+            "TFLite's comparisons are wrong for quantized values with a scale of 1 or more",
+            f"{op.tensor(0).title} or {op.tensor(1).title} has one, which NNAPI takes as it is",
+            "Compare in float32 or int32.",
+        )
+    elif is_8_bit(a):
         exact, coarse = zip(*(_compared_numbers(op, position) for position in (0, 1)), strict=True)
         if not np.array_equal(*(np.sign(np.subtract.outer(*pair)) for pair in (exact, coarse))):
             op.differs(

@@ -82,6 +82,13 @@ def _depthwise_convolution(op: Mapping) -> Value:
     # TFLite too works the multiplier out, as old files state a wrong one.
     units, channels = fixed((shape[3], _channels(op) or None))
     bias = _bias(op, 2, x, kernel, units)
+    stated = op.tensor(1).record.quantization
+    if x.type == F32 and op.tensor(1).type == "int8" and len(stated.scales) < units:
+        op.differs(
+            "beside float activations, TFLite's DEPTHWISE_CONV_2D reads a scale for each channel",
+            f"{op.tensor(1).title} has only one, which NNAPI applies to all",
+            "Quantize the weights per channel.",
+        )
     options = {**window(op), "depth_multiplier": units // channels}
     return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
 

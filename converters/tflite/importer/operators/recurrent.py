@@ -40,6 +40,12 @@ def _activation(op: Mapping) -> int:
 
 
 def _cell_options(op: Mapping) -> list[Argument]:
+    if not _activation(op):
+        op.differs(
+            "TFLite's LSTMs leave the cell state out of their result if they have no activation",
+            f"{op.output_tensor().title} follows the usual formula in NNAPI",
+            "Give the cell an activation, such as tanh.",
+        )
     return [_activation(op), op.options["cell_clip"], op.options["proj_clip"]]
 
 
@@ -96,6 +102,12 @@ def _sequence_lstm(op: Mapping) -> Value:
 def _two_way_lstm(op: Mapping) -> Results:
     """{}. Int8 weights become float32."""
     flags = _flags(op, "merge_outputs", "time_major")
+    if flags == [True, False] and op.shape_of_rank(0, 3)[0] != 1:
+        op.differs(
+            "TFLite's two-way LSTM mixes up the states of a batch whose outputs it merges",
+            f"{op.output_tensor().title} follows the usual formula in NNAPI",
+            "Make the layer time-major, or concatenate its two outputs afterwards.",
+        )
     return op.tape.multi(op.name, *_floats(op, range(48)), *_cell_options(op), *flags)
 
 

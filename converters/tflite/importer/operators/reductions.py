@@ -57,6 +57,12 @@ def _mean(op: Mapping) -> Result:
 @maps("SUM REDUCE_PROD")
 def _accumulate(op: Mapping) -> Result:
     """REDUCE_SUM or REDUCE_PROD, through float32 for 8 bits."""
+    if op.name == "REDUCE_PROD" and op.tensor(0).type in ("int8", "uint8"):
+        op.differs(
+            "TFLite's 8-bit REDUCE_PROD rounds after each factor, and NNAPI's float32 only once",
+            f"{op.output_tensor().title} may differ by many steps",
+            "Leave this operator in float32.",
+        )
     return _reduce(op, op.name.replace("SUM", "REDUCE_SUM"), op.real)
 
 

@@ -1,11 +1,14 @@
 """The ways in which a file can store a tensor."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import nntypes
 from nntypes.converters.source import NoteKind
 from nntypes.converters.tflite.importer import read_tflite
+from nntypes.ir.assembly import assemble
 from tests.converters.tflite.importer.cases import assert_same_as_litert, imported
 from tests.support.tflite_writer import Net, schema
 
@@ -121,3 +124,36 @@ def test_a_buffer_read_in_very_many_ways_is_refused_before_it_fills_memory():
     with pytest.raises(nntypes.ConversionError, match="nntypes can't import") as caught:
         nntypes.loads(net.tobytes())
     assert {found.rule for found in caught.value.diagnostics} == {"import-limit"}
+
+
+def dense_layers(dtype, layers):
+    """Layers whose weights are tensors of their own that share one buffer of 256 x 256."""
+    net = Net()
+    scale = 0.01 if dtype == "int8" else None
+    x, first = net.input([1, 256]), net.constant(np.ones((256, 256), dtype), scale)
+    for _ in range(layers):
+        weights = net.tensor([256, 256], dtype, scale, buffer=net.graph.tensors[first].buffer)
+        if dtype == "float16":
+            weights = net.op("DEQUANTIZE", [weights], net.tensor([256, 256]))
+        x = net.op("FULLY_CONNECTED", [x, weights, -1], net.tensor([1, 256]))
+    return net.output(x).tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_weights_that_are_used_again_are_counted_and_stored_once(dtype):
+    (pool,) = nntypes.loads(dense_layers(dtype, 200)).pools
+    assert pool.size < 2 * 4 * 256 * 256
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_weights_are_not_widened_or_copied_to_be_validated(dtype):
+    data = dense_layers(dtype, 1)
+    nntypes.validate(nntypes.loads(data))
+    tracemalloc.start()
+    try:
+        model = assemble(read_tflite(data).program, hollow=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 256 * 256
+    assert nntypes.validate(model, shapes=True).ok
