@@ -66,7 +66,7 @@ def agrees(one):
     return np.allclose(result.astype(float), wanted, relative, steps, equal_nan=True)
 
 
-@pytest.mark.parametrize("one", same(), ids=lambda one: one.name)
+@pytest.mark.parametrize("one", list(same()), ids=lambda one: one.name)
 def test_the_result_is_litert_s_with_no_warning(one):
     assert not differences(one.build()[0])
     assert agrees(one)
