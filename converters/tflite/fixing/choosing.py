@@ -1,6 +1,7 @@
 """Judging a patched graph, and keeping only the patches that gain something."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.decision import delegate_releases
@@ -8,8 +9,13 @@ from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.excerpts import as_main
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.patches import Patch, PatchedGraph, patched
-from nntypes.converters.tflite.fixing.signs import changes_only_sign, with_signs_merged
-from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
+from nntypes.converters.tflite.fixing.signs import (
+    changes_only_sign,
+    is_conversion,
+    through_floats,
+    with_signs_merged,
+)
+from nntypes.converters.tflite.format.records import Subgraph, Tensor, TfliteFile
 from nntypes.hal.versions import HalVersion
 
 # Each partition costs a copy and a wait on both sides, so it must bring this share of the work.
@@ -51,13 +57,18 @@ class Candidate(NamedTuple):
 
 
 class Chooser:
-    """Compares choices of patches for one graph of a file."""
+    """Compares choices of patches for one graph of a file. `tensors` is the graph's own list."""
 
     def __init__(
-        self, file: TfliteFile, graph: Subgraph, target: DelegateTarget, max_partitions: int
+        self,
+        file: TfliteFile,
+        graph: Subgraph,
+        tensors: list[Tensor],
+        target: DelegateTarget,
+        max_partitions: int,
     ) -> None:
         self._file, self._graph, self._target = file, graph, target
-        self._limit = max_partitions
+        self._tensors, self._limit = tensors, max_partitions
         self._trials_left = _TRIAL_OPERATORS
         unpatched = patched(graph, ())
         self._before = self._delegations(unpatched, [target.release, *target.later])
@@ -71,7 +82,8 @@ class Chooser:
         result = patched(self._graph, patches)
         made = (each.operator for patch in patches for each in patch.operators)
         if any(changes_only_sign(operator, self._graph.tensors) for operator in made):
-            result = with_signs_merged(result, self._graph)
+            breaks = partial(self._target.breaks, tensors=self._tensors)
+            result = through_floats(with_signs_merged(result, self._graph), self._tensors, breaks)
         release = self._target.release
         return self._candidate(patches, result, self._delegations(result, [release])[release])
 
@@ -106,7 +118,7 @@ class Chooser:
         return False
 
     def _is_worth_its_conversions(self, candidate: Candidate, later: Delegation) -> bool:
-        """Whether a later release only leaves to the CPU a few changes of sign at the ends.
+        """Whether a later release only leaves to the CPU a few conversions at the ends.
 
         An int8 model can't reach Android 9 in any other way.
         """
@@ -114,7 +126,7 @@ class Chooser:
         if later.error or later.faults or len(later.partitions) != 1:
             return False
         left = [graph.operators[step] for step in later.refusals]
-        if not all(changes_only_sign(operator, graph.tensors) for operator in left):
+        if not all(map(is_conversion, left)):
             return False
         elements = sum(graph.tensors[operator.outputs[0]].size for operator in left)
         gain = (candidate.score.worth - self.unpatched.score.worth) * sum(self._work.values())

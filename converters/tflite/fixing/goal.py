@@ -7,7 +7,7 @@ from nntypes.converters.targets.version import target_of
 from nntypes.converters.tflite.delegate.candidates import Obstacle, obstacles
 from nntypes.converters.tflite.delegate.decision import RELEASES
 from nntypes.converters.tflite.delegate.drivers import Accepts
-from nntypes.converters.tflite.delegate.outcome import HandoverFault
+from nntypes.converters.tflite.delegate.outcome import HandoverFault, Reason
 from nntypes.converters.tflite.exporter.appending import Appender, tensor_of
 from nntypes.converters.tflite.exporter.draft import Lacks
 from nntypes.converters.tflite.exporter.expressiveness import TFLITE, tflite_calls
@@ -46,6 +46,14 @@ class DelegateTarget:
         """What keeps some operators from running right on NNAPI, on this release or a later one."""
         found = self._obstacles(operators, tensors)
         return [_NOT_STATIC] if found is None else [each.cause.summary for each in found]
+
+    def breaks(self, operator: Operator, tensors: Sequence[Tensor]) -> bool:
+        """Whether this release or a later one takes an operator, and then fails on it."""
+        return any(
+            not isinstance(obstacle, Reason)
+            for release in (self.release, *self.later)
+            for obstacle in obstacles([operator], tensors, release)
+        )
 
     def fits(self, node: Node) -> bool:
         """Whether the delegate takes what a node is exported as."""

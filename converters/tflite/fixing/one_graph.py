@@ -42,7 +42,8 @@ class GraphMender:
         self.sized = sized(file, input_shapes)
         self._patcher = Patcher(self.sized, settings.file_size, settings.lossy)
         self._target = DelegateTarget(settings.driver)
-        self._chooser = Chooser(file, self._patcher.graph, self._target, settings.max_partitions)
+        graph, tensors = self._patcher.graph, self._patcher.tensors
+        self._chooser = Chooser(file, graph, tensors, self._target, settings.max_partitions)
         self.stuck = self._patcher.stuck
         """For each operator that stays in trouble, the reasons that are known."""
         self.check: Check | None = None
@@ -97,6 +98,7 @@ class GraphMender:
         if not best.score.whole and (halves := patcher.float16_weights()):
             yield (best := self._rounds(troubled | halves, self._target))
         if not best.score.whole and troubled & (signed := patcher.signed()):
+            signed -= patcher.conversions()
             reasons = dict(self.stuck)
             unsigned = DelegateTarget(self._settings.driver, unsigned=True)
             candidate = self._rounds(troubled, unsigned, signed)

@@ -28,13 +28,13 @@ class Patcher:
 
     def __init__(self, sized: SizedGraph, file_size: int, lossy: bool) -> None:
         self._prepared = prepared = sized.prepared
-        self._tensors = list(prepared.graph.tensors)
-        self.graph = prepared.graph._replace(tensors=self._tensors)
+        self.tensors = list(prepared.graph.tensors)
+        self.graph = prepared.graph._replace(tensors=self.tensors)
         # Told that no shape is known, the importer keeps open the sizes that the records do.
-        as_stated = prepared._replace(unsized=frozenset(range(len(self._tensors))))
+        as_stated = prepared._replace(unsized=frozenset(range(len(self.tensors))))
         self._fragments = Fragments(as_stated, Budget.for_file(file_size))
-        self._relowerer = Relowerer(self.graph, self._fragments, Appender(self._tensors), lossy)
-        self._plain = PlainWeights(self._tensors, self._fragments)
+        self._relowerer = Relowerer(self.graph, self._fragments, Appender(self.tensors), lossy)
+        self._plain = PlainWeights(self.tensors, self._fragments)
         self._writers = {t: i for i, op in enumerate(self.graph.operators) for t in op.outputs}
         self.stuck: dict[int, list[str]] = {}
         """For each operator that no patch helps, the reasons."""
@@ -44,7 +44,7 @@ class Patcher:
         return {
             index
             for index, operator in enumerate(self.graph.operators)
-            if not operator.subgraphs and target.troubles([operator], self._tensors)
+            if not operator.subgraphs and target.troubles([operator], self.tensors)
         }
 
     def float16_weights(self) -> set[int]:
@@ -52,12 +52,16 @@ class Patcher:
         return {index for index in range(len(self.graph.operators)) if self._widens(index)}
 
     def signed(self) -> set[int]:
-        """The operators that compute on int8, leaving aside those that only convert it."""
+        """The operators that read or write an int8 tensor that is no constant."""
         return {
             index
             for index, operator in enumerate(self.graph.operators)
-            if not is_conversion(operator) and any(map(_is_signed, self._tensors_of(operator)))
+            if any(map(_is_signed, self._tensors_of(operator)))
         }
+
+    def conversions(self) -> set[int]:
+        """The operators that only change how numbers are stored."""
+        return {index for index, op in enumerate(self.graph.operators) if is_conversion(op)}
 
     def patches(
         self, troubled: Collection[int], target: DelegateTarget, unsigned: Collection[int] = ()
@@ -111,7 +115,7 @@ class Patcher:
         original = self.graph.operators[index]
 
         def attempt(operator: Operator, *names: str) -> Patch:
-            version = min(operator.version, least_version(operator, self._tensors))
+            version = min(operator.version, least_version(operator, self.tensors))
             if version < operator.version and not names:
                 names = (LOWER_VERSION.name,)
             placed = Placed(index, operator._replace(version=version))
@@ -133,7 +137,7 @@ class Patcher:
         for patch in attempts:
             operator = patch.operators[0].operator
             is_candidate = patch.rewrites and not operator.subgraphs
-            if is_candidate and not target.troubles([operator], self._tensors):
+            if is_candidate and not target.troubles([operator], self.tensors):
                 return patch
         return None
 
@@ -161,11 +165,11 @@ class Patcher:
         operator = self.graph.operators[index]
         if operator.name != "DEQUANTIZE" or not is_conversion(operator):
             return False
-        is_half = self._tensors[operator.inputs[0]].type == "float16"
+        is_half = self.tensors[operator.inputs[0]].type == "float16"
         return is_half and self._fragments.constant(operator.outputs[0]) is not None
 
     def _tensors_of(self, operator: Operator) -> Iterator[Tensor]:
-        return (self._tensors[i] for i in (*operator.inputs, *operator.outputs) if i != OMITTED)
+        return (self.tensors[i] for i in (*operator.inputs, *operator.outputs) if i != OMITTED)
 
 
 def _with_earlier_steps(patch: Patch, steps: Mapping[int, Patch]) -> Patch:

@@ -1,10 +1,9 @@
-"""Merging the conversions between int8 and uint8 that patches leave at their edges."""
+"""The conversions between int8 and uint8 that patches leave at their edges."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nntypes.converters.tflite.fixing.patches import PatchedGraph, Placed, without_needless
-from nntypes.converters.tflite.format.records import Operator, Subgraph, Tensor
+from nntypes.converters.tflite.format.records import UNQUANTIZED, Operator, Subgraph, Tensor
 from nntypes.converters.tflite.format.versions import least_version
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
@@ -40,7 +39,7 @@ def with_signs_merged(result: PatchedGraph, original: Subgraph) -> PatchedGraph:
 
     # What is left of two opposite conversions is a copy, whose two tensors become one.
     renamed: dict[int, int] = {}
-    uses = Counter[int]()
+    joined = set[int]()
     kept = []
     for each in placed:
         if changes_only_sign(each.operator, tensors):
@@ -48,12 +47,34 @@ def with_signs_merged(result: PatchedGraph, original: Subgraph) -> PatchedGraph:
             is_copy = tensors[source].type == tensors[result_index].type
             gone, stays = (source, result_index) if result_index in ends else (result_index, source)
             is_free = gone not in ends and tensors[gone].data is None
-            if is_copy and is_free and not uses[gone] and stays not in renamed:
+            if is_copy and is_free and gone not in joined and stays not in renamed:
                 renamed[gone] = stays
-                uses.update((gone, stays))
+                joined.update((gone, stays))
                 continue
         kept.append(each)
     return without_needless(original, [Placed(o, _renamed(op, renamed)) for o, op in kept])
+
+
+def through_floats(
+    result: PatchedGraph, tensors: list[Tensor], breaks: Callable[[Operator], bool]
+) -> PatchedGraph:
+    """A graph in which each change of sign that `breaks` is a DEQUANTIZE and a QUANTIZE.
+
+    Android 10's delegate takes a QUANTIZE of int8 that has a zero point, and Android then rejects
+    it. The DEQUANTIZE of such a tensor stays on the CPU there, and the round trip is exact.
+    """
+    placed = []
+    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+        if changes_only_sign(operator, tensors) and breaks(operator):
+            source = tensors[operator.inputs[0]]
+            name, reals = f"{source.name}_float_{len(tensors)}", (len(tensors),)
+            tensors.append(source._replace(name=name, type="float32", quantization=UNQUANTIZED))
+            first = Operator("DEQUANTIZE", operator.inputs, reals)
+            placed.append(Placed(origin, first._replace(version=least_version(first, tensors))))
+            operator = operator._replace(inputs=reals)
+        placed.append(Placed(origin, operator))
+    graph = result.graph._replace(operators=[each.operator for each in placed])
+    return PatchedGraph(graph, [each.origin for each in placed])
 
 
 def _steps(tensor: Tensor) -> tuple[float, int] | None:

@@ -47,23 +47,31 @@ def sized(file: TfliteFile, input_shapes: Mapping[int, Shape]) -> SizedGraph:
             return SizedGraph(doubted, {}, is_open=True)
         # The graph has its batch size built in, so no app can resize it.
         trials = []
-    known = prepared._replace(graph=_restated(prepared, trials), values=_values(prepared, trials))
+    graph = _restated(prepared, trials)
+    values = {
+        index: own
+        for index, own in prepared.values.items()
+        if all(trial.values.get(index) == own for trial in trials)
+    }
+    trusted = prepared.values.keys() - {i for trial in trials for i in trial.unsized}
+    flexible = {i: shape for i, shape in _flexible_shapes(graph).items() if i in trusted}
+    known = prepared._replace(graph=graph, values=flexible | values)
     return SizedGraph(known, trial_shapes[0] if trials and is_batch else {}, bool(trials))
 
 
-def _values(prepared: PreparedGraph, trials: Sequence[PreparedGraph]) -> dict[int, tuple[int, ...]]:
-    needed_in_full = set(prepared.graph.outputs)
-    for operator in prepared.graph.operators:
-        needed_in_full.update(operator.inputs[: 1 if operator.name == "RESHAPE" else None])
-    found = {}
-    for index, own in prepared.values.items():
-        rows = [trial.values.get(index, ()) for trial in trials]
-        if all(len(row) == len(own) for row in rows):
-            agreed = _agreed([own, *rows])
-            can_vary = index not in needed_in_full and -1 not in agreed
-            if agreed.count(None) <= can_vary:
-                found[index] = tuple([-1 if number is None else number for number in agreed])
-    return found
+def _flexible_shapes(graph: Subgraph) -> dict[int, tuple[int, ...]]:
+    """The tensors that only give RESHAPEs one shape that has one open size, with -1 for that."""
+    uses: dict[int, set[tuple[int | None, ...]]] = {index: {()} for index in graph.outputs}
+    for operator in graph.operators:
+        for position, index in enumerate(operator.inputs):
+            is_shape = operator.name == "RESHAPE" and position == 1 and operator.outputs
+            shape = graph.tensors[operator.outputs[0]].open_shape if is_shape else ()
+            uses.setdefault(index, set()).add(shape)
+    return {
+        index: tuple([-1 if size is None else size for size in shape])
+        for index, (shape, *others) in uses.items()
+        if not others and shape.count(None) == 1 and 0 not in shape
+    }
 
 
 def _trial_shape(shape: Sequence[int | None], factor: int) -> Shape:
