@@ -42,6 +42,8 @@ def _check_tensor(index: int, tensor: Tensor) -> None:
     shape = tensor.shape
     if shape and (len(shape) > RANK_LIMIT or min(shape) < -1):
         raise corrupt(f"tensor {index} has the shape {sizes(shape)}")
+    if len(tensor.shape_signature) > RANK_LIMIT:
+        raise corrupt(f"tensor {index} has the shape {sizes(tensor.shape_signature)}")
     scales, zero_points = tensor.quantization[:2]
     if scales and 1 < len(zero_points) != len(scales):
         raise corrupt(f"a tensor has {len(zero_points)} zero points for {len(scales)} scales")

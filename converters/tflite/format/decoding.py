@@ -6,6 +6,7 @@ their fields (a vtable), so each index is turned once into a single `struct` lay
 
 import struct
 from collections.abc import Callable, Iterator
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from nntypes.converters.tflite.format.damage import corrupt
@@ -13,26 +14,35 @@ from nntypes.converters.tflite.format.layouts import Field, Storage, Variant, fi
 from nntypes.converters.tflite.format.records import DamagedText
 from nntypes.errors import FormatError
 
+_Unpack = Callable[[memoryview, int], tuple[Any, ...]]
+
 _unsigned = struct.Struct("<I").unpack_from
 _signed = struct.Struct("<i").unpack_from
+_SIZES = {code: struct.calcsize("<" + code) for code in "?bBHiIqQf"}
+_SHORT = 9
+_SHORT_VECTORS = {
+    code: [struct.Struct(f"<4x{length}{code}").unpack_from for length in range(_SHORT)]
+    for code in _SIZES
+}
 
 # An honest file has each byte decoded about once, or a few times where a writer shares them.
 _READS_PER_BYTE = 8
 _TABLE_COST = 32
 
-_Follow = Callable[[Field, int], Any]
-
 
 class _Plan(NamedTuple):
-    """How to read every table that has one index."""
+    """How to read every table that has one index. An offset counts from the table's start."""
 
-    unpack: Callable[[memoryview, int], tuple[Any, ...]]
+    unpack: _Unpack
     size: int
     defaults: dict[str, Any]
     names: list[str]
     enums: list[Field]
-    pointers: list[tuple[str, int, _Follow, Field]]
-    unions: list[tuple[Field, int | None]]
+    vectors: list[tuple[str, int, str, int, list[_Unpack]]]
+    """The vectors of plain numbers: name, offset, `struct` code, width, and short layouts."""
+    pointers: list[tuple[str, int, Callable[[Field, int], Any], Field]]
+    unions: list[tuple[Field, str, int | None]]
+    """Each union, with the name under which its code is unpacked and its table's offset."""
 
 
 class Decoder:
@@ -45,8 +55,9 @@ class Decoder:
         self._view = view
         self._allowance = _READS_PER_BYTE * len(view) + 4096
         self._plans: dict[tuple[str, int], _Plan] = {}
-        self._followers: dict[Storage, _Follow] = {
-            Storage.NUMBERS: self._numbers,
+        self._spans: dict[tuple[int, int], memoryview] = {}
+        self._followers: dict[Storage, Callable[[Field, int], Any]] = {
+            Storage.NUMBERS: self._members,
             Storage.TEXT: self._text,
             Storage.BYTES: self._bytes,
             Storage.TABLE: lambda field, start: self.table(field.table, start),
@@ -61,14 +72,27 @@ class Decoder:
 
     def table(self, name: str, start: int) -> dict[str, Any]:
         """A table's fields by name, with defaults. A vector of tables is a lazy iterator."""
+        # Nearly all of a file's reading time is spent here, so short vectors are read in line.
         view = self._view
         try:
             index = start - _signed(view, start)[0]
             plan = self._plans.get((name, index)) or self._plan(name, index)
-            unpack, size, defaults, names, enums, pointers, unions = plan
+            unpack, size, defaults, names, enums, vectors, pointers, unions = plan
             fields = defaults.copy()
-            fields.update(zip(names, unpack(view, start), strict=False))
-            self._claim(start + size, _TABLE_COST)
+            fields.update(zip(names, unpack(view, start)))  # noqa: B905
+            end = start + size
+            for key, offset, code, width, short in vectors:
+                place = start + offset + fields[key]
+                (length,) = _unsigned(view, place)
+                if length < _SHORT:
+                    fields[key] = short[length](view, place)
+                    if (place := place + 4 + length * width) > end:
+                        end = place
+                else:
+                    fields[key] = self._numbers(code, place)
+            self._allowance -= _TABLE_COST
+            if end > self.end or self._allowance < 0:
+                self._claim(end, 0)
             for key, offset, follow, field in pointers:
                 fields[key] = follow(field, start + offset + fields[key])
         except struct.error:
@@ -77,23 +101,25 @@ class Decoder:
             ) from None
         for field in enums:
             fields[field.name] = _member(field, fields[field.name])
-        for field, place in unions:
-            code = fields.pop(field.name + "_type", 0)
-            if code > len(field.members):
-                self.unknown[f"kind {code} of {name}.{field.name}"] = None
-                fields[field.name] = None
-            elif code and place is not None:
-                member = field.members[code - 1]
-                found = self.table(member, start + place + fields[field.name])
-                fields[field.name] = Variant(member, found)
-            else:
-                fields[field.name] = None
+        for field, code_name, union_offset in unions:
+            kind, found = fields.pop(code_name, 0), None
+            if kind > len(field.members):
+                self.unknown[f"kind {kind} of {name}.{field.name}"] = None
+            elif kind and union_offset:
+                member = field.members[kind - 1]
+                found = Variant(
+                    member, self.table(member, start + union_offset + fields[field.name])
+                )
+            fields[field.name] = found
         return fields
 
     def span(self, start: int, length: int) -> memoryview:
-        """Some of the bytes, uncopied."""
-        self._claim(start + length, 0)
-        return self._view[start : start + length]
+        """Some of the bytes, uncopied. The same ones give the same view, so they stay shared."""
+        found = self._spans.get((start, length))
+        if found is None:
+            self._claim(start + length, length)
+            found = self._spans[start, length] = self._view[start : start + length]
+        return found
 
     def _claim(self, end: int, cost: int) -> None:
         if end > self.end:
@@ -116,48 +142,45 @@ class Decoder:
         places = {slot: offset for slot, offset in enumerate(offsets) if offset}
         fields = fields_of(name)
         stored: list[tuple[int, str, str]] = []
+        vectors: list[tuple[str, int, str, int, list[_Unpack]]] = []
         enums, pointers, unions = [], [], []
         for field in fields:
-            place = places.pop(field.slot, None)
-            if field.storage is Storage.UNION:
-                if code_place := places.pop(field.slot - 1, None):
-                    stored.append((code_place, field.name + "_type", "B"))
+            key, slot, storage, _, code, members, _ = field
+            place = places.pop(slot, None)
+            if storage is Storage.UNION:
+                if code_place := places.pop(slot - 1, None):
+                    stored.append((code_place, key + "_type", "B"))
                 if code_place or place:
-                    unions.append((field, place))
+                    unions.append((field, key + "_type", place))
             if place is None:
                 continue
-            stored.append(
-                (place, field.name, field.code if field.storage is Storage.NUMBER else "I")
-            )
-            if follow := self._followers.get(field.storage):
-                pointers.append((field.name, place, follow, field))
-            elif field.storage is Storage.NUMBER and field.members:
+            stored.append((place, key, code if storage is Storage.NUMBER else "I"))
+            if storage is Storage.NUMBERS and not members:
+                vectors.append((key, place, code, _SIZES[code], _SHORT_VECTORS[code]))
+            elif storage is Storage.NUMBER and members:
                 enums.append(field)
+            elif storage in self._followers:
+                pointers.append((key, place, self._followers[storage], field))
         if places:
             self.unknown[f"field {min(places)} of {name}"] = None
-
         stored.sort()
-        layout, end = "<4x", 4
-        for place, key, code in stored:
-            if place < end:
-                raise corrupt(f"the field {key} of a {name} table overlaps another")
-            layout += f"{place - end}x{code}"
-            end = place + struct.calcsize("<" + code)
-
+        layout = _layout(name, stored)
         defaults = {field.name: field.default for field in fields}
         names = [key for _, key, _ in stored]
         plan = _Plan(
-            struct.Struct(layout).unpack_from, end, defaults, names, enums, pointers, unions
+            layout.unpack_from, layout.size, defaults, names, enums, vectors, pointers, unions
         )
         self._plans[name, index] = plan
         return plan
 
-    def _numbers(self, field: Field, start: int) -> tuple[Any, ...]:
+    def _numbers(self, code: str, start: int) -> tuple[Any, ...]:
         (length,) = _unsigned(self._view, start)
-        size = length * _SIZES[field.code]
+        size = length * _SIZES[code]
         self._claim(start + 4 + size, size)
-        numbers = struct.unpack_from(f"<{length}{field.code}", self._view, start + 4)
-        return tuple([_member(field, n) for n in numbers]) if field.members else numbers
+        return struct.unpack_from(f"<{length}{code}", self._view, start + 4)
+
+    def _members(self, field: Field, start: int) -> tuple[str | int, ...]:
+        return tuple([_member(field, number) for number in self._numbers(field.code, start)])
 
     def _bytes(self, field: Field, start: int) -> memoryview:
         return self.span(start + 4, _unsigned(self._view, start)[0])
@@ -165,21 +188,26 @@ class Decoder:
     def _text(self, field: Field, start: int) -> str:
         (length,) = _unsigned(self._view, start)
         self._claim(start + 4 + length, length)
-        encoded = self._view[start + 4 : start + 4 + length]
+        encoded = self._view[start + 4 : start + 4 + length].tobytes()
         try:
-            return str(encoded, "utf-8")
+            return encoded.decode()
         except UnicodeDecodeError:
-            return DamagedText(bytes(encoded))
+            return DamagedText(encoded)
 
     def _tables(self, field: Field, start: int) -> Iterator[dict[str, Any]]:
-        offsets = self._numbers(field, start)
-        return (
-            self.table(field.table, start + 4 * number + offset)
-            for number, offset in enumerate(offsets, 1)
-        )
+        starts = [start + 4 * n + offset for n, offset in enumerate(self._numbers("I", start), 1)]
+        return map(self.table, repeat(field.table), starts)
 
 
-_SIZES = {code: struct.calcsize("<" + code) for code in "?bBHiIqQf"}
+def _layout(name: str, stored: list[tuple[int, str, str]]) -> struct.Struct:
+    """The layout of a table whose fields have these offsets, names and codes, in order."""
+    layout, end = "<4x", 4
+    for place, key, code in stored:
+        if place < end:
+            raise corrupt(f"the field {key} of a {name} table overlaps another")
+        layout += f"{place - end}x{code}"
+        end = place + _SIZES[code]
+    return struct.Struct(layout)
 
 
 def _member(field: Field, number: int) -> str | int:

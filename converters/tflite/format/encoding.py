@@ -47,24 +47,27 @@ class Encoder:
     @property
     def size(self) -> int:
         """An upper bound of the flatbuffer's size, without what follows it."""
-        return len(self._head) + sum(len(data) + 2 * ALIGNMENT for _, data in self._inside)
+        distinct = {id(data): data for _, data in self._inside}.values()
+        return len(self._head) + sum(len(data) + 2 * ALIGNMENT for data in distinct)
 
     def pieces(self) -> list[Contents]:
-        """The flatbuffer and what follows it, in order."""
+        """The flatbuffer and what follows it, in order. One object's bytes are stored once."""
         head, end = self._head, len(self._head)
-        pieces: list[Contents] = []
-        for pointer, data in self._inside:
-            prefix = bytes(-(end + 4) % ALIGNMENT) + _pack_length(len(data))
-            _pack_offset(head, pointer, end + len(prefix) - 4 - pointer)
-            pieces += prefix, data
-            end += len(prefix) + len(data)
-        for pointer, data in self._outside:
-            padding = bytes(-end % ALIGNMENT)
-            struct.pack_into("<Q", head, pointer, end + len(padding))
-            pieces += padding, data
-            end += len(padding) + len(data)
-        # XNNPACK's kernels read a little past the end of a weight.
-        return [memoryview(head), *pieces, bytes(ALIGNMENT + -end % ALIGNMENT)]
+        pieces: list[Contents] = [memoryview(head)]
+        starts: dict[int, int] = {}
+        for is_inside, contents in ((True, self._inside), (False, self._outside)):
+            for pointer, data in contents:
+                if id(data) not in starts:
+                    length = _pack_length(len(data)) if is_inside else b""
+                    prefix = bytes(-(end + len(length)) % ALIGNMENT) + length
+                    starts[id(data)] = end + len(prefix)
+                    pieces += prefix, data
+                    end += len(prefix) + len(data)
+                if is_inside:
+                    _pack_offset(head, pointer, starts[id(data)] - 4 - pointer)
+                else:
+                    struct.pack_into("<Q", head, pointer, starts[id(data)])
+        return pieces
 
     def _align(self, alignment: int, ahead: int = 0) -> int:
         self._head += bytes(-(len(self._head) + ahead) % alignment)

@@ -11,6 +11,7 @@ from nntypes.converters.tflite.format.records import Contents
 _MAP = 9
 _BOOL = 26
 _LONGEST_KEY = 256
+_MOST_ENTRIES = 256
 _WIDTHS = (1, 2, 4, 8)
 _SIGNED = dict(zip(_WIDTHS, "bhiq", strict=True))
 _UNSIGNED = dict(zip(_WIDTHS, "BHIQ", strict=True))
@@ -47,6 +48,8 @@ def _read_map(view: memoryview) -> dict[str, float]:
     values, width = follow(len(view) - 2 - view[-1], view[-1]), _WIDTHS[width]
     keys, key_width = follow(values - 3 * width, width), whole(values - 2 * width, width)
     length = whole(values - width, width)
+    if length > _MOST_ENTRIES:
+        raise IndexError(length)
     found = {}
     for entry in range(length):
         start = follow(keys + entry * key_width, key_width)

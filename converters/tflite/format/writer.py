@@ -3,7 +3,7 @@
 from typing import Any
 
 from nntypes._plumbing.wording import series
-from nntypes.converters.tflite.format.encoding import Encoder, Outside
+from nntypes.converters.tflite.format.encoding import ALIGNMENT, Encoder, Outside
 from nntypes.converters.tflite.format.enums import OPERATORS, TYPES
 from nntypes.converters.tflite.format.layouts import OPTIONS_TABLES, SCHEMA_VERSION, UNIONS, Variant
 from nntypes.converters.tflite.format.records import (
@@ -54,6 +54,9 @@ def file_pieces(file: TfliteFile) -> list[Contents]:
         from nntypes.converters.tflite.format.appendix import moved_to
 
         pieces.append(moved_to(file.appendix, sum(map(len, pieces))))
+    else:
+        # Vectorized kernels read a little past the end of a tensor.
+        pieces.append(bytes(ALIGNMENT))
     return pieces
 
 
@@ -81,7 +84,7 @@ class _Writer:
             "buffers": [
                 {"offset": Outside(_flat(data)), "size": len(_flat(data))}
                 if data is not None and self._weights_outside and number not in inside
-                else {"data": data and _flat(data)}
+                else {"data": None if data is None else _flat(data)}
                 for number, data in enumerate(self._buffers)
             ],
             "metadata_buffer": file.metadata_buffers or None,
@@ -146,7 +149,9 @@ class _Writer:
 
 def _flat(data: Contents) -> Contents:
     """A view of an array has a length in rows, where the file needs one in bytes."""
-    return memoryview(data).cast("B") if data else b""
+    if isinstance(data, bytes) or (data.ndim == 1 and data.itemsize == 1):
+        return data
+    return data.cast("B") if data.nbytes else b""
 
 
 def _options(operator: Operator) -> tuple[Variant, ...]:

@@ -12,9 +12,9 @@ from nntypes.converters.tflite.preparation.steps import Step, require
 _CHANNELS_DIFFER = "its input {} does not have the channels that its weights {} take"
 
 
-def _slid(step: Step, axes: str, window: Sequence[int]) -> list[int]:
-    """How many places a window has along each of the axes "hw" or "dhw"."""
-    options, image = step.operator.options, step.shape(0, len(axes) + 2)
+def _slid(step: Step, image: Shape, window: Sequence[int]) -> list[int]:
+    """How many places a window has along each of an image's two or three inner axes."""
+    options, axes = step.operator.options, "dhw"[-len(window) :]
     places = []
     for axis, size, width in zip(axes, image[1:], window, strict=False):
         stride, dilation = options["stride_" + axis], options.get(f"dilation_{axis}_factor", 1)
@@ -29,26 +29,38 @@ def _slid(step: Step, axes: str, window: Sequence[int]) -> list[int]:
 
 def _convolution(step: Step) -> Shape:
     image, weights = step.shape(0, 4), step.shape(1, 4)
-    require(image[3] % weights[3] == 0, _CHANNELS_DIFFER, image, weights)
-    return image[0], *_slid(step, "hw", weights[1:3]), weights[0]
+    groups, rest = divmod(image[3], weights[3])
+    require(not rest and weights[0] % groups == 0, _CHANNELS_DIFFER, image, weights)
+    return image[0], *_slid(step, image, weights[1:3]), weights[0]
 
 
 def _depthwise(step: Step) -> Shape:
     image, weights = step.shape(0, 4), step.shape(1, 4)
     require(weights[3] % image[3] == 0, _CHANNELS_DIFFER, image, weights)
-    return image[0], *_slid(step, "hw", weights[1:3]), weights[3]
+    return image[0], *_slid(step, image, weights[1:3]), weights[3]
 
 
 def _convolution_3d(step: Step) -> Shape:
     image, weights = step.shape(0, 5), step.shape(1, 5)
     require(image[4] == weights[3], _CHANNELS_DIFFER, image, weights)
-    return image[0], *_slid(step, "dhw", weights[:3]), weights[4]
+    return image[0], *_slid(step, image, weights[:3]), weights[4]
+
+
+def _transposed(step: Step, rank: int, window: slice) -> Shape:
+    """The shape is an argument, and the same convolution of it must give the input's."""
+    wanted, image = step.integers(0), step.shape(2, rank)
+    fits = (
+        len(wanted) == rank
+        and (wanted[0], *_slid(step, wanted, step.shape(1, rank)[window])) == image[:-1]
+    )
+    require(fits, "it can't spread {} to {}", image, wanted)
+    return wanted
 
 
 def _pool(step: Step) -> Shape:
     image = step.shape(0, 4)
     window = step.option("filter_height"), step.option("filter_width")
-    return image[0], *_slid(step, "hw", window), image[3]
+    return image[0], *_slid(step, image, window), image[3]
 
 
 def _fully_connected(step: Step) -> Shape:
@@ -67,19 +79,25 @@ def _matrix_product(step: Step) -> Shape:
     return *broadcast(a[:-2], b[:-2]), rows, columns
 
 
-def _cell(step: Step, weights: int, width: int) -> Shape:
-    """The input's shape with `width` channels, where input `weights` must take its own."""
+def _cell(step: Step, weights: int, state: int, width: int, memory: int = 0) -> Shape:
+    """The input's shape with `width` channels. `weights` and `state` are inputs' positions.
+
+    A state is never resized. It holds `memory` numbers for each batch, or else `width`.
+    """
     shape, matrix = step.shape(0), step.shape(weights, 2)
     require(shape[-1] == matrix[1], _CHANNELS_DIFFER, shape, matrix)
+    batch = shape[1 if len(shape) == 3 and step.operator.options.get("time_major") else 0]
+    fits = math.prod(step.shape(state)) == batch * (memory or width)
+    require(fits, "its state {} is not for the batch of {}", step.shape(state), shape)
     return *shape[:-1], width
 
 
 def _rnn(step: Step) -> Shape:
-    return _cell(step, 1, step.shape(1)[0])
+    return _cell(step, 1, 4, step.shape(1)[0])
 
 
 def _sequence_lstm(step: Step) -> Shape:
-    return _cell(step, 4, step.shape(8)[1])
+    return _cell(step, 4, 18, step.shape(8)[1])
 
 
 def _lstm(step: Step) -> list[Shape]:
@@ -89,8 +107,8 @@ def _lstm(step: Step) -> list[Shape]:
     return [step.shape(1), step.shape(4), (batch, weights[1]), (batch, weights[0])]
 
 
-def _both_ways(step: Step, forward: int, backward: int) -> list[Shape]:
-    steps = step.shape(0, 3)[:2]
+def _both_ways(step: Step, forward_result: Shape, backward: int) -> list[Shape]:
+    *steps, forward = forward_result
     if step.option("merge_outputs"):
         return [(*steps, forward + backward)]
     return [(*steps, forward), (*steps, backward)]
@@ -116,16 +134,19 @@ def _transposed_with_bias(step: Step) -> Shape:
 LAYER_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
     "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _pool,
     "BATCH_MATMUL": _matrix_product,
-    "BIDIRECTIONAL_SEQUENCE_LSTM": lambda s: _both_ways(s, s.shape(8)[1], s.shape(25)[1]),
-    "BIDIRECTIONAL_SEQUENCE_RNN": lambda s: _both_ways(s, s.shape(1)[0], s.shape(5)[0]),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": lambda s: _both_ways(
+        s, _cell(s, 4, 35, s.shape(8)[1]), s.shape(25)[1]
+    ),
+    "BIDIRECTIONAL_SEQUENCE_RNN": lambda s: _both_ways(s, _rnn(s), s.shape(5)[0]),
     "CONV_2D": _convolution,
     "CONV_3D": _convolution_3d,
-    "CONV_3D_TRANSPOSE TRANSPOSE_CONV": lambda s: s.integers(0),
+    "CONV_3D_TRANSPOSE": lambda s: _transposed(s, 5, slice(3)),
     "DEPTHWISE_CONV_2D": _depthwise,
     "FULLY_CONNECTED": _fully_connected,
     "LSTM": _lstm,
     "RNN UNIDIRECTIONAL_SEQUENCE_RNN": _rnn,
-    "SVDF": lambda s: _cell(s, 1, s.shape(1)[0] // s.option("rank")),
+    "SVDF": lambda s: _cell(s, 1, 4, s.shape(1)[0] // s.option("rank"), math.prod(s.shape(2))),
+    "TRANSPOSE_CONV": lambda s: _transposed(s, 4, slice(1, 3)),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _sequence_lstm,
 }
 

@@ -100,13 +100,14 @@ def _split_unevenly(step: Step) -> list[Shape]:
 def _transpose(step: Step) -> Shape:
     shape, order = step.shape(0), step.integers(1)
     axes = [axis_in(axis, len(shape)) for axis in order]
-    require(sorted(axes) == [*range(len(shape))], "{} is no order of the axes of {}", order, shape)
+    require(len(axes) == len(shape), "{} is no order of the axes of {}", order, shape)
     return tuple(shape[axis] for axis in axes)
 
 
 def _margins(step: Step, position: int) -> list[int]:
     """The total along each axis, of an input that gives an amount before and one after."""
     amounts = step.integers(position)
+    require(min(amounts, default=0) >= 0, "its margins {} are negative", amounts)
     return [before + after for before, after in zip(amounts[::2], amounts[1::2], strict=True)]
 
 
@@ -164,7 +165,13 @@ def _broadcast_to(step: Step) -> Shape:
 
 
 def _slice(step: Step) -> Shape:
-    return step.result().fixed_shape if keeps_stored_shape(step) else slice_selection(step).shape
+    if not keeps_stored_shape(step):
+        return slice_selection(step).shape
+    stored = step.result().fixed_shape
+    if step.is_settled(1) and step.is_settled(2):
+        taken = slice_selection(step).shape
+        require(taken == stored, "it takes {}, but the file fixes its result at {}", taken, stored)
+    return stored
 
 
 def keeps_stored_shape(step: Step) -> bool:

@@ -32,7 +32,7 @@ class Dynamic(NamedTuple):
 
 
 class Misfit(NamedTuple):
-    """An operator that LiteRT refuses for the shapes of its inputs. `reason` is a clause."""
+    """An operator that LiteRT can't run on the shapes of its inputs. `reason` is a clause."""
 
     operator: int
     reason: str

@@ -15,7 +15,7 @@ ShapeRule = Callable[[Step], Shape | list[Shape]]
 """Gives the shape of the first output, or a list with that of each."""
 
 _LIKE_INPUT = """
-ABS ADD_N ATAN2 BUCKETIZE CAST CEIL COMPLEX_ABS COS CUMSUM DENSIFY DEQUANTIZE DYNAMIC_UPDATE_SLICE
+ABS ATAN2 BUCKETIZE CAST CEIL COMPLEX_ABS COS CUMSUM DENSIFY DEQUANTIZE DYNAMIC_UPDATE_SLICE
 ELU EXP FAKE_QUANT FLOOR GELU HARD_SWISH IMAG L2_NORMALIZATION LEAKY_RELU
 LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX MATRIX_SET_DIAG NEG QUANTIZE REAL
 RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 REVERSE_SEQUENCE REVERSE_V2 ROUND RSQRT SIGN SIN SOFTMAX SQRT
@@ -24,7 +24,7 @@ STABLEHLO_SCATTER STABLEHLO_SHIFT_LEFT TANH ZEROS_LIKE
 """
 _BROADCASTING = """
 ADD BITWISE_XOR DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
-LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW PRELU RIGHT_SHIFT SQUARED_DIFFERENCE SUB
+LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW RIGHT_SHIFT SQUARED_DIFFERENCE SUB
 """
 REDUCTIONS = "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM"
 
@@ -50,6 +50,19 @@ def _select(step: Step) -> Shape:
     condition, a, b = shapes
     require(a == b and condition in (a, a[:1], ()), "it can't choose by {} from {} and {}", *shapes)
     return a
+
+
+def _sum_of_many(step: Step) -> Shape:
+    first, *others = step.all_shapes()
+    for shape in others:
+        require(shape == first, "it can't add {} and {}", first, shape)
+    return first
+
+
+def _prelu(step: Step) -> Shape:
+    shape, slopes = step.shape(0), step.shape(1)
+    require(broadcast(shape, slopes) == shape, "it can't stretch {} to {}", slopes, shape)
+    return shape
 
 
 def _range(step: Step) -> Shape:
@@ -83,6 +96,7 @@ _RULES: dict[str, ShapeRule] = {
     _LIKE_INPUT: lambda s: s.shape(0),
     _BROADCASTING: lambda s: broadcast(s.shape(0), s.shape(1)),
     REDUCTIONS: _reduction,
+    "ADD_N": _sum_of_many,
     "ARG_MAX ARG_MIN": lambda s: spliced(s.shape(0), s.integer(1)),
     "BITCAST": _bitcast,
     "BROADCAST_ARGS": lambda s: max(s.shape(0, 1), s.shape(1, 1)),
@@ -96,6 +110,7 @@ _RULES: dict[str, ShapeRule] = {
     "MULTINOMIAL": lambda s: (s.shape(0, 2)[0], s.integer(1)),
     "NON_MAX_SUPPRESSION_V4": lambda s: [s.integers(2), ()],
     "NON_MAX_SUPPRESSION_V5": lambda s: [s.integers(2), s.integers(2), ()],
+    "PRELU": _prelu,
     "RANGE": _range,
     "RANK": lambda s: (),
     "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": lambda s: (

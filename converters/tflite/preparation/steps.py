@@ -23,7 +23,7 @@ NUMBER_CODES = {
 """The `struct` code of each type whose values are followed."""
 
 # A constant that decides a shape is small. One above this size is not read.
-_LARGEST_ARGUMENT = 4096
+_LARGEST_ARGUMENT = 1024
 
 
 class UnknownValueError(Exception):
