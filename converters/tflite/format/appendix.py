@@ -6,6 +6,9 @@ import zipfile
 from nntypes.converters.tflite.format.records import Contents
 from nntypes.errors import ConversionError
 
+# `zipfile` looks for the directory in this much of a file's end, so zeros stand in for the model's.
+_SEARCHED = 2**17
+
 
 class _FileEnd(io.BytesIO):
     """The end of a file, whose positions count from the file's start."""
@@ -31,7 +34,8 @@ def moved_to(appendix: Contents, start: int) -> Contents:
 
     A zip's directory holds positions in the whole file, so it is written anew.
     """
-    end = _FileEnd(appendix, start)
+    margin = min(start, _SEARCHED)
+    end = _FileEnd(bytes(margin) + appendix, start - margin)
     try:
         if not zipfile.is_zipfile(io.BytesIO(appendix)):
             return appendix
@@ -46,4 +50,4 @@ def moved_to(appendix: Contents, start: int) -> Contents:
         raise ConversionError(
             f"the zip at the end of this TFLite file is damaged: {error}"
         ) from None
-    return end.getvalue()
+    return end.getvalue()[margin:]

@@ -2,7 +2,7 @@
 
 A field is written `name:type=default`. The type is i32 and the default 0 unless they are given.
 A type is a number's, `text`, `bytes`, an enumeration, a table, a union, or `[type]` for a vector.
-The source is LiteRT's `tflite/converter/schema/schema.fbs`.
+The source is LiteRT's `tflite/converter/schema/schema.fbs`, as of LiteRT 2.4.1.
 """
 
 import re
@@ -46,7 +46,7 @@ ExternalBuffer(id:u32 group:u32 offset:u64 length:u64 packing:text)
 """
 _DETAILS = """
 CustomQuantization(custom:bytes)
-BlockwiseQuantization(scales zero_points block_size)
+BlockwiseQuantization(scales zero_points block_size block_shape:[i32])
 MultiAxisQuantization(scales zero_points block_size quantized_dimensions:[i32])
 """
 _INDEXES = "Int32Vector(values:[i32]) Uint16Vector(values:[u16]) Uint8Vector(values:[u8])"

@@ -16,7 +16,7 @@ Pool2D(padding:Padding stride_w stride_h filter_width filter_height
 SVDF(rank fused_activation_function:Activation asymmetric_quantize_inputs:bool)
 RNN(fused_activation_function:Activation asymmetric_quantize_inputs:bool)
 FullyConnected(fused_activation_function:Activation weights_format:WeightsFormat keep_num_dims:bool
-    asymmetric_quantize_inputs:bool quantized_bias_type:Type)
+    asymmetric_quantize_inputs:bool quantized_bias_type:Type quant_spec:bytes)
 Softmax(beta:f32)
 Concatenation(axis fused_activation_function:Activation)
 Add(fused_activation_function:Activation pot_scale_int16:bool=1)

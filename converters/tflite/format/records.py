@@ -177,6 +177,15 @@ class Operator(NamedTuple):
     custom_options_format: str = "FLEXBUFFERS"
     debug_metadata_index: int = -1
 
+    def with_defaults(self) -> "Operator":
+        """The operator as it reads once it is written, where it was made with only some options."""
+        table = OPTIONS_TABLES.get(self.name)
+        if table is None or len(self.options) == len(fields_of(table)):
+            return self
+        if isinstance(self.options, AbsentOptions):
+            return self._replace(options=AbsentOptions(self.name, self.options.stored))
+        return self._replace(options=options_of(self.name, **self.options))
+
     @property
     def is_custom(self) -> bool:
         """Whether the app must supply its kernel, which `custom_code` names."""

@@ -120,7 +120,7 @@ class _Use(NamedTuple):
         return self._tensor(self.operator.outputs, position)
 
     def option(self, name: str) -> object:
-        return self.operator.options.get(name, options_of(self.operator.name)[name])
+        return self.operator.options[name]
 
     def _tensor(self, indexes: tuple[int, ...], position: int) -> Tensor:
         index = indexes[position] if position < len(indexes) else OMITTED
@@ -174,7 +174,7 @@ def least_version(operator: Operator, tensors: Sequence[Tensor]) -> int:
     """
     if operator.is_custom or operator.name.startswith("BUILTIN_"):
         return operator.version
-    use = _Use(operator, tensors)
+    use = _Use(operator.with_defaults(), tensors)
     for version, conditions in _rules(operator.name):
         if all(holds(use) for holds in conditions):
             return version

@@ -46,7 +46,7 @@ def dynamic_cause(step: Step) -> Blame | None:
     if name == "SLICE" and keeps_stored_shape(step):
         return None
     if name == "STRIDED_SLICE" and step.option("offset"):
-        positions = (3,)
+        positions = (2, 3)
     for position in filter(step.has, positions):
         if not step.is_settled(position):
             return DynamicCause.COMPUTED_ARGUMENT, step.index(position)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.converters.tflite.format.checks import RANK_LIMIT
-from nntypes.converters.tflite.format.records import OMITTED, Subgraph, TfliteFile
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.converters.tflite.preparation import allocation
 from nntypes.converters.tflite.preparation.calls import CALL_RULES
 from nntypes.converters.tflite.preparation.prepared import (
@@ -96,7 +96,7 @@ class _Pass:
         for position, shape in resized:
             require(position < len(graph.inputs), "its subgraph has too few inputs")
             step.shapes[graph.inputs[position]] = shape
-        for number, step.operator in enumerate(graph.operators):
+        for number, step.operator in enumerate(map(Operator.with_defaults, graph.operators)):
             outputs = step.operator.outputs
             is_guess = not step.unsized.isdisjoint(step.operator.inputs)
             try:

@@ -103,6 +103,7 @@ def _sequence_lstm(step: Step) -> Shape:
 def _lstm(step: Step) -> list[Shape]:
     if step.operator.options["kernel_type"] != "BASIC":
         return [_sequence_lstm(step)]
+    step.require_same_start(0, 1, 1)
     batch, weights = step.shape(0, 2)[0], step.shape(2, 2)
     return [step.shape(1), step.shape(4), (batch, weights[1]), (batch, weights[0])]
 

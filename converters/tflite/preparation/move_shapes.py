@@ -148,7 +148,9 @@ def _depth_to_space(step: Step) -> Shape:
 
 
 def _gather(step: Step) -> Shape:
-    indexes, batch_axes = step.shape(1), step.option("batch_dims")
+    indexes = step.shape(1)
+    batch_axes = len(indexes[: step.option("batch_dims")])
+    step.require_same_start(0, 1, batch_axes)
     return spliced(step.shape(0), step.option("axis"), *indexes[batch_axes:])
 
 
@@ -168,7 +170,7 @@ def _slice(step: Step) -> Shape:
     if not keeps_stored_shape(step):
         return slice_selection(step).shape
     stored = step.result().fixed_shape
-    if step.is_settled(1) and step.is_settled(2):
+    if step.is_settled(1) and step.is_settled(2) and -1 not in step.tensor(0).shape_signature:
         taken = slice_selection(step).shape
         require(taken == stored, "it takes {}, but the file fixes its result at {}", taken, stored)
     return stored

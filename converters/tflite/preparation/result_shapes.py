@@ -15,12 +15,14 @@ ShapeRule = Callable[[Step], Shape | list[Shape]]
 """Gives the shape of the first output, or a list with that of each."""
 
 _LIKE_INPUT = """
-ABS ATAN2 BUCKETIZE CAST CEIL COMPLEX_ABS COS CUMSUM DENSIFY DEQUANTIZE DYNAMIC_UPDATE_SLICE
+ABS BUCKETIZE CAST CEIL COMPLEX_ABS COS CUMSUM DENSIFY DEQUANTIZE DYNAMIC_UPDATE_SLICE
 ELU EXP FAKE_QUANT FLOOR GELU HARD_SWISH IMAG L2_NORMALIZATION LEAKY_RELU
 LOCAL_RESPONSE_NORMALIZATION LOG LOGICAL_NOT LOGISTIC LOG_SOFTMAX MATRIX_SET_DIAG NEG QUANTIZE REAL
 RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 REVERSE_SEQUENCE REVERSE_V2 ROUND RSQRT SIGN SIN SOFTMAX SQRT
-SQUARE STABLEHLO_ADD STABLEHLO_AND STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY
-STABLEHLO_SCATTER STABLEHLO_SHIFT_LEFT TANH ZEROS_LIKE
+SQUARE STABLEHLO_SHIFT_LEFT TANH ZEROS_LIKE
+"""
+_ALL_ALIKE = """
+ADD_N ATAN2 STABLEHLO_ADD STABLEHLO_AND STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_MULTIPLY
 """
 _BROADCASTING = """
 ADD BITWISE_XOR DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
@@ -52,10 +54,10 @@ def _select(step: Step) -> Shape:
     return a
 
 
-def _sum_of_many(step: Step) -> Shape:
+def _common_shape(step: Step) -> Shape:
     first, *others = step.all_shapes()
     for shape in others:
-        require(shape == first, "it can't add {} and {}", first, shape)
+        require(shape == first, "it can't combine {} and {}", first, shape)
     return first
 
 
@@ -88,6 +90,22 @@ def _projection(step: Step) -> Shape:
     return (functions if step.operator.options["type"] == "SPARSE" else functions * bits,)
 
 
+def _kept_boxes(step: Step) -> Shape:
+    step.require_same_start(0, 1, 1)
+    return (step.integer(2),)
+
+
+def _scatter(step: Step) -> Shape:
+    step.require_same_start(0, 1, len(step.shape(0)) - 1)
+    return step.integers(2)
+
+
+def _segments(step: Step) -> Shape:
+    axes = len(step.shape(1))
+    step.require_same_start(0, 1, axes)
+    return step.integer(2), *step.shape(0)[axes:]
+
+
 def _lookup(step: Step, table: int) -> Shape:
     return spliced(step.shape(table), 0, *step.shape(0, 1))
 
@@ -96,7 +114,7 @@ _RULES: dict[str, ShapeRule] = {
     _LIKE_INPUT: lambda s: s.shape(0),
     _BROADCASTING: lambda s: broadcast(s.shape(0), s.shape(1)),
     REDUCTIONS: _reduction,
-    "ADD_N": _sum_of_many,
+    _ALL_ALIKE: _common_shape,
     "ARG_MAX ARG_MIN": lambda s: spliced(s.shape(0), s.integer(1)),
     "BITCAST": _bitcast,
     "BROADCAST_ARGS": lambda s: max(s.shape(0, 1), s.shape(1, 1)),
@@ -108,8 +126,8 @@ _RULES: dict[str, ShapeRule] = {
     "LSH_PROJECTION": _projection,
     "MATRIX_DIAG": lambda s: s.shape(0) + s.shape(0)[-1:],
     "MULTINOMIAL": lambda s: (s.shape(0, 2)[0], s.integer(1)),
-    "NON_MAX_SUPPRESSION_V4": lambda s: [s.integers(2), ()],
-    "NON_MAX_SUPPRESSION_V5": lambda s: [s.integers(2), s.integers(2), ()],
+    "NON_MAX_SUPPRESSION_V4": lambda s: [_kept_boxes(s), ()],
+    "NON_MAX_SUPPRESSION_V5": lambda s: [_kept_boxes(s), _kept_boxes(s), ()],
     "PRELU": _prelu,
     "RANGE": _range,
     "RANK": lambda s: (),
@@ -117,7 +135,7 @@ _RULES: dict[str, ShapeRule] = {
         (s.shape(0, 4)[0], *s.integers(1)[:2], s.shape(0)[3])
     ),
     "RFFT2D": lambda s: (*s.shape(0)[:-2], s.integer(1), s.integers(1)[1] // 2 + 1),
-    "SCATTER_ND": lambda s: s.integers(2),
+    "SCATTER_ND": _scatter,
     "SEGMENT_SUM": lambda s: spliced(s.shape(0), 0, max(s.integers(1), default=-1) + 1),
     "SELECT SELECT_V2": _select,
     "SHAPE": lambda s: (len(s.shape(0)),),
@@ -125,7 +143,7 @@ _RULES: dict[str, ShapeRule] = {
     "TOPK_V2": _top_k,
     "UNIQUE": lambda s: [s.result().fixed_shape, s.shape(0, 1)],
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": (
-        lambda s: (s.integer(2), *s.shape(0)[len(s.shape(1)) :])
+        _segments
     ),
     "WHERE": lambda s: (sum(map(bool, s.numbers(0))), len(s.shape(0))),
     **LAYER_SHAPES,

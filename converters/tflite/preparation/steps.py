@@ -93,6 +93,11 @@ class Step:
         """The shapes of all inputs."""
         return list(map(self.shape, range(len(self.operator.inputs))))
 
+    def require_same_start(self, first: int, second: int, axes: int) -> None:
+        """Raise `MisfitError` unless two inputs have the same sizes along their first axes."""
+        a, b = self.shape(first), self.shape(second)
+        require(a[:axes] == b[:axes], "its inputs {} and {} don't start with the same sizes", a, b)
+
     def is_settled(self, position: int) -> bool:
         """Whether LiteRT has an input's values while it prepares: it is constant or folded."""
         index = self.index(position)
