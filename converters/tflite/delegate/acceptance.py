@@ -304,7 +304,10 @@ _TABLE: dict[str, list[Requirement]] = {
             "Fold the padding into the next convolution, or keep it in float32.", _V1_2,
         ),
     ],
-    "MIRROR_PAD": [_V2, _since(_LEVEL_7), _ON_NUMBERS, _NOT_EMPTY],
+    "MIRROR_PAD": [
+        _V2, _since(_LEVEL_7), _ON_NUMBERS,
+        _value("without a known mode", when.has_unknown_mode, _CONVERT_AGAIN, None), _NOT_EMPTY,
+    ],
     "REVERSE_V2": [_V3, _since(_LEVEL_7), _ON_NUMBERS],
     "TILE": [_V1, _FROM_10, _ON_NUMBERS, TakesTypes(_INT32, 1, "multiples")],
     "SLICE": [

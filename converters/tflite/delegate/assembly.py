@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.handover import Catalog, Handover, Unbuildable
 from nntypes.converters.tflite.delegate.kinds import ErrorKind
-from nntypes.converters.tflite.delegate.operands import Handed
+from nntypes.converters.tflite.delegate.operands import Handed, HandedNode
 from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause
 from nntypes.converters.tflite.delegate.recipes import RECIPES
 from nntypes.converters.tflite.delegate.scheduling import Cut
@@ -124,4 +124,4 @@ def swapped(node: Node, swaps: dict[Value, Value]) -> Node:
     if swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
         return node
     inputs, outputs = ([swaps.get(v, v) for v in side] for side in (node.inputs, node.outputs))
-    return Node(node.type, inputs, outputs, node.origin)
+    return HandedNode(node.type, inputs, outputs, *node.origin)

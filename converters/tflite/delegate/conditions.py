@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from nntypes.converters.tflite.delegate.requirements import Offence
 from nntypes.converters.tflite.delegate.views import EIGHT_BITS, OperatorView, TensorView
+from nntypes.converters.tflite.format.records import AbsentOptions
 from nntypes.hal.catalog import INT32_RANGE
 from nntypes.hal.fields import to_float32
 
@@ -123,6 +124,12 @@ def crops(op: OperatorView) -> Offence:
 def is_sparse_projection(op: OperatorView) -> bool:
     """Whether an LSH_PROJECTION packs the bits of each hash into one number."""
     return op.option("type") == "SPARSE"
+
+
+def has_unknown_mode(op: OperatorView) -> bool:
+    """Whether a MIRROR_PAD lacks its options, or has a mode that the schema lacks."""
+    is_known = op.option("mode") in ("REFLECT", "SYMMETRIC")
+    return not is_known or isinstance(op.record.options, AbsentOptions)
 
 
 def is_bad_split_table(tensor: TensorView) -> bool:

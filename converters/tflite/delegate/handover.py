@@ -6,6 +6,7 @@ from nntypes.converters.tflite.delegate.conditions import hybrid_weights
 from nntypes.converters.tflite.delegate.operands import (
     OPERAND_TYPES,
     Handed,
+    HandedNode,
     Style,
     describe_tensor,
 )
@@ -118,7 +119,7 @@ class Handover:
     ) -> None:
         """Add an operation, which by default writes the operator's own outputs."""
         outputs = self.outputs() if outputs is None else outputs
-        self.nodes.append(Node(type, inputs, outputs, (self.op.position,)))
+        self.nodes.append(HandedNode(type, inputs, outputs, self.op.position))
 
     def through(self, type: OperationType, inputs: Sequence[Handed], result: Handed) -> Handed:
         """Add an operation that writes a temporary, and return that."""

@@ -3,23 +3,21 @@
 from collections.abc import Container, Iterator
 
 from nntypes._plumbing.wording import printable
-from nntypes.converters.tflite.delegate.assembly import PartitionModel, Step, swapped
+from nntypes.converters.tflite.delegate.assembly import PartitionModel, Step
 from nntypes.converters.tflite.delegate.kinds import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
 from nntypes.converters.tflite.delegate.objections import (
     Harm,
     Objection,
     to_operand,
-    to_running,
     to_signature,
 )
 from nntypes.converters.tflite.delegate.operands import tensor_behind
 from nntypes.converters.tflite.delegate.outcome import Cause, HandoverFault, Spot, sentence
+from nntypes.converters.tflite.delegate.running import DryRun, RunErrors
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.validation.releases import Effect, rank_dependent, release_faults
-from nntypes.validation.shapes.call import ShapeError
-from nntypes.validation.shapes.rules import WrongScale, infer, required_quantization
 
 _RULES = {Harm.REJECTED: ANDROID_REJECTS, Harm.FAILS: ANDROID_FAILS, Harm.WRONG: WRONG_RESULT}
 
@@ -47,25 +45,28 @@ class Judge:
     def __init__(self) -> None:
         self._operands: dict[Value, list[Objection]] = {}
         self._validated: dict[Node, list[Objection]] = {}
-        self._run: dict[Node, ShapeError | None] = {}
+        self._run: RunErrors = {}
 
     def faults(self, model: PartitionModel, release: HalVersion) -> Iterator[HandoverFault]:
         """For each operator of a partition, the first thing that stops it, or else its warnings."""
         outputs = model.outputs()
         rank_read = rank_dependent([n for step in model.steps for n in step.nodes], outputs)
-        overruled: dict[Value, Value] = {}
+        run = DryRun(outputs, self._run)
+        found: dict[int, list[Objection]] = {}
         for step in model.steps:
-            found = [*_delegate_slips(step, model, bool(outputs))]
+            own = found[step.handover.op.position] = [*_delegate_slips(step, model, bool(outputs))]
             for node in step.nodes:
-                found += self._validate(node)
+                own += self._validate(node)
                 if not node.fit.faults:
-                    found += self._execute(swapped(node, overruled), outputs, overruled)
-                    found += _old_kernels(node, release, rank_read)
-            harms = [(harm, each) for each in found if (harm := each.harm_on(release))]
+                    if failure := run.step(node):
+                        found[failure[0].origin[0]].append(failure[1])
+                    own += _old_kernels(node, release, rank_read)
+        for step in model.steps:
+            op = step.handover.op
+            harms = [(harm, each) for each in found[op.position] if (harm := each.harm_on(release))]
             stops = [pair for pair in harms if pair[0] is not Harm.WRONG]
             for harm, objection in stops[:1] or harms:
-                spot = step.handover.op.spot(objection.tensor)
-                yield fault_at(spot, harm, objection.cause, objection.detail)
+                yield fault_at(op.spot(objection.tensor), harm, objection.cause, objection.detail)
 
     def _validate(self, node: Node) -> list[Objection]:
         if node not in self._validated:
@@ -78,46 +79,13 @@ class Judge:
             self._validated[node] = [*found, *to_signature(node)]
         return self._validated[node]
 
-    def _execute(
-        self, node: Node, outputs: Container[Value], overruled: dict[Value, Value]
-    ) -> Iterator[Objection]:
-        """A temporary that declares a wrong scale silently gets the right one, in `overruled`."""
-        if node not in self._run:
-            self._run[node] = _run_error(node)
-        error = self._run[node]
-        if isinstance(error, WrongScale):
-            corrected = dict(_corrected_outputs(node))
-            overruled.update(corrected)
-            if not any(value in outputs for value in corrected):
-                error = _run_error(swapped(node, corrected))
-        if error:
-            yield to_running(node, error)
-
-
-def _run_error(node: Node) -> ShapeError | None:
-    try:
-        infer(node)
-    except ShapeError as error:
-        return error.with_traceback(None)
-    return None
-
-
-def _corrected_outputs(node: Node) -> Iterator[tuple[Value, Value]]:
-    form = node.fit.outputs
-    assert form is not None
-    for position, value in enumerate(node.outputs):
-        arg = form.arg_at(position, len(node.outputs))
-        required = required_quantization(arg, node.inputs, value.type)
-        if required and required != (value.scale, value.zero_point):
-            yield value, Value(value.type, value.shape, *required)
-
 
 def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -> list[Objection]:
     return [
         Objection(
             Harm.WRONG if fault.effect is Effect.WRONG else Harm.FAILS,
             Cause(
-                f"its {code_name(node.type)} {fault.when}, and NNAPI's CPU code "
+                f"where {code_name(node.type)} {fault.when}, NNAPI's CPU code "
                 f"{fault.effect.clause}, though a vendor's driver may not",
                 f"To avoid it, {fault.way_round}.",
             ),

@@ -6,10 +6,10 @@ from enum import Flag, auto
 from functools import lru_cache
 
 from nntypes.converters.tflite.delegate.views import TensorView
+from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
-from nntypes.ir.constants import channel_quant
-from nntypes.ir.core import Value
+from nntypes.ir.core import Node, Value
 from nntypes.validation.signatures.shorthand import (
     B8,
     F16,
@@ -88,6 +88,18 @@ class Handed(Value):
         return self.type, self.shape, self.scale, self.zero_point
 
 
+class HandedNode(Node):
+    """An operation of such a model. Nothing edits it, so it is fitted to its signature once."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, type: int, inputs: Sequence[Value], outputs: Sequence[Value], operator: int
+    ) -> None:
+        super().__init__(type, inputs, outputs, (operator,))
+        self._fit = self.fit
+
+
 def tensor_behind(value: Value | None) -> TensorView | None:
     """The file's tensor that an operand stands for, unless the delegate made the operand up."""
     return value.source if isinstance(value, Handed) else None
@@ -119,7 +131,8 @@ def describe_tensor(tensor: TensorView, style: Style) -> Handed:
         spare = len(tensor.data) % TYPE_FACTS[type].element_size
         value.data = None if spare else tensor.data
     if type == Q8_CHANNEL:
-        value.channel_quant = channel_quant(tensor.scales, tensor.channel_axis)
+        fields = {"scales": tensor.scales, "channel_dim": tensor.channel_axis}
+        value.channel_quant = SymmPerChannelQuantParams._assemble(fields)
     return value
 
 
