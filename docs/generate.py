@@ -7,6 +7,7 @@ from pathlib import Path
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
 from nntypes.converters.lowering.catalog import DETOURS
+from nntypes.converters.tflite.delegate.reference import COLUMNS, requirement_reference
 from nntypes.converters.tflite.exporter.reference import export_reference
 from nntypes.converters.tflite.importer import operator_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
@@ -89,6 +90,15 @@ def pages() -> dict[str, str]:
                 "gives NaN.",
             ],
             map(_fault_entry, RELEASE_FAULTS),
+        ),
+        "delegate.md": _page(
+            "What TFLite's NNAPI delegate refuses",
+            [
+                "The delegate leaves an operator to the CPU if any of its rows applies, or if it "
+                "has no row. The failure type is the delegate's own name for the reason. A "
+                "DEQUANTIZE of stored float16 weights has [its own rule](../delegate.md).",
+                Table(COLUMNS, requirement_reference()),
+            ],
         ),
         "tflite.md": _page(
             "TFLite operators",

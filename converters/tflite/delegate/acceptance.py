@@ -6,6 +6,7 @@ A list is in the order in which the delegate logs its failures.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nntypes._plumbing.wording import series
 from nntypes.converters.tflite.delegate import conditions as when
 from nntypes.converters.tflite.delegate.conditions import where, where_output
 from nntypes.converters.tflite.delegate.kinds import FailureType as F
@@ -79,7 +80,7 @@ def _stored_int32(role: str, position: int) -> Refuses:
 
 
 def _rank_in(ranks: Sequence[int], failure: F, until: HalVersion | None = None) -> Refuses:
-    what = f"of a rank other than {' or '.join(map(str, ranks))}"
+    what = f"of a rank other than {series(ranks)}"
     test = where(lambda t: len(t.shape) not in ranks)
     return _refuses(failure, what, test, "Reshape its input to rank 4.", until)
 

@@ -118,7 +118,10 @@ class TakesTypes(Requirement):
         if first and first <= self.since:
             return None
         what = f"of {tensor.type}" if self.role == "input" else f"with {tensor.type} {self.role}"
-        return self._refuse(op, what, advice_on_type(tensor.type), tensor, first)
+        advice, unsigned = advice_on_type(tensor.type), self.types.get("uint8")
+        if tensor.type == "int8" and unsigned and (first is None or unsigned < first):
+            advice = "Quantize to uint8, or keep this operator in float32."
+        return self._refuse(op, what, advice, tensor, first)
 
     def describe(self) -> str:
         dated = [
