@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
+    from nntypes.converters.delegating import delegation as delegation
     from nntypes.converters.loading import load as load
     from nntypes.converters.loading import loads as loads
     from nntypes.converters.lowering import Agreement as Agreement
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from nntypes.converters.repairing import fix as fix
     from nntypes.converters.targets.profile import DriverProfile as DriverProfile
     from nntypes.converters.targets.profile import OperationSupport as OperationSupport
+    from nntypes.converters.tflite.delegate.outcome import Delegation as Delegation
     from nntypes.converters.tflite.exporter import to_tflite as to_tflite
     from nntypes.converters.tflite.fixing.checking import Checker as Checker
     from nntypes.converters.tflite.fixing.fixed import FileRewrite as FileRewrite
@@ -128,6 +130,7 @@ else:
             "builder.input_shapes": ["with_input_shapes"],
             "builder.model_builder": ["ModelBuilder"],
             "builder.simplify": ["simplify"],
+            "converters.delegating": ["delegation"],
             "converters.loading": ["load", "loads"],
             "converters.lowering": [
                 "Agreement",
@@ -143,6 +146,7 @@ else:
             "converters.ndk": ["to_c"],
             "converters.repairing": ["fix"],
             "converters.targets.profile": ["DriverProfile", "OperationSupport"],
+            "converters.tflite.delegate.outcome": ["Delegation"],
             "converters.tflite.exporter": ["to_tflite"],
             "converters.tflite.fixing.checking": ["Checker"],
             "converters.tflite.fixing.fixed": ["FileRewrite", "Fixed"],

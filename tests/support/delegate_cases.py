@@ -14,7 +14,7 @@ from pathlib import Path
 from nntypes.converters.tflite.delegate import float16
 from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
 from nntypes.converters.tflite.delegate.decision import RELEASES, delegate_releases
-from nntypes.converters.tflite.delegate.requirements import NewestVersion, TakesTypes
+from nntypes.converters.tflite.delegate.requirement_kinds import NewestVersion, TakesTypes
 from nntypes.converters.tflite.delegate.views import Views
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.preparation.graphs import prepare_graph

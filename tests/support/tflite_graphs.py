@@ -34,7 +34,9 @@ class GraphSketch:
     def op(self, name, *inputs, to=None, version=1, **options):
         if to is None:
             like = self.tensors[inputs[0]]
-            to = self.tensor(like.type, like.shape, like.quantization.scale, like.quantization.zero_point)
+            to = self.tensor(
+                like.type, like.shape, like.quantization.scale, like.quantization.zero_point
+            )
         self.operators.append(Operator(name, inputs, (to,), options_of(name, **options), version))
         return to
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from nntypes.converters.tflite.delegate.assembly import Assembler
 from nntypes.converters.tflite.delegate.drivers import Accepts, declined
 from nntypes.converters.tflite.delegate.judging import Judge
 from nntypes.converters.tflite.delegate.outcome import Breakdown, HandoverFault, Reason
+from nntypes.converters.tflite.delegate.partition_models import Assembler
 from nntypes.converters.tflite.delegate.refusals import refusal_on, shortfalls
 from nntypes.converters.tflite.delegate.scheduling import Cut
 from nntypes.converters.tflite.delegate.views import Views

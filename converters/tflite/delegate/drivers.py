@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from nntypes.converters.targets.target import Target
-from nntypes.converters.tflite.delegate.assembly import PartitionModel
 from nntypes.converters.tflite.delegate.outcome import Cause, Reason
+from nntypes.converters.tflite.delegate.partition_models import PartitionModel
 from nntypes.hal.catalog import code_name
 from nntypes.ir.core import Node
 

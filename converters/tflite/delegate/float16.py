@@ -7,7 +7,7 @@ accepts straight at the constants, and widens its own copy.
 from collections.abc import Iterable, Iterator, Sequence
 
 from nntypes.converters.tflite.delegate.outcome import Cause
-from nntypes.converters.tflite.delegate.views import OperatorView, TensorView
+from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 
 _FLOAT32_WEIGHTS = (
     "Export with float32 weights, or lift the limit with max_number_delegated_partitions=0."
@@ -41,7 +41,7 @@ _UNCHECKED = {
 }
 
 
-def bypassing(operators: Sequence[OperatorView]) -> list[OperatorView]:
+def bypassing(operators: Sequence[SeenOperator]) -> list[SeenOperator]:
     """Each operator as it is once it reads float16 constants in place of their DEQUANTIZEs."""
     stored = {op.output(): op.input(0) for op in operators if op.widens_weights}
     return [
@@ -55,8 +55,8 @@ def bypassing(operators: Sequence[OperatorView]) -> list[OperatorView]:
 
 
 def stranded(
-    pairs: Iterable[tuple[OperatorView, OperatorView]],
-) -> Iterator[tuple[OperatorView, TensorView, bool]]:
+    pairs: Iterable[tuple[SeenOperator, SeenOperator]],
+) -> Iterator[tuple[SeenOperator, SeenTensor, bool]]:
     """The float16 inputs of operators that return to the CPU, and whether each is noticed.
 
     `pairs` has each operator as the file has it, and as `bypassing` left it.

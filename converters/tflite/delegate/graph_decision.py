@@ -4,17 +4,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nntypes.converters.tflite.delegate import float16
-from nntypes.converters.tflite.delegate.assembly import Assembler, PartitionModel, missing_io
 from nntypes.converters.tflite.delegate.drivers import Accepts, declined, given_up_with
 from nntypes.converters.tflite.delegate.judging import Judge, fault_at
 from nntypes.converters.tflite.delegate.kinds import ErrorKind
-from nntypes.converters.tflite.delegate.limit import largest
 from nntypes.converters.tflite.delegate.objections import Harm
 from nntypes.converters.tflite.delegate.outcome import (
     Breakdown,
     HandoverFault,
     Reason,
     RefusedOperator,
+)
+from nntypes.converters.tflite.delegate.partition_limit import largest
+from nntypes.converters.tflite.delegate.partition_models import (
+    Assembler,
+    PartitionModel,
+    missing_io,
 )
 from nntypes.converters.tflite.delegate.readiness import unready
 from nntypes.converters.tflite.delegate.refusals import refusal_on, shortfalls

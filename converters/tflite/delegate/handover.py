@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from nntypes.converters.tflite.delegate.conditions import hybrid_weights
-from nntypes.converters.tflite.delegate.operands import (
+from nntypes.converters.tflite.delegate.handed import (
     OPERAND_TYPES,
     Handed,
     HandedNode,
     Style,
     describe_tensor,
 )
+from nntypes.converters.tflite.delegate.offences import hybrid_weights
 from nntypes.converters.tflite.delegate.outcome import Cause
-from nntypes.converters.tflite.delegate.requirements import advice_on_type
-from nntypes.converters.tflite.delegate.views import OperatorView, TensorView
+from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
+from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node
@@ -35,7 +35,7 @@ Catalog = dict[tuple[object, ...], Handed]
 class Unbuildable(Exception):
     """The delegate has accepted an operator, and gives up while describing it."""
 
-    def __init__(self, cause: Cause, tensor: TensorView | None) -> None:
+    def __init__(self, cause: Cause, tensor: SeenTensor | None) -> None:
         super().__init__(cause.summary)
         self.cause, self.tensor = cause, tensor
 
@@ -48,7 +48,7 @@ class Handover:
     """
 
     def __init__(
-        self, op: OperatorView, release: HalVersion, catalog: Catalog, *, densifies: bool = False
+        self, op: SeenOperator, release: HalVersion, catalog: Catalog, *, densifies: bool = False
     ) -> None:
         self.op, self.release, self._catalog = op, release, catalog
         self.densifies = densifies
@@ -57,13 +57,13 @@ class Handover:
         self.mentions: dict[int, Handed] = {}
         self.states: list[Handed] = []
         """Outputs of the partition that the file lacks, which the delegate feeds back."""
-        self.garbles: list[tuple[Cause, TensorView]] = []
+        self.garbles: list[tuple[Cause, SeenTensor]] = []
         """What the delegate gets wrong so that Android rejects the model."""
-        self.distorts: list[tuple[Cause, TensorView]] = []
+        self.distorts: list[tuple[Cause, SeenTensor]] = []
         """What the delegate gets wrong so that the result differs."""
         self.style = _style(op, release)
 
-    def tensor(self, tensor: TensorView, style: Style) -> Handed:
+    def tensor(self, tensor: SeenTensor, style: Style) -> Handed:
         """The operand for one of the file's tensors."""
         if tensor.index not in self.mentions:
             if tensor.type not in OPERAND_TYPES:
@@ -97,7 +97,7 @@ class Handover:
         value.source = tensor
         return self.mentions.setdefault(tensor.index, value)
 
-    def temporary(self, like: TensorView, shape: Sequence[int]) -> Handed:
+    def temporary(self, like: SeenTensor, shape: Sequence[int]) -> Handed:
         """A new operand with a tensor's type and quantization."""
         types = {"float32": F32, "uint8": Q8, "int8": Q8_SIGNED}
         if like.type not in types:
@@ -106,7 +106,7 @@ class Handover:
             return Handed(Q8, shape, like.scale, like.zero_point + 128)
         return Handed(types[like.type], shape, *like.quantization)
 
-    def cannot_build(self, tensor: TensorView) -> Unbuildable:
+    def cannot_build(self, tensor: SeenTensor) -> Unbuildable:
         """The error for a tensor of a type that the operator's recipe lacks."""
         summary = (
             f"the delegate accepts {self.op.name} with a tensor of {tensor.type}, and then can't "
@@ -127,7 +127,7 @@ class Handover:
         return result
 
 
-def _style(op: OperatorView, release: HalVersion) -> Style:
+def _style(op: SeenOperator, release: HalVersion) -> Style:
     if op.name in _HYBRIDS and len(op.inputs) != 5 and hybrid_weights(op):
         return Style.HYBRID
     if release >= HalVersion.V1_3:
@@ -135,7 +135,7 @@ def _style(op: OperatorView, release: HalVersion) -> Style:
     return Style.SHIFTED if _is_shifted(op) else Style.PLAIN
 
 
-def _is_shifted(op: OperatorView) -> bool:
+def _is_shifted(op: SeenOperator) -> bool:
     if op.name == "TRANSPOSE_CONV":
         # The delegate means the operator's input 2, and reads the graph's tensor 2.
         return any(tensor.type == "int8" for tensor in op.graph.records[2:3])

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator
 
 from nntypes._plumbing.wording import printable
-from nntypes.converters.tflite.delegate.assembly import PartitionModel, Step
+from nntypes.converters.tflite.delegate.handed import tensor_behind
 from nntypes.converters.tflite.delegate.kinds import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
 from nntypes.converters.tflite.delegate.objections import (
     Harm,
@@ -11,8 +11,8 @@ from nntypes.converters.tflite.delegate.objections import (
     to_operand,
     to_signature,
 )
-from nntypes.converters.tflite.delegate.operands import tensor_behind
 from nntypes.converters.tflite.delegate.outcome import Cause, HandoverFault, Spot, sentence
+from nntypes.converters.tflite.delegate.partition_models import Contribution, PartitionModel
 from nntypes.converters.tflite.delegate.running import DryRun, RunErrors
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
@@ -54,7 +54,7 @@ class Judge:
         run = DryRun(outputs, self._run)
         found: dict[int, list[Objection]] = {}
         for step in model.steps:
-            own = found[step.handover.op.position] = [*_delegate_slips(step, model, bool(outputs))]
+            own = found[step.handover.op.position] = [*_slips(step, model, bool(outputs))]
             for node in step.nodes:
                 own += self._validate(node)
                 if not node.fit.faults:
@@ -96,7 +96,7 @@ def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -
     ]
 
 
-def _delegate_slips(step: Step, model: PartitionModel, has_output: bool) -> Iterator[Objection]:
+def _slips(step: Contribution, model: PartitionModel, has_output: bool) -> Iterator[Objection]:
     """What the delegate itself gets wrong."""
     handover = step.handover
     for harm, slips in ((Harm.REJECTED, handover.garbles), (Harm.WRONG, handover.distorts)):

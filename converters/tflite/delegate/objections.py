@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from nntypes.converters.tflite.delegate.acceptance import ALL_OR_NOTHING
-from nntypes.converters.tflite.delegate.operands import tensor_behind
+from nntypes.converters.tflite.delegate.common_requirements import ALL_OR_NOTHING
+from nntypes.converters.tflite.delegate.handed import tensor_behind
 from nntypes.converters.tflite.delegate.outcome import Cause
-from nntypes.converters.tflite.delegate.requirements import advice_on_type, android
-from nntypes.converters.tflite.delegate.views import EIGHT_BITS, TensorView
+from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type, android
+from nntypes.converters.tflite.delegate.views import EIGHT_BITS, SeenTensor
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.enums import OperationType as Op
@@ -68,7 +68,7 @@ class Objection(NamedTuple):
 
     harm: Harm
     cause: Cause
-    tensor: TensorView | None
+    tensor: SeenTensor | None
     detail: str = ""
     until: HalVersion | None = None
     checked_from: HalVersion = _V1_0

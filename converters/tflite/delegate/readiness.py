@@ -1,7 +1,7 @@
 """What fails the delegate before it is asked about any operator."""
 
 from nntypes._plumbing.wording import printable
-from nntypes.converters.tflite.delegate.acceptance import FIXED_SIZES
+from nntypes.converters.tflite.delegate.common_requirements import FIXED_SIZES
 from nntypes.converters.tflite.delegate.kinds import ErrorKind
 from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause, Spot
 from nntypes.converters.tflite.delegate.views import Views

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from nntypes.converters.tflite.delegate import cells, compositions, layers
-from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
-from nntypes.converters.tflite.delegate.operands import (
+from nntypes.converters.tflite.delegate import cell_recipes, composite_recipes, layer_recipes
+from nntypes.converters.tflite.delegate.handed import (
     OPERAND_TYPES,
     Handed,
     Style,
@@ -14,8 +13,9 @@ from nntypes.converters.tflite.delegate.operands import (
     real,
     vector,
 )
+from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
 from nntypes.converters.tflite.delegate.outcome import Cause
-from nntypes.converters.tflite.delegate.requirements import advice_on_type
+from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
 from nntypes.converters.tflite.delegate.views import BASIC_LSTM, COMPUTED_FLOAT16, EIGHT_BITS
 from nntypes.hal.enums import LshType, MirrorMode, OperandType
 from nntypes.hal.enums import OperationType as Op
@@ -139,7 +139,7 @@ def _widen(h: Handover) -> None:
 def _quantize(h: Handover) -> None:
     source = h.input(0)
     if h.op.input(0).type in EIGHT_BITS:
-        source = layers.dequantized(h, source)
+        source = layer_recipes.dequantized(h, source)
     h.emit(Op.QUANTIZE, [source])
 
 
@@ -163,7 +163,7 @@ _TABLE: dict[str, Recipe] = {
     ),
     "BATCH_MATMUL": _with_options(boolean, "adj_x", "adj_y"),
     "REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM": _namesake(
-        lambda h: [h.input(0), compositions.axes(h), boolean(h.op.option("keep_dims"))]
+        lambda h: [h.input(0), composite_recipes.axes(h), boolean(h.op.option("keep_dims"))]
     ),
     "ARG_MAX ARG_MIN EXPAND_DIMS TOPK_V2": _namesake(lambda h: [h.input(0), _single(h, 1)]),
     "RESHAPE": _namesake(
@@ -188,25 +188,25 @@ _TABLE: dict[str, Recipe] = {
     "QUANTIZE": _quantize,
     COMPUTED_FLOAT16: _widen,
     "DENSIFY": lambda h: None,
-    "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _namesake(layers.pooling_arguments),
-    "CONV_2D": layers.convolution,
-    "DEPTHWISE_CONV_2D": layers.depthwise_convolution,
-    "TRANSPOSE_CONV": layers.transposed_convolution,
-    "FULLY_CONNECTED": layers.fully_connected,
-    "COS": compositions.cosine,
-    "HARD_SWISH": compositions.hard_swish,
-    "MEAN": compositions.mean,
-    "PACK": compositions.pack,
-    "SPLIT_V": compositions.uneven_split,
-    "SQUARED_DIFFERENCE": compositions.squared_difference,
-    "UNPACK": compositions.unpack,
-    "RNN SVDF": cells.simple_cell,
-    "UNIDIRECTIONAL_SEQUENCE_RNN": cells.sequence_rnn,
-    "LSTM": cells.lstm,
-    BASIC_LSTM: cells.basic_lstm,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": cells.sequence_lstm,
-    "BIDIRECTIONAL_SEQUENCE_LSTM": cells.two_way_lstm,
+    "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _namesake(layer_recipes.pooling_arguments),
+    "CONV_2D": layer_recipes.convolution,
+    "DEPTHWISE_CONV_2D": layer_recipes.depthwise_convolution,
+    "TRANSPOSE_CONV": layer_recipes.transposed_convolution,
+    "FULLY_CONNECTED": layer_recipes.fully_connected,
+    "COS": composite_recipes.cosine,
+    "HARD_SWISH": composite_recipes.hard_swish,
+    "MEAN": composite_recipes.mean,
+    "PACK": composite_recipes.pack,
+    "SPLIT_V": composite_recipes.uneven_split,
+    "SQUARED_DIFFERENCE": composite_recipes.squared_difference,
+    "UNPACK": composite_recipes.unpack,
+    "RNN SVDF": cell_recipes.simple_cell,
+    "UNIDIRECTIONAL_SEQUENCE_RNN": cell_recipes.sequence_rnn,
+    "LSTM": cell_recipes.lstm,
+    BASIC_LSTM: cell_recipes.basic_lstm,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": cell_recipes.sequence_lstm,
+    "BIDIRECTIONAL_SEQUENCE_LSTM": cell_recipes.two_way_lstm,
 }
 
 RECIPES = {name: recipe for names, recipe in _TABLE.items() for name in names.split()}
-"""By `OperatorView.variant`."""
+"""By `SeenOperator.variant`."""

@@ -1,7 +1,7 @@
 """The delegate's requirements as rows for the docs."""
 
 from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
-from nntypes.converters.tflite.delegate.requirements import Requirement, android
+from nntypes.converters.tflite.delegate.requirement_kinds import Requirement, android
 from nntypes.hal.versions import HalVersion
 
 COLUMNS = ("operator", "what is refused", "where", "failure type")

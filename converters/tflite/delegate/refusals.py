@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 
 from nntypes._plumbing.wording import printable
-from nntypes.converters.tflite.delegate.acceptance import AVOID, REQUIREMENTS
+from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
+from nntypes.converters.tflite.delegate.common_requirements import AVOID
 from nntypes.converters.tflite.delegate.kinds import FailureType
 from nntypes.converters.tflite.delegate.outcome import Cause, Reason, RefusedOperator
-from nntypes.converters.tflite.delegate.views import OperatorView
+from nntypes.converters.tflite.delegate.views import SeenOperator
 from nntypes.hal.versions import HalVersion
 
 Shortfalls = Sequence[tuple[HalVersion, Reason]]
 """Each reason to refuse an operator on some release, with the first release that has it."""
 
 
-def shortfalls(op: OperatorView) -> Shortfalls:
+def shortfalls(op: SeenOperator) -> Shortfalls:
     """All that the delegate has against an operator, on any release."""
     if op.variant not in REQUIREMENTS:
         name = (

@@ -2,8 +2,8 @@
 
 from collections.abc import Container, Iterator
 
-from nntypes.converters.tflite.delegate.assembly import swapped
 from nntypes.converters.tflite.delegate.objections import Objection, to_running
+from nntypes.converters.tflite.delegate.partition_models import swapped
 from nntypes.ir.core import Node, Value
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer, required_quantization

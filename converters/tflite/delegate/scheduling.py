@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nntypes.converters.tflite.delegate.views import OperatorView
+from nntypes.converters.tflite.delegate.views import SeenOperator
 
 
 class Cut(NamedTuple):
@@ -16,7 +16,7 @@ class Cut(NamedTuple):
 
 
 def cut(
-    operators: Sequence[OperatorView],
+    operators: Sequence[SeenOperator],
     delegated: Container[int],
     results: Iterable[int],
     waits_for: Mapping[int, Sequence[int]],

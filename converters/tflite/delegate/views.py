@@ -23,7 +23,7 @@ _ELEMENT_FORMATS = {
 }
 
 
-class TensorView:
+class SeenTensor:
     """A tensor. `data` is its value if that is known, even where LiteRT folded it."""
 
     __slots__ = (
@@ -70,7 +70,7 @@ class TensorView:
         return TensorLabel(self.index, self.name, self.type, self.shape)
 
 
-class Views(dict[int, TensorView]):
+class Views(dict[int, SeenTensor]):
     """The tensors of one graph by index, each made when it is first asked for."""
 
     def __init__(
@@ -79,27 +79,27 @@ class Views(dict[int, TensorView]):
         super().__init__()
         self.records, self.subgraph, self._prepared = records, subgraph, prepared
 
-    def __missing__(self, index: int) -> TensorView:
+    def __missing__(self, index: int) -> SeenTensor:
         record, prepared = self.records[index], self._prepared
         shape = prepared.shapes[index] if prepared else record.fixed_shape
         folded = prepared.values.get(index) if prepared else None
-        view = self[index] = TensorView(index, record, shape, folded)
+        view = self[index] = SeenTensor(index, record, shape, folded)
         return view
 
-    def operator(self, index: int, record: Operator) -> "OperatorView":
+    def operator(self, index: int, record: Operator) -> "SeenOperator":
         """An operator on these tensors."""
         inputs = tuple([None if i == OMITTED else self[i] for i in record.inputs])
         outputs = tuple([self[i] for i in record.outputs])
-        return OperatorView(index, record.name, inputs, outputs, record, self)
+        return SeenOperator(index, record.name, inputs, outputs, record, self)
 
 
-class OperatorView(NamedTuple):
+class SeenOperator(NamedTuple):
     """An operator. Asking for something that it lacks raises `FormatError`, as LiteRT would."""
 
     position: int
     name: str
-    inputs: tuple[TensorView | None, ...]
-    outputs: tuple[TensorView, ...]
+    inputs: tuple[SeenTensor | None, ...]
+    outputs: tuple[SeenTensor, ...]
     record: Operator
     graph: Views
 
@@ -153,13 +153,13 @@ class OperatorView(NamedTuple):
         """Whether an input is listed, and is not omitted."""
         return position < len(self.inputs) and self.inputs[position] is not None
 
-    def input(self, position: int) -> TensorView:
+    def input(self, position: int) -> SeenTensor:
         """An input that it must have."""
         if position < len(self.inputs) and (tensor := self.inputs[position]):
             return tensor
         raise self.malformed(f"lacks input {position}")
 
-    def output(self, position: int = 0) -> TensorView:
+    def output(self, position: int = 0) -> SeenTensor:
         """An output that it must have."""
         if position >= len(self.outputs):
             raise self.malformed(f"lacks output {position}")
@@ -179,22 +179,22 @@ class OperatorView(NamedTuple):
             raise self.malformed(f"has no integers in input {position}")
         return number
 
-    def axis_of(self, tensor: TensorView, axis: int) -> int:
+    def axis_of(self, tensor: SeenTensor, axis: int) -> int:
         """An axis of a tensor, counted from the front."""
         rank = len(tensor.shape)
         if not -rank <= axis < rank:
             raise self.malformed(f"asks for axis {axis} of a tensor of rank {rank}")
         return axis % rank
 
-    def size(self, tensor: TensorView, axis: int) -> int:
+    def size(self, tensor: SeenTensor, axis: int) -> int:
         """A tensor's size along an axis that it must have."""
         return tensor.shape[self.axis_of(tensor, axis)]
 
-    def tensors(self) -> Iterator[TensorView]:
+    def tensors(self) -> Iterator[SeenTensor]:
         """Its inputs that are not omitted, and its outputs."""
         return filter(None, self.inputs + self.outputs)
 
-    def spot(self, tensor: TensorView | None = None) -> Spot:
+    def spot(self, tensor: SeenTensor | None = None) -> Spot:
         """The place of some trouble with this operator."""
         label = tensor.label() if tensor else None
         return Spot(self.graph.subgraph, self.position, self.record.label, label)

@@ -7,14 +7,14 @@ from functools import cache
 
 import pytest
 
-from nntypes.converters.tflite.delegate import versions
+from nntypes.converters.tflite.delegate import version_features
 from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
 from nntypes.converters.tflite.delegate.candidates import obstacles
 from nntypes.converters.tflite.delegate.decision import RELEASES
 from nntypes.converters.tflite.delegate.kinds import FailureType as F
 from nntypes.converters.tflite.delegate.recipes import RECIPES
 from nntypes.converters.tflite.delegate.refusals import refusal_on, shortfalls
-from nntypes.converters.tflite.delegate.requirements import NewestVersion, TakesTypes
+from nntypes.converters.tflite.delegate.requirement_kinds import NewestVersion, TakesTypes
 from nntypes.converters.tflite.delegate.views import BASIC_LSTM, COMPUTED_FLOAT16, Views
 from nntypes.converters.tflite.format.records import AbsentOptions, Quantization
 from nntypes.converters.tflite.format.versions import RULES as VERSION_RULES
@@ -48,7 +48,9 @@ def changed(variant, record=None, inputs=None, outputs=None):
 
 
 def rows_of(kind):
-    return [(name, row) for name, rows in REQUIREMENTS.items() for row in rows if isinstance(row, kind)]
+    return [
+        (name, row) for name, rows in REQUIREMENTS.items() for row in rows if isinstance(row, kind)
+    ]
 
 
 def test_each_operator_with_requirements_has_a_recipe_and_a_recorded_use():
@@ -68,7 +70,10 @@ def test_each_listed_type_is_taken_from_its_release_and_no_other_type_is():
             reason = row.check(changed(name, **{side: {row.position: {"type": type}}}))
             first = row.types.get(type)
             assert (reason is None) == (first is HalVersion.V1_0)
-            assert reason is None or (reason.lifted_in, reason.spot.tensor.type) == (first or row.until, type)
+            assert reason is None or (reason.lifted_in, reason.spot.tensor.type) == (
+                first or row.until,
+                type,
+            )
 
 
 RELU = {"options": {"fused_activation_function": "RELU", "axis": 0}}
@@ -129,10 +134,12 @@ FEATURE_TERMS = {
 
 
 def test_each_explained_version_is_refused_and_stands_for_what_the_converter_says():
-    for name, features in versions._NEWER_FEATURES.items():
+    for name, features in version_features._NEWER_FEATURES.items():
         for version, (feature, _) in features.items():
             assert version > REQUIREMENTS[name][0].newest
-            rules = [rule for rule in VERSION_RULES[name].split(";") if int(rule.split()[0]) == version]
+            rules = [
+                rule for rule in VERSION_RULES[name].split(";") if int(rule.split()[0]) == version
+            ]
             terms = FEATURE_TERMS.get(feature, [feature])
             assert any(term in rule for term in terms for rule in rules), (name, version)
 
@@ -149,7 +156,10 @@ def test_the_levels_of_module_updates_are_told_apart():
     sketch.op("BATCH_MATMUL", x, x)
     sketch.op("REVERSE_V2", x, sketch.constant([1], "int32"))
     refused = {
-        level: [each.spot.operator for each in obstacles(sketch.operators, sketch.tensors, HalVersion(level))]
+        level: [
+            each.spot.operator
+            for each in obstacles(sketch.operators, sketch.tensors, HalVersion(level))
+        ]
         for level in ("fl5", "fl6", "fl7")
     }
     assert refused == {"fl5": [0, 1], "fl6": [1], "fl7": []}

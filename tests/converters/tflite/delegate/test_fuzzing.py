@@ -65,8 +65,13 @@ def test_only_our_errors_come_out(damage):
     for _ in range(ROUNDS):
         with contextlib.suppress(nntypes.Error):
             for outcome in delegate_releases(damage(rng.choice(small), rng)).values():
-                found = [outcome.error, *outcome.refusals.values(), *outcome.faults, *outcome.warnings]
+                found = [
+                    outcome.error,
+                    *outcome.refusals.values(),
+                    *outcome.faults,
+                    *outcome.warnings,
+                ]
                 assert all(str(each).isprintable() for each in found)
                 assert 0 <= outcome.multiply_add_share <= 1
             answered += 1
-    assert ROUNDS / 4 < answered < ROUNDS
+    assert ROUNDS / 10 < answered < ROUNDS

@@ -1,6 +1,6 @@
 """Our decisions against the real delegate's, and our faults against Android's own verdicts.
 
-NNTYPES_FULL=1 adds the whole corpus to the committed sample.
+NNTYPES_WHOLE_CORPUS=1 adds the whole corpus to the committed sample.
 """
 
 import json
@@ -43,7 +43,7 @@ def test_the_sample_has_every_kind_of_outcome():
 
 
 def test_the_corpus():
-    assert_agree(corpus()[:: 1 if os.environ.get("NNTYPES_FULL") else 20])
+    assert_agree(corpus()[:: 1 if os.environ.get("NNTYPES_WHOLE_CORPUS") else 20])
 
 
 def test_real_models():

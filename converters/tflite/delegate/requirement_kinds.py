@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from nntypes._plumbing.wording import series
 from nntypes.converters.tflite.delegate.kinds import FailureType
 from nntypes.converters.tflite.delegate.outcome import Cause, Reason
-from nntypes.converters.tflite.delegate.versions import advice_on_version
-from nntypes.converters.tflite.delegate.views import OperatorView, TensorView
+from nntypes.converters.tflite.delegate.version_features import advice_on_version
+from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 from nntypes.hal.versions import HalVersion
 
-Offence = TensorView | bool | None
+Offence = SeenTensor | bool | None
 """What a test finds: the tensor to blame, or True if it is an option; False or None if nothing."""
 
 _TYPE_ADVICE = {
@@ -40,7 +40,7 @@ class Requirement:
     since: HalVersion = HalVersion.V1_0
     until: HalVersion | None = None
 
-    def check(self, op: OperatorView) -> Reason | None:
+    def check(self, op: SeenOperator) -> Reason | None:
         """How an operator falls short on the release `since`, if it does."""
         raise NotImplementedError
 
@@ -50,10 +50,10 @@ class Requirement:
 
     def _refuse(
         self,
-        op: OperatorView,
+        op: SeenOperator,
         what: str,
         advice: str,
-        tensor: TensorView | None = None,
+        tensor: SeenTensor | None = None,
         lifted_in: HalVersion | None = None,
     ) -> Reason:
         subject, lifted_in = f"{op.name} {what}".rstrip(), lifted_in or self.until
@@ -69,10 +69,10 @@ class Refuses(Requirement):
     """An operator is refused if `test` finds something. `what` follows its name in a sentence."""
 
     what: str
-    test: Callable[[OperatorView], Offence]
+    test: Callable[[SeenOperator], Offence]
     advice: str
 
-    def check(self, op: OperatorView) -> Reason | None:
+    def check(self, op: SeenOperator) -> Reason | None:
         if not (found := self.test(op)):
             return None
         return self._refuse(op, self.what, self.advice, None if found is True else found)
@@ -89,7 +89,7 @@ class NewestVersion(Requirement):
     later: Mapping[int, HalVersion] = field(default_factory=dict)
     failure: FailureType = field(default=FailureType.OPERATOR_VERSION, kw_only=True)
 
-    def check(self, op: OperatorView) -> Reason | None:
+    def check(self, op: SeenOperator) -> Reason | None:
         if op.version <= self.newest:
             return None
         feature, advice = advice_on_version(op.name, op.version)
@@ -112,7 +112,7 @@ class TakesTypes(Requirement):
     """What a sentence calls the tensor. "output" also makes `position` count outputs."""
     failure: FailureType = field(default=FailureType.INPUT_TYPE, kw_only=True)
 
-    def check(self, op: OperatorView) -> Reason | None:
+    def check(self, op: SeenOperator) -> Reason | None:
         tensor = (op.output if self.role == "output" else op.input)(self.position)
         first = self.types.get(tensor.type)
         if first and first <= self.since:

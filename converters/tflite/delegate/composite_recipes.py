@@ -3,8 +3,8 @@
 import math
 from itertools import accumulate
 
+from nntypes.converters.tflite.delegate.handed import Handed, Style, integer, vector
 from nntypes.converters.tflite.delegate.handover import Handover
-from nntypes.converters.tflite.delegate.operands import Handed, Style, integer, vector
 from nntypes.converters.tflite.delegate.views import EIGHT_BITS
 from nntypes.hal.enums import Activation
 from nntypes.hal.enums import OperationType as Op

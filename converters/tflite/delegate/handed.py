@@ -1,11 +1,12 @@
 """The operands in which the delegate describes a file's tensors to NNAPI."""
 
+import math
 import struct
 from collections.abc import Sequence
 from enum import Flag, auto
 from functools import lru_cache
 
-from nntypes.converters.tflite.delegate.views import TensorView
+from nntypes.converters.tflite.delegate.views import SeenTensor
 from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
@@ -76,7 +77,7 @@ class Handed(Value):
         sizes = tuple([size or None for size in shape])
         super().__init__(type, (sizes or None) if TYPE_FACTS[type].is_tensor else ())
         self.scale, self.zero_point, self.is_stored = scale, zero_point, is_stored
-        self.source: TensorView | None = None
+        self.source: SeenTensor | None = None
         """The file's tensor that it stands for."""
 
     @property
@@ -100,12 +101,12 @@ class HandedNode(Node):
         self._fit = self.fit
 
 
-def tensor_behind(value: Value | None) -> TensorView | None:
+def tensor_behind(value: Value | None) -> SeenTensor | None:
     """The file's tensor that an operand stands for, unless the delegate made the operand up."""
     return value.source if isinstance(value, Handed) else None
 
 
-def describe_tensor(tensor: TensorView, style: Style) -> Handed:
+def describe_tensor(tensor: SeenTensor, style: Style) -> Handed:
     """A new operand for a tensor whose type is one of `OPERAND_TYPES`."""
     type, (scale, zero_point) = OPERAND_TYPES[tensor.type], tensor.quantization
     is_converted = False
@@ -126,10 +127,10 @@ def describe_tensor(tensor: TensorView, style: Style) -> Handed:
     shape = tensor.shape or (1,) * (Style.LIFTED in style)
     value = Handed(type, shape, scale, zero_point, is_stored=tensor.is_constant)
     value.source, value.name = tensor, tensor.name
-    if tensor.data is not None and not is_converted:
-        # A damaged or sparse tensor may end within an element.
-        spare = len(tensor.data) % TYPE_FACTS[type].element_size
-        value.data = None if spare else tensor.data
+    length = math.prod(shape) * TYPE_FACTS[type].element_size
+    # A sparse or damaged tensor stores another number of bytes.
+    if tensor.data is not None and shape and len(tensor.data) == length > 0 and not is_converted:
+        value.data = tensor.data
     if type == Q8_CHANNEL:
         fields = {"scales": tensor.scales, "channel_dim": tensor.channel_axis}
         value.channel_quant = SymmPerChannelQuantParams._assemble(fields)

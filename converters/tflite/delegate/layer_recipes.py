@@ -2,8 +2,7 @@
 
 import math
 
-from nntypes.converters.tflite.delegate.handover import Handover
-from nntypes.converters.tflite.delegate.operands import (
+from nntypes.converters.tflite.delegate.handed import (
     OPERAND_TYPES,
     Handed,
     Style,
@@ -11,9 +10,10 @@ from nntypes.converters.tflite.delegate.operands import (
     integer,
     vector,
 )
+from nntypes.converters.tflite.delegate.handover import Handover
 from nntypes.converters.tflite.delegate.outcome import Cause
-from nntypes.converters.tflite.delegate.requirements import advice_on_type
-from nntypes.converters.tflite.delegate.views import EIGHT_BITS, TensorView
+from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
+from nntypes.converters.tflite.delegate.views import EIGHT_BITS, SeenTensor
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.enums import Padding
 from nntypes.hal.fields import to_float32
@@ -56,7 +56,7 @@ def _ending(h: Handover) -> list[Handed]:
     return [integer(h.op.activation), *dilation]
 
 
-def _zero_bias(data: TensorView, filter: TensorView, size: int) -> Handed:
+def _zero_bias(data: SeenTensor, filter: SeenTensor, size: int) -> Handed:
     if data.type == "float32":
         return Handed(F32, [size], is_stored=True)
     return Handed(I32, [size], to_float32(data.scale * filter.scale), is_stored=True)

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable
 
-from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
-from nntypes.converters.tflite.delegate.layers import weights
-from nntypes.converters.tflite.delegate.operands import (
+from nntypes.converters.tflite.delegate.handed import (
     Handed,
     Style,
     absent,
@@ -12,6 +10,8 @@ from nntypes.converters.tflite.delegate.operands import (
     integer,
     real,
 )
+from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
+from nntypes.converters.tflite.delegate.layer_recipes import weights
 from nntypes.converters.tflite.delegate.outcome import Cause
 from nntypes.converters.tflite.format.records import OMITTED
 from nntypes.hal.enums import OperationType as Op

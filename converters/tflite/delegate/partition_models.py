@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from nntypes.converters.tflite.delegate.handed import Handed, HandedNode
 from nntypes.converters.tflite.delegate.handover import Catalog, Handover, Unbuildable
 from nntypes.converters.tflite.delegate.kinds import ErrorKind
-from nntypes.converters.tflite.delegate.operands import Handed, HandedNode
 from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause
 from nntypes.converters.tflite.delegate.recipes import RECIPES
 from nntypes.converters.tflite.delegate.scheduling import Cut
-from nntypes.converters.tflite.delegate.views import OperatorView
+from nntypes.converters.tflite.delegate.views import SeenOperator
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 
@@ -31,7 +31,7 @@ _RECIPE_CHANGES = {
 }
 
 
-class Step(NamedTuple):
+class Contribution(NamedTuple):
     """One operator within a partition."""
 
     handover: Handover
@@ -43,7 +43,7 @@ class PartitionModel(NamedTuple):
     """What the delegate builds for one partition."""
 
     cut: Cut
-    steps: list[Step]
+    steps: list[Contribution]
     operands: dict[int, Handed]
     """The operand for each tensor that some operation mentions."""
 
@@ -56,7 +56,7 @@ class PartitionModel(NamedTuple):
 class Assembler:
     """Builds partitions of one graph. Releases that treat an operator alike share its handover."""
 
-    def __init__(self, operators: Sequence[OperatorView]) -> None:
+    def __init__(self, operators: Sequence[SeenOperator]) -> None:
         self._operators = operators
         self._catalog: Catalog = {}
         self._handovers: dict[tuple[int, bool, bool], Handover] = {}
@@ -72,10 +72,10 @@ class Assembler:
                 handover = self._hand_over(op, release, densifies)
             except Unbuildable as error:
                 return Breakdown(ErrorKind.BUILD, error.cause, op.spot(error.tensor))
-            model.steps.append(Step(handover, _join(handover, model.operands)))
+            model.steps.append(Contribution(handover, _join(handover, model.operands)))
         return model
 
-    def _hand_over(self, op: OperatorView, release: HalVersion, densifies: bool) -> Handover:
+    def _hand_over(self, op: SeenOperator, release: HalVersion, densifies: bool) -> Handover:
         change = _RECIPE_CHANGES.get(op.name)
         if change is None and any(tensor.type == "int8" for tensor in op.tensors()):
             change = HalVersion.V1_3
@@ -100,7 +100,7 @@ def missing_io(model: PartitionModel) -> Breakdown | None:
     return None
 
 
-def _unpacked(members: Sequence[OperatorView]) -> Iterator[int]:
+def _unpacked(members: Sequence[SeenOperator]) -> Iterator[int]:
     """The tensors that a partition makes from sparse weights, by DENSIFY and then DEQUANTIZE."""
     dense = {op.output().index for op in members if op.name == "DENSIFY"}
     yield from dense

@@ -1,0 +1,48 @@
+"""Asking what a phone does with a .tflite file."""
+
+from nntypes._plumbing import files
+from nntypes._plumbing.files import FilePath
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes.converters.formats import Format, identify
+from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT, delegate_file
+from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.converters.tflite.format.reader import read_file
+from nntypes.converters.tflite.importer.entry_points import entry_point
+from nntypes.errors import FormatError
+from nntypes.hal.versions import HalVersion
+
+_Bytes = bytes | bytearray | memoryview
+
+
+def delegation(
+    model: FilePath | bytes | bytearray | memoryview,
+    target: TargetChoice,
+    *,
+    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+) -> Delegation:
+    """What TFLite's NNAPI delegate does with a .tflite file, given by its path or its bytes.
+
+    `target` is an Android release, a HAL version or a driver's profile. `max_partitions` is the
+    delegate's own limit, and 0 lifts it. `input_shapes` resizes inputs first, as an app may, and
+    `signature` picks the graph to report on. Raises `FormatError` for a bad file or argument.
+    """
+    choice = chosen(target)
+    data = bytes(model) if isinstance(model, _Bytes) else files.read_file(model)
+    if (found := identify(data)) is not Format.TFLITE:
+        raise FormatError(
+            f"TFLite's delegate runs only .tflite files, and this seems to be {found}; "
+            "`nntypes.compatibility` says what NNAPI can express of it"
+        )
+    file = read_file(data)
+    entry = entry_point(file, signature, input_shapes)
+    return delegate_file(
+        file,
+        version_of(choice),
+        max_partitions=max_partitions,
+        input_shapes=entry.shapes,
+        subgraph=entry.subgraph,
+        accepts=None if isinstance(choice, HalVersion) else chosen_target(choice),
+    )
