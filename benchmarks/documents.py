@@ -1,7 +1,7 @@
 """Time loading, validating, converting and writing a large model, as ratios to J.
 
 J is the time of `json.loads` on the same bytes, with the garbage collector paused. Each round
-takes every figure in turn, and each figure's least time counts.
+takes every figure in turn, and each figure's least processor time counts.
 """
 
 import argparse
@@ -32,11 +32,11 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 def seconds(task: Callable[[], object]) -> float:
     """The time of a task, with the collection that it leaves due, but not of freeing its result."""
     gc.collect()
-    start = time.perf_counter()
+    start = time.process_time()
     result = task()
     if gc.isenabled():
         gc.collect(0)
-    elapsed = time.perf_counter() - start
+    elapsed = time.process_time() - start
     del result
     return elapsed
 
@@ -78,10 +78,12 @@ def onnx_tasks(operations: int) -> dict[str, Callable[[], object]]:
 def measure(data: bytes, rounds: int, others: dict[str, Callable[[], object]]) -> dict[str, float]:
     """The least seconds of J and of each task."""
     model = nntypes.loads(data)
+    keyed = data.replace(b"{", b'{"$schema": "https://example.org/nnapi.json", ', 1)
     tasks: dict[str, Callable[[], object]] = {
         "loads": lambda: nntypes.loads(data),
         "validate": lambda: nntypes.validate(model),
         "loads + validate": lambda: (loaded := nntypes.loads(data), nntypes.validate(loaded)),
+        "the same, with $schema": lambda: (both := nntypes.loads(keyed), nntypes.validate(both)),
         **{
             f"convert to {version}": lambda version=version: nntypes.convert(model, version)
             for version in ("1.0", "1.3", "aidl-4", "canonical")
