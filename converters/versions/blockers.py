@@ -92,6 +92,11 @@ def parts_of(value: object) -> dict[str, OperandBase | OperationBase]:
     parts = {}
     for index, item in enumerate(items):
         if not isinstance(item, OperandBase | OperationBase):
+            if is_list:
+                raise ConversionError(
+                    f"can't convert a {type(item).__name__} in a {type(value).__name__}; only "
+                    "operands and operations convert several at a time"
+                )
             raise ConversionError(
                 f"can't convert a {type(item).__name__}; expected a model, a request, a memory "
                 "descriptor, operands, operations, or another of the HAL's types"

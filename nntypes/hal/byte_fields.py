@@ -19,7 +19,8 @@ _DIGIT = "[A-Za-z0-9+/]"
 _JSON_SCHEMA = {
     "type": "string",
     "contentEncoding": "base64",
-    "pattern": f"^(?:{_DIGIT}{{4}})*(?:{_DIGIT}{{2}}==|{_DIGIT}{{3}}=)?$",
+    # With {4} in the loop, JavaScript runs out of stack on a large model's weights.
+    "pattern": f"^(?:{_DIGIT * 4})*(?:{_DIGIT}{{2}}==|{_DIGIT}{{3}}=)?$",
     # In some dialects, `$` also matches before a last line break.
     "not": {"pattern": r"\n"},
 }

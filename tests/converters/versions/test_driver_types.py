@@ -49,6 +49,16 @@ def test_times_change_their_unit_and_round_up():
     assert older.nanoseconds == (None, 3000)
 
 
+def test_a_list_of_them_is_refused_as_a_list():
+    with pytest.raises(ConversionError, match="a Timing in a list; only operands and operations"):
+        nntypes.convert([v1_2.Timing()], "1.3")
+
+
+def test_the_shape_that_a_run_reports_becomes_a_struct():
+    shape = aidl.OutputShape.model_validate(nntypes.OutputShape((2,), True), from_attributes=True)
+    assert shape.model_dump() == {"dimensions": (2,), "isSufficient": True}
+
+
 def test_the_enums_have_androids_codes():
     assert [f"{m}={m.value}" for m in v1_0.DeviceStatus] == [
         "AVAILABLE=0",
