@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 def pool_files_of(model: ModelBase) -> list[Path]:
     """The files that a model's weights are read from."""
-    files = []
+    files: list[Path] = []
     for pool in model.pools:
         # A path that leads nowhere is reported if its contents are needed.
         with suppress(FormatError):

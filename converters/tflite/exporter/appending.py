@@ -1,15 +1,14 @@
 """Adding nodes to a subgraph's records, beside whatever it already holds."""
 
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from nntypes.converters.tflite.exporter.draft import TfliteCall, dims, integers
 from nntypes.converters.tflite.exporter.expressiveness import TENSOR_TYPES, tflite_calls
+from nntypes.converters.tflite.exporter.shared_contents import SharedContents
 from nntypes.converters.tflite.format.records import (
     UNQUANTIZED,
-    Contents,
     Operator,
     Quantization,
     Tensor,
@@ -19,25 +18,10 @@ from nntypes.converters.tflite.format.versions import least_version
 from nntypes.ir.core import Node, Value
 
 # These give the same elements for an operand of rank 0 as for one of the shape [1].
-_BROADCASTING = frozenset(
-    [
-        "ADD",
-        "SUB",
-        "MUL",
-        "DIV",
-        "MAXIMUM",
-        "MINIMUM",
-        "POW",
-        "EQUAL",
-        "NOT_EQUAL",
-        "GREATER",
-        "GREATER_EQUAL",
-        "LESS",
-        "LESS_EQUAL",
-        "LOGICAL_AND",
-        "LOGICAL_OR",
-    ]
-)
+_BROADCASTING = {
+    *("ADD", "SUB", "MUL", "DIV", "MAXIMUM", "MINIMUM", "POW", "LOGICAL_AND", "LOGICAL_OR"),
+    *("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL"),
+}
 
 
 def tensor_of(value: Value, name: str) -> Tensor:
@@ -52,41 +36,11 @@ def tensor_of(value: Value, name: str) -> Tensor:
     stored = tuple([size or 1 for size in shape])
     signature = tuple([size or -1 for size in shape]) if None in shape else ()
     type, has_rank = TENSOR_TYPES[value.type], value.shape is not None
-    return Tensor(name, type, stored, value.data, quantization, signature, has_rank)
-
-
-class SharedContents:
-    """Finds one object for equal contents, which the writer then stores once."""
-
-    def __init__(self, tensors: Iterable[Tensor] = ()) -> None:
-        self._unread: dict[int, list[Contents]] = {}
-        self._by_checksum: dict[tuple[int, int], Contents] = {}
-        # By identity. Each object is held, so that no other can take its id.
-        self._answers: dict[int, tuple[Contents, Contents]] = {}
-        for tensor in tensors:
-            if tensor.data is not None:
-                self.shared(tensor.data, compare=False)
-
-    def shared(self, data: Contents, compare: bool = True) -> Contents:
-        """Contents that came before and equal `data`, or else `data` itself."""
-        if id(data) not in self._answers:
-            answer = data
-            if compare and len(data) in self._unread:
-                answer = self._earlier(data)
-            else:
-                self._unread.setdefault(len(data), []).append(data)
-            self._answers[id(data)] = data, answer
-        return self._answers[id(data)][1]
-
-    def _earlier(self, data: Contents) -> Contents:
-        # Weights are read only once others of their length turn up.
-        unread = self._unread[len(data)]
-        for earlier in unread:
-            self._by_checksum.setdefault((len(earlier), zlib.crc32(earlier)), earlier)
-        unread.clear()
-        match = self._by_checksum.setdefault((len(data), zlib.crc32(data)), data)
-        is_equal = match is data or np.array_equal(*(np.frombuffer(d, "B") for d in (match, data)))
-        return match if is_equal else data
+    data = value.data
+    if type == "bool" and data is not None:
+        # NNAPI takes any byte but 0 for true, and C++ only 1.
+        data = (np.frombuffer(data, np.uint8) != 0).tobytes()
+    return Tensor(name, type, stored, data, quantization, signature, has_rank)
 
 
 class Appender:
@@ -94,7 +48,8 @@ class Appender:
 
     `bound` says which values are tensors that exist already. Such a tensor may differ from its
     value in type, as int64 or float16 do, or in shape, as one of rank 0 or of a rank above 4 does.
-    Operators that convert it are then added where it is read or written.
+    Operators that convert it are then added where it is read or written. A constant always gets
+    a tensor of its own, which shares the buffer of any that has the same bytes.
     """
 
     def __init__(
@@ -104,7 +59,7 @@ class Appender:
         contents: SharedContents | None = None,
     ) -> None:
         self.tensors = tensors
-        self._bound = dict(bound or {})
+        self._bound = {v: index for v, index in (bound or {}).items() if v.data is None}
         self._contents = contents or SharedContents(tensors)
         self._names = {tensor.name for tensor in tensors}
         self._exact: dict[Value, int] = {}
@@ -114,7 +69,8 @@ class Appender:
 
     def bind(self, value: Value, index: int) -> None:
         """Say that a value, which no appended node has mentioned yet, is an existing tensor."""
-        self._bound[value] = index
+        if value.data is None:
+            self._bound[value] = index
 
     def append(self, nodes: Iterable[Node]) -> list[Operator]:
         """The operators that compute some nodes, in order. Raises `Lacks` before any change."""
@@ -151,7 +107,9 @@ class Appender:
     def _reshaped_ends(self, call: TfliteCall) -> tuple[int, int] | None:
         """The tensors of a RESHAPE, if it can use a bound one in that tensor's own shape."""
         source, result = call.inputs[0], call.outputs[0]
-        ends = [self._bound_in_any_shape(source), self._bound_in_any_shape(result)]
+        ends = [
+            None if self._is_exact(v) else self._bound_in_any_shape(v) for v in (source, result)
+        ]
         if ends == [None, None] or None in dims(result):
             return None
         return (
@@ -183,14 +141,14 @@ class Appender:
 
     def _bound_scalar(self, value: Value) -> int | None:
         index = self._bound_in_any_shape(value)
-        return None if index is None or self.tensors[index].shape else index
+        return None if index is None or self.tensors[index].shape or value.shape != (1,) else index
 
     def _bound_in_any_shape(self, value: Value) -> int | None:
         """The tensor that a value is bound to, if its elements mean what the value's do."""
         if (index := self._bound.get(value)) is None:
             return None
         have, want = self.tensors[index], tensor_of(value, "")
-        return index if _same_elements(have, want) and not have.sparsity else None
+        return index if _same_elements(have, want) else None
 
     def _is_exact(self, value: Value) -> bool:
         """Whether a value is bound to no tensor, or to one that is described just as it is."""
@@ -271,12 +229,16 @@ def _same_elements(a: Tensor, b: Tensor) -> bool:
     if a.type != b.type:
         return False
     x, y = a.quantization, b.quantization
-    is_plain = a.type not in ("int8", "uint8", "int16") and a.data is None
+    is_plain = a.type not in ("int8", "uint8", "int16")
     return is_plain or (x.scales, x.channel_zero_points) == (y.scales, y.channel_zero_points)
 
 
 def _same_shape(a: Tensor, b: Tensor) -> bool:
-    x, y = a.open_shape, b.open_shape
-    return len(x) == len(y) and all(
-        None in pair or len(set(pair)) == 1 for pair in zip(x, y, strict=True)
-    )
+    """Whether two records of the same elements need no RESHAPE between them.
+
+    LiteRT works out the shapes of results itself, so a file may store stale sizes, or none.
+    """
+    if len(a.shape) == len(b.shape):
+        return True
+    shorter, longer = sorted((a, b), key=lambda tensor: len(tensor.shape))
+    return not shorter.shape and longer.open_shape != (1,)

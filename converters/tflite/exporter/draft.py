@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.converters.lowering.retyping import SIGN_OFFSET, flip_sign
 from nntypes.hal.enums import Activation, OperandType, OperationType
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.validation.shapes.call import Call, Size, Sizes
-from nntypes.validation.signatures.shorthand import F32, I32
+from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
 ACTIVATIONS = {
     Activation.NONE: "NONE",
@@ -118,11 +119,25 @@ class Draft(Call[Value]):
             return value
         return self.add("QUANTIZE", value, out=like.like(value.shape))
 
+    def flipped(self, value: Value) -> Value:
+        """A uint8 value as int8, or the reverse, which loses nothing."""
+        flipped = other_sign(value)
+        if (array := value.array()) is None:
+            return self.add("QUANTIZE", value, out=flipped)
+        flipped.data, flipped.name = flip_sign(array).tobytes(), value.name
+        return flipped
+
 
 def dims(value: Value) -> Sizes:
     """The shape of a value whose rank is known."""
     assert value.shape is not None
     return value.shape
+
+
+def other_sign(value: Value) -> Value:
+    """A temporary for the same real numbers: uint8 for int8, and int8 for uint8."""
+    type, offset = (Q8_SIGNED, -SIGN_OFFSET) if value.type == Q8 else (Q8, SIGN_OFFSET)
+    return Value(type, value.shape, value.scale, value.zero_point + offset)
 
 
 def integers(numbers: Numbers) -> Value:

@@ -5,15 +5,15 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from nntypes import __version__
 from nntypes._plumbing.collector import collector_paused
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.converters.diagnostics import CANNOT_EXPORT
 from nntypes.converters.lowering.attempt import lower_program
 from nntypes.converters.lowering.control_flow import fill_in_shapes
-from nntypes.converters.tflite.exporter.appending import Appender, SharedContents, tensor_of
+from nntypes.converters.tflite.exporter.appending import Appender, tensor_of
 from nntypes.converters.tflite.exporter.draft import TfliteCall, dims
 from nntypes.converters.tflite.exporter.expressiveness import TFLITE, tflite_calls
+from nntypes.converters.tflite.exporter.shared_contents import SharedContents
 from nntypes.converters.tflite.format.records import Operator, SignatureDef, Subgraph, TfliteFile
 from nntypes.converters.tflite.format.writer import write_file
 from nntypes.errors import ConversionError
@@ -72,7 +72,7 @@ def exported(model: ModelBase) -> TfliteFile:
         for side in (main.inputs, main.outputs)
     )
     signature = SignatureDef(SIGNATURE_KEY, 0, inputs, outputs)
-    return TfliteFile(subgraphs, f"Exported by nntypes {__version__}.", signatures=[signature])
+    return TfliteFile(subgraphs, "Exported by nntypes.", signatures=[signature])
 
 
 def _with_first_sizes(main: Subgraph, inputs: Sequence[Value], model: ModelBase) -> Subgraph:

@@ -4,11 +4,13 @@ from nntypes.converters.tflite.exporter.draft import (
     ACTIVATIONS,
     Draft,
     Lacks,
+    dims,
     one_element,
     spells,
 )
 from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.core import Value
+from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import B8, F32, I32, Q8
 
 # A quantized comparison is of real numbers rounded to 1/256, and older kernels abort from 1 on.
@@ -108,9 +110,14 @@ def _elu(draft: Draft) -> None:
     if not alpha >= 0:
         # Android's formula then changes the positive side instead.
         raise Lacks("ELU with a negative alpha")
-    draft.require_rank(4)
-    curve = draft.add("ELU", x, out=x.like(x.shape))
-    draft.finish("PRELU", curve, one_element(alpha, x))
+    curve, slope = draft.add("ELU", x, out=x.like(x.shape)), one_element(alpha, x)
+    if len(dims(x)) <= 4:
+        draft.finish("PRELU", curve, slope)
+    else:
+        flat = draft.reshape(curve, [product(dims(x))])
+        draft.reshape(
+            draft.add("PRELU", flat, slope, out=x.like(flat.shape)), dims(x), draft.output
+        )
 
 
 @spells("PRELU")

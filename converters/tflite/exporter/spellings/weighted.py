@@ -4,27 +4,25 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nntypes.converters.lowering.retyping import SIGN_OFFSET, flip_sign
-from nntypes.converters.tflite.exporter.draft import Draft, Lacks, dims, integers, spells
+from nntypes.converters.tflite.exporter.draft import (
+    Draft,
+    Lacks,
+    TfliteCall,
+    dims,
+    integers,
+    other_sign,
+    spells,
+)
 from nntypes.converters.tflite.exporter.spellings.windows import window
 from nntypes.ir.constants import channel_quant
-from nntypes.ir.core import Value
+from nntypes.ir.core import Value, is_8_bit
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import I32, Q8, Q8_SIGNED
 
-
-def _other_sign(value: Value) -> Value:
-    """A temporary for the same real numbers: uint8 for int8, and int8 for uint8."""
-    type, offset = (Q8_SIGNED, -SIGN_OFFSET) if value.type == Q8 else (Q8, SIGN_OFFSET)
-    return Value(type, value.shape, value.scale, value.zero_point + offset)
-
-
-def _flipped(draft: Draft, value: Value) -> Value:
-    flipped = _other_sign(value)
-    if (array := value.array()) is None:
-        return draft.add("QUANTIZE", value, out=flipped)
-    flipped.data, flipped.name = flip_sign(array).tobytes(), value.name
-    return flipped
+# XNNPACK fails to prepare a layer from 256 on, by its own float32 arithmetic.
+_LARGEST_RESCALE = 255.99
+_BASIC_GATES = "input", "cell", "forget", "output"
+_HALVES = "recurrent", "input"
 
 
 def _layer(draft: Draft, x: Value, write: Callable[[Value, Value, Value, Value], Value]) -> None:
@@ -34,14 +32,18 @@ def _layer(draft: Draft, x: Value, write: Callable[[Value, Value, Value, Value],
     int8. Changing sign before and after loses nothing.
     """
     weights, bias = draft.inputs[1:3]
+    if is_8_bit(x):
+        scales = weights.channel_quant.scales if weights.channel_quant else [weights.scale]
+        if x.scale * max(scales) / draft.output.scale >= _LARGEST_RESCALE:
+            raise Lacks(f"{draft.name} that scales its sums up by {_LARGEST_RESCALE:g} or more")
     if (channels := weights.channel_quant) and bias.data is not None:
         # NNAPI implies these scales. XNNPACK wants them stated.
         bias, stored = bias.like(bias.shape), bias
         bias.channel_quant = channel_quant(np.array(channels.scales) * x.scale, 0)
         bias.data, bias.name = stored.data, stored.name
     if (x.type == Q8 and channels) or (x.type == Q8_SIGNED and weights.zero_point):
-        weights = weights if channels else _flipped(draft, weights)
-        result = write(_flipped(draft, x), weights, bias, _other_sign(draft.output))
+        weights = weights if channels else draft.flipped(weights)
+        result = write(draft.flipped(x), weights, bias, other_sign(draft.output))
         draft.finish("QUANTIZE", result)
     else:
         write(x, weights, bias, draft.output)
@@ -115,3 +117,32 @@ def _batch_matmul(draft: Draft) -> None:
         raise Lacks("int32 BATCH_MATMUL")
     flags = {"adj_x": bool(draft.setting("adjoint_a")), "adj_y": bool(draft.setting("adjoint_b"))}
     draft.finish("BATCH_MATMUL", draft["a"], draft["b"], **flags)
+
+
+@spells("QUANTIZED_16BIT_LSTM")
+def _basic_lstm(draft: Draft) -> None:
+    """LSTM with the basic kernel, after CONCATENATIONs that join its weights."""
+    (batch, width), (_, units) = dims(draft["input"]), dims(draft.output)
+    if width is None or units is None:
+        raise Lacks(f"{draft.name} of unknown width")
+
+    def joined(parts: list[Value], axis: int, *shape: int) -> Value:
+        return draft.add("CONCATENATION", *parts, out=parts[0].like(shape), axis=axis)
+
+    # Android puts the recurrent half first too, although it meets the input.
+    rows = [
+        joined([draft[f"{half}_to_{gate}_weights"] for half in _HALVES], 1, units, units + width)
+        for gate in _BASIC_GATES
+    ]
+    weights = joined(rows, 0, 4 * units, units + width)
+    bias = joined([draft[f"{gate}_gate_bias"] for gate in _BASIC_GATES], 0, 4 * units)
+    # The kernel writes the next states over these, so it gets copies.
+    previous, cell = (
+        draft.add("CAST", state, out=state.like(state.shape))
+        for state in (draft["output_state_in"], draft["cell_state_in"])
+    )
+    next_cell, output = draft.outputs
+    scratch = [output.like((batch, units + width)), next_cell.like((batch, 4 * units))]
+    inputs = [draft["input"], previous, weights, bias, cell]
+    options = {"fused_activation_function": "TANH", "kernel_type": "BASIC"}
+    draft.calls.append(TfliteCall("LSTM", inputs, [output, next_cell, *scratch], options))

@@ -1,11 +1,24 @@
 """Pooling, resizing, and moving blocks of an image."""
 
-from nntypes.converters.tflite.exporter.draft import Draft, Lacks, dims, integers, spells
+import math
+
+from nntypes.converters.tflite.exporter.draft import (
+    Draft,
+    Lacks,
+    dims,
+    integers,
+    other_sign,
+    spells,
+)
 from nntypes.hal.enums import OperationType, Padding
 from nntypes.validation.shapes.windows import Slide, same_padding, slides
+from nntypes.validation.signatures.shorthand import Q8_SIGNED
 
 # LiteRT's kernels hold a window's strides, dilations and padding in 16 bits.
 _LARGEST_STEP = 2**15 - 1
+_STEPS_IN_A_PIXEL = 2**10
+# Between neighbours that are 255 steps apart, this is worth less than one step.
+_HARMLESS_DRIFT = 2**-8
 
 
 def window(draft: Draft) -> dict[str, object]:
@@ -61,13 +74,32 @@ def _pool(draft: Draft) -> None:
 
 @spells("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
 def _resize(draft: Draft) -> None:
-    """{}, to a known size."""
+    """{}, to a known size. A bilinear one of int8 is done in uint8 where that is more exact."""
     draft.require_nhwc()
     _, height, width, _ = dims(draft.output)
     if height is None or width is None:
         raise Lacks(f"{draft.name} to a size that is known only at run time")
     flags = {name: bool(draft.setting(name)) for name in ("align_corners", "half_pixel_centers")}
-    draft.finish(draft.name, draft["input"], integers([height, width]), **flags)
+    x, size = draft["input"], integers([height, width])
+    is_coarse = draft.type == OperationType.RESIZE_BILINEAR and x.type == Q8_SIGNED
+    axes = zip(dims(x)[1:3], (height, width), strict=True)
+    if is_coarse and sum(_drift(*axis, **flags) for axis in axes) > _HARMLESS_DRIFT:
+        resized = draft.add(
+            draft.name, draft.flipped(x), size, out=other_sign(draft.output), **flags
+        )
+        draft.finish("QUANTIZE", resized)
+    else:
+        draft.finish(draft.name, x, size, **flags)
+
+
+def _drift(size: int | None, count: int, align_corners: bool, half_pixel_centers: bool) -> float:
+    """By how many pixels LiteRT's int8 kernel can miss a position, as it rounds its step."""
+    if size is None:
+        return math.inf
+    corner = align_corners and count > 1
+    step = (size - corner) / (count - corner) * _STEPS_IN_A_PIXEL
+    halving = half_pixel_centers * (round(step) % 2) / 2
+    return (abs(step - round(step)) * count + halving) / _STEPS_IN_A_PIXEL
 
 
 @spells("DEPTH_TO_SPACE SPACE_TO_DEPTH")

@@ -65,3 +65,11 @@ def test_nothing_is_appended_if_one_node_cannot_be():
     with pytest.raises(Lacks, match="another axis"):
         Appender(tensors, {x: 0}).append(tape.nodes)
     assert len(tensors) == 1
+
+
+@pytest.mark.parametrize("stored", [(), (1, 1)])
+def test_a_stale_or_missing_shape_is_left_to_litert(stored):
+    tape, x = Tape(), floats(2, 3)
+    tensors = [Tensor("x", "float32", stored), Tensor("y", "float32", stored)]
+    (operator,) = Appender(tensors, {x: 0, tape.op("ADD", x, [1.0]): 1}).append(tape.nodes)
+    assert (operator.inputs[0], operator.outputs) == (0, (1,))

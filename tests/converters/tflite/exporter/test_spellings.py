@@ -81,6 +81,9 @@ CASES = [
     *((name, one(name, image(), **WINDOW, padding="same", activation="relu")) for name in ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")),
     *((name, one(name, image(), width_scale=1.5, height_scale=0.7, half_pixel_centers=True)) for name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")),
     *((name, one(name, floats(1, 2, 4, 4), 2)) for name in ("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")),
+    ("RESIZE_BILINEAR", one("RESIZE_BILINEAR", int8(1, 5, 6, 2), 12, 10, half_pixel_centers=True)),
+    ("QUANTIZE RESIZE_BILINEAR QUANTIZE", one("RESIZE_BILINEAR", int8(1, 2, 100, 1), 301, 3)),
+    ("ELU RESHAPE PRELU RESHAPE", one("ELU", floats(2, 1, 2, 1, 3), 2.0)),
     ("LOGICAL_NOT", one("LOGICAL_NOT", bools(4))),
     ("RELU_N1_TO_1", one("RELU1", int8(40))),
     ("FLOOR_DIV", one("DIV", ints(2, 3), [-2, 3, 1])),
@@ -151,6 +154,7 @@ CASES = [
     ("SHAPE SLICE CONCATENATION TRANSPOSE_CONV", one("TRANSPOSE_CONV_2D", floats(None, 3, 3, 2), weights(3, 2, 2, 2), weights(3), pad_left=0)),
     ("FULLY_CONNECTED", one("FULLY_CONNECTED", floats(2, 3, 4), weights(5, 4), weights(5), "relu")),
     ("RESHAPE FULLY_CONNECTED", one("FULLY_CONNECTED", uint8(2, 3, 4), stored("uint8", 2, 6, zero_point=50), [7, 8], out=[uint8()])),
+    ("CONCATENATION " * 6 + "CAST CAST LSTM", one("QUANTIZED_16BIT_LSTM", uint8(2, 3, scale=2**-7, zero_point=128), *(stored("uint8", 4, width, zero_point=50) for width in [3] * 4 + [4] * 4), *(constant([5, -900, 70, 0], scale=0.002 * 2**-7) for _ in range(4)), constant(np.int16([[900, -70, 5, 0]] * 2), scale=2**-11), uint8(2, 4, scale=2**-7, zero_point=128))),
     ("BATCH_MATMUL", one("BATCH_MATMUL", floats(2, 3, 4), floats(2, 3, 5), True, False)),
 ]
 RECURRENT = [
@@ -163,6 +167,7 @@ RECURRENT = [
     one("BIDIRECTIONAL_SEQUENCE_LSTM", floats(2, 3, 4), **cell("fw_", aux=True), **cell("bw_", aux=True), aux_input=weights(2, 3, 4), activation="tanh", out=[None] * 6),
 ]
 REFUSED = [
+    ("scales its sums up", one("FULLY_CONNECTED", uint8(2, 3), stored("uint8", 2, 3), [7, 8], out=[uint8(scale=3e-7)])),
     ("negative alpha", one("ELU", floats(2), -0.3)),
     ("TFLite has no ROI_POOLING", one("ROI_POOLING", image(), floats(1, 4), ints(1), 2, 2, 1.0, 1.0)),
     ("ADD whose activation is given at run time", one("ADD", floats(2), floats(2), tensor("INT32", ()))),
@@ -195,6 +200,12 @@ def test_an_operation_becomes_these_operators_and_computes_the_same(operators, m
 def test_a_recurrent_cell_takes_its_state_anew_on_each_run(model):
     (main,) = assert_same_results(model, tolerance=1e-4).subgraphs
     assert not any(tensor.is_variable for tensor in main.tensors)
+
+
+def test_any_byte_but_0_is_true():
+    flags = constant([True, True, False])
+    flags.data = bytes([2, 1, 0])
+    assert_same_results(one("EQUAL", flags, bools(9, 3)))
 
 
 def test_samples_follow_the_distribution():
