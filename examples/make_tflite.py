@@ -1,4 +1,4 @@
-"""Write classifier.tflite: a tiny int8 image classifier with seeded, untrained weights.
+"""Write the two example .tflite files, which are tiny and have seeded, untrained weights.
 
 Run it from the repository's root, with the test extra: python -m examples.make_tflite
 """
@@ -11,7 +11,7 @@ from tests.support.tflite_writer import Net, schema
 
 
 def classifier() -> bytes:
-    """The file's contents."""
+    """An int8 image classifier."""
     rng, net = np.random.default_rng(0), Net()
 
     def layer(name, shape, input_scale, axis=None):
@@ -59,5 +59,34 @@ def classifier() -> bytes:
     return net.output(net.op("SOFTMAX", [logits], scores, version=2, beta=1.0)).tobytes()
 
 
+def segmenter() -> bytes:
+    """A U-Net with float16 weights, which upsamples as today's converters write it."""
+    rng, net = np.random.default_rng(0), Net()
+
+    def widened(name, values):
+        halves = net.constant(values.astype(np.float16), name=f"{name}_float16")
+        return net.op("DEQUANTIZE", [halves], net.tensor(values.shape, name=name), version=2)
+
+    def convolution(name, x, side, depths, stride=1):
+        weights = rng.normal(0, (9 * depths[0]) ** -0.5, (depths[1], 3, 3, depths[0]))
+        bias = rng.normal(0, 0.1, depths[1])
+        inputs = [x, widened(f"{name}/weights", weights), widened(f"{name}/bias", bias)]
+        result = net.tensor([1, side, side, depths[1]], name=name)
+        return net.op("CONV_2D", inputs, result, stride_w=stride, stride_h=stride)
+
+    x, depth = net.input([1, 64, 64, 3], name="image"), 3
+    for level, side in enumerate((32, 16, 8)):
+        x = convolution(f"down{level}", x, side, (depth, 8), stride=2)
+        x = net.op("RELU", [x], net.tensor([1, side, side, 8], name=f"down{level}/relu"))
+        depth = 8
+    for level, side in enumerate((16, 32, 64)):
+        size = net.constant([side, side], name=f"up{level}/size")
+        larger = net.tensor([1, side, side, 8], name=f"up{level}/resize")
+        net.op("RESIZE_BILINEAR", [x, size], larger, version=3, half_pixel_centers=True)
+        x = convolution(f"up{level}", larger, side, (8, 8 if side < 64 else 1))
+    return net.output(net.op("LOGISTIC", [x], net.tensor([1, 64, 64, 1], name="mask"))).tobytes()
+
+
 if __name__ == "__main__":
-    Path(__file__).with_name("classifier.tflite").write_bytes(classifier())
+    for make in (classifier, segmenter):
+        Path(__file__).with_name(f"{make.__name__}.tflite").write_bytes(make())
