@@ -47,7 +47,7 @@ class Value(Tensor):
     def __init__(
         self, type: int, shape: Shape = None, scale: float = 0.0, zero_point: int = 0
     ) -> None:
-        super().__init__(type, shape, to_float32(scale), zero_point)
+        super().__init__(type, shape, to_float32(scale) if scale else 0.0, zero_point)
         self.name: str | None = None
         self.extension_data: bytes | None = None
         self.region: Region | None = None

@@ -69,6 +69,10 @@ def described(tensor: NumberedTensor, shape: Shape = None) -> Value:
     if len(scales) > 1:
         params: dict[str, object] = {"scales": scales, "channel_dim": quantization.axis}
         value.type, value.channel_quant = Q8_CHANNEL, SymmPerChannelQuantParams._assemble(params)
+        axis = quantization.axis
+        is_sized = shape is not None and axis >= 0 and shape[axis : axis + 1] == (len(scales),)
+        if is_sized and min(scales) > 0 and math.isfinite(sum(scales)):
+            return value
     else:
         # Plain integers have no scale, and NNAPI has only quantized types for them.
         value.scale, value.zero_point = quantization.scale or 1.0, quantization.zero_point

@@ -1,5 +1,6 @@
 """Mapping one operator, and making its results the values of its output tensors."""
 
+import math
 from collections.abc import Container
 
 from nntypes._plumbing.wording import sizes
@@ -25,6 +26,9 @@ from nntypes.validation.operands import overflows
 from nntypes.validation.shapes.call import Shape, Sizes
 from nntypes.validation.shapes.sizes import agree, merge
 from nntypes.validation.signatures.shorthand import F32
+
+_SURELY_SMALL = 2**60
+"""Fewer elements than this can't overflow Android's count of a tensor's bytes."""
 
 
 def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> list[Held | Note]:
@@ -101,7 +105,7 @@ def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
         raise no_type(tensor.mention)
     if value.shape and 0 in value.shape:
         raise empty(tensor.mention)
-    if overflows(value.operand()):
+    if math.prod(filter(None, value.shape or ())) >= _SURELY_SMALL and overflows(value.operand()):
         raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
     if value.type == F32 and is_8_bit(wanted):
         return op.emit("QUANTIZE", value, out=wanted)
