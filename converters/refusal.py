@@ -102,12 +102,15 @@ def explain(
             return Refusal(cause, f"it works on {sizes(error.shape)}", FIX_SIZES)
         case failures.RankTooHigh():
             high = next((tensor for tensor in tensors if len(tensor.shape) > USUAL_MAX_RANK), None)
+            advice = "Merge or drop dimensions in the model, so that this tensor has at most 4."
+            if None in error.shape:
+                advice = f"{FIX_SIZES} Dimensions of fixed sizes can often be merged."
             return Refusal(
                 f"NNAPI's {operator} takes at most {USUAL_MAX_RANK} dimensions",
                 f"{high.title} is {sizes(high.shape)}"
                 if high
                 else f"it needs {sizes(error.shape)}",
-                "Merge or drop dimensions in the model, so that this tensor has at most 4.",
+                advice,
             )
         case failures.Rejected() if wide and error.types & {Q16, Q16_SYMM}:
             return sixteen_bits(wide)

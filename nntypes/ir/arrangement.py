@@ -71,8 +71,8 @@ def arrange(
     return found
 
 
-def _gist(item: object) -> Hashable:
-    """All of an argument that bears on the arrangement."""
+def _gist(item: object) -> object:
+    """All of an argument that bears on the arrangement, in a form that can be hashed."""
     if isinstance(item, Value):
         return item.type if item.shape else (Value, item.type, bytes(item.data or b""))
     if isinstance(item, int | float | str | np.number | np.bool_):

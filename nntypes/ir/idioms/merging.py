@@ -36,8 +36,10 @@ class Shaped(NamedTuple):
 def shaped(tape: IdiomTape, x: Value, shape: Sequence[Size]) -> Shaped:
     """`x` in any shape. Above rank 4, its value stays as it is if that will serve later merges."""
     result = Shaped(x, tuple(shape))
-    if len(shape) <= USUAL_MAX_RANK or not result.can_merge or None in (x.shape or ()):
+    if len(shape) <= USUAL_MAX_RANK or not result.can_merge:
         return Shaped(reshape(tape, x, shape), result.shape)
+    if None in (x.shape or ()):
+        return Shaped(reshape(tape, x, [math.prod(fixed(shape))]), result.shape)
     if math.prod(fixed(shape)) != math.prod(fixed(x.shape or ())):
         raise ShapeMismatch(f"it can't reshape {sizes(x.shape or ())} to {sizes(shape)}")
     return result

@@ -113,3 +113,13 @@ def test_a_tensor_that_is_held_at_a_lower_rank_crosses_parts_in_its_own_shape():
     x = np.arange(96, dtype=np.float32)
     results = first.convert_outputs(nntypes.run(first.model, first.convert_inputs([x])))
     np.testing.assert_array_equal(results[first.outputs.index(high)], x.reshape(SHAPE), strict=True)
+
+
+@pytest.mark.parametrize("batch", [2, -1])
+def test_axes_are_merged_once_their_sizes_are_fixed(batch):
+    net = Net()
+    high = net.op("RESHAPE", [net.input([None, 48])], net.tensor(), new_shape=[batch, *SHAPE[1:]])
+    data = net.output(net.op("TANH", [high], net.tensor())).tobytes()
+    refusal = read_tflite(data).operators[1].refusal
+    assert refusal is None if batch == 2 else "--input-shape" in refusal.advice
+    assert not read_tflite(data, input_shapes={0: [2, 48]}).refusals()
