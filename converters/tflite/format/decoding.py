@@ -20,7 +20,7 @@ _unsigned = struct.Struct("<I").unpack_from
 _signed = struct.Struct("<i").unpack_from
 _SIZES = {code: struct.calcsize("<" + code) for code in "?bBHiIqQf"}
 _SHORT = 9
-_SHORT_VECTORS = {
+_SHORT_VECTORS: dict[str, list[_Unpack]] = {
     code: [struct.Struct(f"<4x{length}{code}").unpack_from for length in range(_SHORT)]
     for code in _SIZES
 }

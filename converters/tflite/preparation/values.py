@@ -52,10 +52,9 @@ def _repeated(step: Step, position: int, result: Shape) -> list[float]:
     return _taken(step, position, picks) * math.prod(result[:leading])
 
 
-def _elementwise(function: Callable[..., float]) -> _ValueRule:
+def _elementwise(function: Callable[..., float], arity: int = 2) -> _ValueRule:
     def rule(step: Step, result: Shape) -> Iterable[float]:
-        positions = range(len(step.operator.inputs))
-        return map(function, *[_repeated(step, position, result) for position in positions])
+        return map(function, *[_repeated(step, position, result) for position in range(arity)])
 
     return rule
 
@@ -117,18 +116,18 @@ _RULES: dict[str, _ValueRule] = {
     "BROADCAST_ARGS": lambda s, _: broadcast(s.integers(0), s.integers(1)),
     "BROADCAST_TO TILE": lambda s, result: _repeated(s, 0, result),
     "CAST EXPAND_DIMS RESHAPE SQUEEZE": lambda s, _: s.numbers(0),
-    "CEIL": _elementwise(math.ceil),
+    "CEIL": _elementwise(math.ceil, 1),
     "CONCATENATION PACK": _joined,
     "DIV": _elementwise(_divide),
     "FILL": lambda s, result: s.numbers(1) * math.prod(result),
-    "FLOOR": _elementwise(math.floor),
+    "FLOOR": _elementwise(math.floor, 1),
     "FLOOR_DIV": _elementwise(lambda a, b: math.floor(a / b) if isinstance(a, float) else a // b),
     "FLOOR_MOD": _elementwise(operator.mod),
     "GATHER": _gathered,
     "MAXIMUM": _elementwise(max),
     "MINIMUM": _elementwise(min),
     "MUL": _elementwise(operator.mul),
-    "NEG": _elementwise(operator.neg),
+    "NEG": _elementwise(operator.neg, 1),
     "RANGE": lambda s, result: [s.numbers(0)[0] + i * s.numbers(2)[0] for i in range(*result)],
     "RANK": lambda s, result: [len(_shape(s, result))],
     "REDUCE_MAX": _reduced(max),

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import nntypes
+from nntypes.converters.tflite.format.enums import OPERATORS
 from nntypes.converters.tflite.format.reader import read_file
-from nntypes.converters.tflite.format.records import Operator
+from nntypes.converters.tflite.format.records import Operator, options_of
 from nntypes.converters.tflite.format.writer import write_file
 from nntypes.converters.tflite.preparation.graphs import prepare_graph
 from nntypes.converters.tflite.preparation.prepared import Dynamic, DynamicCause
@@ -52,8 +53,8 @@ def test_mediapipes_transposed_convolution_has_the_stored_shape():
 def test_a_larger_batch_fits_exactly_where_litert_can_prepare_it(use):
     file = sketched(*use).file()
     graph = file.subgraphs[0]
-    shapes = [graph.tensors[index].shape for index in graph.inputs[:1]]
-    resized = {0: [shape[0] + 2, *shape[1:]] for shape in shapes if shape}
+    shape = graph.inputs and graph.tensors[graph.inputs[0]].shape
+    resized = {0: [shape[0] + 2, *shape[1:]]} if shape else {}
     if prepare_graph(file, 0, resized).misfit is None:
         judged(file, resized)
     else:
@@ -204,3 +205,32 @@ def test_mutations_raise_only_format_errors():
         assert all(multiply_adds(operator, prepared) >= 0 for operator in prepared.graph.operators)
         prepared_files += 1
     assert prepared_files > 500
+
+
+def test_any_operator_on_any_inputs_is_prepared_or_is_a_misfit():
+    rng, fitting = random.Random(0), 0
+
+    def some_input(sketch):
+        shape = [rng.choice([0, 1, 1, 2, 4]) for _ in range(rng.choice([0, 1, 1, 2, 4, 5]))]
+        number = rng.choice([0, 1, 1, 2, -1, 2**31 - 1])
+        constants = [
+            np.full(shape, number, "int32"),
+            np.full(shape, rng.choice([0.5, np.nan, np.inf]), "float32"),
+        ]
+        return rng.choice([None, sketch.input(shape), *constants, constants[0], constants[0]])
+
+    for name in OPERATORS * 30:
+        sketch = Sketch()
+        inputs = [some_input(sketch) for _ in range(rng.choice([0, 1, 1, 2, 2, 3, 4]))]
+        options = {
+            key: rng.choice([-1, 0, 1, 2])
+            for key, value in options_of(name).items()
+            if type(value) is int and "subgraph" not in key
+        }
+        results = [rng.choice(["int32", "float32", "bool"])] * rng.choice([0, 1, 1, 1, 2])
+        sketch.op(name, *inputs, results=results, **options)
+        prepared = prepare_graph(sketch.file())
+        assert multiply_adds(sketch.operators[0], prepared) >= 0
+        assert all(type(size) is int and size >= 0 for shape in prepared.shapes for size in shape)
+        fitting += prepared.misfit is None
+    assert 1000 < fitting < 5000
