@@ -14,6 +14,7 @@ class Format(StrEnum):
     JSON = "NNAPI JSON"
     TFLITE = "TFLite"
     PYTORCH = "PyTorch"
+    ONNX = "ONNX"
 
 
 _TO_TFLITE = "convert it to .tflite with tf.lite.TFLiteConverter"
@@ -21,11 +22,11 @@ _FOR_NNAPI = "export the model for NNAPI with torch.backends._nnapi, or convert 
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer and not the model itself; run `git lfs pull`",
     rb"\x89HDF": f"a Keras HDF5 model; {_TO_TFLITE}",
-    rb"\x08[\x02-\x20][\x12\x1a\x22\x28\x32\x3a\x42]": (
-        "an ONNX model; convert it to .tflite, for example with onnx2tf"
-    ),
     rb"\x08\x01\x12": f"a TensorFlow SavedModel; {_TO_TFLITE}",
-    rb"....ORTM": "an ONNX Runtime model; convert the original to .tflite",
+    rb"....ORTM": (
+        "an .ort file, ONNX Runtime's own format, which nntypes does not read; pass the .onnx "
+        "file that it was converted from"
+    ),
     rb"....PTMF": "a PyTorch flatbuffer; save it as a zip, without _use_flatbuffer",
     rb"....ET\d\d": f"an ExecuTorch program; {_FOR_NNAPI}",
     rb"\x80[\x02-\x05]": f"a pickle, such as an old PyTorch checkpoint; {_FOR_NNAPI}",
@@ -35,6 +36,8 @@ _FOREIGN = {
     rb"\x1f\x8b|\xfd7zXZ|BZh|\x28\xb5\x2f\xfd": "compressed; unpack it and pass the model inside",
     rb"\s*<(?i:!doctype|html|\?xml)": "a web page and not a model; download the raw file",
 }
+# Protobuf has no signature, but the first field is ONNX's IR version, and another field follows.
+_ONNX = re.compile(rb"\x08[\x02-\x40][\x12\x1a\x22\x28\x32\x3a\x42\x72]")
 _TEXT = re.compile(rb"[^\x00-\x08\x0e-\x1f]*")
 _WIDE_TEXT = re.compile(rb"\0*[\s{\[/]\0+[\s -~]\0|\0*[\s{\[/]\0+[\s -~]$")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -47,6 +50,8 @@ def identify(data: bytes) -> Format:
         return Format.TFLITE
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return Format.PYTORCH
+    if _ONNX.match(start) and start[4:8] != b"ORTM":
+        return Format.ONNX
     for pattern, description in _FOREIGN.items():
         if not start.startswith(b'{"') and re.match(pattern, start, re.DOTALL):
             raise FormatError(f"this seems to be {description}")
@@ -55,6 +60,6 @@ def identify(data: bytes) -> Format:
     if _TEXT.fullmatch(start) or start.startswith(_BYTE_ORDER_MARKS) or _WIDE_TEXT.match(start):
         return Format.JSON
     raise FormatError(
-        "this is a binary file of no known format, or a .tflite file whose header is damaged; "
-        "expected NNAPI JSON, a .tflite file, or a PyTorch .ptl or .pt export for NNAPI"
+        "this is a binary file of no known format, or a model whose header is damaged; "
+        "expected NNAPI JSON, a .tflite or .onnx file, or a PyTorch .ptl or .pt export for NNAPI"
     )

@@ -26,7 +26,7 @@ def load(
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
 ) -> ModelBase:
-    """Read a JSON, .tflite, .ptl or .pt file, told apart by content. This does not validate it.
+    """Read a JSON, .tflite, .onnx, .ptl or .pt file, told apart by content, and not validated.
 
     Raises `FormatError` if the file is unreadable or malformed, and `ConversionError` if it has an
     operator that NNAPI can't express. A pool's `path` may lead out of the document's folder only
@@ -81,7 +81,7 @@ def open_data(
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
 ) -> "ModelBase | Source":
-    """A file's model; or for a TFLite file its source, which may have refused operators.
+    """A file's model; or for a TFLite or ONNX file its source, which may have refused operators.
 
     A source's constants are views into `data`, so a mapped file must outlive it unchanged.
     """
@@ -97,6 +97,10 @@ def open_data(
     if signature is not None:
         raise FormatError(f"the file has no signature {quote(signature)}: only .tflite files do")
     contents = data[:]
+    if found is Format.ONNX and not isinstance(contents, str):
+        from nntypes.converters.onnx import read_onnx
+
+        return read_onnx(contents, folder=folder, input_shapes=input_shapes)
     if found is Format.JSON or isinstance(contents, str):
         model = loads_model(contents, folder=folder, allow_outside_paths=allow_outside_paths)
     else:

@@ -29,6 +29,8 @@ class NoteKind(Enum):
     """nntypes declines the work. It says nothing of what NNAPI can do."""
     DIFFERS = "differs"
     """The import is complete, but some inputs give another result than in the file's runtime."""
+    ONNX_RUNTIME = "onnx-runtime"
+    """ONNX Runtime's NNAPI provider leaves it to the CPU, going by its documentation."""
 
 
 class Note(NamedTuple):

@@ -1,0 +1,35 @@
+"""Reading ONNX files. Every other module here needs the `onnx` package, which is an extra."""
+
+from typing import TYPE_CHECKING
+
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes.errors import FormatError
+from nntypes.hal.json.reading import Folder
+
+if TYPE_CHECKING:
+    from nntypes.converters.source import Source
+
+INSTALL_COMMAND = 'pip install "nntypes[onnx]"'
+
+
+class MissingExtra(FormatError):
+    """An ONNX file can't be read, because the `onnx` package is not installed."""
+
+
+def read_onnx(
+    data: bytes, *, folder: Folder = None, input_shapes: InputShapes | None = None
+) -> "Source":
+    """Import an ONNX file, whose external data, if it has any, lies in `folder`.
+
+    Raises `FormatError` only if the file is damaged or can't be read. An operator that NNAPI can't
+    express gets a refusal, and the rest are still imported.
+    """
+    try:
+        import onnx  # noqa: F401
+    except ImportError:
+        raise MissingExtra(
+            f"this is an ONNX model, and reading one takes an extra: run `{INSTALL_COMMAND}`"
+        ) from None
+    from nntypes.converters.onnx.main_graph import import_model
+
+    return import_model(data, folder, input_shapes)
