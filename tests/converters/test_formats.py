@@ -18,8 +18,9 @@ def zipped(*names):
     ("data", "words"),
     [
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
-        (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0", "an ONNX model"),
-        (b"\x08\x0d:\xf2\x01\n", "an ONNX model"),
+        (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0", "ONNX file is damaged"),
+        (b"\x08\x0d:\xf2\x01\n", "ONNX file is damaged"),
+        (b"\x14\0\0\0ORTM" + bytes(20), r"an \.ort file.*pass the \.onnx file"),
         (b"\x89HDF\r\n\x1a\n" + bytes(20), "Keras"),
         (zipped("metadata.json", "config.json", "model.weights.h5"), "Keras"),
         (zipped("in0.npy"), r"\.npz"),

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import cast
 
+import numpy as np
+
 from nntypes.converters.onnx.frames import common_shape, elementwise
 from nntypes.converters.onnx.step import Step, maps
 from nntypes.converters.onnx.tensors import FLOAT32, Known, Operand, is_byte
@@ -54,7 +56,13 @@ def _commutative(op: Step) -> Operand:
         a, b = _constant_last(a, b)
         if _leaves_alone(a, b, neutral):
             return a
-        return elementwise(op, partial(op.emit, operation), a, b)
+        result = elementwise(op, partial(op.emit, operation), a, b)
+        if operation == "ADD" and isinstance(b, Known) and b.dtype.kind == "f":
+            # Android's ADD stops at the largest float, and an attention mask relies on infinity.
+            op.reserve(b.shape, 1)
+            if (infinite := np.isinf(b.array)).any():
+                return op.apply("Where", infinite, b, result)
+        return result
 
     return reduce(combine, _numbers(op))
 
@@ -164,11 +172,19 @@ def _hyperbolic_sine(tape: IdiomTape, x: Value) -> Value:
     return tape.op("MUL", tape.op("TANH", x), _hyperbolic_cosine(tape, x))
 
 
+def _exp_less_one(tape: IdiomTape, x: Value) -> Value:
+    tangent = tape.op("TANH", tape.op("MUL", x, [0.5]))
+    power = tape.op("EXP", x)
+    near = tape.op("MUL", tangent, tape.op("ADD", power, [1.0]))
+    return tape.op("SELECT", tape.op("GREATER", x, [20.0]), power, near)
+
+
 _FORMULAS: dict[str, Callable[[IdiomTape, Value], Value]] = {
     "Ceil": formulas.ceiling,
     "Cos": formulas.cosine,
     "Cosh": _hyperbolic_cosine,
     "Erf": erf,
+    "Expm1": _exp_less_one,
     "Round": _rounded,
     "Sinh": _hyperbolic_sine,
 }
@@ -178,6 +194,17 @@ _FORMULAS: dict[str, Callable[[IdiomTape, Value], Value]] = {
 def _formula(op: Step) -> Operand:
     """A few element-wise operations, which agree with it to float32's rounding."""
     return elementwise(op, partial(_FORMULAS[op.name], op.tape), floats(op))
+
+
+@maps("Log1p")
+def _log_of_one_more(op: Step) -> Operand:
+    """LOG of 1 + x, corrected near 0 for the rounding of that sum."""
+    x = floats(op)
+    whole = op.apply("Add", x, 1)
+    lost = op.apply("Div", op.apply("Sub", x, op.apply("Add", whole, -1)), whole)
+    is_near = op.apply("Less", op.apply("Abs", x), 1)
+    far = op.apply("Log", op.apply("Where", op.apply("Less", x, 2.0**30), whole, x))
+    return op.apply("Where", is_near, op.apply("Add", far, lost), far)
 
 
 @maps("Sign")

@@ -17,11 +17,13 @@ from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed
 @maps("Gemm")
 def _gemm(op: Step) -> Operand:
     """FULLY_CONNECTED."""
-    a, b = (
-        transposed(op, x, (1, 0)) if op.integer(flag, 0) else x
-        for x, flag in ((op.input(0), "transA"), (op.input(1), "transB"))
-        if len(x.shape) == 2
-    )
+    a, b = op.input(0), op.input(1)
+    if len(b.shape) != 2:
+        raise Malformed(f"its B is {spelt(b.shape)}, which is no matrix")
+    if op.integer("transA", 0) and (rank := len(a.shape)) > 1:
+        a = transposed(op, a, (*range(rank - 2), rank - 1, rank - 2))
+    if op.integer("transB", 0):
+        b = transposed(op, b, (1, 0))
     alpha, beta = op.number("alpha", 1.0), op.number("beta", 1.0)
     if a.dtype.kind != "f" and not (alpha.is_integer() and beta.is_integer()):
         raise op.unmapped("of integers with fractional factors", "Cast them to float32.")

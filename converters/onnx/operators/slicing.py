@@ -11,6 +11,7 @@ from nntypes.converters.onnx.operators.arithmetic import scalar_of
 from nntypes.converters.onnx.operators.taps import pick
 from nntypes.converters.onnx.step import Malformed, Step, axes_in, axis_in, maps
 from nntypes.converters.onnx.tensors import BOOL, FLOAT32, Known, Operand, View, is_byte
+from nntypes.ir.arrays import Array
 from nntypes.ir.idioms.failures import fixed
 from nntypes.ir.idioms.pieces import cut
 
@@ -94,18 +95,18 @@ def _pad(op: Step) -> Operand:
     pads = op.listed("pads", 1) or []
     if len(pads) != 2 * len(axes):
         raise Malformed(f"it has {len(pads)} pads for {len(axes)} axes")
-    edges = dict(zip(axes, zip(pads[: len(axes)], pads[len(axes) :], strict=True), strict=True))
-    x = sliced(
-        op, x, {a: slice(max(-head, 0), min(tail, 0) or None) for a, (head, tail) in edges.items()}
-    )
-    edges = {
-        a: (max(head, 0), max(tail, 0)) for a, (head, tail) in edges.items() if max(head, tail) > 0
-    }
+    cuts, edges = {}, {}
+    for axis, head, tail in zip(axes, pads, pads[len(axes) :], strict=False):
+        cuts[axis] = slice(max(-head, 0), min(tail, 0) or None)
+        if isinstance(size := x.shape[axis], int):
+            # A negative pad that takes more than the input has goes on into the other end's.
+            head, tail = head + min(size + tail, 0), tail + min(size + head, 0)
+        if max(head, tail) > 0:
+            edges[axis] = max(head, 0), max(tail, 0)
+    x = sliced(op, x, cuts)
     if mode != "constant":
         for axis, (head, tail) in edges.items():
-            (size,) = fixed(as_sizes(x.shape[axis : axis + 1]))
-            op.reserve([head + size + tail])
-            x = pick(op, x, axis, np.pad(np.arange(size), (head, tail), mode))  # type: ignore[call-overload]
+            x = pick(op, x, axis, _continued(op, x.shape[axis], head, tail, mode))
         return x
     filler = op.optional(2) or Known.of(op.number("value", 0.0), x.dtype)
     number = scalar_of(filler)
@@ -118,6 +119,16 @@ def _pad(op: Step) -> Operand:
         ]
         x = op.apply("Concat", *filter(None, (ends[0], x, ends[1])), axis=axis)
     return x
+
+
+def _continued(op: Step, extent: Extent, head: int, tail: int, mode: str) -> Array:
+    """The indices of an axis that is reflected, wrapped or repeated at its ends."""
+    (size,) = fixed(as_sizes([extent]))
+    op.reserve([head + size + tail])
+    places = np.arange(-head, size + tail)
+    if mode == "reflect" and size > 1:
+        return size - 1 - np.abs(places % (2 * size - 2) - (size - 1))
+    return places % max(size, 1) if mode == "wrap" else places.clip(0, size - 1)
 
 
 def _padded(op: Step, x: View, edges: Mapping[int, tuple[int, int]], filler: float) -> View:
