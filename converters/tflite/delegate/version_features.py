@@ -31,7 +31,8 @@ _NEWER_FEATURES = {
         10: _INT4,
         12: ("per-channel weights with float activations", _ACTIVATIONS_TOO),
     },
-    "GATHER": {7: _INT4},
+    "DIV": {2: _HIGH_RANK},
+    "GATHER": {3: _BOOL, 5: ("batch_dims", "Gather from one batch at a time."), 7: _INT4},
     "LSTM": {4: _ASYMMETRIC},
     "MUL": {
         3: (
@@ -41,6 +42,8 @@ _NEWER_FEATURES = {
         5: _INT64,
         8: _FLOAT16,
     },
+    "PAD": {4: _HIGH_RANK},
+    "PADV2": {4: _HIGH_RANK},
     "RNN": {2: _INT8_WITH_FLOATS, 3: _ASYMMETRIC},
     "SELECT": {3: _HIGH_RANK},
     "SLICE": {5: _HIGH_RANK, 8: _FLOAT16},
@@ -53,6 +56,7 @@ _NEWER_FEATURES = {
     "SUB": {4: _INT64},
     "SVDF": {2: _INT8_WITH_FLOATS, 4: _ASYMMETRIC},
     "TILE": {3: _INT8},
+    "TRANSPOSE": {3: _BOOL, 4: _HIGH_RANK, 6: _HIGH_RANK},
     "UNIDIRECTIONAL_SEQUENCE_LSTM": {3: _ASYMMETRIC},
     "UNIDIRECTIONAL_SEQUENCE_RNN": {2: _INT8_WITH_FLOATS, 3: _ASYMMETRIC},
     **{name: {2: _INT8} for name in ("EXP", "LOG", "LOG_SOFTMAX", "REDUCE_PROD", "SQRT", "SUM")},

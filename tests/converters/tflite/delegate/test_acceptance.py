@@ -119,7 +119,7 @@ FEATURE_TERMS = {
     "4-bit weights": ["int4"],
     "int8 weights with float activations": ["in1=int8 out0=float32"],
     "float inputs that are quantized asymmetrically as it runs": ["asymmetric_quantize_inputs"],
-    "a rank above 4": ["rank>4", "any_of_rank_5"],
+    "a rank above 4": ["rank>4", "rank>5", "any_of_rank_5", "broadcast_above_rank_4"],
     "a rank other than 4": ["!rank>3"],
     "groups": ["grouped"],
     "per-channel scales": ["per_channel_input"],
