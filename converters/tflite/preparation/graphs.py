@@ -1,6 +1,7 @@
 """Preparing a graph as LiteRT does before it offers the operators to a delegate."""
 
 import struct
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -28,8 +29,8 @@ from nntypes.errors import FormatError
 
 _LARGEST_SIZE = 2**31 - 1
 _DEEPEST_CALL = 64
-_PASSES = 64
-"""How many times over a file's graphs may be prepared, for calls with different shapes."""
+_MOST_PASSES = 64
+"""How many times one subgraph may be prepared, for calls with different shapes."""
 
 # The rules index and divide freely. These come from an input of the wrong rank or length.
 _MALFORMED = (IndexError, ValueError, ArithmeticError, struct.error)
@@ -58,26 +59,22 @@ def _is_possible(shape: Sequence[int]) -> bool:
     )
 
 
-def _cost(graph: Subgraph) -> int:
-    return 1 + len(graph.tensors) + len(graph.operators)
-
-
 class _Preparer:
     """Prepares a file's graphs, each once for the same shapes."""
 
     def __init__(self, file: TfliteFile) -> None:
         self._graphs = file.subgraphs
         self._done: dict[tuple[int, tuple[tuple[int, Shape], ...]], PreparedGraph] = {}
-        self._allowance = _PASSES * sum(map(_cost, file.subgraphs))
+        self._passes: Counter[int] = Counter()
 
     def prepare(
         self, index: int, resized: tuple[tuple[int, Shape], ...], depth: int
     ) -> PreparedGraph:
         if (index, resized) not in self._done:
             require(depth < _DEEPEST_CALL, "its subgraphs call each other without end")
-            if self._allowance < 0:
+            self._passes[index] += 1
+            if self._passes[index] > _MOST_PASSES:
                 raise UnknownValueError
-            self._allowance -= _cost(self._graphs[index])
             self._done[index, resized] = _Pass(self, self._graphs[index], depth).run(resized)
         return self._done[index, resized]
 
@@ -189,5 +186,6 @@ class _Pass:
         if shapes is None:
             dynamic = Dynamic(number, DynamicCause.SUBGRAPH)
             self._dynamic.update(dict.fromkeys(operator.outputs, dynamic))
+        if shapes is None or any(not c.unsized.isdisjoint(c.graph.outputs) for c in callees):
             raise UnknownValueError
         return shapes

@@ -178,7 +178,7 @@ def caller(callee, growths):
     for growth in growths:
         grown = sketch.op("PAD", x, [[0, growth], [0, callee * growth**2]])
         sketch.op("STABLEHLO_COMPOSITE", grown, decomposition_subgraph_index=callee)
-    return sketch.graph(x)
+    return sketch.graph()
 
 
 def test_calls_cannot_make_it_run_for_ever():
