@@ -9,18 +9,28 @@ from nntypes.converters.tflite.exporter.draft import (
     spells,
 )
 from nntypes.hal.enums import Activation, OperationType
-from nntypes.ir.core import Value
+from nntypes.ir.core import Value, is_8_bit
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import B8, F32, I32, Q8
 
 # A quantized comparison is of real numbers rounded to 1/256, and older kernels abort from 1 on.
 _COMPARABLE_SCALES = 2.0**-7, 1.0
+# Older kernels abort on a higher rank.
+_BROADCAST_RANK = 4
 
 
-def _require_broadcast_rank(draft: Draft, most: int) -> None:
-    a, b = draft.inputs[:2]
-    if a.shape != b.shape or None in (a.shape or ()):
-        draft.require_rank(most)
+def _broadcasting(draft: Draft, name: str, a: Value, b: Value) -> None:
+    """Finish with a binary operator. Above rank 4 its operands must be alike, or one element."""
+    shape = dims(draft.output)
+    if len(shape) <= _BROADCAST_RANK or (a.shape == b.shape and None not in shape):
+        draft.finish(name, a, b)
+        return
+    counts = [product(dims(x)) for x in (a, b)]
+    if 1 not in counts:
+        raise Lacks(f"{draft.name} that broadcasts at rank {len(shape)}")
+    flat = [draft.reshape(x, [count]) for x, count in zip((a, b), counts, strict=True)]
+    result = draft.add(name, *flat, out=draft.output.like((product(shape),)))
+    draft.reshape(result, shape, draft.output)
 
 
 @spells("ADD SUB MUL DIV")
@@ -49,8 +59,7 @@ def _integer_division(draft: Draft, a: Value, b: Value) -> None:
 @spells("MAXIMUM MINIMUM")
 def _extreme(draft: Draft) -> None:
     """{}, after a QUANTIZE of each input that has another scale than the output."""
-    _require_broadcast_rank(draft, 5)
-    draft.finish(draft.name, *(draft.requantized(x, draft.output) for x in draft.inputs))
+    _broadcasting(draft, draft.name, *(draft.requantized(x, draft.output) for x in draft.inputs))
 
 
 @spells("SELECT")
@@ -63,21 +72,19 @@ def _select(draft: Draft) -> None:
 @spells("POW LOGICAL_AND LOGICAL_OR")
 def _binary(draft: Draft) -> None:
     """{}."""
-    _require_broadcast_rank(draft, 4)
-    draft.finish(draft.name, *draft.inputs)
+    _broadcasting(draft, draft.name, *draft.inputs)
 
 
 @spells("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL")
 def _comparison(draft: Draft) -> None:
     """{}. Quantized inputs are dequantized where TFLite would compare them too coarsely."""
-    _require_broadcast_rank(draft, 4)
     a, b = draft.inputs
     least, most = _COMPARABLE_SCALES
     if a.type == B8 and draft.type not in (OperationType.EQUAL, OperationType.NOT_EQUAL):
         a, b = (draft.add("CAST", x, out=Value(I32, x.shape)) for x in (a, b))
     elif a.scale != b.scale or not least <= a.scale < most:
         a, b = draft.dequantized(a), draft.dequantized(b)
-    draft.finish(draft.name, a, b)
+    _broadcasting(draft, draft.name, a, b)
 
 
 @spells("ABS NEG EXP LOG SIN SQRT FLOOR LOGICAL_NOT LOGISTIC TANH HARD_SWISH QUANTIZE DEQUANTIZE")
@@ -88,9 +95,9 @@ def _unary(draft: Draft) -> None:
 
 @spells("RSQRT")
 def _inverse_root(draft: Draft) -> None:
-    """RSQRT, of floats or int8."""
-    if draft.output.type == Q8:
-        raise Lacks("uint8 RSQRT")
+    """RSQRT, of floats. Of 8 bits it becomes a table, as LiteRT fails on a negative one."""
+    if is_8_bit(draft.output):
+        raise Lacks("quantized RSQRT for every input")
     draft.finish("RSQRT", draft["input"])
 
 
@@ -110,23 +117,16 @@ def _elu(draft: Draft) -> None:
     if not alpha >= 0:
         # Android's formula then changes the positive side instead.
         raise Lacks("ELU with a negative alpha")
-    curve, slope = draft.add("ELU", x, out=x.like(x.shape)), one_element(alpha, x)
-    if len(dims(x)) <= 4:
-        draft.finish("PRELU", curve, slope)
-    else:
-        flat = draft.reshape(curve, [product(dims(x))])
-        draft.reshape(
-            draft.add("PRELU", flat, slope, out=x.like(flat.shape)), dims(x), draft.output
-        )
+    curve = draft.add("ELU", x, out=x.like(x.shape))
+    _broadcasting(draft, "PRELU", curve, one_element(alpha, x))
 
 
 @spells("PRELU")
 def _prelu(draft: Draft) -> None:
     """PRELU, where the slopes broadcast to the input's shape."""
-    _require_broadcast_rank(draft, 4)
     if draft["input"].shape != draft.output.shape:
         raise Lacks("PRELU whose result is larger than its input")
-    draft.finish("PRELU", *draft.inputs)
+    _broadcasting(draft, "PRELU", *draft.inputs)
 
 
 @spells("CAST")
