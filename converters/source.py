@@ -31,6 +31,12 @@ class NoteKind(Enum):
     """The import is complete, but some inputs give another result than in the file's runtime."""
     ONNX_RUNTIME = "onnx-runtime"
     """ONNX Runtime's NNAPI provider leaves it to the CPU, going by its documentation."""
+    DELEGATE = "delegate"
+    """TFLite's delegate refuses an operator, or hands it over and something then goes wrong."""
+    DRIVER = "driver"
+    """A driver's profile lacks something that its version has."""
+    CPU_FAULT = "cpu-fault"
+    """The CPU code of some old Android releases does not run a valid operation right."""
 
 
 class Note(NamedTuple):
@@ -119,17 +125,22 @@ class Source:
             if (note := op.refusal)
         ]
 
-    def as_model(self) -> canonical.Model:
-        """The whole file as a model. Raises `ConversionError` if an operator is refused."""
+    def as_model(
+        self, *, hollow: bool = False, report: str = "nntypes.compatibility"
+    ) -> canonical.Model:
+        """The whole file as a model, which with `hollow` lacks its weights.
+
+        Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
+        """
         if refusals := self.refusals():
             is_ours = any(found.rule == IMPORT_LIMIT.name for found in refusals)
             lead = "nntypes can't import" if is_ours else "NNAPI can't express"
             raise ConversionError(
                 f"{lead} {count(len(refusals), 'operator')} of this {self.format} file; "
-                "`nntypes compat` reports on the rest",
+                f"`{report}` reports on the rest",
                 refusals,
             )
-        return assemble(self.program)
+        return assemble(self.program, hollow=hollow)
 
 
 def source_of(model: ModelBase, format: str = "NNAPI") -> Source:

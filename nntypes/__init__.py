@@ -95,12 +95,16 @@ if TYPE_CHECKING:
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
     from nntypes.ir.graph import edit as edit
-    from nntypes.reports.compatibility import Cause as Cause
+    from nntypes.reports.causes import Cause as Cause
     from nntypes.reports.compatibility import Compatibility as Compatibility
     from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
     from nntypes.reports.compatibility import compatibility as compatibility
+    from nntypes.reports.delegate_report import DelegateCause as DelegateCause
+    from nntypes.reports.delegate_report import DelegateReport as DelegateReport
     from nntypes.reports.drawing import to_dot as to_dot
     from nntypes.reports.drawing import to_svg as to_svg
+    from nntypes.reports.gate import TargetReport as TargetReport
+    from nntypes.reports.gate import check_target as check_target
     from nntypes.reports.parts import partition as partition
     from nntypes.runtime.call import KernelCall as KernelCall
     from nntypes.runtime.execution import Trace as Trace
@@ -192,13 +196,11 @@ else:
             "hal.request": ["MemoryDescBase", "RequestBase"],
             "hal.versions": ["HalVersion"],
             "ir.graph": ["edit"],
-            "reports.compatibility": [
-                "Cause",
-                "Compatibility",
-                "OperationCompatibility",
-                "compatibility",
-            ],
+            "reports.causes": ["Cause"],
+            "reports.compatibility": ["Compatibility", "OperationCompatibility", "compatibility"],
+            "reports.delegate_report": ["DelegateCause", "DelegateReport"],
             "reports.drawing": ["to_dot", "to_svg"],
+            "reports.gate": ["TargetReport", "check_target"],
             "reports.parts": ["partition"],
             "runtime.call": ["KernelCall"],
             "runtime.execution": ["Trace"],

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from nntypes import __version__
 from nntypes._plumbing.suffixes import OutputFormat
+from nntypes.cli.model_options import ChooseTarget, add_model_options
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _MODEL_HELP = "a JSON, .tflite, .ptl or .pt file, or - for standard input"
 _SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
+_TARGETS = f"such as {_SPELLINGS}, or a driver's profile"
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
@@ -38,6 +40,14 @@ def _natural(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,20}", text):
         raise argparse.ArgumentTypeError(f"expected a whole number of 0 or more, found {text!r}")
     return int(text)
+
+
+def _percentage(text: str) -> float:
+    """A percentage as a share from 0 to 1."""
+    match = re.fullmatch(r"([0-9]{1,3}(?:\.[0-9]{1,20})?)%?", text)
+    if not match or float(match[1]) > 100:
+        raise argparse.ArgumentTypeError(f"expected a percentage from 0 to 100, found {text!r}")
+    return float(f"{match[1]}e-2")
 
 
 def _byte_count(text: str) -> int:
@@ -85,12 +95,25 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
 
     check = command(
         "check",
-        "report every fault in models, for the version that each claims",
+        "report every fault in models, for the version that each claims or for a target",
         "model.json",
+        "models/ --target android-10 --min-share 95",
         "models/ --format github",
         "model.json --request request.json",
     )
     check.add_argument("paths", nargs="+", metavar="PATH", help=f"{_MODEL_HELP}; or a folder")
+    check.add_argument(
+        "--target",
+        action=ChooseTarget,
+        help="fail unless the delegate takes a .tflite file whole there, or another model fits; "
+        + _TARGETS,
+    )
+    check.add_argument(
+        "--min-share",
+        type=_percentage,
+        metavar="PERCENT",
+        help="with --target: also pass a .tflite file if so much of its multiply-adds go to NNAPI",
+    )
     check.add_argument("--request", metavar="FILE", help="also check this request against each")
     check.add_argument("--format", choices=["text", "json", "github", "sarif"], default="text")
     check.add_argument(
@@ -116,17 +139,17 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
 
     compat = command(
         "compat",
-        "say which Android versions can hold a model, and what holds it back",
+        "say what each Android release does with a model, and what holds it back",
         "model.tflite",
         "model.tflite --target api-29",
     )
     compat.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     compat.add_argument(
         "--target",
-        type=_target,
-        metavar="VERSION",
-        help=f"exit 1 unless the model fits this version, and show its parts; such as {_SPELLINGS}",
+        action=ChooseTarget,
+        help=f"report on this one, and exit 1 unless NNAPI can express the model there; {_TARGETS}",
     )
+    compat.add_argument("--verbose", action="store_true", help="show all, not just a screenful")
     compat.add_argument("--format", choices=["text", "json"], default="text")
 
     convert = command(
@@ -215,7 +238,13 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
         help="default: by the output's suffix, or text; svg needs Graphviz",
     )
     show.add_argument(
-        "--target", type=_target, metavar="VERSION", help="show the parts for this version"
+        "--target", action=ChooseTarget, help=f"show how the model is split there; {_TARGETS}"
+    )
+    show.add_argument(
+        "--no-fold",
+        dest="fold",
+        action="store_false",
+        help="draw every operator, even of a large model",
     )
 
     explain = command(
@@ -257,9 +286,5 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
             "--lossy", action="store_true", help="when lowering, allow rewrites that cost accuracy"
         )
     for each in (check, compat, convert, run, show):
-        each.add_argument(
-            "--allow-outside-paths",
-            action="store_true",
-            help="let a pool's path lead out of the document's folder",
-        )
+        add_model_options(each)
     return root, commands.choices

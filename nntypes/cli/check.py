@@ -1,46 +1,60 @@
 """`nntypes check`."""
 
-import os
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from nntypes._plumbing.wording import near_miss, quote, series
-from nntypes.cli import FAILURE, FINDING, OK
-from nntypes.cli.check_output import Located, Outcome, report
+from nntypes.cli import FAILURE, FINDING, OK, suggestions
+from nntypes.cli.check_output import Located, Outcome, report, report_skipped
 from nntypes.cli.files import InputFile, title_of
+from nntypes.cli.model_search import search
 from nntypes.cli.terminal import progress
 from nntypes.converters.formats import Format, identify
-from nntypes.errors import Diagnostic, FormatError
+from nntypes.errors import ConversionError, Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
 from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
+from nntypes.reports.reading import Reading
+from nntypes.validation import aidl
 from nntypes.validation.model import analyze
-from nntypes.validation.report import Findings
 
-_SUFFIXES = (".json", ".tflite", ".ptl", ".pt")
 _FILES_WORTH_A_BAR = 10
+
+
+class _Judged(NamedTuple):
+    diagnostics: list[Diagnostic]
+    remark: str
 
 
 def execute(options: Namespace) -> int:
     """Check each file, and go on past those that can't be read."""
+    if options.min_share is not None and not options.target:
+        raise FormatError("--min-share goes with --target")
     ignored = _ignored_rules(options.ignore)
     request = None
     if options.request is not None:
         request = InputFile.read(options.request, options.allow_outside_paths)
-    paths = dict(_model_paths(options.paths))
-    outcomes, skipped = [], 0
+    paths, skipped = search(options.paths)
+    outcomes, other_json = [], 0
     with progress("Checking", len(paths), wanted=len(paths) >= _FILES_WORTH_A_BAR) as advance:
         for path, was_named in paths.items():
-            if outcome := _check(path, was_named, request, ignored, options):
-                outcomes.append(outcome)
-            else:
-                skipped += 1
+            file = None
+            try:
+                file = InputFile.model_in(options, path)
+                outcomes.append(_check(file, request, ignored, options))
+            except (FormatError, ConversionError) as error:
+                if not was_named and file and _is_other_json(file):
+                    other_json += 1
+                else:
+                    outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
             advance()
+    report_skipped(skipped, to_stderr=options.format != "text" or not outcomes)
     if not outcomes:
         raise FormatError(f"there is no model in {series(map(title_of, options.paths))}")
-    report(outcomes, skipped, options.format, options.max_diagnostics)
+    report(outcomes, other_json, options.format, options.max_diagnostics)
     if not all(outcome.readable for outcome in outcomes):
         return FAILURE
     return OK if all(outcome.ok for outcome in outcomes) else FINDING
@@ -60,65 +74,84 @@ def _ignored_rules(options: Sequence[str]) -> set[str]:
     return names
 
 
-def _model_paths(paths: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """Each file to check, and whether it was named, as opposed to found in a folder."""
-
-    def unreadable(error: OSError) -> None:
-        raise FormatError(f"can't read {title_of(str(error.filename))}: {error.strerror}")
-
-    for path in paths:
-        if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
-            yield path, True
-            continue
-        for folder, folders, names in os.walk(path, onerror=unreadable):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            for name in sorted(names):
-                found = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
-                is_wanted = name.lower().endswith(_SUFFIXES) and not name.startswith(".")
-                if is_wanted and not Path(found).is_fifo():
-                    yield found, found in paths
+def _is_other_json(file: InputFile) -> bool:
+    return kind_of(file.data) is not ModelBase
 
 
 def _check(
-    path: str, was_named: bool, request: InputFile | None, ignored: set[str], options: Namespace
-) -> Outcome | None:
-    """One file's outcome, or None for JSON that was found in a folder and is no model."""
-    file = None
+    file: InputFile, request: InputFile | None, ignored: set[str], options: Namespace
+) -> Outcome:
+    """One file's outcome. Raises if the file can't be read, or not with the options given."""
+
+    def located(name: str, text: bytes | None, found: Iterable[Diagnostic]) -> list[Located]:
+        return Located.all(name, text, [each for each in found if each.rule not in ignored])
+
+    reading = file.reading()
+    judged = (_for_target if options.target else _for_claim)(file, reading, options)
+    is_json = identify(file.data) is Format.JSON
+    found = located(file.name, file.data if is_json else None, judged.diagnostics)
+    outcome = Outcome(file.name, found, judged.remark, is_for_target=bool(options.target))
+    if request is None:
+        return outcome
+    from nntypes.validation.request import validate_request
+
     try:
-        file = InputFile.read(path, options.allow_outside_paths)
-        opened = file.open()
+        loaded = request.request()
     except FormatError as error:
-        if file and not was_named and kind_of(file.data) is not ModelBase:
-            return None
-        return Outcome(path, _unreadable(path, file, error), readable=False)
-    if not isinstance(opened, ModelBase) and (refusals := opened.refusals()):
-        advice = "`nntypes compat` reports on the rest"
-        return Outcome(path, Located.all(path, None, refusals), advice)
+        return Outcome(file.name, found + _unreadable(request.name, request, error), readable=False)
+    if not outcome.ok:
+        return outcome
+    diagnostics = validate_request(loaded, reading.hollow_model()).diagnostics
+    remark = (
+        f"{judged.remark}; " * bool(options.target) + f"checked with the request {request.title}"
+    )
+    found += located(request.name, request.data, diagnostics)
+    return outcome._replace(found=found, remark=remark)
 
-    model = opened if isinstance(opened, ModelBase) else opened.as_model()
-    findings = analyze(model, shapes=options.shapes).findings
-    diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
-    text = file.data if identify(file.data) is Format.JSON else None
-    found = Located.all(path, text, [d for d in diagnostics if d.rule not in ignored])
-    remark = _remark(model.hal_version, findings)
-    if request:
-        from nntypes.validation.request import validate_request
 
-        try:
-            loaded = request.request()
-        except FormatError as error:
-            return Outcome(path, found + _unreadable(request.name, request, error), readable=False)
-        if findings.faults or findings.needs:
-            return Outcome(path, found, remark)
-        diagnostics = validate_request(loaded, model).diagnostics
-        found += Located.all(
-            request.name, request.data, [d for d in diagnostics if d.rule not in ignored]
+def _for_target(file: InputFile, reading: Reading, options: Namespace) -> _Judged:
+    from nntypes.reports.gate import check_target
+
+    verdict = check_target(
+        reading, options.target, min_share=options.min_share, shapes=options.shapes
+    )
+    return _Judged(verdict.diagnostics, verdict.summary)
+
+
+def _for_claim(file: InputFile, reading: Reading, options: Namespace) -> _Judged:
+    """The faults of every signature, for the version that the model claims."""
+    found: list[Diagnostic] = []
+    needed, is_refused, is_sound = HalVersion.V1_0, False, True
+    for each in (reading, *reading.others()):
+        diagnostics = [] if isinstance(each.content, ModelBase) else each.content.refusals()
+        is_refused |= bool(diagnostics)
+        if not diagnostics:
+            model = each.hollow_model()
+            findings = analyze(model, shapes=options.shapes).findings
+            diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
+            needed, is_sound = max(needed, findings.version), is_sound and not findings.faults
+        found += diagnostics if each is reading else [_in_signature(d, each) for d in diagnostics]
+    if is_refused:
+        return _Judged(
+            found, f"`{suggestions.command('compat', file.name, options)}` reports on the rest"
         )
-        remark = f"checked with the request {request.title}"
-    return Outcome(path, found, remark)
+    return _Judged(found, _remark(file, model, needed, options) if is_sound else "")
 
 
-def _unreadable(path: str, file: InputFile | None, error: FormatError) -> list[Located]:
+def _in_signature(found: Diagnostic, reading: Reading) -> Diagnostic:
+    path = ".".join(filter(None, [f"subgraphs[{reading.entry.subgraph}]", found.path]))
+    return replace(
+        found, path=path, message=f"signature {quote(reading.signature)}: {found.message}"
+    )
+
+
+def _unreadable(
+    path: str, file: InputFile | None, error: FormatError | ConversionError
+) -> list[Located]:
+    if isinstance(error, ConversionError):
+        return Located.all(
+            path, None, [Diagnostic(MALFORMED, "error", "", error.message), *error.diagnostics]
+        )
     if error.diagnostics:
         return Located.all(path, file.data if file else None, error.diagnostics)
     diagnostic = Diagnostic(MALFORMED, "error", "", error.reason)
@@ -127,16 +160,18 @@ def _unreadable(path: str, file: InputFile | None, error: FormatError) -> list[L
     return [Located(path, diagnostic)]
 
 
-def _remark(claim: HalVersion, findings: Findings) -> str:
+def _remark(file: InputFile, model: ModelBase, needed: HalVersion, options: Namespace) -> str:
     """Which version the contents need, and what to do if that is not the one claimed."""
-    if findings.faults:
-        return ""
-    needed = findings.version
-    if needed > claim:
-        return (
-            f"it needs {needed.label}. Run `nntypes convert --to {needed}`, or keep its version "
-            f"with `nntypes convert --to {claim} --lower`"
-        )
+    claim = model.hal_version
     if needed is claim or claim is HalVersion.CANONICAL:
         return f"it needs {needed.label}"
-    return f"it claims {claim.label}, and needs only {needed.label}"
+    if needed < claim:
+        return f"it claims {claim.label}, and needs only {needed.label}"
+    to = HalVersion.CANONICAL if needed.is_aidl and any(aidl.model_refusals(model)) else needed
+    output = suggestions.new_file(file.name, to, ".json")
+    convert = suggestions.command(f"convert --to {to}", file.name, options, output=output)
+    # Only lowering can tell whether the claim can be kept, and checking JSON does not wait for it.
+    compat = suggestions.command("compat", file.name, options)
+    return (
+        f"it needs {needed.label}. Run `{convert}`, or `{compat}` to see how far it can be lowered"
+    )

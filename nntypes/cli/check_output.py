@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 from nntypes import __version__
-from nntypes._plumbing.wording import count, printable
+from nntypes._plumbing.wording import count, printable, series
 from nntypes.cli.files import title_of
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.errors import Diagnostic, Severity
@@ -16,6 +16,7 @@ from nntypes.hal.json.positions import locate
 from nntypes.hal.json.text import to_utf8
 
 _BEFORE, _WIDTH = 60, 120
+_MOST_SKIPPED = 10
 _MOST_SARIF_RESULTS = 25_000
 """GitHub refuses an upload that has more in one run."""
 _STYLES: dict[Severity, str] = {"error": "bold red", "warning": "bold yellow"}
@@ -67,6 +68,8 @@ class Outcome(NamedTuple):
     found: list[Located]
     remark: str = ""
     readable: bool = True
+    is_for_target: bool = False
+    """Whether the remark is the verdict for a target."""
 
     @property
     def ok(self) -> bool:
@@ -95,6 +98,17 @@ def report(outcomes: Sequence[Outcome], skipped: int, format: str, limit: int) -
         print_lines([[json.dumps(_sarif(kept, notes), indent=2)]])
     else:
         print_lines([[json.dumps(list(map(_record, outcomes)), indent=2)]])
+
+
+def report_skipped(skipped: Mapping[str, str], *, to_stderr: bool) -> None:
+    """Say what a search of folders passed over, with the reason for each."""
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in skipped.items():
+        by_reason.setdefault(reason, []).append(title_of(path))
+    for reason, titles in by_reason.items():
+        if len(titles) > _MOST_SKIPPED:
+            titles[_MOST_SKIPPED:] = [f"{len(titles) - _MOST_SKIPPED:,} more"]
+        print_lines([[f"Skipped {series(titles, 'and')}: {reason}."]], to_stderr=to_stderr)
 
 
 def _most_severe(found: list[Located], limit: int) -> list[Located]:
@@ -146,7 +160,8 @@ def _record(outcome: Outcome) -> dict[str, object]:
         {**asdict(item.diagnostic), "file": item.file, "line": item.line, "column": item.column}
         for item in outcome.found
     ]
-    return {"file": outcome.file, "ok": outcome.ok, "diagnostics": diagnostics}
+    verdict = {"summary": outcome.remark} if outcome.is_for_target else {}
+    return {"file": outcome.file, "ok": outcome.ok, **verdict, "diagnostics": diagnostics}
 
 
 def _sentence(found: Diagnostic) -> str:

@@ -28,7 +28,7 @@ def execute(options: Namespace) -> int:
     assert format is not None
     if misuse := next(_misuses(options, format), None):
         raise FormatError(misuse)
-    with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
+    with InputFile.model_in(options).blamed() as file:
         subject = file.open() if options.parts else file.model()
     if options.parts:
         return write_parts(subject, format, options)

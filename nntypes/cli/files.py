@@ -1,6 +1,7 @@
 """The files that a command line names, where - is standard input or output."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nntypes._plumbing.files import read_file, read_stream, replacing
 from nntypes._plumbing.wording import printable
-from nntypes.converters.loading import open_data
+from nntypes.cli import suggestions
+from nntypes.cli.terminal import print_lines
 from nntypes.errors import ExecutionError, FormatError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import loads_request
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import RequestBase
+from nntypes.reports.reading import Reading
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
@@ -26,6 +29,14 @@ class InputFile(NamedTuple):
     data: bytes
     folder: Path
     allow_outside_paths: bool
+    options: Namespace | None = None
+    """For a model, the command's options, which say how to read it."""
+
+    @classmethod
+    def model_in(cls, options: Namespace, path: str | None = None) -> "InputFile":
+        """Read the model of a command that has `add_model_options`, or the one at `path`."""
+        file = cls.read(options.model if path is None else path, options.allow_outside_paths)
+        return file._replace(options=options)
 
     @classmethod
     def read(cls, path: str, allow_outside_paths: bool = False) -> "InputFile":
@@ -43,16 +54,25 @@ class InputFile(NamedTuple):
         """The file as messages name it."""
         return title_of(self.name)
 
+    def reading(self) -> Reading:
+        """The file as the subject of a report."""
+        assert self.options
+        shapes, signature = self.options.input_shapes, self.options.signature
+        return Reading(self.data, self.folder, self.allow_outside_paths, shapes, signature)
+
     def open(self) -> "ModelBase | Source":
-        """The model, or for a TFLite file its source."""
-        return open_data(
-            self.data, folder=self.folder, allow_outside_paths=self.allow_outside_paths
-        )
+        """The model, or for an imported file its source. It tells of signatures that it leaves."""
+        opened = self.reading().content
+        if not isinstance(opened, ModelBase) and (note := opened.other_signatures):
+            print_lines([[f"nntypes: {self.title}: {note}."]], to_stderr=True)
+        return opened
 
     def model(self) -> ModelBase:
         """The whole model."""
-        opened = self.open()
-        return opened if isinstance(opened, ModelBase) else opened.as_model()
+        assert self.options
+        if isinstance(opened := self.open(), ModelBase):
+            return opened
+        return opened.as_model(report=suggestions.command("compat", self.name, self.options))
 
     def request(self) -> RequestBase:
         """The file as a request."""

@@ -27,7 +27,7 @@ def execute(options: Namespace) -> int:
         raise FormatError("give input files, or --random, or --request, but only one of them")
     if options.tensors and options.request is not None:
         raise FormatError("--tensors does not go with --request")
-    with InputFile.read(options.model, options.allow_outside_paths).blamed() as file:
+    with InputFile.model_in(options).blamed() as file:
         model = file.model()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
     with file.blamed(), pool_files_blamed(model.pools):

@@ -26,7 +26,9 @@ BY_TYPE: dict[int | None, str] = {
     OperandType.TENSOR_FLOAT16: _FLOAT32,
     OperandType.TENSOR_INT32: "Compute this in float32, or outside the model.",
     OperandType.TENSOR_QUANT8_ASYMM: "Leave this operator in float when quantizing.",
-    OperandType.TENSOR_QUANT8_ASYMM_SIGNED: "Quantize to uint8 instead of int8.",
+    OperandType.TENSOR_QUANT8_ASYMM_SIGNED: (
+        "Make it uint8, which holds the same real values. TensorFlow 2's converter can't do that."
+    ),
     OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL: (
         "Quantize the weights per tensor instead of per channel."
     ),
@@ -40,7 +42,7 @@ BY_ARGUMENT = {
     "scale": "Resize to a size and not by a factor.",
 }
 BY_KIND = {
-    FeatureKind.DEFAULT_ARGUMENTS: "Leave them off, as `nntypes convert --simplify` does.",
+    FeatureKind.DEFAULT_ARGUMENTS: "Leave those arguments off.",
     FeatureKind.DIFFERING_SCALES: "Give the inputs and the output one scale and zero point.",
     FeatureKind.HARDWARE_BUFFER: "Keep the constants in an ashmem pool.",
     FeatureKind.INPUT_RANK: "Reshape its input to rank 4.",

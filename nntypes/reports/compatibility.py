@@ -1,39 +1,37 @@
-"""Which Android versions can hold a model, and what holds it back.
+"""Which Android versions can hold a model, what holds it back, and what a phone does with it."""
 
-This says what NNAPI can express, not what a given phone's driver will accept.
-"""
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.lowering.rehearsal import Rehearsal
-from nntypes.converters.source import Note
+from nntypes.converters.source import Note, NoteKind
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.targets.target import fits_whole
 from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.ir.kinds import NodeKinds
-from nntypes.reports.advice import advice_for
+from nntypes.reports.causes import (
+    Cause,
+    PlacedNote,
+    cpu_faults,
+    driver_refusals,
+    grouped,
+    own_warnings,
+    version_causes,
+)
+from nntypes.reports.delegate_report import DelegateReport, delegate_report
 from nntypes.reports.operator_needs import Demand, demands
-from nntypes.reports.operator_view import OperatorView, Subject, view_of
+from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.reports.parts import partition_view
+from nntypes.reports.reading import Reading
+from nntypes.reports.release_table import release_words
+from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation import aidl
-from nntypes.validation.features import FeatureKind
-from nntypes.validation.report import Need
 
-_MOST_DETAILS = 3
-# The sentence of such a need says no more than its cause does.
-_SELF_EVIDENT = {
-    FeatureKind.OPERATION,
-    FeatureKind.EXTENSION_OPERATION,
-    FeatureKind.ARGUMENT,
-    FeatureKind.OUTPUT,
-    FeatureKind.SUBGRAPHS,
-}
 # The AIDL versions that are missing here added no operation and no type.
 _WORTH_LOWERING_TO = [v for v in DRIVER_VERSIONS if v not in (HalVersion.AIDL_1, HalVersion.AIDL_4)]
 
@@ -52,21 +50,11 @@ class OperationCompatibility:
 
 
 @dataclass(frozen=True)
-class Cause:
-    """One thing that holds a model back or may give trouble, with the operators that have it."""
-
-    summary: str
-    version: HalVersion | None
-    """The first version that allows it, or None."""
-    operations: list[int]
-    details: list[str]
-    """Which tensor or option is meant, for the first few operators."""
-    advice: str
-
-
-@dataclass(frozen=True)
 class Compatibility:
-    """The answer for a whole model. Its versions are None where no version will do."""
+    """The answer for a whole model. Its versions are None where no version will do.
+
+    All but `delegate` and `warnings` say what NNAPI can express, not what a phone is handed.
+    """
 
     required_version: HalVersion | None
     lowered_version: HalVersion | None
@@ -85,6 +73,18 @@ class Compatibility:
     """The model's partition for the target, if one was given."""
     profile: DriverProfile | None = None
     """The driver's profile, if the target was one. `target` is then that driver's version."""
+    driver_refusals: list[Cause] = field(default_factory=list)
+    """What that driver refuses, although its version has it."""
+    delegate: DelegateReport | None = None
+    """For a .tflite file, what TFLite's NNAPI delegate does with it."""
+    signatures: dict[str, "Compatibility"] = field(default_factory=dict)
+    """If a file has several entry points and none was chosen, the answer for each.
+
+    `fits` and the two versions then hold for them all, and the other fields for the first graph,
+    whose key is "" if no signature runs it.
+    """
+    format: str = "NNAPI"
+    """What the model was imported from: "TFLite", "ONNX", or "NNAPI" if it is NNAPI's own."""
 
     @property
     def operation_share(self) -> float:
@@ -102,47 +102,94 @@ class Compatibility:
 
 
 def compatibility(
-    subject: Subject, /, target: TargetChoice | None = None, *, lossy: bool = False
+    subject: Subject,
+    /,
+    target: TargetChoice | None = None,
+    *,
+    lossy: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
 ) -> Compatibility:
     """For a model or a file: each operator's version, its version once lowered, and why.
 
     An operator that NNAPI lacks is a finding and not an error. With a `target`, the result also
-    has the model's parts for it. `lossy=True` counts rewrites that cost accuracy.
+    has the model's parts for it. `lossy=True` counts rewrites that cost accuracy. `input_shapes`
+    and `signature` are as for `load`, but without a `signature` every one is reported on.
     """
     choice = None if target is None else chosen(target)
-    version = None if choice is None else version_of(choice)
-    view = view_of(subject)
+    reading = reading_of(subject, input_shapes, signature)
     with collector_paused():
-        demanded = demands(view)
-        versions = holding_versions(view)
-        whole, each = _lowered_versions(view, demanded, lossy)
-        operations = [
-            OperationCompatibility(
-                operator.index,
-                operator.name,
-                demand.version,
-                lowered,
-                str(operator.refusal or _reason(demand)),
-                list(map(str, operator.warnings)),
-            )
-            for operator, demand, lowered in zip(view.operators, demanded, each, strict=True)
-        ]
-        result = Compatibility(
-            min(versions, default=None),
-            min([*versions, *whole], default=None),
-            operations,
-            _causes(view, demanded),
-            _warnings(view),
-            list(view.faults),
-            version,
-            version in versions if version else bool(versions),
-            profile=choice if isinstance(choice, DriverProfile) else None,
+        delegate = delegate_report(reading, choice) if reading.tflite else None
+        first = _of_graph(reading, choice, lossy, delegate)
+        if not (others := reading.others()):
+            return replace(first, delegate=delegate)
+        answers = {reading.entry.signature or "": first}
+        answers |= {
+            each.signature or "": _of_graph(each, choice, lossy, delegate) for each in others
+        }
+    return replace(
+        first,
+        required_version=_newest([each.required_version for each in answers.values()]),
+        lowered_version=_newest([each.lowered_version for each in answers.values()]),
+        fits=all(each.fits for each in answers.values()),
+        delegate=delegate,
+        signatures=answers,
+    )
+
+
+def _newest(versions: Sequence[HalVersion | None]) -> HalVersion | None:
+    return None if None in versions else max(filter(None, versions))
+
+
+def _of_graph(
+    reading: Reading,
+    choice: HalVersion | DriverProfile | None,
+    lossy: bool,
+    delegate: DelegateReport | None,
+) -> Compatibility:
+    view = view_of(reading)
+    version = version_of(choice) if choice else None
+    demanded, versions = demands(view), holding_versions(view)
+    required = min(versions, default=None)
+    whole, each = _lowered_versions(view, demanded, lossy)
+
+    # An app runs a .tflite file through the delegate, which finds the releases' faults itself.
+    warnings = list(own_warnings(view))
+    if delegate:
+        warnings += _delegate_warnings(delegate, reading.entry.subgraph)
+    else:
+        warnings += cpu_faults(view, demanded, version or required or HalVersion.V1_0)
+    sentences: dict[int | None, list[str]] = {}
+    for placed in warnings:
+        sentences.setdefault(placed.operator, []).append(str(placed.note))
+
+    profile = choice if isinstance(choice, DriverProfile) else None
+    refusals = grouped(driver_refusals(view, chosen_target(profile))) if profile else []
+    operations = [
+        OperationCompatibility(
+            operator.index,
+            operator.name,
+            demand.version,
+            lowered,
+            str(operator.refusal or _reason(demand)),
+            sentences.get(operator.index, []),
         )
-        if choice is None or view.source is None:
-            return result
-        if result.profile and not fits_whole(view.source.program, chosen_target(choice)):
-            result = replace(result, fits=False)
-        return replace(result, parts=partition_view(view, choice, lossy=lossy))
+        for operator, demand, lowered in zip(view.operators, demanded, each, strict=True)
+    ]
+    return Compatibility(
+        required,
+        min([*versions, *whole], default=None),
+        operations,
+        version_causes(view, demanded),
+        grouped(warnings),
+        list(view.faults),
+        version,
+        version in versions and not refusals if version else bool(versions),
+        partition_view(view, choice, lossy=lossy) if choice and view.source else [],
+        profile,
+        refusals,
+        format=view.source.format if view.source else "NNAPI",
+    )
 
 
 def holding_versions(view: OperatorView) -> list[HalVersion]:
@@ -162,60 +209,27 @@ def _reason(demand: Demand) -> str:
 def _lowered_versions(
     view: OperatorView, demanded: Sequence[Demand], lossy: bool
 ) -> tuple[list[HalVersion], list[HalVersion | None]]:
-    """The versions that the whole model lowers to, and the oldest that each operator does."""
-    whole: list[HalVersion] = []
+    """The oldest version that the whole model lowers to, if any, and that of each operator."""
     each = [demand.version for demand in demanded]
     kinds = NodeKinds()
     for target in _WORTH_LOWERING_TO:
-        if view.source and target < view.analysis.findings.version:
-            attempt = Rehearsal(target_of(target), lossy, kinds).verdict(view.source.program)
-            whole += [target] * (attempt.ok and view.is_whole)
-            each = [
-                version
-                and (version if operator.index in attempt.remaining else min(version, target))
-                for operator, version in zip(view.operators, each, strict=True)
-            ]
-            if attempt.ok:
-                break
-    return whole, each
+        if view.source is None or target >= view.analysis.findings.version:
+            break
+        verdict = Rehearsal(target_of(target), lossy, kinds).verdict(view.source.program)
+        each = [
+            version and (version if operator.index in verdict.remaining else min(version, target))
+            for operator, version in zip(view.operators, each, strict=True)
+        ]
+        if verdict.ok:
+            return [target] * view.is_whole, each
+    return [], each
 
 
-def _causes(view: OperatorView, demanded: Sequence[Demand]) -> list[Cause]:
-    found: list[tuple[int | None, HalVersion | None, Note]] = []
-    for operator, demand in zip(view.operators, demanded, strict=True):
-        found += [(operator.index, None, operator.refusal)] if operator.refusal else []
-        found += [(operator.index, n.version, _note(n)) for n in demand.needs]
-    # What the model as a whole needs is worth a mention only where no operator needs as much.
-    explained = max((demand.version or HalVersion.V1_0 for demand in demanded), default="")
-    for need in view.analysis.findings.needs if view.is_whole else ():
-        if need.version > explained:
-            found.append((None, need.version, _note(need)))
-    return sorted(
-        _grouped(found),
-        key=lambda c: (c.version is None, c.version or "", len(c.operations)),
-        reverse=True,
-    )
-
-
-def _note(need: Need) -> Note:
-    detail = "" if need.cause.kind in _SELF_EVIDENT else need.finding
-    return Note(str(need.cause), detail, advice_for(need.cause))
-
-
-def _warnings(view: OperatorView) -> list[Cause]:
-    general = view.source.warnings if view.source else ()
-    own = [(op.index, None, note) for op in view.operators for note in op.warnings]
-    return _grouped([*own, *((None, None, note) for note in general)])
-
-
-def _grouped(notes: Iterable[tuple[int | None, HalVersion | None, Note]]) -> list[Cause]:
-    causes: dict[str, Cause] = {}
-    for index, version, note in notes:
-        if note.cause not in causes:
-            causes[note.cause] = Cause(note.cause, version, [], [], note.advice)
-        cause = causes[note.cause]
-        if index is not None and cause.operations[-1:] != [index]:
-            cause.operations.append(index)
-        if note.detail and len(cause.details) < _MOST_DETAILS and note.detail not in cause.details:
-            cause.details.append(note.detail)
-    return list(causes.values())
+def _delegate_warnings(delegate: DelegateReport, subgraph: int) -> Iterator[PlacedNote]:
+    for cause in delegate.causes:
+        if cause.subgraph == subgraph:
+            summary = f"on {release_words(cause.releases)}, {cause.summary}"
+            note = Note(summary, "", cause.advice, NoteKind.DELEGATE)
+            indexes = iter(cause.operators)
+            yield PlacedNote(next(indexes, None), note._replace(detail=cause.detail))
+            yield from (PlacedNote(index, note) for index in indexes)

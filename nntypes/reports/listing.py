@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote, sizes
-from nntypes.converters.source import Source
+from nntypes.converters.source import NoteKind, Source
 from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants, unpack
@@ -21,6 +21,7 @@ from nntypes.validation.signatures.matching import match
 from nntypes.validation.signatures.terms import Arg
 
 _MOST_ELEMENTS = 8
+_LACKS = {NoteKind.OUR_LIMIT: "not imported by nntypes", NoteKind.MALFORMED: "invalid"}
 _SHORT_TYPES: dict[int, str] = {
     OperandType.TENSOR_FLOAT32: "float32",
     OperandType.TENSOR_FLOAT16: "float16",
@@ -74,6 +75,8 @@ class OperatorListing(NamedTuple):
     version: HalVersion | None
     steps: list[OperationListing]
     remark: str
+    lack: str = ""
+    """If it has no version, why not, in two or three words."""
 
 
 class GraphListing(NamedTuple):
@@ -85,6 +88,11 @@ class GraphListing(NamedTuple):
     outputs: list[Port]
 
 
+def lack_words(kind: NoteKind) -> str:
+    """Why an operator that is refused in some way has no version."""
+    return _LACKS.get(kind, "not in NNAPI")
+
+
 def listings(view: OperatorView) -> Iterator[GraphListing]:
     """The main graph and then each referenced one, valid or not. All text is safe to print."""
     constants = Constants(view.model)
@@ -94,7 +102,12 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
         if scope.index is None:
             entries = [
                 OperatorListing(
-                    op.index, printable(op.name), demand.version, [], str(op.refusal or "")
+                    op.index,
+                    printable(op.name),
+                    demand.version,
+                    [],
+                    str(op.refusal or ""),
+                    lack_words(op.refusal.kind) if op.refusal else "",
                 )
                 for op, demand in zip(view.operators, demands(view), strict=True)
             ]

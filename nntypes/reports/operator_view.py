@@ -1,24 +1,20 @@
 """One view of a model or a file, whatever is wrong with it, for reports and partitions."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.files import FilePath, read_file
-from nntypes.converters.loading import open_data
-from nntypes.converters.source import FileOperator, Note, Source, source_of
-from nntypes.errors import Diagnostic, FormatError
+from nntypes.converters.source import FileOperator, Note, NoteKind, Source, source_of
+from nntypes.errors import Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
+from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze
-
-Subject = ModelBase | Source | FilePath
-"""A model, or the path of a file in any format."""
+from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,8 @@ class OperatorView:
     """A file's operators, beside a model in which each one has its NNAPI operations."""
 
     model: ModelBase
-    """A file's refused operators are left out of it, and what they write is among its inputs."""
+    """A file's refused operators are left out of it, and what they write is among its inputs.
+    An imported file's weights are left out too."""
     analysis: Analysis
     """With every need beyond 1.0."""
     operators: Sequence[FileOperator]
@@ -47,15 +44,9 @@ class OperatorView:
 
 def view_of(subject: Subject) -> OperatorView:
     """Read a file if need be, and learn what each of its operators needs."""
-    if isinstance(subject, str | os.PathLike):
-        folder = os.path.dirname(subject) or "."  # noqa: PTH120 (Path refuses a null byte first)
-        subject = open_data(read_file(subject), folder=folder)
+    content = reading_of(subject).content
     with collector_paused():
-        if isinstance(subject, Source):
-            return _view_of_source(subject)
-        if isinstance(subject, ModelBase):
-            return _view_of_model(subject)
-    raise FormatError(f"expected a model or a path, found {type(subject).__name__}")
+        return _view_of_source(content) if isinstance(content, Source) else _view_of_model(content)
 
 
 def _view_of_model(model: ModelBase) -> OperatorView:
@@ -66,11 +57,15 @@ def _view_of_model(model: ModelBase) -> OperatorView:
     for step, found in analysis.scopes[0].operation_diagnostics:
         name = code_name(operations[step].type)
         advice = f"See `nntypes explain {found.rule}`."
+        if found.rule == ANDROID_CPU_FAULT.name:
+            continue  # Reports look for these on the target's releases, not on those of the claim.
         if found.severity == "warning":
             note = Note(f"{name}: {found.rule}", found.message, advice)
             warnings.setdefault(step, []).append(note)
         else:
-            refusals.setdefault(step, Note(f"an invalid {name}", found.message, advice))
+            refusals.setdefault(
+                step, Note(f"an invalid {name}", found.message, advice, NoteKind.MALFORMED)
+            )
     faults = structural_faults(analysis)
 
     source = None if faults else source_of(model)
@@ -105,7 +100,7 @@ def _view_of_source(source: Source) -> OperatorView:
         written = {value for node in nodes for value in node.outputs}
         graph.outputs = [value for value in graph.outputs if value in written]
     values = graph.values()
-    model = assemble(replace(source.program, main=graph), values)
+    model = assemble(replace(source.program, main=graph), values, hollow=True)
     index_of = {value: index for index, value in enumerate(values)}
     operands = {
         number: index_of[tensor.value]

@@ -1,11 +1,16 @@
 """The parts into which a model or a file falls for a target."""
 
+import warnings
 from collections.abc import Iterable
 
+from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.lowering.partitioning import Part, partition_source
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
+from nntypes.converters.targets.profile import DriverProfile
 from nntypes.errors import ConversionError
-from nntypes.reports.operator_view import OperatorView, Subject, view_of
+from nntypes.hal.versions import HalVersion
+from nntypes.reports.operator_view import OperatorView, view_of
+from nntypes.reports.subject import Subject, reading_of
 
 
 def partition(
@@ -15,15 +20,21 @@ def partition(
     *,
     exclude: Iterable[int | str] = (),
     lossy: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
 ) -> list[Part]:
     """Split a model or a file into as few parts as can be, in an order in which they can run.
 
     Each part is lowered to `version`, which may be a driver's profile, or must run elsewhere:
     because NNAPI can't express its operators, because they can't be lowered, or because `exclude`
     names them, by index or by `OperationType`. `lossy=True` allows rewrites that cost accuracy.
-    Raises `ConversionError` if the graph itself is invalid.
+    `input_shapes` and `signature` are as for `load`. Raises `ConversionError` if the graph
+    itself is invalid.
     """
-    return partition_view(view_of(subject), version, exclude, lossy)
+    view = view_of(reading_of(subject, input_shapes, signature))
+    if view.source and view.source.other_signatures:
+        warnings.warn(str(view.source.other_signatures), stacklevel=2)
+    return partition_view(view, version, exclude, lossy)
 
 
 def partition_view(
@@ -33,3 +44,10 @@ def partition_view(
     if view.source is None:
         raise ConversionError("can't partition an invalid model", view.faults)
     return partition_source(view.source, chosen_target(target), exclude, lossy)
+
+
+def parts_words(view: OperatorView, target: HalVersion | DriverProfile) -> str:
+    """What a listing's or a picture's parts are, as a title."""
+    if view.source and view.source.format == "ONNX":
+        return f"What NNAPI could express for {target.label}; ONNX Runtime's provider takes less"
+    return f"Parts for {target.label}, once lowered"

@@ -3,6 +3,7 @@
 from nntypes.converters import diagnostics
 from nntypes.converters.tflite.delegate import kinds
 from nntypes.hal.json import form_errors
+from nntypes.reports import gate_rules
 from nntypes.validation import (
     aidl,
     capabilities,
@@ -34,6 +35,7 @@ MALFORMED = Rule(
 _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
     *(locations, extensions, aidl, inference, warning, request, memory_desc, diagnostics),
+    gate_rules,
     *(kinds, capabilities, driver_types),
 )
 

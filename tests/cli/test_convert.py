@@ -190,4 +190,4 @@ def test_fix_is_suggested_for_a_tflite_file(cli):
     shutil.copy(CLASSIFIER, "my.tflite")
     err = cli("convert", "my.tflite", "--to", "android-10").err
     assert "nntypes convert my.tflite --to 1.2 --lower\n" in err
-    assert "nntypes fix my.tflite --target 1.2 -o my.fixed.tflite\n" in err
+    assert "nntypes fix my.tflite --target 1.2 -o my-fixed.tflite\n" in err

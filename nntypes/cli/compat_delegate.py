@@ -1,0 +1,178 @@
+"""The text of `compat` on a .tflite file: what phones do with it, and then what NNAPI could."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from itertools import takewhile
+
+from nntypes._plumbing.wording import quote, series
+from nntypes.cli.compat_nnapi import NnapiText, release_name
+from nntypes.cli.files import title_of
+from nntypes.cli.fix_offer import fix_offer
+from nntypes.cli.layout import heading, within, wrapped
+from nntypes.cli.terminal import Line, aligned
+from nntypes.converters.source import NoteKind
+from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.reports.compatibility import Compatibility
+from nntypes.reports.delegate_report import FOLLOWS, Consequence, DelegateCause
+from nntypes.reports.reading import Reading
+from nntypes.reports.release_table import (
+    entry_points,
+    graph_words,
+    outcome_words,
+    passes,
+    release_cells,
+    release_words,
+    target_words,
+    work_words,
+)
+
+_CONSEQUENCES = {
+    Consequence.ERROR: ("The delegate fails", "bold red"),
+    Consequence.FAULT: ("Android fails", "bold red"),
+    Consequence.WRONG: ("Results may be wrong", "bold yellow"),
+    Consequence.REFUSED: ("On the CPU", "bold"),
+    Consequence.DROPPED: ("On the CPU", "bold"),
+}
+_CAVEAT = (
+    f"This follows the delegate of {FOLLOWS} with its default options; an app with an older TFLite "
+    "should upgrade first. A phone's driver may accept less."
+)
+_MOST_NAMED = 2
+
+
+class DelegateText:
+    """The lines on a whole file."""
+
+    def __init__(self, result: Compatibility, reading: Reading, options: Namespace) -> None:
+        assert result.delegate
+        self._result, self._report, self._options = result, result.delegate, options
+        self._reading = reading
+        self._graphs = {
+            release: entry_points(outcome, options.signature)
+            for release, outcome in self._report.releases.items()
+        }
+
+    def lines(self, room: float) -> list[Line]:
+        """The answer, the table of releases, and as many causes as there is room for."""
+        tables = self._tables()
+        start = [*self._answer(), *within(room / 2, tables, len(tables), "table")]
+        answers = self._result.signatures or {"": self._result}
+        expressible = [self._expressible(key, answer) for key, answer in answers.items()]
+        end = [
+            *self._offer(),
+            *heading("What NNAPI could express, for an app that builds the model itself"),
+            *within(room / 5, expressible, len(expressible), "signature"),
+            *self._exit_note(),
+            [],
+            *wrapped(_CAVEAT, "", "dim"),
+        ]
+        return [*start, *self._causes(room - len(start) - len(end)), *end]
+
+    def _answer(self) -> Iterator[Line]:
+        title, target = (title_of(self._options.model), "bold"), self._report.target
+        if target:
+            graphs = entry_points(target, self._options.signature)
+            worst = min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))
+            style = "bold green" if worst.whole else "bold red"
+            is_alone = len(graphs) == 1 or worst.whole or worst.error or worst.faults
+            verdict = ("" if is_alone else f"{graph_words(worst)}: ") + outcome_words(worst)
+            yield [title, f" on {target_words(self._options.target)}: ", (verdict, style), "."]
+            return
+        whole = [release for release, graphs in self._graphs.items() if passes(graphs)]
+        newest = list(takewhile(whole.__contains__, reversed(self._graphs)))
+        if not whole:
+            yield [title, " goes to NNAPI whole on ", ("no Android release", "bold red"), "."]
+        else:
+            is_tail = len(newest) == len(whole)
+            words = f"Android {whole[0].android} and later" if is_tail else release_words(whole)
+            yield [title, " goes to NNAPI whole on ", (words, "bold green"), "."]
+
+    def _tables(self) -> list[list[Line]]:
+        """One for each entry point, and for a verbose report each loop's and branch's graph too."""
+        first = next(iter(self._report.releases.values()))
+        shown = entry_points(first, self._options.signature)
+        if self._options.verbose and self._options.signature is None:
+            shown += [graph for graph in first.subgraphs.values() if not graph.signatures]
+        return [self._table(graph, is_alone=len(shown) == 1) for graph in shown]
+
+    def _table(self, graph: Delegation, is_alone: bool) -> list[Line]:
+        def of(outcome: Delegation) -> Delegation:
+            return outcome.subgraphs.get(graph.subgraph, outcome)
+
+        profile, target = self._result.profile, self._report.target
+        column = {release: of(outcome) for release, outcome in self._report.releases.items()}
+        rows = release_cells(column, target=None if profile else self._result.target)
+        if profile and target:
+            rows.append([f"{target_words(profile)} (target)", outcome_words(of(target))])
+        title = f"What TFLite's NNAPI delegate does with {'it' if is_alone else graph_words(graph)}"
+        return [*heading(title), *([f"  {line}"] for line in aligned(rows))]
+
+    def _causes(self, room: float) -> list[Line]:
+        causes = self._report.causes
+        shown = [cause for cause in causes if cause.is_chief or self._options.verbose]
+        if not shown:
+            return []
+        where = f" on {target_words(self._options.target)}" if self._report.target else ""
+        blocks = within(room - 2, map(self._cause, shown), len(causes), "cause")
+        return [*heading(f"Why{where}, the costliest first"), *blocks]
+
+    def _cause(self, cause: DelegateCause) -> list[Line]:
+        consequence, style = _CONSEQUENCES[cause.consequence]
+        where = "" if self._report.target else f" on {release_words(cause.releases)}"
+        has_work = cause.multiply_add_share and cause.consequence is not Consequence.ERROR
+        work = f": {work_words(cause.multiply_add_share)}" if has_work else ""
+        example = "For example, " * (len(cause.operators) > 1)
+        return [
+            *wrapped(f"{consequence}{where}: {cause.summary}", "  ", style),
+            *wrapped(f"In {cause.place}{work}"),
+            *(wrapped(f"{example}{cause.detail}") if cause.detail else ()),
+            *wrapped(f"Way out: {cause.advice}"),
+        ]
+
+    def _offer(self) -> list[Line]:
+        """What `fix` would make of the file, and its command if that is a gain."""
+        options, target = self._options, self._report.target
+        if not target:
+            is_whole = all(map(passes, self._graphs.values()))
+            return (
+                []
+                if is_whole
+                else [[], ["Name a release with --target to see what fix can do for it."]]
+            )
+        if passes(entry_points(target, options.signature)):
+            return []
+        return [[], *fix_offer(self._reading, options.model, options)]
+
+    def _expressible(self, key: str, result: Compatibility) -> list[Line]:
+        options, lead = self._options, ""
+        if self._result.signatures:
+            lead = f"Signature {quote(key)}: " if key else "The first graph: "
+            is_first = key == next(iter(self._result.signatures))
+            shapes = options.input_shapes if is_first else None
+            options = Namespace(
+                **vars(options) | {"signature": key or None, "input_shapes": shapes}
+            )
+        text, required = NnapiText(result, options), result.required_version
+        if required:
+            words = f"All of it, from {release_name(required)}."
+        else:
+            causes = [cause.summary for cause in result.causes if cause.version is None]
+            named = series(causes[:_MOST_NAMED] + ["more"] * (len(causes) > _MOST_NAMED), "and")
+            words = f"{text.refusal_words()} In the way: {named}."
+        lowering = text.lowering()
+        lines = wrapped(lead + words + (f" Lowered, for {lowering[0]}:" if lowering else ""), "  ")
+        lines += [[f"    {lowering[1]}"]] if lowering else []
+        if options.verbose:
+            return lines + text.reasons(float("inf"))
+        for warning in [c for c in result.warnings if c.kind is NoteKind.DIFFERS][:1]:
+            lines += wrapped(f"Its results could differ: {warning.summary}.", "  ")
+        return lines
+
+    def _exit_note(self) -> list[Line]:
+        """A word on the exit status, where the delegate's answer would suggest the other one."""
+        target = self._report.target
+        if not target or self._result.fits == passes(entry_points(target, self._options.signature)):
+            return []
+        return wrapped(
+            "The exit status follows this part. That of check follows the delegate.", "  "
+        )

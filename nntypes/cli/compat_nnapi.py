@@ -1,0 +1,210 @@
+"""The text of `compat` on what NNAPI can express. For a .tflite file it is an appendix."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from nntypes._plumbing.wording import by_name, count
+from nntypes.cli import suggestions
+from nntypes.cli.files import title_of
+from nntypes.cli.layout import heading, within, wrapped
+from nntypes.cli.terminal import Line
+from nntypes.converters.lowering.partitioning import Part
+from nntypes.converters.source import NoteKind
+from nntypes.errors import listing
+from nntypes.hal.versions import HalVersion
+from nntypes.reports.causes import Cause
+from nntypes.reports.compatibility import Compatibility
+from nntypes.reports.release_table import percent, work_words
+
+_CAVEAT = "This is what NNAPI can express; a phone's driver may accept less."
+_ONNX_CAVEAT = (
+    "This is what NNAPI can express. ONNX Runtime's NNAPI provider takes less, and what is said of "
+    "it here comes from its documentation alone. A phone's driver may accept less again."
+)
+_NO_VERSION = {
+    NoteKind.OUR_LIMIT: "a limit of nntypes, not of NNAPI",
+    NoteKind.MALFORMED: "invalid",
+}
+
+_Section = tuple[str, list[list[Line]], str]
+"""A title, its blocks of lines, and the noun for one block."""
+
+
+def release_name(version: HalVersion) -> str:
+    """A version with its Android release and API level."""
+    if version is HalVersion.CANONICAL:
+        return "Android's own runtime, as no driver can be handed it"
+    return f"Android {version.android} (API {version.api_level}, HAL {version})"
+
+
+@dataclass
+class NnapiText:
+    """The lines on one graph."""
+
+    result: Compatibility
+    options: Namespace
+
+    def lines(self, room: float) -> list[Line]:
+        """The answer, and then as much of the reasons as there is room for."""
+        answer = list(self._answer())
+        caveat = _ONNX_CAVEAT if self.result.format == "ONNX" else _CAVEAT
+        ending = [[], *wrapped(caveat, "", "dim")]
+        return [*answer, *self.reasons(room - len(answer) - len(ending)), *ending]
+
+    def reasons(self, room: float) -> list[Line]:
+        """The causes, the warnings and the parts. Room that one leaves goes to the others."""
+        sections = [section for section in self._sections() if section[1]]
+        texts: dict[str, list[Line]] = {}
+        for title, blocks, noun in sorted(sections, key=lambda section: sum(map(len, section[1]))):
+            share = room / (len(sections) - len(texts))
+            texts[title] = [*heading(title), *within(share - 2, blocks, len(blocks), noun)]
+            room -= len(texts[title])
+        return [line for title, _, _ in sections for line in texts[title]]
+
+    def refusal_words(self) -> str:
+        """How many operators no version takes, and what the others need."""
+        result = self.result
+        declined = {i for c in result.causes if c.kind is NoteKind.OUR_LIMIT for i in c.operations}
+        fitting = [op.version for op in result.operations if op.version]
+        refused = len(result.operations) - len(fitting) - len(declined)
+        total = count(len(result.operations), "operator")
+        sentences = [f"NNAPI can't take {refused:,} of its {total}."] if refused else []
+        if declined:
+            sentences.append(
+                f"nntypes does not import {len(declined):,} of its {total}, for their size, so "
+                "it can't say whether NNAPI takes them."
+            )
+        sentences += [f"The rest need {release_name(max(fitting))}."] if fitting else []
+        return " ".join(sentences)
+
+    def lowering(self) -> tuple[str, str] | None:
+        """What the model is best lowered to, and the command, if there is one that succeeds."""
+        result, options = self.result, self.options
+        required, goal = result.required_version, result.lowered_version
+        if required is None or goal is None:
+            return None
+        if result.target and not result.fits and self._is_one_part():
+            words, to, tag = self._target_name(), suggestions.target_as_given(options), "lowered"
+        elif goal < required:
+            words, to, tag = release_name(goal), str(goal), str(goal)
+        else:
+            return None
+        flags = ["--to", to, "--lower", *["--lossy"] * options.lossy]
+        output = suggestions.new_file(options.model, tag, ".json")
+        return words, suggestions.command("convert", options.model, options, *flags, output=output)
+
+    def _answer(self) -> Iterator[Line]:
+        result, title = self.result, (title_of(self.options.model), "bold")
+        if required := result.required_version:
+            later = "" if required is HalVersion.CANONICAL else " or later"
+            yield [title, " needs ", (release_name(required), "bold green"), f"{later}."]
+        else:
+            refusals = {cause.kind for cause in result.causes if cause.version is None}
+            if refusals == {NoteKind.OUR_LIMIT}:
+                yield [title, ": ", ("nntypes can't import the whole model.", "bold red")]
+            else:
+                yield [title, ": ", ("no Android version can hold the whole model.", "bold red")]
+            if result.diagnostics:
+                yield ["It is invalid:"]
+                yield from ([f"  {line}"] for line in listing(result.diagnostics))
+            else:
+                yield from wrapped(self.refusal_words(), "")
+        if result.target and result.fits:
+            yield [(f"It fits the target, {self._target_name()}.", "green")]
+        elif result.target and required:
+            yield [(f"It does not fit the target, {self._target_name()}.", "bold red")]
+        if lowering := self.lowering():
+            yield ["Lowered, it fits ", (lowering[0], "bold green"), f": {lowering[1]}"]
+        if result.target and self._is_one_part():
+            yield [self._shares()]
+
+    def _target_name(self) -> str:
+        assert self.result.target
+        profile = self.result.profile
+        return profile.label if profile else release_name(self.result.target)
+
+    def _is_one_part(self) -> bool:
+        return len(self.result.parts) == 1 and self.result.parts[0].on_nnapi
+
+    def _sections(self) -> Iterator[_Section]:
+        result, pressing = self.result, self._pressing()
+        blocks = [self._cause(cause, self._since(cause)) for cause in pressing]
+        yield "What holds it back", [*map(self._cause, result.driver_refusals), *blocks], "cause"
+        milder = [
+            wrapped(f"From {release_name(version)}: {'; '.join(c.summary for c in causes)}.", "  ")
+            for version, causes in groupby(result.causes[len(pressing) :], lambda c: c.version)
+            if version
+        ]
+        yield "What keeps it off still older versions", milder, "version"
+        titles = {
+            NoteKind.CPU_FAULT: "Faults of old releases",
+            NoteKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
+        }
+        for kind, title in titles.items():
+            causes = [cause for cause in result.warnings if cause.kind is kind]
+            causes.sort(key=lambda cause: (bool(cause.operations), -len(cause.operations)))
+            yield title, list(map(self._cause, causes)), "cause"
+        others = [c for c in result.warnings if c.kind not in (*titles, NoteKind.DELEGATE)]
+        yield "Warnings", list(map(self._cause, others)), "warning"
+        if result.parts and not self._is_one_part():
+            parts = [self._part(number, part) for number, part in enumerate(result.parts, 1)]
+            parts[0][:0] = wrapped(self._shares(), "  ")
+            yield f"Parts for {self._target_name()}, once lowered", parts, "part"
+
+    def _pressing(self) -> list[Cause]:
+        """The causes to explain in full: those that block the target, or else the newest."""
+        result = self.result
+        versions = [cause.version for cause in result.causes if cause.version]
+        floor = max(versions, default=HalVersion.V1_0)
+        if result.target and floor > result.target:
+            floor = min(version for version in versions if version > result.target)
+        return [cause for cause in result.causes if cause.version is None or cause.version >= floor]
+
+    def _since(self, cause: Cause) -> str:
+        if cause.version:
+            return f": from {release_name(cause.version)}"
+        return f": {_NO_VERSION.get(cause.kind, 'no version')}"
+
+    def _operators(self, indexes: Sequence[int]) -> str:
+        return by_name({index: self.result.operations[index].name for index in indexes}, "operator")
+
+    def _cause(self, cause: Cause, since: str = "") -> list[Line]:
+        lines = wrapped(cause.summary + since, "  ", "bold")
+        if cause.operations:
+            lines += wrapped(f"In {self._operators(cause.operations)}")
+        is_example = len(cause.operations) > 1 and cause.kind is not NoteKind.CPU_FAULT
+        for detail in cause.details if self.options.verbose else cause.details[:1]:
+            lines += wrapped(f"For example, {detail}" if is_example else detail)
+        lowered = [self.result.operations[index].lowered_version for index in cause.operations]
+        is_lowerable = cause.version and lowered and all(v and v < cause.version for v in lowered)
+        if cause.advice:
+            lines += wrapped(f"Fix: {cause.advice}" + " Lowering removes it." * bool(is_lowerable))
+        return lines
+
+    def _shares(self) -> str:
+        result = self.result
+        parts = count(len(result.parts), "part")
+        if result.format == "NNAPI":
+            return (
+                f"In {parts}, {percent(result.operation_share)} of its operators and "
+                f"{percent(result.multiply_add_share)} of its multiply-adds stay on NNAPI."
+            )
+        # An app's runtime decides what is on NNAPI, and it takes less.
+        held = sum(len(part.operations) for part in result.parts if part.on_nnapi)
+        return (
+            f"In {parts}, NNAPI could express {held:,} of "
+            f"{count(len(result.operations), 'operator')}, {work_words(result.multiply_add_share)}."
+        )
+
+    def _part(self, number: int, part: Part) -> list[Line]:
+        if part.on_nnapi:
+            size = count(len(part.operations), "operator")
+            return [[f"  {number}. ", ("NNAPI", "green"), f": {size}"]]
+        lines = wrapped(f"{number}. elsewhere: {self._operators(part.operations)}", "  ")
+        # A refusal is explained among the causes, but why lowering failed is not.
+        stuck = [why for i, why in part.reasons.items() if self.result.operations[i].version]
+        for reason in dict.fromkeys(stuck) if self.options.verbose else ():
+            lines += wrapped(reason, "     ")
+        return lines

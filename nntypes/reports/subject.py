@@ -1,0 +1,32 @@
+"""The forms in which a caller may give the model that a report is about."""
+
+import os
+from typing import TypeAlias
+
+from nntypes._plumbing.files import FilePath, read_file
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes.converters.source import Source
+from nntypes.errors import FormatError
+from nntypes.hal.base import ModelBase
+from nntypes.reports.reading import Reading
+
+Subject: TypeAlias = ModelBase | FilePath | bytes | bytearray | memoryview | Source | Reading
+"""A model, or a file in any format: its path or its bytes."""
+
+
+def reading_of(
+    subject: Subject, input_shapes: InputShapes | None = None, signature: str | None = None
+) -> Reading:
+    """A subject, ready to be read. A `Reading` has its options already. Raises `FormatError`."""
+    if isinstance(subject, Reading):
+        return subject
+    folder = None
+    if isinstance(subject, str | os.PathLike):
+        folder = os.path.dirname(subject) or "."  # noqa: PTH120 (Path refuses a null byte first)
+        subject = read_file(subject)
+    elif isinstance(subject, bytearray | memoryview):
+        subject = bytes(subject)
+    if not isinstance(subject, bytes | ModelBase | Source):
+        kind = type(subject).__name__
+        raise FormatError(f"expected a model or a path, or a file's bytes, found {kind}")
+    return Reading(subject, folder, input_shapes=input_shapes, signature=signature)
