@@ -53,6 +53,7 @@ def run_yaml(text, names):
     assert (use["id"], program) == (hook["id"], "nntypes")
     assert re.search(hook["files"], "examples/classifier.tflite")
     assert main([*arguments, *use["args"], "examples/classifier.tflite"]) == 0
+    assert main([*arguments, *use["args"], "examples/edges.request.json"]) == 0
     assert main([*arguments, *use["args"], "examples/too_new.json"]) == 1
 
 

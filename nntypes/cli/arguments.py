@@ -114,6 +114,11 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
         metavar="PERCENT",
         help="with --target: also pass a .tflite file if so much of its multiply-adds go to NNAPI",
     )
+    check.add_argument(
+        "--only-models",
+        action="store_true",
+        help="skip JSON that is no model even where it is named, as it is skipped in a folder",
+    )
     check.add_argument("--request", metavar="FILE", help="also check this request against each")
     check.add_argument("--format", choices=["text", "json", "github", "sarif"], default="text")
     check.add_argument(

@@ -46,13 +46,13 @@ def execute(options: Namespace) -> int:
                 file = InputFile.model_in(options, path)
                 outcomes.append(_check(file, request, ignored, options))
             except (FormatError, ConversionError) as error:
-                if not was_named and file and _is_other_json(file):
+                if (options.only_models or not was_named) and file and _is_other_json(file):
                     other_json += 1
                 else:
                     outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
             advance()
     report_skipped(skipped, to_stderr=options.format != "text" or not outcomes)
-    if not outcomes:
+    if not (outcomes or options.only_models):
         raise FormatError(f"there is no model in {series(map(title_of, options.paths))}")
     report(outcomes, other_json, options.format, options.max_diagnostics)
     if not all(outcome.readable for outcome in outcomes):

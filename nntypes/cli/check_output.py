@@ -152,7 +152,7 @@ def _totals(outcomes: Sequence[Outcome], skipped: int) -> str:
     )
     tally = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
     others = f" Skipped {count(skipped, 'JSON file')} of other kinds." if skipped else ""
-    return f"Checked {count(len(outcomes), 'file')}: {tally}.{others}"
+    return f"Checked {count(len(outcomes), 'file')}{f': {tally}' * bool(tally)}.{others}"
 
 
 def _record(outcome: Outcome) -> dict[str, object]:

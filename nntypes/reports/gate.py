@@ -138,7 +138,7 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
     ]
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)
-    summary = f"it {'fits' if fits else 'does not fit'} {choice.label}"
+    summary = f"it {'fits' if fits else 'does not pass for'} {choice.label}"
     if fits and view.source and view.source.format == "ONNX":
         summary += ", though ONNX Runtime's provider takes less than NNAPI can express"
     return TargetReport(found, summary)
