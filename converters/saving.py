@@ -1,30 +1,17 @@
 """Writing a model to a file in any format."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.suffixes import OutputFormat
+from nntypes.converters.ndk.options import COptions
 from nntypes.hal.base import ModelBase
 from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.json.writing import dumps
 
-if TYPE_CHECKING:
-    from nntypes.ir.arrays import Array
-
 LARGE_WEIGHTS = 1 << 20
 """Above this many bytes, constants make C source slow to compile."""
-
-
-@dataclass(frozen=True)
-class COptions:
-    """What `to_c` is asked for."""
-
-    weights_file: FilePath | None = None
-    main: bool = False
-    inputs: "Sequence[Array | None] | None" = None
 
 
 def default_weights_file(model: ModelBase, source_file: FilePath) -> Path | None:
@@ -47,7 +34,4 @@ def encoded(
         return file_pieces(exported(model))
     from nntypes.converters.ndk.translation_unit import drafted_source
 
-    source = drafted_source(
-        model, drafts, weights_file=c.weights_file, main=c.main, inputs=c.inputs
-    )
-    return [source.encode()]
+    return [drafted_source(model, c, drafts).encode()]

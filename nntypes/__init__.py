@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
     from nntypes.converters.lowering.partitioning import Part as Part
-    from nntypes.converters.ndk import to_c as to_c
+    from nntypes.converters.ndk.translation_unit import to_c as to_c
     from nntypes.converters.repairing import fix as fix
     from nntypes.converters.targets.profile import DriverProfile as DriverProfile
     from nntypes.converters.targets.profile import OperationSupport as OperationSupport
@@ -147,7 +147,7 @@ else:
                 "verify",
             ],
             "converters.lowering.partitioning": ["Part"],
-            "converters.ndk": ["to_c"],
+            "converters.ndk.translation_unit": ["to_c"],
             "converters.repairing": ["fix"],
             "converters.targets.profile": ["DriverProfile", "OperationSupport"],
             "converters.tflite.delegate.outcome": ["Delegation"],

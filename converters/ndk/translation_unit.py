@@ -10,14 +10,13 @@ from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.wording import quote
 from nntypes.converters.ndk import literals
+from nntypes.converters.ndk.options import DEFAULT_NAME, COptions
 from nntypes.converters.ndk.stored_case import Arrays, define_arguments, float_tolerance
 from nntypes.converters.ndk.tables import Feature, Tables
 from nntypes.errors import ConversionError, FormatError, InputError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import analyze
-
-DEFAULT_NAME = "model"
 
 # A template's line that ends in `//feature` is kept only for a model that has that feature.
 _CONDITIONAL_LINE = re.compile(rf"^(.*) //({'|'.join(Feature)})\n", re.MULTILINE)
@@ -41,19 +40,12 @@ def to_c(
     Raises `ConversionError` for an invalid model, and `FormatError` if a pool has no contents.
     """
     with Drafts() as drafts:
-        return drafted_source(model, drafts, name, weights_file, main, inputs, outputs)
+        return drafted_source(model, COptions(weights_file, main, inputs, outputs, name), drafts)
 
 
-def drafted_source(
-    model: ModelBase,
-    drafts: Drafts,
-    name: str = DEFAULT_NAME,
-    weights_file: FilePath | None = None,
-    main: bool = False,
-    inputs: Arrays | None = None,
-    outputs: Arrays | None = None,
-) -> str:
+def drafted_source(model: ModelBase, options: COptions, drafts: Drafts) -> str:
     """As `to_c`, with the weights written only when the rest of `drafts` are."""
+    weights_file, main, inputs, outputs, name = options
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name)):
         raise FormatError(f"the name must be a C identifier, found {quote(name)}")
     if inputs is None and outputs is not None:

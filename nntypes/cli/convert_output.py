@@ -13,7 +13,8 @@ from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
 from nntypes.cli.overwriting import keep_inputs
 from nntypes.cli.terminal import Line, print_lines
-from nntypes.converters.saving import COptions, default_weights_file, encoded
+from nntypes.converters.ndk.options import COptions
+from nntypes.converters.saving import default_weights_file, encoded
 from nntypes.errors import FormatError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.writing import dump
