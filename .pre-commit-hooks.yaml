@@ -3,4 +3,4 @@
   description: Validate NNAPI models for the version that each claims, or for the --target in args.
   entry: nntypes check --only-models
   language: python
-  files: \.(nnapi\.json|tflite|ptl)$
+  files: \.(nnapi\.json|tflite|onnx|ptl)$

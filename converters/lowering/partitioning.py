@@ -22,7 +22,6 @@ from nntypes.hal.catalog import lookup
 from nntypes.hal.enums import NamedCode, OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Block, Program
-from nntypes.ir.work import multiply_adds
 
 
 class _Lowering:
@@ -230,7 +229,7 @@ def _outline(
             sorted(taken, key=lambda tensor: input_rank.get(tensor, tensor)),
             # A model whose results nothing reads still needs some output.
             sorted(written & wanted or written - read, key=lambda t: output_rank.get(t, t)),
-            sum(multiply_adds(node) for op in stage for node in op.nodes),
+            sum(op.multiply_adds for op in stage),
             {op.index: outside[op.index] for op in stage if op.index in outside},
             _tensors=source.tensors,
         )

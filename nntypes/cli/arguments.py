@@ -14,7 +14,7 @@ from nntypes.hal.versions import HalVersion
 if TYPE_CHECKING:
     from nntypes.converters.targets.profile import DriverProfile
 
-_MODEL_HELP = "a JSON, .tflite, .ptl or .pt file, or - for standard input"
+_MODEL_HELP = "a JSON, .tflite, .onnx, .ptl or .pt file, or - for standard input"
 _SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
 _TARGETS = f"such as {_SPELLINGS}, or a driver's profile"
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}

@@ -12,6 +12,7 @@ from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.model_search import search
 from nntypes.cli.terminal import progress
 from nntypes.converters.formats import Format, identify
+from nntypes.converters.onnx import INSTALL_COMMAND, MissingExtra
 from nntypes.errors import ConversionError, Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
@@ -46,7 +47,10 @@ def execute(options: Namespace) -> int:
                 file = InputFile.model_in(options, path)
                 outcomes.append(_check(file, request, ignored, options))
             except (FormatError, ConversionError) as error:
-                if (options.only_models or not was_named) and file and _is_other_json(file):
+                may_skip = options.only_models or not was_named
+                if may_skip and isinstance(error, MissingExtra):
+                    skipped[path] = f"reading ONNX takes an extra, which `{INSTALL_COMMAND}` adds"
+                elif may_skip and file and kind_of(file.data) is not ModelBase:
                     other_json += 1
                 else:
                     outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
@@ -72,10 +76,6 @@ def _ignored_rules(options: Sequence[str]) -> set[str]:
             hint = hint or f"; --ignore takes {series(warnings)}"
             raise FormatError(f"{quote(name)} is {kind}{hint}")
     return names
-
-
-def _is_other_json(file: InputFile) -> bool:
-    return kind_of(file.data) is not ModelBase
 
 
 def _check(

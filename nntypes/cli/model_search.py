@@ -8,9 +8,8 @@ from typing import NamedTuple
 from nntypes.cli.files import title_of
 from nntypes.errors import FormatError
 
-_SUFFIXES = (".json", ".tflite", ".ptl", ".pt")
+_SUFFIXES = (".json", ".tflite", ".onnx", ".ptl", ".pt")
 _FOREIGN = {
-    ".onnx": "ONNX",
     ".ort": "ONNX Runtime",
     ".h5": "Keras",
     ".keras": "Keras",
