@@ -21,11 +21,12 @@ from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.windows import slides
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_CHANNEL, Q8_SIGNED
 
-_RESCALING = {Op.ADD, Op.SUB, Op.MUL, Op.PRELU, Op.HARD_SWISH, Op.CONCATENATION, Op.BATCH_MATMUL}
+_RESCALING = {Op.ADD, Op.SUB, Op.MUL, Op.PRELU, Op.HARD_SWISH, Op.BATCH_MATMUL}
 """The operations that give their result any scale."""
 _FIXED_SCALE = {Op.LOGISTIC, Op.TANH, Op.SOFTMAX}
 _AVERAGING = {Op.AVERAGE_POOL_2D, Op.MEAN, Op.RESIZE_BILINEAR}
-_COMPARING = {Op.MAXIMUM, Op.MINIMUM}
+_CHOOSING = {Op.MAXIMUM, Op.MINIMUM, Op.SELECT, Op.CONCATENATION}
+"""Those whose results are elements of their inputs. TFLite wants one scale throughout for them."""
 _COARSEST_DETOUR = 2
 """How many of the result's steps a step of an operation's own result may be."""
 _LARGEST_POOLED_AREA = 256
@@ -50,24 +51,21 @@ def quantized_form(
         return computed == floats[:1] and _layer(tape, node, x, grids.get(node.inputs[1]), out)
     if node.type in _AVERAGING and _as_convolution(tape, node, x, out):
         return True
-    if node.type not in (*_RESCALING, *_FIXED_SCALE, *_AVERAGING, *_COMPARING):
+    if node.type not in (*_RESCALING, *_FIXED_SCALE, *_AVERAGING, *_CHOOSING):
         return False
     operands = []
     for value in node.inputs:
-        operand = twins.get(value, value)
-        if operand.type == F32:
-            is_moved = node.type in (*_COMPARING, Op.CONCATENATION)
-            found = on_grid_of(out, value) if is_moved else _stored(value, grids.get(value), x.type)
-            if found is None:
-                return False
-            operand = found
+        operand: Value | None = twins.get(value, value)
+        if value.type == F32 and node.type in _CHOOSING:
+            operand = _like(tape, twins[value], out) if value in twins else on_grid_of(out, value)
+        elif value.type == F32 and value.is_constant:
+            operand = _stored(value, grids.get(value), x.type)
+        if operand is None:
+            return False
         operands.append(operand)
-    if node.type in (*_COMPARING, Op.CONCATENATION):
-        # TFLite's kernels for these want one scale throughout.
-        operands[: len(floats)] = [_like(tape, each, out) for each in operands[: len(floats)]]
     if node.type == Op.CONCATENATION:
         tape.op(node.type, operands[:-1], operands[-1], out=out)
-    elif node.type in (*_RESCALING, *_COMPARING):
+    elif node.type in (*_RESCALING, *_CHOOSING):
         tape.op(node.type, *operands, out=out)
     else:
         return _then_rescaled(tape, node, operands, out)

@@ -82,7 +82,7 @@ class Workshop:
         self.unread.discard(value)
         if move is None and stored == target:
             return value
-        key = value, move, target
+        key = value, move, target, tensor.maker
         if key not in self._forms:
             with self._charged_to(tensor.maker):
                 if move is not None:

@@ -107,7 +107,8 @@ def _places(op: Step, stretch: _Stretch) -> Array:
     elif mode == "pytorch_half_pixel" and length == 1:
         places = steps
     elif mode == "half_pixel_symmetric":
-        places = np.float32(size / 2) * (1 - np.float32(length) / (scale * size)) + places - _HALF
+        offset = np.float32(size / 2) * (1 - np.float32(length) / (scale * size))
+        places = (offset + (np.arange(length) + 0.5) / scale - 0.5).astype(np.float32)
     elif mode != "tf_half_pixel_for_nn":
         places = places - _HALF
     return places

@@ -102,10 +102,14 @@ def _expand(op: Step) -> Operand:
         return x
     if isinstance(x, Known):
         return x.moved(np.broadcast_to(x.array, op.reserve(shape, 0)))
-    fixed(as_sizes(after for before, after in zip(x.shape, shape, strict=True) if before != after))
-    frame = Frame.around([x], [axis for axis, size in enumerate(x.shape) if size != shape[axis]])
-    result = broadcast(op.tape, frame.load(op, x), as_sizes(frame.sizes(shape)))
-    return frame.view(op, result, shape, x.dtype)
+    grown = [axis for axis, size in enumerate(x.shape) if size != shape[axis]]
+    fixed(as_sizes(shape[axis] * x.shape[axis] for axis in grown))
+    for axes in batches(grown, len(shape)):
+        frame = Frame.around([x], axes)
+        after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
+        result = broadcast(op.tape, frame.load(op, x), as_sizes(frame.sizes(after)))
+        x = frame.view(op, result, after, x.dtype)
+    return x
 
 
 @maps("Tile")
