@@ -4,6 +4,7 @@ import math
 import random
 
 import numpy as np
+from onnx import shape_inference
 
 from tests.support.onnx_graphs import Sketch, floats, runtime_outputs
 
@@ -220,7 +221,10 @@ class _Grower:
         ]
         if name := self.random.choice(moves)(x, self.shapes[x]):
             shape = runtime_outputs(self.g.model(name), self.g.feeds)[0].shape
-            if 0 < len(shape) <= 6 and min(shape) > 0 and math.prod(shape) < 5000:
+            # Older opsets infer a size for ceil_mode that ONNX Runtime neither gives nor overlooks.
+            (output,) = shape_inference.infer_shapes(self.g.model(name)).graph.output
+            is_agreed = shape == tuple(n.dim_value for n in output.type.tensor_type.shape.dim)
+            if is_agreed and 0 < len(shape) <= 6 and 0 < math.prod(shape) < 5000:
                 self.shapes[name] = shape
             else:
                 del self.g.nodes[-1]
