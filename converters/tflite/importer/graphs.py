@@ -20,7 +20,7 @@ from nntypes.converters.tflite.importer.numbering import NumberedTensor, numbere
 from nntypes.converters.tflite.importer.sizing import Sizing
 from nntypes.converters.tflite.importer.state import FileImport, GraphImport, Held
 from nntypes.converters.tflite.importer.translation import translate
-from nntypes.converters.tflite.importer.warnings import delegate_warnings, file_warnings
+from nntypes.converters.tflite.importer.warnings import file_warnings
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Program
 from nntypes.ir.traversal import callees_first
@@ -151,7 +151,7 @@ def import_operator(
     operator = FileOperator(index, op.name, inputs, record.outputs)
     try:
         results = translate(op, outputs, read)
-        operator.warnings = [*dict.fromkeys(op.warnings), *delegate_warnings(op)]
+        operator.warnings = list(dict.fromkeys(op.warnings))
     except Refusal as refusal:
         operator.refusal = refusal.note
     else:

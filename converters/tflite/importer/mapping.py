@@ -132,8 +132,7 @@ class Mapping:
             return source
         self.warn(
             f"{self.name} changes the scale or zero point, which NNAPI's operation must keep",
-            f"{self.tensor(position).title} is relabelled with a CAST, which TFLite's delegate "
-            "does not add",
+            f"{self.tensor(position).title} is relabelled with a CAST",
             "Quantize the model again with a current converter, which keeps them equal.",
         )
         return self.emit("CAST", source, out=result)

@@ -33,10 +33,6 @@ def _clamped(op: Mapping, x: Value, activation: int) -> Value:
     """A fused activation for int32, on which NNAPI's operations take none."""
     low, high = {1: (0, None), 2: (-1, 1), 3: (0, 6)}.get(activation, (None, None))
     if low is not None:
-        op.warn(
-            "TFLite's delegate refuses an activation fused into int32 arithmetic",
-            advice="Clamp with MAXIMUM and MINIMUM.",
-        )
         x = op.emit("MAXIMUM", x, [low])
     return x if high is None else op.emit("MINIMUM", x, [high])
 

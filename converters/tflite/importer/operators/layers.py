@@ -186,7 +186,7 @@ def _dense(
         x = reshape(op.tape, x, (rows, depth)) if len(x.shape or ()) == 1 else x
         return op.emit("FULLY_CONNECTED", x, kernel, offsets, activation, out=op.result())
     op.warn(
-        "NNAPI's FULLY_CONNECTED takes no per-channel weights, so TFLite's delegate fails on it",
+        "NNAPI's FULLY_CONNECTED takes no per-channel weights",
         f"{op.tensor(1).title} has a scale for each unit, and is imported as a 1x1 CONV_2D",
         "Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers.",
     )

@@ -150,9 +150,6 @@ def _basic_lstm(op: Mapping) -> Results:
     if x.type == Q8:
         state, output = op.tape.multi("QUANTIZED_16BIT_LSTM", x, out=None, **named)
     else:
-        op.warn(
-            "TFLite's delegate refuses the basic LSTM kernel in float", advice="Use the full one."
-        )
         *_, state, output = op.tape.multi("LSTM", x, activation="tanh", out=None, **named)
     return [output, state, None, None]
 

@@ -46,8 +46,7 @@ def _mean(op: Mapping) -> Result:
     if is_8_bit(x) and not alike(x, op.result()):
         op.warn(
             "MEAN changes the scale or zero point, which NNAPI's MEAN must keep",
-            f"TFLite's delegate averages in the scale of {op.tensor(0).title} and then "
-            "requantizes, which rounds twice",
+            f"{op.tensor(0).title} is averaged in float32",
             "Use AVERAGE_POOL_2D, whose scales the converter keeps equal.",
         )
         return _reduce(op, "MEAN", op.real)
@@ -105,7 +104,7 @@ def _with_fixed_range(op: Mapping, *args: Argument) -> Value:
             op.warn(
                 f"NNAPI's 8-bit {op.name} allows only one output scale and zero point",
                 f"{op.output_tensor().title} has others than {fixed[0]:g} and {fixed[1]}, so it "
-                "goes through float32, which TFLite's delegate does not do",
+                "goes through float32",
                 "Quantize the model again with a current converter.",
             )
             x = op.real(x)

@@ -85,11 +85,6 @@ def _strided_slice(op: Mapping) -> Result:
     unknown_to_nnapi = [
         key for key in ("ellipsis_mask", "new_axis_mask", "offset") if options.pop(key)
     ]
-    if unknown_to_nnapi:
-        op.warn(
-            f"TFLite's delegate can't pass on STRIDED_SLICE's {unknown_to_nnapi[0]}",
-            advice="Write a plain range for every axis, and add axes with a reshape.",
-        )
     bounds = [op.input(position) for position in (1, 2, 3)]
     if not all(bound.is_constant for bound in bounds):
         if unknown_to_nnapi:

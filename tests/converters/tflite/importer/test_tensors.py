@@ -52,7 +52,6 @@ def test_sparse_weights_become_dense_constants(layout):
     assert_same_as_litert(data, [X])
     densify = read_tflite(data).operators[0]
     assert not densify.nodes
-    assert "sparse weights only from Android 11" in densify.warnings[0].cause
 
 
 @pytest.mark.parametrize(
