@@ -32,6 +32,8 @@ def window(op: Mapping) -> dict[str, Any]:
 @maps("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D", plain=True)
 def _pool(op: Mapping) -> Value:
     """{}."""
+    if op.activation():
+        op.require_scales()
     return op.emit(op.name, op.kept(), **window(op))
 
 

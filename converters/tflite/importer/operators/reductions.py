@@ -39,7 +39,7 @@ def _reduce(op: Mapping, name: str, prepare: Callable[[Value], Value]) -> Result
     return Shaped(op.emit(name, prepare(op.input()), axes, flag), left)
 
 
-@maps("MEAN", plain=True)
+@maps("MEAN")
 def _mean(op: Mapping) -> Result:
     """MEAN. If the scales differ it goes through float32, so that it rounds once."""
     x = op.scope[op.tensor(0).number].value

@@ -109,10 +109,17 @@ def _concatenation(op: Mapping) -> Result:
     """CONCATENATION, without an activation. For int32, GATHERs that are masked and summed."""
     op.activation(highest=Activation.NONE)
     positions = [i for i in range(len(op.operator.inputs)) if op.has(i)] or [0]
+    _require_all_scales_or_none(op, positions)
     axis = op.axis(op.options["axis"], len(op.shape(positions[0])) or 1)
     if op.is_merged(*positions):
         return _joined(op, [op.held(i) for i in positions], axis)
     return concatenate(op.tape, [op.input(i) for i in positions], axis, op.result())
+
+
+def _require_all_scales_or_none(op: Mapping, positions: Sequence[int]) -> None:
+    is_plain = op.output_tensor().is_plain_8_bit
+    if any(op.tensor(position).is_plain_8_bit != is_plain for position in positions):
+        op.require_scales()
 
 
 def _joined(op: Mapping, parts: Sequence[Shaped], axis: int) -> Shaped:
@@ -148,6 +155,7 @@ def _pack(op: Mapping) -> Result:
 @maps("PAD PADV2", selects=True)
 def _pad(op: Mapping) -> Value:
     """PAD, or PAD_V2 for a constant value other than zero."""
+    _require_all_scales_or_none(op, [0])
     x = op.kept()
     fill = op.array(2, "padding value").flat[0].item() if op.has(2) else x.zero_point
     if fill == x.zero_point:

@@ -118,13 +118,22 @@ def test_a_case_in_which_litert_reads_past_a_buffer_has_a_warning(words, one):
     assert words in note.cause
 
 
-@pytest.mark.parametrize("name", ["ADD", "MUL", "SUM", "DEQUANTIZE", "LOGISTIC", "SQUARE"])
+WINDOW = {"filter_width": 1, "filter_height": 1, "stride_w": 1, "stride_h": 1}
+
+
 @pytest.mark.parametrize("scale", [None, 0.0])
-def test_no_arithmetic_takes_a_missing_scale_for_1(name, scale):
-    x = T((2,), "int8", scale)
-    inputs = {"ADD": [x, x], "MUL": [x, x], "SUM": [x, [0]]}.get(name, [x])
-    refusal = case(name, inputs, F if name == "DEQUANTIZE" else S8).operator().refusal
-    assert refusal.cause == f"NNAPI has no {name} of plain 8-bit integers"
+def test_no_arithmetic_takes_a_missing_scale_for_1(scale):
+    x = T((1, 1, 1, 2), "int8", scale)
+    for one in (
+        *(case(name, [x, x], S8) for name in ("ADD", "MUL", "CONCATENATION")),
+        *(case(name, [x, [0]], x) for name in ("SUM", "MEAN")),
+        case("DEQUANTIZE", [x]),
+        case("LOGISTIC", [x], S8),
+        case("PAD", [x, [[0, 1]] * 4], S8),
+        case("MAX_POOL_2D", [x], x, fused_activation_function=3, **WINDOW),
+    ):
+        assert one.operator().refusal.cause == f"NNAPI has no {one.name} of plain 8-bit integers"
+    assert case("MAX_POOL_2D", [x], x, **WINDOW).operator().refusal is None
 
 
 def test_an_input_may_be_set_anew():
