@@ -108,7 +108,8 @@ def _tile(op: Mapping) -> Value:
 def _concatenation(op: Mapping) -> Result:
     """CONCATENATION, without an activation. For int32, GATHERs that are masked and summed."""
     op.activation(highest=Activation.NONE)
-    positions = [i for i in range(len(op.operator.inputs)) if op.has(i)] or [0]
+    # An empty part is left out. An omitted one is a fault, which `tensor` raises.
+    positions = [i for i in range(len(op.operator.inputs)) if op.tensor(i).size or op.has(i)] or [0]
     _require_all_scales_or_none(op, positions)
     axis = op.axis(op.options["axis"], len(op.shape(positions[0])) or 1)
     if op.is_merged(*positions):
