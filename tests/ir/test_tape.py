@@ -27,3 +27,8 @@ def test_a_node_that_passed_does_not_excuse_a_faulty_one():
     make_node("QUANTIZE", [Value(F32, (2,))], {}, [Value(Q8, None, 1.0, 300)])
     with pytest.raises(BuildError, match="zero point"):
         make_node("QUANTIZE", [Value(F32, (2,))], {}, Wanted(Q8, 1.0, 300))
+
+
+def test_an_output_type_that_no_input_has_is_a_build_error():
+    with pytest.raises(BuildError):
+        Tape().multi("SPLIT", Value(F32, (3,)), 0, 3, out=[Value(Q8, None, 1.0)] * 2 + [None])

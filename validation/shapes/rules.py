@@ -58,8 +58,7 @@ def required_quantization(
     if arg.quantization is None or facts.scale != "positive":
         return None
     if arg.quantization == "input":
-        source = next(tensor for tensor in inputs if tensor.type == type)
-        return source.scale, source.zero_point
+        return next(((t.scale, t.zero_point) for t in inputs if t.type == type), None)
     scale, zero_point = arg.quantization
     return scale, zero_point + facts.zero_points[0]
 
