@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from nntypes._plumbing import files
-from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.arguments import as_integer, as_path
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
@@ -41,7 +39,7 @@ def fix(
     lossy: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
-    inputs: Iterable[Sequence[Array]] | None = None,
+    inputs: Iterable[Sequence[Array | None]] | None = None,
     seed: int = 0,
     max_partitions: int = DEFAULT_PARTITION_LIMIT,
 ) -> Fixed:
@@ -59,7 +57,8 @@ def fix(
     if isinstance(model, bytes | bytearray | memoryview):
         model = bytes(model)
     elif not isinstance(model, ModelBase):
-        model, folder = files.read_file(model), Path(model).parent
+        folder = as_path(model).parent
+        model = files.read_file(model)
     if isinstance(model, bytes) and identify(model) is not Format.TFLITE:
         model = loads(model, folder=folder, input_shapes=input_shapes, signature=signature)
     elif isinstance(model, ModelBase) and input_shapes:
@@ -77,9 +76,11 @@ def fix(
     return fixed if isinstance(model, bytes) else _checked_against(model, fixed, runs, seed)
 
 
-def _given_runs(inputs: Iterable[Sequence[Array]], graph: Subgraph, entry: EntryPoint) -> Runs:
+def _given_runs(
+    inputs: Iterable[Sequence[Array | None]], graph: Subgraph, entry: EntryPoint
+) -> Runs:
     """The caller's inputs, which must have the types and the fixed sizes of the graph's."""
-    runs = [[np.asarray(array) for array in run] for run in cast("Runs", as_runs(inputs))]
+    runs = [[np.asarray(array) for array in run] for run in as_runs(inputs)]
     for run in runs:
         if len(run) != len(graph.inputs):
             raise InputError(f"the model has {count(len(graph.inputs), 'input')}, not {len(run)}")

@@ -31,7 +31,7 @@ def with_input_shapes(model: _Model, shapes: InputShapes) -> _Model:
         if faults := findings.faults:
             raise ConversionError("can't set the input shapes of an invalid model", faults)
         inputs = model.main.input_indexes
-        given = shapes_by_position(shapes, list(map(model.main.operand_name, inputs)))
+        given = shapes_by_position(shapes, model.main.input_names)
         for position, shape in given.items():
             code = model.main.operands[inputs[position]].type
             if (declared_shape(code, ()) == ()) != (shape == ()):

@@ -14,7 +14,7 @@ from nntypes.hal.versions import HalVersion
 if TYPE_CHECKING:
     from nntypes.converters.targets.profile import DriverProfile
 
-_MODEL_HELP = "a JSON, .tflite, .onnx, .ptl or .pt file, or - for standard input"
+_MODEL_HELP = "a .tflite, .onnx, .ptl, .pt or JSON file, or - for standard input"
 _SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
 _TARGETS = f"such as {_SPELLINGS}, or a driver's profile"
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
@@ -157,6 +157,29 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     compat.add_argument("--verbose", action="store_true", help="show all, not just a screenful")
     compat.add_argument("--format", choices=["text", "json"], default="text")
 
+    fix = command(
+        "fix",
+        "write a .tflite file that an older phone accelerates, in place of one that it does not",
+        "model.tflite --target android-10 -o fixed.tflite",
+        "model.onnx --target android-9 --input-shape 0=1,3,224,224 --min-share 95 -o model.tflite",
+    )
+    fix.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
+    fix.add_argument("--target", action=ChooseTarget, required=True, help=_TARGETS)
+    fix.add_argument("-o", "--output", required=True, metavar="FILE", help="the new .tflite file")
+    fix.add_argument(
+        "--min-share",
+        type=_percentage,
+        metavar="PERCENT",
+        help="also exit 0 if the result is not whole, but so much of its multiply-adds go to NNAPI",
+    )
+    fix.add_argument(
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a .npz file of inputs to check the result on, not random ones; once for each run",
+    )
+
     convert = command(
         "convert",
         "write a model in another version's form, as a .tflite file, or as C",
@@ -282,14 +305,14 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
 
     for each in (convert, show, schema):
         each.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
-    for each in (convert, run):
+    for each in (convert, fix, run):
         each.add_argument(
             "--seed", type=_natural, metavar="N", help="of the random inputs (default 0)"
         )
-    for each in (compat, convert, show):
+    for each in (compat, convert, fix, show):
         each.add_argument(
             "--lossy", action="store_true", help="when lowering, allow rewrites that cost accuracy"
         )
-    for each in (check, compat, convert, run, show):
+    for each in (check, compat, convert, fix, run, show):
         add_model_options(each)
     return root, commands.choices

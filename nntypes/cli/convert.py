@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from nntypes._plumbing.suffixes import OutputFormat
 from nntypes._plumbing.wording import by_name, series
 from nntypes.cli import FINDING, OK
-from nntypes.cli.convert_output import given_runs, pool_files_of, write_model, write_parts
-from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed
+from nntypes.cli.convert_output import pool_files_of, write_model, write_parts
+from nntypes.cli.files import InputFile, given_runs, is_stdout, pool_files_blamed
 from nntypes.cli.overwriting import model_format
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.cli.ways_down import ways_down
@@ -17,9 +16,6 @@ from nntypes.errors import ConversionError, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
-
-if TYPE_CHECKING:
-    pass
 
 
 def execute(options: Namespace) -> int:
@@ -102,7 +98,10 @@ def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBa
         account += [[f"  {found.path}: {found.message}"] for found in lowered.warnings]
     if options.verify:
         verification = verify(
-            model, lowered, seed=options.seed or 0, inputs=given_runs(model, options)
+            model,
+            lowered,
+            seed=options.seed or 0,
+            inputs=given_runs(options.inputs, model.main.input_names),
         )
         verdict, *differences = str(verification).splitlines()
         style = "green" if verification.ok else "bold red"

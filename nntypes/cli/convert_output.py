@@ -10,7 +10,7 @@ from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.suffixes import OutputFormat
 from nntypes._plumbing.wording import by_name, count, printable, quote
 from nntypes.cli import FINDING, OK
-from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
+from nntypes.cli.files import given_runs, is_stdout, title_of, write_output
 from nntypes.cli.overwriting import keep_inputs
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.converters.ndk.options import COptions
@@ -22,7 +22,6 @@ from nntypes.hal.json.writing import dump
 if TYPE_CHECKING:
     from nntypes.converters.lowering.partitioning import Part
     from nntypes.converters.source import Source
-    from nntypes.ir.arrays import Array
 
 
 def pool_files_of(model: ModelBase) -> list[Path]:
@@ -69,17 +68,10 @@ def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) ->
     weights_file = options.weights or (default_weights_file(model, output) if output else None)
     if not options.main:
         return COptions(weights_file)
-    (inputs,) = given_runs(model, options) or [[*random_inputs(model, options.seed or 0)]]
+    (inputs,) = given_runs(options.inputs, model.main.input_names) or [
+        [*random_inputs(model, options.seed or 0)]
+    ]
     return COptions(weights_file, True, inputs)
-
-
-def given_runs(model: ModelBase, options: Namespace) -> "list[list[Array | None]] | None":
-    """The inputs in each file of --inputs, or None if there is none."""
-    from nntypes.runtime.array_files import read_inputs
-    from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
-
-    files = map(InputFile.read, options.inputs)
-    return [read_inputs([(f.title, f.data)], model, DEFAULT_MEMORY_LIMIT) for f in files] or None
 
 
 def write_parts(subject: "ModelBase | Source", format: OutputFormat, options: Namespace) -> int:

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +20,7 @@ from nntypes.reports.reading import Reading
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
+    from nntypes.ir.arrays import Array
 
 
 class InputFile(NamedTuple):
@@ -86,6 +87,17 @@ class InputFile(NamedTuple):
             yield self
         except FormatError as error:
             raise FormatError(f"{self.title}: {error.message}", error.diagnostics) from None
+
+
+def given_runs(
+    paths: Iterable[str], names: Sequence[str | None]
+) -> "list[list[Array | None]] | None":
+    """The arrays in each file of --inputs, for inputs that have `names`, or None for no files."""
+    from nntypes.runtime.array_files import read_inputs
+    from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
+
+    files = map(InputFile.read, paths)
+    return [read_inputs([(f.title, f.data)], names, DEFAULT_MEMORY_LIMIT) for f in files] or None
 
 
 @contextmanager

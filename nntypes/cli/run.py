@@ -58,7 +58,7 @@ def execute(options: Namespace) -> int:
         else:
             files = [None if path == "none" else InputFile.read(path) for path in options.inputs]
             given = [file and (file.title, file.data) for file in files]
-            inputs = read_inputs(given, model, prepared.memory_limit)
+            inputs = read_inputs(given, model.main.input_names, prepared.memory_limit)
         with progress("Running", len(model.main.operations)) as advance:
 
             def observe(trace: Trace) -> None:

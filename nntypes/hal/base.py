@@ -140,6 +140,11 @@ class SubgraphBase(SharedBase, frozen=True):
         """
         return self._operand_names
 
+    @property
+    def input_names(self) -> list[str | None]:
+        """Those of `operand_names` that are the inputs', in order, with None for a missing one."""
+        return list(map(self.operand_name, self.input_indexes))
+
     def operand_name(self, index: int) -> str | None:
         """One of `operand_names`, or None."""
         names = self._operand_names

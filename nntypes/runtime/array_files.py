@@ -11,17 +11,16 @@ from numpy.lib import format as npy
 
 from nntypes._plumbing.wording import count, quote, series
 from nntypes.errors import FormatError
-from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
 
 
 def read_inputs(
-    files: Sequence[tuple[str, bytes] | None], model: ModelBase, memory_limit: int
+    files: Sequence[tuple[str, bytes] | None], names: Sequence[str | None], memory_limit: int
 ) -> list[Array | None]:
     """The arrays in .npy and .npz files, given by name and contents, with None for None.
 
-    From a .npz file come the arrays called in0, in1, ...; or else those named as the model's inputs
-    are; or else arr_0, arr_1, ...; or else all of them. Nothing is ever unpickled.
+    From a .npz file come the arrays called in0, in1, ...; or else those that have the `names` of
+    the model's inputs; or else arr_0, arr_1, ...; or else all of them. Nothing is ever unpickled.
     """
     arrays: list[Array | None] = []
     for file in files:
@@ -31,7 +30,7 @@ def read_inputs(
         name, data = file
         try:
             if data.startswith(b"PK"):
-                arrays += _read_archive(data, model, memory_limit)
+                arrays += _read_archive(data, names, memory_limit)
             else:
                 arrays.append(_read_array(io.BytesIO(data), len(data)))
         except FormatError as error:
@@ -46,24 +45,25 @@ def read_inputs(
     return arrays
 
 
-def _read_archive(data: bytes, model: ModelBase, memory_limit: int) -> list[Array | None]:
+def _read_archive(
+    data: bytes, names: Sequence[str | None], memory_limit: int
+) -> list[Array | None]:
     archive = zipfile.ZipFile(io.BytesIO(data))
     entries = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-    indexes = model.main.input_indexes
-    positions = range(len(indexes))
+    positions = range(len(names))
     for keys in (
         [f"in{position}" for position in positions],
-        [model.main.operand_name(index) or "" for index in indexes],
+        [name or "" for name in names],
         [f"arr_{position}" for position in positions],
     ):
         if entries.keys() >= set(keys):
             break
     else:
         keys = list(entries)
-        if len(keys) > len(indexes):
+        if len(keys) > len(names):
             raise FormatError(
                 f"it holds {series(map(quote, keys[:8]), 'and')}, but the model takes "
-                f"{count(len(indexes), 'input')}; name them in0, in1, ..."
+                f"{count(len(names), 'input')}; name them in0, in1, ..."
             )
     if (total := sum(entries[key].file_size for key in keys)) > memory_limit:
         raise FormatError(f"its arrays take {total:,} bytes; the memory limit is {memory_limit:,}")

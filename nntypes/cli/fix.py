@@ -1,0 +1,175 @@
+"""`nntypes fix`."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+
+from nntypes._plumbing.wording import by_name, count, printable, sizes
+from nntypes.cli import FINDING, OK
+from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
+from nntypes.cli.layout import heading, wrapped
+from nntypes.cli.terminal import Line, aligned, print_lines
+from nntypes.converters.repairing import fix
+from nntypes.converters.targets.choice import version_of
+from nntypes.converters.targets.profile import DriverProfile
+from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.converters.tflite.fixing.fixed import Fixed
+from nntypes.hal.base import ModelBase
+from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
+from nntypes.reports.reading import Reading
+from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells
+
+_MOST_CAUSES = 8
+
+
+def execute(options: Namespace) -> int:
+    """Fix one model, and write the result unless it is no better and falls short."""
+    with InputFile.model_in(options).blamed() as file:
+        reading = file.reading()
+        subject = file.data if reading.tflite else file.model()
+    is_tflite = isinstance(subject, bytes)
+    shapes = reading.input_shapes if is_tflite else None
+    fixed = fix(
+        subject,
+        options.target,
+        lossy=options.lossy,
+        input_shapes=shapes,
+        signature=options.signature,
+        inputs=given_runs(options.inputs, _input_names(reading, subject)),
+        seed=options.seed or 0,
+    )
+    result = Reading(fixed.data, input_shapes=shapes, signature=options.signature)
+    before = delegate_report(reading, options.target) if is_tflite else None
+    after = delegate_report(result, options.target)
+    is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
+
+    account = [*_table(before, after, options), *_changes(fixed, before, len(file.data))]
+    account += [*_checks(fixed), *_left(fixed, after, result), []]
+    if is_enough or fixed.rewrites or not is_tflite:
+        write_output(options.output, fixed.data)
+        note = "" if fixed.rewrites or not is_tflite else ", a copy, as nothing needed to change"
+        name = "standard output" if is_stdout(options.output) else title_of(options.output)
+        account.append(["Wrote ", (name, "bold"), f"{note}."])
+    else:
+        account.append([("No rewrite gains anything, so nothing was written.", "bold red")])
+    print_lines(account, to_stderr=is_stdout(options.output))
+    return OK if is_enough else FINDING
+
+
+def _input_names(reading: Reading, subject: bytes | ModelBase) -> Sequence[str | None]:
+    if isinstance(subject, ModelBase):
+        return subject.main.input_names
+    assert reading.tflite
+    graph = reading.tflite.subgraphs[reading.entry.subgraph]
+    return [graph.tensors[index].name for index in graph.inputs]
+
+
+def _table(
+    before: DelegateReport | None, after: DelegateReport, options: Namespace
+) -> Iterator[Line]:
+    columns = [before, after] if before else [after]
+    is_profile = isinstance(options.target, DriverProfile)
+    target = None if is_profile else version_of(options.target)
+    rows = release_cells(*(column.releases for column in columns), target=target)
+    if is_profile:
+        outcomes = [outcome_words(column.target) for column in columns if column.target]
+        rows.append([f"{printable(options.target.name)} (target)", *outcomes])
+    # Two outcomes side by side are too wide for a terminal.
+    cells = []
+    for release, *outcomes in rows:
+        if len(set(outcomes)) == 1:
+            cells.append([release, "same:" if before else "", outcomes[0]])
+        else:
+            cells += [[release, "was:", outcomes[0]], ["", "now:", outcomes[1]]]
+    yield [("With TFLite's NNAPI delegate", "bold underline")]
+    yield from ([f"  {line}"] for line in aligned(cells))
+
+
+def _changes(fixed: Fixed, before: DelegateReport | None, size: int) -> Iterator[Line]:
+    if not fixed.rewrites:
+        return
+    graphs = _graphs(fixed.before)
+    title = "Rewrites" if before else "Rewrites, by the operators of the exported file"
+    yield from heading(title)
+    for rewrite in fixed.rewrites:
+        names = graphs[rewrite.subgraph].operator_names
+        place = by_name({index: names[index] for index in rewrite.operations}, "operator")
+        place += f" of subgraph {rewrite.subgraph}" * bool(rewrite.subgraph)
+        name = rewrite.name + " (lossy)" * rewrite.lossy
+        yield from wrapped(f"{name}: {place}" if rewrite.operations else name, "  ")
+    old, new = (_totals(outcome) for outcome in (fixed.before, fixed.after))
+    changes = [
+        f"{label} {a:,}" + f" -> {b:,}" * (a != b)
+        for label, a, b in zip(
+            ("Bytes", "operators", "multiply-adds"),
+            (size, *old),
+            (len(fixed.data), *new),
+            strict=True,
+        )
+    ]
+    yield [f"  {'; '.join(changes)}."]
+
+
+def _graphs(outcome: Delegation) -> dict[int, Delegation]:
+    return {outcome.subgraph: outcome, **outcome.subgraphs}
+
+
+def _totals(outcome: Delegation) -> tuple[int, int]:
+    graphs = _graphs(outcome).values()
+    return sum(len(g.operator_names) for g in graphs), sum(sum(g.multiply_adds) for g in graphs)
+
+
+def _checks(fixed: Fixed) -> Iterator[Line]:
+    if verification := fixed.verification:
+        runs = count(verification.runs, "run")
+        inputs = "seeded inputs" if verification.seeded else "the given inputs"
+        title = f"Checked with {fixed.checked_with}, in {runs} on {inputs}"
+        yield from heading(title)
+        yield from (line for detail in verification.details() for line in wrapped(detail, "  "))
+    elif fixed.checked_with:
+        yield []
+        yield from wrapped(
+            "Nothing here can run the whole file. Each replaced operator was checked beside its "
+            f"replacement, with {fixed.checked_with}.",
+            "",
+        )
+    elif fixed.rewrites:
+        yield []
+        yield ["Nothing here can run the file, so only versions and stored constants were changed."]
+
+
+def _left(fixed: Fixed, after: DelegateReport, result: Reading) -> Iterator[Line]:
+    causes = [cause for cause in after.causes if cause.is_chief]
+    if causes:
+        yield from heading("What is left")
+    for cause in causes[:_MOST_CAUSES]:
+        yield from _cause(cause, fixed)
+    if len(causes) > _MOST_CAUSES:
+        yield [f"  ... and {count(len(causes) - _MOST_CAUSES, 'more cause')}"]
+    if causes and fixed.has_open_sizes and fixed.remaining:
+        assert result.tflite
+        graph = result.tflite.subgraphs[fixed.after.subgraph]
+        position, tensor = next(
+            (position, graph.tensors[index])
+            for position, index in enumerate(graph.inputs)
+            if None in graph.tensors[index].open_shape
+        )
+        flag = f"--input-shape {position}={','.join(map(str, tensor.fixed_shape))}"
+        yield from wrapped(
+            f"Input {position} is {sizes(tensor.open_shape)}, and every rewrite keeps its size "
+            f"open. If your app always uses one size, more may be fixed with it, as in {flag}.",
+            "  ",
+        )
+
+
+def _cause(cause: DelegateCause, fixed: Fixed) -> Iterator[Line]:
+    yield from wrapped(cause.summary, "  ")
+    if cause.subgraph == fixed.after.subgraph and cause.operators:
+        origins = sorted({fixed.origins[index] for index in cause.operators})
+        names = {origin: fixed.before.operator_names[origin] for origin in origins}
+        yield from wrapped(f"At the original's {by_name(names, 'operator')}")
+        reasons = [why for why in fixed.remaining.get(origins[0], ()) if why != cause.summary]
+        if reasons:
+            yield from wrapped(f"Not fixed: {'; '.join(reasons)}.")
+    else:
+        yield from wrapped(f"At the new file's {cause.place}")
+    yield from wrapped(f"Way out: {cause.advice}")

@@ -1,0 +1,99 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nntypes
+from tests.support.shared import ROOT
+from tests.support.tflite_writer import Net
+
+
+@pytest.fixture
+def model(cli):
+    return shutil.copy(ROOT / "examples/segmenter.tflite", "in.tflite")
+
+
+def with_custom_end(name, *, needs_fix):
+    """A dense layer, and then an operator that nothing can fix."""
+    net = Net()
+    inputs = [
+        net.input([None, 4]),
+        net.constant(np.ones((4, 4), "f")),
+        net.constant(np.ones(4, "f")),
+    ]
+    x = net.op("FULLY_CONNECTED", inputs, net.tensor([None, 4]), version=9 if needs_fix else 1)
+    x = net.op("UNKNOWN_TO_ALL", [x], net.tensor([None, 4]), custom=b"")
+    Path(name).write_bytes(net.output(x).tobytes())
+    return name
+
+
+def test_it_says_what_it_did(cli, model):
+    status, out, _ = cli("fix", model, "--target", "android-10", "-o", "out.tflite")
+    assert status == 0 and nntypes.delegation("out.tflite", "android-10").whole
+    for words in (
+        "Android 10 (target)",
+        "was:   the delegate fails",
+        "now:   whole",
+        "3 RESIZE_BILINEAR (operators 12, 16, 20)",
+        f"Bytes {Path(model).stat().st_size:,} -> {Path('out.tflite').stat().st_size:,}; operators 25 ->",
+        "Checked with LiteRT, in 3 runs on seeded inputs",
+        "Wrote out.tflite.",
+    ):
+        assert words in out
+    assert "What is left" not in out
+
+
+def test_a_whole_file_is_copied(cli, model):
+    status, out, _ = cli("fix", model, "--target", "android-11", "-o", "out.tflite")
+    assert status == 0 and "nothing needed to change" in out
+    assert Path("out.tflite").read_bytes() == Path(model).read_bytes()
+
+
+def test_a_better_result_is_written_even_if_it_falls_short(cli):
+    arguments = [
+        "fix",
+        with_custom_end("m.tflite", needs_fix=True),
+        "--target",
+        "api-29",
+        "-o",
+        "o.tflite",
+    ]
+    status, out, _ = cli(*arguments)
+    assert status == 1 and nntypes.delegation("o.tflite", "api-29").partitions == [[0]]
+    assert "At the original's UNKNOWN_TO_ALL (operator 1)" in out
+    assert "--input-shape 0=1,4" in out
+    assert cli(*arguments, "--min-share", "95", "--input-shape", "0=1,4").status == 0
+
+
+def test_nothing_is_written_if_nothing_is_gained(cli):
+    status, out, _ = cli(
+        "fix", with_custom_end("m.tflite", needs_fix=False), "--target", "1.2", "-o", "o.tflite"
+    )
+    assert status == 1 and "nothing was written" in out and not Path("o.tflite").exists()
+
+
+def test_inputs_come_from_files(cli, model):
+    np.savez("a.npz", image=np.ones((1, 64, 64, 3), "f"))
+    arguments = ["fix", model, "--target", "api-29", "-o", "o.tflite", "--inputs", "a.npz"]
+    assert "in 2 runs on the given inputs" in cli(*arguments, "--inputs", "a.npz").out
+    np.savez("a.npz", image=np.ones((1, 64, 64, 3)))
+    status, _, err = cli(*arguments)
+    assert status == 2 and "input 0 is float64" in err
+
+
+def test_a_profile_is_a_target(cli):
+    profile, classifier = (
+        ROOT / "examples" / name for name in ("uint8-npu.json", "classifier.tflite")
+    )
+    assert (
+        "a uint8 NPU (target)" in cli("fix", classifier, "--target", profile, "-o", "o.tflite").out
+    )
+
+
+def test_another_format_is_exported_but_never_replaced(cli):
+    shutil.copy(ROOT / "examples/edges.json", "m.json")
+    assert cli("fix", "m.json", "--target", "api-29", "-o", "o.tflite").status == 0
+    assert nntypes.delegation("o.tflite", "api-29").whole
+    status, _, err = cli("fix", "m.json", "--target", "api-29", "-o", "m.json")
+    assert status == 2 and "another format" in err
