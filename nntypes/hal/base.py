@@ -156,6 +156,18 @@ class Document(SharedBase, frozen=True):
 
     hal_version: HalVersion
 
+    if not TYPE_CHECKING:
+
+        def __new__(cls, /, **fields: object) -> "Document":
+            # Calling a base, such as `RequestBase`, makes the class of the version that is claimed.
+            if Document in cls.__bases__ and (
+                claim := fields.get("hal_version") or fields.get("halVersion")
+            ):
+                from nntypes.hal.json.reading import document_class
+
+                cls = document_class(cls, HalVersion(claim))
+            return super().__new__(cls)
+
     @classmethod
     def __get_pydantic_core_schema__(
         cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /

@@ -85,3 +85,9 @@ def test_a_part_is_not_read_back_with_fields_lost():
     with pytest.raises(pydantic.ValidationError, match="numberOfConsumers"):
         nntypes.OperandBase.model_validate(operand.model_dump())
     assert nntypes.OperandBase(type="INT32", lifetime=5).model_dump()["lifetime"] == 5
+
+
+def test_calling_a_base_makes_the_class_of_the_version_claimed():
+    request = nntypes.RequestBase(hal_version="1.2", inputs=[], outputs=[])
+    assert request == nntypes.hal.v1_2.Request(inputs=[], outputs=[])
+    assert type(nntypes.MemoryDescBase(halVersion="1.3")) is nntypes.hal.v1_3.MemoryDesc
