@@ -6,6 +6,7 @@ threads may call meanwhile. It moves nothing between generations, where garbage 
 """
 
 import gc
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from contextlib import contextmanager
 
 _NEVER = 2**31 - 2
 """The threshold during a pause. No program picks it, so any other value is the program's."""
+
+_HEAP_PER_NEW_OBJECT = 16
 
 _programs_threshold = gc.get_threshold()[0]
 
@@ -34,6 +37,19 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         _resume()
+        if _owes_a_full_collection():
+            gc.collect()
+
+
+def _owes_a_full_collection() -> bool:
+    """Whether the pause put off a collection of every generation.
+
+    The collector counts collections and not objects, so after a pause the program's older garbage
+    would wait for many more. Like Python, this spares a heap that has grown by little.
+    """
+    young = gc.get_count()[0]
+    is_due = gc.isenabled() and young > math.prod(gc.get_threshold()) > 0
+    return is_due and young * _HEAP_PER_NEW_OBJECT > sys.getallocatedblocks()
 
 
 def _resume() -> None:

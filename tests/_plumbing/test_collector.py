@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 import threading
 import weakref
 from contextlib import contextmanager
@@ -68,6 +69,16 @@ def test_the_programs_garbage_is_collected_around_a_large_model():
         model = load(chain(20_000, "1.2"))
     assert nntypes.validate(model).ok
     assert garbage() is None
+
+
+def test_garbage_that_was_alive_during_one_load_goes_with_the_next():
+    cycle = Cycle()
+    gc.collect()
+    garbage = weakref.ref(cycle)
+    del cycle
+    with collector_paused():
+        objects = [[] for _ in range(sys.getallocatedblocks() // 10)]
+    assert objects and garbage() is None
 
 
 def test_what_the_program_sets_during_a_pause_stays():
