@@ -7,6 +7,7 @@ from pathlib import Path
 import nntypes
 from nntypes.converters.lowering import rewrite_reference
 from nntypes.converters.lowering.catalog import DETOURS
+from nntypes.converters.onnx.reference import onnx_reference
 from nntypes.converters.tflite.delegate.reference import COLUMNS, requirement_reference
 from nntypes.converters.tflite.exporter.reference import export_reference
 from nntypes.converters.tflite.importer import operator_reference
@@ -105,6 +106,15 @@ def pages() -> dict[str, str]:
             [
                 "What each builtin operator becomes in NNAPI, or why it can't.",
                 Table(["operator", "mapping"], sorted(operator_reference())),
+            ],
+        ),
+        "onnx.md": _page(
+            "ONNX operators",
+            [
+                "What each operator becomes in NNAPI, or why it can't, and whether the "
+                "documentation of ONNX Runtime's NNAPI provider lists it. "
+                "[ONNX files](../onnx.md) says what holds for all of them.",
+                Table(["operator", "mapping", "the provider takes it"], onnx_reference()),
             ],
         ),
         "export.md": _page(

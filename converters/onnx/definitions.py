@@ -1,6 +1,7 @@
 """What ONNX's own definitions say of an operator: its attributes, its body, its results' types."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import numpy as np
 from onnx import (
@@ -80,12 +81,17 @@ def checked_schema(
         )
     allowed = schema.attributes if attributes else {}
     for name, attribute in attributes.items():
-        if name not in allowed or attribute.type != allowed[name].type.value:
+        if name not in allowed or defs.OpSchema.AttrType(attribute.type) != allowed[name].type:
             raise Malformed(f"opset {opset} gives it no such attribute as its {quote(name)}")
     inputs, outputs = len(operator.inputs), len(operator.outputs)
     if not schema.min_input <= inputs <= schema.max_input or outputs > schema.max_output:
         raise Malformed(f"it has {count(inputs, 'input')} and {count(outputs, 'output')}")
     return schema
+
+
+def function_opsets(schema: defs.OpSchema) -> tuple[list[int], list[int]]:
+    """The opsets in which a schema has a body: one for all its uses, or one made for each use."""
+    return schema.function_opset_versions, schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
 
 
 def standard_body(
@@ -96,10 +102,7 @@ def standard_body(
     held: Sequence[Held | None],
 ) -> FunctionProto | None:
     """The function of other operators by which ONNX defines an operator, if it has one."""
-    plain, special = (
-        schema.function_opset_versions,
-        schema.context_dependent_function_opset_versions,
-    )  # type: ignore[attr-defined]
+    plain, special = function_opsets(schema)
     versions = sorted([*plain, *special])
     if not versions:
         return None
@@ -108,7 +111,7 @@ def standard_body(
             raise Refusal(*tensor.note)
     version = max((each for each in versions if each <= opset), default=versions[0])
     if version in plain:
-        return FunctionProto.FromString(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]
+        return _function(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]
     node = NodeProto(op_type=operator.name, input=operator.inputs, output=operator.outputs)
     for name, attribute in attributes.items():
         node.attribute.append(attribute)
@@ -122,7 +125,14 @@ def standard_body(
         body = b""
     if not body:
         raise Malformed("ONNX does not define it for these inputs and attributes")
-    return FunctionProto.FromString(body)
+    return _function(body)
+
+
+@lru_cache(maxsize=256)
+def _function(serialized: bytes) -> FunctionProto:
+    function = FunctionProto()
+    function.ParseFromString(serialized)
+    return function
 
 
 def inferred_types(
@@ -164,8 +174,9 @@ def _type_proto(tensor: Declared, names: dict[Open, str]) -> TypeProto:
     """A tensor's type, in which each open size gets a name that is added to `names`."""
     if tensor.dtype is None:
         return TypeProto()
-    shape = tensor.shape and [
+    shape = [
         size if isinstance(size, int) else names.setdefault(size, f"size{len(names)}")
-        for size in tensor.shape
+        for size in tensor.shape or ()
     ]
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), shape)
+    code = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    return helper.make_tensor_type_proto(code, None if tensor.shape is None else shape)

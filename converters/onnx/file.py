@@ -60,8 +60,9 @@ class Operator(NamedTuple):
 
 def parse(data: bytes) -> ModelProto:
     """A file's model. Raises `FormatError` unless it has a graph and opsets that can be read."""
+    model = ModelProto()
     try:
-        model = ModelProto.FromString(data)
+        model.ParseFromString(data)
     except DecodeError:
         raise damaged("it is cut short, or some of its bytes are wrong") from None
     if not model.HasField("graph") or not model.opset_import:

@@ -26,7 +26,7 @@ def reshaped(op: Step, x: Operand, shape: Sequence[Extent]) -> Operand:
     if shape == x.shape:
         return x
     if isinstance(x, Known):
-        if not x.array.flags.c_contiguous:
+        if not x.array.flags.c_contiguous and any(x.array.strides):
             op.reserve(x.shape, x.array.itemsize)
         return x.moved(x.array.reshape(op.reserve(shape, 0)))
     _check_movable(x)

@@ -9,7 +9,6 @@ from nntypes.converters.onnx.workshop import Workshop
 from nntypes.hal.enums import Activation, OperandType
 from nntypes.hal.enums import OperationType as Op
 from nntypes.ir.arrays import Array
-from nntypes.ir.budget import OverBudget
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value
 from nntypes.ir.idioms.literals import deferred, holding
@@ -50,66 +49,56 @@ def fused(nodes: Sequence[Node], kept: Collection[Value], shop: Workshop) -> lis
     """Nodes in which an activation, a bias or a scale is part of the float operation before it."""
     reads, remaining = count_reads(nodes, kept), []
     writers: dict[Value, Node] = {}
-    scales: dict[Node, Array] = {}
+    factors: dict[Node, Array] = {}
+    origins: dict[Node, list[int]] = {}
+
+    def may_scale(weights: Value) -> bool:
+        # Weights that layers share would be copied, and quantized ones would leave their grid.
+        return weights.is_constant and reads[weights] == 1 and weights not in shop.grids
+
     for node in nodes:
         source = node.inputs[0]
         host = writers.get(source) if reads[source] == 1 and source.type == F32 else None
-        if host and not host.integer("activation") and _absorbs(host, node, scales, shop):
-            host.outputs, host.origin = node.outputs, _joined(host.origin, node.origin)
-            writers[node.outputs[0]] = host
-            continue
-        remaining.append(node)
-        if node.type in _CLAMPING:
-            writers[node.outputs[0]] = node
-    for layer, factors in scales.items():
-        _set(layer, 1, _scaled_weights(layer, factors))
+        if host is None or host.integer("activation"):
+            host = None
+        elif node.type in ACTIVATIONS:
+            _set(host, "activation", constant(int(ACTIVATIONS[node.type]), OperandType.INT32))
+        elif _is_per_channel(host, node) and (node.type == Op.ADD or may_scale(host.inputs[1])):
+            numbers, bias = np.asarray(node.inputs[1].array()).ravel(), host["bias"]
+            if node.type == Op.MUL:
+                factors[host] = factors.get(host, np.float32(1)) * numbers
+            combine = np.add if node.type == Op.ADD else np.multiply
+            _set(host, "bias", holding(bias, combine(np.asarray(bias.array()), numbers)))
+            _set(host, "activation", node["activation"])
+        else:
+            host = None
+        if host is None:
+            remaining.append(node)
+        else:
+            host.outputs = node.outputs
+            origins.setdefault(host, [*host.origin]).extend(node.origin)
+        if host or node.type in _CLAMPING:
+            writers[node.outputs[0]] = host or node
+    for host, origin in origins.items():
+        host.origin = tuple(dict.fromkeys(origin))
+    for layer, factor in factors.items():
+        layer.inputs = [layer.inputs[0], _scaled_weights(layer, factor), *layer.inputs[2:]]
     return remaining
 
 
-_MOST_ORIGINS = 8
-
-
-def _joined(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(dict.fromkeys((*first, *second)))[:_MOST_ORIGINS]
-
-
-def _set(node: Node, position: int, value: Value) -> None:
+def _set(node: Node, argument: str, value: Value) -> None:
+    position = node.form.index_of[argument]
     node.inputs = [*node.inputs[:position], value, *node.inputs[position + 1 :]]
 
 
-def _absorbs(host: Node, node: Node, scales: dict[Node, Array], shop: Workshop) -> bool:
-    """Change `host` to do the work of the node after it too, if it can."""
-    if node.type in ACTIVATIONS:
-        activation = int(ACTIVATIONS[node.type])
-    elif host.type in LAYERS and node.type in (Op.ADD, Op.MUL) and _folds(host, node, scales, shop):
-        activation = node.integer("activation") or 0
-    else:
+def _is_per_channel(layer: Node, node: Node) -> bool:
+    """Whether a node adds to a layer's result, or multiplies it by, a constant for each channel."""
+    if layer.type not in LAYERS or node.type not in (Op.ADD, Op.MUL):
         return False
-    _set(host, host.form.index_of["activation"], constant(activation, OperandType.INT32))
-    return True
-
-
-def _folds(layer: Node, node: Node, scales: dict[Node, Array], shop: Workshop) -> bool:
-    """Fold a constant into a layer's bias, and a factor also into what `scales` its weights."""
-    (_, weights, bias, *_), other = layer.inputs, node.inputs[1]
-    shape = other.shape or ()
-    is_per_channel = set(shape[:-1]) <= {1} and node.outputs[0].shape == layer.outputs[0].shape
-    if not (other.is_constant and bias.is_constant and is_per_channel):
-        return False
-    numbers, offsets = np.asarray(other.array()).ravel(), np.asarray(bias.array())
-    if node.type == Op.ADD:
-        _set(layer, 2, holding(bias, offsets + numbers))
-        return True
-    if not weights.is_constant or weights in shop.grids or not np.isfinite(numbers).all():
-        return False
-    if layer not in scales:
-        try:
-            shop.tape.budget.spend(4 * int(np.prod(np.array(weights.shape))))
-        except OverBudget:
-            return False
-    scales[layer] = scales.get(layer, np.float32(1)) * numbers
-    _set(layer, 2, holding(bias, offsets * numbers))
-    return True
+    other = node.inputs[1]
+    fits = set((other.shape or ())[:-1]) <= {1} and node.outputs[0].shape == layer.outputs[0].shape
+    is_constant = other.is_constant and layer["bias"].is_constant
+    return fits and is_constant and bool(np.isfinite(np.asarray(other.array())).all())
 
 
 def _scaled_weights(layer: Node, factors: Array) -> Value:

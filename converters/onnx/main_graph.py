@@ -21,7 +21,7 @@ from nntypes.converters.onnx.file import (
 )
 from nntypes.converters.onnx.fusing import fused, pruned
 from nntypes.converters.onnx.outside import Outsiders
-from nntypes.converters.onnx.provider import provider_summary
+from nntypes.converters.onnx.provider import provider_summary, without_way_out
 from nntypes.converters.onnx.quantizing import quantized
 from nntypes.converters.onnx.stored import Store, damaged
 from nntypes.converters.onnx.tensors import (
@@ -114,6 +114,7 @@ class _MainGraph:
                 self.translator.translate(record, self.space, needed)
         except Refusal as refusal:
             operator.refusal = refusal.note
+            self.translator.warnings = without_way_out(self.translator.warnings)
             read = [self._for_outside(n) for n in record.reads if not isinstance(tensors[n], Known)]
             types = self.outsiders.results(record, self.space.opsets, tensors)
             written = [self._admit(name, from_outside(name, each)) for name, each in types.items()]

@@ -159,6 +159,11 @@ def provider_notes(
     return notes
 
 
+def without_way_out(notes: Iterable[Note]) -> list[Note]:
+    """The notes of an operator that NNAPI can't express, which a .tflite file won't help."""
+    return [note._replace(advice="") if note.advice is _USE_TFLITE else note for note in notes]
+
+
 def provider_summary(operators: Iterable[FileOperator], *, has_given_shapes: bool) -> Note:
     """The note for a whole file, which says that NNAPI's share is not ONNX Runtime's."""
     left = sum(any(note.kind is NoteKind.ONNX_RUNTIME for note in op.warnings) for op in operators)
@@ -167,4 +172,4 @@ def provider_summary(operators: Iterable[FileOperator], *, has_given_shapes: boo
         detail = "that rules out no operator of this file, though its code checks more"
     if has_given_shapes:
         detail += ", once the file itself has the input shapes that were given"
-    return _note("takes less than NNAPI can express", detail, _USE_TFLITE if left else "")
+    return _note("takes less than NNAPI can express", detail, "")

@@ -17,6 +17,7 @@ from nntypes.ir.idioms.idiom_tape import IdiomTape
 from nntypes.ir.idioms.literals import full, holding, retyped
 from nntypes.ir.idioms.moves import reshape
 from nntypes.ir.idioms.quantizing import alike, requantize
+from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.windows import slides
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_CHANNEL, Q8_SIGNED
@@ -187,7 +188,8 @@ def _as_convolution(tape: IdiomTape, node: Node, x: Value, out: Value) -> bool:
     like = Value(x.type, None, 1 / (step * area), zero_point)
     weights = full(tape, like, (1, *taps, *channels), zero_point + step)
     bias = full(tape, Value(I32, None, x.scale * weights.scale), channels, 0)
-    arguments = reshape(tape, x, image), weights, bias, Padding.VALID, *strides[::-1], 1, activation
+    arguments: list[Argument] = [reshape(tape, x, image), weights, bias, Padding.VALID]
+    arguments += [*strides[::-1], 1, activation]
     if node.type == Op.MEAN:
         reshape(tape, tape.op("DEPTHWISE_CONV_2D", *arguments, out=out.like()), ranked(out), out)
     else:

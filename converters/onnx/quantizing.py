@@ -96,7 +96,8 @@ def _quantized_early(nodes: Sequence[Node], kept: Collection[Value], shop: Works
 
     Quantizing keeps the order of numbers, so that changes no result.
     """
-    reads, result = count_reads(nodes, kept), []
+    reads = count_reads(nodes, kept)
+    result: list[Node] = []
     waiting: dict[Value, Node] = {}
     moved: set[Node] = set()
     for node in reversed(nodes):

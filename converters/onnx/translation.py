@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto
 
 from nntypes._plumbing.wording import quote
-from nntypes.converters.onnx import operators as _  # noqa: F401 (they fill the tables)
+from nntypes.converters.onnx import operators  # noqa: F401 (they fill the tables)
 from nntypes.converters.onnx.definitions import (
     attribute_values,
     bound_attributes,
@@ -17,7 +17,6 @@ from nntypes.converters.onnx.definitions import (
 from nntypes.converters.onnx.file import (
     Declared,
     Operator,
-    given_names,
     needed_names,
     operators_of,
     opsets_of,
@@ -39,7 +38,7 @@ from nntypes.converters.onnx.tensors import (
     mention,
     too_large,
 )
-from nntypes.converters.onnx.unmapped import unmapped
+from nntypes.converters.onnx.unmapped import UNMAPPED, unmapped
 from nntypes.converters.onnx.workshop import Workshop
 from nntypes.converters.refusal import Refusal, explain, malformed
 from nntypes.converters.source import Note
@@ -118,8 +117,10 @@ class Translator:
         if operator.name in MAPPERS:
             version = NEWEST_OPSET if operator.domain else opset
             return self._map(Step(self.shop, operator.name, [], values, wanted, version), held)
-        body = schema and standard_body(schema, operator, opset, attributes, held)
-        if not schema or not body:
+        body = None
+        if schema is not None and operator.name not in UNMAPPED:
+            body = standard_body(schema, operator, opset, attributes, held)
+        if schema is None or body is None:
             raise Refusal(*unmapped(operator.name, is_defined=schema is not None))
         defaults = {name: each.default_value for name, each in schema.attributes.items()}
         given = {name: each for name, each in defaults.items() if each.type} | attributes
@@ -172,11 +173,7 @@ class Translator:
         tensors = ChainMap(stored_tensors(graph, self.shop.store), outer.tensors)
         results = [text(output.name) for output in graph.output]
         space = replace(outer, tensors=tensors, depth=outer.depth + 1)
-        self._run(
-            operators_of(graph.node, ChainMap(dict.fromkeys(given_names(graph)), tensors)),
-            space,
-            results,
-        )
+        self._run(operators_of(graph.node, tensors), space, results)
         return [tensors.get(name) for name in results]
 
     def _run(self, body: Sequence[Operator], space: Namespace, results: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from nntypes.converters.refusal import MOVE_OUT
 from nntypes.converters.source import Note, NoteKind
 
 _REASONS = {
-    "If Loop Scan": Note(
+    "If Loop Scan SequenceMap": Note(
         "nntypes maps no loop, and no branch on a computed condition",
         advice="Unroll it, or export with fixed sizes if its condition comes from a shape.",
         kind=NoteKind.OUR_LIMIT,
@@ -27,7 +27,7 @@ _REASONS = {
         "NNAPI has no strings and decodes no files",
         advice="Do this in the app, and pass numbers in.",
     ),
-    "Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": Note(
+    "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": Note(
         "NNAPI can't reproduce ONNX Runtime's random numbers",
         advice="Draw the numbers in the app, and pass them in.",
     ),
@@ -48,13 +48,14 @@ _REASONS = {
         kind=NoteKind.OUR_LIMIT,
     ),
 }
-_REASON_OF = {name: note for names, note in _REASONS.items() for name in names.split()}
+UNMAPPED = {name: note for names, note in _REASONS.items() for name in names.split()}
+"""The refusals that have more to say than that NNAPI lacks the operator."""
 
 
 def unmapped(name: str, *, is_defined: bool = True) -> Note:
     """The refusal for an operator that has no mapper. ONNX may not even define it."""
     if is_defined:
-        return _REASON_OF.get(name) or Note(f"NNAPI has no {name}", advice=MOVE_OUT)
+        return UNMAPPED.get(name) or Note(f"NNAPI has no {name}", advice=MOVE_OUT)
     advice = MOVE_OUT
     if name.startswith("com.microsoft"):
         advice = "Use the model as it was exported, before ONNX Runtime's optimizer fused it."

@@ -33,6 +33,10 @@ from nntypes.ir.idioms.transposing import transpose
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED
 
 
+_FILLER_BYTES = 1 << 28
+"""For constants of one repeated number, the weights of a file that only shows a design."""
+
+
 class Workshop:
     """The nodes of one import, and the forms of tensors that were made, so each is made once."""
 
@@ -45,6 +49,7 @@ class Workshop:
         """The floats that stand for quantized tensors."""
         self.unread: set[Value] = set()
         """The 8-bit values from outside that are still free to take any scale."""
+        self._fillers = Budget(budget.left + _FILLER_BYTES)
         self._forms: dict[Hashable, Value] = {}
         self._sources: list[Array] = []
 
@@ -154,7 +159,8 @@ class Workshop:
                 value.data = array.reshape(-1).view(np.uint8).data.toreadonly()
                 value.region = self.store.region(array)
             else:
-                self.tape.budget.spend(array.size * dtype_of(code).itemsize)
+                budget = self.tape.budget if any(array.strides) else self._fillers
+                budget.spend(array.size * dtype_of(code).itemsize)
                 value = deferred(value, lambda: array)
             if known.grid and not is_8_bit(value):
                 self.grids[value] = known.grid

@@ -88,7 +88,8 @@ def _undilated(op: Step, slides: list[Slide]) -> Known:
     """The filter with zeros between its taps."""
     kernel = op.known(1, "weights where it is dilated")
     spread = np.zeros(op.reserve((*kernel.shape[:2], *(s.span for s in slides))), kernel.dtype)
-    spread[..., *(slice(None, None, slide.dilation) for slide in slides)] = kernel.array
+    steps = [1, 1, *(slide.dilation for slide in slides)]
+    spread[tuple(slice(None, None, step) for step in steps)] = kernel.array
     return kernel.moved(spread)
 
 

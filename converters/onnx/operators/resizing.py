@@ -40,6 +40,12 @@ class _Stretch(NamedTuple):
     scale: np.float32
 
 
+def _stretch(op: Step, size: Extent, length: Extent, scale: np.float32) -> _Stretch:
+    op.reserve([length], 32)
+    before, after = fixed(as_sizes([size, length]))
+    return _Stretch(before, after, scale)
+
+
 @maps("Resize Upsample")
 def _resize(op: Step) -> Operand:
     """RESIZE_NEAREST_NEIGHBOR or RESIZE_BILINEAR where that samples alike, and else GATHERs."""
@@ -52,7 +58,7 @@ def _resize(op: Step) -> Operand:
     if mode != "nearest" and x.dtype.kind != "f":
         raise op.unmapped(f"of {x.dtype} with these options", "Resize floats.")
     for axis, (length, scale) in targets.items():
-        stretch = _Stretch(*op.reserve((x.shape[axis],), 0), *op.reserve((length,)), scale)
+        stretch = _stretch(op, x.shape[axis], length, scale)
         if mode == "nearest":
             x = pick(op, x, axis, _nearest(op, stretch))
         else:
@@ -69,7 +75,8 @@ def _targets(op: Step, x: Operand) -> dict[int, tuple[Extent, np.float32]]:
     if op.has(3):
         lengths = list(op.extents(3, "sizes"))
         pairs = [(1, 1) if a == b else (a, b) for a, b in zip(lengths, sizes, strict=True)]
-        scales = [np.divide(*fixed(as_sizes(pair)), dtype=np.float32) for pair in pairs]
+        numbers = [fixed(as_sizes(pair)) for pair in pairs]
+        scales = [np.float32(after) / np.float32(before) for after, before in numbers]
         policy = op.word("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy != "stretch":
             scales = [(min if policy == "not_larger" else max)(scales)] * len(scales)
@@ -158,11 +165,9 @@ def _natively(
     for axis, size in enumerate(image.shape[2:], len(x.shape) - 2):
         length, scale = targets.get(axis, (size, np.float32(1)))
         if isinstance(size, int) and isinstance(length, int):
-            stretches.append(_Stretch(size, *op.reserve((length,), 32), scale))
+            stretches.append(_stretch(op, size, length, scale))
         elif scale.is_integer() and not op.has(3):
-            stretches += [
-                _Stretch(n, *op.reserve((n * int(scale),), 32), scale) for n in _PROBE_SIZES
-            ]
+            stretches += [_stretch(op, n, n * int(scale), scale) for n in _PROBE_SIZES]
         else:
             return None
         lengths.append(length)
