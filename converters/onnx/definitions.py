@@ -81,7 +81,7 @@ def checked_schema(
         )
     allowed = schema.attributes if attributes else {}
     for name, attribute in attributes.items():
-        if name not in allowed or defs.OpSchema.AttrType(attribute.type) != allowed[name].type:
+        if name not in allowed or attribute.type != allowed[name].type.value:  # type: ignore[attr-defined]
             raise Malformed(f"opset {opset} gives it no such attribute as its {quote(name)}")
     inputs, outputs = len(operator.inputs), len(operator.outputs)
     if not schema.min_input <= inputs <= schema.max_input or outputs > schema.max_output:

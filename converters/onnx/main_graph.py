@@ -20,7 +20,7 @@ from nntypes.converters.onnx.file import (
     text,
 )
 from nntypes.converters.onnx.fusing import fused, pruned
-from nntypes.converters.onnx.outside import Outsiders
+from nntypes.converters.onnx.outside import Outsiders, refused_work
 from nntypes.converters.onnx.provider import provider_summary, without_way_out
 from nntypes.converters.onnx.quantizing import quantized
 from nntypes.converters.onnx.stored import Store, damaged
@@ -119,6 +119,7 @@ class _MainGraph:
             types = self.outsiders.results(record, self.space.opsets, tensors)
             written = [self._admit(name, from_outside(name, each)) for name, each in types.items()]
             self.wiring.refused[operator.index] = read, written
+            operator.refused_multiply_adds = refused_work(record, tensors)
         else:
             for name in record.outputs:
                 if isinstance(view := tensors.get(name), View) and view.value.name is None:

@@ -1,5 +1,6 @@
 """The types of the tensors that NNAPI is handed: inputs, and the results of refused operators."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from onnx import GraphProto
@@ -8,8 +9,8 @@ from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.converters.onnx.definitions import inferred_types
 from nntypes.converters.onnx.file import Declared, Operator, declared, text
-from nntypes.converters.onnx.open_sizes import Extent, Extents, Open, spelt
-from nntypes.converters.onnx.tensors import FLOAT32, Held, Known
+from nntypes.converters.onnx.open_sizes import Extent, Extents, Open, as_sizes, spelt
+from nntypes.converters.onnx.tensors import FLOAT32, Held, Known, declared_of
 from nntypes.errors import FormatError
 
 _KEEPING_NAMES = """
@@ -96,6 +97,20 @@ class Outsiders:
             name = reader.outputs[0]
             found = _merged(found, self._current(name))
         return found
+
+
+def refused_work(operator: Operator, tensors: Mapping[str, Held]) -> int:
+    """The multiply-adds of a refused convolution or matrix product. An open size counts as 1."""
+    names = [*operator.inputs[:2], *operator.outputs[:1]]
+    shapes = [declared_of(tensors[name]).shape or (1,) for name in names if name]
+    if len(shapes) < 3:
+        return 0
+    x, weights, result = ([size or 1 for size in as_sizes(shape)] for shape in shapes)
+    if operator.name in ("Conv", "ConvInteger", "DeformConv", "ConvTranspose"):
+        return math.prod(x if operator.name == "ConvTranspose" else result) * math.prod(weights[1:])
+    if operator.name == "Gemm":
+        return math.prod(x) * result[-1]
+    return math.prod(result) * x[-1] if operator.name in ("MatMul", "MatMulInteger") else 0
 
 
 def _unknown(rank: int) -> Extents:

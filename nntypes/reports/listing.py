@@ -106,7 +106,7 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
                     printable(op.name),
                     demand.version,
                     [],
-                    str(op.refusal or ""),
+                    str(op.refusal or ("" if op.host is None else f"part of operator {op.host}")),
                     lack_words(op.refusal.kind) if op.refusal else "",
                 )
                 for op, demand in zip(view.operators, demands(view), strict=True)
