@@ -127,7 +127,9 @@ def _for_claim(file: InputFile, reading: Reading, options: Namespace) -> _Judged
         is_refused |= bool(diagnostics)
         if not diagnostics:
             model = each.hollow_model()
-            findings = analyze(model, shapes=options.shapes).findings
+            # An import has inferred each operation's shapes, though not across subgraphs.
+            is_inferred = model is not each.content and not model.referenced
+            findings = analyze(model, shapes=options.shapes and not is_inferred).findings
             diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
             needed, is_sound = max(needed, findings.version), is_sound and not findings.faults
         found += diagnostics if each is reading else [_in_signature(d, each) for d in diagnostics]

@@ -25,31 +25,45 @@ class NodeKinds(dict[Node, int]):
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
+        self._values: dict[Value, int] = {}
 
     def __missing__(self, node: Node) -> int:
-        values, weights = (*node.inputs, *node.outputs), weights_of(node)
+        values, known, weights = (*node.inputs, *node.outputs), self._values, weights_of(node)
         traits = [
-            (
-                value.type,
-                value.shape,
-                value.scale,
-                value.zero_point,
-                value.present,
-                (params := value.channel_quant) and (params.channel_dim, params.scales),
-                value.extension_data,
-                value.subgraph,
-                value.region and id(value),
-                value.is_constant and (value in weights or _contents(value)),
-            )
+            self._number(_description(value))
+            if value in weights
+            else known.get(value) or self._of_value(value)
             for value in values
         ]
         repeats_an_input = len(values) > 1 and values[0] is values[1]
-        key = node.type, len(node.inputs), repeats_an_input, *traits
-        number = self[node] = self._numbers.setdefault(key, len(self._numbers))
+        self[node] = number = self._number((node.type, len(node.inputs), repeats_an_input, *traits))
         return number
+
+    def _of_value(self, value: Value) -> int:
+        self._values[value] = number = self._number((_description(value), _contents(value)))
+        return number
+
+    def _number(self, key: Hashable) -> int:
+        return self._numbers.setdefault(key, len(self._numbers) + 1)
+
+
+def _description(value: Value) -> Hashable:
+    params = value.channel_quant
+    return (
+        value.type,
+        value.shape,
+        value.scale,
+        value.zero_point,
+        value.present,
+        params and (params.channel_dim, params.scales),
+        value.extension_data,
+        value.subgraph,
+        value.region and value,
+    )
 
 
 def _contents(value: Value) -> Hashable:
-    """A small constant's bytes. A large one is not read, and is like only itself."""
-    is_small = not value.shape or (product(value.shape) or 0) <= _MOST_ELEMENTS_COMPARED
-    return bytes(value.data or b"") if is_small else value
+    """A small value's bytes, if they are known. A large constant is like only itself."""
+    if value.is_constant and (product(value.shape or ()) or 0) > _MOST_ELEMENTS_COMPARED:
+        return value
+    return value.is_constant, None if value.data is None else bytes(value.data)

@@ -62,6 +62,7 @@ class GraphDelegate:
             op.position: found for op in self._bypassing if (found := shortfalls(op))
         }
         self._assembler, self._judge = Assembler(self._bypassing), Judge()
+        self._cuts: dict[frozenset[int], list[Cut]] = {}
 
     def decide(self, release: HalVersion, limit: int, accepts: Accepts | None) -> GraphDecision:
         """The decision on one release, with at most `limit` partitions unless that is 0."""
@@ -120,8 +121,11 @@ class GraphDelegate:
         for index in self._widening if refusals else ():
             reason = Reason(None, float16.STAYS_BEHIND, self._stated[index].spot(), None, True)
             refusals[index] = RefusedOperator((reason,))
-        taken = {index for index in range(len(self._stated)) if index not in refusals}
-        return self._cut(taken, taken)
+        refused = frozenset(refusals)
+        if refused not in self._cuts:
+            taken = set(range(len(self._stated))) - refused
+            self._cuts[refused] = self._cut(taken, taken)
+        return self._cuts[refused]
 
     def _cut(self, taken: Collection[int], rewired: Collection[int]) -> list[Cut]:
         operators = [

@@ -1,6 +1,7 @@
 """What Android does with the models that the delegate builds."""
 
 from collections.abc import Container, Iterator
+from typing import NamedTuple
 
 from nntypes._plumbing.wording import printable
 from nntypes.converters.tflite.delegate.handed import tensor_behind
@@ -17,7 +18,9 @@ from nntypes.converters.tflite.delegate.running import DryRun, RunErrors
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
-from nntypes.validation.releases import Effect, rank_dependent, release_faults
+from nntypes.ir.kinds import NodeKinds
+from nntypes.validation.releases import Effect, rank_dependent, release_faults, releases_since
+from nntypes.validation.releases.lookup import has_faults
 
 _RULES = {Harm.REJECTED: ANDROID_REJECTS, Harm.FAILS: ANDROID_FAILS, Harm.WRONG: WRONG_RESULT}
 
@@ -39,36 +42,73 @@ def fault_at(spot: Spot, harm: Harm, cause: Cause, detail: str = "") -> Handover
     return HandoverFault(rule.name, rule.severity, spot.path, message, cause, spot)
 
 
+class _Examined(NamedTuple):
+    """What holds for a partition on every release that builds it so."""
+
+    model: PartitionModel
+    objections: dict[int, list[Objection]]
+    """By the position of the step, for those that have any."""
+    exposed: list[tuple[int, Node]]
+    """The sound operations of a type that some old release has a fault for, with their steps."""
+    rank_read: Container[Value]
+
+
 class Judge:
-    """Judges one graph's partitions. What holds on every release is worked out once."""
+    """Judges one graph's partitions.
+
+    What holds on every release is worked out once, and what holds for like operations too.
+    """
 
     def __init__(self) -> None:
         self._operands: dict[Value, list[Objection]] = {}
         self._validated: dict[Node, list[Objection]] = {}
-        self._run: RunErrors = {}
+        self._kinds = NodeKinds()
+        self._valid_kinds: set[int] = set()
+        self._run = RunErrors(self._kinds)
+        self._examined: dict[int, _Examined] = {}
+        self._spared: set[tuple[int, HalVersion, bool]] = set()
 
     def faults(self, model: PartitionModel, release: HalVersion) -> Iterator[HandoverFault]:
         """For each operator of a partition, the first thing that stops it, or else its warnings."""
+        if id(model) not in self._examined:
+            self._examined[id(model)] = self._examine(model)
+        _, objections, exposed, rank_read = self._examined[id(model)]
+        found = dict(objections)
+        for position, node in exposed if releases_since(release) else ():
+            key = self._kinds[node], release, node.outputs[0] in rank_read
+            if key not in self._spared:
+                if met := _old_kernels(node, release, rank_read):
+                    found[position] = [*found.get(position, ()), *met]
+                else:
+                    self._spared.add(key)
+        for position in sorted(found):
+            op = model.steps[position].handover.op
+            harms = [(harm, each) for each in found[position] if (harm := each.harm_on(release))]
+            stops = [pair for pair in harms if pair[0] is not Harm.WRONG]
+            for harm, objection in stops[:1] or harms:
+                yield fault_at(op.spot(objection.tensor), harm, objection.cause, objection.detail)
+
+    def _examine(self, model: PartitionModel) -> _Examined:
         outputs = model.outputs()
         rank_read = rank_dependent([n for step in model.steps for n in step.nodes], outputs)
         run = DryRun(outputs, self._run)
         found: dict[int, list[Objection]] = {}
-        for step in model.steps:
+        exposed = []
+        for position, step in enumerate(model.steps):
             own = found[step.handover.op.position] = [*_slips(step, model, bool(outputs))]
             for node in step.nodes:
                 own += self._validate(node)
                 if not node.fit.faults:
                     if failure := run.step(node):
                         found[failure[0].origin[0]].append(failure[1])
-                    own += _old_kernels(node, release, rank_read)
-        for step in model.steps:
-            op = step.handover.op
-            harms = [(harm, each) for each in found[op.position] if (harm := each.harm_on(release))]
-            stops = [pair for pair in harms if pair[0] is not Harm.WRONG]
-            for harm, objection in stops[:1] or harms:
-                yield fault_at(op.spot(objection.tensor), harm, objection.cause, objection.detail)
+                    if has_faults(node.type):
+                        exposed.append((position, node))
+        objections = {position: own for position, own in enumerate(found.values()) if own}
+        return _Examined(model, objections, exposed, rank_read)
 
     def _validate(self, node: Node) -> list[Objection]:
+        if self._kinds[node] in self._valid_kinds:
+            return []
         if node not in self._validated:
             found = []
             for value in (*node.inputs, *node.outputs):
@@ -77,6 +117,8 @@ class Judge:
                         self._operands[value] = [*to_operand(value)]
                     found += self._operands[value]
             self._validated[node] = [*found, *to_signature(node)]
+            if not self._validated[node]:
+                self._valid_kinds.add(self._kinds[node])
         return self._validated[node]
 
 

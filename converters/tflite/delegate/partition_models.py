@@ -1,7 +1,7 @@
 """The NNAPI model that the delegate builds for one partition."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.handed import Handed, HandedNode
@@ -54,15 +54,25 @@ class PartitionModel(NamedTuple):
 
 
 class Assembler:
-    """Builds partitions of one graph. Releases that treat an operator alike share its handover."""
+    """Builds partitions of one graph. Releases share what they would build alike."""
 
     def __init__(self, operators: Sequence[SeenOperator]) -> None:
         self._operators = operators
         self._catalog: Catalog = {}
         self._handovers: dict[tuple[int, bool, bool], Handover] = {}
+        self._changes = list(map(_recipe_change, operators))
+        self._models: dict[Hashable, PartitionModel | Breakdown] = {}
 
     def build(self, cut: Cut, release: HalVersion) -> PartitionModel | Breakdown:
         """A partition's model, or why the delegate gives up on it."""
+        changes = {self._changes[index] for index in cut.operators}
+        reached = frozenset(change for change in changes if change and release >= change)
+        key = tuple(cut.operators), frozenset(cut.inputs), frozenset(cut.outputs), reached
+        if key not in self._models:
+            self._models[key] = self._build(cut, release)
+        return self._models[key]
+
+    def _build(self, cut: Cut, release: HalVersion) -> PartitionModel | Breakdown:
         model = PartitionModel(cut, [], {})
         members = [self._operators[index] for index in cut.operators]
         unpacked = set(_unpacked(members))
@@ -76,15 +86,19 @@ class Assembler:
         return model
 
     def _hand_over(self, op: SeenOperator, release: HalVersion, densifies: bool) -> Handover:
-        change = _RECIPE_CHANGES.get(op.name)
-        if change is None and any(tensor.type == "int8" for tensor in op.tensors()):
-            change = HalVersion.V1_3
+        change = self._changes[op.position]
         key = (op.position, change is not None and release >= change, densifies)
         if key not in self._handovers:
             handover = Handover(op, release, self._catalog, densifies=densifies)
             RECIPES[op.variant](handover)
             self._handovers[key] = handover
         return self._handovers[key]
+
+
+def _recipe_change(op: SeenOperator) -> HalVersion | None:
+    """The release from which the delegate describes an operator in another way, if there is one."""
+    has_int8 = "int8" in [tensor.type for tensor in op.tensors()]
+    return _RECIPE_CHANGES.get(op.name, HalVersion.V1_3 if has_int8 else None)
 
 
 def missing_io(model: PartitionModel) -> Breakdown | None:
@@ -121,7 +135,7 @@ def _join(handover: Handover, operands: dict[int, Handed]) -> Sequence[Node]:
 
 def swapped(node: Node, swaps: dict[Value, Value]) -> Node:
     """A node with some of its operands replaced, or the same node if it has none of them."""
-    if swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
+    if not swaps or swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
         return node
     inputs, outputs = ([swaps.get(v, v) for v in side] for side in (node.inputs, node.outputs))
     return HandedNode(node.type, inputs, outputs, *node.origin)

@@ -5,11 +5,22 @@ from collections.abc import Container, Iterator
 from nntypes.converters.tflite.delegate.objections import Objection, to_running
 from nntypes.converters.tflite.delegate.partition_models import swapped
 from nntypes.ir.core import Node, Value
+from nntypes.ir.kinds import NodeKinds
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer, required_quantization
 
-RunErrors = dict[Node, ShapeError | None]
-"""What each operation does with the operands that it declares, which no release changes."""
+
+class RunErrors:
+    """What each operation does with the operands that it declares, which no release changes."""
+
+    def __init__(self, kinds: NodeKinds) -> None:
+        self._kinds = kinds
+        self._by_kind: dict[int, ShapeError | None] = {}
+
+    def __getitem__(self, node: Node) -> ShapeError | None:
+        if (kind := self._kinds[node]) not in self._by_kind:
+            self._by_kind[kind] = _error(node)
+        return self._by_kind[kind]
 
 
 class DryRun:
@@ -26,8 +37,6 @@ class DryRun:
 
     def step(self, node: Node) -> tuple[Node, Objection] | None:
         """Run the next operation. If it fails: the operation that is to blame, and why."""
-        if node not in self._known:
-            self._known[node] = _error(node)
         own, actual = self._known[node], swapped(node, self._corrected)
         error = own if actual is node else _error(actual)
         if error is None:
