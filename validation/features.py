@@ -47,9 +47,11 @@ class Feature(NamedTuple):
     rank: int | None = None
 
     def __str__(self) -> str:
-        operation, type = (
-            "" if code is None else code_name(code) for code in (self.operation, self.type)
-        )
+        return self.with_name("" if self.operation is None else code_name(self.operation))
+
+    def with_name(self, operation: str) -> str:
+        """The feature as a noun, with its operation under another name."""
+        type = "" if self.type is None else code_name(self.type)
         return self.kind.value.format(
             operation=operation, type=type, argument=self.argument, rank=self.rank
         )

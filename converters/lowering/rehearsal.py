@@ -19,10 +19,12 @@ from nntypes.ir.kinds import NodeKinds
 
 
 class Verdict(NamedTuple):
-    """What an `Attempt` would say in its fields of these names."""
+    """What lowering would come to. The first two fields are those of an `Attempt`."""
 
     remaining: dict[int, list[str]]
     obstacles: list[Diagnostic]
+    size: int
+    """About how many nodes the lowered main graph would have."""
 
     @property
     def ok(self) -> bool:
@@ -38,8 +40,9 @@ class Rehearsal:
 
     def __init__(self, target: Target, lossy: bool, kinds: NodeKinds | None = None) -> None:
         self._target, self._lossy = target, lossy
-        self._kinds = kinds or NodeKinds()
+        self._kinds = NodeKinds() if kinds is None else kinds
         self._reasons: dict[Hashable, list[str]] = {}
+        self._sizes: dict[Hashable, int] = {}
         self._growth = 0
 
     def verdict(self, program: Program) -> Verdict:
@@ -57,12 +60,15 @@ class Rehearsal:
         read = {value for node in graph.nodes for value in node.inputs}
         unread = [value for value in graph.inputs if value not in read]
         reasons: dict[Node, list[str]] = {}
+        made = Counter[Node]()
         if sample or unread:
             attempt = self._lower(replace(program, main=_excerpt(sample, unread, outputs)))
             self._growth += attempt.growth
             if attempt.obstacles:
                 return self._in_full(program)
             reasons = {sample[position]: why for position, why in attempt.remaining.items()}
+            made.update(sample[i] for node in attempt.program.main.nodes for i in node.origin)
+        self._sizes.update({kind: made[node] for kind, node in examples.items()})
         self._reasons.update({kind: reasons.get(node, []) for kind, node in examples.items()})
         # Repeats of a kind could together make more constants than lowering allows.
         most_repeats = max(Counter(kinds.values()).values(), default=1)
@@ -74,11 +80,12 @@ class Rehearsal:
             if why := self._reasons[kinds[node]] if node in kinds else reasons.get(node):
                 for index in node.origin:
                     remaining.setdefault(index, {}).update(dict.fromkeys(why))
-        return Verdict({index: list(remaining[index]) for index in sorted(remaining)}, [])
+        size = sum(self._sizes[kind] for kind in kinds.values()) + sum(made[n] for n in entangled)
+        return Verdict({index: list(remaining[index]) for index in sorted(remaining)}, [], size)
 
     def _in_full(self, program: Program) -> Verdict:
         attempt = self._lower(program)
-        return Verdict(attempt.remaining, attempt.obstacles)
+        return Verdict(attempt.remaining, attempt.obstacles, len(attempt.program.main.nodes))
 
     def _lower(self, program: Program) -> Attempt:
         # A lossy way round a hazard makes floats, which can decide whether a later node fits.

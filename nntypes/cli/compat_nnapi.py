@@ -206,5 +206,6 @@ class NnapiText:
         # A refusal is explained among the causes, but why lowering failed is not.
         stuck = [why for i, why in part.reasons.items() if self.result.operations[i].version]
         for reason in dict.fromkeys(stuck) if self.options.verbose else ():
-            lines += wrapped(reason, "     ")
+            lead = "" if self.result.format == "NNAPI" else "Once it is in NNAPI's operations, "
+            lines += wrapped(lead + reason, "     ")
         return lines

@@ -13,8 +13,8 @@ from nntypes.reports.release_table import entry_points, outcome_words, passes
 
 def fix_offer(reading: Reading, path: str, options: Namespace) -> list[Line]:
     """Lines on what `fix` gains for a .tflite file on the command's target."""
-    if not is_worth_forecasting(reading):
-        return [["The fix command may mend this. The file is too large to try that here."]]
+    if not is_worth_forecasting(reading, options.target):
+        return [["The fix command may mend this. Trying that here would take too long."]]
     fixed = forecast(reading, options.target, options.lossy)
     if fixed is None:
         hint = "" if options.lossy or not _is_quantized(reading) else " exact"

@@ -12,7 +12,7 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Block, Program
 from nntypes.reports.advice import advice_for
-from nntypes.reports.operator_needs import Demand
+from nntypes.reports.operator_needs import Demand, cause_words
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.features import FeatureKind
 from nntypes.validation.releases import faults_since, rank_dependent
@@ -71,12 +71,14 @@ def version_causes(view: OperatorView, demanded: Sequence[Demand]) -> list[Cause
     found = []
     for operator, demand in zip(view.operators, demanded, strict=True):
         found += [PlacedNote(operator.index, operator.refusal)] if operator.refusal else []
-        found += [PlacedNote(operator.index, _note(n), n.version) for n in demand.needs]
+        for need in demand.needs:
+            note = _note(need, cause_words(view, operator, need.cause))
+            found.append(PlacedNote(operator.index, note, need.version))
     # What the model as a whole needs is worth a mention only where no operator needs as much.
     explained = max((demand.version or HalVersion.V1_0 for demand in demanded), default="")
     for need in view.analysis.findings.needs if view.is_whole else ():
         if need.version > explained:
-            found.append(PlacedNote(None, _note(need), need.version))
+            found.append(PlacedNote(None, _note(need, str(need.cause)), need.version))
     return sorted(
         grouped(found),
         key=lambda c: (c.version is None, c.version or "", len(c.operations)),
@@ -84,9 +86,9 @@ def version_causes(view: OperatorView, demanded: Sequence[Demand]) -> list[Cause
     )
 
 
-def _note(need: Need) -> Note:
+def _note(need: Need, cause: str) -> Note:
     detail = "" if need.cause.kind in _SELF_EVIDENT else need.finding
-    return Note(str(need.cause), detail, advice_for(need.cause))
+    return Note(cause, detail, advice_for(need.cause))
 
 
 def own_warnings(view: OperatorView) -> Iterator[PlacedNote]:

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nntypes._plumbing.wording import printable, quote
+from nntypes.converters.source import FileOperator
+from nntypes.hal.catalog import code_name
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
@@ -40,7 +43,9 @@ def demands(view: OperatorView) -> list[Demand]:
     """What each operator needs, with its operands and the subgraphs that it runs."""
     needs: list[dict[Feature, Need]] = [{} for _ in view.operators]
     for step, need in _needs_by_operation(view):
-        needs[view.owners[step]].setdefault(need.cause, need)
+        own = needs[view.owners[step]]
+        if need.cause not in own:
+            own[need.cause] = need if view.operands is None else _in_file_terms(view, step, need)
     levels = [1] * len(needs)
     for step, level in enumerate(view.analysis.scopes[0].operation_levels):
         owner = view.owners[step]
@@ -55,6 +60,26 @@ def demands(view: OperatorView) -> list[Demand]:
         )
         for operator, level, found in zip(view.operators, levels, needs, strict=True)
     ]
+
+
+def cause_words(view: OperatorView, operator: FileOperator, cause: Feature) -> str:
+    """A cause as a noun. In an imported file it names the file's operator, and not NNAPI's."""
+    if view.operands is None or cause.kind is FeatureKind.OPERATION:
+        return str(cause)
+    return cause.with_name(printable(operator.name))
+
+
+def _in_file_terms(view: OperatorView, step: int, need: Need) -> Need:
+    """A need whose sentence names no operation or operand that an imported file lacks."""
+    operator, made = view.operators[view.owners[step]], view.model.main.operations[step]
+    if need.operand is not None and need.cause.type is not None:
+        name = view.model.main.operand_name(need.operand)
+        tensor = f"the tensor {quote(name)}" if name else "one of its tensors"
+        return need._replace(finding=f"{tensor} is {code_name(need.cause.type)}")
+    if code_name(made.type) == operator.name and len(operator.nodes) == 1:
+        return need
+    words = cause_words(view, operator, need.cause)
+    return need._replace(finding=f"as NNAPI spells {printable(operator.name)}, it takes {words}")
 
 
 def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
@@ -76,7 +101,12 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
                 operand = graph.operands[index]
                 for version, clause, cause in operand_needs(operand):
                     if operand.type not in _IMPLIED_TYPES:
-                        yield step, Need(version, "", f"{main.operand(index)} {clause}", cause)
+                        yield (
+                            step,
+                            Need(
+                                version, "", f"{main.operand(index)} {clause}", cause, operand=index
+                            ),
+                        )
 
     callers: dict[int, list[int]] = {}
     for index, scope in enumerate(referenced):

@@ -1,16 +1,18 @@
 """One view of a model or a file, whatever is wrong with it, for reports and partitions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.source import FileOperator, Note, NoteKind, Source, source_of
+from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
+from nntypes.ir.kinds import NodeKinds
 from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze
@@ -42,11 +44,19 @@ class OperatorView:
         return not self.faults and not any(operator.refusal for operator in self.operators)
 
 
-def view_of(subject: Subject) -> OperatorView:
-    """Read a file if need be, and learn what each of its operators needs."""
+def view_of(subject: Subject, kinds: NodeKinds | None = None) -> OperatorView:
+    """Read a file if need be, and learn what each of its operators needs.
+
+    Given `kinds`, an imported file's view leaves out of its model the operators that are like an
+    earlier one and that every version has. That is quicker, but it can't be listed.
+    """
     content = reading_of(subject).content
     with collector_paused():
-        return _view_of_source(content) if isinstance(content, Source) else _view_of_model(content)
+        return (
+            _view_of_source(content, kinds)
+            if isinstance(content, Source)
+            else _view_of_model(content)
+        )
 
 
 def _view_of_model(model: ModelBase) -> OperatorView:
@@ -90,14 +100,33 @@ def _view_of_model(model: ModelBase) -> OperatorView:
     return OperatorView(model, analysis, operators, range(len(operations)), faults, source)
 
 
-def _view_of_source(source: Source) -> OperatorView:
-    nodes = [node for operator in source.operators for node in operator.nodes]
-    owners = [position for position, op in enumerate(source.operators) for _ in op.nodes]
+def _without_plain_repeats(
+    operators: Iterable[FileOperator], kinds: NodeKinds
+) -> list[FileOperator]:
+    oldest, is_plain = target_of(HalVersion.V1_0), dict[int, bool]()
+    kept = []
+    for operator in operators:
+        if not all(is_plain.get(kinds[node]) for node in operator.nodes):
+            kept.append(operator)
+            for node in operator.nodes:
+                if kinds[node] not in is_plain:
+                    is_plain[kinds[node]] = oldest.fits(node)
+    return kept
+
+
+def _view_of_source(source: Source, kinds: NodeKinds | None) -> OperatorView:
+    held = source.operators if kinds is None else _without_plain_repeats(source.operators, kinds)
+    nodes = [node for operator in held for node in operator.nodes]
+    owners = [operator.index for operator in held for _ in operator.nodes]
     graph = Block(source.program.main.inputs, nodes, source.program.main.outputs)
-    if refused := [operator for operator in source.operators if operator.refusal]:
+    refused = [operator for operator in source.operators if operator.refusal]
+    if refused or kinds is not None:
         entering = [*source.inputs, *(tensor for op in refused for tensor in op.outputs)]
-        graph.inputs = [value for t in entering if (value := source.tensors[t].value)]
+        inputs = [value for t in entering if (value := source.tensors[t].value)]
         written = {value for node in nodes for value in node.outputs}
+        computed = {value for op in source.operators for n in op.nodes for value in n.outputs}
+        inputs += [v for node in nodes for v in node.inputs if v in computed and v not in written]
+        graph.inputs = list(dict.fromkeys(inputs))
         graph.outputs = [value for value in graph.outputs if value in written]
     values = graph.values()
     model = assemble(replace(source.program, main=graph), values, hollow=True)
