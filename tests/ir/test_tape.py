@@ -6,7 +6,7 @@ import pytest
 from nntypes.errors import BuildError
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Tape, Wanted, make_node
-from nntypes.validation.signatures.shorthand import F32, Q8
+from nntypes.validation.signatures.shorthand import B8, F32, Q8
 
 
 def test_constants_and_options_tell_calls_apart():
@@ -31,4 +31,4 @@ def test_a_node_that_passed_does_not_excuse_a_faulty_one():
 
 def test_an_output_type_that_no_input_has_is_a_build_error():
     with pytest.raises(BuildError):
-        Tape().multi("SPLIT", Value(F32, (3,)), 0, 3, out=[Value(Q8, None, 1.0)] * 2 + [None])
+        Tape().multi("SPLIT", Value(B8, (3,)), 0, 3, out=[Value(Q8, None, 1.0)] * 2 + [None])

@@ -117,21 +117,29 @@ class Call(Generic[T_co]):
         positions = self.form.positions(name, len(self.inputs))
         return self.inputs[positions.start : positions.stop]
 
+    def _given(self, name: str) -> T_co | None:
+        """An argument, or None if this form lacks it. Rules ask this very often."""
+        form = self.form
+        index = form.index_of.get(name)
+        if index is None:
+            return None
+        return self.inputs[index] if form.run is None else self[name]
+
     def present(self, name: str) -> bool | None:
         """Whether an optional argument has a value, or None if only a run can tell."""
-        return name in self and self[name].present
+        return (given := self._given(name)) is not None and given.present
 
     def shape(self, name: str) -> Shape:
         """An argument's shape. That of an optional argument is unknown unless it is present."""
-        if not self.present(name) and SIGNATURES[self.type].args[name].optional:
-            return None
-        return self[name].shape
+        if (given := self._given(name)) is not None and given.present:
+            return given.shape
+        return None if SIGNATURES[self.type].args[name].optional else self[name].shape
 
     def number(self, name: str) -> float | None:
         """A float scalar's value."""
-        if name not in self:
+        if (given := self._given(name)) is None:
             return SIGNATURES[self.type].args[name].default
-        elements = self[name].elements()
+        elements = given.elements()
         return elements[0] if elements else None
 
     def integer(self, name: str) -> int | None:

@@ -42,6 +42,8 @@ class Mapping:
         self.warnings: list[Note] = []
         self.stand_ins: dict[int, Value] = {}
         """By position, what `input` gives in place of an input of a rank above 4."""
+        self.described: dict[int, Value] = {}
+        """By position, the value that `result` gave last."""
         self.bound: int | None = None
         """A mapper that allows an int64 result sets this, in the sense of `bound_of`."""
 
@@ -119,7 +121,8 @@ class Mapping:
                 f"{tensor.title} is computed, and has them",
                 "Quantize the activations per tensor.",
             )
-        return described(tensor)
+        self.described[position] = value = described(tensor)
+        return value
 
     def kept(self, position: int = 0, output: int = 0) -> Value:
         """An input whose stored elements TFLite passes on, under the output's quantization."""

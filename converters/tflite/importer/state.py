@@ -73,7 +73,9 @@ class GraphImport:
             self.held[tensor.number] = refusal.note
 
     def __getitem__(self, index: int) -> Held:
-        held = self.find(index)
+        held = self.held.get(index)
+        if held is None or self.changed:
+            held = self.find(index)
         if isinstance(held, Note):
             raise Refusal(*held)
         return held

@@ -53,14 +53,14 @@ def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> lis
 
 def _elementwise(op: Mapping, mapper: Mapper) -> Result | None:
     """The result of an element-wise operator whose rank is 0 or above 4, or else None."""
-    held = [op.scope.find(index) for index in op.operator.inputs if index != OMITTED]
-    operands = [
-        Shaped(h.value, h.value.shape if h.own_shape is None else h.own_shape)
-        for h in held
-        if isinstance(h, Held) and h.value.shape is not None
-    ]
-    rank = max([len(x.shape) for x in operands], default=1)
-    if 0 < rank <= USUAL_MAX_RANK or len(operands) < len(op.operator.inputs):
+    operands = []
+    for index in op.operator.inputs:
+        held = None if index == OMITTED else op.scope.find(index)
+        if not isinstance(held, Held) or held.value.shape is None:
+            return None
+        shape = held.value.shape if held.own_shape is None else held.own_shape
+        operands.append(Shaped(held.value, shape))
+    if not operands or 0 < max([len(x.shape) for x in operands]) <= USUAL_MAX_RANK:
         return None
     shape = common_shape([x.shape for x in operands])
     if shape and all(x.can_merge for x in operands):
@@ -100,7 +100,8 @@ def _results(
 def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
     if value.channel_quant is not None:
         return value
-    tensor, wanted = op.output_tensor(position), op.result(position)
+    tensor = op.output_tensor(position)
+    wanted = value if op.described.get(position) is value else op.result(position)
     if tensor.type == "int4":
         raise no_type(tensor.mention)
     if value.shape and 0 in value.shape:
