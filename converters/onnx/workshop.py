@@ -32,7 +32,6 @@ from nntypes.ir.idioms.quantizing import alike
 from nntypes.ir.idioms.transposing import transpose
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED
 
-
 _FILLER_BYTES = 1 << 28
 """For constants of one repeated number, the weights of a file that only shows a design."""
 

@@ -211,6 +211,12 @@ def _batch_matmul(op: Mapping) -> Result:
         if op.held(1).value.type != a.value.type
         else op.held(1)
     )
+    if op.tensor(1).type != op.tensor(0).type and sum(size != 1 for size in left[:-2]) > 1:
+        op.differs(
+            "without XNNPACK, TFLite scales the rows of this BATCH_MATMUL wrongly",
+            f"it has 8-bit weights, and several batch dimensions in {sizes(left)}",
+            "Merge the batch dimensions, or keep these weights in float32.",
+        )
     adjoint_a, adjoint_b = op.options["adj_x"], op.options["adj_y"]
     is_matrix = b.value.is_constant and b.value.type in (F32, Q8_SIGNED) and len(right) == 2
     if is_matrix and not adjoint_a:

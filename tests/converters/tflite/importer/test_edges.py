@@ -142,3 +142,19 @@ def test_an_input_may_be_set_anew():
     net.op("EXP", [net.op("NEG", [x], net.tensor([2]))], x)
     (result,) = nntypes.run(imported(net.output(x).tobytes()), [np.array([0, -1], np.float32)])
     np.testing.assert_allclose(result, [1, np.e], rtol=1e-6)
+
+
+@pytest.mark.parametrize("batch", [(2, 3), (1, 6), (6, 1)])
+def test_a_hybrid_batch_matmul_warns_where_tflite_scales_its_rows_wrongly(batch):
+    rng, net = np.random.default_rng(0), Net()
+    inputs = [
+        net.input((*batch, 2, 4)),
+        net.constant(rng.integers(-127, 127, (4, 5), np.int8), 0.01),
+    ]
+    data = net.output(
+        net.op("BATCH_MATMUL", inputs, net.tensor((*batch, 2, 5)), version=4)
+    ).tobytes()
+    x = [rng.standard_normal((*batch, 2, 4), np.float32)]
+    (wanted,) = run_litert(data, x, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+    is_close = np.abs(nntypes.run(imported(data), x)[0] - wanted).max() < 0.05
+    assert is_close == (not differences(data)) == (1 in batch)
