@@ -15,8 +15,8 @@ COSTS_DIFFER = Rule(
 UNSUPPORTED_OPERATOR = Rule(
     "unsupported-operator",
     "An imported file has an operator that no version of NNAPI can express, or an option that "
-    "NNAPI can't honour. `nntypes compat` reports on the rest of the file, and `nntypes.partition` "
-    "splits it around such operators.",
+    "NNAPI can't honour. `nntypes compat MODEL` reports on the rest of the file, and "
+    "`nntypes.partition` splits it around such operators.",
 )
 IMPORT_LIMIT = Rule(
     "import-limit",
@@ -28,7 +28,7 @@ CANNOT_LOWER = Rule(
     "cannot-lower",
     "Something in the model needs a newer version than the target, and no rewrite can remove it. "
     "The message says what each rewrite that was tried would have needed. `nntypes compat "
-    "--target` shows how the model can be split around it.",
+    "MODEL --target 1.1` shows how the model can be split around it.",
 )
 CANNOT_EXPORT = Rule(
     "cannot-export",

@@ -25,7 +25,7 @@ NEEDS_NEWER_VERSION = Rule(
     "needs-newer-version",
     "The document uses something that the version it claims does not have: an operation, a type, "
     "an argument, or a value that older drivers refuse. Convert it to the version named, or lower "
-    "it (`nntypes convert --lower`) to keep the older one.",
+    "it (`convert` with `--lower`) to keep the older one.",
 )
 
 

@@ -16,7 +16,7 @@ from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 
 _PROVIDER = "ONNX Runtime's NNAPI provider"
 _SOURCE = "by its documentation"
-_USE_TFLITE = "To run it on NNAPI all the same, make a .tflite file with `nntypes fix`."
+_USE_TFLITE = "NNAPI can express it, so a .tflite file may get there where this one does not."
 _FIX_SIZES = (
     "Export with fixed sizes, or set them with onnxruntime.tools.make_dynamic_shape_fixed. To see "
     "what that would give, pass --input-shape."

@@ -23,10 +23,6 @@ def execute(options: Namespace) -> int:
     if options.format == "json":
         print_lines([[json.dumps(compatibility_record(result), indent=2)]])
     else:
-        text = (
-            DelegateText(result, reading, options)
-            if result.delegate
-            else NnapiText(result, options)
-        )
+        text = (DelegateText if result.delegate else NnapiText)(result, reading, options)
         print_lines(text.lines(math.inf if options.verbose else _SCREEN))
     return OK if result.fits else FINDING

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from nntypes._plumbing.wording import quote, series
-from nntypes.cli.compat_nnapi import NnapiText, release_name
+from nntypes.cli import suggestions
+from nntypes.cli.compat_nnapi import NAME_A_TARGET, NnapiText, release_name
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.layout import heading, within, wrapped
@@ -24,14 +25,15 @@ from nntypes.reports.release_table import (
     release_words,
     target_words,
     work_words,
+    worst_of,
 )
 
 _CONSEQUENCES = {
-    Consequence.ERROR: ("The delegate fails", "bold red"),
-    Consequence.FAULT: ("Android fails", "bold red"),
-    Consequence.WRONG: ("Results may be wrong", "bold yellow"),
-    Consequence.REFUSED: ("On the CPU", "bold"),
-    Consequence.DROPPED: ("On the CPU", "bold"),
+    Consequence.ERROR: ("Stops the delegate", "bold red"),
+    Consequence.FAULT: ("Fails in NNAPI", "bold red"),
+    Consequence.WRONG: ("May give wrong results", "bold yellow"),
+    Consequence.REFUSED: ("Left to the CPU", "bold"),
+    Consequence.DROPPED: ("Left to the CPU", "bold"),
 }
 _CAVEAT = (
     f"This follows the delegate of {FOLLOWS} with its default options; an app with an older TFLite "
@@ -72,7 +74,7 @@ class DelegateText:
         title, target = (title_of(self._options.model), "bold"), self._report.target
         if target:
             graphs = entry_points(target, self._options.signature)
-            worst = min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))
+            worst = worst_of(graphs)
             style = "bold green" if worst.whole else "bold red"
             is_alone = len(graphs) == 1 or worst.whole or worst.error or worst.faults
             verdict = ("" if is_alone else f"{graph_words(worst)}: ") + outcome_words(worst)
@@ -105,7 +107,14 @@ class DelegateText:
         if profile and target:
             rows.append([f"{target_words(profile)} (target)", outcome_words(of(target))])
         title = f"What TFLite's NNAPI delegate does with {'it' if is_alone else graph_words(graph)}"
-        return [*heading(title), *([f"  {line}"] for line in aligned(rows))]
+        lines = [*heading(title), *([f"  {line}"] for line in aligned(rows))]
+        split = next(
+            (each for each in reversed(column.values()) if each.partitions and each.refusals), None
+        )
+        if widening := split and sum(each.chief.is_harmless for each in split.refusals.values()):
+            note = f"Of those on the CPU, {widening:,} only widen float16 weights, at little cost."
+            lines += wrapped(note, "  ", "dim")
+        return lines
 
     def _causes(self, room: float) -> list[Line]:
         causes = self._report.causes
@@ -134,14 +143,11 @@ class DelegateText:
         options, target = self._options, self._report.target
         if not target:
             is_whole = all(map(passes, self._graphs.values()))
-            return (
-                []
-                if is_whole
-                else [[], ["Name a release with --target to see what fix can do for it."]]
-            )
+            return [] if is_whole else [[], [NAME_A_TARGET]]
         if passes(entry_points(target, options.signature)):
             return []
-        return [[], *fix_offer(self._reading, options.model, options)]
+        spelling = suggestions.target_as_given(options)
+        return [[], *fix_offer(self._reading, options.target, spelling, options)]
 
     def _expressible(self, key: str, result: Compatibility) -> list[Line]:
         options, lead = self._options, ""
@@ -152,13 +158,15 @@ class DelegateText:
             options = Namespace(
                 **vars(options) | {"signature": key or None, "input_shapes": shapes}
             )
-        text, required = NnapiText(result, options), result.required_version
+        text, required = NnapiText(result, self._reading, options), result.required_version
         if required:
             words = f"All of it, from {release_name(required)}."
         else:
-            causes = [cause.summary for cause in result.causes if cause.version is None]
+            refusals = [cause for cause in result.causes if cause.version is None]
+            causes = [cause.summary for cause in refusals]
             named = series(causes[:_MOST_NAMED] + ["more"] * (len(causes) > _MOST_NAMED), "and")
             words = f"{text.refusal_words()} In the way: {named}."
+            words += f" {refusals[0].advice}" if len(refusals) == 1 else ""
         lowering = text.lowering()
         lines = wrapped(lead + words + (f" Lowered, for {lowering[0]}:" if lowering else ""), "  ")
         lines += [[f"    {lowering[1]}"]] if lowering else []

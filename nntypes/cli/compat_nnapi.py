@@ -8,14 +8,17 @@ from itertools import groupby
 from nntypes._plumbing.wording import by_name, count
 from nntypes.cli import suggestions
 from nntypes.cli.files import title_of
+from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.source import NoteKind
 from nntypes.errors import listing
 from nntypes.hal.versions import HalVersion
+from nntypes.reports.advice import IN_GENERAL
 from nntypes.reports.causes import Cause
 from nntypes.reports.compatibility import Compatibility
+from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import percent, work_words
 
 _CAVEAT = "This is what NNAPI can express; a phone's driver may accept less."
@@ -23,10 +26,8 @@ _ONNX_CAVEAT = (
     "This is what NNAPI can express. ONNX Runtime's NNAPI provider takes less, and what is said of "
     "it here comes from its documentation alone. A phone's driver may accept less again."
 )
-_NO_VERSION = {
-    NoteKind.OUR_LIMIT: "a limit of nntypes, not of NNAPI",
-    NoteKind.MALFORMED: "invalid",
-}
+NAME_A_TARGET = "Name a release with --target to see what the fix command can do for it."
+_NO_VERSION = {NoteKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", NoteKind.MALFORMED: ""}
 
 _Section = tuple[str, list[list[Line]], str]
 """A title, its blocks of lines, and the noun for one block."""
@@ -44,13 +45,14 @@ class NnapiText:
     """The lines on one graph."""
 
     result: Compatibility
+    reading: Reading
     options: Namespace
 
     def lines(self, room: float) -> list[Line]:
         """The answer, and then as much of the reasons as there is room for."""
         answer = list(self._answer())
         caveat = _ONNX_CAVEAT if self.result.format == "ONNX" else _CAVEAT
-        ending = [[], *wrapped(caveat, "", "dim")]
+        ending = [*self._offer(), [], *wrapped(caveat, "", "dim")]
         return [*answer, *self.reasons(room - len(answer) - len(ending)), *ending]
 
     def reasons(self, room: float) -> list[Line]:
@@ -119,6 +121,26 @@ class NnapiText:
             yield ["Lowered, it fits ", (lowering[0], "bold green"), f": {lowering[1]}"]
         if result.target and self._is_one_part():
             yield [self._shares()]
+        if refused := self._refused_by_onnx_runtime():
+            total = count(len(result.operations), "operator")
+            words = (
+                f"By its documentation, ONNX Runtime leaves {refused:,} of the {total} to the CPU."
+            )
+            yield [(words, "bold yellow")]
+
+    def _refused_by_onnx_runtime(self) -> int:
+        causes = [cause for cause in self.result.warnings if cause.kind is NoteKind.ONNX_RUNTIME]
+        return len({index for cause in causes for index in cause.operations})
+
+    def _offer(self) -> list[Line]:
+        """What `fix` would make of an ONNX file that NNAPI can express and its runtime splits."""
+        options = self.options
+        if not (self.result.required_version and self._refused_by_onnx_runtime()):
+            return []
+        if not options.target:
+            return [[], [NAME_A_TARGET]]
+        spelling = suggestions.target_as_given(options)
+        return [[], *fix_offer(self.reading, options.target, spelling, options)]
 
     def _target_name(self) -> str:
         assert self.result.target
@@ -137,14 +159,16 @@ class NnapiText:
             for version, causes in groupby(result.causes[len(pressing) :], lambda c: c.version)
             if version
         ]
-        yield "What keeps it off still older versions", milder, "version"
+        yield f"What keeps it off {'still ' * bool(pressing)}older versions", milder, "version"
         titles = {
             NoteKind.CPU_FAULT: "Faults of old releases",
             NoteKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
         }
         for kind, title in titles.items():
             causes = [cause for cause in result.warnings if cause.kind is kind]
-            causes.sort(key=lambda cause: (bool(cause.operations), -len(cause.operations)))
+            causes.sort(key=lambda cause: len(cause.operations), reverse=True)
+            # The note on the whole file repeats the answer, unless no operator has one of its own.
+            causes = [cause for cause in causes if cause.operations] or causes
             yield title, list(map(self._cause, causes)), "cause"
         others = [c for c in result.warnings if c.kind not in (*titles, NoteKind.DELEGATE)]
         yield "Warnings", list(map(self._cause, others)), "warning"
@@ -158,14 +182,14 @@ class NnapiText:
         result = self.result
         versions = [cause.version for cause in result.causes if cause.version]
         floor = max(versions, default=HalVersion.V1_0)
-        if result.target and floor > result.target:
-            floor = min(version for version in versions if version > result.target)
+        if result.target:
+            return [c for c in result.causes if c.version is None or c.version > result.target]
         return [cause for cause in result.causes if cause.version is None or cause.version >= floor]
 
     def _since(self, cause: Cause) -> str:
         if cause.version:
             return f": from {release_name(cause.version)}"
-        return f": {_NO_VERSION.get(cause.kind, 'no version')}"
+        return _NO_VERSION.get(cause.kind, ": no version")
 
     def _operators(self, indexes: Sequence[int]) -> str:
         return by_name({index: self.result.operations[index].name for index in indexes}, "operator")
@@ -179,8 +203,9 @@ class NnapiText:
             lines += wrapped(f"For example, {detail}" if is_example else detail)
         lowered = [self.result.operations[index].lowered_version for index in cause.operations]
         is_lowerable = cause.version and lowered and all(v and v < cause.version for v in lowered)
-        if cause.advice:
-            lines += wrapped(f"Fix: {cause.advice}" + " Lowering removes it." * bool(is_lowerable))
+        advice = [cause.advice] if cause.advice != IN_GENERAL or not is_lowerable else []
+        if way_out := " ".join(advice + ["Lowering removes it."] * bool(is_lowerable)):
+            lines += wrapped(f"Way out: {way_out}")
         return lines
 
     def _shares(self) -> str:

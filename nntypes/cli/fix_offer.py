@@ -6,33 +6,35 @@ from argparse import Namespace
 from nntypes.cli import suggestions
 from nntypes.cli.layout import wrapped
 from nntypes.cli.terminal import Line
+from nntypes.converters.targets.profile import DriverProfile
+from nntypes.hal.versions import HalVersion
 from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 from nntypes.reports.reading import Reading
-from nntypes.reports.release_table import entry_points, outcome_words, passes
+from nntypes.reports.release_table import entry_points, outcome_words, passes, worst_of
 
 
-def fix_offer(reading: Reading, path: str, options: Namespace) -> list[Line]:
-    """Lines on what `fix` gains for a .tflite file on the command's target."""
-    if not is_worth_forecasting(reading, options.target):
-        return [["The fix command may mend this. Trying that here would take too long."]]
-    fixed = forecast(reading, options.target, options.lossy)
-    if fixed is None:
-        hint = "" if options.lossy or not _is_quantized(reading) else " exact"
-        return [
-            [
-                f"The fix command has no{hint} rewrite that helps here."
-                + " --lossy looks further." * bool(hint)
-            ]
-        ]
-    graphs = entry_points(fixed.after, options.signature)
-    worst = min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))
-    flags = ["--target", suggestions.target_as_given(options), *["--lossy"] * options.lossy]
+def fix_offer(
+    reading: Reading, target: HalVersion | DriverProfile, spelling: str, options: Namespace
+) -> list[Line]:
+    """Lines on what `fix` gains for the command's model, on a target that is spelt so."""
+    if not is_worth_forecasting(reading, target):
+        return [["The fix command may help. Trying that here would take too long."]]
+    after = forecast(reading, target, options.lossy)
+    if after is None and not options.lossy and _is_quantized(reading):
+        return [["The fix command has no exact rewrite that helps here. --lossy looks further."]]
+    if after is None:
+        return [["The fix command has no rewrite that helps here."]]
+    graphs = entry_points(after, options.signature)
+    worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * options.lossy]
     # Without a share that it reaches, the command would write its file and then exit 1.
     if not worst.whole and passes(graphs, 0):
         flags += ["--min-share", str(math.floor(worst.multiply_add_share * 100))]
-    output = suggestions.new_file(path, "fixed", ".tflite")
-    gain = "makes it whole" if worst.whole else f"improves it ({outcome_words(worst)})"
-    command = suggestions.command("fix", path, options, *flags, output=output)
+    output = suggestions.new_file(options.model, "fixed", ".tflite")
+    command = suggestions.command("fix", options.model, options, *flags, output=output)
+    if reading.tflite:
+        gain = "makes it whole" if worst.whole else f"improves it ({outcome_words(worst)})"
+    else:
+        gain = f"makes a .tflite file for TFLite's delegate ({outcome_words(worst)})"
     return [*wrapped(f"This {gain}:", "", "bold green"), [f"  {command}"]]
 
 

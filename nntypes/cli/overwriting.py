@@ -42,7 +42,7 @@ def check_output(options: Namespace) -> None:
     if promised not in (OutputFormat.JSON, written) and not getattr(options, "format", None):
         raise WriteError(
             f"can't write {title_of(output)}: it names a .{promised} file, which "
-            f"`{options.command}` does not write; `nntypes convert` does"
+            f"`{options.command}` does not write; `convert` does"
         )
 
 

@@ -6,9 +6,11 @@ from contextlib import suppress
 
 from nntypes.cli import suggestions
 from nntypes.cli.files import InputFile
+from nntypes.cli.terminal import Line, plain
 from nntypes.converters.formats import Format, identify
 from nntypes.errors import ConversionError, Error
 from nntypes.hal.base import ModelBase
+from nntypes.reports.reading import Reading
 from nntypes.validation.report import NEEDS_NEWER_VERSION
 
 
@@ -34,10 +36,22 @@ def ways_down(
     else:
         show = command("show", "--target", options.to)
         yield f"--lower can't rewrite all of it. To see which parts fit: {show}"
-    if identify(file.data) not in (Format.JSON, Format.PYTORCH):
-        fixed = suggestions.new_file(file.name, "fixed", ".tflite")
-        fix = command("fix", "--target", options.to, output=fixed)
-        yield f"For a .tflite file that an app can ship: {fix}"
+    if identify(file.data) in (Format.TFLITE, Format.ONNX):
+        yield from map(plain, _for_an_app(file.reading(), options))
+
+
+def _for_an_app(reading: Reading, options: Namespace) -> list[Line]:
+    from nntypes.cli.fix_offer import fix_offer
+    from nntypes.reports.gate import check_target
+
+    if reading.tflite and check_target(reading, options.to):
+        return [
+            ["An app needs no conversion: TFLite's delegate takes this file whole there as it is."]
+        ]
+    return [
+        ["An app would ship a .tflite file."],
+        *fix_offer(reading, options.to, options.to, options),
+    ]
 
 
 def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:

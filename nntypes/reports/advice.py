@@ -26,9 +26,7 @@ BY_TYPE: dict[int | None, str] = {
     OperandType.TENSOR_FLOAT16: _FLOAT32,
     OperandType.TENSOR_INT32: "Compute this in float32, or outside the model.",
     OperandType.TENSOR_QUANT8_ASYMM: "Leave this operator in float when quantizing.",
-    OperandType.TENSOR_QUANT8_ASYMM_SIGNED: (
-        "Make it uint8, which holds the same real values. TensorFlow 2's converter can't do that."
-    ),
+    OperandType.TENSOR_QUANT8_ASYMM_SIGNED: "Make it uint8, which holds the same real values.",
     OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL: (
         "Quantize the weights per tensor instead of per channel."
     ),

@@ -150,7 +150,7 @@ def _graph(graph: GraphSketch, numbers: Container[int | None]) -> Iterator[str]:
 def _node(name: str, box: Box) -> str:
     title, *rest = box.lines
     label = _label(title, *_wrapped([*rest, box.trouble]))
-    stacked = ", shape=box3d, style=filled" * (len(box.operators) > 1)
+    stacked = ", shape=box3d, style=filled, margin=0.12" * (len(box.operators) > 1)
     return f'{name} [label={label}, fillcolor="{box.look.fill}"{stacked}];'
 
 

@@ -1,4 +1,4 @@
-"""What `fix` would gain for a .tflite file, so that a report offers it only where it works."""
+"""What `fix` would gain for a file, so that a report offers it only where it works."""
 
 from contextlib import suppress
 
@@ -7,7 +7,7 @@ from nntypes.converters.source import Source
 from nntypes.converters.targets.choice import chosen_target
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
-from nntypes.converters.tflite.fixing.fixed import Fixed
+from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.errors import Error
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.reading import Reading
@@ -17,26 +17,40 @@ _MOST_OPERATORS, _MOST_ONCE_REWRITTEN, _MOST_BYTES = 1_000, 3_000, 32 << 20
 
 
 def is_worth_forecasting(reading: Reading, target: HalVersion | DriverProfile) -> bool:
-    """Whether a file is a .tflite file that is small enough for a quick forecast."""
-    if not (reading.tflite and isinstance(reading.given, bytes)):
+    """Whether a file is an imported one that is small enough for a quick forecast."""
+    source = reading.content
+    if not (isinstance(source, Source) and isinstance(reading.given, bytes)):
         return False
-    operators = sum(len(graph.operators) for graph in reading.tflite.subgraphs)
-    if operators > _MOST_OPERATORS or len(reading.given) > _MOST_BYTES:
+    graphs = reading.tflite.subgraphs if reading.tflite else [source]
+    if sum(len(g.operators) for g in graphs) > _MOST_OPERATORS or len(reading.given) > _MOST_BYTES:
         return False
-    assert isinstance(reading.content, Source)
     rehearsal = Rehearsal(chosen_target(target), lossy=False)
-    return rehearsal.verdict(reading.content.program).size <= _MOST_ONCE_REWRITTEN
+    return rehearsal.verdict(source.program).size <= _MOST_ONCE_REWRITTEN
 
 
-def forecast(reading: Reading, target: HalVersion | DriverProfile, lossy: bool) -> Fixed | None:
-    """The account of a `fix` that runs and writes nothing, or None if it would gain nothing."""
+def forecast(
+    reading: Reading, target: HalVersion | DriverProfile, lossy: bool
+) -> Delegation | None:
+    """What the delegate would do with the result of `fix`, or None if that gains nothing.
+
+    A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
+    """
     from nntypes.converters.tflite.fixing.mending import mend
     from nntypes.converters.tflite.fixing.one_graph import Settings
 
-    file, data = reading.tflite, reading.given
-    assert file and isinstance(data, bytes)
-    settings = Settings(chosen_target(target), lossy, DEFAULT_PARTITION_LIMIT, 0, len(data))
     with suppress(Error):
-        fixed = mend(file, data, reading.entry, settings, checks=False)
-        return fixed if fixed.rewrites else None
+        own = reading if reading.tflite else _exported(reading)
+        assert own.tflite and isinstance(own.given, bytes)
+        size = len(own.given)
+        settings = Settings(chosen_target(target), lossy, DEFAULT_PARTITION_LIMIT, 0, size)
+        fixed = mend(own.tflite, own.given, own.entry, settings, checks=False)
+        has_gained = fixed.rewrites if own is reading else fixed.after.partitions
+        return fixed.after if has_gained else None
     return None
+
+
+def _exported(reading: Reading) -> Reading:
+    from nntypes.converters.tflite.exporter.whole_model import to_tflite
+
+    assert isinstance(reading.content, Source)
+    return Reading(to_tflite(reading.content.as_model()))

@@ -131,3 +131,8 @@ def entry_points(outcome: Delegation, signature: str | None = None) -> list[Dele
     """The graphs that an app calls: this one, and unless a signature was chosen, every other's."""
     others = () if signature is not None else outcome.subgraphs.values()
     return [outcome, *(each for each in others if each.signatures)]
+
+
+def worst_of(graphs: Iterable[Delegation]) -> Delegation:
+    """The graph of which the delegate takes least."""
+    return min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))

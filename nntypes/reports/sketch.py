@@ -134,7 +134,8 @@ def _merged(boxes: Sequence[Box]) -> Box:
         return boxes[0]
     operators = dict(sorted(pair for box in boxes for pair in box.operators.items()))
     names = [
-        name if n == 1 else f"{n:,} {name}" for name, n in Counter(operators.values()).most_common()
+        name if n == 1 else f"{name}\N{MULTIPLICATION SIGN}{n}"
+        for name, n in Counter(operators.values()).most_common()
     ]
     troubles = [
         trouble for trouble, _ in Counter(b.trouble for b in boxes if b.trouble).most_common()

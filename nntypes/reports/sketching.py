@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from nntypes._plumbing.wording import quote, series, sizes
+from nntypes._plumbing.wording import count, quote, series, sizes
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.format.records import OMITTED
@@ -89,9 +89,10 @@ def _as_delegated(reading: Reading, target: HalVersion | DriverProfile) -> Sketc
     graphs = graphs_in_use(reading, outcome)
     caption = [f"TFLite's NNAPI delegate on {target_words(target)}"]
     caption += [outcome_words(outcome)] * (len(graphs) == 1)
-    return Sketch(
-        caption, "where it runs", [_of_file(reading, g, len(graphs) == 1) for g in graphs]
-    )
+    sketches = [_of_file(reading, graph, len(graphs) == 1) for graph in graphs]
+    hidden = sum(len(g.operator_names) for g in graphs) - sum(len(s.boxes) for s in sketches)
+    caption += [f"Not drawn: {count(hidden, 'operator')} for unpacking weights"] * bool(hidden)
+    return Sketch(caption, "where it runs", sketches)
 
 
 def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphSketch:

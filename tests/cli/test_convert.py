@@ -187,7 +187,7 @@ def test_a_suggested_command_works_as_printed(cli, model, version, advice):
 
 
 def test_fix_is_suggested_for_a_tflite_file(cli):
-    shutil.copy(CLASSIFIER, "my.tflite")
+    shutil.copy(CLASSIFIER.with_name("segmenter.tflite"), "my.tflite")
     err = cli("convert", "my.tflite", "--to", "android-10").err
     assert "nntypes convert my.tflite --to 1.2 --lower\n" in err
     assert "nntypes fix my.tflite --target 1.2 -o my-fixed.tflite\n" in err

@@ -20,7 +20,7 @@ ANDROID_CPU_FAULT = Rule(
     "The model claims 1.0, 1.1 or 1.2, and the CPU code of that version's release or a later one "
     "fails on an operation, crashes or gets it wrong. That code is NNAPI's fallback, which gets "
     "whatever the phone's driver declines; a vendor's driver may not share the fault. Lowering "
-    "(`nntypes convert --lower`) avoids most of them. Only `validate(model, shapes=True)` looks "
+    "(`convert` with `--lower`) avoids most of them. Only `validate(model, shapes=True)` looks "
     "for these.",
     "warning",
 )

@@ -17,7 +17,7 @@ FAILS_TO_RUN = Rule(
     "fails-to-run",
     "Android's validator accepts the operation, but running it fails: sizes that don't fit "
     "together, an argument out of range, or an output declared otherwise than it comes out. Only "
-    "`validate(model, shapes=True)` looks for these; `nntypes check --no-shapes` does not.",
+    "`validate(model, shapes=True)` looks for these; `check` with `--no-shapes` does not.",
 )
 
 
