@@ -21,7 +21,10 @@ from nntypes.validation.report import Rule
 _NDK_PREFIX = "ANEURALNETWORKS_"
 _FIND_THE_CAUSE = "nntypes compat MODEL.tflite --target android-10"
 _WITH_YOUR_OWN = "run this with your file and the phone's release:"
-_MODEL_ADVICE = "`nntypes check MODEL.json` finds the faults of a model that you build yourself. For a .tflite file"
+_MODEL_ADVICE = (
+    "`nntypes check MODEL.json` finds the faults of a model that you build yourself. For a "
+    ".tflite file"
+)
 _APP_ADVICE = (
     "The cause most often lies in the app or the phone, and logcat says more after `adb shell "
     "setprop debug.nn.vlog 1`. To rule out the model"

@@ -1,8 +1,12 @@
 import json
+import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import samples
 from tests.support.documents import chain, edited, tiny, tiny_request
 
 TOO_NEW = edited(tiny("1.0"), {"operations.1.type": "HARD_SWISH"})
@@ -144,3 +148,66 @@ def test_sarif_keeps_errors_first_within_githubs_limit_and_says_so(cli, save, mo
 
 def test_a_place_is_said_once(cli, save):
     assert cli("check", save("a.json", "[1]")).err.startswith("a.json:1:1: expected a JSON object")
+
+
+def test_the_gate_takes_folders_and_every_format(cli, save):
+    save("models/m.json", tiny())
+    shutil.copy(samples.FIVE_PARTITIONS, "models/split.tflite")
+    gate = ["check", "models", "--target", "android-9"]
+    status, out, _ = cli(*gate, "--format", "json")
+    assert (status, [entry["ok"] for entry in json.loads(out)]) == (1, [True, False])
+    assert (
+        "::error file=models/split.tflite,title=not-delegated::"
+        in cli(*gate, "--format", "github").out
+    )
+    (run,) = json.loads(cli(*gate, "--format", "sarif").out)["runs"]
+    used = {result["ruleId"] for result in run["results"]}
+    assert (
+        {"not-delegated", "left-on-cpu"}
+        == used
+        < {rule["id"] for rule in run["tool"]["driver"]["rules"]}
+    )
+    assert [cli(*gate, "--min-share", share).status for share in ("60", "60%", "60.1")] == [0, 0, 1]
+
+
+def test_what_a_target_lacks_is_located_in_json(cli, save):
+    save("m.json", edited(tiny("1.3"), {"main.operations.1.type": "HARD_SWISH"}))
+    status, out, _ = cli("check", "m.json", "--target", "android-10")
+    assert (status, "the target is 1.2" in out, '"type": "HARD_SWISH"' in out) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--min-share", "5"],
+        ["--target", "1.0", "--min-share", "101"],
+        ["--target", "1.0", "--min-share", "nan"],
+    ],
+)
+def test_a_share_is_a_percentage_and_needs_a_target(cli, save, flags):
+    status, _, err = cli("check", save("m.json", tiny()), *flags)
+    assert (status, "--min-share" in err) == (2, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="makes a symbolic link")
+def test_a_search_says_what_it_skips(cli, save, monkeypatch):
+    for name in ("a/m.json", "a/keras.h5", "b/other.json"):
+        save(name, tiny())
+    Path("a/link").symlink_to("../b")
+    shutil.copy(samples.ONNX_ATAN, "a/net.onnx")
+    assert cli("check", "a").status == 1
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    status, out, _ = cli("check", "a")
+    assert (status, re.findall(r"Skipped (\S+):", out)) == (
+        0,
+        ["a/link", "a/keras.h5", "a/net.onnx"],
+    )
+    status, out, err = cli("check", "a", "a/link", "--format", "json")
+    assert (len(json.loads(out)), "a/keras.h5" in err, "a/link" in err) == (2, True, False)
+    assert cli("check", "a/net.onnx").status == 2
+
+
+def test_only_models_skips_other_json_that_is_named(cli, save):
+    save("r.json", tiny_request())
+    assert [cli("check", "r.json", *flag).status for flag in ([], ["--only-models"])] == [2, 0]
+    assert cli("check", save("cut.json", "{"), "--only-models").status == 2

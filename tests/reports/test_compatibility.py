@@ -3,7 +3,7 @@ import pytest
 
 import nntypes
 from nntypes import ModelBuilder
-from tests.support import documents, model_files
+from tests.support import documents, model_files, samples
 from tests.support.documents import edited, found, load, operand, tiny
 from tests.support.random_models import random_model
 
@@ -138,3 +138,35 @@ def test_every_real_file_gets_a_report(name):
     assert result.required_version is (
         None if refused else nntypes.required_version(nntypes.load(path))
     )
+
+
+def test_faults_of_old_releases_are_warnings_on_the_releases_that_they_touch():
+    model = samples.padded_at_rank_3()
+    for target in (None, "android-8.1", "android-9"):
+        (warning,) = nntypes.compatibility(model, target).warnings
+        assert ("in Android 9 fails" in warning.summary, warning.operations) == (True, [0])
+    assert nntypes.compatibility(nntypes.convert(model, "1.1"), "android-10").warnings == []
+
+
+def test_shares_count_the_work_of_what_nnapi_lacks():
+    result = nntypes.compatibility(model_files.model_path("mnist_lstm_int8"), "1.3")
+    assert 0 < result.multiply_add_share < 0.1
+
+
+@pytest.mark.parametrize("path", [samples.RESCALING_RELU, samples.OPEN_BATCH], ids=["relu", "pack"])
+def test_it_blames_no_operation_that_the_file_lacks(path):
+    result = nntypes.compatibility(path)
+    assert result.causes
+    assert "MUL" not in f"{result.causes} {result.operations}"
+
+
+def test_repeated_operators_each_keep_their_answer():
+    from tests.support.tflite_writer import Net
+
+    net = Net()
+    x = net.input([2])
+    for name in ["RELU", "SIN", "RELU", "TANH"] * 5:
+        x = net.op(name, [x], net.tensor([2]))
+    result = nntypes.compatibility(net.output(x).tobytes())
+    assert [op.version for op in result.operations] == ["1.0", "1.2", "1.0", "1.0"] * 5
+    assert (result.required_version, result.causes[0].operations) == ("1.2", [1, 5, 9, 13, 17])

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 import nntypes
-from tests.support import documents
+from tests.support import documents, samples
 
 NAME = 'a"];x\\N<b>&lt;{|}\\'
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
@@ -66,3 +66,37 @@ def test_a_failure_of_graphviz_gives_its_reason(tmp_path, monkeypatch, script, r
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(nntypes.WriteError, match=reason):
         nntypes.to_svg(named_model())
+
+
+def test_a_file_is_drawn_with_the_partitions_that_the_phone_makes():
+    dot = nntypes.to_dot(samples.FIVE_PARTITIONS, "android-10")
+    frames = re.findall(r'label="partition \d: NNAPI";.* n(\d); }', dot)
+    assert [[int(index)] for index in frames] == nntypes.delegation(
+        samples.FIVE_PARTITIONS, "1.2"
+    ).partitions
+    assert "delegate on Android 10" in dot
+    assert "over the limit on partitions" in dot
+
+
+def test_every_signature_is_drawn_for_a_target_and_named_without_one():
+    assert "0: CUMSUM" in nntypes.to_dot(samples.TWO_SIGNATURES, "1.3")
+    assert "CUMSUM" not in nntypes.to_dot(samples.TWO_SIGNATURES, "1.3", signature="encode")
+    assert "decode" in nntypes.to_dot(samples.TWO_SIGNATURES)
+
+
+def test_long_runs_fold_and_the_odd_operator_stays():
+    builder = nntypes.ModelBuilder()
+    x = builder.input([2])
+    for block in range(83):
+        x = builder.op(
+            "ADD", x, builder.op("SIN" if block == 40 else "TANH", builder.op("RELU", x))
+        )
+    builder.output(x)
+    model = builder.finish()
+    dot = nntypes.to_dot(model, "1.0")
+    titles = re.findall(r'^  n\d+ \[label="(\d+)(: | operators)', dot, re.MULTILINE)
+    assert len(titles) < 25
+    assert sum(1 if kind == ": " else int(number) for number, kind in titles) == 249
+    assert "121: SIN (needs 1.2)" in dot
+    assert " tensors" not in dot, "a run was cut inside a block"
+    assert len(re.findall(r"^  n\d+ \[", nntypes.to_dot(model, fold=False), re.MULTILINE)) == 249

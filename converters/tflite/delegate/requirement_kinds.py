@@ -120,7 +120,7 @@ class TakesTypes(Requirement):
         what = f"of {tensor.type}" if self.role == "input" else f"with {tensor.type} {self.role}"
         advice, unsigned = advice_on_type(tensor.type), self.types.get("uint8")
         if tensor.type == "int8" and unsigned and (first is None or unsigned < first):
-            advice = "Quantize to uint8, or keep this operator in float32."
+            advice = "Keep it in float32, or use uint8, which TensorFlow 2 writes only at the ends."
         return self._refuse(op, what, advice, tensor, first)
 
     def describe(self) -> str:

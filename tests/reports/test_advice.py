@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import nntypes
+from nntypes import OperandType, OperationType
+from nntypes.reports import advice
+from nntypes.validation.features import Feature, FeatureKind
+
+OPERATIONS = {
+    "BATCH_MATMUL": "dense layer",
+    "ELU": "a ReLU activation",
+    "GROUPED_CONV_2D": "plain or depthwise",
+    "HARD_SWISH": "x * relu6(x + 3) / 6",
+    "IF": "only the branch",
+    "MIRROR_PAD": "with zeros",
+    "PRELU": "relu(x) - alpha * relu(-x)",
+    "QUANTIZE": "already quantized",
+    "RESIZE_NEAREST_NEIGHBOR": "bilinearly",
+    "TRANSPOSE_CONV_2D": "resize and a convolution",
+    "WHILE": "Unroll",
+}
+TYPES = {
+    "FLOAT16": "float32 activations",
+    "SUBGRAPH": "without control flow",
+    "TENSOR_FLOAT16": "float32 activations",
+    "TENSOR_INT32": "in float32, or outside",
+    "TENSOR_QUANT8_ASYMM": "in float when quantizing",
+    "TENSOR_QUANT8_ASYMM_SIGNED": "uint8",
+    "TENSOR_QUANT8_SYMM_PER_CHANNEL": "per tensor",
+}
+ARGUMENTS = {
+    "align_corners": "without align_corners",
+    "axis": "axis last",
+    "dilation": "without dilated",
+    "half_pixel_centers": "or half_pixel_centers",
+    "nchw": "channels-last",
+    "scale": "not by a factor",
+}
+KINDS = {
+    "DEFAULT_ARGUMENTS": "those arguments off",
+    "DIFFERING_SCALES": "one scale and zero point",
+    "HARDWARE_BUFFER": "ashmem",
+    "INPUT_RANK": "to rank 4",
+    "SUBGRAPHS": "without control flow",
+    "UNKNOWN_RANK": "Export with fixed shapes",
+    "UNSIZED_LOOP": "the loop with fixed shapes",
+    "ZERO_POINT": "SAME padding",
+}
+ROWS = [
+    *[(Feature(FeatureKind.OPERATION, OperationType[k]), v) for k, v in OPERATIONS.items()],
+    *[(Feature(FeatureKind.OPERAND_TYPE, type=OperandType[k]), v) for k, v in TYPES.items()],
+    *[(Feature(FeatureKind.ARGUMENT, argument=k), v) for k, v in ARGUMENTS.items()],
+    *[(Feature(FeatureKind[k]), v) for k, v in KINDS.items()],
+]
+
+
+@pytest.mark.parametrize(("feature", "words"), ROWS, ids=range(len(ROWS)))
+def test_each_row_gives_its_own_advice(feature, words):
+    assert words in advice.advice_for(feature)
+    assert words not in advice.IN_GENERAL
+
+
+def test_no_row_goes_untested():
+    tables = advice.BY_OPERATION, advice.BY_TYPE, advice.BY_ARGUMENT, advice.BY_KIND
+    assert sum(map(len, tables)) == len(ROWS)
+
+
+IMAGE, FILTER = [1, 4, 4, 1], np.ones((1, 2, 2, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "named", "words"),
+    [
+        ("ELU", [1.0], {}, OPERATIONS["ELU"]),
+        ("PRELU", [np.float32([0.5])], {}, OPERATIONS["PRELU"]),
+        ("SIN", [], {}, advice.IN_GENERAL),
+        ("CONV_2D", [FILTER, [0.0]], {"dilation_width": 2}, ARGUMENTS["dilation"]),
+        ("SOFTMAX", [], {"axis": 1}, ARGUMENTS["axis"]),
+        ("RESIZE_BILINEAR", [8, 8], {"align_corners": True}, ARGUMENTS["align_corners"]),
+        ("RESIZE_BILINEAR", [], {"width_scale": 2.0, "height_scale": 2.0}, ARGUMENTS["scale"]),
+    ],
+)
+def test_a_model_gets_the_advice_of_its_cause(name, args, named, words):
+    builder = nntypes.ModelBuilder()
+    builder.output(builder.op(name, builder.input(IMAGE), *args, **named))
+    (cause,) = nntypes.compatibility(builder.finish()).causes
+    assert words in cause.advice
+    assert (OPERATIONS["ELU"] in cause.advice) == (name == "ELU")
