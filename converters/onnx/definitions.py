@@ -1,9 +1,9 @@
 """What ONNX's own definitions say of an operator: its attributes, its body, its results' types."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
-import numpy as np
 from onnx import (
     AttributeProto,
     FunctionProto,
@@ -28,7 +28,13 @@ from nntypes.converters.source import NoteKind
 OLDEST_OPSET = 7
 """Before it, operators broadcast by attributes of their own."""
 _LARGEST_SHAPE_DATA = 256
-_INFERENCE_ERRORS = (shape_inference.InferenceError, checker.ValidationError, ValueError)
+_INFERENCE_ERRORS = (
+    shape_inference.InferenceError,
+    checker.ValidationError,
+    LookupError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def bound_attributes(
@@ -121,7 +127,7 @@ def standard_body(
         body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
             version, node.SerializeToString(), [each.SerializeToString() for each in types]
         )
-    except (*_INFERENCE_ERRORS, RuntimeError):
+    except _INFERENCE_ERRORS:
         body = b""
     if not body:
         raise Malformed("ONNX does not define it for these inputs and attributes")
@@ -136,29 +142,35 @@ def _function(serialized: bytes) -> FunctionProto:
 
 
 def inferred_types(
-    operator: Operator, opsets: Mapping[str, int], tensors: Mapping[str, Held]
+    operator: Operator,
+    function: FunctionProto | None,
+    opsets: Mapping[str, int],
+    tensors: Mapping[str, Held],
 ) -> dict[str, Declared]:
-    """The types that ONNX works out for an operator's outputs, as far as it can."""
+    """The types that ONNX works out for the outputs of an operator or a call, as far as it can."""
     schema = schema_of(operator.name, opsets.get("", 0))
     given = {name: declared_of(tensors[name]) for name in operator.reads}
-    if schema is None or any(each.dtype is None for each in given.values()):
+    if any(each.dtype is None for each in given.values()):
         return {}
     names: dict[Open, str] = {}
-    types = {name: _type_proto(each, names) for name, each in given.items()}
-    try:
-        data = {
-            name: numpy_helper.from_array(np.asarray(tensor.array))
-            for name in operator.reads
-            if isinstance(tensor := tensors[name], Known)
-            and tensor.array.size <= _LARGEST_SHAPE_DATA
-            and tensor.array.dtype.kind in "biuf"
-        }
-        imports = [helper.make_opsetid(*pair) for pair in opsets.items() if abs(pair[1]) < 2**31]
-        found = shape_inference.infer_node_outputs(
-            schema, operator.proto, types, data, None, imports
-        )
-    except (*_INFERENCE_ERRORS, KeyError, RuntimeError, IndexError):
-        return {}
+    found: dict[str, TypeProto] = {}
+    with suppress(*_INFERENCE_ERRORS):
+        types = {name: _type_proto(each, names) for name, each in given.items()}
+        node = operator.proto
+        if function is not None:
+            inputs = [types.get(name, TypeProto()) for name in operator.inputs]
+            outputs = shape_inference.infer_function_output_types(function, inputs, node.attribute)
+            found = dict(zip(operator.outputs, outputs, strict=False))
+        elif schema is not None:
+            data = {
+                name: numpy_helper.from_array(tensor.array)
+                for name in operator.reads
+                if isinstance(tensor := tensors[name], Known)
+                and tensor.array.size <= _LARGEST_SHAPE_DATA
+                and tensor.array.dtype.kind in "biuf"
+            }
+            imports = [helper.make_opsetid("", opsets[""])]
+            found = shape_inference.infer_node_outputs(schema, node, types, data, None, imports)
     sizes: dict[Extent, Extent] = {Open((name,)): size for size, name in names.items()}
     results = {name: declared(proto) for name, proto in found.items()}
     return {

@@ -4,7 +4,7 @@ The format is specified in https://github.com/onnx/onnx/blob/main/docs/IR.md.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -48,6 +48,11 @@ class Operator(NamedTuple):
         return _domain(self.proto.domain)
 
     @property
+    def callee(self) -> tuple[str, str, str]:
+        """What names the function that it calls, if it is a call."""
+        return self.proto.domain, self.proto.op_type, self.proto.overload
+
+    @property
     def title(self) -> str:
         """Its name as a message gives it."""
         return quote(self.name).strip('"')
@@ -80,6 +85,11 @@ def text(field: str | bytes) -> str:
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
 
 
+def functions_of(model: ModelProto) -> dict[tuple[str, str, str], onnx.FunctionProto]:
+    """A model's own functions, by what `Operator.callee` gives."""
+    return {(each.domain, each.name, each.overload): each for each in model.functions}
+
+
 def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else text(name)
 
@@ -89,7 +99,7 @@ def opsets_of(owner: ModelProto | onnx.FunctionProto) -> dict[str, int]:
     return {_domain(opset.domain): opset.version for opset in owner.opset_import}
 
 
-@cache
+@lru_cache(maxsize=1024)
 def schema_of(name: str, opset: int) -> defs.OpSchema | None:
     """The definition of one of ONNX's own operators in an opset, if it has one."""
     try:

@@ -70,7 +70,7 @@ class _MainGraph:
         names = dict.fromkeys(text(each.name) for each in graph.input)
         self.inputs = [name for name in names if name not in self.space.tensors]
         self.outputs = [text(each.name) for each in graph.output]
-        self.outsiders = Outsiders(graph, self.records, self.inputs, input_shapes)
+        self.outsiders = Outsiders(model, self.records, self.inputs, input_shapes)
         self.wiring = Wiring()
         self.writers = {name: i for i, record in enumerate(self.records) for name in record.outputs}
 
@@ -116,7 +116,7 @@ class _MainGraph:
             operator.refusal = refusal.note
             self.translator.warnings = without_way_out(self.translator.warnings)
             read = [self._for_outside(n) for n in record.reads if not isinstance(tensors[n], Known)]
-            types = self.outsiders.results(record, self.space.opsets, tensors)
+            types = self.outsiders.results(record, tensors, self.translator.warnings)
             written = [self._admit(name, from_outside(name, each)) for name, each in types.items()]
             self.wiring.refused[operator.index] = read, written
             operator.refused_multiply_adds = refused_work(record, tensors)
@@ -161,7 +161,7 @@ class _MainGraph:
         if writer is not None and (view.value.is_constant or view.value in outside):
             view = replace(view, value=copy(self.shop.tape, view.value))
         outside.add(view.value)
-        return self.wiring.label(name, view, is_output=True)
+        return self.wiring.label(name, view, renames=writer is not None)
 
     def _refused_output(self, name: str, held: Held, note: Note) -> End:
         index, result = len(self.wiring.operators), Absent(note, declared_of(held))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import cast
 
+from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import sizes
 from nntypes.validation.shapes.call import Sizes
 
@@ -32,9 +33,11 @@ class Open:
         return self.unknowns[0].startswith("\0")
 
     def __mul__(self, other: "Extent") -> "Extent":
-        if isinstance(other, Open):
-            return Open(tuple(sorted(self.unknowns + other.unknowns)), self.factor * other.factor)
-        return Open(self.unknowns, self.factor * int(other)) if other else 0
+        other = other if isinstance(other, Open) else Open((), int(other))
+        unknowns, factor = tuple(sorted(self.unknowns + other.unknowns)), self.factor * other.factor
+        if len(unknowns) > MAX_RANK or abs(factor) >= 2**64:
+            return Open.new()  # No tensor is that large, and repeated squaring must stay cheap.
+        return Open(unknowns, factor) if factor else 0
 
     __rmul__ = __mul__
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from onnx import GraphProto
+from onnx import ModelProto
 
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.converters.onnx.definitions import inferred_types
-from nntypes.converters.onnx.file import Declared, Operator, declared, text
+from nntypes.converters.onnx.file import Declared, Operator, declared, functions_of, opsets_of, text
 from nntypes.converters.onnx.open_sizes import Extent, Extents, Open, as_sizes, spelt
 from nntypes.converters.onnx.tensors import FLOAT32, Held, Known, declared_of
+from nntypes.converters.source import Note, NoteKind
 from nntypes.errors import FormatError
 
 _KEEPING_NAMES = """
@@ -26,11 +27,13 @@ class Outsiders:
 
     def __init__(
         self,
-        graph: GraphProto,
+        model: ModelProto,
         operators: Sequence[Operator],
         inputs: Sequence[str],
         input_shapes: InputShapes | None,
     ) -> None:
+        graph, self._opsets, self._functions = model.graph, opsets_of(model), functions_of(model)
+        self._read = {name for operator in operators for name in operator.reads}
         described = (*graph.value_info, *graph.output, *graph.input)
         self._protos = {text(each.name): each.type for each in described}
         self._readers = {op.inputs[0]: op for op in reversed(operators) if op.inputs}
@@ -68,16 +71,32 @@ class Outsiders:
         )
 
     def results(
-        self, operator: Operator, opsets: Mapping[str, int], tensors: Mapping[str, Held]
+        self, operator: Operator, tensors: Mapping[str, Held], warnings: list[Note]
     ) -> dict[str, Declared]:
-        """The types of a refused operator's outputs."""
-        inferred = inferred_types(operator, opsets, tensors)
-        return {
-            name: self._completed(
-                name, _merged(inferred.get(name, Declared()), self._current(name)), tensors
-            )
-            for name in filter(None, operator.outputs)
-        }
+        """The types of a refused operator's outputs. One that must be assumed adds a warning."""
+        function = self._functions.get(operator.callee)
+        inferred, results = inferred_types(operator, function, self._opsets, tensors), {}
+        first = declared_of(tensors[operator.reads[0]]) if operator.reads else Declared()
+        for name in filter(None, operator.outputs):
+            found = _merged(inferred.get(name, Declared()), self._current(name))
+            found = self._completed(name, found, tensors)
+            if (
+                found.kind == "tensor"
+                and found.shape is None
+                and first.shape
+                and name in self._read
+            ):
+                found = _merged(found, Declared(first.dtype, _unknown(len(first.shape))))
+                warnings.append(
+                    Note(
+                        "the file does not give the rank of a refused operator's result",
+                        f"{quote(name)} is taken to be like its first input, with open sizes",
+                        "Give that tensor a value_info, to be sure of the operators after it.",
+                        NoteKind.OUR_LIMIT,
+                    )
+                )
+            results[name] = found
+        return results
 
     def _current(self, name: str) -> Declared:
         """What the file says of a computed tensor, less the sizes if those may be out of date."""

@@ -33,7 +33,7 @@ _SELECTING = frozenset(Op[name] for name in _SELECTING_NAMES.split())
 
 def quantized(nodes: Sequence[Node], kept: Collection[Value], shop: Workshop) -> list[Node]:
     """Nodes in which all that can be is computed in 8 bits."""
-    if not any(node.type == Op.DEQUANTIZE for node in nodes):
+    if not any(node.type == Op.QUANTIZE for node in nodes):
         return list(nodes)
     nodes = _quantized_early(nodes, kept, shop)
     conversions: dict[Value, list[Node]] = defaultdict(list)
@@ -54,8 +54,7 @@ def quantized(nodes: Sequence[Node], kept: Collection[Value], shop: Workshop) ->
             if alike(twins[source], output) and output not in kept:
                 same[output] = twins[source]
             else:
-                _convert(tape, twins[source], output)
-            result += tape.nodes
+                result += _converted(tape, twins[source], output) or [node]
             continue
         result.append(node)
         if node.type == Op.DEQUANTIZE and is_8_bit(source):
@@ -84,11 +83,13 @@ def _again(tape: IdiomTape, node: Node, source: Value, out: Value, *others: Valu
     return tape.op(node.type, source, *others, *node.inputs[1 + len(others) :], out=out)
 
 
-def _convert(tape: IdiomTape, x: Value, out: Value) -> None:
-    if alike(x, out):
-        copy(tape, x, out)
-    else:
-        requantize(tape, x, out)
+def _converted(tape: IdiomTape, x: Value, out: Value) -> list[Node]:
+    """The nodes that take a quantized value to another, or none if NNAPI rejects those."""
+    try:
+        (copy if alike(x, out) else requantize)(tape, x, out)
+    except BuildError:
+        return []
+    return tape.nodes
 
 
 def _quantized_early(nodes: Sequence[Node], kept: Collection[Value], shop: Workshop) -> list[Node]:
@@ -117,7 +118,10 @@ def _quantized_early(nodes: Sequence[Node], kept: Collection[Value], shop: Works
 def _before(tape: IdiomTape, node: Node, conversion: Node) -> list[Node]:
     """A QUANTIZE and then a node's operation, if those do what it and a QUANTIZE after it do."""
     source, out = node.inputs[0], conversion.outputs[0]
-    if node.type in _SELECTING or node.type in ACTIVATIONS:
+    if source.is_constant:
+        if node.type == Op.GATHER:
+            _again(tape, node, on_grid_of(out, source), out)
+    elif node.type in _SELECTING or node.type in ACTIVATIONS:
         _again(tape, node, tape.op("QUANTIZE", source, out=out.like()), out)
     elif node.type in (Op.MAXIMUM, Op.MINIMUM) and node.inputs[1].is_constant:
         bound, limits = on_grid_of(out, node.inputs[1]), np.iinfo(dtype_of(out.type).name)

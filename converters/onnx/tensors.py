@@ -174,4 +174,4 @@ def is_too_large(value: Value) -> bool:
 
 def too_large(title: str) -> Refusal:
     """The refusal for a tensor that `is_too_large`."""
-    return Refusal("NNAPI has no tensors of 4 GiB", f"{title} is one", "Make it smaller.")
+    return Refusal("NNAPI can't count so many elements", f"{title} has them", "Make it smaller.")

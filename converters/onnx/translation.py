@@ -17,6 +17,7 @@ from nntypes.converters.onnx.definitions import (
 from nntypes.converters.onnx.file import (
     Declared,
     Operator,
+    functions_of,
     needed_names,
     operators_of,
     opsets_of,
@@ -73,7 +74,7 @@ class Translator:
     def __init__(self, model: ModelProto, shop: Workshop) -> None:
         self.shop = shop
         self.warnings: list[Note] = []
-        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._functions = functions_of(model)
 
     def translate(self, operator: Operator, space: Namespace, needed: Collection[str]) -> None:
         """Put what holds each of an operator's outputs into its namespace. Raises `Refusal`."""
@@ -83,7 +84,7 @@ class Translator:
             inputs = [mention(name, declared_of(space.tensors[name])) for name in operator.reads]
             outputs = [mention(name, Declared()) for name in operator.outputs]
             raise explain(error, operator.title, inputs, outputs) from None
-        except (ValueError, IndexError) as error:
+        except (ValueError, IndexError, ArithmeticError) as error:
             if isinstance(error, Error):
                 raise
             # This is how numpy and unpacking say that the operands' ranks or sizes don't fit.
@@ -105,7 +106,7 @@ class Translator:
             raise Malformed(f"the file names no opset for its domain, {quote(operator.domain)}")
         attributes = bound_attributes(node, space.attributes)
         held = [space.tensors[name] if name else None for name in operator.inputs]
-        function = self._functions.get((node.domain, node.op_type, node.overload))
+        function = self._functions.get(operator.callee)
         if function is not None and operator.name not in MAPPERS:
             return self._call(function, held, attributes, wanted, space)
         values = attribute_values(attributes, self.shop.store)

@@ -27,13 +27,13 @@ class Wiring:
     """What each refused operator reads and writes."""
     _labels: dict[End, FileTensor] = field(default_factory=dict)
 
-    def label(self, name: str, held: View | Absent, *, is_output: bool = False) -> End:
-        """Note which tensor of the file something holds. An output's name replaces another."""
+    def label(self, name: str, held: View | Absent, *, renames: bool = False) -> End:
+        """Note which of the file's tensors this holds. Its first name stays, unless it `renames`."""
         if isinstance(held, Absent):
             self._labels.setdefault(held, FileTensor(name, None))
             return held
         value, shape = held.value, held.shape
-        if value in self._labels and not (is_output and value not in self.inputs):
+        if value in self._labels and not renames:
             return value
         if held.layout.stored == (shape or (1,)) and held.layout.is_in_order:
             dtype = INT64 if held.dtype == INT64 else None
