@@ -5,15 +5,16 @@ from onnx import defs
 from nntypes._plumbing.wording import series
 from nntypes.converters.onnx import operators  # noqa: F401 (they fill the tables)
 from nntypes.converters.onnx.definitions import function_opsets
+from nntypes.converters.onnx.file import schema_of
 from nntypes.converters.onnx.provider import PROVIDER_LIST
-from nntypes.converters.onnx.step import MAPPERS
+from nntypes.converters.onnx.step import MAPPERS, NEWEST_OPSET
 from nntypes.converters.onnx.unmapped import UNMAPPED, unmapped
 
 
 def onnx_reference() -> list[tuple[str, str, str]]:
     """Each operator's name, its mapping or why it has none, and whether the provider takes it."""
-    schemas = [schema for schema in defs.get_all_schemas() if not schema.domain]
-    lines = {schema.name: _line(schema) for schema in schemas}
+    schemas = [schema_of(schema.name, NEWEST_OPSET) for schema in defs.get_all_schemas()]
+    lines = {schema.name: _line(schema) for schema in schemas if schema}
     lines |= {name: " ".join((mapper.__doc__ or "").split()) for name, mapper in MAPPERS.items()}
     return [(name, line, _provider(name)) for name, line in sorted(lines.items())]
 

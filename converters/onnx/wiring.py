@@ -28,7 +28,7 @@ class Wiring:
     _labels: dict[End, FileTensor] = field(default_factory=dict)
 
     def label(self, name: str, held: View | Absent, *, renames: bool = False) -> End:
-        """Note which of the file's tensors this holds. Its first name stays, unless it `renames`."""
+        """Note which tensor of the file this is. Its first name stays, unless it `renames`."""
         if isinstance(held, Absent):
             self._labels.setdefault(held, FileTensor(name, None))
             return held
