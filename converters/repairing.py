@@ -18,10 +18,11 @@ from nntypes.converters.lowering.verification import as_runs
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
 from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
 from nntypes.converters.tflite.exporter.whole_model import to_tflite
-from nntypes.converters.tflite.fixing.checking import Leeway, Runs, check_export, seeded_runs
+from nntypes.converters.tflite.fixing.checking import Leeway, check_export
 from nntypes.converters.tflite.fixing.fixed import Fixed
 from nntypes.converters.tflite.fixing.mending import mend
 from nntypes.converters.tflite.fixing.one_graph import Settings
+from nntypes.converters.tflite.fixing.trial_inputs import Runs, seeded_runs
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.format.records import Subgraph
 from nntypes.converters.tflite.importer.entry_points import EntryPoint, entry_point

@@ -10,6 +10,7 @@ from nntypes.converters.lowering.catalog import DETOURS
 from nntypes.converters.onnx.reference import onnx_reference
 from nntypes.converters.tflite.delegate.reference import COLUMNS, requirement_reference
 from nntypes.converters.tflite.exporter.reference import export_reference
+from nntypes.converters.tflite.fixing.catalog import FILE_REWRITES
 from nntypes.converters.tflite.importer import operator_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
@@ -57,7 +58,7 @@ def pages() -> dict[str, str]:
             info.name + " (lossy)" * info.lossy,
             [info.does, f"- Needs: {info.needs}\n- Costs: {info.cost}"],
         )
-        for info in rewrite_reference()
+        for info in (*rewrite_reference(), *FILE_REWRITES)
     ]
     return {
         "operations.md": _page(
@@ -127,7 +128,10 @@ def pages() -> dict[str, str]:
         ),
         "rewrites.md": _page(
             "Rewrites",
-            ["`lower` applies each only where its target needs it, and a lossy one only if asked."],
+            [
+                "`lower` and `fix` apply each only where their target needs it, and a lossy one "
+                f"only if asked. Those from `{FILE_REWRITES[0].name}` on are for `fix` alone."
+            ],
             rewrites,
         ),
     }

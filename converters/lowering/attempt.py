@@ -9,6 +9,7 @@ from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.hazards import hazards_in
 from nntypes.converters.lowering.lowered import Lowered, Rewrite, TypeChange
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
+from nntypes.converters.lowering.rewriter import Rewriter
 from nntypes.converters.lowering.sweep import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
 from nntypes.converters.targets.target import Target, fits_whole
@@ -112,15 +113,20 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
 
 
 def lower_program(
-    program: Program, target: Target, *, lossy: bool = False, rehearsal: bool = False
+    program: Program,
+    target: Target,
+    *,
+    lossy: bool = False,
+    rehearsal: bool = False,
+    own_rules: Sequence[Rewriter] = (),
 ) -> Attempt:
     """Lower a copy of a valid program as far as it can be. What remains raises no error.
 
     A `rehearsal` only finds out what remains. It leaves weights unread and hazards where they are,
-    so its program must not be used.
+    so its program must not be used. `own_rules` are tried before those of the catalog.
     """
     with collector_paused():
-        engine = Engine(program, target, lossy, rehearsal)
+        engine = Engine(program, target, lossy, rehearsal, own_rules)
         allowed = engine.budget.left
         outcome = engine.run()
     source, graph, applied = program.main, outcome.graph, outcome.applied

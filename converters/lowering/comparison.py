@@ -105,6 +105,8 @@ class OutputForm(NamedTuple):
     zero_point: int = 0
     step: float = 0.0
     """For a float that is dequantized straight from a quantized tensor, that tensor's scale."""
+    is_exact: bool = False
+    """Whether plain integers must be equal, as indexes must."""
 
 
 def compare(
@@ -134,7 +136,8 @@ def compare(
                 magnitude = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
                 bound = share * magnitude + steps * form.step
             else:
-                bound = 0 if kind == "b" else steps if in_steps else INTEGER_DIFFERENCE
+                is_exact = kind == "b" or form.is_exact
+                bound = steps if in_steps else 0 if is_exact else INTEGER_DIFFERENCE
             largest = _largest_difference(expected, actual)
             tries[-1].append(Difference(position, largest, bound, in_steps))
             if (kind == "f" or in_steps) and expected.shape == actual.shape and expected.size:

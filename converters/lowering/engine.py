@@ -1,6 +1,6 @@
 """One pass over each graph, which places each node in turn and never looks at it again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from nntypes.converters.lowering.hazards import hazards_in
 from nntypes.converters.lowering.ledger import Ledger
 from nntypes.converters.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.converters.lowering.rewrite_info import RewriteInfo, Unmet
+from nntypes.converters.lowering.rewriter import Rewriter
 from nntypes.converters.lowering.sweep import DROP_UNUSED, unread
 from nntypes.converters.targets.target import Target
 from nntypes.converters.targets.version import carries_unknown_sizes
@@ -67,7 +68,15 @@ class LoweredBlock:
 class Engine:
     """The lowering of one program, which it leaves untouched."""
 
-    def __init__(self, program: Program, target: Target, lossy: bool, rehearsal: bool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        lossy: bool,
+        rehearsal: bool,
+        own_rules: Sequence[Rewriter],
+    ) -> None:
+        self.own_rules = own_rules
         self.target = target
         self.lossy = lossy
         self.rehearsal = rehearsal
@@ -186,14 +195,17 @@ class _Pass:
         if self._ledger.hazards(node):
             # A detour may need as a constant an argument that only follows from constants.
             self._fold_inputs(node, only_integers=True)
-        stuck = search.place(node, self._ledger, self._engine.lossy)
+        stuck = self._place(node)
         if stuck and self._fold_inputs(node):
             if fault := self._infer(node):
                 return [*target.needs(node), fault]
-            stuck = search.place(node, self._ledger, self._engine.lossy)
+            stuck = self._place(node)
         if stuck is None:
             return None
         return target.needs(stuck.node) + (stuck.reasons or ["no rewrite removes that"])
+
+    def _place(self, node: Node) -> search.Stuck | None:
+        return search.place(node, self._ledger, self._engine.lossy, self._engine.own_rules)
 
     def _infer(self, node: Node) -> str | None:
         """Fill in a node's shapes, and say what would keep it from running."""

@@ -37,33 +37,38 @@ class Stuck(NamedTuple):
     """Whether it fits after all, and was only turned down for a hazard."""
 
 
-def place(node: Node, ledger: Ledger, allow_lossy: bool) -> Stuck | None:
-    """Put a node in the ledger, rewritten if need be. If it is stuck, the ledger is unchanged."""
-    exact = _Search(ledger, lossy=False)
+def place(
+    node: Node, ledger: Ledger, allow_lossy: bool, own_rules: Sequence[Rewriter]
+) -> Stuck | None:
+    """Put a node in the ledger, rewritten if need be. If it is stuck, the ledger is unchanged.
+
+    `own_rules` are tried before those of the catalog.
+    """
+    exact = _Search(ledger, own_rules, lossy=False)
     if (stuck := exact.place(node)) is None:
         return None
     has_lossy_ways = any(map(is_8_bit, (*node.inputs, *node.outputs)))
     searches = [exact]
     if has_lossy_ways and allow_lossy:
-        searches.append(_Search(ledger, lossy=True))
+        searches.append(_Search(ledger, own_rules, lossy=True))
         if (stuck := searches[-1].place(node)) is None:
             return None
     for search in searches:
         if search.met_hazard:
-            again = _Search(ledger, search.lossy, keeps_hazards=True).place(node)
+            again = _Search(ledger, own_rules, search.lossy, keeps_hazards=True).place(node)
             if again is None:
                 return None
             stuck = again if search is searches[-1] else stuck
     if has_lossy_ways and not allow_lossy:
-        stuck.reasons.extend(_lossy_advice(node, ledger))
+        stuck.reasons.extend(_lossy_advice(node, ledger, own_rules))
     return stuck
 
 
-def _lossy_advice(node: Node, ledger: Ledger) -> list[str]:
+def _lossy_advice(node: Node, ledger: Ledger, own_rules: Sequence[Rewriter]) -> list[str]:
     """A sentence on the lossy rewrite that would place a node, if one would."""
     mark, start, advice = ledger.mark(), len(ledger.applied), []
     was_rehearsing, ledger.rehearsing = ledger.rehearsing, True
-    if _Search(ledger, lossy=True).place(node) is None:
+    if _Search(ledger, own_rules, lossy=True).place(node) is None:
         name = next(info.name for info, _ in reversed(ledger.applied[start:]) if info.lossy)
         advice.append(f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)")
     ledger.rehearsing = was_rehearsing
@@ -74,6 +79,7 @@ def _lossy_advice(node: Node, ledger: Ledger) -> list[str]:
 @dataclass
 class _Search:
     ledger: Ledger
+    own_rules: Sequence[Rewriter]
     lossy: bool
     keeps_hazards: bool = False
     met_hazard: bool = False
@@ -93,18 +99,22 @@ class _Search:
                 return stuck
         elif any(map(is_empty, (*node.inputs, *node.outputs))):
             return Stuck(node, ["no rewrite takes a tensor that has no elements"])
-        elif stuck := self._first_of(rules_for(node.type), node, active):
+        elif stuck := self._first_of(self._rules_for(node.type), node, active):
             return stuck
         if node.type == OperationType.TRANSPOSE:
             layout.remember(Site(node, ledger, bool(active)))
         return None
+
+    def _rules_for(self, code: int) -> list[Rewriter]:
+        return [rule for rule in self.own_rules if code in rule.operations] + rules_for(code)
 
     def _place_fitting(self, node: Node, active: _Active) -> Stuck | None:
         ledger = self.ledger
         if faults := ledger.hazards(node):
             self.met_hazard = True
             if not any(map(is_empty, (*node.inputs, *node.outputs))):
-                strict, detours = _Search(ledger, self.lossy), detours_for(node.type, faults)
+                strict = _Search(ledger, self.own_rules, self.lossy)
+                detours = detours_for(node.type, faults)
                 if strict._first_of(detours, node, active, tries_all=True) is None:
                     return None
             if not self.keeps_hazards:

@@ -76,7 +76,7 @@ def _releases(data, fixed):
         if release >= fixed.before.release and _standing(new[release]) < _standing(old[release]):
             yield f"worse: on Android {release.android}"
     pairs = [(fixed.before, fixed.after)]
-    pairs += zip(fixed.before.subgraphs.values(), fixed.after.subgraphs.values(), strict=True)
+    pairs += [(old, fixed.after.subgraphs[i]) for i, old in fixed.before.subgraphs.items()]
     if not any(_is_better(*pair) for pair in pairs):
         yield "needless: nothing was gained"
 

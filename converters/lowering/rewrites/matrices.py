@@ -1,6 +1,7 @@
 """Matrix products."""
 
 import math
+from collections.abc import Sequence
 
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
@@ -15,6 +16,7 @@ from nntypes.converters.lowering.site import (
     size_at,
     sizes_of,
 )
+from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Value
 from nntypes.validation.signatures.shorthand import I32
 
@@ -24,8 +26,8 @@ from nntypes.validation.signatures.shorthand import I32
     "BATCH_MATMUL",
     needs=f"Float or quantized tensors, constant flags, and at most {MAX_PIECES} matrices in b, "
     "whose sizes are known.",
-    cost="Up to four operations for each matrix in b, and a TRANSPOSE of an input that is not "
-    "constant and lies the other way round.",
+    cost="An operation for each matrix in b, or three before 1.2, and a TRANSPOSE of an input that "
+    "is not constant and lies the other way round.",
 )
 def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
     """Makes each matrix of b the weights of a FULLY_CONNECTED that has no bias."""
@@ -47,12 +49,16 @@ def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
     else:
         rows = size_at(a, -2)
         a = site.reshape(a, [count * rows, depth])
-        products = [
-            times(site.part(a, 0, i * rows, rows), site.part(b, 0, i * units, units))
-            for i in range(count)
-        ]
+        products = list(map(times, _pieces(site, a, count), _pieces(site, b, count)))
         result = site.op("CONCATENATION", products, 0)
     site.reshape(result, shape_of(site.output), site.output)
+
+
+def _pieces(site: Site, rows: Value, count: int) -> Sequence[Value]:
+    if not rows.is_constant and site.target.has(OperationType.SPLIT, rows.type):
+        return site.tape.multi("SPLIT", rows, 0, count)
+    length = size_at(rows, 0) // count
+    return [site.part(rows, 0, i * length, length) for i in range(count)]
 
 
 def _turned(site: Site, matrices: Value, turn: int) -> Value:

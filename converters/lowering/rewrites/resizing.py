@@ -18,7 +18,7 @@ def _image_axes(site: Site) -> tuple[int, int]:
     return (2, 3) if site.setting("nchw") else (1, 2)
 
 
-def _positions(site: Site, axis: int) -> Array:
+def sampled_positions(site: Site, axis: int) -> Array:
     """Where each output index falls in the input. It is float32, since rounding picks the pixel."""
     size, count = size_at(site["input"], axis), size_at(site.output, axis)
     site.ledger.budget.spend(count * _POSITION_BYTES)
@@ -62,22 +62,24 @@ def NEAREST_NEIGHBOR_TO_GATHER(site: Site) -> None:
     """Picks the rows, and then the columns, that a nearest-neighbour resize would."""
     snap = round_away if site.setting("align_corners") else np.floor
     rows, columns = _image_axes(site)
-    image = _take(site, site["input"], rows, snap(_positions(site, rows)))
-    _take(site, image, columns, snap(_positions(site, columns)), site.output)
+    image = _take(site, site["input"], rows, snap(sampled_positions(site, rows)))
+    _take(site, image, columns, snap(sampled_positions(site, columns)), site.output)
 
 
 @rewrite(
     "bilinear-to-gather",
     "RESIZE_BILINEAR",
-    when=lambda site: "align_corners" in site and is_float(site.output),
+    when=lambda site: is_float(site.output),
     needs=f"Floats, constant arguments, a known height and width, and {SIZE_CAP}.",
     cost="Ten operations.",
 )
 def BILINEAR_TO_GATHER(site: Site) -> None:
-    """Blends the two nearest rows, and then columns, for align_corners or half_pixel_centers."""
+    """Blends the two nearest rows, and then columns."""
     image, axes = site["input"], _image_axes(site)
     for axis in axes:
-        positions = _positions(site, axis) - np.float32(site.setting("half_pixel_centers") / 2)
+        positions = sampled_positions(site, axis) - np.float32(
+            site.setting("half_pixel_centers") / 2
+        )
         positions = np.maximum(positions, 0)
         share = (positions - np.floor(positions)).reshape(-1, *[1] * (3 - axis))
         terms = [

@@ -193,7 +193,11 @@ class Appender:
             self._reshape(source, result)
             return
         retyped = result
-        if not _same_shape(have, want):
+        if not _same_shape(have, want) and want.type in ("int64", "float16"):
+            # NNAPI can reshape only what has a type of its own.
+            between = have._replace(shape=want.shape, shape_signature=want.shape_signature)
+            self._reshape(source, source := self.new_tensor(between._replace(data=None)))
+        elif not _same_shape(have, want):
             between = want._replace(shape=have.shape, shape_signature=have.shape_signature)
             retyped = self.new_tensor(between)
         changes_sign = {have.type, want.type} == {"int8", "uint8"}

@@ -1,6 +1,10 @@
 """Patching a .tflite file, so that the delegate on some Android release takes more of it.
 
-`mending` is the way in. `sizes` says what is known of a graph before it runs,
-`patching` and `relowering` make a patch for each operator in trouble, `choosing` keeps the patches
-that gain something, and `checking` runs the result beside the original.
+`mending` is the way in, and `one_graph` leads each graph through these steps:
+
+1. `sizes` says what is known of it before it runs.
+2. `patching` makes a patch for each operator in trouble: its constants stored plainly, one of the
+   `substitutes`, or what `relowering` makes of it with `goal` as the target and `rules` of its own.
+3. `applying` joins patches up, and `choosing` keeps those that gain something.
+4. `verifying` runs each patch beside what it replaces, and the whole beside the original.
 """

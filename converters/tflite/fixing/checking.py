@@ -1,32 +1,23 @@
 """Running a patched graph beside the original."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
-
-import numpy as np
 
 from nntypes.converters.lowering.comparison import OutputForm, Verification, compare
 from nntypes.converters.tflite.fixing import litert_process
-from nntypes.converters.tflite.format.records import Subgraph, Tensor, TfliteFile
+from nntypes.converters.tflite.fixing.trial_inputs import Runs
+from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
 from nntypes.converters.tflite.importer.graphs import import_file
-from nntypes.converters.tflite.preparation.prepared import Shape
-from nntypes.errors import ConversionError, ExecutionError
+from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.prepared import prepare
 
-Runs = Sequence[Sequence[Array]]
-_Run = Callable[[TfliteFile, Runs], list[list[Array]]]
-
-SEEDED_RUNS = 3
-_NUMPY_TYPES = (
-    *("float16", "float32", "float64", "bool"),
-    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
-)
-_MOST_INPUT_ELEMENTS = 1 << 28
+_Run = Callable[[TfliteFile, Runs], list[list[Array] | None]]
 
 
 class Checker(StrEnum):
@@ -41,17 +32,13 @@ class Check(NamedTuple):
 
     checker: Checker
     verification: Verification | None
+    is_identical: bool = False
+    """Whether every result was the very same."""
 
     @property
     def ok(self) -> bool:
         """Whether the new graph ran, and gave the original's results."""
         return self.verification is not None and self.verification.ok
-
-    @property
-    def is_identical(self) -> bool:
-        """Whether every result was the very same."""
-        differences = self.verification.differences if self.verification else []
-        return self.ok and not any(difference.largest for difference in differences)
 
 
 class Leeway(NamedTuple):
@@ -62,66 +49,62 @@ class Leeway(NamedTuple):
     """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
 
 
-def seeded_runs(graph: Subgraph, seed: int, last: Mapping[int, Shape] | None = None) -> Runs | None:
-    """Random inputs for a graph, or None if numpy can't hold them. `last` resizes the last run."""
-    inputs = [graph.tensors[index] for index in graph.inputs]
-    if any(t.type not in _NUMPY_TYPES or t.size > _MOST_INPUT_ELEMENTS for t in inputs):
-        return None
-    generator = np.random.default_rng(seed % 2**64)
-    resized: list[Mapping[int, Shape]] = [{}] * (SEEDED_RUNS - 1) + [last or {}]
-    return [
-        [_random(generator, t, shapes.get(i, t.fixed_shape)) for i, t in enumerate(inputs)]
-        for shapes in resized
-    ]
-
-
-def _random(generator: np.random.Generator, tensor: Tensor, shape: Shape) -> Array:
-    """As `nntypes.random_inputs` draws it: plain integers are often indexes, so they are small."""
-    dtype = np.dtype(tensor.type)
-    if dtype.kind == "f":
-        return np.asarray(generator.standard_normal(shape, np.float32), dtype)
-    if dtype.kind == "b" or dtype.itemsize > 2:
-        return np.asarray(generator.integers(0, 2, shape), dtype)
-    limits = np.iinfo(dtype)
-    return np.asarray(generator.integers(limits.min, limits.max, shape, dtype, endpoint=True))
-
-
 def check(
     before: TfliteFile,
     after: TfliteFile,
     runs: Runs,
     leeway: Leeway,
     *,
+    extra: Runs = (),
     seeded: bool,
     thorough: bool,
     size: int,
 ) -> Check | None:
     """Compare two files' main graphs, or give None if nothing at hand can run the original.
 
-    `thorough` tries each of LiteRT's sets of kernels, and not only the first that runs it.
+    `thorough` tries each of LiteRT's sets of kernels, and not only the first that runs it. The
+    `extra` runs must match too, but are reported only if they don't. A run that the original
+    refuses does not count.
     """
     passed: Check | None = None
+    forms = list(_output_forms(before.subgraphs[0], is_exact=not leeway.lossy))
     for checker, run in _runners(size):
         if passed and (checker is not passed.checker or not thorough):
             break
-        try:
-            expected = run(before, runs)
-        except ExecutionError:
+        expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
+        tried = [
+            (arrays, old) for arrays, old in zip([*runs, *extra], expected, strict=False) if old
+        ]
+        if not tried:
             continue
-        outcome = Check(checker, None)
-        with suppress(ExecutionError):
-            verification = compare(
-                zip(expected, run(after, runs), strict=True),
-                list(_output_forms(before.subgraphs[0])),
-                seeded=seeded,
-                lossy=leeway.lossy,
-                widened=leeway.widened and checker is Checker.LITERT,
-            )
-            outcome = Check(checker, verification)
-        if not outcome.ok:
+        actual = _outputs(run, after, [arrays for arrays, _ in tried])
+        pairs = [(old, new) for (_, old), new in zip(tried, actual, strict=False) if new]
+        if len(pairs) < len(tried):
+            return Check(checker, None)
+        judged = partial(
+            compare,
+            forms=forms,
+            seeded=seeded,
+            lossy=leeway.lossy,
+            widened=leeway.widened and checker is Checker.LITERT,
+        )
+        outcome = Check(checker, everything := judged(pairs))
+        if not everything.ok:
             return outcome
-        passed = outcome if passed is None or passed.is_identical else passed
+        if 0 < (reported := sum(map(bool, expected[: len(runs)]))) < len(pairs):
+            outcome = Check(checker, judged(pairs[:reported]))
+        is_identical = not any(difference.largest for difference in everything.differences)
+        if passed is None or passed.is_identical:
+            passed = outcome._replace(is_identical=is_identical)
     return passed
+
+
+def _outputs(run: _Run, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    """Each run's outputs, or None for a run that is refused. Empty if the file can't be run."""
+    try:
+        return run(file, runs)
+    except ExecutionError:
+        return []
 
 
 def check_export(
@@ -136,13 +119,14 @@ def check_export(
         expected = [prepared.run(list(arrays)) for arrays in runs]
     except ExecutionError:
         return None
-    forms, outcome = list(_output_forms(file.subgraphs[0])), None
+    forms, outcome = list(_output_forms(file.subgraphs[0], is_exact=False)), None
     for checker, run in _runners(size):
         if outcome and (outcome.ok or checker is not outcome.checker):
             break
+        actual = [outputs for outputs in _outputs(run, file, runs) if outputs]
         outcome = Check(checker, None)
-        with suppress(ExecutionError):
-            pairs = zip(expected, run(file, runs), strict=True)
+        if len(actual) == len(expected):
+            pairs = zip(expected, actual, strict=True)
             outcome = Check(checker, compare(pairs, forms, seeded=seeded, lossy=leeway.lossy))
     return outcome
 
@@ -155,25 +139,29 @@ def _runners(size: int) -> Iterator[tuple[Checker, _Run]]:
     yield Checker.EXECUTOR, partial(_in_executor, size)
 
 
-def _in_litert(kernels: str, file: TfliteFile, runs: Runs) -> list[list[Array]]:
+def _in_litert(kernels: str, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
     return litert_process.run_in_litert(file, kernels, runs)
 
 
-def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array]]:
-    results = []
-    for arrays in runs:
-        shapes = {position: array.shape for position, array in enumerate(arrays) if array.size}
-        source = import_file(file, size, input_shapes=shapes)
+def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    results: list[list[Array] | None] = []
+    for shapes, alike in groupby(runs, lambda arrays: [array.shape for array in arrays]):
+        given = {position: shape for position, shape in enumerate(shapes) if 0 not in shape}
         try:
+            source = import_file(file, size, input_shapes=given)
             prepared = prepare(source.as_model())
-        except ConversionError as error:
-            raise ExecutionError(error.message) from None
-        inputs = [
-            array.astype(dtype_of(value.type)).reshape([n or -1 for n in value.shape or ()])
-            for value, array in zip(source.program.main.inputs, arrays, strict=True)
-        ]
-        outputs = zip(source.outputs, prepared.run(inputs), strict=True)
-        results.append([_as_in_file(array, source.tensors[i].shape) for i, array in outputs])
+        except (ConversionError, FormatError, ExecutionError):
+            results += [None for _ in alike]
+            continue
+        for arrays in alike:
+            results.append(None)
+            inputs = [
+                array.astype(dtype_of(value.type)).reshape([n or -1 for n in value.shape or ()])
+                for value, array in zip(source.program.main.inputs, arrays, strict=True)
+            ]
+            with suppress(ExecutionError):
+                outputs = zip(source.outputs, prepared.run(inputs), strict=True)
+                results[-1] = [_as_in_file(x, source.tensors[i].shape) for i, x in outputs]
     return results
 
 
@@ -181,7 +169,7 @@ def _as_in_file(array: Array, shape: Sequence[int | None] | None) -> Array:
     return array if shape is None else array.reshape([size or -1 for size in shape])
 
 
-def _output_forms(graph: Subgraph) -> Iterator[OutputForm]:
+def _output_forms(graph: Subgraph, *, is_exact: bool) -> Iterator[OutputForm]:
     steps = {
         operator.outputs[0]: graph.tensors[operator.inputs[0]].quantization.scale
         for operator in graph.operators
@@ -189,4 +177,5 @@ def _output_forms(graph: Subgraph) -> Iterator[OutputForm]:
     }
     for index in graph.outputs:
         quantization = graph.tensors[index].quantization
-        yield OutputForm(quantization.scale > 0, quantization.zero_point, steps.get(index, 0))
+        step = steps.get(index, 0)
+        yield OutputForm(quantization.scale > 0, quantization.zero_point, step, is_exact)

@@ -1,29 +1,23 @@
 """Judging a patched graph, and keeping only the patches that gain something."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from nntypes.converters.tflite.delegate.candidates import Obstacle
 from nntypes.converters.tflite.delegate.decision import delegate_releases
-from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.converters.tflite.delegate.outcome import Cause, Delegation
 from nntypes.converters.tflite.fixing.excerpts import as_main
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
-from nntypes.converters.tflite.fixing.patches import Patch, PatchedGraph, patched
-from nntypes.converters.tflite.fixing.signs import (
-    changes_only_sign,
-    is_conversion,
-    through_floats,
-    with_signs_merged,
-)
-from nntypes.converters.tflite.format.records import Subgraph, Tensor, TfliteFile
+from nntypes.converters.tflite.fixing.patches import Patch, PatchedGraph
+from nntypes.converters.tflite.format.pruning import pruned
+from nntypes.converters.tflite.format.records import OMITTED, TfliteFile
 from nntypes.hal.versions import HalVersion
 
 # Each partition costs a copy and a wait on both sides, so it must bring this share of the work.
 _PARTITION_COST = 0.005
 # The operators that may be judged in all to find needless patches, which keeps the time linear.
 _TRIAL_OPERATORS = 20_000
-# The multiply-adds that must move to NNAPI for each element whose sign the CPU then converts.
-_WORK_PER_CONVERSION = 100
+_OPERATOR_BYTES = 128
 
 
 class Score(NamedTuple):
@@ -45,32 +39,41 @@ class Candidate(NamedTuple):
     delegation: Delegation
     score: Score
 
-    def blamed(self) -> set[int]:
+    def blamed(self) -> dict[int, Cause]:
         """The original operators that are behind a refusal, an error, a fault or a warning."""
         outcome = self.delegation
-        spots = [each.spot for each in (*outcome.faults, *outcome.warnings)]
-        spots += [outcome.error.spot] if outcome.error else []
+        found: list[Obstacle] = [*outcome.warnings, *outcome.faults]
         for refusal in outcome.refusals.values():
-            spots += [reason.spot for reason in refusal.reasons if not reason.is_harmless]
-        steps = [spot.operator for spot in spots if spot.subgraph == 0]
-        return {self.result.origins[step] for step in steps if step is not None}
+            found += [each for each in (*refusal.reasons, refusal.chief) if not each.is_harmless]
+        found += [outcome.error] if outcome.error else []
+        return {
+            self.result.origins[each.spot.operator]: each.cause
+            for each in found
+            if each.spot.subgraph == 0 and each.spot.operator is not None
+        }
+
+    @property
+    def bulk(self) -> int:
+        """About how many bytes the graph takes in a file."""
+        graph = self.result.graph
+        read = {index for operator in graph.operators for index in operator.inputs} - {OMITTED}
+        weights = sum(len(graph.tensors[index].data or b"") for index in read)
+        return weights + _OPERATOR_BYTES * len(graph.operators)
 
 
 class Chooser:
-    """Compares choices of patches for one graph of a file. `tensors` is the graph's own list."""
+    """Compares choices of patches for the main graph of a file, which `apply` applies."""
 
     def __init__(
         self,
         file: TfliteFile,
-        graph: Subgraph,
-        tensors: list[Tensor],
+        apply: Callable[[Sequence[Patch]], PatchedGraph],
         target: DelegateTarget,
         max_partitions: int,
     ) -> None:
-        self._file, self._graph, self._target = file, graph, target
-        self._tensors, self._limit = tensors, max_partitions
+        self._file, self._apply, self._target, self._limit = file, apply, target, max_partitions
         self._trials_left = _TRIAL_OPERATORS
-        unpatched = patched(graph, ())
+        unpatched = apply(())
         self._before = self._delegations(unpatched, [target.release, *target.later])
         self._work = dict(
             zip(unpatched.origins, self._before[target.release].multiply_adds, strict=True)
@@ -79,12 +82,11 @@ class Chooser:
 
     def candidate(self, patches: Sequence[Patch]) -> Candidate:
         """What comes of some patches."""
-        result = patched(self._graph, patches)
-        made = (each.operator for patch in patches for each in patch.operators)
-        if any(changes_only_sign(operator, self._graph.tensors) for operator in made):
-            breaks = partial(self._target.breaks, tensors=self._tensors)
-            result = through_floats(with_signs_merged(result, self._graph), self._tensors, breaks)
-        release = self._target.release
+        if not patches:
+            return self.unpatched
+        result, release = self._apply(patches), self._target.release
+        live = set(result.origins)
+        patches = [p for p in patches if not p.operators or not live.isdisjoint(p.replaced)]
         return self._candidate(patches, result, self._delegations(result, [release])[release])
 
     def trimmed(self, best: Candidate) -> Candidate:
@@ -105,32 +107,14 @@ class Chooser:
                     pending += batch[half:], batch[:half]
         return best
 
-    def harms_later_releases(self, candidate: Candidate) -> bool:
-        """Whether a candidate fares worse than the original on some later release."""
-        after = self._delegations(candidate.result, self._target.later)
-        for release, outcome in after.items():
+    def harmed_release(self, candidate: Candidate) -> HalVersion | None:
+        """The first later release on which a candidate fares worse than the original, if any."""
+        later = self._target.later if candidate.patches else ()
+        for release, outcome in self._delegations(candidate.result, later).items():
             old = self._score(self.unpatched.result, self._before[release])
-            new = self._score(candidate.result, outcome)
-            if old.whole and self._is_worth_its_conversions(candidate, outcome):
-                continue
-            if new[:-1] < old[:-1]:
-                return True
-        return False
-
-    def _is_worth_its_conversions(self, candidate: Candidate, later: Delegation) -> bool:
-        """Whether a later release only leaves to the CPU a few conversions at the ends.
-
-        An int8 model can't reach Android 9 in any other way.
-        """
-        graph = candidate.result.graph
-        if later.error or later.faults or len(later.partitions) != 1:
-            return False
-        left = [graph.operators[step] for step in later.refusals]
-        if not all(map(is_conversion, left)):
-            return False
-        elements = sum(graph.tensors[operator.outputs[0]].size for operator in left)
-        gain = (candidate.score.worth - self.unpatched.score.worth) * sum(self._work.values())
-        return gain >= _WORK_PER_CONVERSION * elements and not later.dropped
+            if self._score(candidate.result, outcome)[:-1] < old[:-1]:
+                return release
+        return None
 
     def _doubtful(self, candidate: Candidate) -> list[Patch]:
         """The patches that may be needless: all but those deep inside a partition."""
@@ -157,6 +141,9 @@ class Chooser:
     ) -> Mapping[HalVersion, Delegation]:
         file, target, found = as_main(result.graph, self._file), self._target, {}
         releases = list(releases)
+        if any(operator.name == "TRANSPOSE_CONV" for operator in result.graph.operators):
+            # The delegate decides on it by the graph's third tensor, so numbering matters.
+            file = pruned(file)
         if target.accepts and target.release in releases:
             releases.remove(target.release)
             found = delegate_releases(

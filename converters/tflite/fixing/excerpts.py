@@ -1,8 +1,11 @@
 """A few of a graph's operators, or one of a file's graphs, on their own."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor, TfliteFile
+
+LARGEST_ARGUMENT = 256
+"""No constant of more bytes is an argument whose elements the delegate looks at."""
 
 
 def excerpt(operators: Sequence[Operator], tensors: Sequence[Tensor]) -> Subgraph:
@@ -38,6 +41,24 @@ def excerpt_between(
         for op in operators
     ]
     return Subgraph([tensors[i] for i in sources], new(inputs), new(outputs), renumbered)
+
+
+def form_of(operators: Sequence[Operator], tensors: Sequence[Tensor]) -> Hashable:
+    """What is equal for operators that differ only in names, in numbering and in their weights."""
+    part = excerpt(operators, tensors)
+
+    def described(tensor: Tensor) -> Hashable:
+        data = tensor.data
+        contents = data and (bytes(data) if len(data) <= LARGEST_ARGUMENT else len(data))
+        has_extras = bool(tensor.sparsity or tensor.quantization.details)
+        storage = contents, tensor.is_variable, has_extras and id(tensor)
+        return tensor.type, tensor.shape, tensor.open_shape, tensor.quantization[:3], storage
+
+    def settings(operator: Operator) -> Hashable:
+        options = type(operator.options), repr(operator.options), bytes(operator.custom_options)
+        return operator.label, operator.version, operator.inputs, operator.outputs, options
+
+    return *map(settings, part.operators), *map(described, part.tensors)
 
 
 def as_main(graph: Subgraph, file: TfliteFile) -> TfliteFile:

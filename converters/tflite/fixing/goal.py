@@ -11,8 +11,10 @@ from nntypes.converters.tflite.delegate.outcome import HandoverFault, Reason
 from nntypes.converters.tflite.exporter.appending import Appender, tensor_of
 from nntypes.converters.tflite.exporter.draft import Lacks
 from nntypes.converters.tflite.exporter.expressiveness import TFLITE, tflite_calls
-from nntypes.converters.tflite.fixing.excerpts import excerpt
-from nntypes.converters.tflite.format.records import Operator, Tensor, TfliteFile
+from nntypes.converters.tflite.fixing.excerpts import LARGEST_ARGUMENT, excerpt, form_of
+from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
+from nntypes.converters.tflite.fixing.substitutes.curing import Curer
+from nntypes.converters.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
 from nntypes.converters.tflite.preparation.graphs import prepare_graph
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
@@ -20,8 +22,6 @@ from nntypes.ir.core import Node, Value
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
-# No larger constant is an argument whose elements the delegate looks at.
-_LARGEST_ARGUMENT = 256
 _NOT_STATIC = "LiteRT can't give its result a fixed shape"
 
 
@@ -39,13 +39,14 @@ class DelegateTarget:
         self.later = [release for release in RELEASES if release > self.release]
         self.label = f"TFLite's delegate on Android {self.release.android}"
         self.accepts: Accepts | None = None if driver is target_of(driver.version) else driver
-        self._unsigned = unsigned
+        self.unsigned = unsigned
+        self._found: dict[Hashable, list[Obstacle] | None] = {}
         self._judged: dict[Hashable, list[str]] = {}
 
     def troubles(self, operators: Sequence[Operator], tensors: Sequence[Tensor]) -> list[str]:
         """What keeps some operators from running right on NNAPI, on this release or a later one."""
         found = self._obstacles(operators, tensors)
-        return [_NOT_STATIC] if found is None else [each.cause.summary for each in found]
+        return [_NOT_STATIC] if found is None else [*dict.fromkeys(o.cause.summary for o in found)]
 
     def breaks(self, operator: Operator, tensors: Sequence[Tensor]) -> bool:
         """Whether this release or a later one takes an operator, and then fails on it."""
@@ -87,7 +88,7 @@ class DelegateTarget:
 
     def has_type(self, type: int) -> bool:
         """Whether TFLite computes on a type, unless that is int8 and is to be replaced."""
-        return TFLITE.has_type(type) and not (self._unsigned and type == Q8_SIGNED)
+        return TFLITE.has_type(type) and not (self.unsigned and type == Q8_SIGNED)
 
     def _needs(self, node: Node) -> list[str]:
         try:
@@ -98,19 +99,27 @@ class DelegateTarget:
         for value in dict.fromkeys(node.inputs):
             if not value.is_constant and value.present is not False:
                 appender.bind(value, appender.new_tensor(tensor_of(value, "")))
-        found = self._obstacles(appender.append_calls(calls), appender.tensors)
-        if found is None:
+        operators, tensors = appender.append_calls(calls), appender.tensors
+        if self.unsigned and any(t.type == "int8" and t.data is None for t in tensors):
+            return ["TFLite has this only for int8"]
+        if (found := self._obstacles(operators, tensors)) is None:
             return [_NOT_STATIC]
         # Lowering has detours of its own for hazards, but tries them only on what fits.
         if all(isinstance(each, HandoverFault) for each in found) and self.hazards(node, ()):
             return []
-        return list(dict.fromkeys(each.cause.summary for each in found))
+        if Curer(appender, IntegerRanges(tensors), self.troubles).cure_all(operators):
+            return []
+        return self.troubles(operators, tensors)
 
     def _obstacles(
         self, operators: Sequence[Operator], tensors: Sequence[Tensor]
     ) -> list[Obstacle] | None:
         """Those of the first release that has any, or None if a result is dynamic."""
-        part = excerpt(operators, tensors)
+        if (key := form_of(operators, tensors)) not in self._found:
+            self._found[key] = self._first_obstacles(excerpt(operators, tensors))
+        return self._found[key]
+
+    def _first_obstacles(self, part: Subgraph) -> list[Obstacle] | None:
         prepared = prepare_graph(TfliteFile([part]))
         if prepared.dynamic or prepared.misfit:
             return None
@@ -128,7 +137,7 @@ class DelegateTarget:
 def _description(value: Value) -> Hashable:
     """All of a value that the exporter's or the delegate's answer can depend on."""
     data = value.data
-    contents = data and (bytes(data) if len(data) <= _LARGEST_ARGUMENT else True)
+    contents = data and (bytes(data) if len(data) <= LARGEST_ARGUMENT else True)
     quantization = value.scale, value.zero_point, value.channel_quant
     return value.type, value.shape, value.present, contents, quantization
 

@@ -36,8 +36,11 @@ def is_installed() -> bool:
 
 def run_in_litert(
     file: TfliteFile, kernels: str, runs: Sequence[Sequence[Array]]
-) -> list[list[Array]]:
-    """The outputs of each run, by one of LiteRT's `OpResolverType`s. Raises `ExecutionError`."""
+) -> list[list[Array] | None]:
+    """The outputs of each run, by one of LiteRT's `OpResolverType`s, or None where it refuses.
+
+    Raises `ExecutionError` if it can't load the file, or crashes.
+    """
     with tempfile.TemporaryDirectory() as folder, _lock:
         path = Path(folder, "model.tflite")
         with path.open("wb") as stream:
@@ -45,7 +48,7 @@ def run_in_litert(
         worker = _worker()
         assert worker.stdin is not None and worker.stdout is not None
         (timer := threading.Timer(_SECONDS, worker.kill)).start()
-        answer: list[list[Array]] | str | None = None
+        answer: list[list[Array] | None] | str | None = None
         try:
             with suppress(EOFError, OSError, pickle.UnpicklingError):
                 pickle.dump((str(path), kernels, runs), worker.stdin)

@@ -10,22 +10,26 @@ from importlib import import_module
 import numpy as np
 
 
-def _run(path: str, kernels: str, runs: Sequence[Sequence[np.ndarray]]) -> list[list[np.ndarray]]:
+def _run(
+    path: str, kernels: str, runs: Sequence[Sequence[np.ndarray]]
+) -> list[list[np.ndarray] | None]:
     litert = import_module("ai_edge_litert.interpreter")
     resolver = litert.OpResolverType[kernels]
     interpreter = litert.Interpreter(model_path=path, experimental_op_resolver_type=resolver)
-    results = []
+    results: list[list[np.ndarray] | None] = []
     for arrays in runs:
-        inputs = interpreter.get_input_details()
-        for details, array in zip(inputs, arrays, strict=True):
-            if tuple(details["shape"]) != array.shape:
-                interpreter.resize_tensor_input(details["index"], array.shape)
-        interpreter.allocate_tensors()
-        for details, array in zip(inputs, arrays, strict=True):
-            interpreter.set_tensor(details["index"], array)
-        interpreter.invoke()
-        outputs = interpreter.get_output_details()
-        results.append([interpreter.get_tensor(details["index"]) for details in outputs])
+        results.append(None)
+        with suppress(RuntimeError, ValueError):
+            inputs = interpreter.get_input_details()
+            for details, array in zip(inputs, arrays, strict=True):
+                if tuple(details["shape"]) != array.shape:
+                    interpreter.resize_tensor_input(details["index"], array.shape)
+            interpreter.allocate_tensors()
+            for details, array in zip(inputs, arrays, strict=True):
+                interpreter.set_tensor(details["index"], array)
+            interpreter.invoke()
+            outputs = interpreter.get_output_details()
+            results[-1] = [interpreter.get_tensor(details["index"]) for details in outputs]
     return results
 
 

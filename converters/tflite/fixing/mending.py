@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.decision import delegate_file
 from nntypes.converters.tflite.delegate.outcome import Delegation
-from nntypes.converters.tflite.fixing.checking import Runs
 from nntypes.converters.tflite.fixing.choosing import Candidate
+from nntypes.converters.tflite.fixing.composites import without_unused_subgraphs
 from nntypes.converters.tflite.fixing.excerpts import as_main
 from nntypes.converters.tflite.fixing.fixed import FileRewrite, Fixed
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.one_graph import GraphMender, Settings
 from nntypes.converters.tflite.fixing.patches import STATE_SIZES
+from nntypes.converters.tflite.fixing.trial_inputs import Runs
 from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.pruning import pruned
 from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
@@ -73,7 +74,9 @@ def mend(
                 graphs[index] = _with_own_ends(best.result.graph, graphs[index], shapes)
 
     rewrites = [each for index in sorted(mended) for each in _rewrites(index, mended[index], entry)]
-    result = pruned(file._replace(subgraphs=graphs)) if rewrites else file
+    result = file
+    if rewrites:
+        result = pruned(without_unused_subgraphs(file._replace(subgraphs=graphs), file))
     own = mended.get(entry.subgraph)
     origins = list(own.candidate.result.origins if own else range(len(before.operator_names)))
     changed = [each.mender for each in sorted(mended.values(), key=lambda m: m is not own)]
@@ -84,7 +87,7 @@ def mend(
         before,
         delegation(result) if rewrites else before,
         origins,
-        _remaining(own) if own else {},
+        own.mender.reasons(own.candidate) if own else {},
         next((mender.check.verification for mender in changed if mender.check and rewrites), None),
         found[0].checker if found else None,
         own is not None and own.mender.sized.is_open,
@@ -150,9 +153,3 @@ def _rewrites(subgraph: int, mended: _Mended, entry: EntryPoint) -> Iterable[Fil
         FileRewrite(name, tuple(sorted(indexes)), name in lossy, subgraph)
         for name, indexes in touched.items()
     ]
-
-
-def _remaining(mended: _Mended) -> dict[int, list[str]]:
-    return {
-        index: mended.mender.stuck.get(index, []) for index in sorted(mended.candidate.blamed())
-    }

@@ -1,25 +1,31 @@
 """Finding the best patches for one graph, and keeping those that pass their check."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from nntypes.converters.targets.target import Target
-from nntypes.converters.tflite.fixing.checking import Check, Leeway, Runs, check, seeded_runs
+from nntypes.converters.tflite.fixing.applying import Applier
+from nntypes.converters.tflite.fixing.checking import Check
 from nntypes.converters.tflite.fixing.choosing import Candidate, Chooser
-from nntypes.converters.tflite.fixing.excerpts import as_main, excerpt_between
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
-from nntypes.converters.tflite.fixing.patches import WIDEN_WEIGHTS, Patch
+from nntypes.converters.tflite.fixing.patches import Patch, Reasons
 from nntypes.converters.tflite.fixing.patching import Patcher
+from nntypes.converters.tflite.fixing.seams import is_conversion
 from nntypes.converters.tflite.fixing.sizes import sized
-from nntypes.converters.tflite.format.records import OMITTED, Subgraph, TfliteFile
+from nntypes.converters.tflite.fixing.trial_inputs import Runs
+from nntypes.converters.tflite.fixing.verifying import Verifier
+from nntypes.converters.tflite.format.records import TfliteFile
 from nntypes.converters.tflite.preparation.prepared import Shape
+from nntypes.hal.versions import HalVersion
 
 # One trouble can hide another, as an error hides every fault. Each round finds those behind.
 _ROUNDS = 4
-# Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
-_QUICK_TO_RUN = 30_000_000
 _DIFFERS = "its replacement gave other results on the inputs tried"
+_GROWS = "its replacement rounds a little differently, which changed the model's results too much"
 _UNCHECKED = "nothing here can run it, so a replacement could not be checked"
+_NO_GAIN = "it could be replaced, but that gains nothing while others stay on the CPU"
+_CONSTANT = "it only computes a constant, and storing that gains nothing"
+_NO_REWRITE = "no rewrite removes that"
 
 
 class Settings(NamedTuple):
@@ -32,137 +38,141 @@ class Settings(NamedTuple):
     file_size: int
 
 
+class _Plan(NamedTuple):
+    """A candidate before any of its patches is left out, and why other operators have none."""
+
+    candidate: Candidate
+    stuck: Reasons
+
+
 class GraphMender:
     """Mends the main graph of `file`."""
 
     def __init__(
         self, file: TfliteFile, input_shapes: Mapping[int, Shape], settings: Settings
     ) -> None:
-        self._file, self._settings = file, settings
         self.sized = sized(file, input_shapes)
-        self._patcher = Patcher(self.sized, settings.file_size, settings.lossy)
-        self._target = DelegateTarget(settings.driver)
-        graph, tensors = self._patcher.graph, self._patcher.tensors
-        self._chooser = Chooser(file, graph, tensors, self._target, settings.max_partitions)
-        self.stuck = self._patcher.stuck
-        """For each operator that stays in trouble, the reasons that are known."""
+        self._target = target = DelegateTarget(settings.driver)
+        self._patcher = Patcher(file, self.sized.prepared, settings.file_size, settings.lossy)
+        apply = Applier(self._patcher, target).apply
+        self._chooser = Chooser(file, apply, target, settings.max_partitions)
+        self._verifier = Verifier(
+            file, self.sized, self._patcher, settings.seed, settings.file_size
+        )
+        self._plan = _Plan(self._chooser.unpatched, {})
+        self._rejected: dict[Patch, str] = {}
         self.check: Check | None = None
         """How the whole graph compared, if it could be run."""
         self.part_checks: list[Check] = []
 
     def best(self) -> Candidate:
         """The best choice of patches that harms no later release. It is not yet checked."""
-        chooser = self._chooser
-        if chooser.unpatched.score.whole or self.sized.prepared.misfit:
-            return chooser.unpatched
-        # The sort is stable, so of equals the one that changes least comes first.
-        ranked = sorted(self._candidates(), key=lambda each: each.score, reverse=True)
-        return next(filter(self._is_safe, map(chooser.trimmed, ranked)), chooser.unpatched)
+        chooser, best = self._chooser, self._chooser.unpatched
+        if best.score.whole or self.sized.prepared.misfit:
+            return best
+        for plan in self._plans():
+            found = self._harmless(chooser.trimmed(plan.candidate))
+            if _merit(found) > _merit(best) if best.patches else found.patches:
+                best, self._plan = found, plan
+            elif not best.patches and (not self._plan.stuck or self._needs_unsigned()):
+                self._plan = plan
+        return best
 
     def checked(self, best: Candidate, inputs: Runs | None) -> Candidate:
         """A candidate, less the patches that can't be shown to keep the graph's results."""
-        runs = inputs or seeded_runs(
-            best.result.graph, self._settings.seed, self.sized.larger_batch
+        alone = self._verifier.alone(best.patches)
+        doubts = (
+            (_DIFFERS, [p for p, found in alone.items() if found and not found.ok]),
+            (_UNCHECKED, [p for p, found in alone.items() if not found]),
+            (_GROWS, [p for p, found in alone.items() if found and not found.is_identical]),
+            (_GROWS, [p for p in best.patches if p.lossy or p.widens]),
+            (_DIFFERS, list(alone)),
         )
-        self._check_whole(best, runs, inputs is None)
-        if self.check and self.check.ok:
-            return best
-        alone = {patch: self._check_alone(patch) for patch in best.patches if patch.ends}
-        passed = [patch for patch, outcome in alone.items() if outcome and outcome.ok]
-        # Differences that are small alone can grow through a deep graph.
-        identical = [patch for patch in passed if (found := alone[patch]) and found.is_identical]
-        tried = best.patches if self.check else None
-        for kept in map(set, (passed, identical, ())):
-            patches = [patch for patch in best.patches if patch in kept or not patch.ends]
-            if patches == tried:
-                continue
-            tried, trial = patches, self._chooser.trimmed(self._chooser.candidate(patches))
-            for patch in alone.keys() - kept:
-                reason = _DIFFERS if alone[patch] else _UNCHECKED
-                self.stuck.update({index: [reason] for index in patch.replaced})
-            self._check_whole(trial, runs if self.check else None, inputs is None)
-            if self._is_safe(trial) and (self.check is None or self.check.ok):
-                self.part_checks = [found for p in trial.patches if (found := alone.get(p))]
-                return trial
-        self.stuck.update({index: [_DIFFERS] for patch in best.patches for index in patch.replaced})
+        for number, (reason, patches) in enumerate(doubts):
+            if doubted := set(patches).intersection(best.patches):
+                self._rejected |= dict.fromkeys(doubted, reason)
+                kept = self._chooser.candidate([p for p in best.patches if p not in doubted])
+                best = self._harmless(self._chooser.trimmed(kept))
+            if doubted or not number:
+                self.check = self._verifier.together(best, inputs)
+            outcomes = [alone[patch] for patch in best.patches if patch in alone]
+            if self.check.ok if self.check else all(outcomes):
+                self.part_checks = [outcome for outcome in outcomes if outcome]
+                return best
+        self._rejected |= dict.fromkeys(best.patches, _DIFFERS)
         self.check = None
         return self._chooser.unpatched
 
-    def _candidates(self) -> Iterator[Candidate]:
-        """Candidates that change more and more, until one is whole."""
+    def reasons(self, final: Candidate) -> Reasons:
+        """Why each operator that is still in trouble was not mended."""
+        proposed, stuck = self._plan
+        patches = {step: patch for patch in proposed.patches for step in patch.replaced}
+        computed, applied = set(proposed.result.origins), set(final.patches)
+
+        def told(step: int, cause: str) -> list[str]:
+            patch = patches.get(step)
+            if patch and patch in applied and patch.sources:
+                return [f"a part of its replacement stays on the CPU, as {cause}"]
+            if step in stuck:
+                return list(dict.fromkeys([cause, *stuck[step]]))
+            if patch is None or patch in applied:
+                return [cause, _NO_REWRITE if step in computed else _CONSTANT]
+            partly = [
+                f"a part of its replacement would stay on the CPU, as {why}"
+                for why in patch.left.get(step, ())
+            ]
+            return [
+                cause,
+                *([self._rejected[patch]] if patch in self._rejected else partly or [_NO_GAIN]),
+            ]
+
+        return {step: told(step, cause.summary) for step, cause in sorted(final.blamed().items())}
+
+    def _harmless(self, candidate: Candidate) -> Candidate:
+        """A candidate, or less of it, that fares no worse than the original on later releases."""
+        chooser = self._chooser
+        while release := chooser.harmed_release(candidate):
+            partial = {patch for patch in candidate.patches if patch.left} or {*candidate.patches}
+            reason = (
+                f"with its replacement, the model would fare worse on Android {release.android}"
+            )
+            self._rejected |= dict.fromkeys(partial, reason)
+            rest = [patch for patch in candidate.patches if patch not in partial]
+            candidate = chooser.trimmed(chooser.candidate(rest))
+        return candidate
+
+    def _needs_unsigned(self) -> bool:
+        """Whether the target has no int8 layers, so that only uint8 can tell what is amiss."""
+        return self._target.release < HalVersion.V1_2
+
+    def _plans(self) -> Iterator[_Plan]:
+        """Plans that change more and more, until one is whole."""
         patcher, start = self._patcher, self._chooser.unpatched
-        troubled = start.blamed()
+        troubled = set(start.blamed())
         if start.delegation.error:
             troubled |= patcher.troubled_alone(self._target)
-        yield (best := self._rounds(troubled, self._target))
-        if not best.score.whole and (halves := patcher.float16_weights()):
-            yield (best := self._rounds(troubled | halves, self._target))
-        if not best.score.whole and troubled & (signed := patcher.signed()):
-            signed -= patcher.conversions()
-            reasons = dict(self.stuck)
-            unsigned = DelegateTarget(self._settings.driver, unsigned=True)
-            candidate = self._rounds(troubled, unsigned, signed)
-            if candidate.score <= best.score:
-                self.stuck.update(reasons)
-            yield candidate
+        yield (plan := self._rounds(troubled, self._target))
+        if not plan.candidate.score.whole and (halves := set(patcher.plain.halves.values())):
+            yield (plan := self._rounds(troubled | halves, self._target))
+        signed = troubled & patcher.signed()
+        # Where int8 only follows a conversion, uint8 may do without both.
+        converts = any(is_conversion(patcher.graph.operators[step]) for step in signed)
+        if signed and (converts or not plan.candidate.score.whole):
+            yield self._rounds(troubled, DelegateTarget(self._target.driver, unsigned=True))
 
-    def _rounds(
-        self, troubled: set[int], target: DelegateTarget, unsigned: Collection[int] = ()
-    ) -> Candidate:
+    def _rounds(self, troubled: set[int], target: DelegateTarget) -> _Plan:
         """Patch what is troubled, which grows by whatever is blamed after that."""
-        found = []
+        plans = []
         for _ in range(_ROUNDS):
-            found.append(self._chooser.candidate(self._patcher.patches(troubled, target, unsigned)))
-            if troubled >= (blamed := found[-1].blamed()):
+            patches, stuck = self._patcher.proposal(troubled, target)
+            plans.append(_Plan(self._chooser.candidate(patches), stuck))
+            if troubled.issuperset(blamed := plans[-1].candidate.blamed()):
                 break
-            troubled |= blamed
-        return max(found, key=lambda each: each.score)
-
-    def _is_safe(self, candidate: Candidate) -> bool:
-        return not candidate.patches or not self._chooser.harms_later_releases(candidate)
-
-    def _check_whole(self, candidate: Candidate, runs: Runs | None, seeded: bool) -> None:
-        self.check = None
-        if runs:
-            self.check = check(
-                self._file,
-                as_main(candidate.result.graph, self._file),
-                runs,
-                _leeway(candidate.patches),
-                seeded=seeded,
-                thorough=sum(candidate.delegation.multiply_adds) <= _QUICK_TO_RUN,
-                size=self._settings.file_size,
-            )
-
-    def _check_alone(self, patch: Patch) -> Check | None:
-        assert patch.ends is not None
-        tensors = self._patcher.graph.tensors
-        made = [each.operator for each in patch.operators]
-        before, after = (
-            excerpt_between(ops, tensors, *patch.ends) for ops in (patch.sources, made)
-        )
-        if not _is_self_contained(before) or not (runs := seeded_runs(before, self._settings.seed)):
-            return None
-        return check(
-            TfliteFile([before]),
-            TfliteFile([after]),
-            runs,
-            Leeway(lossy=bool(patch.lossy)),
-            seeded=True,
-            thorough=False,
-            size=self._settings.file_size,
-        )
+            troubled.update(blamed)
+        best = max(plans, key=lambda plan: plan.candidate.score)
+        return best if best.candidate.score > self._chooser.unpatched.score else plans[-1]
 
 
-def _leeway(patches: Sequence[Patch]) -> Leeway:
-    return Leeway(
-        lossy=any(patch.lossy for patch in patches),
-        widened=any(patch.rewrites.get(WIDEN_WEIGHTS.name) for patch in patches),
-    )
-
-
-def _is_self_contained(graph: Subgraph) -> bool:
-    """Whether all that a graph reads is passed in, stored or computed."""
-    known = {OMITTED, *graph.inputs, *(index for op in graph.operators for index in op.outputs)}
-    read = {index for operator in graph.operators for index in operator.inputs}
-    return all(graph.tensors[index].data is not None for index in read - known)
+def _merit(candidate: Candidate) -> tuple[object, ...]:
+    """Of two that fare alike, the exact one is better, and then the smaller."""
+    return candidate.score, not any(patch.lossy for patch in candidate.patches), -candidate.bulk

@@ -1,8 +1,8 @@
 """Replacements for some of a graph's operators, any choice of which can be applied."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nntypes.converters.lowering.rewrite_info import RewriteInfo
@@ -42,8 +42,16 @@ RESPELL = RewriteInfo(
     needs="An operator that imports, and that keeps no state.",
     cost="See the operator in the TFLite reference.",
 )
-FILE_REWRITES = (LOWER_VERSION, STORE_CONSTANTS, WIDEN_WEIGHTS, STATE_SIZES, RESPELL)
-"""What `fix` does beside lowering's own rewrites."""
+INLINE_COMPOSITE = RewriteInfo(
+    "inline-composite",
+    does="Puts the operators of a STABLEHLO_COMPOSITE's decomposition in its place.",
+    needs="Fixed sizes, and a decomposition that keeps no state.",
+    cost="A back end that knows the composite by name no longer finds it.",
+)
+
+
+Reasons = dict[int, list[str]]
+"""For some of a graph's original operators, why they stay in trouble."""
 
 
 class Placed(NamedTuple):
@@ -59,13 +67,18 @@ class Patch:
 
     replaced: Sequence[int]
     operators: Sequence[Placed]
-    rewrites: Mapping[str, Sequence[int]]
+    rewrites: Mapping[str, Collection[int]]
     """By name, the original operators that each rewrite touched."""
     lossy: frozenset[str] = frozenset()
-    ends: tuple[Sequence[int], Sequence[int]] | None = None
-    """If operators were replaced by others, the tensors that those take and give."""
     sources: Sequence[Operator] = ()
-    """The operators that were replaced, with their constant inputs stored, to compare with."""
+    """If operators were replaced by others, those with their constants stored, to compare with."""
+    left: Mapping[int, list[str]] = field(default_factory=dict)
+    """By original operator, why a part of its replacement stays on the CPU."""
+
+    @property
+    def widens(self) -> bool:
+        """Whether 8-bit weights became float32, so that LiteRT no longer rounds their inputs."""
+        return bool(self.rewrites.get(WIDEN_WEIGHTS.name))
 
 
 class PatchedGraph(NamedTuple):

@@ -1,190 +1,233 @@
 """Making the least patch that ends each operator's trouble."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from nntypes.converters.tflite.exporter.appending import Appender
+from nntypes.converters.tflite.fixing.composites import inlined
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
+from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
 from nntypes.converters.tflite.fixing.patches import (
+    INLINE_COMPOSITE,
     LOWER_VERSION,
+    RESPELL,
     STORE_CONSTANTS,
     WIDEN_WEIGHTS,
     Patch,
     Placed,
+    Reasons,
 )
 from nntypes.converters.tflite.fixing.relowering import Relowerer
-from nntypes.converters.tflite.fixing.signs import is_conversion
-from nntypes.converters.tflite.fixing.sizes import SizedGraph
+from nntypes.converters.tflite.fixing.seams import is_conversion
+from nntypes.converters.tflite.fixing.ties import Ties
 from nntypes.converters.tflite.fixing.weights import PlainWeights
-from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
 from nntypes.converters.tflite.format.versions import least_version
 from nntypes.converters.tflite.importer.fragments import Fragments
+from nntypes.converters.tflite.preparation.prepared import PreparedGraph
+from nntypes.hal.versions import HalVersion
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 
 
-class Patcher:
-    """Makes the patches of one graph, all over one list of tensors that only grows."""
+class Proposal(NamedTuple):
+    """Patches that can all be applied together, and why other operators have none."""
 
-    def __init__(self, sized: SizedGraph, file_size: int, lossy: bool) -> None:
-        self._prepared = prepared = sized.prepared
-        self.tensors = list(prepared.graph.tensors)
-        self.graph = prepared.graph._replace(tensors=self.tensors)
+    patches: list[Patch]
+    stuck: Reasons
+
+
+class Patcher:
+    """Makes the patches of a file's main graph, all over one list of tensors that only grows."""
+
+    def __init__(self, file: TfliteFile, prepared: PreparedGraph, size: int, lossy: bool) -> None:
+        self._file, self._prepared = file, prepared
+        self.appender = Appender(tensors := list(prepared.graph.tensors))
+        self.graph = graph = prepared.graph._replace(tensors=tensors)
         # Told that no shape is known, the importer keeps open the sizes that the records do.
-        as_stated = prepared._replace(unsized=frozenset(range(len(self.tensors))))
-        self._fragments = Fragments(as_stated, Budget.for_file(file_size))
-        self._relowerer = Relowerer(self.graph, self._fragments, Appender(self.tensors), lossy)
-        self._plain = PlainWeights(self.tensors, self._fragments)
-        self._writers = {t: i for i, op in enumerate(self.graph.operators) for t in op.outputs}
-        self.stuck: dict[int, list[str]] = {}
-        """For each operator that no patch helps, the reasons."""
+        as_stated = prepared._replace(graph=graph, unsized=frozenset(range(len(tensors))))
+        self._fragments = Fragments(as_stated, Budget.for_file(size))
+        self.plain = PlainWeights(graph, tensors, self._fragments)
+        self.ranges = IntegerRanges(tensors)
+        self.relowerer = Relowerer(self._fragments, self.appender, self.plain, self.ranges, lossy)
+        self._ties = Ties(graph)
+        written = {index for operator in graph.operators for index in operator.outputs}
+        self._derived = set(filter(self._fragments.constant, written))
+        self._made: dict[Hashable, Patch | Reasons] = {}
+        for operator in graph.operators:
+            self.ranges.note(operator)
 
     def troubled_alone(self, target: DelegateTarget) -> set[int]:
         """The operators that would be in trouble even with no others around them."""
+        halves = set(self.plain.halves.values())
         return {
-            index
-            for index, operator in enumerate(self.graph.operators)
-            if not operator.subgraphs and target.troubles([operator], self.tensors)
+            step
+            for step, operator in enumerate(self.graph.operators)
+            if step not in halves and self._is_troubled(operator, target)
         }
-
-    def float16_weights(self) -> set[int]:
-        """The operators that widen float16 weights."""
-        return {index for index in range(len(self.graph.operators)) if self._widens(index)}
 
     def signed(self) -> set[int]:
         """The operators that read or write an int8 tensor that is no constant."""
         return {
-            index
-            for index, operator in enumerate(self.graph.operators)
-            if any(map(_is_signed, self._tensors_of(operator)))
+            step
+            for step, op in enumerate(self.graph.operators)
+            if any(
+                _is_signed(self.graph.tensors[i]) for i in op.inputs + op.outputs if i != OMITTED
+            )
         }
 
-    def conversions(self) -> set[int]:
-        """The operators that only change how numbers are stored."""
-        return {index for index, op in enumerate(self.graph.operators) if is_conversion(op)}
-
-    def patches(
-        self, troubled: Collection[int], target: DelegateTarget, unsigned: Collection[int] = ()
-    ) -> list[Patch]:
-        """Patches for troubled operators, and for those that are to compute on uint8."""
-        dropped, affected = self._spread({*troubled, *unsigned})
+    def proposal(self, troubled: Collection[int], target: DelegateTarget) -> Proposal:
+        """Patches for troubled operators. For an `unsigned` target, all that use int8 get one."""
+        operators, signed = self.graph.operators, self.signed() if target.unsigned else set()
+        # Such a conversion merges with those that the patches beside it end in.
+        merging = {step for step in signed if is_conversion(operators[step])}
+        troubled = {*troubled, *signed} - merging
+        stored, affected = self._spread(troubled)
         least: dict[int, Patch] = {}
-        plain: dict[int, Patch] = {}
-        for index in affected:
-            attempts = list(self._attempts(index, dropped))
-            cure = None if index in unsigned else self._first_cure(attempts, target)
-            if patch := cure or self._partial_cure(index, attempts):
-                least[index] = patch
-            if not cure and (index in troubled or index in unsigned):
-                plain[index] = attempts[-1]
+        plainest: dict[int, Patch] = {}
+        for step in affected:
+            needs_constants = not stored.isdisjoint(operators[step].inputs)
+            if not (
+                needs_constants or step in signed or self._is_troubled(operators[step], target)
+            ):
+                continue
+            attempts = list(self._attempts(step, stored))
+            cures = (each for each in attempts if each.rewrites and step not in signed)
+            cure = next((p for p in cures if not self._is_troubled(_only(p), target)), None)
+            if patch := cure or self._inlined(step) or self._partial_cure(step, attempts):
+                least[step] = patch
+            if not cure and step in troubled and not operators[step].subgraphs:
+                plainest[step] = attempts[-1]
+
+        is_awkward = partial(_is_awkward, target.release)
+        others = [i for i, op in enumerate(operators) if stored.isdisjoint(op.outputs)]
+        for group in self._ties.groups(others if plainest else (), is_awkward):
+            for step in group if any(step in plainest for step in group) else ():
+                plainest[step] = [*self._attempts(step, stored)][-1]
+        found, stuck = self._replacements(plainest, target)
+        replaced = {step for patch in found for step in patch.replaced}
+        found += [patch for step, patch in sorted(least.items()) if step not in replaced]
+        return Proposal(found, stuck)
+
+    def _replacements(self, plainest: Mapping[int, Patch], target: DelegateTarget) -> Proposal:
+        """A patch for each group that can have one. An operator that can't is then tried alone."""
 
         def binds(tensor: Tensor) -> bool:
-            return _is_awkward(tensor) or (bool(unsigned) and _is_signed(tensor))
+            return _is_awkward(target.release, tensor) or (target.unsigned and _is_signed(tensor))
 
-        for index in self._tied_to(plain, dropped):
-            plain[index] = list(self._attempts(index, dropped))[-1]
-        movable = list(filter(self._has_known_shapes, plain))
-        found = list(self._relowerer.patches(movable, target, binds, self.stuck))
-        found = [_with_earlier_steps(patch, plain) for patch in found]
-        replaced = {index for patch in found for index in patch.replaced}
-        return found + [patch for index, patch in sorted(least.items()) if index not in replaced]
+        found, stuck = list[Patch](), Reasons()
+        for step in plainest:
+            operator = self.graph.operators[step]
+            if not self._prepared.unsized.isdisjoint(operator.inputs + operator.outputs):
+                stuck[step] = ["its shapes depend on the data"]
+        pending = self._ties.groups(plainest.keys() - stuck, binds)
+        while pending:
+            group = {step: plainest[step] for step in pending.pop()}
+            key = target, *((step, _only(patch).inputs) for step, patch in group.items())
+            if key not in self._made:
+                self._made[key] = self._replacement(group, target)
+            if isinstance(outcome := self._made[key], Patch):
+                found.append(outcome)
+            elif len(group) > 1:
+                pending += [[step] for step in outcome]
+                pending += self._ties.groups(group.keys() - outcome, binds)
+            else:
+                stuck |= outcome
+        return Proposal(found, stuck)
 
-    def _spread(self, troubled: set[int]) -> tuple[set[int], list[int]]:
-        """The operators whose results are to be stored, and all others that are to change.
+    def _replacement(self, group: Mapping[int, Patch], target: DelegateTarget) -> Patch | Reasons:
+        sources = {step: _only(patch) for step, patch in group.items()}
+        step, *others = group
+        if not (others or target.unsigned or self._is_troubled(sources[step], target)):
+            return {}
+        outcome = self.relowerer.lowered(sources, target)
+        if not others and (other := self.relowerer.substituted(step, sources[step], target)):
+            outcome = min(other, outcome, key=_cost) if isinstance(outcome, Patch) else other
+        if not isinstance(outcome, Patch):
+            return outcome
+        rewrites = dict(outcome.rewrites)
+        for name in STORE_CONSTANTS.name, WIDEN_WEIGHTS.name:
+            rewrites[name] = [step for step, patch in group.items() if name in patch.rewrites]
+        names: dict[int, list[str]] = {}
+        for step, operator in outcome.operators:
+            names.setdefault(step, []).append(operator.name)
+        same = {
+            step
+            for step in rewrites[STORE_CONSTANTS.name]
+            if names.get(step) == [sources[step].name]
+        }
+        rewrites[RESPELL.name] = set(rewrites.get(RESPELL.name, ())) - same
+        return replace(outcome, rewrites=rewrites, sources=list(sources.values()))
+
+    def _is_troubled(self, operator: Operator, target: DelegateTarget) -> bool:
+        return bool(
+            operator.subgraphs or self.relowerer.troubles(target, [operator], self.graph.tensors)
+        )
+
+    def _spread(self, troubled: Collection[int]) -> tuple[set[int], list[int]]:
+        """The computed tensors that are to be stored, and the other operators that are to change.
 
         What computes a constant needs no cure of its own, if its readers are given the constant.
         """
-        dropped, affected = set[int](), []
-        ends = set(self.graph.outputs)
-        for index, operator in enumerate(self.graph.operators):
-            is_reader = any(self._writers.get(tensor) in dropped for tensor in operator.inputs)
-            if index not in troubled and not is_reader:
-                continue
-            is_constant = all(
-                self._fragments.constant(t) and t not in ends for t in operator.outputs
-            )
-            # Float16 weights stay small if they can.
-            if is_constant and (index in troubled or not self._widens(index)):
-                dropped.add(index)
-            else:
-                affected.append(index)
-        return dropped, affected
+        stored, affected = set[int](), []
+        storable = self._derived - set(self.graph.outputs)
+        for step, operator in enumerate(self.graph.operators):
+            if step in troubled or not stored.isdisjoint(operator.inputs):
+                # Float16 weights stay small if they can.
+                stays = step not in troubled and self.plain.halves.keys() & operator.outputs
+                if operator.outputs and storable.issuperset(operator.outputs) and not stays:
+                    stored.update(operator.outputs)
+                else:
+                    affected.append(step)
+        return stored, affected
 
-    def _attempts(self, index: int, dropped: Collection[int]) -> Iterator[Patch]:
+    def _attempts(self, step: int, stored: set[int]) -> Iterator[Patch]:
         """An operator with more and more of its inputs stored plainly, at its lowest version."""
-        original = self.graph.operators[index]
+        original = operator = self.graph.operators[step]
 
         def attempt(operator: Operator, *names: str) -> Patch:
-            version = min(operator.version, least_version(operator, self.tensors))
+            version = min(operator.version, least_version(operator, self.graph.tensors))
             if version < operator.version and not names:
                 names = (LOWER_VERSION.name,)
-            placed = Placed(index, operator._replace(version=version))
-            rewrites = {name: [index] for name in names}
-            return Patch([index], [placed], rewrites)
+            placed = Placed(step, operator._replace(version=version))
+            return Patch([step], [placed], dict.fromkeys(names, (step,)))
 
-        for wanted in (dropped, range(len(self.graph.operators))):
-            inputs = tuple(
-                self._plain.stored(tensor) if self._writers.get(tensor) in wanted else tensor
-                for tensor in original.inputs
-            )
-            names = [STORE_CONSTANTS.name] * (inputs != original.inputs)
-            operator = original._replace(inputs=inputs)
+        others = {i for i in original.inputs if i in self._derived and i not in self.plain.halves}
+        for wanted in stored, others:
+            operator = self.plain.with_stored(operator, wanted)
+            names = [STORE_CONSTANTS.name] * (operator is not original)
             yield attempt(operator, *names)
-        if widened := self._plain.widened(operator):
+        if widened := self.plain.widened(operator):
             yield attempt(widened, *names, WIDEN_WEIGHTS.name)
 
-    def _first_cure(self, attempts: Iterable[Patch], target: DelegateTarget) -> Patch | None:
-        for patch in attempts:
-            operator = patch.operators[0].operator
-            is_candidate = patch.rewrites and not operator.subgraphs
-            if is_candidate and not target.troubles([operator], self.tensors):
-                return patch
-        return None
+    def _inlined(self, step: int) -> Patch | None:
+        if not (operators := inlined(self.graph.operators[step], self._file, self.appender)):
+            return None
+        return Patch(
+            [step], [Placed(step, op) for op in operators], {INLINE_COMPOSITE.name: [step]}
+        )
 
-    def _partial_cure(self, index: int, attempts: list[Patch]) -> Patch | None:
+    def _partial_cure(self, step: int, attempts: list[Patch]) -> Patch | None:
         """What helps the rest of the graph, although this operator stays on the CPU."""
-        outputs = self.graph.operators[index].outputs
-        patch = attempts[any(tensor in self._prepared.dynamic for tensor in outputs)]
+        outputs = self.graph.operators[step].outputs
+        patch = attempts[any(index in self._prepared.dynamic for index in outputs)]
         return patch if STORE_CONSTANTS.name in patch.rewrites else None
 
-    def _tied_to(self, chosen: Collection[int], dropped: Collection[int]) -> list[int]:
-        """The other operators that awkward tensors tie to the chosen ones."""
-        others = [i for i in range(len(self.graph.operators)) if i not in dropped] if chosen else []
-        groups = self._relowerer.groups(others, _is_awkward)
-        tied = [group for group in groups if any(index in chosen for index in group)]
-        return [index for group in tied for index in group if index not in chosen]
 
-    def _has_known_shapes(self, index: int) -> bool:
-        operator = self.graph.operators[index]
-        if not self._prepared.unsized.isdisjoint((*operator.inputs, *operator.outputs)):
-            self.stuck[index] = ["its shapes depend on the data"]
-            return False
-        return True
-
-    def _widens(self, index: int) -> bool:
-        operator = self.graph.operators[index]
-        if operator.name != "DEQUANTIZE" or not is_conversion(operator):
-            return False
-        is_half = self.tensors[operator.inputs[0]].type == "float16"
-        return is_half and self._fragments.constant(operator.outputs[0]) is not None
-
-    def _tensors_of(self, operator: Operator) -> Iterator[Tensor]:
-        return (self.tensors[i] for i in (*operator.inputs, *operator.outputs) if i != OMITTED)
+def _only(patch: Patch) -> Operator:
+    return patch.operators[0].operator
 
 
-def _with_earlier_steps(patch: Patch, steps: Mapping[int, Patch]) -> Patch:
-    """A patch that also lists what was done to its operators' inputs before they were imported."""
-    earlier = {
-        name: [index for index in patch.replaced if name in steps[index].rewrites]
-        for name in (STORE_CONSTANTS.name, WIDEN_WEIGHTS.name)
-    }
-    sources = [steps[index].operators[0].operator for index in patch.replaced]
-    return replace(patch, rewrites={**earlier, **patch.rewrites}, sources=sources)
+def _cost(patch: Patch) -> tuple[bool, bool, int]:
+    return bool(patch.left), bool(patch.lossy), len(patch.operators)
 
 
-def _is_awkward(tensor: Tensor) -> bool:
-    """Whether the importer holds a tensor in another shape or type than the file does."""
-    return not 0 < len(tensor.shape) <= USUAL_MAX_RANK or tensor.type == "int64"
+def _is_awkward(release: HalVersion, tensor: Tensor) -> bool:
+    """Whether few operators, if any, can be handed over with a tensor."""
+    is_scalar = not tensor.shape and release < HalVersion.V1_2
+    return is_scalar or len(tensor.shape) > USUAL_MAX_RANK or tensor.type == "int64"
 
 
 def _is_signed(tensor: Tensor) -> bool:

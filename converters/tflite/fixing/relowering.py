@@ -1,107 +1,132 @@
-"""Replacing operators by importing them, lowering them for the delegate, and exporting them."""
+"""Replacing operators by substitutes, or by importing, lowering and exporting them again."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
-from nntypes.converters.lowering.attempt import lower_program
+from nntypes.converters.lowering.attempt import Attempt, lower_program
 from nntypes.converters.tflite.exporter.appending import Appender
+from nntypes.converters.tflite.exporter.draft import TfliteCall
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
-from nntypes.converters.tflite.fixing.patches import RESPELL, Patch, Placed
-from nntypes.converters.tflite.format.records import OMITTED, Subgraph, Tensor
+from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
+from nntypes.converters.tflite.fixing.patches import RESPELL, Patch, Placed, Reasons
+from nntypes.converters.tflite.fixing.rules import DELEGATE_RULES
+from nntypes.converters.tflite.fixing.seams import changes_only_sign
+from nntypes.converters.tflite.fixing.substitutes.curing import Cure, Curer
+from nntypes.converters.tflite.fixing.weights import PlainWeights
+from nntypes.converters.tflite.format.records import Operator, Tensor
 from nntypes.converters.tflite.importer.fragments import Fragment, Fragments, RefusedStep
-from nntypes.ir.core import Block, Program
+from nntypes.ir.core import Program
 
-Binds = Callable[[Tensor], bool]
-"""Whether a tensor ties the operators around it together, as the delegate can't be handed it."""
+# The step of an operator that a substitute wrote.
+_NO_STEP = 0
 
 
 class Relowerer:
     """Makes patches for one graph. New tensors are appended to those of the graph."""
 
     def __init__(
-        self, graph: Subgraph, fragments: Fragments, appender: Appender, lossy: bool
-    ) -> None:
-        self._graph, self._fragments, self._appender = graph, fragments, appender
-        self._lossy = lossy
-        self._users: dict[int, list[int]] = {}
-        for index, operator in enumerate(graph.operators):
-            for tensor in dict.fromkeys((*operator.inputs, *operator.outputs)):
-                self._users.setdefault(tensor, []).append(index)
-
-    def patches(
         self,
-        operators: Iterable[int],
-        target: DelegateTarget,
-        binds: Binds,
-        stuck: dict[int, list[str]],
-    ) -> Iterator[Patch]:
-        """A patch for each group of operators that can have one. The rest are put in `stuck`."""
-        pending = self.groups(operators, binds)
-        while pending:
-            group = pending.pop()
-            outcome = self._patch(group, target)
-            if isinstance(outcome, Patch):
-                yield outcome
-            else:
-                stuck.update(outcome)
-                pending += self.groups([i for i in group if i not in outcome], binds)
+        fragments: Fragments,
+        appender: Appender,
+        plain: PlainWeights,
+        ranges: IntegerRanges,
+        lossy: bool,
+    ) -> None:
+        self._fragments, self._appender, self._plain = fragments, appender, plain
+        self._ranges, self._lossy = ranges, lossy
 
-    def groups(self, members: Iterable[int], binds: Binds) -> list[list[int]]:
-        """Operators, in the groups that binding tensors hold together."""
-        left, seen, groups = set(members), set[int](), []
-        for first in sorted(left):
-            if first not in left:
-                continue
-            left.remove(first)
-            groups.append(group := [first])
-            for index in group:
-                operator = self._graph.operators[index]
-                for number in {*operator.inputs, *operator.outputs} - seen - {OMITTED}:
-                    seen.add(number)
-                    tensor = self._graph.tensors[number]
-                    if tensor.data is None and binds(tensor):
-                        joining = left.intersection(self._users[number])
-                        group += joining
-                        left -= joining
-            group.sort()
-        return groups
+    def troubles(
+        self, target: DelegateTarget, operators: Sequence[Operator], tensors: Sequence[Tensor]
+    ) -> list[str]:
+        """As the target's `troubles`, for operators that may read float16 weights."""
+        return target.troubles(self._plain.as_handed(operators), tensors)
 
-    def _patch(self, group: Sequence[int], target: DelegateTarget) -> Patch | dict[int, list[str]]:
-        """A patch for all of a group, or the reasons of those that can have none."""
-        try:
-            fragment = self._fragment(group)
-        except RefusedStep as refusal:
-            return {refusal.step: [refusal.note.cause]}
-        if fragment.differences:
-            return {index: [note.cause] for index, note in fragment.differences.items()}
-        attempt = lower_program(Program(fragment.block), target, lossy=self._lossy)
-        reasons = dict(attempt.remaining)
-        for index, faults in attempt.hazards.items():
-            reasons[index] = [f"it would meet the fault {fault.name}" for fault in faults]
-        if reasons or not attempt.ok:
-            return reasons or {index: [attempt.obstacles[0].message] for index in group}
-
-        rewrites = {each.name: each.operations for each in attempt.rewrites}
-        touched = {index for indexes in rewrites.values() for index in indexes}
-        rewrites[RESPELL.name] = tuple([index for index in group if index not in touched])
+    def substituted(self, step: int, operator: Operator, target: DelegateTarget) -> Patch | None:
+        """A patch from the substitutes for an operator, if it is in trouble and has one."""
+        troubles = partial(self.troubles, target)
+        curer = Curer(self._appender, self._ranges, troubles, partial(self.cure, target=target))
+        if not troubles([operator], self._appender.tensors) or not (cure := curer.cure(operator)):
+            return None
         return Patch(
-            group,
-            list(self._exported(fragment, attempt.program.main, group[-1])),
-            rewrites,
-            frozenset(each.name for each in attempt.rewrites if each.lossy),
-            (fragment.inputs, fragment.outputs),
+            [step],
+            [Placed(step, each) for each in cure.operators],
+            dict.fromkeys(cure.rewrites, (step,)),
+            frozenset(name for name, is_lossy in cure.rewrites.items() if is_lossy),
         )
 
-    def _fragment(self, group: Sequence[int]) -> Fragment:
+    def cure(self, operator: Operator, target: DelegateTarget) -> Cure | None:
+        """What lowering makes of one operator, if the delegate takes all of that."""
+        patch = self.lowered({_NO_STEP: operator}, target, is_new=True)
+        if not isinstance(patch, Patch) or patch.left:
+            return None
+        names = {name: name in patch.lossy for name, steps in patch.rewrites.items() if steps}
+        return Cure([each.operator for each in patch.operators], names)
+
+    def lowered(
+        self, group: Mapping[int, Operator], target: DelegateTarget, *, is_new: bool = False
+    ) -> Patch | Reasons:
+        """A patch for all of a group, or the reasons of the operators that can have none."""
         try:
-            return self._fragments.fragment(group)
+            fragment = self._fragment(group, is_new)
+        except RefusedStep as refusal:
+            return {step: [note.cause] for step, note in refusal.notes.items()}
+        if fragment.differences:
+            return {step: [note.cause] for step, note in fragment.differences.items()}
+        attempt = lower_program(
+            Program(fragment.block), target, lossy=self._lossy, own_rules=DELEGATE_RULES
+        )
+        reasons = dict(attempt.remaining)
+        for step, faults in attempt.hazards.items():
+            reasons[step] = [
+                f"where it {fault.when}, NNAPI's CPU code {fault.effect.clause}" for fault in faults
+            ]
+        if reasons or not attempt.ok:
+            return reasons or {step: [attempt.obstacles[0].message] for step in group}
+
+        rewrites = {each.name: set(each.operations) for each in attempt.rewrites}
+        placed, left = list[Placed](), Reasons()
+        curer = Curer(self._appender, self._ranges, partial(self.troubles, target))
+        for step, operators in self._exported(fragment, attempt, max(group)):
+            for operator in operators:
+                cure = self._cured(operator, curer)
+                if cure is None:
+                    left[step] = list(curer.troubles([operator], self._appender.tensors))
+                placed += [Placed(step, each) for each in (cure.operators if cure else [operator])]
+                for name in cure.rewrites if cure else ():
+                    rewrites.setdefault(name, set()).add(step)
+        rewrites[RESPELL.name] = set(group).difference(*rewrites.values())
+        lossy = frozenset(each.name for each in attempt.rewrites if each.lossy)
+        return Patch(list(group), placed, rewrites, lossy, left=left)
+
+    def _cured(self, operator: Operator, curer: Curer) -> Cure | None:
+        self._ranges.note(operator)
+        # A change of sign is left as it is, since the next patch may well undo it.
+        if changes_only_sign(operator, self._appender.tensors):
+            return Cure([operator], {})
+        return curer.cure_all([operator])
+
+    def _fragment(self, group: Mapping[int, Operator], is_new: bool) -> Fragment:
+        of_group = partial(self._fragments.fragment_of, group, all_results=is_new)
+        try:
+            return of_group()
         except RefusedStep:
             # The CPU then reshapes what the group takes or gives above rank 4.
-            return self._fragments.fragment(group, merge_ends=True)
+            return of_group(merge_ends=True)
 
-    def _exported(self, fragment: Fragment, block: Block, last: int) -> Iterator[Placed]:
-        ends = zip(block.inputs + block.outputs, fragment.inputs + fragment.outputs, strict=True)
-        for value, index in (*ends, *fragment.constants.items()):
-            self._appender.bind(value, index)
+    def _exported(
+        self, fragment: Fragment, attempt: Attempt, last: int
+    ) -> Iterator[tuple[int, list[Operator]]]:
+        block, appender = attempt.program.main, self._appender
+        outputs, quantizing = list(block.outputs), []
+        for position, (old, new) in enumerate(zip(fragment.block.outputs, outputs, strict=True)):
+            if old.scale and not new.scale:
+                # Lowering let a float stand for it, as the target has no QUANTIZE.
+                outputs[position] = old.like(new.shape)
+                quantizing.append(TfliteCall("QUANTIZE", [new], [outputs[position]], {}))
+        ends = zip(block.inputs + outputs, fragment.inputs + fragment.outputs, strict=True)
+        for value, index in (*ends, *fragment.constants.items(), *fragment.derived.items()):
+            if value not in fragment.derived or index in self._plain.halves:
+                appender.bind(value, index)
         for node in block.nodes:
-            for operator in self._appender.append([node]):
-                yield Placed(max(node.origin, default=last), operator)
+            yield max(node.origin, default=last), appender.append([node])
+        yield last, appender.append_calls(quantizing)

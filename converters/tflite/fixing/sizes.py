@@ -36,17 +36,20 @@ def sized(file: TfliteFile, input_shapes: Mapping[int, Shape]) -> SizedGraph:
         if position not in input_shapes and None in (shape := graph.tensors[index].open_shape)
     }
     trial_shapes = [
-        {position: _trial_shape(shape, factor) for position, shape in open_inputs.items()}
+        {p: _trial_shape(graph.tensors[graph.inputs[p]], factor) for p in open_inputs}
         for factor in (_TRIAL_FACTORS if open_inputs else ())
     ]
-    trials = [prepare_graph(file, 0, {**input_shapes, **shapes}) for shapes in trial_shapes]
     is_batch = all(None not in shape[1:] for shape in open_inputs.values())
-    if any(trial.misfit for trial in trials):
-        if not is_batch:
-            doubted = prepared._replace(graph=_restated(prepared, None), values={})
-            return SizedGraph(doubted, {}, is_open=True)
-        # The graph has its batch size built in, so no app can resize it.
-        trials = []
+    if is_batch and any(prepared.shapes[graph.inputs[p]][0] > 1 for p in open_inputs):
+        # A batch of 1 broadcasts with one that is built in.
+        trial_shapes.append({p: (1, *prepared.shapes[graph.inputs[p]][1:]) for p in open_inputs})
+    trials = [prepare_graph(file, 0, {**input_shapes, **shapes}) for shapes in trial_shapes]
+    if not is_batch and any(trial.misfit for trial in trials):
+        doubted = prepared._replace(graph=_restated(prepared, None), values={})
+        return SizedGraph(doubted, {}, is_open=True)
+    # Where none fits, the graph has its batch size built in, so no app can resize it.
+    trial_shapes = [s for s, trial in zip(trial_shapes, trials, strict=True) if not trial.misfit]
+    trials = [trial for trial in trials if not trial.misfit]
     graph = _restated(prepared, trials)
     values = {
         index: own
@@ -74,10 +77,11 @@ def _flexible_shapes(graph: Subgraph) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _trial_shape(shape: Sequence[int | None], factor: int) -> Shape:
+def _trial_shape(tensor: Tensor, factor: int) -> Shape:
+    """A tensor's shape with other open sizes. A batch must often be a multiple of its own."""
     return tuple(
-        (factor * (axis * _SIDE_STEP or 1)) if size is None else size
-        for axis, size in enumerate(shape)
+        factor * (axis * _SIDE_STEP or tensor.fixed_shape[0] or 1) if size is None else size
+        for axis, size in enumerate(tensor.open_shape)
     )
 
 

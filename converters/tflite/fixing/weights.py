@@ -1,8 +1,10 @@
 """Storing plainly the constants that a file computes, packs or quantizes."""
 
+from collections.abc import Container, Iterable
+
 import numpy as np
 
-from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.converters.tflite.importer.fragments import Fragments
 
 _STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "bool")
@@ -17,8 +19,16 @@ _HYBRID = (
 class PlainWeights:
     """Appends such constants to a graph's tensors, each once."""
 
-    def __init__(self, tensors: list[Tensor], fragments: Fragments) -> None:
+    def __init__(self, graph: Subgraph, tensors: list[Tensor], fragments: Fragments) -> None:
         self._tensors, self._fragments = tensors, fragments
+        self.halves = {
+            operator.outputs[0]: step
+            for step, operator in enumerate(graph.operators)
+            if operator.name == "DEQUANTIZE" and len(operator.inputs) == len(operator.outputs) == 1
+            if tensors[operator.inputs[0]].type == "float16"
+            if fragments.constant(operator.outputs[0])
+        }
+        """The tensors that are float16 weights once widened, with the operators that do that."""
         self._stored: dict[int, int] = {}
         self._floats: dict[int, int] = {}
 
@@ -34,11 +44,25 @@ class PlainWeights:
             self._stored[index] = self._append(plain)
         return self._stored[index]
 
+    def with_stored(self, operator: Operator, wanted: Container[int]) -> Operator:
+        """An operator with constants for those of some tensors that it reads, where it can."""
+        inputs = tuple([self.stored(i) if i in wanted else i for i in operator.inputs])
+        return operator if inputs == operator.inputs else operator._replace(inputs=inputs)
+
+    def as_handed(self, operators: Iterable[Operator]) -> list[Operator]:
+        """Operators as the delegate sees them, which widens its own copy of float16 weights."""
+        return [self.with_stored(operator, self.halves) for operator in operators]
+
     def widened(self, operator: Operator) -> Operator | None:
         """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
         first = operator.inputs[0] if operator.inputs else OMITTED
         if operator.name not in _HYBRID or self._tensors[first].type != "float32":
             return None
+        if operator.name == "DEPTHWISE_CONV_2D" and operator.inputs[1:]:
+            # LiteRT reads a scale for each channel here, even where the file has only one.
+            weights = self._tensors[operator.inputs[1]]
+            if weights.shape[-1:] != (len(weights.quantization.scales),):
+                return None
         inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
         return operator._replace(inputs=inputs) if inputs != operator.inputs else None
 

@@ -1,13 +1,13 @@
 """Importing some operators of a graph on their own, to put something else in their place."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nntypes.converters.refusal import Refusal
 from nntypes.converters.source import FileTensor, Note, NoteKind
-from nntypes.converters.tflite.format.records import OMITTED
+from nntypes.converters.tflite.format.records import OMITTED, Operator
 from nntypes.converters.tflite.importer.graphs import file_tensor, import_operator
 from nntypes.converters.tflite.importer.numbering import NumberedTensor, numbered
 from nntypes.converters.tflite.importer.state import FileImport, GraphImport, Held, bound_of
@@ -36,14 +36,18 @@ class Fragment(NamedTuple):
     """The constants that are just what a tensor of the file holds, with that tensor."""
     differences: dict[int, Note]
     """By operator, how its results may differ from LiteRT's, beyond rounding."""
+    derived: Mapping[Value, int]
+    """The constants that operators outside the fragment compute, with the tensor of each."""
 
 
 class RefusedStep(Refusal):
-    """The refusal of one operator of a fragment."""
+    """The refusal of the first operator of a fragment that has one."""
 
-    def __init__(self, step: int, note: Note) -> None:
-        super().__init__(*note)
-        self.step = step
+    def __init__(self, notes: Mapping[int, Note]) -> None:
+        self.step, first = next(iter(notes.items()))
+        super().__init__(*first)
+        self.notes = notes
+        """The refusals of all its operators, by step."""
 
 
 class Fragments:
@@ -64,6 +68,7 @@ class Fragments:
                 strict=True,
             )
         ]
+        self._own_tensors = len(self._tensors)
         self._readers: dict[int, set[int | None]] = {index: {None} for index in graph.outputs}
         self._writers: dict[int, list[int | None]] = {index: [None] for index in graph.inputs}
         for step, operator in enumerate(graph.operators):
@@ -112,36 +117,59 @@ class Fragments:
         With `merge_ends`, an input or output above rank 4 may be held at a lower rank, which
         `Fragment.tensors` shows. The caller must then reshape it outside NNAPI.
         """
-        operators, inside = [self._graph.operators[step] for step in steps], set(steps)
-        scope = GraphImport(self._whole, self._tensors, is_main=True)
-        written = dict.fromkeys(index for operator in operators for index in operator.outputs)
-        outputs = [index for index in written if not self._readers.get(index, set()) <= inside]
+        operators = {step: self._graph.operators[step] for step in steps}
+        return self.fragment_of(operators, merge_ends=merge_ends)
+
+    def fragment_of(
+        self,
+        operators: Mapping[int, Operator],
+        *,
+        merge_ends: bool = False,
+        all_results: bool = False,
+    ) -> Fragment:
+        """As `fragment`, for operators that stand in for the graph's own at some steps.
+
+        They may use tensors that were appended to the graph's. With `all_results`, each of their
+        results is an output, whichever operators read it.
+        """
+        tensors, records = self._tensors, self._graph.tensors
+        tensors += [numbered(index, records[index]) for index in range(len(tensors), len(records))]
+        scope = GraphImport(self._whole, tensors, is_main=True)
+        written = dict.fromkeys(i for operator in operators.values() for i in operator.outputs)
+        outputs = [
+            index for index in written if all_results or self._is_read_outside(index, operators)
+        ]
         wanted = set(outputs)
         held_low = written.keys() - (() if merge_ends else wanted)
         inputs: list[int] = []
         nodes: list[Node] = []
+        refusals: dict[int, Note] = {}
         differences: dict[int, Note] = {}
-        for step, operator in zip(steps, operators, strict=True):
-            self._check(step)
+        for step, operator in operators.items():
             for index in operator.inputs:
                 if index in self._known and index not in scope.held:
                     scope.held[index] = self._known[index]
-                elif index in self._writers and index not in scope.held:
-                    _declare(scope, self._tensors[index], merge_ends)
+                elif self._is_computed(index) and index not in scope.held:
+                    _declare(scope, tensors[index], merge_ends)
                     inputs.append(index)
+            if effect := self._effect(operator):
+                refusals[step] = effect
+                continue
             with np.errstate(all="ignore"):
                 imported = import_operator(scope, step, operator, wanted, held_low)
-            if imported.refusal:
-                raise RefusedStep(step, imported.refusal)
             nodes += imported.nodes
+            if imported.refusal:
+                refusals[step] = imported.refusal
             for note in imported.warnings:
                 if note.kind is NoteKind.DIFFERS:
                     differences[step] = note
+        if refusals:
+            raise RefusedStep(refusals)
 
         try:
             results = [scope[index].value for index in outputs]
         except Refusal as refusal:
-            raise RefusedStep(steps[-1], refusal.note) from None
+            raise RefusedStep({max(operators): refusal.note}) from None
         nodes = _tidied(nodes, results)
         read = {value for node in nodes for value in node.inputs}
         held = {index: found for index, found in scope.held.items() if isinstance(found, Held)}
@@ -150,19 +178,26 @@ class Fragments:
             Block([held[index].value for index in inputs], nodes, results),
             inputs,
             outputs,
-            {index: file_tensor(self._tensors[index], held[index]) for index in inputs + outputs},
+            {index: file_tensor(tensors[index], held[index]) for index in inputs + outputs},
             {h.value: index for index, h in held.items() if self._is_stored_as(index, h.value)},
             differences,
+            {h.value: index for index, h in held.items() if h is self._known.get(index)},
         )
+
+    def _is_read_outside(self, index: int, steps: Container[int | None]) -> bool:
+        return not all(step in steps for step in self._readers.get(index, ()))
+
+    def _is_computed(self, index: int) -> bool:
+        is_new = index >= self._own_tensors
+        return self._tensors[index].record.data is None if is_new else index in self._writers
 
     def _is_stored_as(self, index: int, value: Value) -> bool:
         record = self._tensors[index].record
         is_plain = record.type not in ("int64", "int4") and not record.sparsity
-        return value.is_constant and index not in self._writers and is_plain
+        return value.is_constant and not self._is_computed(index) and is_plain
 
-    def _check(self, step: int) -> None:
-        """Refuse an operator that has more effects than its results."""
-        operator = self._graph.operators[step]
+    def _effect(self, operator: Operator) -> Note | None:
+        """The refusal of an operator that has more effects than its results."""
         used = [self._tensors[i] for i in operator.inputs + operator.outputs if i != OMITTED]
         reasons = {
             "runs a subgraph": operator.name in ("IF", "WHILE"),
@@ -174,7 +209,8 @@ class Fragments:
         for reason, applies in reasons.items():
             if applies:
                 cause = f"nntypes does not replace an operator that {reason}"
-                raise RefusedStep(step, Note(cause, kind=NoteKind.OUR_LIMIT))
+                return Note(cause, kind=NoteKind.OUR_LIMIT)
+        return None
 
 
 def _declare(scope: GraphImport, tensor: NumberedTensor, may_merge: bool) -> None:

@@ -23,7 +23,7 @@ CASES = [
     (("float32", ()), ("ADD", floats(1), [2.0]), ("float32", ()), "ADD", 3, 5),
     (("float32", ()), ("ADD", floats(1), [2.0, 4.0]), ("float32", (2,)), "ADD", 3, [5, 7]),
     (("int64", (2,)), ("NEG", ints(2)), ("int64", (2,)), "CAST NEG CAST", [1, 2], [-1, -2]),
-    (("float32", (3,)), ("ARGMAX", floats(3), 0), ("int64", ()), "RESHAPE ARG_MAX CAST RESHAPE", [1, 5, 2], 1),
+    (("float32", (3,)), ("ARGMAX", floats(3), 0), ("int64", ()), "RESHAPE ARG_MAX RESHAPE CAST", [1, 5, 2], 1),
     (("float32", (2,)), ("REDUCE_SUM", floats(2), [0]), ("float32", ()), "SUM RESHAPE", [1, 5], 6),
     (("float32", (1, 1, 1, 1, 2)), ("RESHAPE", floats(1, 2), [2, 1]), ("float32", (2, 1, 1, 1, 1)), "RESHAPE", [1, 2], [1, 2]),
     (("int8", (2,), None, HALVES), ("RELU", UINT8), ("int8", (2,), None, HALVES), "QUANTIZE RELU QUANTIZE", [-4, 9], [0, 9]),

@@ -1,6 +1,6 @@
-"""The conversions between int8 and uint8 that patches leave at their edges."""
+"""The conversions that patches leave at their edges, which often undo one another."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from nntypes.converters.tflite.fixing.patches import PatchedGraph, Placed, without_needless
 from nntypes.converters.tflite.format.records import UNQUANTIZED, Operator, Subgraph, Tensor
@@ -55,26 +55,52 @@ def with_signs_merged(result: PatchedGraph, original: Subgraph) -> PatchedGraph:
     return without_needless(original, [Placed(o, _renamed(op, renamed)) for o, op in kept])
 
 
-def through_floats(
-    result: PatchedGraph, tensors: list[Tensor], breaks: Callable[[Operator], bool]
+def with_casts_merged(
+    result: PatchedGraph, original: Subgraph, whole_floats: Container[int]
 ) -> PatchedGraph:
-    """A graph in which each change of sign that `breaks` is a DEQUANTIZE and a QUANTIZE.
-
-    Android 10's delegate takes a QUANTIZE of int8 that has a zero point, and Android then rejects
-    it. The DEQUANTIZE of such a tensor stays on the CPU there, and the round trip is exact.
-    """
-    placed = []
+    """A graph in which floats that hold whole numbers are not cast to int32 and straight back."""
+    floats: dict[int, int] = {}
+    renamed: dict[int, int] = {}
+    placed, ends = [], set(original.outputs)
     for origin, operator in zip(result.origins, result.graph.operators, strict=True):
-        if changes_only_sign(operator, tensors) and breaks(operator):
-            source = tensors[operator.inputs[0]]
-            name, reals = f"{source.name}_float_{len(tensors)}", (len(tensors),)
-            tensors.append(source._replace(name=name, type="float32", quantization=UNQUANTIZED))
-            first = Operator("DEQUANTIZE", operator.inputs, reals)
-            placed.append(Placed(origin, first._replace(version=least_version(first, tensors))))
-            operator = operator._replace(inputs=reals)
+        operator = _renamed(operator, renamed)
+        if operator.name == "CAST" and len(operator.inputs) == len(operator.outputs) == 1:
+            (source,), (made,) = operator.inputs, operator.outputs
+            type = original.tensors[made].type
+            if source in whole_floats and type == "int32":
+                floats[made] = source
+            elif source in floats and type == "float32" and made not in ends:
+                renamed[made] = floats[source]
+                continue
         placed.append(Placed(origin, operator))
+    return without_needless(original, placed)
+
+
+def with_conversions_cured(
+    result: PatchedGraph, original: Subgraph, cure: Callable[[Operator], Sequence[Operator]]
+) -> PatchedGraph:
+    """A graph with what `cure` gives for each conversion that the original lacks."""
+    untouched = set(map(id, original.operators))
+    placed = [
+        Placed(origin, each)
+        for origin, op in zip(result.origins, result.graph.operators, strict=True)
+        for each in (cure(op) if is_conversion(op) and id(op) not in untouched else [op])
+    ]
     graph = result.graph._replace(operators=[each.operator for each in placed])
     return PatchedGraph(graph, [each.origin for each in placed])
+
+
+def through_floats(operator: Operator, tensors: list[Tensor]) -> list[Operator]:
+    """A change of sign as a DEQUANTIZE and a QUANTIZE, which is exact.
+
+    Android 10's delegate takes a QUANTIZE of int8 that has a zero point, and Android then rejects
+    it. The DEQUANTIZE of such a tensor stays on the CPU there.
+    """
+    source = tensors[operator.inputs[0]]
+    name, reals = f"{source.name}_float_{len(tensors)}", (len(tensors),)
+    tensors.append(source._replace(name=name, type="float32", quantization=UNQUANTIZED))
+    first = Operator("DEQUANTIZE", operator.inputs, reals)
+    return [first._replace(version=least_version(first, tensors)), operator._replace(inputs=reals)]
 
 
 def _steps(tensor: Tensor) -> tuple[float, int] | None:
@@ -92,7 +118,9 @@ def _can_merge(first: Operator, second: Operator, tensors: Sequence[Tensor]) -> 
     return changes_only_sign(first, tensors) or changes_only_sign(second, tensors)
 
 
-def _renamed(operator: Operator, names: dict[int, int]) -> Operator:
+def _renamed(operator: Operator, names: Mapping[int, int]) -> Operator:
+    if names.keys().isdisjoint(operator.inputs + operator.outputs):
+        return operator
     inputs, outputs = (
         tuple([names.get(index, index) for index in side])
         for side in (operator.inputs, operator.outputs)
