@@ -1,9 +1,9 @@
 """Asking what a phone does with a .tflite file."""
 
-from nntypes._plumbing import files
 from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.formats import Format, identify
+from nntypes.converters.loading import view_model_file
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT, delegate_file
 from nntypes.converters.tflite.delegate.outcome import Delegation
@@ -30,7 +30,7 @@ def delegation(
     `signature` picks the graph to report on. Raises `FormatError` for a bad file or argument.
     """
     choice = chosen(target)
-    data = bytes(model) if isinstance(model, _Bytes) else files.read_file(model)
+    data = bytes(model) if isinstance(model, _Bytes) else view_model_file(model)
     if (found := identify(data)) is not Format.TFLITE:
         raise FormatError(
             f"TFLite's delegate runs only .tflite files, and this seems to be {found}; "

@@ -4,6 +4,7 @@ import codecs
 import re
 from enum import StrEnum
 
+from nntypes._plumbing.bulk import Piece
 from nntypes.converters.text_files import describe_text
 from nntypes.errors import FormatError
 
@@ -17,6 +18,7 @@ class Format(StrEnum):
     ONNX = "ONNX"
 
 
+_HEADER_BYTES = 1 << 16
 _TO_TFLITE = "convert it to .tflite with tf.lite.TFLiteConverter"
 _FOR_NNAPI = "export the model for NNAPI with torch.backends._nnapi, or convert it to .tflite"
 _FOREIGN = {
@@ -43,8 +45,9 @@ _WIDE_TEXT = re.compile(rb"\0*[\s{\[/]\0+[\s -~]\0|\0*[\s{\[/]\0+[\s -~]$")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
-def identify(data: bytes) -> Format:
+def identify(data: Piece) -> Format:
     """A file's format. Raises `FormatError`, saying what the file seems to be, for any other."""
+    data = bytes(data[:_HEADER_BYTES])
     start = data[:64]
     if start[4:8] == b"TFL3":
         return Format.TFLITE

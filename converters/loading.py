@@ -1,11 +1,12 @@
 """Reading a model from a file of any format."""
 
 import warnings
-from mmap import mmap
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.files import FilePath, read_file
+from nntypes._plumbing.bulk import Piece, joined
+from nntypes._plumbing.files import FilePath, check_size, map_file
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.converters.formats import Format, identify
@@ -15,8 +16,6 @@ from nntypes.hal.json.reading import Folder, as_text_or_bytes, loads_model
 
 if TYPE_CHECKING:
     from nntypes.converters.source import Source
-
-_HEADER_BYTES = 1 << 16
 
 
 def load(
@@ -37,7 +36,7 @@ def load(
     named, its first graph is read, with a `UserWarning`.
     """
     opened = open_data(
-        read_file(path),
+        view_model_file(path),
         folder=Path(path).parent,
         allow_outside_paths=allow_outside_paths,
         input_shapes=input_shapes,
@@ -56,13 +55,24 @@ def loads(
 ) -> ModelBase:
     """As `load`, from a file's text or bytes. Pools' paths can be read only given a `folder`."""
     opened = open_data(
-        data,
+        bytes(data) if isinstance(data, memoryview) else data,
         folder=folder,
         allow_outside_paths=allow_outside_paths,
         input_shapes=input_shapes,
         signature=signature,
     )
     return _as_model(opened)
+
+
+def view_model_file(path: FilePath) -> Piece:
+    """A model file's bytes. Those of a large one in a binary format are mapped: see `map_file`."""
+    data = map_file(path)
+    with suppress(FormatError):
+        if isinstance(data, memoryview) and identify(data) is not Format.JSON:
+            return data
+    if isinstance(data, memoryview):
+        check_size(len(data))
+    return joined(data)
 
 
 def _as_model(opened: "ModelBase | Source") -> ModelBase:
@@ -74,7 +84,7 @@ def _as_model(opened: "ModelBase | Source") -> ModelBase:
 
 
 def open_data(
-    data: str | bytes | mmap,
+    data: str | Piece,
     *,
     folder: Folder = None,
     allow_outside_paths: bool = False,
@@ -85,22 +95,19 @@ def open_data(
 
     A source's constants are views into `data`, so a mapped file must outlive it unchanged.
     """
-    if isinstance(data, mmap):
-        found = identify(data[:_HEADER_BYTES])
-    else:
-        data = as_text_or_bytes(data)
-        found = Format.JSON if isinstance(data, str) else identify(data)
+    data = data if isinstance(data, Piece) else as_text_or_bytes(data)
+    found = Format.JSON if isinstance(data, str) else identify(data)
     if found is Format.TFLITE and not isinstance(data, str):
         from nntypes.converters.tflite.importer import read_tflite
 
         return read_tflite(data, input_shapes=input_shapes, signature=signature)
     if signature is not None:
         raise FormatError(f"the file has no signature {quote(signature)}: only .tflite files do")
-    contents = data[:]
-    if found is Format.ONNX and not isinstance(contents, str):
+    if found is Format.ONNX and not isinstance(data, str):
         from nntypes.converters.onnx import read_onnx
 
-        return read_onnx(contents, folder=folder, input_shapes=input_shapes)
+        return read_onnx(data, folder=folder, input_shapes=input_shapes)
+    contents = data if isinstance(data, str) else joined(data)
     if found is Format.JSON or isinstance(contents, str):
         model = loads_model(contents, folder=folder, allow_outside_paths=allow_outside_paths)
     else:

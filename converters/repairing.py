@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from nntypes._plumbing import files
 from nntypes._plumbing.arguments import as_integer, as_path
+from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import count, sizes
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.converters.formats import Format, identify
-from nntypes.converters.loading import loads
+from nntypes.converters.loading import open_data, view_model_file
 from nntypes.converters.lowering.verification import as_runs
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
 from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
 from nntypes.converters.tflite.exporter.whole_model import to_tflite
 from nntypes.converters.tflite.fixing.checking import Leeway, check_export
-from nntypes.converters.tflite.fixing.fixed import Fixed
+from nntypes.converters.tflite.fixing.fixed import Fixed, Mending
 from nntypes.converters.tflite.fixing.mending import mend
 from nntypes.converters.tflite.fixing.one_graph import Settings
 from nntypes.converters.tflite.fixing.trial_inputs import Runs, seeded_runs
@@ -53,28 +53,42 @@ def fix(
 
     A model in another format is exported first, and raises `ConversionError` if it can't be.
     """
-    driver, seed = chosen_target(target), as_integer(seed, "a seed")
+    settings = Settings(
+        chosen_target(target), bool(lossy), max_partitions, as_integer(seed, "a seed")
+    )
     folder: Folder = None
+    subject: Piece | ModelBase
     if isinstance(model, bytes | bytearray | memoryview):
-        model = bytes(model)
-    elif not isinstance(model, ModelBase):
-        folder = as_path(model).parent
-        model = files.read_file(model)
-    if isinstance(model, bytes) and identify(model) is not Format.TFLITE:
-        model = loads(model, folder=folder, input_shapes=input_shapes, signature=signature)
-    elif isinstance(model, ModelBase) and input_shapes:
-        model = with_input_shapes(model, input_shapes)
+        subject = bytes(model)
+    elif isinstance(model, ModelBase):
+        subject = with_input_shapes(model, input_shapes) if input_shapes else model
+    else:
+        subject, folder = view_model_file(model), as_path(model).parent
+    if not isinstance(subject, ModelBase) and identify(subject) is not Format.TFLITE:
+        opened = open_data(subject, folder=folder, input_shapes=input_shapes, signature=signature)
+        subject = opened if isinstance(opened, ModelBase) else opened.as_model(borrowing=True)
+    return repair(subject, settings, input_shapes, signature, inputs).fixed()
 
-    data = model if isinstance(model, bytes) else to_tflite(model)
+
+def repair(
+    subject: Piece | ModelBase,
+    settings: Settings,
+    input_shapes: InputShapes | None,
+    signature: str | None,
+    inputs: Iterable[Sequence[Array | None]] | None,
+) -> Mending:
+    """As `fix`, for a .tflite file's bytes or a model that has its shapes. No weight is copied."""
+    data = to_tflite(subject) if isinstance(subject, ModelBase) else subject
     with collector_paused():
         file = read_file(data)
-        entry = entry_point(file, signature, input_shapes if data is model else None)
+        entry = entry_point(file, signature, input_shapes if data is subject else None)
         runs = (
             None if inputs is None else _given_runs(inputs, file.subgraphs[entry.subgraph], entry)
         )
-        settings = Settings(driver, bool(lossy), max_partitions, seed, len(data))
-        fixed = mend(file, data, entry, settings, runs)
-    return fixed if isinstance(model, bytes) else _checked_against(model, fixed, runs, seed)
+        mending = mend(file, data, entry, settings._replace(file_size=len(data)), runs)
+    if not isinstance(subject, ModelBase):
+        return mending
+    return mending._replace(account=_checked_against(subject, mending, runs, settings.seed))
 
 
 def _given_runs(
@@ -96,12 +110,12 @@ def _given_runs(
     return runs
 
 
-def _checked_against(model: ModelBase, fixed: Fixed, given: Runs | None, seed: int) -> Fixed:
+def _checked_against(model: ModelBase, mending: Mending, given: Runs | None, seed: int) -> Fixed:
     """A result that was exported from a model, with its comparison to that model."""
-    file = read_file(fixed.data)
+    fixed, file, contents = mending
     runs = given or seeded_runs(file.subgraphs[0], seed)
     leeway = Leeway(lossy=any(rewrite.lossy for rewrite in fixed.rewrites))
-    size, seeded = len(fixed.data), given is None
+    size, seeded = len(contents), given is None
     outcome = runs and check_export(model, file, runs, leeway, seeded=seeded, size=size)
     if not outcome:
         return fixed

@@ -1,14 +1,14 @@
 """Writing a model to a file in any format."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
+from nntypes._plumbing.bulk import Bulk
 from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.suffixes import OutputFormat
 from nntypes.converters.ndk.options import COptions
 from nntypes.hal.base import ModelBase
 from nntypes.hal.constants import CONSTANT_LIFETIMES
-from nntypes.hal.json.writing import dumps
+from nntypes.hal.json.writing import streamed_json
 
 LARGE_WEIGHTS = 1 << 20
 """Above this many bytes, constants make C source slow to compile."""
@@ -22,16 +22,16 @@ def default_weights_file(model: ModelBase, source_file: FilePath) -> Path | None
 
 
 def encoded(
-    model: ModelBase, format: OutputFormat, c: COptions, drafts: Drafts
-) -> Sequence[bytes | memoryview]:
-    """The pieces of a model's file. A side file of weights joins `drafts`."""
+    model: ModelBase, format: OutputFormat, path: FilePath | None, c: COptions, drafts: Drafts
+) -> Bulk:
+    """The bytes of a model's file at `path`, or for a stream. Side files join `drafts`."""
     if format is OutputFormat.JSON:
-        return [dumps(model).encode()]
+        return streamed_json(model, path, drafts)
     if format is OutputFormat.TFLITE:
         from nntypes.converters.tflite.exporter.whole_model import exported
-        from nntypes.converters.tflite.format.writer import file_pieces
+        from nntypes.converters.tflite.format.writer import streamed_file
 
-        return file_pieces(exported(model))
+        return streamed_file(exported(model))
     from nntypes.converters.ndk.translation_unit import drafted_source
 
-    return [drafted_source(model, c, drafts).encode()]
+    return drafted_source(model, c, drafts).encode()

@@ -1,7 +1,7 @@
 """A model as its file has it: the file's own operators and tensors, and NNAPI's form of each."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -126,10 +126,15 @@ class Source:
         ]
 
     def as_model(
-        self, *, hollow: bool = False, report: str = "nntypes.compatibility"
+        self,
+        *,
+        hollow: bool = False,
+        borrowing: bool = False,
+        report: str = "nntypes.compatibility",
     ) -> canonical.Model:
         """The whole file as a model, which with `hollow` lacks its weights.
 
+        With `borrowing` the weights stay in the file, so the model must not outlive it.
         Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
         """
         if refusals := self.refusals():
@@ -140,7 +145,7 @@ class Source:
                 f"`{report}` reports on the rest",
                 refusals,
             )
-        return assemble(self.program, hollow=hollow)
+        return assemble(replace(self.program, borrows=borrowing), hollow=hollow)
 
 
 def source_of(model: ModelBase, format: str = "NNAPI") -> Source:

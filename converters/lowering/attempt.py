@@ -145,7 +145,7 @@ def lower_program(
             obstacles.append(CANNOT_LOWER.at("operations", "; ".join(reasons)))
     read = {value for node in graph.nodes for value in node.inputs}
     obstacles += _unread_input_faults(graph.inputs, read, target)
-    lowered = Program(graph, program.relaxed, extensions)
+    lowered = replace(program, main=graph, extensions=extensions)
     _forget_shapes_that_cast_refuses(lowered)
     return Attempt(
         lowered,

@@ -81,7 +81,7 @@ class Engine:
         self.lossy = lossy
         self.rehearsal = rehearsal
         self.budget = Budget.for_rewrites()
-        self.copier = Copier(target, rehearsal)
+        self.copier = Copier(target)
         self._main = program.main
         self._fitting: set[Block] = set()
         node_count = 0

@@ -9,9 +9,10 @@ from nntypes.converters.lowering.rewrite_info import RewriteInfo
 from nntypes.converters.targets.target import Target
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Value
+from nntypes.ir.deferred import converted
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED, Q8_SYMM
@@ -43,8 +44,6 @@ FILL_IN_SHAPES = RewriteInfo(
 
 SIGN_OFFSET = 128
 
-_WEIGHTED = (OperationType.CONV_2D, OperationType.DEPTHWISE_CONV_2D, OperationType.FULLY_CONNECTED)
-
 
 def flip_sign(array: Array) -> Array:
     """int8 as uint8 with 128 added, or uint8 as int8 with 128 taken away."""
@@ -74,8 +73,7 @@ _SUBSTITUTES: dict[int, _Substitute] = {
 class Copier:
     """Makes the working copies of a program's graphs. Constants and subgraphs are shared."""
 
-    def __init__(self, target: Target, rehearsal: bool) -> None:
-        self._rehearsal = rehearsal
+    def __init__(self, target: Target) -> None:
         self._wants_ranks = any(target.value_needs(Value(F32, None)))
         self._substitutes = {
             code: substitute
@@ -91,10 +89,9 @@ class Copier:
     def graph(self, graph: Block, given: dict[Value, Value] | None = None) -> Block:
         """A copy of a graph, in which the values in `given` have those replacements."""
         copies = given or {}
-        unread = _mere_weights(graph) if self._rehearsal and self._substitutes else set()
         for value in graph.values():
             if value not in copies:
-                copies[value] = self._value(value, value in unread)
+                copies[value] = self._value(value)
         copy_of = copies.__getitem__
         nodes = []
         for node in graph.nodes:
@@ -109,9 +106,9 @@ class Copier:
         substitute = self._substitutes.get(value.type)
         return substitute.rewrite if substitute else None
 
-    def _value(self, value: Value, stays_unread: bool) -> Value:
+    def _value(self, value: Value) -> Value:
         substitute = self._substitutes.get(value.type)
-        if value.subgraph or value.region or (value.data is not None and not substitute):
+        if value.subgraph or value.region or (value._contents is not None and not substitute):
             return value
         if value in self._constants:
             return self._constants[value]
@@ -123,11 +120,8 @@ class Copier:
         if substitute:
             copy.type = substitute.type
             copy.zero_point += substitute.offset
-            if (array := value.array()) is not None:
-                if stays_unread:
-                    copy.data = bytes(array.size * dtype_of(copy.type).itemsize)
-                else:
-                    copy.data = substitute.convert(array).tobytes()
+            if value._contents is not None:
+                copy = converted(value, copy, lambda elements, _: substitute.convert(elements))
                 self._constants[value] = copy
         return copy
 
@@ -145,16 +139,6 @@ class Copier:
             # Android casts the value to the tensor's type, so it wraps.
             shifted = (stored + SIGN_OFFSET) % 256
             copy.inputs = [*copy.inputs[:2], constant(shifted, OperandType.INT32)]
-
-
-def _mere_weights(graph: Block) -> set[Value]:
-    """The values that are read only as weights, whose numbers never decide whether a node fits."""
-    weights, others = set[Value](), set(graph.outputs)
-    for node in graph.nodes:
-        for position, value in enumerate(node.inputs):
-            is_weights = position == 1 and node.type in _WEIGHTED
-            (weights if is_weights else others).add(value)
-    return weights - others
 
 
 def _lack(node: Node, value: Value) -> str | None:

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from nntypes._plumbing.bulk import pieces_of, whole
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.ndk import literals
 from nntypes.errors import ConversionError
@@ -146,9 +147,9 @@ class Tables:
             yield self._value(operand)
 
     def _value(self, operand: OperandBase) -> str:
-        data = self._constants.read(operand)
+        data = self._constants.borrowed(operand) or self._constants.read(operand)
         if self._side_file is None or len(data) <= MAX_COPIED_BYTES:
-            name = self.array("value", np.frombuffer(data, dtype_of(operand.type)))
+            name = self.array("value", np.frombuffer(whole(data), dtype_of(operand.type)))
             return f"VALUE, {name}, {len(data)}, 0"
         place = operand.location
         key = operand.lifetime, place.pool_index, place.offset, place.length
@@ -157,7 +158,7 @@ class Tables:
                 bytes(-self.side_file_size % POOL_ALIGNMENT)
             )
             self._offsets[key] = self.side_file_size
-            self.side_file_size += self._side_file.write(data)
+            self.side_file_size += sum(map(self._side_file.write, pieces_of(data)))
         self.features.add(Feature.SIDE_FILE)
         return f"STORED_VALUE, NULL, {len(data)}, {self._offsets[key]}"
 

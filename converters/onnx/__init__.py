@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.errors import FormatError
 from nntypes.hal.json.reading import Folder
@@ -17,7 +18,7 @@ class MissingExtra(FormatError):
 
 
 def read_onnx(
-    data: bytes, *, folder: Folder = None, input_shapes: InputShapes | None = None
+    data: Piece, *, folder: Folder = None, input_shapes: InputShapes | None = None
 ) -> "Source":
     """Import an ONNX file, whose external data, if it has any, lies in `folder`.
 

@@ -12,6 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TypeProto, defs
 
+from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote
 from nntypes.converters.onnx.open_sizes import Extent, Extents, Open
@@ -63,7 +64,7 @@ class Operator(NamedTuple):
         return self._replace(inputs=inputs, reads=[n for n in self.reads if n not in omitted])
 
 
-def parse(data: bytes) -> ModelProto:
+def parse(data: Piece) -> ModelProto:
     """A file's model. Raises `FormatError` unless it has a graph and opsets that can be read."""
     model = ModelProto()
     try:

@@ -11,7 +11,8 @@ from nntypes.hal.enums import OperationType as Op
 from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value
-from nntypes.ir.idioms.literals import deferred, holding
+from nntypes.ir.deferred import deferred
+from nntypes.ir.idioms.literals import holding
 from nntypes.validation.signatures.shorthand import F32
 
 LAYERS: dict[int, int] = {

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import ModelProto
 
+from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
@@ -46,7 +47,7 @@ from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.moves import copy
 
 
-def import_model(data: bytes, folder: Folder, input_shapes: InputShapes | None) -> Source:
+def import_model(data: Piece, folder: Folder, input_shapes: InputShapes | None) -> Source:
     """As `read_onnx`.
 
     An operator whose work another's nodes do has none of its own, and names that one as its `host`.

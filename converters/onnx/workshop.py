@@ -24,9 +24,10 @@ from nntypes.hal.catalog import INT32_RANGE
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import deferred
 from nntypes.ir.idioms.failures import NoElements, SeveralOpenSizes
 from nntypes.ir.idioms.idiom_tape import IdiomTape
-from nntypes.ir.idioms.literals import deferred, retyped
+from nntypes.ir.idioms.literals import retyped
 from nntypes.ir.idioms.moves import reshape
 from nntypes.ir.idioms.quantizing import alike
 from nntypes.ir.idioms.transposing import transpose

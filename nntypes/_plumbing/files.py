@@ -1,19 +1,24 @@
-"""Reading a file within the size limit, and writing one whole or not at all."""
+"""Reading a file within the size limit or mapping it, and writing one whole or not at all."""
 
+import errno
+import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from nntypes._plumbing.arguments import as_path
+from nntypes._plumbing.bulk import CAN_RELEASE, Bulk, MappedFile, Piece, pieces_of
 from nntypes._plumbing.limits import MAX_FILE_BYTES
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
 from nntypes.errors import FormatError, WriteError
 
 FilePath = str | os.PathLike[str]
 
+LEAST_MAPPED = 1 << 24
 _CHUNK = 1 << 24
 _WRITABLE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
@@ -22,7 +27,10 @@ _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"))
 def check_size(size: int) -> None:
     """Refuse a document that is larger than the limit."""
     if size > MAX_FILE_BYTES:
-        raise FormatError(f"the file is too large: the limit is {MAX_FILE_BYTES >> 30} GiB")
+        raise FormatError(
+            f"the file is too large: the limit is {MAX_FILE_BYTES >> 30} GiB, which nntypes sets "
+            "for JSON and for streams"
+        )
 
 
 def read_stream(stream: BinaryIO) -> bytes:
@@ -35,18 +43,44 @@ def read_stream(stream: BinaryIO) -> bytes:
     return b"".join(chunks)
 
 
-def read_file(path: FilePath) -> bytes:
-    """A file's bytes. Raises `FormatError` if it is unreadable or too large."""
+@contextmanager
+def _reading(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with as_path(path).open("rb") as stream:
-            status = os.fstat(stream.fileno())
-            check_size(status.st_size)
-            return stream.read() if stat.S_ISREG(status.st_mode) else read_stream(stream)
+            yield stream
     except OSError as error:
+        if error.errno == errno.ENOMEM:
+            raise MemoryError from None
         raise FormatError(f"can't read {printable(str(path))}: {error.strerror}") from None
 
 
-def _is_stream(path: Path) -> bool:
+def _read_whole(stream: BinaryIO) -> bytes:
+    status = os.fstat(stream.fileno())
+    check_size(status.st_size)
+    return stream.read() if stat.S_ISREG(status.st_mode) else read_stream(stream)
+
+
+def read_file(path: FilePath) -> bytes:
+    """A file's bytes. Raises `FormatError` if it is unreadable or too large."""
+    with _reading(path) as stream:
+        return _read_whole(stream)
+
+
+def map_file(path: FilePath) -> bytes | memoryview:
+    """As `read_file`, but a large regular file is mapped, whatever its size.
+
+    The view changes with the file, and reading it ends the process once the file is cut short.
+    """
+    with _reading(path) as stream:
+        status = os.fstat(stream.fileno())
+        if not stat.S_ISREG(status.st_mode) or status.st_size < LEAST_MAPPED:
+            return _read_whole(stream)
+        if not CAN_RELEASE:
+            return stream.read()
+        return memoryview(MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def is_stream(path: Path) -> bool:
     """Whether a path is something other than a file to replace, such as a pipe or /dev/stdout."""
     return path.parent in _STREAM_FOLDERS or (path.exists() and not path.is_file())
 
@@ -57,6 +91,25 @@ def _blaming(path: FilePath) -> Iterator[None]:
         yield
     except OSError as error:
         raise WriteError(f"can't write {printable(str(path))}: {error.strerror}") from None
+
+
+def _write(stream: BinaryIO, data: Bulk, title: str, see: Callable[[Piece], object] = len) -> None:
+    with stage(title, len(data)) as writing:
+        for piece in pieces_of(data):
+            see(piece)
+            writing.done += stream.write(piece)
+
+
+def _draft_for(target: Path) -> Path:
+    return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+
+
+@contextmanager
+def _durable(draft: Path) -> Iterator[BinaryIO]:
+    with draft.open("xb") as stream:
+        yield stream
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 class Drafts:
@@ -72,14 +125,39 @@ class Drafts:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        leftovers = [draft for _, draft, _ in self._drafts]
         try:
             for path, draft, target in () if failure else self._drafts:
                 with _blaming(path):
+                    leftovers += [] if os.path.lexists(target) else [target]
                     draft.replace(target)
+            del leftovers[len(self._drafts) :]
         finally:
-            for _path, draft, _target in self._drafts:
+            for leftover in leftovers:
                 with suppress(OSError):
-                    draft.unlink()
+                    leftover.unlink()
+
+    def add(self, path: FilePath, data: Bulk) -> None:
+        """Give `path` new contents. Raises `WriteError`."""
+        with self.open(path) as stream:
+            _write(stream, data, f"Writing {printable(Path(path).name)}")
+
+    def add_by_contents(self, stem: Path, suffix: str, data: Bulk) -> Path:
+        """Add a file whose name has a digest of its bytes, so that it replaces only its equal."""
+        import hashlib  # It loads OpenSSL, which few commands need.
+
+        digest, draft = hashlib.sha256(), _draft_for(stem)
+        self._drafts.append((stem, draft, stem))
+        with _blaming(f"{stem}.*{suffix}"), _durable(draft) as stream:
+            _write(stream, data, "Writing the weights", digest.update)
+        target = stem.with_name(f"{stem.name}.{digest.hexdigest()[:12]}{suffix}")
+        self._drafts[-1] = target, draft, target
+        return target
+
+    @property
+    def paths(self) -> list[FilePath]:
+        """The files so far, apart from streams."""
+        return [path for path, _, _ in self._drafts]
 
     def make_folder(self, path: FilePath) -> None:
         """Make a folder for files to come, unless it exists. Raises `WriteError`."""
@@ -91,7 +169,7 @@ class Drafts:
         """A stream for the new contents of `path`. Raises `WriteError`."""
         named = as_path(path, WriteError)
         with _blaming(path):
-            if _is_stream(named) or str(path).endswith(("/", os.sep)):
+            if is_stream(named) or str(path).endswith(("/", os.sep)):
                 # A device or a pipe must be written to, not replaced.
                 with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
                     yield stream
@@ -101,12 +179,10 @@ class Drafts:
             # Renaming would get round the file's permissions, and root has all of them anyway.
             if mode is not None and not (mode & _WRITABLE and os.access(target, os.W_OK)):
                 raise WriteError(f"can't write {printable(str(path))}: it is read-only")
-            draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+            draft = _draft_for(target)
             self._drafts.append((path, draft, target))
-            with draft.open("xb") as stream:
+            with _durable(draft) as stream:
                 yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
             if mode is not None:
                 draft.chmod(mode)
 

@@ -50,7 +50,7 @@ def execute(options: Namespace) -> int:
                 may_skip = options.only_models or not was_named
                 if may_skip and isinstance(error, MissingExtra):
                     skipped[path] = f"reading ONNX takes an extra, which `{INSTALL_COMMAND}` adds"
-                elif may_skip and file and kind_of(file.data) is not ModelBase:
+                elif may_skip and file and kind_of(file.text) is not ModelBase:
                     other_json += 1
                 else:
                     outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
@@ -89,7 +89,7 @@ def _check(
     reading = file.reading()
     judged = (_for_target if options.target else _for_claim)(file, reading, options)
     is_json = identify(file.data) is Format.JSON
-    found = located(file.name, file.data if is_json else None, judged.diagnostics)
+    found = located(file.name, file.text if is_json else None, judged.diagnostics)
     outcome = Outcome(file.name, found, judged.remark, is_for_target=bool(options.target))
     if request is None:
         return outcome
@@ -105,7 +105,7 @@ def _check(
     remark = (
         f"{judged.remark}; " * bool(options.target) + f"checked with the request {request.title}"
     )
-    found += located(request.name, request.data, diagnostics)
+    found += located(request.name, request.text, diagnostics)
     return outcome._replace(found=found, remark=remark)
 
 
@@ -155,10 +155,10 @@ def _unreadable(
             path, None, [Diagnostic(MALFORMED, "error", "", error.message), *error.diagnostics]
         )
     if error.diagnostics:
-        return Located.all(path, file.data if file else None, error.diagnostics)
+        return Located.all(path, file.text if file else None, error.diagnostics)
     diagnostic = Diagnostic(MALFORMED, "error", "", error.reason)
     if file and error.line:
-        return [Located.at(path, file.data, diagnostic, error.line, error.column or 1)]
+        return [Located.at(path, file.text, diagnostic, error.line, error.column or 1)]
     return [Located(path, diagnostic)]
 
 

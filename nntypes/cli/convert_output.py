@@ -17,7 +17,6 @@ from nntypes.converters.ndk.options import COptions
 from nntypes.converters.saving import default_weights_file, encoded
 from nntypes.errors import FormatError, WriteError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.json.writing import dump
 
 if TYPE_CHECKING:
     from nntypes.converters.lowering.partitioning import Part
@@ -46,20 +45,17 @@ def write_model(
         keep_inputs(c.weights_file, [options.model, *options.inputs, *pool_files])
         if output and Path(output).resolve() == Path(c.weights_file).resolve():
             raise WriteError(f"the source and the weights can't both go in {title_of(output)}")
-    if output and format is OutputFormat.JSON:
-        # Only a file can keep the paths of its pools.
-        dump(model, output, any_suffix=True)
-    else:
-        with Drafts() as drafts:
-            pieces = encoded(model, format, c, drafts)
-            if output:
-                with drafts.open(output) as stream:
-                    stream.writelines(pieces)
-            else:
-                write_output(None, b"".join(pieces))
+    with Drafts() as drafts:
+        contents = encoded(model, format, output, c, drafts)
+        side_files = drafts.paths or filter(None, [c.weights_file])
+        if output:
+            drafts.add(output, contents)
+        else:
+            write_output(None, contents)
     forms = {OutputFormat.JSON: model.hal_version.label, OutputFormat.TFLITE: "TFLite"}
-    written = [(output, f" as {forms.get(format, 'C')}."), (c.weights_file, " with its weights.")]
-    return [["Wrote ", (title_of(str(path)), "bold"), rest] for path, rest in written if path]
+    written = [(output, f" as {forms.get(format, 'C')}.")]
+    written += [(str(path), " with its weights.") for path in side_files]
+    return [["Wrote ", (title_of(path), "bold"), rest] for path, rest in written if path]
 
 
 def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) -> COptions:
@@ -92,9 +88,7 @@ def write_parts(subject: "ModelBase | Source", format: OutputFormat, options: Na
             c = _c_options(model, paths[number], options) if is_c else COptions()
             for path in filter(None, [paths[number], c.weights_file]):
                 keep_inputs(path, inputs)
-            pieces = encoded(model, format, c, drafts)
-            with drafts.open(paths[number]) as stream:
-                stream.writelines(pieces)
+            drafts.add(paths[number], encoded(model, format, paths[number], c, drafts))
     account: list[Line] = []
     for number, part in enumerate(parts, 1):
         place = title_of(str(paths[number])) if number in paths else "elsewhere"

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from nntypes._plumbing.files import read_file, read_stream, replacing
+from nntypes._plumbing.bulk import Bulk, Piece, pieces_of
+from nntypes._plumbing.files import Drafts, read_file, read_stream
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
+from nntypes.converters.loading import view_model_file
 from nntypes.errors import ExecutionError, FormatError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import loads_request
@@ -27,7 +29,8 @@ class InputFile(NamedTuple):
     """A file's bytes, with what is needed to read them as a document."""
 
     name: str
-    data: bytes
+    data: Piece
+    """A large model in a binary format is mapped, and all else is read."""
     folder: Path
     allow_outside_paths: bool
     options: Namespace | None = None
@@ -36,8 +39,12 @@ class InputFile(NamedTuple):
     @classmethod
     def model_in(cls, options: Namespace, path: str | None = None) -> "InputFile":
         """Read the model of a command that has `add_model_options`, or the one at `path`."""
-        file = cls.read(options.model if path is None else path, options.allow_outside_paths)
-        return file._replace(options=options)
+        path = options.model if path is None else path
+        if path == "-":
+            return cls.read(path, options.allow_outside_paths)._replace(options=options)
+        return cls(
+            path, view_model_file(path), Path(path).parent, options.allow_outside_paths, options
+        )
 
     @classmethod
     def read(cls, path: str, allow_outside_paths: bool = False) -> "InputFile":
@@ -55,6 +62,11 @@ class InputFile(NamedTuple):
         """The file as messages name it."""
         return title_of(self.name)
 
+    @property
+    def text(self) -> bytes:
+        """The bytes of a file that is not mapped, such as a JSON one, and otherwise none."""
+        return self.data if isinstance(self.data, bytes) else b""
+
     def reading(self) -> Reading:
         """The file as the subject of a report."""
         assert self.options
@@ -69,16 +81,18 @@ class InputFile(NamedTuple):
         return opened
 
     def model(self) -> ModelBase:
-        """The whole model."""
+        """The whole model. If it is imported, its weights stay in the file until they are read."""
         assert self.options
         if isinstance(opened := self.open(), ModelBase):
             return opened
-        return opened.as_model(report=suggestions.command("compat", self.name, self.options))
+        return opened.as_model(
+            borrowing=True, report=suggestions.command("compat", self.name, self.options)
+        )
 
     def request(self) -> RequestBase:
         """The file as a request."""
         outside = self.allow_outside_paths
-        return loads_request(self.data, folder=self.folder, allow_outside_paths=outside)
+        return loads_request(self.text, folder=self.folder, allow_outside_paths=outside)
 
     @contextmanager
     def blamed(self) -> Iterator["InputFile"]:
@@ -97,7 +111,7 @@ def given_runs(
     from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
 
     files = map(InputFile.read, paths)
-    return [read_inputs([(f.title, f.data)], names, DEFAULT_MEMORY_LIMIT) for f in files] or None
+    return [read_inputs([(f.title, f.text)], names, DEFAULT_MEMORY_LIMIT) for f in files] or None
 
 
 @contextmanager
@@ -126,16 +140,16 @@ def is_stdout(path: str | None) -> bool:
     return path in (None, "-", "/dev/stdout")
 
 
-def write_output(path: str | None, data: bytes) -> None:
+def write_output(path: str | None, data: Bulk) -> None:
     """Write a result to standard output, or to a file, whole or not at all."""
     if path is not None and not is_stdout(path):
-        with replacing(path) as stream:
-            stream.write(data)
+        with Drafts() as drafts:
+            drafts.add(path, data)
     elif not sys.stdout:
         raise WriteError("can't write the output: standard output is closed")
     else:
         sys.stdout.flush()
-        # An unbuffered stream may take only a part, and says so only by its count.
-        rest = memoryview(data)
-        while rest:
-            rest = rest[sys.stdout.buffer.write(rest) :]
+        for rest in pieces_of(data):
+            # An unbuffered stream may take only a part, and says so only by its count.
+            while rest:
+                rest = rest[sys.stdout.buffer.write(rest) :]

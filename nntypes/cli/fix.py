@@ -3,16 +3,19 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
+from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.wording import by_name, count, printable, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.converters.repairing import fix
-from nntypes.converters.targets.choice import version_of
+from nntypes.converters.repairing import repair
+from nntypes.converters.targets.choice import chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
+from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.fixed import Fixed
+from nntypes.converters.tflite.fixing.one_graph import Settings
 from nntypes.hal.base import ModelBase
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
 from nntypes.reports.reading import Reading
@@ -26,26 +29,25 @@ def execute(options: Namespace) -> int:
     with InputFile.model_in(options).blamed() as file:
         reading = file.reading()
         subject = file.data if reading.tflite else file.model()
-    is_tflite = isinstance(subject, bytes)
+    is_tflite = not isinstance(subject, ModelBase)
     shapes = reading.input_shapes if is_tflite else None
-    fixed = fix(
-        subject,
-        options.target,
-        lossy=options.lossy,
-        input_shapes=shapes,
-        signature=options.signature,
-        inputs=given_runs(options.inputs, _input_names(reading, subject)),
-        seed=options.seed or 0,
+    settings = Settings(
+        chosen_target(options.target), options.lossy, DEFAULT_PARTITION_LIMIT, options.seed or 0
     )
-    result = Reading(fixed.data, input_shapes=shapes, signature=options.signature)
+    runs = given_runs(options.inputs, _input_names(reading, subject))
+    fixed, records, contents = repair(subject, settings, shapes, options.signature, runs)
+    result = Reading.of_records(records, contents, shapes, options.signature)
     before = delegate_report(reading, options.target) if is_tflite else None
     after = delegate_report(result, options.target)
     is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
 
-    account = [*_table(before, after, options), *_changes(fixed, before, len(file.data))]
+    account = [
+        *_table(before, after, options),
+        *_changes(fixed, before, len(file.data), len(contents)),
+    ]
     account += [*_checks(fixed), *_left(fixed, after, result), []]
     if is_enough or fixed.rewrites or not is_tflite:
-        write_output(options.output, fixed.data)
+        write_output(options.output, contents)
         note = "" if fixed.rewrites or not is_tflite else ", a copy, as nothing needed to change"
         name = "standard output" if is_stdout(options.output) else title_of(options.output)
         account.append(["Wrote ", (name, "bold"), f"{note}."])
@@ -55,7 +57,7 @@ def execute(options: Namespace) -> int:
     return OK if is_enough else FINDING
 
 
-def _input_names(reading: Reading, subject: bytes | ModelBase) -> Sequence[str | None]:
+def _input_names(reading: Reading, subject: Piece | ModelBase) -> Sequence[str | None]:
     if isinstance(subject, ModelBase):
         return subject.main.input_names
     assert reading.tflite
@@ -84,7 +86,9 @@ def _table(
     yield from ([f"  {line}"] for line in aligned(cells))
 
 
-def _changes(fixed: Fixed, before: DelegateReport | None, size: int) -> Iterator[Line]:
+def _changes(
+    fixed: Fixed, before: DelegateReport | None, size: int, new_size: int
+) -> Iterator[Line]:
     if not fixed.rewrites:
         return
     graphs = _graphs(fixed.before)
@@ -102,7 +106,7 @@ def _changes(fixed: Fixed, before: DelegateReport | None, size: int) -> Iterator
         for label, a, b in zip(
             ("Bytes", "operators", "multiply-adds"),
             (size, *old),
-            (len(fixed.data), *new),
+            (new_size, *new),
             strict=True,
         )
     ]

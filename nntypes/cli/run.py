@@ -57,7 +57,7 @@ def execute(options: Namespace) -> int:
             raise FormatError("the model needs inputs: give .npy or .npz files, or --random")
         else:
             files = [None if path == "none" else InputFile.read(path) for path in options.inputs]
-            given = [file and (file.title, file.data) for file in files]
+            given = [file and (file.title, file.text) for file in files]
             inputs = read_inputs(given, model.main.input_names, prepared.memory_limit)
         with progress("Running", len(model.main.operations)) as advance:
 

@@ -2,6 +2,7 @@
 
 import struct
 
+from nntypes._plumbing.bulk import Bulk, Streamed, whole
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS
@@ -19,9 +20,12 @@ class Constants:
         self._model = model
         self._values = memoryview(model.operand_values)
         self._pools: dict[int, memoryview | str] = {}
+        self._borrowed = {i: pool._borrowed for i, pool in enumerate(model.pools) if pool._borrowed}
 
     def read(self, operand: OperandBase) -> memoryview:
         """A constant's bytes. Raises `FormatError` where its pool can't supply them."""
+        if self._borrowed and (value := self.borrowed(operand)) is not None:
+            return memoryview(whole(value))
         location = operand.location
         if operand.lifetime == Lifetime.CONSTANT_COPY:
             source, name = self._values, "operandValues"
@@ -38,10 +42,19 @@ class Constants:
         """An operand's bytes, or None if it is no constant or they are not at hand."""
         if operand.lifetime not in CONSTANT_LIFETIMES:
             return None
+        if self._borrowed and isinstance(self.borrowed(operand), Streamed):
+            return None
         try:
             return self.read(operand)
         except FormatError:
             return None
+
+    def borrowed(self, operand: OperandBase) -> Bulk | None:
+        """A constant's bytes, uncopied and perhaps not made yet, if its pool only borrows them."""
+        place = operand.location
+        if operand.lifetime == Lifetime.CONSTANT_REFERENCE and place.pool_index in self._borrowed:
+            return self._borrowed[place.pool_index].values[place.offset]
+        return None
 
     def _pool(self, index: int) -> memoryview:
         if index not in self._pools:

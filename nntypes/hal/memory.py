@@ -15,10 +15,12 @@ from pydantic import (
 )
 
 from nntypes._plumbing.arguments import as_path
+from nntypes._plumbing.bulk import MappedFile
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.hal.byte_fields import Base64, HoldsBytes
 from nntypes.hal.fields import Text, UInt64, has
+from nntypes.hal.packing import Packer
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
@@ -48,7 +50,8 @@ class Memory(HoldsBytes, frozen=True):
     data: Annotated[Base64 | None, Field(repr=False)] = None
     path: Text | None = None
 
-    _origin: Origin | None = PrivateAttr(default=None)
+    _origin: Origin | Packer | None = PrivateAttr(default=None)
+    """Where its contents are found, without `data`: from a folder, or among borrowed values."""
 
     if TYPE_CHECKING:
 
@@ -87,9 +90,14 @@ class Memory(HoldsBytes, frozen=True):
         """The bytes that a location can point at: none in a hardware buffer that is no blob."""
         return 0 if self.name == "hardware_buffer" else self.size
 
+    @property
+    def _borrowed(self) -> Packer | None:
+        """Its values, if they still lie elsewhere. No model that a caller gets has such a pool."""
+        return self._origin if isinstance(self._origin, Packer) else None
+
     def file(self) -> Path | None:
         """The file that `path` names, or None without a path or a folder to start it from."""
-        if self.path is None or self._origin is None:
+        if self.path is None or not isinstance(self._origin, Origin):
             return None
         try:
             file = (self._origin.folder / self.path).resolve()
@@ -106,6 +114,8 @@ class Memory(HoldsBytes, frozen=True):
         """The pool's bytes, read-only and not copied. Raises `FormatError` if it has none."""
         if self.data is not None:
             return memoryview(self.data)
+        if self._borrowed is not None:
+            return memoryview(self._borrowed.contents())
         if self.path is None:
             raise FormatError('the pool has no contents: neither "data" nor "path"')
         file = self.file()
@@ -121,7 +131,7 @@ class Memory(HoldsBytes, frozen=True):
             with file.open("rb") as stream:
                 if not os.fstat(stream.fileno()).st_size:
                     return memoryview(b"")
-                return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+                return memoryview(MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ))
         except OSError as error:
             raise FormatError(
                 f"can't read the pool's file {quote(self.path)}: {error.strerror}"

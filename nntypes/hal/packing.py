@@ -1,5 +1,9 @@
 """Laying constants out one after another in a buffer."""
 
+from typing import cast
+
+from nntypes._plumbing.bulk import Bulk, Streamed, chained, joined
+
 POOL_ALIGNMENT = 64
 MAX_OFFSET = 2**32 - 1
 
@@ -9,18 +13,27 @@ class Packer:
 
     def __init__(self, alignment: int | None = None) -> None:
         self._alignment = alignment
-        self._chunks: list[bytes | memoryview] = []
+        self._chunks: list[Bulk] = []
+        self.values: dict[int, Bulk] = {}
+        """What was added, by offset."""
         self.size = 0
 
-    def add(self, data: bytes | memoryview) -> int:
+    def add(self, data: Bulk) -> int:
         """Append a value, and return its offset."""
-        gap = -self.size % (
-            self._alignment or (4 if len(data) >= 4 else 2 if len(data) >= 2 else 1)
-        )
-        self._chunks += [bytes(gap), data]
-        self.size += gap + len(data)
-        return self.size - len(data)
+        length = len(data)
+        if gap := -self.size % (self._alignment or (4 if length >= 4 else 2 if length >= 2 else 1)):
+            self._chunks.append(bytes(gap))
+        self._chunks.append(data)
+        self.values[self.size + gap] = data
+        self.size += gap + length
+        return self.size - length
+
+    def streamed(self) -> Streamed:
+        """The buffer so far, uncopied."""
+        return chained(self._chunks)
 
     def contents(self) -> bytes:
         """The buffer so far."""
-        return b"".join(self._chunks)
+        if all(isinstance(chunk, bytes) for chunk in self._chunks):
+            return b"".join(cast("list[bytes]", self._chunks))
+        return joined(self.streamed())

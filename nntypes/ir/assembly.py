@@ -1,8 +1,8 @@
 """Between a model's structs and the editable graph."""
 
-import math
 from collections.abc import Mapping, Sequence
 
+from nntypes._plumbing.bulk import Bulk, held_if_small, whole
 from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import BuildError
 from nntypes.hal import canonical
@@ -12,8 +12,9 @@ from nntypes.hal.enums import Lifetime
 from nntypes.hal.memory import Memory
 from nntypes.hal.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.arrays import dtype_of, is_opaque
+from nntypes.ir.arrays import is_opaque
 from nntypes.ir.core import NOWHERE, Block, Node, Program, Region, Value
+from nntypes.ir.deferred import Deferred, byte_count
 
 MAX_COPIED_BYTES = 128
 
@@ -25,11 +26,15 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
     """
     constants = Constants(model)
     pools = [pool._as_class(Memory) for pool in model.pools]
+    borrows = any(pool._borrowed for pool in pools)
     graphs = [Block() for _ in model.subgraphs()]
     main_values: list[Value] = []
     with collector_paused():
         for graph, (_, source) in zip(graphs, model.subgraphs(), strict=True):
             values = list(map(Value.of, source.operands))
+            for index, operand in enumerate(source.operands if borrows else ()):
+                if (contents := constants.borrowed(operand)) is not None:
+                    values[index] = Deferred(values[index], contents)
             for value, name in zip(values, source.operand_names, strict=False):
                 value.name = name
             for value, operand in zip(values, source.operands, strict=True):
@@ -40,7 +45,7 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
                     value.subgraph = graphs[place.offset + 1]
                 elif lifetime == Lifetime.SUBGRAPH_INPUT:
                     value.present = None
-                elif lifetime in CONSTANT_LIFETIMES:
+                elif lifetime in CONSTANT_LIFETIMES and not isinstance(value, Deferred):
                     value.data = constants.peek(operand)
                     if value.data is None and lifetime == Lifetime.POINTER:
                         value.region = Region(
@@ -62,7 +67,7 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
             ]
             main_values = values if is_main else main_values
     relaxed = model.relax_computation_float32_to_float16
-    return Program(graphs[0], relaxed, model.extension_name_to_prefix), main_values
+    return Program(graphs[0], relaxed, model.extension_name_to_prefix, borrows), main_values
 
 
 def assemble(
@@ -76,8 +81,8 @@ def assemble(
 
     `main_values` fixes the main graph's operands and their order, and `replacements` are written
     in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
-    ones that lie in no pool yet into one new, aligned pool. With `hollow`, that pool has no
-    contents and their bytes are not read, which is enough to validate the model and to date it.
+    ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With `hollow`, it
+    has no contents and their bytes are not read, which is enough to validate and date the model.
     """
     with collector_paused():
         named = list(program.graphs(main_values or (), replacements))
@@ -91,7 +96,7 @@ def assemble(
             {
                 "hal_version": HalVersion.CANONICAL,
                 "operand_values": storage.copied.contents(),
-                "pools": storage.pools(),
+                "pools": storage.pools(program.borrows),
                 "main": main,
                 "referenced": tuple(referenced),
                 "relax_computation_float32_to_float16": program.relaxed,
@@ -102,11 +107,7 @@ def assemble(
 
 def _length(constant: Value) -> int:
     """The number of a constant's bytes, without reading them unless its type is opaque."""
-    if is_opaque(constant.type):
-        return len(constant.data or b"")
-    return (
-        math.prod([size or 0 for size in constant.shape or ()]) * dtype_of(constant.type).itemsize
-    )
+    return len(constant.data or b"") if is_opaque(constant.type) else byte_count(constant)
 
 
 class _Storage:
@@ -117,19 +118,26 @@ class _Storage:
         self._hollow_size = 0
         self.copied = Packer()
         self._gathered = Packer(POOL_ALIGNMENT)
-        self._offsets: dict[int, int] = {}
-        """By the identity of their bytes, so that constants that share them are stored once."""
+        self._places: dict[int, tuple[int, int]] = {}
+        """Pool and offset by the identity of the bytes, so that shared ones are stored once."""
         self._graph_indexes = graph_indexes
-        # By identity, since two pools without contents can be equal. None is the gathered pool.
-        self._pools: dict[int, tuple[int, Memory | None]] = {}
+        # By identity, since two pools without contents can be equal.
+        self._pools: dict[int, tuple[int, Memory | Packer]] = {}
 
-    def pools(self) -> tuple[Memory, ...]:
-        return tuple(memory or self._gathered_pool() for _, memory in self._pools.values())
+    def pools(self, borrows: bool) -> tuple[Memory, ...]:
+        return tuple(
+            pool if isinstance(pool, Memory) else self._gathered_pool(pool, borrows)
+            for _, pool in self._pools.values()
+        )
 
-    def _gathered_pool(self) -> Memory:
+    def _gathered_pool(self, packer: Packer, borrows: bool) -> Memory:
         if self._is_hollow:
             return Memory(name="ashmem", size=self._hollow_size)
-        return Memory.from_bytes(self._gathered.contents())
+        if not borrows:
+            return Memory.from_bytes(packer.contents())
+        pool = Memory(name="ashmem", size=packer.size)
+        pool._set_private(_origin=packer)
+        return pool
 
     def subgraph(self, graph: Block, values: list[Value]) -> canonical.Subgraph:
         ends = dict.fromkeys(graph.inputs, Lifetime.SUBGRAPH_INPUT)
@@ -166,18 +174,14 @@ class _Storage:
         elif (
             self._is_hollow and value.is_constant and (length := _length(value)) > MAX_COPIED_BYTES
         ):
-            pool, offset = self._pool_index(None), 0
+            pool, offset = self._pool_index(self._gathered), 0
             self._hollow_size = max(self._hollow_size, length)
-        elif value.data is not None:
-            length = len(value.data)
+        elif (contents := value._contents) is not None:
+            length = len(contents)
             if length <= MAX_COPIED_BYTES:
-                lifetime, offset = Lifetime.CONSTANT_COPY, self.copied.add(value.data)
+                lifetime, offset = Lifetime.CONSTANT_COPY, self.copied.add(bytes(whole(contents)))
             else:
-                if id(value.data) not in self._offsets:
-                    self._offsets[id(value.data)] = self._gathered.add(value.data)
-                pool, offset = self._pool_index(None), self._offsets[id(value.data)]
-            if offset + length > MAX_OFFSET:
-                raise BuildError("the model's constants take more than the 4 GiB that a pool can")
+                pool, offset = self._gather(contents)
         elif value.subgraph is not None:
             lifetime, offset, length = Lifetime.SUBGRAPH, self._graph_indexes[value.subgraph], 0
         else:
@@ -187,5 +191,16 @@ class _Storage:
         place = {**NOWHERE.__dict__, "pool_index": pool, "offset": offset, "length": length}
         return value.operand(lifetime, canonical.DataLocation._assemble(place))
 
-    def _pool_index(self, memory: Memory | None) -> int:
+    def _gather(self, contents: Bulk) -> tuple[int, int]:
+        if id(contents) not in self._places:
+            length = len(contents)
+            if length > MAX_OFFSET:
+                raise BuildError(f"a constant of {length:,} bytes is over the 4 GiB of a pool")
+            if self._gathered.size + POOL_ALIGNMENT + length > MAX_OFFSET:
+                self._gathered = Packer(POOL_ALIGNMENT)
+            offset = self._gathered.add(held_if_small(contents))
+            self._places[id(contents)] = self._pool_index(self._gathered), offset
+        return self._places[id(contents)]
+
+    def _pool_index(self, memory: Memory | Packer) -> int:
         return self._pools.setdefault(id(memory), (len(self._pools), memory))[0]

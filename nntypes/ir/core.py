@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple, Self, TypeAlias
 
+from nntypes._plumbing.bulk import Bulk
 from nntypes.hal import canonical
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, OperandBase
 from nntypes.hal.catalog import code_name
@@ -78,9 +79,14 @@ class Value(Tensor):
         return list(self._readers or ())
 
     @property
+    def _contents(self) -> Bulk | None:
+        """As `data`, but bytes that are made on demand, such as widened weights, stay unmade."""
+        return self.data
+
+    @property
     def is_constant(self) -> bool:
         """Whether its value is part of the model, even in a pool that has no contents."""
-        return self.data is not None or self.region is not None
+        return self._contents is not None or self.region is not None
 
     def array(self) -> Array | None:
         """A constant's value, read-only, or None if it is not at hand."""
@@ -213,6 +219,8 @@ class Program:
     main: Block
     relaxed: bool = False
     extensions: Sequence[ExtensionNameAndPrefix] = ()
+    borrows: bool = False
+    """Whether its model may leave the weights where they are, as one that is only written can."""
 
     def graphs(
         self, spare: Sequence[Value] = (), replacements: Mapping[Block, Block] | None = None

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from nntypes._plumbing.bulk import Piece
 from nntypes.converters.lowering.rehearsal import Rehearsal
 from nntypes.converters.source import Source
 from nntypes.converters.targets.choice import chosen_target
@@ -19,7 +20,7 @@ _MOST_OPERATORS, _MOST_ONCE_REWRITTEN, _MOST_BYTES = 1_000, 3_000, 32 << 20
 def is_worth_forecasting(reading: Reading, target: HalVersion | DriverProfile) -> bool:
     """Whether a file is an imported one that is small enough for a quick forecast."""
     source = reading.content
-    if not (isinstance(source, Source) and isinstance(reading.given, bytes)):
+    if not (isinstance(source, Source) and isinstance(reading.given, Piece)):
         return False
     graphs = reading.tflite.subgraphs if reading.tflite else [source]
     if sum(len(g.operators) for g in graphs) > _MOST_OPERATORS or len(reading.given) > _MOST_BYTES:
@@ -40,10 +41,10 @@ def forecast(
 
     with suppress(Error):
         own = reading if reading.tflite else _exported(reading)
-        assert own.tflite and isinstance(own.given, bytes)
+        assert own.tflite and isinstance(own.given, Piece)
         size = len(own.given)
         settings = Settings(chosen_target(target), lossy, DEFAULT_PARTITION_LIMIT, 0, size)
-        fixed = mend(own.tflite, own.given, own.entry, settings, checks=False)
+        fixed = mend(own.tflite, own.given, own.entry, settings, checks=False).account
         has_gained = fixed.rewrites if own is reading else fixed.after.partitions
         return fixed.after if has_gained else None
     return None

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
+from nntypes._plumbing.bulk import Bulk, Piece, whole
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.converters.formats import Format, identify
@@ -25,16 +26,29 @@ class Reading:
     Its properties raise `FormatError` if the file is malformed, or the options don't suit it.
     """
 
-    given: "bytes | ModelBase | Source"
+    given: "Bulk | ModelBase | Source"
     folder: Folder = None
     allow_outside_paths: bool = False
     input_shapes: InputShapes | None = None
     signature: str | None = None
 
+    @classmethod
+    def of_records(
+        cls,
+        file: "TfliteFile",
+        contents: Bulk,
+        input_shapes: InputShapes | None,
+        signature: str | None,
+    ) -> Self:
+        """A .tflite file whose records are at hand, so that its `contents` need not be read."""
+        reading = cls(contents, input_shapes=input_shapes, signature=signature)
+        vars(reading)["tflite"] = file
+        return reading
+
     @cached_property
     def tflite(self) -> "TfliteFile | None":
         """The file's records, if it is a .tflite file."""
-        if not isinstance(self.given, bytes) or identify(self.given) is not Format.TFLITE:
+        if not isinstance(self.given, Piece) or identify(self.given) is not Format.TFLITE:
             return None
         from nntypes.converters.tflite.format import reader
 
@@ -52,13 +66,13 @@ class Reading:
     def content(self) -> "ModelBase | Source":
         """The model; or for a format that is imported its source, which may have refusals."""
         given, shapes, signature = self.given, self.input_shapes, self.signature
-        if isinstance(given, bytes) and self.tflite:
+        if isinstance(given, Bulk) and self.tflite:
             from nntypes.converters.tflite.importer.graphs import import_file
 
             return import_file(self.tflite, len(given), input_shapes=shapes, signature=signature)
-        if isinstance(given, bytes):
+        if isinstance(given, Bulk):
             return open_data(
-                given,
+                whole(given),
                 folder=self.folder,
                 allow_outside_paths=self.allow_outside_paths,
                 input_shapes=shapes,

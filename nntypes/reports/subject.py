@@ -3,8 +3,10 @@
 import os
 from typing import TypeAlias
 
-from nntypes._plumbing.files import FilePath, read_file
+from nntypes._plumbing.bulk import joined
+from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
+from nntypes.converters.loading import view_model_file
 from nntypes.converters.source import Source
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
@@ -23,7 +25,8 @@ def reading_of(
     folder = None
     if isinstance(subject, str | os.PathLike):
         folder = os.path.dirname(subject) or "."  # noqa: PTH120 (Path refuses a null byte first)
-        subject = read_file(subject)
+        # Parts are lowered when they are asked for, so a result can't rest on a mapped file.
+        subject = joined(view_model_file(subject))
     elif isinstance(subject, bytearray | memoryview):
         subject = bytes(subject)
     if not isinstance(subject, bytes | ModelBase | Source):

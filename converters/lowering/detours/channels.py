@@ -45,7 +45,7 @@ def SPLIT_CHANNELS(site: Site) -> None:
     results = []
     for start in range(0, depth, step):
         length = min(step, depth - start)
-        is_sliced = can_slice or axis == 1 or x.data is not None
+        is_sliced = can_slice or axis == 1 or x._contents is not None
         group = site.part(x, axis, start, length) if is_sliced else _picked(site, x, start, length)
         changes = {
             name: site.part(site[name], along, start * multiplier, length * multiplier)

@@ -131,7 +131,9 @@ def _tensors(site: Site) -> list[Value]:
 
 def _shared_permutation(site: Site) -> Permutation | None:
     """The order in which a rewrite transposed all of an operation's computed inputs."""
-    found = {site.ledger.transposed.get(value) for value in _tensors(site) if value.data is None}
+    found = {
+        site.ledger.transposed.get(value) for value in _tensors(site) if value._contents is None
+    }
     orders = {before.permutation if before and before.added else None for before in found}
     return orders.pop() if len(orders) == 1 else None
 
@@ -164,7 +166,7 @@ def SINK_TRANSPOSES(site: Site) -> None:
 
 
 def _untransposed(site: Site, value: Value, order: Permutation) -> Value:
-    if value.data is None:
+    if value._contents is None:
         return site.ledger.transposed[value].source
     shape = shape_of(value)
     return site.transpose(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from enum import Flag, auto
 from functools import lru_cache
 
+from nntypes._plumbing.bulk import Streamed
 from nntypes.converters.tflite.delegate.views import SeenTensor
 from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import TYPE_FACTS
@@ -130,7 +131,8 @@ def describe_tensor(tensor: SeenTensor, style: Style) -> Handed:
     length = math.prod(shape) * TYPE_FACTS[type].element_size
     # A sparse or damaged tensor stores another number of bytes.
     if tensor.data is not None and shape and len(tensor.data) == length > 0 and not is_converted:
-        value.data = tensor.data
+        # No check reads weights, so those that are not made yet stay so.
+        value.data = None if isinstance(tensor.data, Streamed) else tensor.data
     if type == Q8_CHANNEL:
         fields = {"scales": tensor.scales, "channel_dim": tensor.channel_axis}
         value.channel_quant = SymmPerChannelQuantParams._assemble(fields)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from nntypes._plumbing.bulk import whole
 from nntypes.converters.tflite.delegate.requirement_kinds import Offence
 from nntypes.converters.tflite.delegate.views import EIGHT_BITS, SeenOperator, SeenTensor
 from nntypes.converters.tflite.format.records import AbsentOptions
@@ -118,7 +119,7 @@ def reshapes_by_option_to_scalar(op: SeenOperator) -> bool:
 def crops(op: SeenOperator) -> Offence:
     """Finds a crop table that is anything but 16 bytes of zeros."""
     table = op.input(2)
-    return (table.data is None or bytes(table.data[:17]) != bytes(16)) and table
+    return (table.data is None or bytes(whole(table.data)[:17]) != bytes(16)) and table
 
 
 def is_sparse_projection(op: SeenOperator) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from nntypes.converters.tflite.format.records import OMITTED, Contents, Subgraph, TfliteFile
+from nntypes._plumbing.bulk import Piece
+from nntypes.converters.tflite.format.records import OMITTED, Subgraph, TfliteFile
 
 _CONTROL_FLOW = ("CALL_ONCE", "IF", "WHILE")
 _METADATA_NAME, _METADATA_VERSION = "model_control_dependencies", 1
@@ -37,7 +38,7 @@ def _side_effects(graph: Subgraph) -> _Edges:
     return list(pairwise(stateful))
 
 
-def _parse(data: Contents, graph_count: int) -> list[_Edges] | None:
+def _parse(data: Piece, graph_count: int) -> list[_Edges] | None:
     """The edges in the metadata, or None if LiteRT would ignore it.
 
     It holds varints: a version, the number of graphs, and for each a count and that many pairs.
@@ -55,7 +56,7 @@ def _parse(data: Contents, graph_count: int) -> list[_Edges] | None:
     return graphs if len(graphs) == graph_count and next(numbers, None) is None else None
 
 
-def _varints(data: Contents) -> Iterator[int]:
+def _varints(data: Piece) -> Iterator[int]:
     number = shift = 0
     for byte in data:
         if shift < 32:

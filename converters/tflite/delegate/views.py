@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from nntypes._plumbing.bulk import whole
 from nntypes._plumbing.wording import count
 from nntypes.converters.tflite.delegate.outcome import Spot, TensorLabel
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor
@@ -59,7 +60,9 @@ class SeenTensor:
         if self.data is None or self.type not in _ELEMENT_FORMATS:
             return ()
         code = _ELEMENT_FORMATS[self.type]
-        return struct.unpack_from(f"<{len(self.data) // struct.calcsize(code)}{code}", self.data)
+        return struct.unpack_from(
+            f"<{len(self.data) // struct.calcsize(code)}{code}", whole(self.data)
+        )
 
     def integers(self) -> tuple[int, ...]:
         """Its elements, flat, if it has an integer type."""

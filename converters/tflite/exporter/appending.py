@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from nntypes._plumbing.bulk import held_if_small, joined, whole
 from nntypes.converters.tflite.exporter.draft import TfliteCall, dims, integers
 from nntypes.converters.tflite.exporter.expressiveness import TENSOR_TYPES, tflite_calls
 from nntypes.converters.tflite.exporter.shared_contents import SharedContents
@@ -36,10 +37,10 @@ def tensor_of(value: Value, name: str) -> Tensor:
     stored = tuple([size or 1 for size in shape])
     signature = tuple([size or -1 for size in shape]) if None in shape else ()
     type, has_rank = TENSOR_TYPES[value.type], value.shape is not None
-    data = value.data
+    data = value._contents and held_if_small(value._contents)
     if type == "bool" and data is not None:
         # NNAPI takes any byte but 0 for true, and C++ only 1.
-        data = (np.frombuffer(data, np.uint8) != 0).tobytes()
+        data = (np.frombuffer(whole(data), np.uint8) != 0).tobytes()
     return Tensor(name, type, stored, data, quantization, signature, has_rank)
 
 
@@ -59,7 +60,7 @@ class Appender:
         contents: SharedContents | None = None,
     ) -> None:
         self.tensors = tensors
-        self._bound = {v: index for v, index in (bound or {}).items() if v.data is None}
+        self._bound = {v: index for v, index in (bound or {}).items() if v._contents is None}
         self._contents = contents or SharedContents(tensors)
         self._names = {tensor.name for tensor in tensors}
         self._exact: dict[Value, int] = {}
@@ -69,7 +70,7 @@ class Appender:
 
     def bind(self, value: Value, index: int) -> None:
         """Say that a value, which no appended node has mentioned yet, is an existing tensor."""
-        if value.data is None:
+        if value._contents is None:
             self._bound[value] = index
 
     def append(self, nodes: Iterable[Node]) -> list[Operator]:
@@ -127,7 +128,7 @@ class Appender:
         if result is None:
             is_plain = len(others) == 1 and self._is_exact(call.outputs[0])
         else:
-            is_plain = all(value.data is not None for value in others)
+            is_plain = all(value._contents is not None for value in others)
         if not is_plain:
             return False
         inputs = []
@@ -161,7 +162,7 @@ class Appender:
         if value in self._exact:
             return self._exact[value]
         index = self._exact_tensor(value)
-        if value.data is None and self._bound[value] != index:
+        if value._contents is None and self._bound[value] != index:
             self._convert(self._bound[value], index)
         return index
 
@@ -169,7 +170,7 @@ class Appender:
         if value not in self._exact:
             if value in self._bound and self._is_exact(value):
                 index = self._bound[value]
-            elif value.data is None:
+            elif value._contents is None:
                 index = self.new_tensor(tensor_of(value, value.name or ""))
             else:
                 index = self._constant(tensor_of(value, value.name or ""))
@@ -181,7 +182,7 @@ class Appender:
         shared = tensor._replace(data=self._contents.shared(tensor.data))
         if tensor.name or len(tensor.data) > 32:
             return self.new_tensor(shared)
-        key = tensor._replace(data=bytes(tensor.data))
+        key = tensor._replace(data=joined(tensor.data))
         if key not in self._small_constants:
             self._small_constants[key] = self.new_tensor(shared)
         return self._small_constants[key]

@@ -11,6 +11,7 @@ from nntypes.hal.enums import Activation, OperandType, OperationType
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
+from nntypes.ir.deferred import converted
 from nntypes.validation.shapes.call import Call, Size, Sizes
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -122,10 +123,10 @@ class Draft(Call[Value]):
     def flipped(self, value: Value) -> Value:
         """A uint8 value as int8, or the reverse, which loses nothing."""
         flipped = other_sign(value)
-        if (array := value.array()) is None:
+        if value._contents is None:
             return self.add("QUANTIZE", value, out=flipped)
-        flipped.data, flipped.name = flip_sign(array).tobytes(), value.name
-        return flipped
+        flipped.name = value.name
+        return converted(value, flipped, lambda elements, _: flip_sign(elements))
 
 
 def dims(value: Value) -> Sizes:

@@ -1,10 +1,9 @@
 """Storing equal constants once."""
 
-import zlib
+import hashlib
 from collections.abc import Iterable
 
-import numpy as np
-
+from nntypes._plumbing.bulk import pieces_of
 from nntypes.converters.tflite.format.records import Contents, Tensor
 
 
@@ -13,7 +12,7 @@ class SharedContents:
 
     def __init__(self, tensors: Iterable[Tensor] = ()) -> None:
         self._unread: dict[int, list[Contents]] = {}
-        self._by_checksum: dict[tuple[int, int], Contents] = {}
+        self._by_digest: dict[bytes, Contents] = {}
         # By identity. Each object is held, so that no other can take its id.
         self._answers: dict[int, tuple[Contents, Contents]] = {}
         for tensor in tensors:
@@ -35,8 +34,13 @@ class SharedContents:
         # Weights are read only once others of their length turn up.
         unread = self._unread[len(data)]
         for earlier in unread:
-            self._by_checksum.setdefault((len(earlier), zlib.crc32(earlier)), earlier)
+            self._by_digest.setdefault(_digest(earlier), earlier)
         unread.clear()
-        match = self._by_checksum.setdefault((len(data), zlib.crc32(data)), data)
-        old, new = np.frombuffer(match, np.uint8), np.frombuffer(data, np.uint8)
-        return match if match is data or np.array_equal(old, new) else data
+        return self._by_digest.setdefault(_digest(data), data)
+
+
+def _digest(data: Contents) -> bytes:
+    digest = hashlib.sha256()
+    for piece in pieces_of(data):
+        digest.update(piece)
+    return digest.digest()

@@ -1,12 +1,15 @@
 """What `fix` gives: the file, and the account of what was done to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from nntypes._plumbing.bulk import Bulk, joined
 from nntypes.converters.lowering.comparison import Verification
 from nntypes.converters.lowering.lowered import Rewrite
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.checking import Checker
+from nntypes.converters.tflite.format.records import TfliteFile
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,16 @@ class Fixed:
     """What ran the files, or else each replaced operator beside its replacement."""
     has_open_sizes: bool = False
     """Whether inputs leave sizes open. Rewrites keep them so, unless `input_shapes` is given."""
+
+
+class Mending(NamedTuple):
+    """A fixed file that is not put together yet: its weights may still lie in the original."""
+
+    account: Fixed
+    """All but the `data`."""
+    file: TfliteFile
+    contents: Bulk
+
+    def fixed(self) -> Fixed:
+        """The result, with bytes of its own."""
+        return replace(self.account, data=joined(self.contents))

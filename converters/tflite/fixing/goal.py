@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Hashable, Iterator, Sequence
 
+from nntypes._plumbing.bulk import joined
 from nntypes.converters.targets.target import Target
 from nntypes.converters.targets.version import target_of
 from nntypes.converters.tflite.delegate.candidates import Obstacle, obstacles
@@ -136,8 +137,8 @@ class DelegateTarget:
 
 def _description(value: Value) -> Hashable:
     """All of a value that the exporter's or the delegate's answer can depend on."""
-    data = value.data
-    contents = data and (bytes(data) if len(data) <= LARGEST_ARGUMENT else True)
+    data = value._contents
+    contents = data and (joined(data) if len(data) <= LARGEST_ARGUMENT else True)
     quantization = value.scale, value.zero_point, value.channel_quant
     return value.type, value.shape, value.present, contents, quantization
 

@@ -16,8 +16,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from nntypes._plumbing.bulk import pieces_of
 from nntypes.converters.tflite.format.records import TfliteFile
-from nntypes.converters.tflite.format.writer import file_pieces
+from nntypes.converters.tflite.format.writer import streamed_file
 from nntypes.errors import ExecutionError
 from nntypes.ir.arrays import Array
 
@@ -44,7 +45,7 @@ def run_in_litert(
     with tempfile.TemporaryDirectory() as folder, _lock:
         path = Path(folder, "model.tflite")
         with path.open("wb") as stream:
-            stream.writelines(file_pieces(file))
+            stream.writelines(pieces_of(streamed_file(file)))
         worker = _worker()
         assert worker.stdin is not None and worker.stdout is not None
         (timer := threading.Timer(_SECONDS, worker.kill)).start()

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from nntypes._plumbing.bulk import Piece
 from nntypes.converters.tflite.delegate.decision import delegate_file
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.choosing import Candidate
 from nntypes.converters.tflite.fixing.composites import without_unused_subgraphs
 from nntypes.converters.tflite.fixing.excerpts import as_main
-from nntypes.converters.tflite.fixing.fixed import FileRewrite, Fixed
+from nntypes.converters.tflite.fixing.fixed import FileRewrite, Fixed, Mending
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.one_graph import GraphMender, Settings
 from nntypes.converters.tflite.fixing.patches import STATE_SIZES
@@ -16,7 +17,7 @@ from nntypes.converters.tflite.fixing.trial_inputs import Runs
 from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.pruning import pruned
 from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
-from nntypes.converters.tflite.format.writer import write_file
+from nntypes.converters.tflite.format.writer import streamed_file
 from nntypes.converters.tflite.importer.entry_points import EntryPoint
 from nntypes.converters.tflite.preparation.graphs import prepare_graph
 from nntypes.converters.tflite.preparation.prepared import PreparedGraph, Shape
@@ -30,13 +31,13 @@ class _Mended(NamedTuple):
 
 def mend(
     file: TfliteFile,
-    data: bytes,
+    data: Piece,
     entry: EntryPoint,
     settings: Settings,
     inputs: Runs | None = None,
     *,
     checks: bool = True,
-) -> Fixed:
+) -> Mending:
     """Fix every graph of a file, and report from one entry point. `inputs` are for that one.
 
     Without `checks`, nothing is run: the result then only foretells what can be gained.
@@ -81,8 +82,8 @@ def mend(
     origins = list(own.candidate.result.origins if own else range(len(before.operator_names)))
     changed = [each.mender for each in sorted(mended.values(), key=lambda m: m is not own)]
     found = [c for m in changed for c in (m.check, *m.part_checks) if c] if rewrites else []
-    return Fixed(
-        write_file(result) if rewrites and checks else data,
+    account = Fixed(
+        b"",
         rewrites,
         before,
         delegation(result) if rewrites else before,
@@ -92,6 +93,7 @@ def mend(
         found[0].checker if found else None,
         own is not None and own.mender.sized.is_open,
     )
+    return Mending(account, result, streamed_file(result) if rewrites and checks else data)
 
 
 def _mendable(file: TfliteFile, entry: EntryPoint) -> Iterator[int]:

@@ -35,7 +35,7 @@ class Settings(NamedTuple):
     lossy: bool
     max_partitions: int
     seed: int
-    file_size: int
+    file_size: int = 0
 
 
 class _Plan(NamedTuple):

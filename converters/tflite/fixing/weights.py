@@ -4,8 +4,13 @@ from collections.abc import Container, Iterable
 
 import numpy as np
 
+from nntypes._plumbing.bulk import Bulk, held_if_small, whole
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.converters.tflite.importer.fragments import Fragments
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.core import Value
+from nntypes.ir.deferred import Deferred, along_axis, byte_count, converted
+from nntypes.validation.signatures.shorthand import F32, Q8_SIGNED
 
 _STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "bool")
 # These compute on float32 with 8-bit weights, and do the same with the weights as float32.
@@ -36,10 +41,11 @@ class PlainWeights:
         """A constant that equals a computed tensor, or that tensor if there can be none."""
         if index not in self._stored:
             tensor, value = self._tensors[index], self._fragments.constant(index)
-            array = value.array() if value and tensor.type in _STORABLE else None
-            if array is None or array.size != tensor.size:
+            if not value or value._contents is None or tensor.type not in _STORABLE:
                 return index
-            data = array.astype(np.dtype(tensor.type).newbyteorder("<"), copy=False).tobytes()
+            if byte_count(value) != tensor.size * dtype_of(value.type).itemsize:
+                return index
+            data = _in_type(value._contents, dtype_of(value.type), tensor.type)
             plain = tensor._replace(data=data, shape_signature=(), sparsity=None)
             self._stored[index] = self._append(plain)
         return self._stored[index]
@@ -69,17 +75,30 @@ class PlainWeights:
     def _as_floats(self, index: int) -> int:
         tensor = self._tensors[index]
         if index not in self._floats and _is_symmetric_weights(tensor):
-            scales, axis = tensor.quantization.scales, tensor.quantization.axis
+            scales, axis = np.array(tensor.quantization.scales, "<f4"), tensor.quantization.axis
+
+            def widen(steps: Array, start: int) -> Array:
+                run = tensor.shape, axis, start, len(steps)
+                return np.asarray(steps * (along_axis(scales, *run) if len(scales) > 1 else scales))
+
             # The first converters stored symmetric int8 weights under the type uint8.
-            steps = np.frombuffer(tensor.data or b"", np.int8).reshape(tensor.shape)
-            along = [-1] + [1] * (steps.ndim - axis - 1) if len(scales) > 1 else []
-            data = (steps * np.array(scales, "<f4").reshape(along)).tobytes()
+            stored = Deferred(Value(Q8_SIGNED, tensor.shape), tensor.data)
+            wide = converted(stored, Value(F32, tensor.shape), widen)._contents
+            data = wide and held_if_small(wide)
             self._floats[index] = self._append(Tensor(tensor.name, "float32", tensor.shape, data))
         return self._floats.get(index, index)
 
     def _append(self, tensor: Tensor) -> int:
         self._tensors.append(tensor)
         return len(self._tensors) - 1
+
+
+def _in_type(contents: Bulk, held: np.dtype[np.generic], type: str) -> Bulk:
+    """A constant's bytes in a file's type, which may be wider than NNAPI's."""
+    stored = np.dtype(type).newbyteorder("<")
+    if stored == held:
+        return held_if_small(contents)
+    return np.frombuffer(whole(contents), held).astype(stored).tobytes()
 
 
 def _is_symmetric_weights(tensor: Tensor) -> bool:

@@ -3,7 +3,6 @@
 import io
 import zipfile
 
-from nntypes.converters.tflite.format.records import Contents
 from nntypes.errors import ConversionError
 
 # `zipfile` looks for the directory in this much of a file's end, so zeros stand in for the model's.
@@ -13,7 +12,7 @@ _SEARCHED = 2**17
 class _FileEnd(io.BytesIO):
     """The end of a file, whose positions count from the file's start."""
 
-    def __init__(self, contents: Contents, start: int) -> None:
+    def __init__(self, contents: bytes, start: int) -> None:
         super().__init__(contents)
         self._start = start
 
@@ -29,7 +28,7 @@ class _FileEnd(io.BytesIO):
         return super().truncate(super().tell())
 
 
-def moved_to(appendix: Contents, start: int) -> Contents:
+def moved_to(appendix: bytes, start: int) -> bytes:
     """The appendix as it must be stored at byte `start`. Anything but a zip stays as it is.
 
     A zip's directory holds positions in the whole file, so it is written anew.

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from nntypes._plumbing.bulk import SMALL_BYTES, MappedFile, Piece
 from nntypes.converters.tflite.format.damage import corrupt
 from nntypes.converters.tflite.format.layouts import Field, Storage, Variant, fields_of
 from nntypes.converters.tflite.format.records import DamagedText
@@ -55,7 +56,8 @@ class Decoder:
         self._view = view
         self._allowance = _READS_PER_BYTE * len(view) + 4096
         self._plans: dict[tuple[str, int], _Plan] = {}
-        self._spans: dict[tuple[int, int], memoryview] = {}
+        self._spans: dict[tuple[int, int], Piece] = {}
+        self._mapped = view.obj if isinstance(view.obj, MappedFile) else None
         self._followers: dict[Storage, Callable[[Field, int], Any]] = {
             Storage.NUMBERS: self._members,
             Storage.TEXT: self._text,
@@ -113,12 +115,17 @@ class Decoder:
             fields[field.name] = found
         return fields
 
-    def span(self, start: int, length: int) -> memoryview:
+    def span(self, start: int, length: int) -> Piece:
         """Some of the bytes, uncopied. The same ones give the same view, so they stay shared."""
         found = self._spans.get((start, length))
         if found is None:
             self._claim(start + length, length)
-            found = self._spans[start, length] = self._view[start : start + length]
+            found = self._view[start : start + length]
+            if self._mapped is not None:
+                # Reading one byte brings in its neighbours, which here are mostly large weights.
+                found = bytes(found) if length <= SMALL_BYTES else found
+                self._mapped.passed(length)
+            self._spans[start, length] = found
         return found
 
     def _claim(self, end: int, cost: int) -> None:
@@ -182,7 +189,7 @@ class Decoder:
     def _members(self, field: Field, start: int) -> tuple[str | int, ...]:
         return tuple([_member(field, number) for number in self._numbers(field.code, start)])
 
-    def _bytes(self, field: Field, start: int) -> memoryview:
+    def _bytes(self, field: Field, start: int) -> Piece:
         return self.span(start + 4, _unsigned(self._view, start)[0])
 
     def _text(self, field: Field, start: int) -> str:

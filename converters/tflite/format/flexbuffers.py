@@ -5,8 +5,8 @@ The format is specified at https://flatbuffers.dev/flexbuffers/. Only numbers an
 
 import struct
 
+from nntypes._plumbing.bulk import Piece
 from nntypes.converters.tflite.format.damage import corrupt
-from nntypes.converters.tflite.format.records import Contents
 
 _MAP = 9
 _BOOL = 26
@@ -21,7 +21,7 @@ _DIRECT = {1: _SIGNED, 2: _UNSIGNED, 3: _FLOAT, _BOOL: _UNSIGNED}
 _INDIRECT = {6: _SIGNED, 7: _UNSIGNED, 8: _FLOAT}
 
 
-def read_map(options: Contents) -> dict[str, float]:
+def read_map(options: Piece) -> dict[str, float]:
     """The numbers and booleans of a custom operator's options, by name. Raises `FormatError`."""
     try:
         return _read_map(memoryview(options)) if options else {}

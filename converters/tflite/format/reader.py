@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from mmap import mmap
 from typing import Any
 
+from nntypes._plumbing.bulk import Piece
 from nntypes.converters.tflite.format.checks import check_file, check_indexes
 from nntypes.converters.tflite.format.damage import corrupt
 from nntypes.converters.tflite.format.decoding import Decoder
@@ -12,7 +13,6 @@ from nntypes.converters.tflite.format.layouts import IDENTIFIER, OPTIONS_TABLES,
 from nntypes.converters.tflite.format.records import (
     UNQUANTIZED,
     AbsentOptions,
-    Contents,
     ExternalBuffer,
     Level,
     Metadata,
@@ -70,22 +70,22 @@ class _Reader:
             unknown=tuple(self._decoder.unknown),
         )
 
-    def _appendix(self) -> Contents:
+    def _appendix(self) -> Piece:
         rest = self._view[self._decoder.end :]
         return rest if len(rest) > _LONGEST_PADDING or any(rest) else b""
 
-    def _outside(self, offset: int, size: int) -> memoryview | None:
+    def _outside(self, offset: int, size: int) -> Piece | None:
         # An offset of 1 is the converter's placeholder.
         if offset <= 1:
             return None
         self._weights_outside = True
         return self._decoder.span(offset, size)
 
-    def _contents(self, buffer: _Fields) -> Contents | None:
-        data: Contents | None = buffer["data"]
+    def _contents(self, buffer: _Fields) -> Piece | None:
+        data: Piece | None = buffer["data"]
         return self._outside(buffer["offset"], buffer["size"]) if data is None else data
 
-    def _buffer(self, index: int) -> Contents | None:
+    def _buffer(self, index: int) -> Piece | None:
         if index >= len(self._buffers):
             check_indexes([index], len(self._buffers), "buffer")
         return self._buffers[index]

@@ -6,15 +6,17 @@ of operator codes need no upkeep: the writer makes them.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
+from nntypes._plumbing.bulk import Bulk, Piece
 from nntypes._plumbing.wording import quote
 from nntypes.converters.tflite.format.layouts import OPTIONS_TABLES, Variant, fields_of, zero_of
 
 OMITTED = -1
 """The tensor index of an optional input that is left out."""
 
-Contents = memoryview | bytes
+Contents: TypeAlias = Bulk
+"""Only large weights that nntypes makes are `Streamed`; those of a file that was read are not."""
 Options = Mapping[str, Any]
 """Options by the schema's names. An enumeration's value is its member's name: "SAME", "int32"."""
 
@@ -171,7 +173,7 @@ class Operator(NamedTuple):
     options: Options = AbsentOptions()
     version: int = 1
     custom_code: str = ""
-    custom_options: Contents = b""
+    custom_options: Piece = b""
     intermediates: tuple[int, ...] = ()
     mutating_variable_inputs: tuple[bool, ...] = ()
     custom_options_format: str = "FLEXBUFFERS"
@@ -223,7 +225,7 @@ class Metadata(NamedTuple):
     """A named blob, such as "min_runtime_version" or "TFLITE_METADATA"."""
 
     name: str
-    data: Contents | None
+    data: Piece | None
 
 
 class SignatureDef(NamedTuple):
@@ -261,7 +263,7 @@ class TfliteFile(NamedTuple):
     external_buffers: Sequence[ExternalBuffer] = ()
     weights_outside: bool = False
     """Whether the weights follow the flatbuffer, as they must in a file of over 2 GiB."""
-    appendix: Contents = b""
+    appendix: Piece = b""
     """What follows the model: as a rule, a zip of label files."""
     unknown: tuple[str, ...] = ()
     """The fields that are newer than the schema. A file that has any can't be written."""

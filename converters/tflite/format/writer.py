@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from nntypes._plumbing.bulk import Streamed, chained, joined
 from nntypes._plumbing.wording import series
 from nntypes.converters.tflite.format.encoding import ALIGNMENT, Encoder, Outside
 from nntypes.converters.tflite.format.enums import OPERATORS, TYPES
@@ -32,11 +33,16 @@ _Fields = dict[str, Any]
 
 def write_file(file: TfliteFile) -> bytes:
     """The bytes of a file. Raises `ConversionError` if anything of it would be lost."""
-    return b"".join(file_pieces(file))
+    return joined(streamed_file(file))
+
+
+def streamed_file(file: TfliteFile) -> Streamed:
+    """As `write_file`, but no weight is copied or made until the bytes are gone through."""
+    return chained(file_pieces(file))
 
 
 def file_pieces(file: TfliteFile) -> list[Contents]:
-    """The bytes of a file in pieces, for `writelines`. No weight is copied."""
+    """The bytes of a file in pieces, of which each weight is one."""
     if file.unknown:
         raise ConversionError(
             "this TFLite file is newer than the schema that nntypes knows, and writing it would "
@@ -53,7 +59,7 @@ def file_pieces(file: TfliteFile) -> list[Contents]:
         # `zipfile` is slow to import, and few files need it.
         from nntypes.converters.tflite.format.appendix import moved_to
 
-        pieces.append(moved_to(file.appendix, sum(map(len, pieces))))
+        pieces.append(moved_to(bytes(file.appendix), sum(map(len, pieces))))
     else:
         # Vectorized kernels read a little past the end of a tensor.
         pieces.append(bytes(ALIGNMENT))
@@ -149,7 +155,7 @@ class _Writer:
 
 def _flat(data: Contents) -> Contents:
     """A view of an array has a length in rows, where the file needs one in bytes."""
-    if isinstance(data, bytes) or (data.ndim == 1 and data.itemsize == 1):
+    if not isinstance(data, memoryview) or (data.ndim == 1 and data.itemsize == 1):
         return data
     return data.cast("B") if data.nbytes else b""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nntypes._plumbing.bulk import Streamed, whole
 from nntypes._plumbing.wording import count, sizes
 from nntypes.converters.refusal import Refusal, empty, no_type, sixteen_bits
 from nntypes.converters.source import NoteKind
@@ -17,7 +18,7 @@ from nntypes.hal.catalog import INT32_RANGE, TYPE_FACTS
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value
-from nntypes.ir.idioms.literals import deferred
+from nntypes.ir.deferred import Deferred, deferred
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.shorthand import (
@@ -140,6 +141,8 @@ def stored(tensor: NumberedTensor, budget: Budget) -> Value:
         start = value.zero_point if tensor.type == "int8" else 0
         return deferred(value, lambda: np.full(size, start, dtype))
     if not record.sparsity and tensor.type in OPERAND_TYPES:
+        if isinstance(data, Streamed):
+            return Deferred(value, data)
         value.data = data
         return value
     unpack = _unpacker(tensor, data)
@@ -163,12 +166,12 @@ def _used_part(tensor: NumberedTensor, data: Contents) -> Contents:
             f"{tensor.title} is {tensor.type} {sizes(tensor.shape)}, but its buffer has "
             f"{count(len(data), 'byte')}"
         )
-    return data if is_sparse or len(data) == length else memoryview(data)[:length]
+    return data if is_sparse or len(data) == length else memoryview(whole(data))[:length]
 
 
 def _unpacker(tensor: NumberedTensor, data: Contents) -> Callable[[], Array]:
     """What gives a tensor's elements. A sparse layout is checked now, without reading them."""
-    packed, sparsity = np.frombuffer(data, _stored_dtype(tensor)), tensor.record.sparsity
+    packed, sparsity = np.frombuffer(whole(data), _stored_dtype(tensor)), tensor.record.sparsity
     length = min(2 * packed.size, tensor.size) if tensor.type == "int4" else packed.size
     if sparsity:
         places_of(tensor, sparsity, length)

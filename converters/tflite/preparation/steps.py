@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Sequence
 
+from nntypes._plumbing.bulk import whole
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.converters.tflite.preparation.prepared import Shape
@@ -115,7 +116,7 @@ class Step:
                 raise UnknownValueError
             layout = f"<{length}{code}"
             require(len(tensor.data) >= struct.calcsize(layout), f"input {position} lacks data")
-            self._constants[index] = struct.unpack_from(layout, tensor.data)
+            self._constants[index] = struct.unpack_from(layout, whole(tensor.data))
         return self._constants[index]
 
     def integers(self, position: int) -> Shape:

@@ -1,17 +1,18 @@
 """From structs to JSON, with one operand or operation a line so that diffs stay readable."""
 
-import os
-from collections.abc import Iterator
-from pathlib import Path
+import binascii
+from collections.abc import Iterable, Iterator, Mapping
 
-from nntypes._plumbing.arguments import as_path, expect
+from nntypes._plumbing.arguments import expect
+from nntypes._plumbing.bulk import Bulk, Streamed, chained, joined, pieces_of
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.files import FilePath, replacing
+from nntypes._plumbing.files import Drafts, FilePath
+from nntypes._plumbing.limits import MAX_FILE_BYTES
 from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
 from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
-from nntypes.hal.base import Document, SubgraphBase
-from nntypes.hal.memory import Memory
+from nntypes.hal.base import Document, ModelBase, SubgraphBase
+from nntypes.hal.json.pool_files import PortablePool, portable_pools
 from nntypes.hal.struct import Struct, hal_name
 
 # The rest follow in their class's order, so a reader meets the graph before the bulky values.
@@ -22,51 +23,79 @@ _LAST = ("pools", "operand_values")
 def dumps(document: Document) -> str:
     """A model, request or memory descriptor as JSON. Fields that have their default are left out.
 
-    A pool's file is embedded, since text has no folder for its path to start from.
+    A pool's file is embedded, since text has no folder for its path to start from. Raises
+    `WriteError` if the text would be too large to read back.
     """
-    return _encode(document, None).decode()
+    return joined(streamed_json(document)).decode()
 
 
 def dump(document: Document, path: FilePath, *, any_suffix: bool = False) -> None:
     """Write a document to a file, whole or not at all. Raises `WriteError`.
 
-    A pool keeps its `path` if that still leads to the same file, and is embedded otherwise. A path
-    that ends in .tflite or .c is refused, unless `any_suffix` asks for JSON there too.
+    A pool keeps its `path` if that still leads to the same file, and is embedded otherwise. Past
+    64 MiB, pools go into files beside the document. A path that ends in .tflite or .c is refused,
+    unless `any_suffix` asks for JSON there too.
     """
     if not any_suffix and (promised := format_by_suffix(path)) is not OutputFormat.JSON:
         raise WriteError(
             f"dump writes JSON, but {printable(str(path))} names a .{promised} file; use "
             f"to_{promised} for that format, or pass any_suffix=True"
         )
-    encoded = _encode(document, Path(os.path.realpath(as_path(path, WriteError))))
-    with replacing(path) as stream:
-        stream.write(encoded)
+    with Drafts() as drafts:
+        drafts.add(path, streamed_json(document, path, drafts))
 
 
-def _encode(document: Document, destination: Path | None) -> bytes:
+def streamed_json(
+    document: Document, path: FilePath | None = None, drafts: Drafts | None = None
+) -> Streamed:
+    """A document's text, for the file at `path` or for a stream. Pool files join `drafts`."""
     expect(document, Document, "a model, a request or a memory descriptor")
-    if pools := getattr(document, "pools", ()):
-        portable = tuple(_portable(pool, destination) for pool in pools)
-        document = document._changed(pools=portable)
     with collector_paused():
-        return b"".join([*_block(document, b"\n"), b"\n"])
-
-
-def _portable(pool: Struct, destination: Path | None) -> Struct:
-    if not isinstance(pool, Memory) or pool.path is None or pool._origin is None:
-        return pool
-    if destination is not None:
-        there = Path(os.path.realpath(destination.parent / pool.path.replace("\0", "")))
-        reachable = pool._origin.allow_outside_paths or there.is_relative_to(destination.parent)
-        still_resolves = destination.parent == pool._origin.folder or (
-            reachable and there == pool.file()
+        pools = portable_pools(getattr(document, "pools", ()), path, drafts)
+        bulky: dict[str, Iterable[Bulk]] = {}
+        if pools:
+            bulky["pools"] = _list(map(_pool, pools), b"\n  ")
+        if isinstance(document, ModelBase):
+            bulky["operand_values"] = _base64(document.operand_values)
+        text = chained([*_block(document, b"\n", bulky), b"\n"])
+    if len(text) > MAX_FILE_BYTES:
+        way = "write it to a file, which gets its pools in files beside it"
+        raise WriteError(
+            f"the JSON would take {len(text):,} bytes, and nntypes reads no more than "
+            f"{MAX_FILE_BYTES:,}" + f"; {way}" * any(pool.embedded for pool in pools)
         )
-        if still_resolves and there != destination:
-            return pool
-    return pool._changed(data=bytes(pool.contents()), path=None)
+    return text
 
 
-def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
+def _pool(pool: PortablePool) -> list[Bulk]:
+    text = pool.struct._compact_json()
+    if pool.embedded is None:
+        return [text]
+    return [text[:-1], b',"data":', *_base64(pool.embedded), b"}"]
+
+
+def _base64(data: Bulk) -> list[Bulk]:
+    def pieces() -> Iterator[bytes]:
+        rest = b""
+        for piece in pieces_of(data):
+            piece = rest + piece
+            end = len(piece) - len(piece) % 3
+            yield binascii.b2a_base64(piece[:end], newline=False)
+            rest = piece[end:]
+        yield binascii.b2a_base64(rest, newline=False)
+
+    return [b'"', Streamed(-(-len(data) // 3) * 4, pieces), b'"']
+
+
+def _list(items: Iterable[Iterable[Bulk]], newline: bytes) -> Iterator[Bulk]:
+    for number, item in enumerate(items):
+        yield (b"," if number else b"[") + newline + b"  "
+        yield from item
+    yield newline + b"]"
+
+
+def _block(struct: Struct, newline: bytes, bulky: Mapping[str, Iterable[Bulk]]) -> Iterator[Bulk]:
+    """A struct's text. `bulky` has that of the fields which are too large to give to Pydantic."""
     fields = struct._built().model_fields
     order = [name for name in _FIRST if name in fields]
     order += [name for name in fields if name not in _FIRST + _LAST]
@@ -79,19 +108,16 @@ def _block(struct: Struct, newline: bytes) -> Iterator[bytes]:
             continue
         yield b'%s%s"%s": ' % (opening, inner, hal_name(name).encode())
         opening = b","
-        if isinstance(value, SubgraphBase):
-            yield from _block(value, inner)
+        if name in bulky:
+            yield from bulky[name]
+        elif isinstance(value, SubgraphBase):
+            yield from _block(value, inner, {})
+        elif isinstance(value, tuple) and value and isinstance(value[0], SubgraphBase):
+            yield from _list((_block(graph, inner + b"  ", {}) for graph in value), inner)
         elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
-            yield b"[" + inner + b"  "
-            yield (b"," + inner + b"  ").join(_items(value, inner + b"  "))
-            yield inner + b"]"
+            lines = (b"," + inner + b"  ").join(map(Struct._compact_json, value))
+            yield from _list([[lines]], inner)
         else:
             member = struct.model_dump_json(include={name}).encode()
             yield member[member.index(b":") + 1 : -1]
     yield newline + b"}"
-
-
-def _items(structs: tuple[Struct, ...], newline: bytes) -> list[bytes]:
-    if isinstance(structs[0], SubgraphBase):
-        return [b"".join(_block(subgraph, newline)) for subgraph in structs]
-    return list(map(Struct._compact_json, structs))

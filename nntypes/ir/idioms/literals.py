@@ -1,55 +1,17 @@
 """Constants that are described like other values."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import numpy.typing as npt
 
+from nntypes._plumbing.bulk import Streamed
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value
+from nntypes.ir.deferred import Deferred, deferred
 from nntypes.ir.idioms.failures import NoElements
 from nntypes.ir.idioms.idiom_tape import IdiomTape
-
-
-class Deferred(Value):
-    """A constant whose bytes are made when `data` is first read. `is_constant` does not read it."""
-
-    __slots__ = ("_bytes", "_make", "origin")
-
-    def __init__(self, like: Value, make: Callable[[], bytes | memoryview | None]) -> None:
-        super().__init__(like.type, like.shape, like.scale, like.zero_point)
-        self.name, self.channel_quant = like.name, like.channel_quant
-        self._make: Callable[[], bytes | memoryview | None] | None = make
-        self.origin: Deferred | None = None
-        """For a view, the constant that makes the bytes. Chains of views take no stack so."""
-
-    @property
-    def data(self) -> bytes | memoryview | None:
-        """The constant's bytes."""
-        if self._make is not None:
-            self._bytes, self._make = self._make(), None
-        return self._bytes
-
-    @data.setter
-    def data(self, data: bytes | memoryview | None) -> None:
-        self._bytes, self._make = data, None
-
-    @property
-    def is_constant(self) -> bool:
-        """Whether its value is part of the model."""
-        return self._make is not None or super().is_constant
-
-
-def deferred(like: Value, make: Callable[[], npt.ArrayLike]) -> Value:
-    """A constant described as `like` is, whose elements are made when they are first read."""
-
-    def as_bytes() -> memoryview:
-        with np.errstate(all="ignore"):
-            array = np.ascontiguousarray(make(), dtype_of(like.type))
-        return array.reshape(-1).view(np.uint8).data.toreadonly()
-
-    return Deferred(like, as_bytes)
 
 
 def holding(like: Value, elements: npt.ArrayLike) -> Value:
@@ -64,12 +26,9 @@ def retyped(source: Value, type: int, scale: float, zero_point: int = 0) -> Valu
     """A constant that shares another's bytes, shape and name, under a new type and quantization."""
     value = Value(type, source.shape, scale, zero_point)
     value.name = source.name
-    if isinstance(source, Deferred):
-        origin = source.origin or source
-        value = Deferred(value, lambda: origin.data)
-        value.origin = origin
-    else:
-        value.data = source.data
+    if isinstance(source._contents, Streamed):
+        return Deferred(value, source._contents)
+    value.data = source.data
     return value
 
 

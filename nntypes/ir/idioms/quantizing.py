@@ -1,16 +1,17 @@
 """Between quantized values and real ones, and from one quantization to another."""
 
 import math
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
 from nntypes.hal.enums import Activation
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.idioms.failures import fixed, ranked
 from nntypes.ir.idioms.idiom_tape import IdiomTape
-from nntypes.ir.idioms.literals import deferred, holding, twin
+from nntypes.ir.idioms.literals import holding
 from nntypes.ir.idioms.moves import is_classic
 from nntypes.validation.signatures.shorthand import F32, I32, Q8
 
@@ -33,20 +34,26 @@ def widen(tape: IdiomTape, constant: Value) -> Value:
     """The float32 constant that a quantized or float16 one stands for, made when it is read."""
     if constant not in tape.widened:
         tape.budget.spend(4 * math.prod(fixed(ranked(constant))))
-        wide = deferred(Value(F32, constant.shape), partial(_real_numbers, twin(constant)))
+        wide = converted(constant, Value(F32, constant.shape), _to_real_numbers(constant))
         wide.name, tape.widened[constant] = constant.name, wide
     return tape.widened[constant]
 
 
-def _real_numbers(constant: Value) -> Array:
-    numbers = np.asarray(constant.array()).astype(np.float32)
-    if params := constant.channel_quant:
-        trailing = (1,) * (numbers.ndim - params.channel_dim - 1)
-        numbers *= np.array(params.scales, np.float32).reshape(-1, *trailing)
-    elif constant.scale:
-        numbers -= np.float32(constant.zero_point)
-        numbers *= np.float32(constant.scale)
-    return numbers
+def _to_real_numbers(constant: Value) -> Callable[[Array, int], Array]:
+    shape, params = fixed(ranked(constant)), constant.channel_quant
+    scale, zero_point = np.float32(constant.scale), np.float32(constant.zero_point)
+    scales = np.array(params.scales if params else (), np.float32)
+
+    def convert(elements: Array, start: int) -> Array:
+        numbers = elements.astype(np.float32)
+        if params:
+            numbers *= along_axis(scales, shape, params.channel_dim, start, len(numbers))
+        elif scale:
+            numbers -= zero_point
+            numbers *= scale
+        return numbers
+
+    return convert
 
 
 def requantize(tape: IdiomTape, x: Value, out: Value, activation: int = Activation.NONE) -> Value:

@@ -270,7 +270,7 @@ def test_a_rehearsal_finds_what_remains_and_reads_no_weights():
     )
     assert list(real.remaining) == [1]
     assert (rehearsed.remaining, rehearsed.growth) == (real.remaining, 20)
-    assert not rehearsed.program.main.nodes[0]["weights"].array().any()
+    assert rehearsed.program.main.nodes[0]["weights"]._contents._kept is None
 
 
 def test_a_transposed_convolution_pads_at_rank_4():

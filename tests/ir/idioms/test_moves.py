@@ -7,9 +7,10 @@ from nntypes.errors import BuildError
 from nntypes.hal.enums import OperandType
 from nntypes.ir.budget import Budget, OverBudget
 from nntypes.ir.core import Value
+from nntypes.ir.deferred import deferred
 from nntypes.ir.idioms import failures
 from nntypes.ir.idioms.idiom_tape import IdiomTape
-from nntypes.ir.idioms.literals import deferred, full, twin
+from nntypes.ir.idioms.literals import full, twin
 from nntypes.ir.idioms.moves import broadcast, copy, reshape
 from nntypes.ir.idioms.pieces import cut
 from nntypes.validation.signatures.shorthand import B8, F32, I32, Q8

@@ -10,10 +10,12 @@ from nntypes.converters.tflite.importer.mappers import Result, maps
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.converters.tflite.importer.numbering import NumberedTensor
 from nntypes.converters.tflite.importer.tensors import stored
+from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
 from nntypes.ir.idioms.formulas import floor_modulo
-from nntypes.ir.idioms.literals import deferred, full, holding
+from nntypes.ir.idioms.literals import full, holding
 from nntypes.ir.idioms.merging import Shaped, repeated
 from nntypes.ir.idioms.moves import broadcast, choose, reshape
 from nntypes.ir.idioms.quantizing import requantize, widen
@@ -55,9 +57,13 @@ def _asymmetric_weights(op: Mapping, tensor: NumberedTensor) -> Value:
         raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
     plain = tensor._replace(record=tensor.record._replace(quantization=UNQUANTIZED))
     steps = widen(op.tape, stored(plain, op.tape.budget))
-    along = -1, *(1,) * (len(tensor.shape) - axis - 1)
-    scale, zero = (np.array(each, np.float32).reshape(along) for each in (scales, zero_points))
-    return deferred(steps, lambda: (np.asarray(steps.array()) - zero) * scale)
+    scale, zero = (np.array(each, np.float32) for each in (scales, zero_points))
+
+    def convert(numbers: Array, start: int) -> Array:
+        run = tensor.shape, axis, start, len(numbers)
+        return np.asarray((numbers - along_axis(zero, *run)) * along_axis(scale, *run))
+
+    return converted(steps, steps, convert)
 
 
 @maps("DENSIFY", plain=True)

@@ -14,8 +14,9 @@ from nntypes.converters.tflite.importer.operators.images import window
 from nntypes.hal.enums import Padding
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import rearranged
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK, fixed, ranked
-from nntypes.ir.idioms.literals import deferred, full, retyped, twin
+from nntypes.ir.idioms.literals import full, retyped
 from nntypes.ir.idioms.merging import Shaped, common_shape, repeated, shaped
 from nntypes.ir.idioms.moves import broadcast, reshape
 from nntypes.validation.shapes.call import Size, Sizes
@@ -241,8 +242,8 @@ def _batch_matmul(op: Mapping) -> Result:
 
 def _transposed_matrix(op: Mapping, matrix: Value) -> Value:
     def make() -> Value:
-        shape, source = fixed(ranked(matrix)), twin(matrix)
+        shape = fixed(ranked(matrix))
         op.tape.budget.spend(math.prod(shape) * dtype_of(matrix.type).itemsize)
-        return deferred(matrix.like(shape[::-1]), lambda: np.asarray(source.array()).T)
+        return rearranged(matrix, matrix.like(shape[::-1]), np.transpose)
 
     return op.scope.whole.once(("transposed", matrix), make)

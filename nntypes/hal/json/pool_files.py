@@ -1,0 +1,77 @@
+"""Where a document's pools go when it is written: by their paths, into it, or beside it."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from nntypes._plumbing.arguments import as_path
+from nntypes._plumbing.bulk import Bulk
+from nntypes._plumbing.files import Drafts, FilePath, is_stream
+from nntypes.errors import WriteError
+from nntypes.hal.memory import Memory, Origin
+from nntypes.hal.struct import Struct
+
+MOST_EMBEDDED = 64 << 20
+POOL_SUFFIX = ".pool"
+_LONGEST_STEM = 50
+
+
+class PortablePool(NamedTuple):
+    """A pool as it is written. `embedded` is its `data`, which the struct then lacks."""
+
+    struct: Struct
+    embedded: Bulk | None = None
+
+
+def portable_pools(
+    pools: Sequence[Struct], path: FilePath | None, drafts: Drafts | None
+) -> list[PortablePool]:
+    """Pools for a document at `path`, or in a stream. The largest may become files in `drafts`."""
+    named = None if path is None else as_path(path, WriteError)
+    destination = named and Path(os.path.realpath(named))
+    portable = [_portable(pool, destination) for pool in pools]
+    sizes = [len(pool.embedded or b"") for pool in portable]
+    excess = sum(sizes) - MOST_EMBEDDED
+    if excess > 0 and drafts and named and destination and _has_one_folder(named, destination):
+        # The name is part of the document, and so must be valid Unicode.
+        stem = destination.stem[:_LONGEST_STEM].encode(errors="ignore").decode() or "model"
+        for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+            struct, contents = portable[index]
+            if excess > 0 and contents:
+                file = drafts.add_by_contents(destination.with_name(stem), POOL_SUFFIX, contents)
+                portable[index] = PortablePool(struct._changed(path=file.name))
+                excess -= sizes[index]
+    return portable
+
+
+def _has_one_folder(named: Path, destination: Path) -> bool:
+    """Whether a file beside the document would be found, which a link to it elsewhere can spoil."""
+    with suppress(OSError):
+        return not is_stream(named) and named.parent.samefile(destination.parent)
+    # Writing will say what is wrong with the folder.
+    return True
+
+
+def _portable(pool: Struct, destination: Path | None) -> PortablePool:
+    if not isinstance(pool, Memory):
+        return PortablePool(pool)
+    if pool._borrowed is not None:
+        return PortablePool(pool, pool._borrowed.streamed())
+    if pool.data is None and _keeps_its_path(pool, destination):
+        return PortablePool(pool)
+    return PortablePool(pool._changed(data=None, path=None), pool.contents())
+
+
+def _keeps_its_path(pool: Memory, destination: Path | None) -> bool:
+    if pool.path is None or not isinstance(pool._origin, Origin):
+        return True
+    if destination is None:
+        return False
+    there = Path(os.path.realpath(destination.parent / pool.path.replace("\0", "")))
+    reachable = pool._origin.allow_outside_paths or there.is_relative_to(destination.parent)
+    still_resolves = destination.parent == pool._origin.folder or (
+        reachable and there == pool.file()
+    )
+    return still_resolves and there != destination

@@ -1,0 +1,114 @@
+"""Constants whose bytes are made only if they are read, and in pieces where that can be done."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import numpy.typing as npt
+
+from nntypes._plumbing.bulk import PIECE_BYTES, Bulk, Piece, Streamed, joined, pieces_of, whole
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.core import Value
+
+
+class Deferred(Value):
+    """A constant that makes its bytes when `data` is first read. `_contents` does not make them."""
+
+    __slots__ = ("_held",)
+
+    def __init__(self, like: Value, contents: Bulk | None) -> None:
+        super().__init__(like.type, like.shape, like.scale, like.zero_point)
+        self.name, self.channel_quant = like.name, like.channel_quant
+        self._held = contents
+
+    @property
+    def data(self) -> Piece | None:
+        """The constant's bytes."""
+        return None if self._held is None else whole(self._held)
+
+    @data.setter
+    def data(self, data: Piece | None) -> None:
+        self._held = data
+
+    @property
+    def _contents(self) -> Bulk | None:
+        """The constant's bytes, which may not be made yet."""
+        return self._held
+
+
+def byte_count(value: Value) -> int:
+    """The bytes that a value of known sizes takes."""
+    return math.prod([size or 0 for size in value.shape or ()]) * dtype_of(value.type).itemsize
+
+
+def deferred(like: Value, make: Callable[[], npt.ArrayLike]) -> Value:
+    """A constant described as `like` is, whose elements are made when they are first read."""
+    return deferred_blocks(like, lambda: [make()])
+
+
+def deferred_blocks(like: Value, make: Callable[[], Iterable[npt.ArrayLike]]) -> Value:
+    """As `deferred`, for elements that are made as a run of arrays, so that few exist at once."""
+    dtype = dtype_of(like.type)
+
+    def pieces() -> Iterator[Piece]:
+        # The error state must not outlast a step: the reader runs between two of them.
+        with np.errstate(all="ignore"):
+            blocks = iter(make())
+        while True:
+            with np.errstate(all="ignore"):
+                if (block := next(blocks, None)) is None:
+                    return
+                array = np.ascontiguousarray(block, dtype)
+            yield array.reshape(-1).view(np.uint8).data
+
+    return Deferred(like, Streamed(byte_count(like), pieces))
+
+
+def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]) -> Value:
+    """A constant described as `like` is, with one element for each of another constant's.
+
+    `convert` gets a flat run of the source's elements, and the index of the first of them.
+    """
+    contents, dtype = source._contents, dtype_of(source.type)
+    assert contents is not None
+
+    def blocks() -> Iterator[Array]:
+        start = 0
+        for piece in pieces_of(contents):
+            yield convert(np.frombuffer(piece, dtype), start)
+            start += len(piece) // dtype.itemsize
+
+    return deferred_blocks(like, blocks)
+
+
+def rearranged(source: Value, like: Value, arrange: Callable[[Array], Array]) -> Value:
+    """A constant described as `like` is, whose elements are a numpy view of another constant's."""
+    contents, dtype = source._contents, dtype_of(source.type)
+    shape = [size or 0 for size in source.shape or ()]
+    assert contents is not None
+
+    def blocks() -> Iterable[Array]:
+        stored = joined(contents) if isinstance(contents, Streamed) else contents
+        return _in_blocks(arrange(np.frombuffer(stored, dtype).reshape(shape)))
+
+    return deferred_blocks(like, blocks)
+
+
+def _in_blocks(array: Array) -> Iterator[Array]:
+    """An array as runs along its first axes, each of which is small enough to copy."""
+    if array.nbytes <= PIECE_BYTES:
+        yield array
+    elif rows := PIECE_BYTES // (array.nbytes // len(array)):
+        yield from (array[start : start + rows] for start in range(0, len(array), rows))
+    else:
+        yield from (block for row in array for block in _in_blocks(row))
+
+
+def along_axis(numbers: Array, shape: Sequence[int], axis: int, start: int, count: int) -> Array:
+    """For a flat run of a tensor's elements, each one's entry in a table with one per channel."""
+    inner = math.prod(shape[axis + 1 :])
+    rows = np.arange(start // inner, (start + count - 1) // inner + 1)
+    repeats = np.full(len(rows), inner)
+    repeats[0] -= start % inner
+    repeats[-1] -= -(start + count) % inner
+    return np.repeat(numbers[rows % len(numbers)], repeats)
