@@ -27,6 +27,8 @@ from nntypes.converters.tflite.format.writer import write_file
 
 ROOT = Path(__file__).resolve().parent.parent
 CHANNELS = 8
+KINDS = [("float32", "HARD_SWISH"), ("float32", "RELU"), ("int8", "HARD_SWISH")]
+"""With RELU every version holds the model, so that `compat` has no lowering to judge."""
 LITERT = (
     "import sys; from ai_edge_litert.interpreter import Interpreter, OpResolverType as Type; "
     "Interpreter(sys.argv[1], experimental_op_resolver_type=Type.BUILTIN_WITHOUT_DEFAULT_DELEGATES)"
@@ -37,7 +39,7 @@ Job = tuple[Path, Sequence[str | Path]]
 """The checkout to import from, and Python's arguments."""
 
 
-def blocks(operators: int, type: str) -> bytes:
+def blocks(operators: int, type: str, activation: str) -> bytes:
     """Residual blocks of five operators. In int8, every tensor has a scale of its own."""
     rng, tensors, steps = np.random.default_rng(0), list[Tensor](), list[Operator]()
 
@@ -63,7 +65,7 @@ def blocks(operators: int, type: str) -> bytes:
 
     x = tensor((1, 8, 8, CHANNELS))
     while len(steps) < operators:
-        y = add("HARD_SWISH", layer("CONV_2D", x, (CHANNELS, 1, 1, CHANNELS)))
+        y = add(activation, layer("CONV_2D", x, (CHANNELS, 1, 1, CHANNELS)))
         y = layer("DEPTHWISE_CONV_2D", y, (1, 3, 3, CHANNELS), depth_multiplier=1)
         x = add("ADD", x, layer("CONV_2D", y, (CHANNELS, 1, 1, CHANNELS)))
     return write_file(TfliteFile([Subgraph(tensors, (0,), (x,), steps)]))
@@ -88,7 +90,7 @@ def compare(title: str, ours: Job, others: Mapping[str, Job], rounds: int) -> No
     times = [[seconds(job) for job in (ours, *others.values())] for _ in range(rounds)]
     own, *theirs = map(min, zip(*times, strict=True))
     ratios = [f"{own / time:.2f} x {name}" for name, time in zip(others, theirs, strict=True)]
-    print(f"{title:<28}{own:6.2f} s  {', '.join(ratios)}", flush=True)
+    print(f"{title:<38}{own:6.2f} s  {', '.join(ratios)}", flush=True)
 
 
 def command(*words: str | Path, checkout: Path = ROOT) -> Job:
@@ -105,16 +107,16 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for type in ("float32", "int8"):
+        for type, activation in KINDS:
             path = Path(folder, f"{type}.tflite")
-            path.write_bytes(blocks(options.operators, type))
+            path.write_bytes(blocks(options.operators, type, activation))
             for name in ("check", "compat"):
                 others = {"LiteRT's load and allocate": (ROOT, ["-c", LITERT, path])}
                 if options.against:
                     others["the other checkout"] = command(
                         name, path, checkout=options.against.resolve()
                     )
-                title = f"{name}, {options.operators:,} of {type}"
+                title = f"{name}, {options.operators:,} of {type} {activation}"
                 compare(title, command(name, path), others, options.rounds)
     for flags in ([], ["--target", "android-9"]) if options.small else ():
         example = command("compat", ROOT / "examples/classifier.tflite", *flags)

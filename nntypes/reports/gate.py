@@ -6,8 +6,8 @@ from numbers import Real
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes._plumbing.wording import printable, quote
-from nntypes.converters.source import NoteKind
+from nntypes._plumbing.wording import by_name, printable, quote
+from nntypes.converters.source import Note, NoteKind
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.tflite.delegate.outcome import Cause, Spot, sentence
@@ -15,7 +15,7 @@ from nntypes.errors import Diagnostic, FormatError, listing
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
 from nntypes.reports import gate_rules
-from nntypes.reports.causes import PlacedNote, cpu_faults, driver_refusals, own_warnings
+from nntypes.reports.causes import PlacedNote, cpu_faults, driver_refusals, grouped, own_warnings
 from nntypes.reports.delegate_report import Consequence, delegate_causes, delegation_on
 from nntypes.reports.operator_needs import Demand, demands
 from nntypes.reports.operator_view import OperatorView, view_of
@@ -36,7 +36,6 @@ from nntypes.validation.report import Rule
 _RULES: Mapping[NoteKind, Rule] = {
     NoteKind.DRIVER: gate_rules.DRIVER_REFUSES,
     NoteKind.CPU_FAULT: ANDROID_CPU_FAULT,
-    NoteKind.ONNX_RUNTIME: gate_rules.ONNX_RUNTIME_LIMIT,
 }
 
 
@@ -126,7 +125,8 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
     else:
         found = [*content.refusals(), *_needs_of_import(view, demanded, version)]
         prefix = "operators"
-    notes: list[PlacedNote] = list(own_warnings(view))
+    found += _limits_of_onnx_runtime(view)
+    notes: list[PlacedNote] = []
     if isinstance(choice, DriverProfile):
         notes += driver_refusals(view, chosen_target(choice))
     if shapes:
@@ -134,7 +134,6 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
     found += [
         _RULES[note.kind].at("" if index is None else f"{prefix}[{index}]", printable(str(note)))
         for index, note, _ in notes
-        if note.kind in _RULES
     ]
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)
@@ -142,6 +141,17 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
     if fits and view.source and view.source.format == "ONNX":
         summary += ", though ONNX Runtime's provider takes less than NNAPI can express"
     return TargetReport(found, summary)
+
+
+def _limits_of_onnx_runtime(view: OperatorView) -> Iterator[Diagnostic]:
+    """One warning for each limit, since one open size alone touches every operator."""
+    for cause in grouped(own_warnings(view)):
+        if cause.kind is NoteKind.ONNX_RUNTIME:
+            names = {index: view.operators[index].name for index in cause.operations}
+            place = f"{by_name(names, 'operator')}: " if names else ""
+            note = Note(cause.summary, "".join(cause.details[:1]), cause.advice)
+            path = f"operators[{min(names)}]" if names else ""
+            yield gate_rules.ONNX_RUNTIME_LIMIT.at(path, place + printable(str(note)))
 
 
 def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> list[Diagnostic]:

@@ -120,8 +120,8 @@ def _widths(boxes: Sequence[Box]) -> list[int]:
 
 def _pieces(run: Sequence[Box], widths: Sequence[int], length: int) -> Iterator[Sequence[Box]]:
     """A run in pieces of about some length, cut where the graph is narrowest, as between blocks."""
-    start = 0
-    while len(run) - start > length * 3 // 2:
+    start, is_varied = 0, len({name for box in run for name in box.operators.values()}) > 1
+    while is_varied and len(run) - start > length * 3 // 2:
         ends = range(start + length // 2, start + length * 3 // 2)
         end = min(ends, key=lambda end: (widths[end], -end)) + 1
         yield run[start:end]

@@ -1,5 +1,6 @@
 """The two pictures of a model: by the versions that operators need, and as a phone splits it."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from nntypes._plumbing.wording import count, quote, series, sizes
@@ -107,24 +108,30 @@ def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphSket
     def form(index: int) -> str:
         return f"{graph.tensors[index].type} {sizes(prepared.shapes[index])}"
 
+    # A file may write a tensor twice, so each result gets a number of its own.
+    numbers, unused = list(range(len(graph.tensors))), itertools.count(len(graph.tensors))
+
     def ends(indexes: Sequence[int]) -> list[End]:
-        return [End(index, _short(graph.tensors[index].name), form(index)) for index in indexes]
+        return [End(numbers[i], _short(graph.tensors[i].name), form(i)) for i in indexes]
 
     fixed = {OMITTED, *(i for i, tensor in enumerate(graph.tensors) if tensor.data is not None)}
-    boxes = []
+    inputs, boxes = ends(graph.inputs), []
     for index, (op, place) in enumerate(zip(graph.operators, placements(outcome), strict=True)):
         # Operators that only unpack weights would double the picture.
         if op.name in ("DEQUANTIZE", "DENSIFY") and fixed.issuperset(op.inputs) and not place.cause:
             fixed.update(op.outputs)
             continue
         result = graph.tensors[op.outputs[0]].name if op.outputs else ""
+        reads = {numbers[tensor]: form(tensor) for tensor in op.inputs if tensor not in fixed}
+        for tensor in op.outputs:
+            numbers[tensor] = next(unused)
         boxes.append(
             Box(
                 {index: _short(op.label)},
                 [f"{index}: {_short(op.label)}", _short(result)],
                 _FATE_LOOKS[place.fate],
-                {tensor: form(tensor) for tensor in op.inputs if tensor not in fixed},
-                op.outputs,
+                reads,
+                [numbers[tensor] for tensor in op.outputs],
                 f"partition {place.partition}: NNAPI" if place.partition else "",
                 place.cause,
                 op.subgraphs,
@@ -132,4 +139,4 @@ def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphSket
         )
     title = "" if is_alone else f"{graph_words(outcome)}: {outcome_words(outcome)}"
     number = None if is_alone else outcome.subgraph
-    return GraphSketch(number, title, ends(graph.inputs), boxes, ends(graph.outputs))
+    return GraphSketch(number, title, inputs, boxes, ends(graph.outputs))

@@ -100,3 +100,14 @@ def test_long_runs_fold_and_the_odd_operator_stays():
     assert "121: SIN (needs 1.2)" in dot
     assert " tensors" not in dot, "a run was cut inside a block"
     assert len(re.findall(r"^  n\d+ \[", nntypes.to_dot(model, fold=False), re.MULTILINE)) == 249
+
+
+def test_a_tensor_that_is_written_twice_joins_each_reader_to_its_own_writer():
+    from tests.support.tflite_writer import Net
+
+    net = Net()
+    x, shared = net.input([2]), net.tensor([2])
+    between = net.op("ABS", [net.op("NEG", [x], shared)], net.tensor([2]))
+    net.output(net.op("NEG", [net.op("EXP", [between], shared)], net.tensor([2])))
+    edges = re.findall(r"\bn(\d) -> n(\d)", nntypes.to_dot(net.tobytes(), "1.3"))
+    assert edges == [("0", "1"), ("1", "2"), ("2", "3")]
