@@ -10,6 +10,7 @@ from nntypes.converters.onnx.open_sizes import (
     Extents,
     as_sizes,
     broadcast_extents,
+    is_fixed,
     spelt,
     volume,
 )
@@ -87,16 +88,7 @@ class Frame(NamedTuple):
         is_high = isinstance(lead, View) and len(lead.layout.stored) > USUAL_MAX_RANK
         if len(order) <= USUAL_MAX_RANK or is_high:
             return cls([[axis] for axis in order])
-        shapes = [tensor.shape for tensor in tensors]
-        groups: list[list[int]] = [[]]
-        last = None
-        for axis in order:
-            kind = axis if axis in apart else [shape[axis] == 1 for shape in shapes]
-            if kind != [True] * len(shapes):
-                if last is not None and kind != last:
-                    groups.append([])
-                last = kind
-            groups[-1].append(axis)
+        groups = _merged(order, [tensor.shape for tensor in tensors], apart)
         if len(groups) > USUAL_MAX_RANK:
             raise RankTooHigh("its axes can't be merged", as_sizes(lead.shape))
         return cls(groups)
@@ -123,6 +115,22 @@ class Frame(NamedTuple):
         return op.view(value, Layout.of(shape, self.order, self.sizes(shape)), dtype)
 
 
+def _merged(
+    order: Sequence[int], shapes: Sequence[Extents], apart: Collection[int]
+) -> list[list[int]]:
+    """Axes in groups of neighbours that broadcast alike. One that stays apart has only 1s by it."""
+    groups: list[list[int]] = [[]]
+    last = None
+    for axis in order:
+        kind = axis if axis in apart else [shape[axis] == 1 for shape in shapes]
+        if kind != [True] * len(shapes):
+            if last is not None and kind != last:
+                groups.append([])
+            last = kind
+        groups[-1].append(axis)
+    return groups
+
+
 def _lead(tensors: Sequence[Operand]) -> Operand:
     """The tensor whose layout the others take: a computed one, and if possible one in NHWC."""
     if len(tensors) == 1:
@@ -139,7 +147,7 @@ def _lead(tensors: Sequence[Operand]) -> Operand:
 
 def elementwise(
     op: Step, compute: Callable[..., Value], *tensors: Operand, dtype: DType | None = None
-) -> View:
+) -> Operand:
     """Apply a function of values that broadcast. The result has the first's dtype by default."""
     dtype = tensors[0].dtype if dtype is None else dtype
     shape = common_shape(*tensors)
@@ -155,8 +163,31 @@ def elementwise(
                 for tensor, form in zip(ranked, forms, strict=True)
             ]
             return op.view(compute(*values), lead.layout, dtype)
+    if found := unravelled(op, lead, ranked) if lead.shape == shape else None:
+        frame, factored = found
+        result = compute(*[frame.load(op, tensor) for tensor in factored])
+        return reshaped(op, frame.view(op, result, common_shape(*factored), dtype), shape)
     frame = Frame.around(ranked)
     return frame.view(op, compute(*[frame.load(op, tensor) for tensor in ranked]), shape, dtype)
+
+
+def unravelled(
+    op: Step, lead: Operand, tensors: Sequence[Operand], others: Sequence[Extents] = ()
+) -> tuple[Frame, list[Operand]] | None:
+    """Tensors that broadcast to an interleaved one, split so that it need not move, and the frame.
+
+    It is None if they can't be. `others` are the shapes of further tensors that the frame must fit.
+    """
+    if not (isinstance(lead, View) and lead.layout.is_interleaved and is_fixed(lead.shape)):
+        return None
+    if not all(is_fixed(tensor.shape) for tensor in tensors):
+        return None
+    shapes = [lead.layout.factored(shape) for shape in (*(x.shape for x in tensors), *others)]
+    order = sorted(range(len(lead.layout.factors)), key=lead.layout.sequence.__getitem__)
+    groups = _merged(order, shapes, ())
+    if len(groups) > USUAL_MAX_RANK:
+        return None
+    return Frame(groups), [reshaped(op, x, s) for x, s in zip(tensors, shapes, strict=False)]
 
 
 def _stored_like(x: Operand, layout: Layout) -> Extents | None:

@@ -68,7 +68,19 @@ class Layout(NamedTuple):
         # Axes of size 1 can go anywhere. Where the value has them spares a RESHAPE.
         is_like = len(self.stored) == len(self.axes) and self.stored.count(1) == len(units)
         slots = self.stored if is_like else self.shape
+        if not is_like and len(slots) == 4 and slots[2:] == (1, 1):
+            slots = slots[0], 1, 1, slots[1]  # One number for each channel will meet an NHWC image.
         return tuple([(units if size == 1 else long).pop(0) for size in slots])
+
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether some axis is not stored in one piece, as after an NHWC image is flattened."""
+        return any(axis != tuple(range(axis[0], axis[0] + len(axis))) for axis in self.axes if axis)
+
+    def factored(self, shape: Extents) -> Extents:
+        """A shape that broadcasts to the tensor's, with each axis split into its factors."""
+        pairs = zip(self.axes, shape, strict=True)
+        return tuple([1 if size == 1 else self.factors[f] for axis, size in pairs for f in axis])
 
     def transposed(self, permutation: Sequence[int]) -> "Layout":
         """The layout of the tensor with its axes in another order."""

@@ -20,7 +20,7 @@ from nntypes.converters.onnx.file import (
     parse,
     text,
 )
-from nntypes.converters.onnx.fusing import fused, pruned
+from nntypes.converters.onnx.fusing import LAYERS, fused, pruned
 from nntypes.converters.onnx.outside import Outsiders, refused_work
 from nntypes.converters.onnx.provider import provider_summary, without_way_out
 from nntypes.converters.onnx.quantizing import quantized
@@ -45,6 +45,11 @@ from nntypes.errors import BuildError
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.moves import copy
+
+_STAYS_IN_FLOATS = Note(
+    "a layer with quantized weights is computed in float32",
+    advice="Quantize its input and its result too, and weights per channel as symmetric int8.",
+)
 
 
 def import_model(data: Piece, folder: Folder, input_shapes: InputShapes | None) -> Source:
@@ -95,6 +100,10 @@ class _MainGraph:
         kept = wiring.kept()
         nodes = fused(pruned(self.shop.tape.nodes, kept), kept, self.shop)
         nodes = pruned(quantized(nodes, kept, self.shop), kept)
+        for node in nodes:
+            if node.type in LAYERS and node.inputs[1] in self.shop.grids:
+                operator = wiring.operators[node.origin[0]]
+                operator.warnings = list(dict.fromkeys([*operator.warnings, _STAYS_IN_FLOATS]))
         source = wiring.source(nodes, self.shop.tape.budget)
         self._find_hosts(source.operators)
         summary = provider_summary(source.operators, has_given_shapes=bool(self.outsiders.given))

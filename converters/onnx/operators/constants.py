@@ -131,7 +131,8 @@ _TESTS: dict[str, Callable[[Array, Array], Array]] = {
 
 def _fold(op: Step) -> Known | None:
     tensors = [op.known(position, "inputs") for position in range(len(op.inputs) or 1)]
-    if any(tensor.dtype.kind not in "biuf" for tensor in tensors):
+    kinds = "biuf" if op.name in (*_TESTS, "Not", "Where") else "iuf"
+    if any(tensor.dtype.kind not in kinds for tensor in tensors):
         return None
     dtype = BOOL if op.name in _TESTS else tensors[-1 if op.name == "Where" else 0].dtype
     op.reserve(common_shape(*tensors), dtype.itemsize)

@@ -98,7 +98,7 @@ def _cast(op: Step) -> Operand:
 def _converted(op: Step, x: View, dtype: DType) -> Operand:
     source, target = TYPES[x.dtype], TYPES[dtype]
 
-    def through(*types: int) -> View:
+    def through(*types: int) -> Operand:
         def compute(value: Value) -> Value:
             for type in types:
                 value = op.emit("CAST", value, out=Value(type))
@@ -123,7 +123,7 @@ def _converted(op: Step, x: View, dtype: DType) -> Operand:
     return replace(x, dtype=dtype) if source == target else through(target)
 
 
-def _to_byte(op: Step, x: View, dtype: DType) -> View:
+def _to_byte(op: Step, x: View, dtype: DType) -> Operand:
     """Integers wrap. Floats go toward zero, and ONNX leaves those that are out of range open."""
     whole = op.cast(x, np.dtype(np.int32))
     if TYPES[x.dtype] == I32:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.converters.onnx.frames import Frame, reshaped
+from nntypes.converters.onnx.frames import Frame, reshaped, unravelled
 from nntypes.converters.onnx.open_sizes import quotient, volume
 from nntypes.converters.onnx.operators.arithmetic import floats
 from nntypes.converters.onnx.operators.convolution import scaled
 from nntypes.converters.onnx.operators.taps import Taps, blend
 from nntypes.converters.onnx.operators.windows import NHWC, from_nhwc, spatial_rank
 from nntypes.converters.onnx.step import Malformed, Step, axis_in, maps
-from nntypes.converters.onnx.tensors import FLOAT32, Operand
+from nntypes.converters.onnx.tensors import FLOAT32, Operand, View
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 from nntypes.ir.idioms.standardizing import standardize
 
@@ -29,20 +29,22 @@ def _batch_normalization(op: Step) -> Operand:
 
 def _standardized(op: Step, x: Operand, axes: Sequence[int]) -> list[Operand]:
     """The tensor standardized over its last axes, their mean, and their inverse deviation."""
-    shape = x.shape
-    if len(shape) > USUAL_MAX_RANK:
-        x, axes = reshaped(op, x, (*shape[: axes[0]], volume(shape[axes[0] :]))), axes[:1]
-    frame = Frame.around([x], axes)
-    places = sorted(map(frame.axis, axes))
-    result, *statistics = standardize(
-        op.tape, frame.load(op, x), places, op.number("epsilon", 1e-5)
-    )
-    first = axes[0]
-    small = (*x.shape[:first], *[1] * len(axes))
-    full = (*shape[:first], *[1] * (len(shape) - first))
+    shape, first = x.shape, axes[0]
+    small = (*shape[:first], *[1] * len(axes))
+    if isinstance(x, View) and small != shape and (found := unravelled(op, x, [x], [small])):
+        kept, (frame, (x,)) = x.layout.factored(small), found
+    else:
+        if len(shape) > USUAL_MAX_RANK:
+            x = reshaped(op, x, (*shape[:first], volume(shape[first:])))
+        kept, frame = small[: len(x.shape)], Frame.around([x], axes)
+    spans = frame.sizes(x.shape)
+    units = [place for place, size in enumerate(frame.sizes(kept)) if size == 1]
+    places = [place for place in units if spans[place] != 1] or units
+    epsilon = op.number("epsilon", 1e-5)
+    result, *statistics = standardize(op.tape, frame.load(op, x), places, epsilon)
     return [
         reshaped(op, frame.view(op, result, x.shape, x.dtype), shape),
-        *(reshaped(op, frame.view(op, each, small, FLOAT32), full) for each in statistics),
+        *(reshaped(op, frame.view(op, each, kept, FLOAT32), small) for each in statistics),
     ]
 
 

@@ -78,6 +78,7 @@ def _dequantize(op: Step) -> Operand:
     if isinstance(x, View) and is_byte(x) and (quantization := _per_tensor(op)):
         dequantize = partial(op.emit, "DEQUANTIZE", out=Value(F32))
         result = elementwise(op, dequantize, op.shop.rescaled(x, *quantization), dtype=dtype)
+        assert isinstance(result, View)
         op.shop.dequantized.add(result.value)
         return result
     scales, zero_points = _spread(op, 1), _spread(op, 2)

@@ -127,6 +127,8 @@ def between_transposes(build, array=IMAGE):
         (lambda g, x: g("Mul", x, floats(6, 1)), ["MUL"]),
         (lambda g, x: g("Mul", x, g("Sigmoid", g("GlobalAveragePool", x))), ["AVERAGE_POOL_2D", "LOGISTIC", "MUL"]),
         (lambda g, x: g("Softmax", x, axis=1), ["SOFTMAX"]),
+        (lambda g, x: g("Mul", x, g("Expand", g("Reshape", g("Gemm", g("ReduceMean", x, axes=[2, 3], keepdims=0), floats(4, 4)), [1, 4, 1, 1]), g("Shape", x))), ["AVERAGE_POOL_2D", "FULLY_CONNECTED", "RESHAPE", "TILE", "MUL"]),
+        (lambda g, x: g("Reshape", g("InstanceNormalization", g("Reshape", x, [0, 2, -1]), floats(2), floats(2)), g("Shape", x)), ["RESHAPE", "MEAN", "SUB", "MUL", "MEAN", "ADD", "RSQRT", "MUL", "MUL", "ADD", "RESHAPE"]),
         (lambda g, x: g("Concat", *g("Split", x, axis=1, outputs=2)[::-1], axis=1), ["STRIDED_SLICE", "STRIDED_SLICE", "CONCATENATION"]),
         (lambda g, x: g("Transpose", g("MatMul", g("Transpose", x, perm=[0, 2, 3, 1]), floats(4, 4)), perm=[0, 3, 1, 2]), ["FULLY_CONNECTED", "RESHAPE"]),
         (lambda g, x: g("Reshape", g("Transpose", g("Reshape", x, [1, 2, 2, 6, 7]), perm=[0, 2, 1, 3, 4]), [1, 4, 6, 7]), ["RESHAPE", "TRANSPOSE", "RESHAPE"]),

@@ -98,6 +98,17 @@ def test_a_quantized_table_is_looked_up_in_8_bits():
     assert operations(g.check(rows))[-1] == "GATHER"
 
 
+def test_a_layer_that_must_stay_in_floats_is_warned_of():
+    g = Sketch()
+    x = g("DequantizeLinear", g.input(np.arange(8, dtype=np.uint8).reshape(1, 2, 2, 2)), 0.5)
+    stored = np.uint8([255, 0, 3, 255]).reshape(2, 2, 1, 1)
+    kernel = g("DequantizeLinear", stored, [0.01, 0.02], np.uint8([3, 200]), axis=0)
+    g("QuantizeLinear", g("Conv", x, kernel), 0.1)
+    g.check(step=1)
+    (warning,) = g.source().operators[2].warnings
+    assert "computed in float32" in warning.cause
+
+
 def test_a_result_far_finer_than_nnapis_own_stays_in_floats():
     g = Sketch()
     x = g("DequantizeLinear", g.input(np.arange(200, dtype=np.uint8)), 0.001)
