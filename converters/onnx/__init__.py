@@ -17,6 +17,16 @@ class MissingExtra(FormatError):
     """An ONNX file can't be read, because the `onnx` package is not installed."""
 
 
+def require_extra() -> None:
+    """Raise `MissingExtra` unless ONNX files can be read."""
+    try:
+        import onnx  # noqa: F401
+    except ImportError:
+        raise MissingExtra(
+            f"this is an ONNX model, and reading one takes an extra: run `{INSTALL_COMMAND}`"
+        ) from None
+
+
 def read_onnx(
     data: Piece, *, folder: Folder = None, input_shapes: InputShapes | None = None
 ) -> "Source":
@@ -25,12 +35,7 @@ def read_onnx(
     Raises `FormatError` only if the file is damaged or can't be read. An operator that NNAPI can't
     express gets a refusal, and the rest are still imported.
     """
-    try:
-        import onnx  # noqa: F401
-    except ImportError:
-        raise MissingExtra(
-            f"this is an ONNX model, and reading one takes an extra: run `{INSTALL_COMMAND}`"
-        ) from None
+    require_extra()
     from nntypes.converters.onnx.main_graph import import_model
 
     return import_model(data, folder, input_shapes)

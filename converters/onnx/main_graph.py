@@ -112,8 +112,11 @@ class _MainGraph:
     def _admit(self, name: str, held: View | Absent) -> End:
         """Take in a tensor that comes from outside NNAPI."""
         self.space.tensors[name] = held
-        if isinstance(held, View) and is_byte(held):
-            self.shop.unread.add(held.value)
+        if isinstance(held, View):
+            for axis, size in enumerate(held.shape):
+                self.shop.carriers.setdefault(size, (held, axis))
+            if is_byte(held):
+                self.shop.unread.add(held.value)
         return self.wiring.label(name, held)
 
     def _import(self, record: Operator, operator: FileOperator, needed: set[str]) -> None:

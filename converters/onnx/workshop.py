@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nntypes.converters.onnx.layout import Layout
-from nntypes.converters.onnx.open_sizes import Extents, as_sizes, is_fixed
+from nntypes.converters.onnx.open_sizes import Extent, Extents, as_sizes, is_fixed
 from nntypes.converters.onnx.stored import Store
 from nntypes.converters.onnx.tensors import (
     FLOAT16,
@@ -49,6 +49,8 @@ class Workshop:
         """The floats that stand for quantized tensors."""
         self.unread: set[Value] = set()
         """The 8-bit values from outside that are still free to take any scale."""
+        self.carriers: dict[Extent, tuple[View, int]] = {}
+        """For an open size, a tensor from outside and the axis along which it has that size."""
         self._fillers = Budget(budget.left + _FILLER_BYTES)
         self._forms: dict[Hashable, Value] = {}
         self._sources: list[Array] = []

@@ -12,7 +12,7 @@ from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.model_search import search
 from nntypes.cli.terminal import progress
 from nntypes.converters.formats import Format, identify
-from nntypes.converters.onnx import INSTALL_COMMAND, MissingExtra
+from nntypes.converters.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.errors import ConversionError, Diagnostic, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
@@ -42,12 +42,13 @@ def execute(options: Namespace) -> int:
     outcomes, other_json = [], 0
     with progress("Checking", len(paths), wanted=len(paths) >= _FILES_WORTH_A_BAR) as advance:
         for path, was_named in paths.items():
-            file = None
+            file, may_skip = None, options.only_models or not was_named
             try:
+                if may_skip and path.lower().endswith(".onnx"):
+                    require_extra()  # Without it, even a Git LFS pointer of that name is skipped.
                 file = InputFile.model_in(options, path)
                 outcomes.append(_check(file, request, ignored, options))
             except (FormatError, ConversionError) as error:
-                may_skip = options.only_models or not was_named
                 if may_skip and isinstance(error, MissingExtra):
                     skipped[path] = f"reading ONNX takes an extra, which `{INSTALL_COMMAND}` adds"
                 elif may_skip and file and kind_of(file.text) is not ModelBase:

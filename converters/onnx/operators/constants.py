@@ -10,7 +10,7 @@ from nntypes.converters.onnx.frames import common_shape
 from nntypes.converters.onnx.open_sizes import Extent, Open, as_sizes, quotient
 from nntypes.converters.onnx.step import FOLDERS, Malformed, Step, maps
 from nntypes.converters.onnx.stored import element_type
-from nntypes.converters.onnx.tensors import BOOL, FLOAT32, INT64, Known
+from nntypes.converters.onnx.tensors import BOOL, FLOAT32, INT64, Known, Operand
 from nntypes.ir.arrays import Array
 from nntypes.ir.idioms.failures import fixed
 
@@ -34,11 +34,10 @@ def _constant(op: Step) -> Known:
 
 
 @maps("ConstantOfShape")
-def _constant_of_shape(op: Step) -> Known:
-    """A constant, where the sizes are fixed."""
+def _constant_of_shape(op: Step) -> Operand:
+    """As Expand of a constant."""
     element = Known.of(op.attributes.get("value", np.float32(0))).array.reshape(())
-    shape = op.reserve(op.extents(0, "sizes"), 0)
-    return Known.of(np.broadcast_to(element, shape))
+    return op.apply("Expand", Known.of(element), op.known(0, "sizes"))
 
 
 @maps("Shape")

@@ -57,7 +57,7 @@ class _Pass:
         """A state at the start, as [batch, units]."""
         op = self.op
         if not op.has(position):
-            return Known.of(np.zeros(op.reserve((self.x.shape[1], self.units)), self.x.dtype))
+            return op.apply("Expand", Known.of(0, self.x.dtype), (self.x.shape[1], self.units))
         axis = op.integer("layout", 0)
         return op.apply("Gather", op.input(position), Known.of(self.direction), axis=axis)
 

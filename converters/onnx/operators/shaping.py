@@ -20,6 +20,7 @@ from nntypes.converters.onnx.open_sizes import (
     spelt,
     volume,
 )
+from nntypes.converters.onnx.operators.slicing import sliced
 from nntypes.converters.onnx.operators.windows import NHWC, from_nhwc
 from nntypes.converters.onnx.step import Malformed, Step, axes_in, axis_in, maps
 from nntypes.converters.onnx.tensors import BOOL, FLOAT32, Known, Operand, View, is_byte
@@ -92,7 +93,7 @@ def _transpose(op: Step) -> Operand:
 
 @maps("Expand")
 def _expand(op: Step) -> Operand:
-    """TILE, or for a constant a larger one."""
+    """TILE, or for a constant a larger one. To an input's open size, MAXIMUM or ADD."""
     x, target = op.input(), op.extents(1, "sizes")
     shape = broadcast_extents([x.shape, target])
     if shape is None:
@@ -100,6 +101,11 @@ def _expand(op: Step) -> Operand:
     x = with_rank(op, x, len(shape))
     if x.shape == shape:
         return x
+    for axis, size in enumerate(shape):
+        if isinstance(size, Open) and x.shape[axis] == 1 and size in op.shop.carriers:
+            return _along_open_axis(
+                op, op.apply("Expand", x, with_size(shape, axis, 1)), axis, size
+            )
     if isinstance(x, Known):
         return x.moved(np.broadcast_to(x.array, op.reserve(shape, 0)))
     grown = [axis for axis, size in enumerate(x.shape) if size != shape[axis]]
@@ -110,6 +116,21 @@ def _expand(op: Step) -> Operand:
         result = broadcast(op.tape, frame.load(op, x), as_sizes(frame.sizes(after)))
         x = frame.view(op, result, after, x.dtype)
     return x
+
+
+def _along_open_axis(op: Step, x: Operand, axis: int, size: Open) -> Operand:
+    """A tensor repeated to an open size, against zeros that are made of an input of that size."""
+    carrier, along = op.shop.carriers[size]
+    firsts = {other: slice(1) for other in range(len(carrier.shape)) if other != along}
+    line = op.cast(sliced(op, op.shop.computable(carrier), firsts), FLOAT32)
+    line = reshaped(op, line, with_size((1,) * len(x.shape), axis, size))
+    zeros = op.apply("Mul", op.apply("Clip", line, -1, 1), 0)
+    if x.dtype == BOOL:
+        return op.apply("Or", x, op.cast(zeros, BOOL))
+    if x.dtype.kind == "f":
+        # The larger of it and minus infinity, since ADD would stop short of a mask's infinities.
+        return op.apply("Max", op.cast(op.apply("Log", zeros), x.dtype), x)
+    return op.apply("Add", x, op.cast(zeros, x.dtype))
 
 
 @maps("Tile")

@@ -284,6 +284,7 @@ def test_every_start_of_a_file_is_a_format_error():
 def test_without_the_extra_a_file_names_it_and_a_folder_still_passes(tmp_path, monkeypatch, capsys):
     onnx.save(convolution().model(), path := tmp_path / "model.onnx")
     nntypes.dump(nntypes.load(path), tmp_path / "model.json")
+    (tmp_path / "pointer.onnx").write_text("version https://git-lfs.github.com/spec/v1")
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(nntypes.FormatError, match=r'pip install "nntypes\[onnx\]"'):
         nntypes.load(path)

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import nntypes
 from tests.support.onnx_graphs import Sketch, floats, operations
@@ -166,6 +167,17 @@ def test_a_shape_with_an_open_batch_goes_into_a_reshape():
     batch = g("Unsqueeze", g("Gather", g("Shape", x), 0), [0])
     g("Gemm", g("Reshape", x, g("Concat", batch, [-1], axis=0)), floats(84, 5))
     assert operations(g.check()) == ["TRANSPOSE", "CONV_2D", "RESHAPE", "FULLY_CONNECTED"]
+
+
+def test_constants_are_repeated_to_an_open_batch():
+    g = Sketch()
+    x = g.input(floats(3, 5, 4), ["n", 5, 4])
+    wanted = g("Concat", g("Slice", g("Shape", x), [0], [1]), [-1, -1], axis=0)
+    ones = g("ConstantOfShape", g("Shape", wanted), value=numpy_helper.from_array(np.array([1])))
+    token = g("Expand", floats(1, 1, 4), g("Where", g("Equal", wanted, -1), ones, wanted))
+    masked = g("Where", floats(6, 4) > 0, g("Concat", token, x, axis=1), -np.inf)
+    states = layer("LSTM", 4)(g, g("Transpose", g("Slice", x, [1], [4], [2]), perm=[1, 0, 2]))
+    g.check(masked, *states)
 
 
 def test_float16_is_computed_in_float32_between_casts():
