@@ -92,16 +92,10 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Report:
-    """The result of a validation: every independent fault, and what the document needs."""
+class Judgement:
+    """Diagnostics, as a verdict that is true if none of them is an error."""
 
     diagnostics: list[Diagnostic]
-    feature_level: int | None = None
-    """The lowest level, 1 to 8, that has all that the document uses. None unless `ok`."""
-    runtime_only: bool = False
-    """Whether it uses something that Android's runtime can run but no driver can be handed."""
-    operation_levels: list[int] = field(default_factory=list)
-    """The level of each operation of a model's main graph, with its operands."""
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -123,6 +117,18 @@ class Report:
 
     def __str__(self) -> str:
         return "\n".join(listing(self.diagnostics)) or "ok"
+
+
+@dataclass(frozen=True)
+class Report(Judgement):
+    """The result of a validation: every independent fault, and what the document needs."""
+
+    feature_level: int | None = None
+    """The lowest level, 1 to 8, that has all that the document uses. None unless `ok`."""
+    runtime_only: bool = False
+    """Whether it uses something that Android's runtime can run but no driver can be handed."""
+    operation_levels: list[int] = field(default_factory=list)
+    """The level of each operation of a model's main graph, with its operands."""
 
 
 @dataclass(frozen=True)

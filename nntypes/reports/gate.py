@@ -31,7 +31,7 @@ from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
-from nntypes.validation.report import Rule
+from nntypes.validation.report import Judgement, Rule
 
 _RULES: Mapping[NoteKind, Rule] = {
     NoteKind.DRIVER: gate_rules.DRIVER_REFUSES,
@@ -40,21 +40,11 @@ _RULES: Mapping[NoteKind, Rule] = {
 
 
 @dataclass(frozen=True)
-class TargetReport:
-    """The verdict of `check_target`. It is true if the model passes."""
+class TargetReport(Judgement):
+    """The verdict of `check_target`. Its errors say why the model does not pass."""
 
-    diagnostics: list[Diagnostic]
-    """Why it does not pass, as errors, and what may give trouble all the same, as warnings."""
     summary: str
     """The verdict as a clause: "on Android 10: whole"."""
-
-    @property
-    def ok(self) -> bool:
-        """Whether there is no error. Warnings don't count."""
-        return all(found.severity != "error" for found in self.diagnostics)
-
-    def __bool__(self) -> bool:
-        return self.ok
 
     def __str__(self) -> str:
         return "\n".join([*listing(self.diagnostics), self.summary])
