@@ -11,7 +11,7 @@ from nntypes.converters.onnx.operators.windows import NHWC, as_planar, from_nhwc
 from nntypes.converters.onnx.step import Malformed, Step, axes_in, maps
 from nntypes.converters.onnx.tensors import Operand, is_byte
 from nntypes.ir.arrays import Array
-from nntypes.ir.idioms.failures import fixed
+from nntypes.ir.idioms.failures import NoElements, fixed
 
 _COORDINATES = (
     "half_pixel",
@@ -87,8 +87,12 @@ def _targets(op: Step, x: Operand) -> dict[int, tuple[Extent, np.float32]]:
         if not all(0 < scale < math.inf for scale in scales):
             raise Malformed("it has a scale that is not above 0")
         lengths = list(map(_scaled, sizes, scales))
-    if not len(scales) == len(axes) or any(isinstance(n, int) and n < 1 for n in lengths):
+    if len(scales) != len(axes) or any(isinstance(n, int) and n < 0 for n in lengths):
         raise Malformed(f"it would make {spelt(x.shape)} into {spelt(lengths)}")
+    if 0 in lengths:
+        raise NoElements
+    if lengths == sizes:
+        return {}  # ONNX Runtime then copies the tensor, even under a scale such as 1.1.
     found = zip(axes, lengths, scales, strict=True)
     return {axis: (n, scale) for axis, n, scale in found if scale != 1 or n != x.shape[axis]}
 

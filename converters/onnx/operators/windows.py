@@ -76,6 +76,10 @@ def window_of(op: Step, x: Operand, kernel: Sequence[int]) -> Window:
     for slide, size in zip(slides, x.shape[2:], strict=True):
         if isinstance(size, Open) and slide.stride > 1 and scheme == "SAME_LOWER":
             fixed(as_sizes(x.shape))
+        is_spare = isinstance(size, int) and (size - 1) % slide.stride > slide.span
+        if is_spare and op.name.endswith("Pool"):
+            # The padding would be negative, which ONNX Runtime's poolings take in different ways.
+            raise op.unmapped("whose auto_pad is negative", "Give it explicit pads.", is_ours=True)
         pads = same_padding(1 if isinstance(size, Open) else size, slide.span, slide.stride)
         before, after = pads if scheme == "SAME_UPPER" else pads[::-1]
         padded.append(slide._replace(before=before, after=after))

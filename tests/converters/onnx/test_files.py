@@ -229,6 +229,7 @@ def test_a_refused_layer_counts_in_the_share_of_work():
         (lambda g: g("Reshape", g.input(X), [5, -1]), "can't be reshaped"),
         (lambda g: g("Relu", g.input(X), slope=2), 'no such attribute as its "slope"'),
         (lambda g: g("MaxPool", g.input(X), kernel_shape=[2, 2], outputs=2), "gives indices"),
+        (lambda g: g("AveragePool", g.input(X), kernel_shape=[1, 1], strides=[4, 4], auto_pad="SAME_UPPER"), "auto_pad is negative"),
         (lambda g: g("Cast", g("Shape", g.input(X, ["n", 2, 4, 4])), to=1), "--input-shape"),
         (lambda g: g("Add", g.input(floats(1)), g("ConstantOfShape", [2**28 + 2**27])), "out of all proportion"),
         (lambda g: g("Tile", g.input(X), [1, 2**30, 1, 1]), "so many elements"),

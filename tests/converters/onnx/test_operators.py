@@ -43,6 +43,7 @@ CASES = {
     "hardmax over the last axes": (11, IMAGE, lambda g, x: g("Hardmax", x, axis=2)),
     "upsample by an attribute": (7, IMAGE, lambda g, x: g("Upsample", x, scales=[1.0, 1.0, 2.0, 3.0], mode="linear")),
     "resize as TensorFlow did": (11, IMAGE, lambda g, x: g("Resize", x, NONE, [1.0, 1, 1.5, 2], coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor")),
+    "resize that keeps the size": (13, IMAGE, lambda g, x: g("Resize", x, None, [1.0, 1, 1.1, 1.1], nearest_mode="floor")),
     "resize of NHWC": (13, IMAGE, lambda g, x: g("Resize", x, None, [1.0, 2, 2, 1], mode="linear")),
     "resize of a line": (13, IMAGE[0], lambda g, x: g("Resize", x, None, [1.0, 1, 2], mode="linear")),
     "resize of bytes": (13, BYTES, lambda g, x: g("Resize", x, None, [1.0, 1, 2, 2])),
