@@ -1,7 +1,7 @@
-"""Dropping nodes that nothing reads, and merging those after a layer into it."""
+"""Merging the nodes after a layer into it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -29,16 +29,6 @@ ACTIVATIONS: dict[int, Activation] = {
     Op.RELU6: Activation.RELU6,
 }
 _CLAMPING = {*LAYERS, Op.ADD, Op.SUB, Op.MUL, Op.DIV, Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D}
-
-
-def pruned(nodes: Sequence[Node], kept: Iterable[Value]) -> list[Node]:
-    """The nodes that some values depend on."""
-    needed, found = set(kept), []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            found.append(node)
-    return found[::-1]
 
 
 def count_reads(nodes: Sequence[Node], kept: Collection[Value]) -> Counter[Value]:

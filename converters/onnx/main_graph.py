@@ -20,7 +20,7 @@ from nntypes.converters.onnx.file import (
     parse,
     text,
 )
-from nntypes.converters.onnx.fusing import LAYERS, fused, pruned
+from nntypes.converters.onnx.fusing import LAYERS, fused
 from nntypes.converters.onnx.outside import Outsiders, refused_work
 from nntypes.converters.onnx.provider import provider_summary, without_way_out
 from nntypes.converters.onnx.quantizing import quantized
@@ -45,6 +45,7 @@ from nntypes.errors import BuildError
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.moves import copy
+from nntypes.ir.traversal import needed_nodes
 
 _STAYS_IN_FLOATS = Note(
     "a layer with quantized weights is computed in float32",
@@ -98,8 +99,8 @@ class _MainGraph:
         wiring.outputs = [self._output(name, taken) for name in self.outputs]
 
         kept = wiring.kept()
-        nodes = fused(pruned(self.shop.tape.nodes, kept), kept, self.shop)
-        nodes = pruned(quantized(nodes, kept, self.shop), kept)
+        nodes = fused(needed_nodes(self.shop.tape.nodes, kept), kept, self.shop)
+        nodes = needed_nodes(quantized(nodes, kept, self.shop), kept)
         for node in nodes:
             if node.type in LAYERS and node.inputs[1] in self.shop.grids:
                 operator = wiring.operators[node.origin[0]]

@@ -7,7 +7,7 @@ from typing import TypeVar
 from nntypes._plumbing.wording import count
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
-from nntypes.ir.core import Node
+from nntypes.ir.core import Node, Value
 
 _Graph = TypeVar("_Graph", bound=Hashable)
 
@@ -36,6 +36,16 @@ def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
             f"first is operation {stuck[0]}, {code_name(nodes[stuck[0]].type)}"
         )
     return [nodes[step] for step in order]
+
+
+def needed_nodes(nodes: Sequence[Node], results: Iterable[Value]) -> list[Node]:
+    """Those of some nodes, which stand in execution order, that `results` depend on."""
+    needed, kept = set(results), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
 
 
 def callees_first(

@@ -19,6 +19,7 @@ from nntypes.ir.core import Block, Node, Value, is_sized
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 from nntypes.ir.idioms.literals import holding
 from nntypes.ir.idioms.merging import merged
+from nntypes.ir.traversal import needed_nodes
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -236,9 +237,4 @@ def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
         if is_reshape and is_sized(inputs[0]):
             inputs[0] = origins[node.outputs[0]] = origins.get(inputs[0], inputs[0])
         node.inputs = inputs
-    needed, kept = set(results), []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
+    return needed_nodes(nodes, results)
