@@ -16,8 +16,12 @@ _CONFINED = {
 }
 
 
-def structural_faults(analysis: Analysis) -> list[Diagnostic]:
-    """The errors that are not confined to one operation of the main graph."""
-    own = analysis.scopes[0].operation_diagnostics
-    confined = {found for _, found in own if found.rule in _CONFINED}
+def structural_faults(analysis: Analysis, *, in_any_graph: bool = False) -> list[Diagnostic]:
+    """The errors that are not confined to one operation of the main graph, or of any graph."""
+    confined = {
+        found
+        for scope in (analysis.scopes if in_any_graph else analysis.scopes[:1])
+        for _, found in scope.operation_diagnostics
+        if found.rule in _CONFINED
+    }
     return [fault for fault in analysis.findings.faults if fault not in confined]

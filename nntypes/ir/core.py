@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 from typing import NamedTuple, Self, TypeAlias
 
 from nntypes._plumbing.bulk import Bulk
@@ -13,6 +12,7 @@ from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import to_float32
 from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array, constant_array
+from nntypes.ir.node_arguments import NodeArguments
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Call, Shape, Tensor
 from nntypes.validation.shapes.sizes import describe
@@ -25,7 +25,7 @@ NOWHERE = canonical.DataLocation._defaults()
 _PICKLED = ("channel_quant", "extension_data", "name", "present", "region", "subgraph")
 
 Decoded: TypeAlias = "Value | list[Value] | float | None"
-"""An argument as `Node.arguments` gives it. An enum and a bool are kinds of float to a checker."""
+"""An argument as `Node.arguments` gives it. To a type checker, `float` covers enums and bools."""
 
 
 class Region(NamedTuple):
@@ -168,7 +168,8 @@ class Node(Call[Value]):
         found: dict[str, Decoded] = {}
         if form is None:
             found.update(zip(LEADING_INPUTS.get(self.type, ()), self.inputs, strict=False))
-            return MappingProxyType({**found, "inputs": list(self.inputs[len(found) :])})
+            found["inputs"] = list(self.inputs[len(found) :])
+            return NodeArguments(code_name(self.type), found)
         forms = SIGNATURES[self.type].input_forms
         for arg in [each for each in forms if each.label == form.label][-1].args:
             if arg.name not in self:
@@ -179,7 +180,7 @@ class Node(Call[Value]):
                 found[arg.name] = _decoded(arg, elements[0])
             else:
                 found[arg.name] = None if self[arg.name].present is False else self[arg.name]
-        return MappingProxyType(found)
+        return NodeArguments(code_name(self.type), found)
 
     def findings(self) -> list[Finding]:
         """What its signature says of this node: faults, warnings, and the versions needed."""

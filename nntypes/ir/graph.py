@@ -6,20 +6,22 @@ from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import BuildError, ConversionError
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
-from nntypes.hal.catalog import code_name
+from nntypes.hal.catalog import code_name, is_extension
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.checks import checked_constant, described, known_code, wanted_output
-from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.core import Block, Decoded, Node, Program, Value
 from nntypes.ir.idioms.moves import copy
 from nntypes.ir.liveness import live_nodes
-from nntypes.ir.tape import Argument, Tape, Wanted, make_node
+from nntypes.ir.tape import Argument, Tape, make_node
+from nntypes.ir.untabled_nodes import untabled_node
 from nntypes.ir.uses import Uses
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.call import Shape
+from nntypes.validation.signatures import SIGNATURES
 
 
 def edit(model: ModelBase) -> "Graph":
@@ -30,7 +32,7 @@ def edit(model: ModelBase) -> "Graph":
     """
     with collector_paused():
         analysis = analyze(model, HalVersion.CANONICAL, shapes=True)
-        if faults := structural_faults(analysis):
+        if faults := structural_faults(analysis, in_any_graph=True):
             raise ConversionError("can't edit a model whose graph is invalid", faults)
         program, values = disassemble(model)
         graph = Graph(program)
@@ -76,7 +78,7 @@ class Graph:
         """The graph's own list of its outputs, which may be changed."""
         return self._program.main.outputs
 
-    def subgraph(self, value: Value) -> "Graph":
+    def subgraph(self, value: Decoded) -> "Graph":
         """The graph that an argument of IF or WHILE names. `finish` includes its edits."""
         block = expect(value, Value, "a value", BuildError).subgraph
         if block is None:
@@ -130,7 +132,9 @@ class Graph:
         wanted = wanted_output(
             None if type is None else known_code(OperandType, type), scale, zero_point
         )
-        (output,) = self._add(operation, args, named, wanted)
+        if (code := _untabled(operation)) is not None:
+            raise BuildError(f"add {code_name(code)} with multi_op, which takes its outputs")
+        (output,) = self._add(make_node(operation, args, named, wanted))
         output.name = name
         return output
 
@@ -142,16 +146,27 @@ class Graph:
         outputs: Sequence[Value] | None = None,
         **named: Argument,
     ) -> list[Value]:
-        """As `op`, for any number of outputs. The new ones are typed like `outputs`, if given."""
-        like = None if outputs is None else [value.like() for value in _values(outputs)]
-        return self._add(operation, args, named, like)
+        """As `op`, for any number of outputs. The new ones are typed like `outputs`, if given.
+
+        IF, WHILE and an extension's operation need `outputs`, and take only values as arguments.
+        """
+        like = None if outputs is None else _values(outputs)
+        if (code := _untabled(operation)) is None:
+            out = None if like is None else [value.like() for value in like]
+            return self._add(make_node(operation, args, named, out))
+        if like is None:
+            raise BuildError(f"the results of {code_name(code)} can't be inferred; pass outputs=")
+        return self._add(untabled_node(code, args, named, like))
 
     def set_arguments(self, node: Node, /, **changes: Argument) -> None:
         """Give a node other arguments, by name. Its outputs stay, and their shapes must fit."""
         self._require_own([node])
         named: dict[str, Argument] = {**node.arguments, **changes}
-        like = [value.like(value.shape) for value in node.outputs]
-        inputs = make_node(node.type, (), named, like).inputs
+        if node.type in SIGNATURES:
+            like = [value.like(value.shape) for value in node.outputs]
+            inputs = make_node(node.type, (), named, like).inputs
+        else:
+            inputs = untabled_node(node.type, (), named, node.outputs).inputs
         self._require_readable(inputs)
         if any(self._uses.upstream(value, [node]) for value in inputs):
             raise BuildError(f"{code_name(node.type)} can't read what depends on its own result")
@@ -169,9 +184,9 @@ class Graph:
         for node in old.consumers:
             if node not in kept:
                 self._uses.rewire(node, [new if value is old else value for value in node.inputs])
-        for position, output in enumerate(self.outputs):
-            if output is old:
-                self.outputs[position], new.name = new, new.name or old.name
+        if old in self.outputs:
+            self.outputs[:] = [new if output is old else output for output in self.outputs]
+            new.name = new.name or old.name
 
     def remove(self, node: Node) -> None:
         """Take out a node whose results are not used. `finish` drops all such nodes anyway."""
@@ -191,17 +206,17 @@ class Graph:
         Its inputs are what they read from elsewhere, in the order of first use. Its outputs are
         their results that the rest of the graph uses, or that nothing does.
         """
-        chosen = set(self._require_own(nodes))
+        chosen = dict.fromkeys(self._require_own(nodes))
         if not chosen:
             raise BuildError("can't extract no nodes")
-        ordered, ends = [node for node in self.nodes if node in chosen], set(self.outputs)
+        ordered, ends = self._uses.ordered(chosen), set(self.outputs)
         read = dict.fromkeys(value for node in ordered for value in node.inputs)
         inputs = [v for v in read if v.producer not in chosen and not _is_fixed(v)]
         outputs = [
             value
             for node in ordered
             for value in node.outputs
-            if value in ends or value not in read or not chosen.issuperset(value.consumers)
+            if value in ends or value not in read or not chosen.keys() >= set(value.consumers)
         ]
         return Graph(disassemble(self._assemble(Block(inputs, ordered, outputs)))[0])
 
@@ -245,14 +260,7 @@ class Graph:
         nodes = live_nodes(self.nodes + tape.nodes, outputs)
         return Block(_values(self.inputs), nodes, list(outputs))
 
-    def _add(
-        self,
-        operation: OperationType | int | str,
-        args: Sequence[Argument],
-        named: Mapping[str, Argument],
-        out: Sequence[Value | None] | Wanted | None,
-    ) -> list[Value]:
-        node = make_node(operation, args, named, out)
+    def _add(self, node: Node) -> list[Value]:
         self._require_readable(node.inputs)
         self._uses.add(node)
         return list(node.outputs)
@@ -270,6 +278,14 @@ class Graph:
         for value in values:
             if not (_is_fixed(value) or value.producer in self._uses or value in self.inputs):
                 raise BuildError(f"{value} is from another graph, or its node was removed")
+
+
+def _untabled(operation: OperationType | int | str) -> int | None:
+    """An operation's code, if it is IF, WHILE or an extension's; None for any other."""
+    if isinstance(operation, int) and is_extension(operation):
+        return operation
+    code = known_code(OperationType, operation)
+    return None if code in SIGNATURES else code
 
 
 def _is_fixed(value: Value) -> bool:

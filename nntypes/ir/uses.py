@@ -26,7 +26,13 @@ class Uses:
         """The nodes in an order in which they can run, which is the old one where it can be."""
         if self._order is None:
             self._order = in_execution_order(sorted(self._depths, key=self._depths.__getitem__))
+            # A run of added nodes shares one depth, which would leave `upstream` no place to stop.
+            self._depths = {node: depth for depth, node in enumerate(self._order)}
         return list(self._order)
+
+    def ordered(self, nodes: Iterable[Node]) -> list[Node]:
+        """Some of the nodes in an order in which they can run, without visiting the others."""
+        return in_execution_order(sorted(nodes, key=self._depths.__getitem__))
 
     def add(self, node: Node) -> None:
         """Take in a node whose results nothing reads yet."""

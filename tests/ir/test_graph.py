@@ -9,6 +9,7 @@ import pytest
 import nntypes
 from nntypes import Activation, BuildError, ConversionError, OperationType, Padding
 from nntypes.ir import Graph
+from tests.support import documents
 from tests.support.random_models import random_model
 
 X = np.array([[-2.0, 9.0]], "f")
@@ -253,3 +254,59 @@ def test_random_edits_keep_the_links_true_and_raise_only_our_errors(seed):
         assert_links_are_true(graph)
         if not graph.nodes:
             break
+
+
+def test_arguments_can_be_pickled_and_offer_the_near_miss():
+    (node,) = nntypes.edit(chain("SOFTMAX")).nodes
+    assert pickle.loads(pickle.dumps(node.arguments))["beta"] == 1
+    assert node.arguments.get("bet") is None
+    with pytest.raises(BuildError, match='has no argument "bet"; did you mean "beta"'):
+        node.arguments["bet"]
+
+
+def test_control_flow_can_be_added_and_given_other_arguments():
+    model = documents.load(documents.counting_loop())
+    inputs = nntypes.random_inputs(model)
+    graph = nntypes.edit(model)
+    (loop,) = graph.nodes
+    twin = graph.multi_op("WHILE", **loop.arguments, outputs=loop.outputs)
+    for old, new in zip(loop.outputs, twin, strict=True):
+        graph.replace_uses(old, new)
+    graph.remove(loop)
+    assert results(graph, *inputs) == [each.tolist() for each in nntypes.run(model, inputs)]
+
+    (loop,) = graph.nodes
+    start, *rest = loop.arguments["inputs"]
+    late = graph.constant(np.full(start.shape, 1000), start.type)
+    graph.set_arguments(loop, inputs=[late, *rest])
+    assert results(graph, *inputs) == [[1000]]
+    with pytest.raises(BuildError, match="WHILE"):
+        graph.set_arguments(loop, body=loop.arguments["condition"])
+    with pytest.raises(BuildError, match='did you mean "body"'):
+        graph.set_arguments(loop, bodies=late)
+    with pytest.raises(BuildError, match="pass outputs="):
+        graph.multi_op("WHILE", *loop.inputs)
+
+
+def test_an_extensions_operation_can_be_rewired():
+    graph = Graph()
+    x, y = graph.input([2]), graph.input([2])
+    graph.outputs.extend(graph.multi_op(0x10001, x, outputs=[x]))
+    graph.set_arguments(graph.nodes[0], inputs=[y, x])
+    (operation,) = (main := graph.finish().main).operations
+    assert (operation.type, operation.inputs) == (0x10001, main.input_indexes[::-1])
+
+
+def test_an_invalid_operation_in_a_subgraph_can_be_reached():
+    document = documents.counting_loop()
+    document["referenced"][1]["operations"][0]["type"] = "RELU"
+    graph = nntypes.edit(documents.load(document))
+    assert names(graph.subgraph(graph.nodes[0].arguments["body"])) == ["RELU"]
+
+
+def test_a_search_stops_early_in_a_graph_that_was_built_from_nothing():
+    graph = Graph()
+    x = graph.input([2])
+    for _ in range(3):
+        x = graph.op("RELU", x)
+    assert [graph._uses._depths[node] for node in graph.nodes] == [0, 1, 2]
