@@ -64,7 +64,9 @@ def demands(view: OperatorView) -> list[Demand]:
 
 def cause_words(view: OperatorView, operator: FileOperator, cause: Feature) -> str:
     """A cause as a noun. In an imported file it names the file's operator, and not NNAPI's."""
-    if view.operands is None or cause.kind is FeatureKind.OPERATION:
+    # A need of IF or WHILE may be that of another operation, in a subgraph that they run.
+    runs_subgraphs = any(node.type in CONTROL_FLOW_CHECKS for node in operator.nodes)
+    if view.operands is None or cause.kind is FeatureKind.OPERATION or runs_subgraphs:
         return str(cause)
     return cause.with_name(printable(operator.name))
 

@@ -1,10 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 
 import nntypes
 from nntypes import ModelBuilder
 from tests.support import documents, model_files, samples
-from tests.support.documents import edited, found, load, operand, tiny
+from tests.support.documents import counting_loop, edited, found, load, operand, tiny
 from tests.support.random_models import random_model
 
 
@@ -170,3 +172,9 @@ def test_repeated_operators_each_keep_their_answer():
     result = nntypes.compatibility(net.output(x).tobytes())
     assert [op.version for op in result.operations] == ["1.0", "1.2", "1.0", "1.0"] * 5
     assert (result.required_version, result.causes[0].operations) == ("1.2", [1, 5, 9, 13, 17])
+
+
+def test_a_need_inside_a_files_loop_keeps_its_own_operations_name():
+    document = json.dumps(counting_loop()).replace("TENSOR_FLOAT32", "TENSOR_INT32")
+    data = nntypes.to_tflite(nntypes.loads(document))
+    assert "ADD of TENSOR_INT32" in [cause.summary for cause in nntypes.compatibility(data).causes]
