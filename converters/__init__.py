@@ -1,4 +1,4 @@
-"""Turning one model into another: versions, lowering, partitions, TFLite and PyTorch files."""
+"""Turning one model into another: between versions, for a target, and to and from other formats."""
 
 from typing import TYPE_CHECKING
 
@@ -6,10 +6,20 @@ from nntypes._plumbing.lazy import offer
 
 # Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:
+    from nntypes.converters.delegating import delegation as delegation
     from nntypes.converters.loading import load as load
     from nntypes.converters.loading import loads as loads
+    from nntypes.converters.lowering import Lowered as Lowered
+    from nntypes.converters.lowering import Verification as Verification
     from nntypes.converters.lowering import lower as lower
     from nntypes.converters.lowering import verify as verify
+    from nntypes.converters.ndk.translation_unit import to_c as to_c
+    from nntypes.converters.repairing import fix as fix
+    from nntypes.converters.targets.profile import DriverProfile as DriverProfile
+    from nntypes.converters.targets.profile import OperationSupport as OperationSupport
+    from nntypes.converters.tflite.delegate.outcome import Delegation as Delegation
+    from nntypes.converters.tflite.exporter import to_tflite as to_tflite
+    from nntypes.converters.tflite.fixing.fixed import Fixed as Fixed
     from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
     from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
@@ -31,8 +41,15 @@ else:
     offer(
         __name__,
         {
+            "delegating": ["delegation"],
             "loading": ["load", "loads"],
-            "lowering": ["lower", "verify"],
+            "lowering": ["Lowered", "Verification", "lower", "verify"],
+            "ndk.translation_unit": ["to_c"],
+            "repairing": ["fix"],
+            "targets.profile": ["DriverProfile", "OperationSupport"],
+            "tflite.delegate.outcome": ["Delegation"],
+            "tflite.exporter": ["to_tflite"],
+            "tflite.fixing.fixed": ["Fixed"],
             "versions.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",

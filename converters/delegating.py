@@ -1,6 +1,6 @@
 """Asking what a phone does with a .tflite file."""
 
-from nntypes._plumbing.files import FilePath
+from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.formats import Format, identify
 from nntypes.converters.loading import view_model_file
@@ -10,13 +10,12 @@ from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.importer.entry_points import entry_point
 from nntypes.errors import FormatError
+from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
-
-_Bytes = bytes | bytearray | memoryview
 
 
 def delegation(
-    model: FilePath | bytes | bytearray | memoryview,
+    model: FilePath | FileBytes,
     target: TargetChoice,
     *,
     max_partitions: int = DEFAULT_PARTITION_LIMIT,
@@ -30,7 +29,12 @@ def delegation(
     `signature` picks the graph to report on. Raises `FormatError` for a bad file or argument.
     """
     choice = chosen(target)
-    data = bytes(model) if isinstance(model, _Bytes) else view_model_file(model)
+    if isinstance(model, ModelBase):
+        raise FormatError(
+            "TFLite's delegate runs only .tflite files; pass the file that this model came from, "
+            "or `nntypes.to_tflite(model)`"
+        )
+    data = view_model_file(model)
     if (found := identify(data)) is not Format.TFLITE:
         raise FormatError(
             f"TFLite's delegate runs only .tflite files, and this seems to be {found}; "

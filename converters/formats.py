@@ -45,8 +45,11 @@ _WIDE_TEXT = re.compile(rb"\0*[\s{\[/]\0+[\s -~]\0|\0*[\s{\[/]\0+[\s -~]$")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
-def identify(data: Piece) -> Format:
+def identify(data: str | Piece) -> Format:
     """A file's format. Raises `FormatError`, saying what the file seems to be, for any other."""
+    if isinstance(data, str):
+        _refuse_other_text(data[:_HEADER_BYTES].encode(errors="replace"))
+        return Format.JSON
     data = bytes(data[:_HEADER_BYTES])
     start = data[:64]
     if start[4:8] == b"TFL3":
@@ -58,11 +61,15 @@ def identify(data: Piece) -> Format:
     for pattern, description in _FOREIGN.items():
         if not start.startswith(b'{"') and re.match(pattern, start, re.DOTALL):
             raise FormatError(f"this seems to be {description}")
-    if text_kind := describe_text(data):
-        raise FormatError(f"this seems to be {text_kind}")
+    _refuse_other_text(data)
     if _TEXT.fullmatch(start) or start.startswith(_BYTE_ORDER_MARKS) or _WIDE_TEXT.match(start):
         return Format.JSON
     raise FormatError(
         "this is a binary file of no known format, or a model whose header is damaged; "
         "expected NNAPI JSON, a .tflite or .onnx file, or a PyTorch .ptl or .pt export for NNAPI"
     )
+
+
+def _refuse_other_text(data: bytes) -> None:
+    if text_kind := describe_text(data):
+        raise FormatError(f"this seems to be {text_kind}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nntypes._plumbing.bulk import Piece, joined
-from nntypes._plumbing.files import FilePath, check_size, map_file
+from nntypes._plumbing.files import FileBytes, FilePath, check_size, map_file
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.converters.formats import Format, identify
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def load(
-    path: FilePath,
+    path: FilePath | FileBytes,
     *,
     allow_outside_paths: bool = False,
     input_shapes: InputShapes | None = None,
@@ -27,6 +27,7 @@ def load(
 ) -> ModelBase:
     """Read a JSON, .tflite, .onnx, .ptl or .pt file, told apart by content, and not validated.
 
+    The file is given by its path, or by its bytes as to `loads`.
     Raises `FormatError` if the file is unreadable or malformed, and `ConversionError` if it has an
     operator that NNAPI can't express. A pool's `path` may lead out of the document's folder only
     with `allow_outside_paths`.
@@ -37,7 +38,7 @@ def load(
     """
     opened = open_data(
         view_model_file(path),
-        folder=Path(path).parent,
+        folder=None if isinstance(path, FileBytes) else Path(path).parent,
         allow_outside_paths=allow_outside_paths,
         input_shapes=input_shapes,
         signature=signature,
@@ -46,7 +47,7 @@ def load(
 
 
 def loads(
-    data: str | bytes,
+    data: str | FileBytes,
     *,
     folder: Folder = None,
     allow_outside_paths: bool = False,
@@ -55,7 +56,7 @@ def loads(
 ) -> ModelBase:
     """As `load`, from a file's text or bytes. Pools' paths can be read only given a `folder`."""
     opened = open_data(
-        bytes(data) if isinstance(data, memoryview) else data,
+        bytes(data) if isinstance(data, FileBytes) else data,
         folder=folder,
         allow_outside_paths=allow_outside_paths,
         input_shapes=input_shapes,
@@ -64,8 +65,10 @@ def loads(
     return _as_model(opened)
 
 
-def view_model_file(path: FilePath) -> Piece:
+def view_model_file(path: FilePath | FileBytes) -> Piece:
     """A model file's bytes. Those of a large one in a binary format are mapped: see `map_file`."""
+    if isinstance(path, FileBytes):
+        return bytes(path)
     data = map_file(path)
     with suppress(FormatError):
         if isinstance(data, memoryview) and identify(data) is not Format.JSON:
@@ -96,7 +99,7 @@ def open_data(
     A source's constants are views into `data`, so a mapped file must outlive it unchanged.
     """
     data = data if isinstance(data, Piece) else as_text_or_bytes(data)
-    found = Format.JSON if isinstance(data, str) else identify(data)
+    found = identify(data)
     if found is Format.TFLITE and not isinstance(data, str):
         from nntypes.converters.tflite.importer import read_tflite
 

@@ -8,7 +8,7 @@ import numpy as np
 from nntypes._plumbing.arguments import as_integer, as_path
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.files import FilePath
+from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import count, sizes
 from nntypes.builder.input_shapes import with_input_shapes
@@ -29,12 +29,12 @@ from nntypes.converters.tflite.importer.entry_points import EntryPoint, entry_po
 from nntypes.errors import ConversionError, InputError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import Folder
-from nntypes.ir.arrays import Array
+from nntypes.ir.arrays import Array, little_endian
 from nntypes.validation.shapes.sizes import agree
 
 
 def fix(
-    model: FilePath | bytes | bytearray | memoryview | ModelBase,
+    model: FilePath | FileBytes | ModelBase,
     target: TargetChoice,
     *,
     lossy: bool = False,
@@ -58,7 +58,7 @@ def fix(
     )
     folder: Folder = None
     subject: Piece | ModelBase
-    if isinstance(model, bytes | bytearray | memoryview):
+    if isinstance(model, FileBytes):
         subject = bytes(model)
     elif isinstance(model, ModelBase):
         subject = with_input_shapes(model, input_shapes) if input_shapes else model
@@ -95,7 +95,7 @@ def _given_runs(
     inputs: Iterable[Sequence[Array | None]], graph: Subgraph, entry: EntryPoint
 ) -> Runs:
     """The caller's inputs, which must have the types and the fixed sizes of the graph's."""
-    runs = [[np.asarray(array) for array in run] for run in as_runs(inputs)]
+    runs = [[little_endian(np.asarray(array)) for array in run] for run in as_runs(inputs)]
     for run in runs:
         if len(run) != len(graph.inputs):
             raise InputError(f"the model has {count(len(graph.inputs), 'input')}, not {len(run)}")

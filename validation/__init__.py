@@ -1,4 +1,7 @@
-"""Whether a model, a request or a memory descriptor is legal, and which version it needs."""
+"""Whether a model, a request or a memory descriptor is legal, and which version it needs.
+
+The query `signatures` is offered by `nntypes` alone, since here that name is a subpackage's.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +11,12 @@ from nntypes._plumbing.lazy import offer
 if TYPE_CHECKING:
     from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
     from nntypes.validation.model import validate as validate
+    from nntypes.validation.queries import FormArgument as FormArgument
+    from nntypes.validation.queries import OperationForm as OperationForm
+    from nntypes.validation.queries import SignatureGain as SignatureGain
+    from nntypes.validation.queries import VersionChanges as VersionChanges
+    from nntypes.validation.queries import changes as changes
+    from nntypes.validation.queries import supports as supports
     from nntypes.validation.report import MemoryDescReport as MemoryDescReport
     from nntypes.validation.report import Report as Report
     from nntypes.validation.request import validate_request as validate_request
@@ -17,6 +26,14 @@ else:
         {
             "memory_desc": ["validate_memory_desc"],
             "model": ["validate"],
+            "queries": [
+                "FormArgument",
+                "OperationForm",
+                "SignatureGain",
+                "VersionChanges",
+                "changes",
+                "supports",
+            ],
             "report": ["MemoryDescReport", "Report"],
             "request": ["validate_request"],
         },

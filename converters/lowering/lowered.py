@@ -12,7 +12,7 @@ from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
-from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.arrays import Array, dtype_of, little_endian
 from nntypes.ir.core import Value
 from nntypes.runtime.quantization import from_real, to_real
 from nntypes.validation.model import validate
@@ -74,7 +74,7 @@ class TypeChange:
         before, after = dtype_of(old.type), dtype_of(new.type)
         is_number = old.shape == () and not isinstance(given, np.ndarray | np.generic)
         with np.errstate(all="ignore"):
-            array = np.asarray(given, before if is_number else None)
+            array = little_endian(np.asarray(given, before if is_number else None))
             if array.dtype != before:
                 raise ConversionError(
                     f"{self.side} {self.position} has the dtype {array.dtype}; "

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from nntypes._plumbing.arguments import as_list
+from nntypes._plumbing.arguments import as_integer, as_list, expect
 from nntypes.converters.lowering.comparison import OutputForm, Verification, compare
 from nntypes.converters.lowering.lowered import Lowered
 from nntypes.errors import ExecutionError, InputError
@@ -35,6 +35,8 @@ def verify(
     """
     from nntypes.runtime.prepared import prepare
 
+    expect(lowered, Lowered, "the `Lowered` that `lower` returned")
+    seed, runs = as_integer(seed, "a seed"), as_integer(runs, "a number of runs")
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
     before, after = prepare(source), prepare(lowered.model)

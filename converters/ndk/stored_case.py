@@ -12,7 +12,7 @@ from nntypes.errors import ConversionError, InputError
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.ir.arrays import Array, dtype_of, is_opaque
+from nntypes.ir.arrays import Array, dtype_of, is_opaque, little_endian
 from nntypes.runtime.prepared import run
 from nntypes.runtime.sampling import random_inputs
 from nntypes.validation.shapes.call import declared_shape
@@ -78,9 +78,9 @@ def _checked(model: ModelBase, side: str, given: object) -> list[Array | None]:
             arrays.append(None)
             continue
         dtype, shape = dtype_of(operand.type), declared_shape(operand.type, operand.dimensions)
-        if not isinstance(item, np.ndarray | np.generic) or item.dtype != dtype:
+        if not isinstance(item, np.ndarray | np.generic) or little_endian(item).dtype != dtype:
             raise InputError(f"{subject} must be an array of {dtype}")
-        array = np.asarray(item)
+        array = little_endian(item)
         if array.shape in ((), (1,)):
             array = array.reshape(() if shape == () else (1,))
         if not agree(array.shape, shape):

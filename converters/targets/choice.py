@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, TypeAlias
 
-from nntypes._plumbing.files import FilePath
+from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
@@ -11,16 +11,19 @@ from nntypes.hal.versions import HalVersion
 if TYPE_CHECKING:
     from nntypes.converters.targets.target import Target
 
-TargetChoice: TypeAlias = HalVersion | DriverProfile | FilePath
-"""A version in any spelling, a driver's profile, or the path of one."""
+TargetChoice: TypeAlias = HalVersion | DriverProfile | FilePath | FileBytes
+"""A version in any spelling, a driver's profile, or the path or the bytes of a profile's file."""
 
 
 def chosen(choice: TargetChoice) -> HalVersion | DriverProfile:
     """The version or the profile that is meant. Text that spells a version is never a path."""
     if isinstance(choice, DriverProfile):
         return choice
-    if isinstance(choice, os.PathLike):
+    if isinstance(choice, os.PathLike | FileBytes):
         return DriverProfile.load(choice)
+    if not isinstance(choice, str | int | float):
+        kind = type(choice).__name__
+        raise FormatError(f"expected a version, a DriverProfile or a profile's path, found {kind}")
     try:
         return HalVersion(choice)
     except FormatError:

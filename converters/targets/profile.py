@@ -1,26 +1,29 @@
 """The document that says which operations a driver takes."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Self
+from contextlib import suppress
+from typing import Annotated, Self, cast
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
-    Field,
     PlainSerializer,
     ValidationError,
     WithJsonSchema,
+    field_validator,
     model_validator,
 )
+from pydantic.config import JsonDict
 
-from nntypes._plumbing.files import FilePath, read_file
+from nntypes._plumbing.files import FileBytes, FilePath, read_file
 from nntypes._plumbing.wording import near_miss, printable, quote, series
 from nntypes.errors import FormatError
 from nntypes.hal.catalog import Code, lookup, operation_types
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.json import text as json_text
-from nntypes.hal.json.form_errors import explain_fields
+from nntypes.hal.json.form_errors import explain_fields, malformed
+from nntypes.hal.json.reading import read_claim
 from nntypes.hal.struct import hal_name
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.queries import signatures, supports
@@ -41,6 +44,13 @@ def _by_name(enum: type[Code]) -> tuple[BeforeValidator, PlainSerializer, WithJs
     )
 
 
+def _allow_schema_key(schema: JsonDict) -> None:
+    cast("JsonDict", schema["properties"])["$schema"] = {
+        "type": "string",
+        "description": "Where an editor finds this schema. Loading ignores it.",
+    }
+
+
 _TypeName = Annotated[OperandType, *_by_name(OperandType)]
 _OperationName = Annotated[OperationType, *_by_name(OperationType)]
 _CONFIG = ConfigDict(
@@ -53,10 +63,19 @@ _CONFIG = ConfigDict(
 )
 
 
-class OperationSupport(BaseModel, frozen=True):
-    """The limits within which a driver takes one operation."""
-
+class _ProfilePart(BaseModel, frozen=True):
     model_config = _CONFIG
+
+    def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
+        """A copy with some fields changed. Their values are converted as the constructor's are."""
+        source = super().model_copy(deep=deep)
+        given = {name: getattr(source, name) for name in source.model_fields_set}
+        fields = {hal_name(key): value for key, value in (given | dict(update or {})).items()}
+        return self.model_validate(fields)
+
+
+class OperationSupport(_ProfilePart, frozen=True):
+    """The limits within which a driver takes one operation."""
 
     types: tuple[_TypeName, ...] | None = None
     """The types of the tensor that it computes on. Left out, all that its version allows."""
@@ -64,37 +83,76 @@ class OperationSupport(BaseModel, frozen=True):
     """The arguments that must be constants, by the names that `nntypes explain` shows."""
 
 
-class DriverProfile(BaseModel, frozen=True):
+class DriverProfile(_ProfilePart, frozen=True):
     """What one driver takes. It can stand wherever a version is a target."""
 
-    model_config = _CONFIG
+    model_config = ConfigDict(json_schema_extra=_allow_schema_key)
 
-    schema_url: str | None = Field(default=None, alias="$schema", exclude=True, repr=False)
-    """Where an editor finds this schema. Loading ignores it."""
     name: str = "the driver"
     """What reports call it."""
-    hal_version: Annotated[HalVersion, BeforeValidator(lambda given: HalVersion(str(given)))]
+    hal_version: Annotated[HalVersion, BeforeValidator(read_claim)]
     """The version of the interface that it implements."""
     operations: Mapping[_OperationName, OperationSupport]
     """The operations that it takes. It refuses all others."""
 
     @classmethod
-    def load(cls, path: FilePath) -> Self:
-        """Read a profile from a JSON file. Raises `FormatError`, which lists every fault."""
+    def load(cls, path: FilePath | FileBytes) -> Self:
+        """Read a profile from a JSON file's path or bytes. `FormatError` lists every fault."""
+        if isinstance(path, FileBytes):
+            return cls._parse(bytes(path))
         data = read_file(path)
         try:
-            return cls.model_validate(json_text.parse(json_text.to_utf8(data)))
-        except ValidationError as error:
-            known = [hal_name(name) for name in (*cls.model_fields, *OperationSupport.model_fields)]
-            found = explain_fields(error, known)
-            raise FormatError(f"{printable(str(path))}: malformed driver profile", found) from None
+            return cls._parse(data)
         except FormatError as error:
-            raise FormatError(f"{printable(str(path))}: {error}") from None
+            raise FormatError(
+                f"{printable(str(path))}: {error.message}",
+                error.diagnostics,
+                line=error.line,
+                column=error.column,
+                reason=error.reason,
+            ) from None
+
+    @classmethod
+    def _parse(cls, data: bytes) -> Self:
+        if data[4:8] == b"TFL3":
+            raise FormatError("expected a driver profile, but this is a .tflite model")
+        fields = json_text.parse_object(json_text.to_utf8(data))
+        if fields.keys() & {"main", "operands"}:
+            raise malformed("", "expected a driver profile, but this document is a model")
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            found = explain_fields(error, _fields_at)
+            raise FormatError("malformed driver profile", found) from None
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.hal_version, frozenset(self.operations.items())))
 
     @property
     def label(self) -> str:
         """The driver as a sentence names it."""
         return f"{printable(self.name)} on {self.hal_version.label}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ignores_the_schema_key(cls, given: object) -> object:
+        if not isinstance(given, dict):
+            return given
+        return {key: value for key, value in given.items() if key != "$schema"}
+
+    @field_validator("operations", mode="before")
+    @classmethod
+    def _lists_each_operation_once(cls, given: object) -> object:
+        if isinstance(given, list):
+            raise ValueError('expected an object, as in {"ADD": {}, "MUL": {}}, found a list')
+        spellings: dict[OperationType, object] = {}
+        for key in given if isinstance(given, Mapping) else ():
+            # An unknown name is reported at its own place, with the other faults.
+            with suppress(FormatError):
+                first = spellings.setdefault(lookup(OperationType, key), key)
+                if first != key:
+                    raise ValueError(f"{quote(first)} and {quote(key)} are one operation; keep one")
+        return given
 
     @model_validator(mode="after")
     def _is_within_its_version(self) -> Self:
@@ -109,10 +167,14 @@ class DriverProfile(BaseModel, frozen=True):
                 yield f"{version.label} has no {code}"
                 continue
             allowed = [each for each in OperandType if supports(code, version, each)]
-            for each in set(support.types or ()).difference(allowed):
+            for each in sorted(set(support.types or ()).difference(allowed)):
                 yield f"{code} can't compute on {each} in {version}; it takes {series(allowed)}"
             names = dict.fromkeys(arg.name for form in signatures(code) for arg in form.inputs)
             for name in support.constant:
                 if name not in names:
                     hint = near_miss(name, names) or f"; it takes {series(names, 'and')}"
                     yield f"{code} has no argument {quote(name)}{hint}"
+
+
+def _fields_at(route: tuple[str, ...]) -> list[str]:
+    return [hal_name(name) for name in (OperationSupport if route else DriverProfile).model_fields]

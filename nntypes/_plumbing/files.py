@@ -17,6 +17,7 @@ from nntypes._plumbing.wording import printable
 from nntypes.errors import FormatError, WriteError
 
 FilePath = str | os.PathLike[str]
+FileBytes = bytes | bytearray | memoryview
 
 LEAST_MAPPED = 1 << 24
 _CHUNK = 1 << 24

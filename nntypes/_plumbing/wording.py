@@ -58,10 +58,16 @@ def _first(words: list[str], most: int) -> str:
     return ", ".join(words[:most] + ["..."] * (len(words) > most))
 
 
-def near_miss(word: str, known: Iterable[str]) -> str:
-    """A "; did you mean ...?" for the known word closest to `word`, or "" if none is close."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that `word` is most likely a misspelling of, or None if none is close."""
     from difflib import get_close_matches
 
     folded = {name.lower().replace("_", ""): name for name in known}
     close = get_close_matches(word[:_LONGEST_QUOTE].lower().replace("_", ""), folded, n=1)
-    return f'; did you mean "{folded[close[0]]}"?' if close else ""
+    return folded[close[0]] if close else None
+
+
+def near_miss(word: str, known: Iterable[str]) -> str:
+    """A "; did you mean ...?" for the known word closest to `word`, or "" if none is close."""
+    meant = closest(word, known)
+    return "" if meant is None else f'; did you mean "{meant}"?'

@@ -8,5 +8,6 @@ if TYPE_CHECKING:
     from nntypes.ir.core import Node as Node
     from nntypes.ir.core import Value as Value
     from nntypes.ir.graph import Graph as Graph
+    from nntypes.ir.graph import edit as edit
 else:
-    offer(__name__, {"core": ["Node", "Value"], "graph": ["Graph"]})
+    offer(__name__, {"core": ["Node", "Value"], "graph": ["Graph", "edit"]})

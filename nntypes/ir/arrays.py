@@ -31,6 +31,13 @@ def is_opaque(operand_type: int) -> bool:
     return operand_type not in _DTYPES
 
 
+def little_endian(array: Array | np.generic) -> Array:
+    """The same elements in NNAPI's byte order. Only a big-endian array is copied."""
+    return np.asarray(
+        array, array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else None
+    )
+
+
 def constant_array(tensor: Tensor) -> Array | None:
     """A constant's value as a read-only view of its bytes, or None if it is not at hand."""
     if tensor.data is None:

@@ -11,7 +11,7 @@ from numpy.lib import format as npy
 
 from nntypes._plumbing.wording import count, quote, series
 from nntypes.errors import FormatError
-from nntypes.ir.arrays import Array
+from nntypes.ir.arrays import Array, little_endian
 
 
 def read_inputs(
@@ -81,5 +81,4 @@ def _read_array(stream: IO[bytes], size: int) -> Array:
         if math.prod(shape) * dtype.itemsize > size:
             raise FormatError("it is truncated: its header promises more than it holds")
         stream.seek(0)
-        array = npy.read_array(stream, allow_pickle=False)
-        return array.astype(dtype.newbyteorder("="), copy=False)
+        return little_endian(npy.read_array(stream, allow_pickle=False))

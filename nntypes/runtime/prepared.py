@@ -15,7 +15,7 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.constants import Constants
 from nntypes.hal.request import RequestBase
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.arrays import Array, dtype_of, is_opaque
+from nntypes.ir.arrays import Array, dtype_of, is_opaque, little_endian
 from nntypes.runtime.call import Kernel
 from nntypes.runtime.execution import Execution, Observer, Trace
 from nntypes.runtime.plan import KernelKey, Plan, kernels_by_code
@@ -138,7 +138,7 @@ class PreparedModel:
                 raise InputError(f"{subject} is {quote(given)}, too large for {dtype}") from None
         if not isinstance(given, np.ndarray | np.generic):
             raise InputError(f"{subject} is a {type(given).__name__}; expected a {dtype} array")
-        array = np.asarray(given)
+        array = little_endian(given)
         if is_opaque(declared.type):
             return array
         if array.dtype != dtype:

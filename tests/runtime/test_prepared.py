@@ -27,7 +27,7 @@ def test_any_version_runs_unconverted(version):
         (X, "expected a list of inputs"),
         ([[3.0, 4.0]], "input 0 is a list"),
         ([X.astype(np.float64)], "input 0 has the dtype float64.*never cast"),
-        ([X.astype(">f4")], "input 0 has the dtype >f4"),
+        ([X.astype(">f8")], "input 0 has the dtype float64"),
         ([X[:1]], r"input 0 has the shape \[1\]; the model takes \[2\]"),
         ([X[None]], r"input 0 has the shape \[1, 2\]"),
     ],

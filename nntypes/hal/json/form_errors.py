@@ -1,13 +1,13 @@
 """Pydantic's complaints about a document, reworded in the document's own terms."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
-from typing import get_args
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from typing import NamedTuple, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from nntypes._plumbing.wording import count, near_miss, printable, quote, series
+from nntypes._plumbing.wording import closest, count, near_miss, printable, quote, series
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal import structs
 from nntypes.hal.struct import Struct, hal_name
@@ -26,6 +26,14 @@ _EXPECTED = {
     "dict_type": "an object",
 }
 
+_Route = tuple[str, ...]
+"""The keys that lead to a place in a document, without the indexes between them."""
+
+
+class _UnknownField(NamedTuple):
+    message: str
+    meant: str | None = None
+
 
 def malformed(path: str, message: str) -> FormatError:
     """The error for one fault of form."""
@@ -33,36 +41,33 @@ def malformed(path: str, message: str) -> FormatError:
 
 
 def explain(error: ValidationError, class_name: str, version: HalVersion) -> FormatError:
-    """The error that lists every fault of form in a document."""
-    details = error.errors(include_url=False)
-    diagnostics = []
-    # A misspelt field is also a missing one, which follows from it.
-    meant = set()
-    for detail in sorted(details, key=lambda detail: detail["type"] == "missing"):
-        steps = [step for step in detail["loc"] if step not in ("<memory>", "<token>")]
-        if detail["type"] == "extra_forbidden":
-            route = tuple(step for step in steps[:-1] if isinstance(step, str))
-            message, hint = _unknown_field(class_name, version, route, str(steps[-1]))
-            meant.add((*steps[:-1], hint))
-            message += hint
-        elif detail["type"] == "missing":
-            if (*steps[:-1], f'; did you mean "{steps[-1]}"?') in meant:
-                continue
-            message = f"the required field {quote(steps[-1])} is missing"
-        else:
-            message = _wrong_value(detail)
-        diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
+    """The error that lists every fault of form in a model, a request or a memory descriptor."""
+    diagnostics = _diagnose(error, partial(_unknown_field, class_name, version))
     return FormatError(f"malformed {version} {NOUNS.get(class_name, class_name)}", diagnostics)
 
 
-def explain_fields(error: ValidationError, known: Sequence[str]) -> list[Diagnostic]:
-    """Every fault of form in a document that is no struct, and whose fields are `known`."""
+def explain_fields(
+    error: ValidationError, fields_at: Callable[[_Route], Sequence[str]]
+) -> list[Diagnostic]:
+    """Every fault of form in a document that has no versions, given the fields at each place."""
+    return _diagnose(error, lambda route, key: _not_among(fields_at(route), key))
+
+
+def _diagnose(
+    error: ValidationError, unknown_field: Callable[[_Route, str], _UnknownField]
+) -> list[Diagnostic]:
     diagnostics = []
-    for detail in error.errors(include_url=False):
-        steps = [step for step in detail["loc"] if step != "[key]"]
+    # A misspelt field is also a missing one, which follows from it.
+    misspelt = set()
+    for detail in sorted(error.errors(include_url=False), key=lambda d: d["type"] == "missing"):
+        steps = [step for step in detail["loc"] if step not in ("<memory>", "<token>", "[key]")]
         if detail["type"] == "extra_forbidden":
-            message = f"unknown field {quote(steps[-1])}{near_miss(str(steps[-1]), known)}"
+            route = tuple(step for step in steps[:-1] if isinstance(step, str))
+            message, meant = unknown_field(route, str(steps[-1]))
+            misspelt.add((*steps[:-1], meant))
         elif detail["type"] == "missing":
+            if tuple(steps) in misspelt:
+                continue
             message = f"the required field {quote(steps[-1])} is missing"
         else:
             message = _wrong_value(detail)
@@ -99,18 +104,18 @@ def _wrong_value(detail: ErrorDetails) -> str:
 
 
 @lru_cache(maxsize=256)
-def _unknown_field(
-    class_name: str, version: HalVersion, route: tuple[str, ...], key: str
-) -> tuple[str, str]:
-    """What is wrong with a field, and the near miss if there is one."""
+def _unknown_field(class_name: str, version: HalVersion, route: _Route, key: str) -> _UnknownField:
     owners = [other for other in HalVersion if key in _fields_at(class_name, other, route)]
     if owners and version not in owners:
         message = f"{quote(key)} is not a field here in {version}; it belongs to {_span(owners)}"
-        return message, ""
-    known = _fields_at(class_name, version, route)
-    if hint := near_miss(key, known):
-        return f"unknown field {quote(key)}", hint
-    return f"unknown field {quote(key)}; expected {series(known)}", ""
+        return _UnknownField(message)
+    return _not_among(_fields_at(class_name, version, route), key)
+
+
+def _not_among(known: Sequence[str], key: str) -> _UnknownField:
+    if meant := closest(key, known):
+        return _UnknownField(f"unknown field {quote(key)}{near_miss(key, [meant])}", meant)
+    return _UnknownField(f"unknown field {quote(key)}; expected {series(known)}")
 
 
 def _span(versions: Sequence[HalVersion]) -> str:
@@ -120,7 +125,7 @@ def _span(versions: Sequence[HalVersion]) -> str:
 
 
 @cache
-def _fields_at(class_name: str, version: HalVersion, route: tuple[str, ...]) -> list[str]:
+def _fields_at(class_name: str, version: HalVersion, route: _Route) -> list[str]:
     """The fields that a version has at a place, whichever way it nests its graphs."""
     root = getattr(structs(version), class_name, None)
     classes = [root] if root else []

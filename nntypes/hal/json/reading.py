@@ -136,11 +136,7 @@ def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _D
 
 
 def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
-    fields = json_text.parse(utf8)
-    json_text.check_structure(utf8)
-    if not isinstance(fields, dict):
-        reason = f"expected a JSON object, found {quote(fields)}"
-        raise FormatError(f"line 1: {reason}", line=1, reason=reason)
+    fields = json_text.parse_object(utf8)
     fields.pop("$schema", None)
     if _is_driver_profile(fields):
         found = "a driver profile, which is passed as a target (--target)"

@@ -38,7 +38,17 @@ def parse(utf8: bytes) -> object:
     return value
 
 
-def check_structure(utf8: bytes) -> None:
+def parse_object(utf8: bytes) -> dict[str, object]:
+    """The fields of a JSON text that must be an object, in which no key is repeated."""
+    fields = parse(utf8)
+    _check_structure(utf8)
+    if not isinstance(fields, dict):
+        reason = f"expected a JSON object, found {quote(fields)}"
+        raise FormatError(f"line 1: {reason}", line=1, reason=reason)
+    return fields
+
+
+def _check_structure(utf8: bytes) -> None:
     """Refuse a text that repeats a key in one object, or that nests past the limit."""
     text = utf8.decode(errors="replace")
     for position, fault in _structure_faults(text):
@@ -81,7 +91,7 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
     if not text.strip():
         raise FormatError("the document is empty; expected JSON", line=1, column=1) from None
     if "recursion limit" in complaint:
-        check_structure(utf8)
+        _check_structure(utf8)
     cause, position = complaint, 0
     if place := re.fullmatch(r"(.*) at line (\d+) column (\d+)", complaint):
         line_start = len(utf8) - len(utf8.split(b"\n", int(place[2]) - 1)[-1])

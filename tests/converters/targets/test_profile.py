@@ -82,3 +82,49 @@ def test_a_damaged_profile_raises_only_our_error(tmp_path, seed):
         assert "\x1b" not in str(error)
     else:
         assert DriverProfile.model_validate_json(profile.model_dump_json()) == profile
+
+
+def test_a_profile_is_a_value():
+    profile = DriverProfile.load(EXAMPLE)
+    marked = json.loads(EXAMPLE.read_text()) | {"$schema": "profile.schema.json"}
+    assert len({profile, DriverProfile.load(json.dumps(marked).encode("utf-16"))}) == 1
+    newer = profile.model_copy(update={"hal_version": "android-11"})
+    assert newer.hal_version is nntypes.HalVersion.V1_3
+    assert newer.operations == profile.operations
+
+
+def test_a_target_may_be_a_profiles_bytes():
+    model = EXAMPLE.with_name("classifier.tflite")
+    assert nntypes.delegation(model, EXAMPLE.read_bytes()) == nntypes.delegation(model, EXAMPLE)
+    with pytest.raises(FormatError, match="a DriverProfile or a profile's path, found dict"):
+        nntypes.delegation(model, json.loads(EXAMPLE.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b'{"halVersion": "1.2", "operations": {"ADD": {}, "ADD": {}}}', 'duplicate key "ADD"'),
+        (b'{"halVersion": "1.2", "operations": {"ADD": {}, "add": {}}}', "are one operation"),
+        (
+            b'{"halVersion": "1.2", "operations": {"ADD": {"name": 1}}}',
+            "expected types or constant",
+        ),
+        (b"[]", "expected a JSON object, found a list"),
+        (EXAMPLE.with_name("edges.json").read_bytes(), "this document is a model"),
+        (EXAMPLE.with_name("classifier.tflite").read_bytes(), "this is a .tflite model"),
+    ],
+    ids=range(6),
+)
+def test_what_is_no_profile_is_named(data, words):
+    with pytest.raises(FormatError, match=words):
+        DriverProfile.load(data)
+
+
+def test_faults_keep_their_places(tmp_path):
+    with pytest.raises(FormatError) as caught:
+        DriverProfile.load(saved(tmp_path, {"halVersion": 1, "operation": {}}))
+    assert [fault.path for fault in caught.value.diagnostics] == ["operation"]
+    (path := tmp_path / "cut.json").write_text('{\n"name": "x",}')
+    with pytest.raises(FormatError, match="trailing comma") as caught:
+        DriverProfile.load(path)
+    assert caught.value.line == 2
