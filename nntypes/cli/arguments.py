@@ -71,7 +71,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     """The parser of the whole command line, and each command's."""
     root = argparse.ArgumentParser(
         prog="nntypes",
-        description="Check, convert, run and lower Android NNAPI models, without a phone.",
+        description="Check, fix, convert and run models for Android's NNAPI, without a phone.",
         epilog=(
             "example:\n  nntypes compat model.tflite\n\n"
             "exit status: 0 if all is well, 1 for a finding about the model, and 2 if the\n"
