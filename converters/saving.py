@@ -24,7 +24,10 @@ def default_weights_file(model: ModelBase, source_file: FilePath) -> Path | None
 def encoded(
     model: ModelBase, format: OutputFormat, path: FilePath | None, c: COptions, drafts: Drafts
 ) -> Bulk:
-    """The bytes of a model's file at `path`, or for a stream. Side files join `drafts`."""
+    """The bytes of a model's file, which is for `path` or, if that is None, for a stream.
+
+    Files that go beside it, such as pools or weights, are added to `drafts`.
+    """
     if format is OutputFormat.JSON:
         return streamed_json(model, path, drafts)
     if format is OutputFormat.TFLITE:

@@ -1,4 +1,4 @@
-"""Telling the faults that cost one operation from those that leave no sound graph."""
+"""Telling the errors that spoil only one operation from those that spoil the whole graph."""
 
 from nntypes.errors import Diagnostic
 from nntypes.validation.model import Analysis

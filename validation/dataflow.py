@@ -74,7 +74,10 @@ def _having(wanted: Set[int], lifetimes: list[int]) -> set[int]:
 
 
 def _unexplained(missed: list[int], stray_count: int) -> list[int]:
-    """Operands that lack a mention, unless the indexes already reported may have meant them."""
+    """The operands to report as never listed or written.
+
+    There are none if as many wrong indexes were reported already, as those may be the same slips.
+    """
     return missed if len(missed) > stray_count else []
 
 

@@ -45,7 +45,10 @@ def validate(model: ModelBase, *, shapes: bool = False) -> Report:
 def analyze(
     model: ModelBase, ceiling: HalVersion | None = None, *, shapes: bool = False
 ) -> Analysis:
-    """Check a model's contents, and gather what they need beyond `ceiling` (or their claim)."""
+    """Validate a model, keeping all that was learnt on the way.
+
+    What needs a version above `ceiling`, by default the model's own, is noted as a `Need`.
+    """
     expect(model, ModelBase, "a model")
     findings = Findings(ceiling or model.hal_version)
     with collector_paused():
@@ -98,7 +101,7 @@ def _check_aidl(scope: Scope) -> None:
 
 
 def _raise_callers(main: Scope, subgraph_levels: list[int]) -> None:
-    """An operation needs all that the subgraphs it names need."""
+    """Raise the feature level of each IF and WHILE to that of the subgraphs that it runs."""
     if not main.references:
         return
     for step, operation in enumerate(main.graph.operations):

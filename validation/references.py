@@ -17,7 +17,7 @@ SUBGRAPH_DEPTH = Rule(
 
 
 def check_references(scopes: Sequence[Scope]) -> list[int]:
-    """Check the referenced graphs, and return each one's level with all those that it names."""
+    """Check for cycles and depth, and return each subgraph's feature level, callees included."""
     levels = [graph_level(scope) for scope in scopes]
     depths: dict[int, int] = {}
     for root in range(len(scopes)):

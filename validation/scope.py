@@ -11,7 +11,10 @@ from nntypes.validation.signatures.matching import Match
 
 
 class Scope:
-    """Later checks read the sets here to stay silent on what follows from an earlier fault."""
+    """One graph being validated, and the operands that were found faulty so far.
+
+    Later checks skip those operands, so that one fault is not reported again through its effects.
+    """
 
     def __init__(
         self, model: ModelBase, index: int | None, prefix: str, graph: SubgraphBase, found: Findings

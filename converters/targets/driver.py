@@ -23,7 +23,10 @@ _REPLACEABLE: dict[int, tuple[OperandType, OperandType]] = {
 
 
 class NarrowedTarget:
-    """Another target, less what `support_of` gives None for or puts limits on."""
+    """A target that refuses some of what its `base` takes.
+
+    `support_of` gives the limits on an operation, or None if the operation is refused outright.
+    """
 
     def __init__(
         self, base: Target, name: str, support_of: Callable[[int], OperationSupport | None]
@@ -46,7 +49,7 @@ class NarrowedTarget:
         return self._base.value_needs(value)
 
     def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
-        """The base's, since Android's CPU code runs what a driver fails to."""
+        """The base's known faults, since Android's CPU code runs whatever a driver fails to."""
         return self._base.hazards(node, graph_outputs)
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:
@@ -61,7 +64,11 @@ class NarrowedTarget:
         return self._base.has_argument(operation, name)
 
     def has_type(self, type: int) -> bool:
-        """Whether the base has a type, unless the limits leave more to the one that replaces it."""
+        """Whether a model may keep an operand type, or lowering should replace it throughout.
+
+        It is replaced if the driver has strictly more operations for its substitute, as a uint8 NPU
+        has for uint8 than for int8.
+        """
         if type not in _REPLACEABLE or not self._base.has_type(type):
             return self._base.has_type(type)
         own, other = _REPLACEABLE[type]

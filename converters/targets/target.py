@@ -40,7 +40,7 @@ class Target(Protocol):
         """Whether it has an operation: for tensors of one type, or else for any."""
 
     def has_argument(self, operation: int, name: str) -> bool:
-        """Whether it lets an operation have an argument at other than its default."""
+        """Whether an operation may have an argument, with a value other than its default."""
 
     def has_type(self, type: int) -> bool:
         """Whether it has an operand type. Lowering replaces one that it lacks throughout."""

@@ -39,14 +39,14 @@ Convertible = (
 
 
 class Verdict(NamedTuple):
-    """A value's contents, judged once for all versions."""
+    """What one check of a model or a part found, from which any version's blockers follow."""
 
     findings: Findings
     refusals: Callable[[HalVersion], Iterable[Diagnostic]]
     """What a version refuses although its level suffices."""
 
     def blockers(self, version: HalVersion) -> list[Diagnostic]:
-        """All that keeps the value out of a version at or above the findings' ceiling."""
+        """Why the value can't be converted to a version. `judge`'s ceiling must not be above it."""
         needs = [need for need in self.findings.needs if need.version > version]
         found = self.findings.faults + [need.against(f"the target is {version}") for need in needs]
         return list(dict.fromkeys([*found, *self.refusals(version)]))
@@ -58,7 +58,7 @@ class Verdict(NamedTuple):
 
 
 def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
-    """Check a value's contents, whatever it claims, keeping the needs above `ceiling`."""
+    """Check a value whatever version it claims, noting what needs a version above `ceiling`."""
     if isinstance(value, ModelBase):
         return Verdict(analyze(value, ceiling).findings, _in_aidl(aidl.model_refusals, value))
     findings = Findings(ceiling)
@@ -86,7 +86,7 @@ def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
 
 
 def parts_of(value: object) -> dict[str, OperandBase | OperationBase]:
-    """An operand, an operation or a list of them, by the prefix of each one's paths."""
+    """The operands or operations in a value that is one or a list, each by its path's prefix."""
     is_list = isinstance(value, list | tuple)
     items = value if isinstance(value, list | tuple) else [value]
     parts = {}

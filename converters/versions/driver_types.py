@@ -11,7 +11,7 @@ from nntypes.hal.versions import HalVersion
 
 
 def relabel_driver_type(value: DriverType, version: HalVersion) -> object:
-    """A value in the form of a version, which must have no losses for it."""
+    """A value as a version's class. It must have no `driver_type_losses` for that version."""
     target = getattr(structs(version), _class_name(value))
     if isinstance(value, DeviceStatus | DeviceTypeBase):
         return target[value.name]

@@ -20,10 +20,10 @@ class _Flush:
         self.moved = False
 
     def move(self, *groups: tuple[_Holder, ...]) -> list[tuple[_Holder, ...]]:
-        """The holders, with each POINTER value in the pool.
+        """Copy each POINTER operand or argument into the pool, and return the groups updated.
 
-        A value that has too few bytes only gets its room. That lies past the pool's contents, so
-        it stays as unreadable as it was and no bytes are made up.
+        A pointer that holds fewer bytes than its length only has room reserved. That room lies past
+        the pool's contents, so the value stays unreadable and no bytes are made up.
         """
         result = [list(group) for group in groups]
         pointers = [(g, i) for g in result for i, h in enumerate(g) if h.lifetime == self._pointer]

@@ -38,7 +38,7 @@ class Relabeler:
         self._operand_fields = self._classes.Operand.model_fields
 
     def model(self, model: ModelBase) -> ModelBase:
-        """A model, whose values all have a field in this version."""
+        """A model as this version's class. It must have no `model_losses` for the version."""
         fields: dict[str, object] = {"pools": self._pools(model.pools)}
         if self.version < HalVersion.V1_3:
             result = self._make(self._classes.Model, model, **fields, **self._graph(model.main))
@@ -54,7 +54,7 @@ class Relabeler:
     def operands(
         self, operands: Sequence[OperandBase], operations: Sequence[OperationBase] | None = None
     ) -> tuple[OperandBase, ...]:
-        """Operands. With their graph's operations, consumers are counted where they must be."""
+        """Operands as this version's class. Given `operations`, missing consumer counts are set."""
         operand_class, location_class = self._classes.Operand, self._classes.DataLocation
         if set(map(type, operands)) <= {operand_class}:
             return tuple(operands)
@@ -88,12 +88,12 @@ class Relabeler:
         return cast("tuple[OperandBase, ...]", operand_class._assemble_all(rows))
 
     def operations(self, operations: Iterable[OperationBase]) -> tuple[OperationBase, ...]:
-        """Operations."""
+        """Operations as this version's class."""
         rows = [operation.__dict__.copy() for operation in operations]
         return cast("tuple[OperationBase, ...]", self._classes.Operation._assemble_all(rows))
 
     def request(self, request: RequestBase) -> RequestBase:
-        """A request, whose values all have a field in this version."""
+        """A request as this version's class. It must have no `request_losses` for the version."""
         inputs, outputs = (tuple(map(self._argument, a)) for a in (request.inputs, request.outputs))
         fields = {"inputs": inputs, "outputs": outputs, "pools": self._pools(request.pools)}
         return cast("RequestBase", self._make(self._classes.Request, request, **fields))
@@ -108,7 +108,7 @@ class Relabeler:
         return cast("MemoryDescBase", self._make(self._classes.MemoryDesc, desc, **fields))
 
     def _make(self, struct_class: type[Struct], source: Struct, **given: object) -> Struct:
-        """A struct whose fields are those given, and otherwise what `source` reads as."""
+        """A struct of this version, with the given fields and all others copied from `source`."""
         given["hal_version"] = self.version
         return struct_class._assemble(
             {
@@ -165,7 +165,7 @@ def model_losses(model: ModelBase, version: HalVersion) -> Iterator[Diagnostic]:
 
 
 def operand_losses(operand: OperandBase, version: HalVersion, prefix: str) -> Iterator[Diagnostic]:
-    """The same for one operand, whose path is `prefix`."""
+    """The values in an operand that a version has no field for. `prefix` is its path."""
     if operand.extra_params and version < HalVersion.V1_2 and operand.type not in OEM_OPERAND_TYPES:
         message = f"{version} has no extraParams, which came with 1.2"
         yield NO_FIELD.at(f"{prefix}extraParams", message)
@@ -174,7 +174,7 @@ def operand_losses(operand: OperandBase, version: HalVersion, prefix: str) -> It
 
 
 def request_losses(request: RequestBase, version: HalVersion) -> Iterator[Diagnostic]:
-    """The same for a request."""
+    """The values in a request that a version has no field for."""
     for index, pool in enumerate(request.pools):
         if isinstance(pool, MemoryToken) and version < HalVersion.V1_3:
             yield NO_FIELD.at(f"pools[{index}]", f"{version} has no tokens, which came with 1.3")

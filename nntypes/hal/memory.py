@@ -92,7 +92,10 @@ class Memory(HoldsBytes, frozen=True):
 
     @property
     def _borrowed(self) -> Packer | None:
-        """Its values, if they still lie elsewhere. No model that a caller gets has such a pool."""
+        """The values of a pool that only points into the file being imported, or else None.
+
+        Such a pool exists only inside nntypes: no model that a caller gets has one.
+        """
         return self._origin if isinstance(self._origin, Packer) else None
 
     def file(self) -> Path | None:

@@ -188,7 +188,10 @@ def _items(arg: Arg, given: Mapping[str, Argument]) -> Sequence[Argument]:
 def _choose_types(
     signature: Signature, slots: Sequence[tuple[Arg, Argument]]
 ) -> Mapping[Types, OperandType]:
-    """The binding that fits most values, and then most arrays. Arrays can be converted."""
+    """Choose the signature's types that match the most of the given values.
+
+    Arrays only break ties, since they can be converted to the type that is chosen.
+    """
     values = {(arg.types, item.type) for arg, item in slots if isinstance(item, Value)}
     arrays = {
         (arg.types, natural_type(item.dtype))

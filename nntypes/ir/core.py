@@ -37,10 +37,10 @@ class Region(NamedTuple):
 
 
 class Value(Tensor):
-    """An operand, known by its identity.
+    """A tensor or a scalar in a graph. Two values are equal only if they are the same object.
 
-    It is a constant if it has `data` or a `region`, a subgraph if it has `subgraph`, and omitted
-    if it is not `present`. Otherwise it is an input of its graph, or some node writes it.
+    It is a constant if it has `data` or a `region`, a subgraph if it has `subgraph`, and omitted if
+    it is not `present`. Otherwise it is an input of its graph, or some node writes it.
     """
 
     __slots__ = ("_readers", "extension_data", "name", "producer", "region", "subgraph")
@@ -59,7 +59,7 @@ class Value(Tensor):
 
     @classmethod
     def of(cls, operand: OperandBase) -> Self:
-        """All that an operand declares, apart from its value."""
+        """A value with an operand's type, shape and quantization, but without its contents."""
         value = super().of(operand)
         value.extension_data = operand.extra_params.extension if operand.extra_params else None
         return value
@@ -85,7 +85,7 @@ class Value(Tensor):
 
     @property
     def is_constant(self) -> bool:
-        """Whether its value is part of the model, even in a pool that has no contents."""
+        """Whether it is a constant. `array` is still None for one in a pool with no contents."""
         return self._contents is not None or self.region is not None
 
     def array(self) -> Array | None:
@@ -136,7 +136,11 @@ def is_8_bit(value: Value) -> bool:
 
 
 class Node(Call[Value]):
-    """An operation. `origin` lists the operators of the source that it stands for."""
+    """An operation in a graph, with the values that it reads and writes.
+
+    `origin` holds the indexes of the operators, in the model or file that was read, that it came
+    from.
+    """
 
     __slots__ = ("origin",)
 
@@ -215,7 +219,7 @@ class Block:
 
 @dataclass(eq=False)
 class Program:
-    """A main graph, with what a model says beside its graphs."""
+    """A whole model in editable form: its main graph, its relax flag and its extensions."""
 
     main: Block
     relaxed: bool = False
@@ -226,9 +230,10 @@ class Program:
     def graphs(
         self, spare: Sequence[Value] = (), replacements: Mapping[Block, Block] | None = None
     ) -> Iterator[Block]:
-        """The main graph, and each one that it or a spare value leads to, once.
+        """The main graph and every subgraph that it runs, directly or not, each once.
 
-        A graph that has a replacement leads to those that its replacement names.
+        The subgraphs that `spare` values name count too. For a graph in `replacements`, it is the
+        replacement that is searched for subgraphs.
         """
         queue, seen = [self.main], {self.main}
         for graph in queue:

@@ -113,7 +113,7 @@ class Graph:
         channel_dim: int = 0,
         name: str | None = None,
     ) -> Value:
-        """A constant, as `ModelBuilder.constant` makes one. `op` takes a plain array as it is."""
+        """Make a constant, as `ModelBuilder.constant` does. `op` does so for a plain array."""
         code = None if type is None else known_code(OperandType, type)
         return checked_constant(value, code, scale, zero_point, channel_dim, name)
 
@@ -173,9 +173,10 @@ class Graph:
         self._uses.rewire(node, inputs)
 
     def replace_uses(self, old: Value, new: Value) -> None:
-        """Let all that reads `old` read `new`, the graph's outputs too.
+        """Make every node that reads `old` read `new`, and replace it among the graph's outputs.
 
-        Nodes that `new` is itself computed by keep reading `old`, so `new` may be a function of it.
+        The nodes that compute `new` keep reading `old`, so `replace_uses(x, graph.op("RELU", x))`
+        inserts a RELU.
         """
         self._require_readable(_values([old, new])[1:])
         if old.consumers:

@@ -15,7 +15,7 @@ def _sizes(value: Value) -> list[int]:
 
 
 def multiply_adds(node: Node) -> int:
-    """Those of a convolution, a matrix product or a recurrent cell; 0 for any other operation."""
+    """The multiply-adds of a convolution, a matrix product or a recurrent cell, and otherwise 0."""
     if node.type not in SIGNATURES or not node.outputs:
         return 0
     results = math.prod(_sizes(node.outputs[0]))

@@ -19,12 +19,12 @@ _EXACT_IN_FLOAT32 = 2**24
 
 
 class Products:
-    """What comes before and after the multiplying: zero points, bias, scales and activation.
+    """Handles the zero points, bias, scales and activation around an operation's multiplying.
 
-    The factors are an operation's first two inputs, and each sum has `depth` products. Sums arrive
-    with their channels `repeat` times along the last axis, since numpy is slow on a short one.
-    `by_matmul` promises that `matmul` forms them. This holds no input's value, so it can be
-    remembered.
+    The factors are the operation's first two inputs, and each sum has `depth` products. The last
+    axis of the sums holds the channels `repeat` times over, since numpy is slow on a short axis.
+    `by_matmul` says that the sums will come from `matmul`. No input's contents are kept, so one
+    instance can serve many runs.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class Products:
         return self._centered(array, self._zero_points[0])
 
     def right(self, array: Array) -> Array:
-        """The same for the second input."""
+        """Elements of the second input, contiguous and ready to multiply."""
         return self._centered(array, self._zero_points[1])
 
     def matmul(self, left: Array, right: Array) -> Array:

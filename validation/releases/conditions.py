@@ -37,7 +37,7 @@ def rank_is_not_4(call: Call[Tensor], release: HalVersion) -> bool:
 
 
 def sums_bytes(call: Call[Tensor], release: HalVersion) -> bool:
-    """A quantized MEAN is not known to average single elements."""
+    """A MEAN of uint8 may average more than one element."""
     source = call.inputs[0]
     if source.type != Q8:
         return False

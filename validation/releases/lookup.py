@@ -23,11 +23,11 @@ _T = TypeVar("_T", bound=Tensor)
 def release_faults(
     call: Call[Tensor], release: HalVersion, graph_outputs: Container[Tensor] = ()
 ) -> list[ReleaseFault]:
-    """The faults that an operation meets in the CPU code of the release that brought a version.
+    """The known faults that an operation meets in the CPU code of one Android release.
 
-    One fault does harm only if the operation's output is in `graph_outputs`. A caller that has the
-    whole graph finds more of its cases by passing the result of `rank_dependent` there. An
-    operation that does not fit its signature meets none.
+    One of the faults does harm only where a result's rank matters, so it is reported only for
+    results in `graph_outputs`. A caller that has the whole graph should pass `rank_dependent`'s
+    result there. An operation that does not fit its signature meets no fault.
     """
     return list(_faults_on(call, [release], graph_outputs))
 

@@ -83,7 +83,10 @@ def axis_set(call: Call[Tensor], rank: int) -> set[int] | None:
 
 
 def ranked_input(call: Call[Tensor], most: int, *names: str, row: Sizes = ()) -> Shape:
-    """The input's shape, given arguments that have a number, or a `row`, for each dimension."""
+    """The input's shape, once the arguments in `names` are checked against its rank.
+
+    Each of them has one number for each dimension, or one `row` of numbers.
+    """
     shape = up_to_rank(call, "input", most)
     rank = None if shape is None else len(shape)
     for name in names:

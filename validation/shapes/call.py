@@ -56,7 +56,7 @@ class Tensor:
 
     @classmethod
     def of(cls, operand: OperandBase) -> Self:
-        """All that an operand declares, apart from its value."""
+        """An operand's type, shape and quantization, without its contents."""
         shape = declared_shape(operand.type, operand.dimensions)
         tensor = cls(operand.type, shape, operand.scale, operand.zero_point)
         tensor.channel_quant = operand.channel_quant

@@ -25,7 +25,10 @@ def _four(items: Sequence[_T]) -> tuple[_T, _T, _T, _T]:
 
 
 def any_layout(rule: Callable[[Call[Tensor], bool], Sequence[Sizes]]) -> ShapeRule:
-    """Where only a run can tell `nchw`, the sizes on which the layouts that can run agree."""
+    """Make a shape rule of a function that is told whether the layout is NCHW.
+
+    If only a run can tell, both layouts are tried, and the sizes on which they agree are kept.
+    """
 
     @wraps(rule)
     def in_any_layout(call: Call[Tensor]) -> Sequence[Shape]:

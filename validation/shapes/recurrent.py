@@ -260,7 +260,10 @@ def _input_gate(way: str = "") -> list[str]:
 
 
 def _per_gate(call: Call[Tensor], way: str, pattern: str, *, spare_allowed: bool = False) -> None:
-    """A feature that all gates have or none, where the input gate itself may be missing."""
+    """Check that an optional argument is given for all gates or for none.
+
+    A cell that has no input gate leaves out that gate's.
+    """
     names = [name for gate in GATES if (name := way + pattern.format(gate)) in call]
     if not names:
         return

@@ -61,7 +61,7 @@ def merge(a: Shape, b: Shape) -> Shape:
 
 
 def broadcast(a: Shape, b: Shape, name: str) -> Shape:
-    """The shape that two shapes broadcast to. A failure is laid at `name`, which has shape `b`."""
+    """The shape that two shapes broadcast to. An error blames `name`, whose shape is `b`."""
     if a is None or b is None:
         return None
     if a == b:

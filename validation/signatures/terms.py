@@ -45,7 +45,7 @@ class Types:
         self.by_parent: Mapping[OperandType, tuple[OperandType, ...]] = {}
 
     def then(self, choices: Mapping[OperandType, OperandType | tuple[OperandType, ...]]) -> "Types":
-        """A variable whose type depends on this one's. Where `choices` is silent, they're equal."""
+        """A type variable that follows this one: by `choices`, or else with the same type."""
         by_parent = {}
         for own in self.allowed:
             choice = choices.get(own, own)

@@ -29,7 +29,7 @@ CONVERT_AGAIN = "Convert the model again with a current converter."
 
 
 def types(*names: str, **later: HalVersion) -> dict[str, HalVersion]:
-    """Types that are taken from the start, and others with the first release for each."""
+    """The first release that takes each type: Android 8.1 for `names`, and as `later` says."""
     return dict.fromkeys(names, HalVersion.V1_0) | later
 
 
@@ -48,7 +48,7 @@ def refuses(
     until: HalVersion | None = None,
     since: HalVersion = HalVersion.V1_0,
 ) -> Refuses:
-    """A requirement that a test finds nothing."""
+    """A requirement that refuses an operator if `test` finds something in it."""
     return Refuses(what, test, advice, failure=failure, since=since, until=until)
 
 

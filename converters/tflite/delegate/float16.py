@@ -57,9 +57,10 @@ def bypassing(operators: Sequence[SeenOperator]) -> list[SeenOperator]:
 def stranded(
     pairs: Iterable[tuple[SeenOperator, SeenOperator]],
 ) -> Iterator[tuple[SeenOperator, SeenTensor, bool]]:
-    """The float16 inputs of operators that return to the CPU, and whether each is noticed.
+    """The float16 constants that operators still read when they return to the CPU.
 
-    `pairs` has each operator as the file has it, and as `bypassing` left it.
+    Each comes with its operator, and with whether TFLite's kernel checks that input's type. `pairs`
+    has each operator as the file has it, and as `bypassing` left it.
     """
     for original, op in pairs:
         for position, (before, after) in enumerate(zip(original.inputs, op.inputs, strict=True)):

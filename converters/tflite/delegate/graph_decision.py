@@ -110,7 +110,11 @@ class GraphDelegate:
     def _ask(
         self, accepts: Accepts, models: Sequence[PartitionModel], delegate_learns: bool
     ) -> dict[int, Reason]:
-        """What a driver keeps on the CPU. Before Android 10 it is NNAPI that leaves it there."""
+        """The operators that stay on the CPU because the driver refuses them, with the reasons.
+
+        From Android 10 the delegate learns of these, and gives up others with them. Before that,
+        NNAPI falls back to its own CPU code and the delegate never knows.
+        """
         reasons = {i: each for model in models for i, each in declined(model, accepts).items()}
         if reasons and delegate_learns:
             reasons |= given_up_with(models, reasons, has_float16_weights=bool(self._widening))

@@ -39,7 +39,7 @@ _UNSCALED = (F32, F16, B8)
 
 
 class Style(Flag):
-    """How an operator has a tensor described."""
+    """How the delegate changes a tensor's type or shape when it describes it to NNAPI."""
 
     PLAIN = 0
     SHIFTED = auto()
@@ -86,7 +86,7 @@ class Handed(Value):
         return self.is_stored
 
     def description(self) -> tuple[object, ...]:
-        """All that tells two operands for one tensor apart."""
+        """What can differ between two operands that the delegate makes for the same tensor."""
         return self.type, self.shape, self.scale, self.zero_point
 
 

@@ -43,7 +43,7 @@ def fault_at(spot: Spot, harm: Harm, cause: Cause, detail: str = "") -> Handover
 
 
 class _Examined(NamedTuple):
-    """What holds for a partition on every release that builds it so."""
+    """The findings on a partition's model that do not depend on the Android release."""
 
     model: PartitionModel
     objections: dict[int, list[Objection]]
@@ -139,7 +139,7 @@ def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -
 
 
 def _slips(step: Contribution, model: PartitionModel, has_output: bool) -> Iterator[Objection]:
-    """What the delegate itself gets wrong."""
+    """The mistakes that the delegate itself makes when it describes an operator to NNAPI."""
     handover = step.handover
     for harm, slips in ((Harm.REJECTED, handover.garbles), (Harm.WRONG, handover.distorts)):
         for cause, tensor in slips:

@@ -61,9 +61,9 @@ _LACKING: dict[FeatureKind, tuple[Harm | None, str]] = {
 
 
 class Objection(NamedTuple):
-    """One thing that is amiss, on the releases before `until`.
+    """One fault in what the delegate hands over, which holds on the releases before `until`.
 
-    Older validators check less, so before `checked_from` a rejection is a failure to run.
+    Validators before `checked_from` don't catch it, so there the model is accepted and then fails.
     """
 
     harm: Harm

@@ -102,7 +102,7 @@ def _recipe_change(op: SeenOperator) -> HalVersion | None:
 
 
 def missing_io(model: PartitionModel) -> Breakdown | None:
-    """The error for a partition whose inputs, or whose outputs, hold no byte between them."""
+    """The error for a partition that has no input, or no output, with any elements."""
     first = model.steps[0].handover.op
     tensors = first.graph
     fed = [tensors[i] for i in model.cut.inputs if i in model.operands]
@@ -124,7 +124,7 @@ def _unpacked(members: Sequence[SeenOperator]) -> Iterator[int]:
 
 
 def _join(handover: Handover, operands: dict[int, Handed]) -> Sequence[Node]:
-    """An operator's nodes, where each tensor is described as the partition first had it."""
+    """An operator's nodes, using the operands that the partition already has for its tensors."""
     swaps: dict[Value, Value] = {
         wanted: operands[index]
         for index, wanted in handover.mentions.items()

@@ -83,7 +83,10 @@ class Refuses(Requirement):
 
 @dataclass(frozen=True, eq=False)
 class NewestVersion(Requirement):
-    """The operator's version in the file is at most `newest`, or is one that `later` dates."""
+    """Refuses an operator whose version is above `newest`.
+
+    `later` gives, for some higher versions, the first release that takes them.
+    """
 
     newest: int
     later: Mapping[int, HalVersion] = field(default_factory=dict)

@@ -106,7 +106,10 @@ class Appender:
                 self._convert(index, self._bound[value])
 
     def _reshaped_ends(self, call: TfliteCall) -> tuple[int, int] | None:
-        """The tensors of a RESHAPE, if it can use a bound one in that tensor's own shape."""
+        """The tensors that a RESHAPE reads and writes, if one is the file's own in another shape.
+
+        Using that tensor directly spares a second RESHAPE. None if neither end is such a tensor.
+        """
         source, result = call.inputs[0], call.outputs[0]
         ends = [
             None if self._is_exact(v) else self._bound_in_any_shape(v) for v in (source, result)

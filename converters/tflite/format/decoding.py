@@ -116,7 +116,7 @@ class Decoder:
         return fields
 
     def span(self, start: int, length: int) -> Piece:
-        """Some of the bytes, uncopied. The same ones give the same view, so they stay shared."""
+        """A range of the file's bytes. One range always gives one object, so sharing is kept."""
         found = self._spans.get((start, length))
         if found is None:
             self._claim(start + length, length)

@@ -154,7 +154,7 @@ class _Writer:
 
 
 def _flat(data: Contents) -> Contents:
-    """A view of an array has a length in rows, where the file needs one in bytes."""
+    """Contents whose `len` is their number of bytes, which an array's memoryview's is not."""
     if not isinstance(data, memoryview) or (data.ndim == 1 and data.itemsize == 1):
         return data
     return data.cast("B") if data.nbytes else b""

@@ -227,7 +227,10 @@ def _declare(scope: GraphImport, tensor: NumberedTensor, may_merge: bool) -> Non
 
 
 def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
-    """The nodes that `results` need, where a chain of RESHAPEs is one, or none if it comes back."""
+    """The nodes that `results` need, with each chain of RESHAPEs merged into one.
+
+    A chain that ends in the shape that it began with is dropped.
+    """
     origins: dict[Value, Value] = {}
     for node in nodes:
         is_reshape = node.type == OperationType.RESHAPE and is_sized(node.outputs[0])

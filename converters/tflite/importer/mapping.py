@@ -28,7 +28,7 @@ _ACTIVATIONS = {"NONE": 0, "RELU": 1, "RELU_N1_TO_1": 2, "RELU6": 3, "TANH": 4}
 
 
 class Mapping:
-    """An operator's tensors by position, its options, and the tape that its nodes go on.
+    """One operator being imported: its tensors, its options, and the tape for its nodes.
 
     A method that can't give what it is asked for raises `Refusal`, or an idiom's `BuildError`.
     """
@@ -95,11 +95,11 @@ class Mapping:
         return value
 
     def held(self, position: int = 0) -> Shaped:
-        """An input of known rank, at whatever rank it is held."""
+        """An input's value with its shape. Above rank 4 the value may have fewer dimensions."""
         return Shaped(self.scope[self.tensor(position).number].value, self.shape(position))
 
     def elements(self, position: int = 0, output: int = 0) -> Shaped:
-        """As `kept`, but at whatever rank the input is held. Its rank must be known."""
+        """As `kept`, for a known rank. Above rank 4 the value may have fewer dimensions."""
         value, shape = self.held(position)
         return Shaped(self.relabelled(value, position, output), shape)
 
@@ -125,11 +125,14 @@ class Mapping:
         return value
 
     def kept(self, position: int = 0, output: int = 0) -> Value:
-        """An input whose stored elements TFLite passes on, under the output's quantization."""
+        """An input of an operator that only moves elements, with the output's quantization."""
         return self.relabelled(self.input(position), position, output)
 
     def relabelled(self, source: Value, position: int = 0, output: int = 0) -> Value:
-        """The elements of an input, which `source` holds, under an output's quantization."""
+        """`source` with an output's scale and zero point, and the same stored elements.
+
+        Where the input at `position` has others, this takes a CAST and gives a warning.
+        """
         result = self.result(output)
         if source.type != result.type or alike(source, result):
             return source
@@ -233,6 +236,6 @@ class Mapping:
                 )
 
     def bound_of(self, position: int) -> int:
-        """An integer input's elements are at most this, and at least its negative less 1."""
+        """A number `b` such that an integer input's elements all lie from `-b - 1` to `b`."""
         held = self.scope[self.tensor(position).number]
         return held.bound if self.tensor(position).type == "int64" else 2**31 - 1

@@ -37,7 +37,7 @@ class FileImport:
 
 
 class Held(NamedTuple):
-    """A tensor in NNAPI."""
+    """The NNAPI value that stands for one of the file's tensors."""
 
     value: Value
     own_shape: tuple[int | None, ...] | None = None
@@ -65,7 +65,7 @@ class GraphImport:
         """The variables that an operator has used, each with the reason that no other can."""
 
     def declare(self, tensor: NumberedTensor, shape: Shape) -> None:
-        """Record a tensor that NNAPI is handed."""
+        """Give a value to a tensor that comes from outside NNAPI, such as a graph's input."""
         self.varying.add(tensor.number)
         try:
             self.held[tensor.number] = Held(declared(tensor, shape), () if shape == () else None)
@@ -81,7 +81,7 @@ class GraphImport:
         return held
 
     def find(self, index: int) -> Held | Note:
-        """What holds a tensor now, or why nothing can."""
+        """The value that stands for a tensor at this point, or the reason why there is none."""
         if index not in self.held:
             try:
                 self.held[index] = self._constant(self.tensors[index])
@@ -112,6 +112,6 @@ class GraphImport:
 
 
 def bound_of(constant: Value) -> int:
-    """The `bound` of an int32 constant."""
+    """The least `b` such that an int32 constant's elements all lie from `-b - 1` to `b`."""
     array = np.asarray(constant.array())
     return max(int(array.max()), -int(array.min()) - 1)

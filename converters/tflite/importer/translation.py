@@ -154,7 +154,7 @@ def _held(
 
 
 def _bound(op: Mapping, mapper: Mapper, tensor: NumberedTensor, value: Value) -> int:
-    """The bound of an int64 result, which is refused unless int32 is sure to hold it."""
+    """How large an int64 result's elements can be, as `Held.bound`. It must fit int32."""
     bound = op.bound
     if bound is None and mapper.selects:
         inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]

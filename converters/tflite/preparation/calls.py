@@ -7,7 +7,11 @@ from nntypes.converters.tflite.preparation.prepared import PreparedGraph, Shape
 
 
 class CallRule(NamedTuple):
-    """The first input that is handed to the subgraphs, and the results' shapes: None if dynamic."""
+    """How an operator that runs subgraphs gets its results' shapes.
+
+    Its inputs from `first_argument` on go to the subgraphs. `results` gives the shapes from the
+    prepared subgraphs, or None if they are dynamic.
+    """
 
     first_argument: int
     results: Callable[[Sequence[PreparedGraph]], list[Shape] | None]

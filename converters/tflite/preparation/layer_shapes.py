@@ -47,7 +47,7 @@ def _convolution_3d(step: Step) -> Shape:
 
 
 def _transposed(step: Step, rank: int, window: slice) -> Shape:
-    """The shape is an argument, and the same convolution of it must give the input's."""
+    """A transposed convolution's stated output shape, checked by convolving it to the input's."""
     wanted, image = step.integers(0), step.shape(2, rank)
     fits = (
         len(wanted) == rank

@@ -76,7 +76,7 @@ _CUSTOM: dict[str, _Count] = {"Convolution2DTransposeBias": _spreading(0)}
 
 
 def multiply_adds(operator: Operator, prepared: PreparedGraph) -> int:
-    """Those of a convolution, a matrix product or a recurrent cell; 0 for any other operator.
+    """The multiply-adds of a convolution, a matrix product or a recurrent cell, and otherwise 0.
 
     The work of a subgraph is that graph's own, and not its caller's.
     """

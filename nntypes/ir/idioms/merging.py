@@ -34,7 +34,7 @@ class Shaped(NamedTuple):
 
 
 def shaped(tape: IdiomTape, x: Value, shape: Sequence[Size]) -> Shaped:
-    """`x` in any shape. Above rank 4, its value stays as it is if that will serve later merges."""
+    """`x` with another shape. Above rank 4, no RESHAPE is added unless a later merge needs it."""
     result = Shaped(x, tuple(shape))
     if len(shape) <= USUAL_MAX_RANK or not result.can_merge:
         return Shaped(reshape(tape, x, shape), result.shape)

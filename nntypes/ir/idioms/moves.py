@@ -25,7 +25,7 @@ def is_classic(value: Value) -> bool:
 
 
 def copy(tape: Tape, x: Value, out: Value | None = None) -> Value:
-    """`out`, or else a new value, which one operation fills with the elements of the tensor `x`."""
+    """Copy the tensor `x` with one operation, into `out` or else into a new value."""
     out = out or x.like()
     if x.type == B8:
         return tape.op("LOGICAL_OR", x, x, out=out)

@@ -57,7 +57,7 @@ def _to_real_numbers(constant: Value) -> Callable[[Array, int], Array]:
 
 
 def requantize(tape: IdiomTape, x: Value, out: Value, activation: int = Activation.NONE) -> Value:
-    """Write to `out` a quantized value under another scale and zero point, or 8-bit type."""
+    """Convert a quantized value to the scale, zero point and 8-bit type of `out`."""
     shift = max(math.frexp(x.scale / out.scale)[1], 0) if out.scale else 0
     if is_8_bit(x) and x.type == out.type and is_classic(x) and shift < 8:
         # A product with 1 rounds as TFLite does. MUL demands that the scales' product be small.

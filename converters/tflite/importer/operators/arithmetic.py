@@ -98,7 +98,7 @@ def _floor_modulo(op: Mapping) -> Value:
 
 
 def _plain(op: Mapping, position: int) -> Value:
-    """An input of an operator for which TFLite takes 8-bit elements as plain integers."""
+    """An input, which is refused if it has 8 bits: this operator would ignore its scale."""
     if is_8_bit(op.input(position)):
         tensor = op.tensor(position)
         cause = f"NNAPI has no {op.name} of plain 8-bit integers"

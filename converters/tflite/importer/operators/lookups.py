@@ -20,7 +20,7 @@ from nntypes.validation.signatures.shorthand import F32, Q8
 
 
 def _check_indices(op: Mapping, limits: tuple[int | None, ...]) -> None:
-    """Refuse constant indices that lie outside their axes, which take turns."""
+    """Refuse constant indices that are out of range. Each tuple has one for each of `limits`."""
     indices = op.input(1).array()
     if indices is None:
         return
