@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum
+from enum import Enum, StrEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,14 @@ from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Node, Program, Value
 from nntypes.ir.work import multiply_adds
+
+
+class SourceFormat(StrEnum):
+    """What a model was imported from. JSON and PyTorch's exports hold NNAPI's own operations."""
+
+    NNAPI = "NNAPI"
+    TFLITE = "TFLite"
+    ONNX = "ONNX"
 
 
 class NoteKind(Enum):
@@ -100,7 +108,7 @@ class Source:
     another's only through constants and through the values in `tensors`.
     """
 
-    format: str
+    format: SourceFormat
     program: Program
     operators: Sequence[FileOperator]
     tensors: Mapping[int, FileTensor]
@@ -148,7 +156,7 @@ class Source:
         return assemble(replace(self.program, borrows=borrowing), hollow=hollow)
 
 
-def source_of(model: ModelBase, format: str = "NNAPI") -> Source:
+def source_of(model: ModelBase) -> Source:
     """A valid model as its own source: each operation is an operator, each operand a tensor."""
     program, values = disassemble(model)
     varies = [not (v.is_constant or v.subgraph or v.present is False) for v in values]
@@ -166,4 +174,6 @@ def source_of(model: ModelBase, format: str = "NNAPI") -> Source:
     ]
     tensors = {index: FileTensor(value.name, value) for index, value in enumerate(values)}
     main = model.main
-    return Source(format, program, operators, tensors, main.input_indexes, main.output_indexes)
+    return Source(
+        SourceFormat.NNAPI, program, operators, tensors, main.input_indexes, main.output_indexes
+    )

@@ -41,7 +41,7 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
                     POOL, f"{path}.token", f"the token is {pool.token}; it must be above 0"
                 )
             continue
-        if _is_hardware_buffer(pool):
+        if is_hardware_buffer(pool):
             finding = f"pool {index} is a {pool.name}"
             findings.need(
                 Need(HalVersion.V1_2, f"{path}.name", finding, Feature(FeatureKind.HARDWARE_BUFFER))
@@ -67,8 +67,9 @@ def check_pool_files(pools: Sequence[Memory], findings: Findings) -> None:
 
 def has_bad_size(pool: Memory) -> bool:
     """Whether a pool's size is at fault, so that nothing can be said of what lies in it."""
-    return pool.size < 0 or (pool.size == 0 and not _is_hardware_buffer(pool))
+    return pool.size < 0 or (pool.size == 0 and not is_hardware_buffer(pool))
 
 
-def _is_hardware_buffer(pool: Memory) -> bool:
+def is_hardware_buffer(pool: Memory) -> bool:
+    """Whether a pool is either kind of hardware buffer, which HAL 1.2 brought."""
     return pool.name.startswith("hardware_buffer")

@@ -24,6 +24,7 @@ from nntypes.ir.core import Program, Value, is_sized
 from nntypes.validation import aidl
 from nntypes.validation.features import FeatureKind
 from nntypes.validation.model import analyze
+from nntypes.validation.pools import is_hardware_buffer
 from nntypes.validation.releases import ReleaseFault
 
 
@@ -200,7 +201,7 @@ def _buffer_readers(model: ModelBase) -> tuple[int, ...]:
         index
         for index, operand in enumerate(model.main.operands)
         if operand.lifetime == Lifetime.CONSTANT_REFERENCE
-        and model.pools[operand.location.pool_index].name.startswith("hardware_buffer")
+        and is_hardware_buffer(model.pools[operand.location.pool_index])
     }
     steps = enumerate(model.main.operations)
     return tuple(step for step, operation in steps if not buffered.isdisjoint(operation.inputs))

@@ -26,8 +26,7 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Program, is_sized
-from nntypes.ir.liveness import live_nodes
-from nntypes.ir.traversal import callees_first
+from nntypes.ir.traversal import callees_first, live_nodes
 from nntypes.validation.shapes.call import ShapeError
 
 Origin = tuple[int, ...]

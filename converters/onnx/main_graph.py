@@ -45,7 +45,7 @@ from nntypes.errors import BuildError
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.moves import copy
-from nntypes.ir.traversal import needed_nodes
+from nntypes.ir.traversal import live_nodes
 
 _STAYS_IN_FLOATS = Note(
     "a layer with quantized weights is computed in float32",
@@ -99,8 +99,8 @@ class _MainGraph:
         wiring.outputs = [self._output(name, taken) for name in self.outputs]
 
         kept = wiring.kept()
-        nodes = fused(needed_nodes(self.shop.tape.nodes, kept), kept, self.shop)
-        nodes = needed_nodes(quantized(nodes, kept, self.shop), kept)
+        nodes = fused(live_nodes(self.shop.tape.nodes, kept), kept, self.shop)
+        nodes = live_nodes(quantized(nodes, kept, self.shop), kept)
         for node in nodes:
             if node.type in LAYERS and node.inputs[1] in self.shop.grids:
                 operator = wiring.operators[node.origin[0]]

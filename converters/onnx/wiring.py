@@ -8,7 +8,7 @@ from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.operators.windows import NHWC
 from nntypes.converters.onnx.tensors import INT64, Absent, View
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.source import FileOperator, FileTensor, Source
+from nntypes.converters.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Node, Program, Value
 
@@ -87,7 +87,7 @@ class Wiring:
         )
         outputs = connect_outputs(self.operators, tensors, wanted, value_of, budget)
         program = Program(block_of(self.operators, tensors, inputs, outputs))
-        return Source("ONNX", program, self.operators, tensors, inputs, outputs)
+        return Source(SourceFormat.ONNX, program, self.operators, tensors, inputs, outputs)
 
     def _tensor(self, end: End) -> FileTensor:
         if isinstance(end, Absent) or end in self._labels:

@@ -51,6 +51,7 @@ def _allow_schema_key(schema: JsonDict) -> None:
     }
 
 
+_UNNAMED = "the driver"
 _TypeName = Annotated[OperandType, *_by_name(OperandType)]
 _OperationName = Annotated[OperationType, *_by_name(OperationType)]
 _CONFIG = ConfigDict(
@@ -88,7 +89,7 @@ class DriverProfile(_ProfilePart, frozen=True):
 
     model_config = ConfigDict(json_schema_extra=_allow_schema_key)
 
-    name: str = "the driver"
+    name: str = _UNNAMED
     """What reports call it."""
     hal_version: Annotated[HalVersion, BeforeValidator(read_claim)]
     """The version of the interface that it implements."""
@@ -131,7 +132,7 @@ class DriverProfile(_ProfilePart, frozen=True):
     @property
     def label(self) -> str:
         """The driver as a sentence names it."""
-        return f"{printable(self.name)} on {self.hal_version.label}"
+        return f"{printable(self.name.strip()) or _UNNAMED} on {self.hal_version.label}"
 
     @model_validator(mode="before")
     @classmethod

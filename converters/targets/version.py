@@ -13,6 +13,7 @@ from nntypes.validation.defaults import arguments_in_use
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
+from nntypes.validation.pools import is_hardware_buffer
 from nntypes.validation.queries import supports
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures import SIGNATURES
@@ -90,7 +91,7 @@ class VersionTarget:
                 yield _dated("has an unknown rank", _V1_2)
             elif 0 in value.shape:
                 yield _dated("has no elements", _V1_2)
-            if value.region and value.region.memory.name.startswith("hardware_buffer"):
+            if value.region and is_hardware_buffer(value.region.memory):
                 yield _dated("lies in a hardware buffer that has no contents here", _V1_2)
 
     def _needs(self, node: Node) -> Iterator[tuple[object, str]]:

@@ -14,6 +14,7 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.checks import (
     as_integer,
+    as_name,
     checked_constant,
     wanted_output,
 )
@@ -86,7 +87,7 @@ class ModelBuilder(IndexedBuilder):
         code = None if type is None else self._code(OperandType, type)
         wanted = wanted_output(code, scale, zero_point)
         node = self._node(operation, args, named, wanted)
-        node.outputs[0].name = name
+        node.outputs[0].name = as_name(name)
         return self._record(node)[0]
 
     def multi_op(

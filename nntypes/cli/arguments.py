@@ -3,16 +3,12 @@
 import argparse
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from nntypes import __version__
 from nntypes._plumbing.suffixes import OutputFormat
 from nntypes.cli.model_options import ChooseTarget, add_model_options
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
-
-if TYPE_CHECKING:
-    from nntypes.converters.targets.profile import DriverProfile
 
 _MODEL_HELP = "a .tflite, .onnx, .ptl, .pt or JSON file, or - for standard input"
 _SPELLINGS = "1.2, aidl-2, fl3, api-29 or android-10"
@@ -23,15 +19,6 @@ _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 def _version(text: str) -> HalVersion:
     try:
         return HalVersion(text)
-    except FormatError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
-
-
-def _target(text: str) -> "HalVersion | DriverProfile":
-    from nntypes.converters.targets.choice import chosen
-
-    try:
-        return chosen(text)
     except FormatError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -192,7 +179,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
     convert.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     convert.add_argument(
         "--to",
-        type=_target,
+        action=ChooseTarget,
         metavar="TARGET",
         help=f"such as {_SPELLINGS}, or a driver's profile; needed for JSON",
     )

@@ -12,7 +12,7 @@ from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
 from nntypes.converters.lowering.partitioning import Part
-from nntypes.converters.source import NoteKind
+from nntypes.converters.source import NoteKind, SourceFormat
 from nntypes.errors import listing
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.advice import IN_GENERAL
@@ -51,7 +51,7 @@ class NnapiText:
     def lines(self, room: float) -> list[Line]:
         """The answer, and then as much of the reasons as there is room for."""
         answer = list(self._answer())
-        caveat = _ONNX_CAVEAT if self.result.format == "ONNX" else _CAVEAT
+        caveat = _ONNX_CAVEAT if self.result.format is SourceFormat.ONNX else _CAVEAT
         ending = [*self._offer(), [], *wrapped(caveat, "", "dim")]
         return [*answer, *self.reasons(room - len(answer) - len(ending)), *ending]
 
@@ -211,7 +211,7 @@ class NnapiText:
     def _shares(self) -> str:
         result = self.result
         parts = count(len(result.parts), "part")
-        if result.format == "NNAPI":
+        if result.format is SourceFormat.NNAPI:
             return (
                 f"In {parts}, {percent(result.operation_share)} of its operators and "
                 f"{percent(result.multiply_add_share)} of its multiply-adds stay on NNAPI."
@@ -231,6 +231,10 @@ class NnapiText:
         # A refusal is explained among the causes, but why lowering failed is not.
         stuck = [why for i, why in part.reasons.items() if self.result.operations[i].version]
         for reason in dict.fromkeys(stuck) if self.options.verbose else ():
-            lead = "" if self.result.format == "NNAPI" else "Once it is in NNAPI's operations, "
+            lead = (
+                ""
+                if self.result.format is SourceFormat.NNAPI
+                else "Once it is in NNAPI's operations, "
+            )
             lines += wrapped(lead + reason, "     ")
         return lines

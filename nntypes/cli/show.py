@@ -10,7 +10,7 @@ from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.layout import heading
 from nntypes.cli.terminal import Line, plain, print_lines
-from nntypes.converters.source import NoteKind
+from nntypes.converters.source import NoteKind, SourceFormat
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.errors import FormatError
 from nntypes.reports.compatibility import holding_versions
@@ -80,7 +80,9 @@ def _as_delegated(graph: Delegation, options: Namespace) -> _Split:
 
 
 def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
-    inside = "on NNAPI" if view.source and view.source.format == "NNAPI" else "expressible"
+    inside = (
+        "on NNAPI" if view.source and view.source.format is SourceFormat.NNAPI else "expressible"
+    )
     places = {
         index: f"part {number}, {inside if part.on_nnapi else 'elsewhere'}"
         for number, part in enumerate(partition_view(view, options.target, lossy=options.lossy), 1)

@@ -64,6 +64,11 @@ def as_scale(value: object) -> float:
     return scale
 
 
+def as_name(value: object) -> str | None:
+    """An argument that must be a value's name, or None."""
+    return None if value is None else arguments.expect(value, str, "text for a name", BuildError)
+
+
 def known_code(enum: type[Code], key: int | str) -> Code:
     """An argument that must be the name or the code of one of Android's types or operations."""
     try:
@@ -87,7 +92,7 @@ def described(
         raise BuildError(f"an operand of {sizes(known)} takes more than the 4 GiB that one can")
     zero_point = as_integer(zero_point, "a zero point")
     value = Value(code, declared_shape(code, known), as_scale(scale), zero_point)
-    value.name = name
+    value.name = as_name(name)
     # Per-channel scales come with a later call.
     check_description(value, "the operand", skipping="extraParams")
     return value
@@ -106,7 +111,7 @@ def checked_constant(
         raise BuildError("an opaque value needs add_operand and set_operand_value")
     zero_point = as_integer(zero_point, "a zero point")
     made = constant(value, code, scale, zero_point, as_integer(channel_dim, "a dimension"))
-    made.name = name
+    made.name = as_name(name)
     check_description(made, "the constant")
     if not made.data:
         raise BuildError("a constant can't be empty")

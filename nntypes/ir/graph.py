@@ -6,17 +6,17 @@ from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import BuildError, ConversionError
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
-from nntypes.hal.catalog import code_name, is_extension
+from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.ir.checks import checked_constant, described, known_code, wanted_output
+from nntypes.ir.checks import as_name, checked_constant, described, known_code, wanted_output
 from nntypes.ir.core import Block, Decoded, Node, Program, Value
 from nntypes.ir.idioms.moves import copy
-from nntypes.ir.liveness import live_nodes
 from nntypes.ir.tape import Argument, Tape, make_node
-from nntypes.ir.untabled_nodes import untabled_node
+from nntypes.ir.traversal import live_nodes
+from nntypes.ir.untabled_nodes import untabled_code, untabled_node
 from nntypes.ir.uses import Uses
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import analyze
@@ -50,6 +50,8 @@ class Graph:
     """
 
     def __init__(self, program: Program | None = None) -> None:
+        if not isinstance(program, Program | None):
+            raise BuildError("`Graph()` makes an empty graph; for a model's, call `nntypes.edit`")
         self._program = program or Program(Block())
         self._uses = Uses(self._program.main.nodes)
         self._opened: dict[Block, Graph] = {}
@@ -132,8 +134,9 @@ class Graph:
         wanted = wanted_output(
             None if type is None else known_code(OperandType, type), scale, zero_point
         )
-        if (code := _untabled(operation)) is not None:
+        if (code := untabled_code(operation)) is not None:
             raise BuildError(f"add {code_name(code)} with multi_op, which takes its outputs")
+        name = as_name(name)
         (output,) = self._add(make_node(operation, args, named, wanted))
         output.name = name
         return output
@@ -151,7 +154,7 @@ class Graph:
         IF, WHILE and an extension's operation need `outputs`, and take only values as arguments.
         """
         like = None if outputs is None else _values(outputs)
-        if (code := _untabled(operation)) is None:
+        if (code := untabled_code(operation)) is None:
             out = None if like is None else [value.like() for value in like]
             return self._add(make_node(operation, args, named, out))
         if like is None:
@@ -212,7 +215,7 @@ class Graph:
             raise BuildError("can't extract no nodes")
         ordered, ends = self._uses.ordered(chosen), set(self.outputs)
         read = dict.fromkeys(value for node in ordered for value in node.inputs)
-        inputs = [v for v in read if v.producer not in chosen and not _is_fixed(v)]
+        inputs = [v for v in read if v.producer not in chosen and not _needs_no_producer(v)]
         outputs = [
             value
             for node in ordered
@@ -277,19 +280,13 @@ class Graph:
 
     def _require_readable(self, values: Iterable[Value]) -> None:
         for value in values:
-            if not (_is_fixed(value) or value.producer in self._uses or value in self.inputs):
+            if not (
+                _needs_no_producer(value) or value.producer in self._uses or value in self.inputs
+            ):
                 raise BuildError(f"{value} is from another graph, or its node was removed")
 
 
-def _untabled(operation: OperationType | int | str) -> int | None:
-    """An operation's code, if it is IF, WHILE or an extension's; None for any other."""
-    if isinstance(operation, int) and is_extension(operation):
-        return operation
-    code = known_code(OperationType, operation)
-    return None if code in SIGNATURES else code
-
-
-def _is_fixed(value: Value) -> bool:
+def _needs_no_producer(value: Value) -> bool:
     return value.is_constant or value.subgraph is not None or value.present is False
 
 

@@ -38,12 +38,12 @@ def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
     return [nodes[step] for step in order]
 
 
-def needed_nodes(nodes: Sequence[Node], results: Iterable[Value]) -> list[Node]:
-    """Those of some nodes, which stand in execution order, that `results` depend on."""
-    needed, kept = set(results), []
+def live_nodes(nodes: Sequence[Node], wanted: Iterable[Value]) -> list[Node]:
+    """The nodes that `wanted` depends on, and any with no output. They must be in running order."""
+    live, kept = set(wanted), []
     for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
+        if not node.outputs or not live.isdisjoint(node.outputs):
+            live.update(node.inputs)
             kept.append(node)
     return kept[::-1]
 

@@ -4,12 +4,22 @@ from collections.abc import Mapping, Sequence
 
 from nntypes._plumbing.arguments import expect
 from nntypes.errors import BuildError
-from nntypes.hal.catalog import code_name
-from nntypes.ir.checks import control_flow_faults
+from nntypes.hal.catalog import code_name, is_extension
+from nntypes.hal.enums import OperationType
+from nntypes.ir.checks import control_flow_faults, known_code
 from nntypes.ir.core import Node, Value
 from nntypes.ir.node_arguments import no_such_argument
 from nntypes.ir.tape import Argument
 from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.signatures import SIGNATURES
+
+
+def untabled_code(operation: OperationType | int | str) -> int | None:
+    """An operation's code, if it is IF, WHILE or an extension's; None for any other."""
+    if isinstance(operation, int) and is_extension(operation):
+        return operation
+    code = known_code(OperationType, operation)
+    return None if code in SIGNATURES else code
 
 
 def untabled_node(

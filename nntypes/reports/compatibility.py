@@ -7,7 +7,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.lowering.rehearsal import Rehearsal
-from nntypes.converters.source import Note, NoteKind
+from nntypes.converters.source import Note, NoteKind, SourceFormat
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.targets.version import target_of
@@ -83,7 +83,7 @@ class Compatibility:
     `fits` and the two versions then hold for them all, and the other fields for the first graph,
     whose key is "" if no signature runs it.
     """
-    format: str = "NNAPI"
+    format: SourceFormat = SourceFormat.NNAPI
     """What the model was imported from: "TFLite", "ONNX", or "NNAPI" if it is NNAPI's own."""
 
     @property
@@ -189,7 +189,7 @@ def _of_graph(
         partition_view(view, choice, lossy=lossy) if choice and view.source else [],
         profile,
         refusals,
-        format=view.source.format if view.source else "NNAPI",
+        format=view.source.format if view.source else SourceFormat.NNAPI,
     )
 
 

@@ -7,7 +7,7 @@ from numbers import Real
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import by_name, printable, quote
-from nntypes.converters.source import Note, NoteKind
+from nntypes.converters.source import Note, NoteKind, SourceFormat
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.tflite.delegate.outcome import Cause, Spot, sentence
@@ -128,7 +128,7 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)
     summary = f"it {'fits' if fits else 'does not pass for'} {choice.label}"
-    if fits and view.source and view.source.format == "ONNX":
+    if fits and view.source and view.source.format is SourceFormat.ONNX:
         summary += ", though ONNX Runtime's provider takes less than NNAPI can express"
     return TargetReport(found, summary)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.converters.lowering.partitioning import Part, partition_source
+from nntypes.converters.source import SourceFormat
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.errors import ConversionError
@@ -48,6 +49,6 @@ def partition_view(
 
 def parts_words(view: OperatorView, target: HalVersion | DriverProfile) -> str:
     """What a listing's or a picture's parts are, as a title."""
-    if view.source and view.source.format == "ONNX":
+    if view.source and view.source.format is SourceFormat.ONNX:
         return f"What NNAPI could express for {target.label}; ONNX Runtime's provider takes less"
     return f"Parts for {target.label}, once lowered"

@@ -310,3 +310,18 @@ def test_a_search_stops_early_in_a_graph_that_was_built_from_nothing():
     for _ in range(3):
         x = graph.op("RELU", x)
     assert [graph._uses._depths[node] for node in graph.nodes] == [0, 1, 2]
+
+
+def test_a_name_must_be_text():
+    graph, builder = Graph(), nntypes.ModelBuilder()
+    for maker in (graph, builder):
+        with pytest.raises(BuildError, match="expected text for a name, found int"):
+            maker.input([1], name=0)
+        with pytest.raises(BuildError, match="expected text for a name, found bytes"):
+            maker.op("RELU", maker.input([1]), name=b"x")
+    assert graph.nodes == []
+
+
+def test_a_graph_of_a_model_comes_from_edit():
+    with pytest.raises(BuildError, match=r"nntypes\.edit"):
+        Graph(chain("RELU"))

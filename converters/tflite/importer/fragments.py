@@ -19,7 +19,7 @@ from nntypes.ir.core import Block, Node, Value, is_sized
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 from nntypes.ir.idioms.literals import holding
 from nntypes.ir.idioms.merging import merged
-from nntypes.ir.traversal import needed_nodes
+from nntypes.ir.traversal import live_nodes
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -240,4 +240,4 @@ def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
         if is_reshape and is_sized(inputs[0]):
             inputs[0] = origins[node.outputs[0]] = origins.get(inputs[0], inputs[0])
         node.inputs = inputs
-    return needed_nodes(nodes, results)
+    return live_nodes(nodes, results)

@@ -11,7 +11,7 @@ from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.converters.graph_ends import block_of, connect_outputs, refuse_inputs
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.source import FileOperator, FileTensor, Note, Source
+from nntypes.converters.source import FileOperator, FileTensor, Note, Source, SourceFormat
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.converters.tflite.importer import mapping
@@ -71,7 +71,7 @@ def import_file(
                 imported.tensors[i].shape == () for i in imported.outputs
             ]
         return Source(
-            "TFLite",
+            SourceFormat.TFLITE,
             Program(imported.block),
             imported.operators,
             imported.tensors,
