@@ -5,11 +5,11 @@ from collections.abc import Callable
 from nntypes.hal.base import OperandBase, OperationBase, SubgraphBase
 from nntypes.hal.constants import Constants
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.shapes.call import Call, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts
 from nntypes.validation.signatures.terms import Arg, Form
 
 
-def restates_default(arg: Arg, given: Tensor) -> bool:
+def restates_default(arg: Arg, given: OperandFacts) -> bool:
     """Whether an argument is given as a constant scalar that holds its default."""
     return arg.default is not None and not given.shape and given.elements() == (arg.default,)
 
@@ -21,7 +21,7 @@ def shortest_form(form: Form, can_leave_off: Callable[[Arg], bool]) -> Form:
     return form
 
 
-def arguments_in_use(call: Call[Tensor], since: HalVersion) -> list[Arg]:
+def arguments_in_use(call: Call[OperandFacts], since: HalVersion) -> list[Arg]:
     """The arguments that came with a version or later, and that are not at their defaults.
 
     A later argument can only be given along with the earlier ones, so these alone are to blame
@@ -34,11 +34,13 @@ def arguments_in_use(call: Call[Tensor], since: HalVersion) -> list[Arg]:
     ]
 
 
-def call_of(operation: OperationBase, graph: SubgraphBase, constants: Constants) -> Call[Tensor]:
+def call_of(
+    operation: OperationBase, graph: SubgraphBase, constants: Constants
+) -> Call[OperandFacts]:
     """A sound operation of a model with its arguments by name, and the values of constant ones."""
 
-    def known(operand: OperandBase) -> Tensor:
-        tensor = Tensor.of(operand)
+    def known(operand: OperandBase) -> OperandFacts:
+        tensor = OperandFacts.of(operand)
         tensor.data = constants.peek(operand)
         return tensor
 

@@ -12,7 +12,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import count, quote
 from nntypes.converters.lowering.attempt import lower_program
 from nntypes.converters.lowering.lowered import Lowered, Rewrite
-from nntypes.converters.lowering.rehearsal import Rehearsal, Verdict
+from nntypes.converters.lowering.rehearsal import Rehearsal, Rehearsed
 from nntypes.converters.source import FileOperator, FileTensor, Source
 from nntypes.converters.targets.driver import without
 from nntypes.converters.targets.target import Target
@@ -158,7 +158,7 @@ def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], s
     return indexes, types
 
 
-def _stuck(part: Part, verdict: Verdict) -> dict[int, str]:
+def _stuck(part: Part, verdict: Rehearsed) -> dict[int, str]:
     stuck = {index: "; ".join(reasons) for index, reasons in verdict.remaining.items()}
     if verdict.obstacles and not stuck:
         return dict.fromkeys(part.operations, verdict.obstacles[0].message)

@@ -15,10 +15,10 @@ from nntypes.errors import Diagnostic
 from nntypes.hal.enums import OperationType
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Program, Value, is_8_bit
-from nntypes.ir.kinds import NodeKinds
+from nntypes.ir.node_kinds import NodeKinds
 
 
-class Verdict(NamedTuple):
+class Rehearsed(NamedTuple):
     """What lowering would come to. The first two fields are those of an `Attempt`."""
 
     remaining: dict[int, list[str]]
@@ -45,7 +45,7 @@ class Rehearsal:
         self._sizes: dict[Hashable, int] = {}
         self._growth = 0
 
-    def verdict(self, program: Program) -> Verdict:
+    def verdict(self, program: Program) -> Rehearsed:
         """What `lower_program` would leave of a program."""
         graph, outputs = program.main, set(program.main.outputs)
         entangled = _entangled(graph.nodes, self._lossy)
@@ -81,11 +81,11 @@ class Rehearsal:
                 for index in node.origin:
                     remaining.setdefault(index, {}).update(dict.fromkeys(why))
         size = sum(self._sizes[kind] for kind in kinds.values()) + sum(made[n] for n in entangled)
-        return Verdict({index: list(remaining[index]) for index in sorted(remaining)}, [], size)
+        return Rehearsed({index: list(remaining[index]) for index in sorted(remaining)}, [], size)
 
-    def _in_full(self, program: Program) -> Verdict:
+    def _in_full(self, program: Program) -> Rehearsed:
         attempt = self._lower(program)
-        return Verdict(attempt.remaining, attempt.obstacles, len(attempt.program.main.nodes))
+        return Rehearsed(attempt.remaining, attempt.obstacles, len(attempt.program.main.nodes))
 
     def _lower(self, program: Program) -> Attempt:
         # A lossy way round a hazard makes floats, which can decide whether a later node fits.

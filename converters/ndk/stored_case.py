@@ -6,7 +6,7 @@ import numpy as np
 
 from nntypes._plumbing.arguments import as_list
 from nntypes._plumbing.wording import count, sizes
-from nntypes.converters.ndk import literals
+from nntypes.converters.ndk import c_literals
 from nntypes.converters.ndk.tables import Tables
 from nntypes.errors import ConversionError, InputError
 from nntypes.hal.base import ModelBase, OperandBase
@@ -49,7 +49,7 @@ def define_arguments(
         for position, (index, array) in enumerate(zip(indexes, arrays, strict=True)):
             role = "IGNORED_OUTPUT" if index in ignored else side
             rows.append(f"{{{role}, {position}, {_fields(tables, main.operands[index], array)}}},")
-    tables.definitions.append(literals.table("struct argument", "arguments", rows))
+    tables.definitions.append(c_literals.table("struct argument", "arguments", rows))
 
 
 def _fields(tables: Tables, operand: OperandBase, array: Array | None) -> str:

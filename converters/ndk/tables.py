@@ -10,7 +10,7 @@ import numpy as np
 
 from nntypes._plumbing.bulk import pieces_of, whole
 from nntypes._plumbing.wording import sizes
-from nntypes.converters.ndk import literals
+from nntypes.converters.ndk import c_literals
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase, OperandBase, SubgraphBase
 from nntypes.hal.catalog import extension_prefix, is_extension
@@ -24,7 +24,7 @@ from nntypes.ir.assembly import MAX_COPIED_BYTES
 _UNNAMED = {OperandType.OEM, OperandType.TENSOR_OEM_BYTE, OperationType.OEM_OPERATION}
 
 
-class Feature(StrEnum):
+class OptionalCall(StrEnum):
     """Something that only some models need. The source mentions no call that its model doesn't
     need, so that it compiles for the oldest API level that has the model.
     """
@@ -53,7 +53,9 @@ class Tables:
 
     def __init__(self, model: ModelBase, side_file: BinaryIO | None) -> None:
         self.definitions: list[str] = []
-        self.features = {Feature.RELAXED} if model.relax_computation_float32_to_float16 else set()
+        self.features = (
+            {OptionalCall.RELAXED} if model.relax_computation_float32_to_float16 else set()
+        )
         self.side_file_size = 0
         self.extensions: dict[int, str] = {}
         """The name for each prefix that the model's codes use."""
@@ -68,7 +70,7 @@ class Tables:
         order = _callees_first(graphs)
         self._positions = {index: position for position, index in enumerate(order)}
         rows = [self._graph(graphs[index], f"graph{self._positions[index]}") for index in order]
-        self.definitions.append(literals.table("struct graph", "graphs", rows))
+        self.definitions.append(c_literals.table("struct graph", "graphs", rows))
         self.graph_count = len(rows)
 
     def array(self, stem: str, values: np.ndarray) -> str:
@@ -78,12 +80,12 @@ class Tables:
         key = values.dtype.str, values.tobytes()
         if key not in self._arrays:
             self._arrays[key] = name = f"{stem}{next(self._numbers)}"
-            self.definitions.append(literals.array(name, values))
+            self.definitions.append(c_literals.array(name, values))
         return self._arrays[key]
 
     def operand_type(self, operand: OperandBase, dimensions: Sequence[int]) -> str:
         """The initializer of an `ANeuralNetworksOperandType`."""
-        shape, scale = self._counted("shape", dimensions), literals.real(operand.scale)
+        shape, scale = self._counted("shape", dimensions), c_literals.real(operand.scale)
         return f"{{{self._code(operand.type)}, {shape}, {scale}, {operand.zero_point}}}"
 
     def _counted(self, stem: str, numbers: Sequence[int]) -> str:
@@ -97,7 +99,7 @@ class Tables:
                     "no name for it, and NNAPI's calls know an extension only by its name"
                 )
             self.extensions[prefix] = self._known_extensions[prefix]
-            self.features.add(Feature.EXTENSIONS)
+            self.features.add(OptionalCall.EXTENSIONS)
         return type_name(code)
 
     def _graph(self, graph: SubgraphBase, name: str) -> str:
@@ -106,7 +108,7 @@ class Tables:
             label = f"{index} {sizes(size or None for size in operand.dimensions)}"
             label = f"{label.removesuffix(' []')} {graph.operand_name(index) or ''}".rstrip()
             described = self.operand_type(operand, operand.dimensions)
-            operands.append(f"{described}, {literals.comment(label)}")
+            operands.append(f"{described}, {c_literals.comment(label)}")
             settings += [f"{{{index}, {setting}}}," for setting in self._settings(operand)]
         for index, operation in enumerate(graph.operations):
             inputs = self._counted("indexes", operation.inputs)
@@ -126,13 +128,13 @@ class Tables:
     def _table(self, element_type: str, name: str, rows: Sequence[str]) -> str:
         if not rows:
             return "0, NULL"
-        self.definitions.append(literals.table(element_type, name, rows))
+        self.definitions.append(c_literals.table(element_type, name, rows))
         return f"{len(rows)}, {name}"
 
     def _settings(self, operand: OperandBase) -> Iterable[str]:
         """The kind, data, length and position of each `struct setting` of an operand."""
         if channels := operand.channel_quant:
-            self.features.add(Feature.CHANNELS)
+            self.features.add(OptionalCall.CHANNELS)
             scales = self.array("scales", np.array(channels.scales, "<f4"))
             yield f"CHANNEL_SCALES, {scales}, {len(channels.scales)}, {channels.channel_dim}"
         elif extra := operand.extra_params and operand.extra_params.extension:
@@ -141,7 +143,7 @@ class Tables:
         if operand.lifetime == Lifetime.NO_VALUE:
             yield "VALUE, NULL, 0, 0"
         elif operand.lifetime == Lifetime.SUBGRAPH:
-            self.features.add(Feature.SUBGRAPHS)
+            self.features.add(OptionalCall.SUBGRAPHS)
             yield f"SUBGRAPH, NULL, 0, {self._positions[operand.location.offset]}"
         elif operand.lifetime in CONSTANT_LIFETIMES:
             yield self._value(operand)
@@ -159,7 +161,7 @@ class Tables:
             )
             self._offsets[key] = self.side_file_size
             self.side_file_size += sum(map(self._side_file.write, pieces_of(data)))
-        self.features.add(Feature.SIDE_FILE)
+        self.features.add(OptionalCall.SIDE_FILE)
         return f"STORED_VALUE, NULL, {len(data)}, {self._offsets[key]}"
 
 

@@ -9,17 +9,17 @@ from string import Template
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.wording import quote
-from nntypes.converters.ndk import literals
+from nntypes.converters.ndk import c_literals
 from nntypes.converters.ndk.options import DEFAULT_NAME, COptions
 from nntypes.converters.ndk.stored_case import Arrays, define_arguments, float_tolerance
-from nntypes.converters.ndk.tables import Feature, Tables
+from nntypes.converters.ndk.tables import OptionalCall, Tables
 from nntypes.errors import ConversionError, FormatError, InputError, WriteError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.model import analyze
 
 # A template's line that ends in `//feature` is kept only for a model that has that feature.
-_CONDITIONAL_LINE = re.compile(rf"^(.*) //({'|'.join(Feature)})\n", re.MULTILINE)
+_CONDITIONAL_LINE = re.compile(rf"^(.*) //({'|'.join(OptionalCall)})\n", re.MULTILINE)
 
 
 def to_c(
@@ -59,9 +59,9 @@ def drafted_source(model: ModelBase, options: COptions, drafts: Drafts) -> str:
     side_name = "" if weights_file is None else as_path(weights_file, WriteError).name
     with nullcontext() if weights_file is None else drafts.open(weights_file) as side_file:
         tables = Tables(model, side_file)
-    least = HalVersion.V1_1 if Feature.RELAXED in tables.features else HalVersion.V1_0
+    least = HalVersion.V1_1 if OptionalCall.RELAXED in tables.features else HalVersion.V1_0
     parameters, arguments = f"struct {name}_handles *handles", "&handles"
-    if Feature.SIDE_FILE in tables.features:
+    if OptionalCall.SIDE_FILE in tables.features:
         parameters += ", int weights_fd, size_t weights_offset"
         arguments += ", weights_fd, 0"
     fields = {
@@ -70,10 +70,10 @@ def drafted_source(model: ModelBase, options: COptions, drafts: Drafts) -> str:
         "graph_count": tables.graph_count,
         "parameters": parameters,
         "arguments": arguments,
-        "side_file_name": literals.string(side_name),
+        "side_file_name": c_literals.string(side_name),
         "side_file_size": tables.side_file_size,
         "extension_cases": "\n".join(
-            f"    case {prefix}: return {literals.string(extension)};"
+            f"    case {prefix}: return {c_literals.string(extension)};"
             for prefix, extension in tables.extensions.items()
         ),
     }

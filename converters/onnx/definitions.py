@@ -17,7 +17,7 @@ from onnx import (
 )
 
 from nntypes._plumbing.wording import count, quote
-from nntypes.converters.onnx.file import Declared, Operator, declared, schema_of, text
+from nntypes.converters.onnx.file import Declared, OnnxOperator, declared, schema_of, text
 from nntypes.converters.onnx.open_sizes import Extent, Open
 from nntypes.converters.onnx.step import MAPPERS, NEWEST_OPSET, Malformed
 from nntypes.converters.onnx.stored import Store
@@ -67,7 +67,7 @@ def attribute_values(attributes: Mapping[str, AttributeProto], store: Store) -> 
 
 
 def checked_schema(
-    operator: Operator, opset: int, attributes: Mapping[str, AttributeProto]
+    operator: OnnxOperator, opset: int, attributes: Mapping[str, AttributeProto]
 ) -> defs.OpSchema | None:
     """An operator's definition, which it must fit, so that no mapper overlooks an attribute."""
     schema = schema_of(operator.name, opset)
@@ -102,7 +102,7 @@ def function_opsets(schema: defs.OpSchema) -> tuple[list[int], list[int]]:
 
 def standard_body(
     schema: defs.OpSchema,
-    operator: Operator,
+    operator: OnnxOperator,
     opset: int,
     attributes: Mapping[str, AttributeProto],
     held: Sequence[Held | None],
@@ -142,7 +142,7 @@ def _function(serialized: bytes) -> FunctionProto:
 
 
 def inferred_types(
-    operator: Operator,
+    operator: OnnxOperator,
     function: FunctionProto | None,
     opsets: Mapping[str, int],
     tensors: Mapping[str, Held],

@@ -29,7 +29,7 @@ class Declared(NamedTuple):
     """Or "sequence", "map", "optional" and so on."""
 
 
-class Operator(NamedTuple):
+class OnnxOperator(NamedTuple):
     """One node of a graph or of a function's body."""
 
     name: str
@@ -58,7 +58,7 @@ class Operator(NamedTuple):
         """Its name as a message gives it."""
         return quote(self.name).strip('"')
 
-    def without(self, omitted: Container[str]) -> "Operator":
+    def without(self, omitted: Container[str]) -> "OnnxOperator":
         """The operator in a function's body whose caller omits some inputs."""
         inputs = ["" if name in omitted else name for name in self.inputs]
         return self._replace(inputs=inputs, reads=[n for n in self.reads if n not in omitted])
@@ -128,7 +128,7 @@ def _extent(size: onnx.TensorShapeProto.Dimension) -> Extent:
     return Open((name,)) if name.isidentifier() and name != "None" else Open.new()
 
 
-def operators_of(nodes: Sequence[NodeProto], given: Container[str]) -> list[Operator]:
+def operators_of(nodes: Sequence[NodeProto], given: Container[str]) -> list[OnnxOperator]:
     """Nodes in an order in which they can run, which in a sound file is their own.
 
     `given` holds the names that they may read without writing them. Raises `FormatError`.
@@ -150,11 +150,13 @@ def operators_of(nodes: Sequence[NodeProto], given: Container[str]) -> list[Oper
     return operators if is_sorted else _sorted(operators, writers)
 
 
-def _operator(node: NodeProto, position: int = 0) -> Operator:
+def _operator(node: NodeProto, position: int = 0) -> OnnxOperator:
     name, domain = text(node.op_type), _domain(node.domain)
     inputs, outputs = list(map(text, node.input)), list(map(text, node.output))
     reads = list(dict.fromkeys(filter(None, [*inputs, *_captured(node)])))
-    return Operator(f"{domain}.{name}" if domain else name, node, inputs, outputs, reads, position)
+    return OnnxOperator(
+        f"{domain}.{name}" if domain else name, node, inputs, outputs, reads, position
+    )
 
 
 def _captured(node: NodeProto) -> Iterator[str]:
@@ -174,7 +176,7 @@ def given_names(graph: GraphProto) -> set[str]:
     return {text(item.name) for item in (*graph.input, *graph.initializer, *sparse)}
 
 
-def _sorted(operators: Sequence[Operator], writers: Mapping[str, int]) -> list[Operator]:
+def _sorted(operators: Sequence[OnnxOperator], writers: Mapping[str, int]) -> list[OnnxOperator]:
     sources = {
         step: [writers[name] for name in operator.reads if name in writers]
         for step, operator in enumerate(operators)
@@ -185,7 +187,7 @@ def _sorted(operators: Sequence[Operator], writers: Mapping[str, int]) -> list[O
         raise damaged("its operators form a cycle") from None
 
 
-def needed_names(operators: Sequence[Operator], results: Sequence[str]) -> set[str]:
+def needed_names(operators: Sequence[OnnxOperator], results: Sequence[str]) -> set[str]:
     """The tensors that some results depend on, themselves included."""
     needed = set(results)
     for operator in reversed(operators):

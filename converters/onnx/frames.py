@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from nntypes.converters.onnx.layout import Layout
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.open_sizes import (
     Extent,
     Extents,

@@ -12,7 +12,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.converters.onnx.file import (
-    Operator,
+    OnnxOperator,
     given_names,
     needed_names,
     operators_of,
@@ -120,7 +120,7 @@ class _MainGraph:
                 self.shop.unread.add(held.value)
         return self.wiring.label(name, held)
 
-    def _import(self, record: Operator, operator: FileOperator, needed: set[str]) -> None:
+    def _import(self, record: OnnxOperator, operator: FileOperator, needed: set[str]) -> None:
         tensors = self.space.tensors
         self.shop.tape.origin, self.translator.warnings = (operator.index,), []
         try:

@@ -8,7 +8,14 @@ from onnx import ModelProto
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.converters.onnx.definitions import inferred_types
-from nntypes.converters.onnx.file import Declared, Operator, declared, functions_of, opsets_of, text
+from nntypes.converters.onnx.file import (
+    Declared,
+    OnnxOperator,
+    declared,
+    functions_of,
+    opsets_of,
+    text,
+)
 from nntypes.converters.onnx.open_sizes import Extent, Extents, Open, as_sizes, spelt
 from nntypes.converters.onnx.tensors import FLOAT32, Held, Known, declared_of
 from nntypes.converters.source import Note, NoteKind
@@ -28,7 +35,7 @@ class Outsiders:
     def __init__(
         self,
         model: ModelProto,
-        operators: Sequence[Operator],
+        operators: Sequence[OnnxOperator],
         inputs: Sequence[str],
         input_shapes: InputShapes | None,
     ) -> None:
@@ -71,7 +78,7 @@ class Outsiders:
         )
 
     def results(
-        self, operator: Operator, tensors: Mapping[str, Held], warnings: list[Note]
+        self, operator: OnnxOperator, tensors: Mapping[str, Held], warnings: list[Note]
     ) -> dict[str, Declared]:
         """The types of a refused operator's outputs. One that must be assumed adds a warning."""
         function = self._functions.get(operator.callee)
@@ -118,7 +125,7 @@ class Outsiders:
         return found
 
 
-def refused_work(operator: Operator, tensors: Mapping[str, Held]) -> int:
+def refused_work(operator: OnnxOperator, tensors: Mapping[str, Held]) -> int:
     """The multiply-adds of a refused convolution or matrix product. An open size counts as 1."""
     names = [*operator.inputs[:2], *operator.outputs[:1]]
     shapes = [declared_of(tensors[name]).shape or (1,) for name in names if name]
@@ -136,7 +143,7 @@ def _unknown(rank: int) -> Extents:
     return tuple(Open.new() for _ in range(rank))
 
 
-def _demanded(reader: Operator, tensors: Mapping[str, Held]) -> Declared:
+def _demanded(reader: OnnxOperator, tensors: Mapping[str, Held]) -> Declared:
     """The type that an operator's first input must have, if that is plain."""
     weights = tensors.get(reader.inputs[1]) if len(reader.inputs) > 1 else None
     if reader.name in ("Conv", "ConvTranspose", "Gemm") and isinstance(weights, Known):

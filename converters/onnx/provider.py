@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count
-from nntypes.converters.onnx.file import Operator
+from nntypes.converters.onnx.file import OnnxOperator
 from nntypes.converters.onnx.open_sizes import Extents, is_fixed, spelt
 from nntypes.converters.onnx.tensors import INT32, Held, Known, declared_of, mention
 from nntypes.converters.source import FileOperator, Note, NoteKind
@@ -23,7 +23,7 @@ _FIX_SIZES = (
 )
 
 
-class _Use(NamedTuple):
+class _Candidate(NamedTuple):
     """An operator as a limit sees it."""
 
     inputs: Mapping[int, Held]
@@ -49,7 +49,7 @@ class ProviderLimit(NamedTuple):
 
     demand: str
     """What follows "takes Conv only"."""
-    is_broken: Callable[[_Use], bool]
+    is_broken: Callable[[_Candidate], bool]
 
 
 def _constant(what: str, *positions: int) -> ProviderLimit:
@@ -67,7 +67,7 @@ def _mode(mode: str) -> ProviderLimit:
     )
 
 
-def _is_uneven(use: _Use) -> bool:
+def _is_uneven(use: _Candidate) -> bool:
     shape, axis = use.shape() or (), use.attributes.get("axis", 0)
     size = shape[axis] if isinstance(axis, int) and -len(shape) <= axis < len(shape) else None
     return isinstance(size, int) and size % use.outputs != 0
@@ -127,7 +127,7 @@ def _note(finding: str, detail: str = "", advice: str = _USE_TFLITE) -> Note:
 
 
 def provider_notes(
-    operator: Operator, held: Sequence[Held | None], attributes: Mapping[str, object]
+    operator: OnnxOperator, held: Sequence[Held | None], attributes: Mapping[str, object]
 ) -> list[Note]:
     """Each reason for which the provider leaves an operator to the CPU."""
     inputs = {position: tensor for position, tensor in enumerate(held) if tensor is not None}
@@ -140,7 +140,7 @@ def provider_notes(
     # ONNX Runtime works out constants, and fixed shapes, before a provider sees the graph.
     if not computed or (operator.name in ("Shape", "Size") and not opened):
         return []
-    use, notes = _Use(inputs, attributes, len(operator.outputs)), []
+    use, notes = _Candidate(inputs, attributes, len(operator.outputs)), []
     if operator.name not in PROVIDER_LIST:
         notes.append(_note(f"does not take {operator.title}"))
     for limit in PROVIDER_LIST.get(operator.name, ()):

@@ -9,7 +9,7 @@ from onnx import helper
 
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote
-from nntypes.converters.onnx.layout import Layout
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.open_sizes import Extent, Extents, as_sizes, spelt
 from nntypes.converters.onnx.stored import DType
 from nntypes.converters.onnx.tensors import INT64, Known, Operand, View

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes._plumbing.wording import quote
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.file import Declared
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import Extents, Open, as_sizes, spelt
 from nntypes.converters.onnx.stored import DType
 from nntypes.converters.refusal import FIX_SIZES, Mention, Refusal, empty, no_type, sixteen_bits

@@ -16,7 +16,7 @@ from nntypes.converters.onnx.definitions import (
 )
 from nntypes.converters.onnx.file import (
     Declared,
-    Operator,
+    OnnxOperator,
     functions_of,
     needed_names,
     operators_of,
@@ -76,7 +76,7 @@ class Translator:
         self.warnings: list[Note] = []
         self._functions = functions_of(model)
 
-    def translate(self, operator: Operator, space: Namespace, needed: Collection[str]) -> None:
+    def translate(self, operator: OnnxOperator, space: Namespace, needed: Collection[str]) -> None:
         """Put what holds each of an operator's outputs into its namespace. Raises `Refusal`."""
         try:
             results = self._results(operator, space, [name in needed for name in operator.outputs])
@@ -99,7 +99,7 @@ class Translator:
                 raise Refusal(cause, f"it is {quote(name)}", "Leave that output unused.")
 
     def _results(
-        self, operator: Operator, space: Namespace, wanted: Sequence[bool]
+        self, operator: OnnxOperator, space: Namespace, wanted: Sequence[bool]
     ) -> Sequence[Held | None]:
         node, opset = operator.proto, space.opsets.get(operator.domain)
         if opset is None:
@@ -177,7 +177,7 @@ class Translator:
         self._run(operators_of(graph.node, tensors), space, results)
         return [tensors.get(name) for name in results]
 
-    def _run(self, body: Sequence[Operator], space: Namespace, results: Sequence[str]) -> None:
+    def _run(self, body: Sequence[OnnxOperator], space: Namespace, results: Sequence[str]) -> None:
         if space.depth > _DEEPEST_NESTING:
             raise damaged(f"its functions call one another over {_DEEPEST_NESTING} levels deep")
         self.shop.tape.budget.spend(BYTES_FOR_A_NODE * (len(body) + 1))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from nntypes.converters.graph_ends import block_of, connect_outputs, refuse_inputs
-from nntypes.converters.onnx.layout import Layout
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.operators.windows import NHWC
 from nntypes.converters.onnx.tensors import INT64, Absent, View
 from nntypes.converters.refusal import Refusal

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nntypes.converters.onnx.layout import Layout
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.open_sizes import Extent, Extents, as_sizes, is_fixed
 from nntypes.converters.onnx.stored import Store
 from nntypes.converters.onnx.tensors import (

@@ -9,7 +9,7 @@ from nntypes.cli import suggestions
 from nntypes.cli.compat_nnapi import NAME_A_TARGET, NnapiText, release_name
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
-from nntypes.cli.layout import heading, within, wrapped
+from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line, aligned
 from nntypes.converters.source import NoteKind
 from nntypes.converters.tflite.delegate.outcome import Delegation

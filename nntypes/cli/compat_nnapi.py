@@ -9,7 +9,7 @@ from nntypes._plumbing.wording import by_name, count
 from nntypes.cli import suggestions
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
-from nntypes.cli.layout import heading, within, wrapped
+from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
 from nntypes.converters.lowering.partitioning import Part
 from nntypes.converters.source import NoteKind, SourceFormat

@@ -7,7 +7,7 @@ from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.wording import by_name, count, printable, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
-from nntypes.cli.layout import heading, wrapped
+from nntypes.cli.screen_layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
 from nntypes.converters.repairing import repair
 from nntypes.converters.targets.choice import chosen_target, version_of

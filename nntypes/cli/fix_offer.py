@@ -4,7 +4,7 @@ import math
 from argparse import Namespace
 
 from nntypes.cli import suggestions
-from nntypes.cli.layout import wrapped
+from nntypes.cli.screen_layout import wrapped
 from nntypes.cli.terminal import Line
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.hal.versions import HalVersion

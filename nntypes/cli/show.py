@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nntypes._plumbing.wording import count, printable, quote
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
-from nntypes.cli.layout import heading
+from nntypes.cli.screen_layout import heading
 from nntypes.cli.terminal import Line, plain, print_lines
 from nntypes.converters.source import NoteKind, SourceFormat
 from nntypes.converters.tflite.delegate.outcome import Delegation

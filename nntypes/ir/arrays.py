@@ -8,7 +8,7 @@ import numpy as np
 
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
-from nntypes.validation.shapes.call import Tensor
+from nntypes.validation.shapes.call import OperandFacts
 
 Array: TypeAlias = np.ndarray
 Numbers: TypeAlias = Array | np.generic | float | Sequence["Numbers"]
@@ -38,7 +38,7 @@ def little_endian(array: Array | np.generic) -> Array:
     )
 
 
-def constant_array(tensor: Tensor) -> Array | None:
+def constant_array(tensor: OperandFacts) -> Array | None:
     """A constant's value as a read-only view of its bytes, or None if it is not at hand."""
     if tensor.data is None:
         return None

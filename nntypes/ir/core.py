@@ -14,7 +14,7 @@ from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array, constant_array
 from nntypes.ir.node_arguments import NodeArguments
 from nntypes.validation.control_flow import LEADING_INPUTS
-from nntypes.validation.shapes.call import Call, Shape, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 from nntypes.validation.shapes.sizes import describe
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import signature_findings
@@ -36,7 +36,7 @@ class Region(NamedTuple):
     length: int
 
 
-class Value(Tensor):
+class Value(OperandFacts):
     """A tensor or a scalar in a graph. Two values are equal only if they are the same object.
 
     It is a constant if it has `data` or a `region`, a subgraph if it has `subgraph`, and omitted if

@@ -13,7 +13,7 @@ from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
-from nntypes.ir.kinds import NodeKinds
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.reports.causes import (
     Cause,
     PlacedNote,

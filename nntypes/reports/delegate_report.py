@@ -13,7 +13,7 @@ from nntypes.converters.tflite.delegate.decision import (
     RELEASES,
     delegate_releases,
 )
-from nntypes.converters.tflite.delegate.outcome import Cause, Delegation, Spot
+from nntypes.converters.tflite.delegate.outcome import Delegation, Spot, Trouble
 from nntypes.converters.tflite.format.records import TfliteFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import callees_first
@@ -23,7 +23,7 @@ from nntypes.reports.release_table import entry_points
 FOLLOWS = "LiteRT 2.4.1"
 """The runtime whose delegate these answers are for."""
 
-_OVER_THE_LIMIT = Cause(
+_OVER_THE_LIMIT = Trouble(
     f"the delegate keeps only its {DEFAULT_PARTITION_LIMIT} largest partitions",
     "Remove what splits the model, or raise the delegate's max_number_delegated_partitions.",
 )
@@ -128,7 +128,7 @@ def _callees(file: TfliteFile, index: int) -> list[int]:
 
 class _Finding(NamedTuple):
     consequence: Consequence
-    cause: Cause
+    cause: Trouble
     spot: Spot
     is_chief: bool = True
 
@@ -154,7 +154,7 @@ def _findings(outcome: Delegation, graphs: Sequence[Delegation]) -> Iterator[_Fi
 
 def delegate_causes(reading: Reading, outcomes: Sequence[Delegation]) -> list[DelegateCause]:
     """The causes of trouble on some releases, the costliest first."""
-    groups: dict[tuple[Consequence, Cause, int], dict[HalVersion, list[_Finding]]] = {}
+    groups: dict[tuple[Consequence, Trouble, int], dict[HalVersion, list[_Finding]]] = {}
     for outcome in outcomes:
         for found in _findings(outcome, graphs_in_use(reading, outcome)):
             group = groups.setdefault((found.consequence, found.cause, found.spot.subgraph), {})

@@ -11,8 +11,8 @@ from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.converters.targets.choice import TargetChoice, chosen
 from nntypes.errors import WriteError
-from nntypes.reports.sketch import Box, GraphSketch, Look, folded
-from nntypes.reports.sketching import sketch_of
+from nntypes.reports.picture import Box, GraphPicture, Look, folded
+from nntypes.reports.picturing import picture_of
 from nntypes.reports.subject import Subject, reading_of
 
 _LONGEST_COMPLAINT = 300
@@ -37,8 +37,8 @@ def to_dot(
     """
     choice = None if target is None else chosen(target)
     with collector_paused():
-        sketch = sketch_of(reading_of(subject, input_shapes, signature), choice, lossy)
-    graphs = [g._replace(boxes=folded(g.boxes)) if fold else g for g in sketch.graphs]
+        picture = picture_of(reading_of(subject, input_shapes, signature), choice, lossy)
+    graphs = [g._replace(boxes=folded(g.boxes)) if fold else g for g in picture.graphs]
     lines = [
         "digraph model {",
         'graph [fontname="Helvetica", fontsize=11, ranksep=0.25, nodesep=0.3, labeljust=l];',
@@ -48,9 +48,9 @@ def to_dot(
     numbers = {graph.number for graph in graphs}
     for graph in graphs:
         lines += _graph(graph, numbers)
-    lines += _legend(sketch.legend, {box.look for graph in graphs for box in graph.boxes})
-    if sketch.caption:
-        lines.append(f"label={_label(*sketch.caption)}; labelloc=t; labeljust=c; fontsize=14;")
+    lines += _legend(picture.legend, {box.look for graph in graphs for box in graph.boxes})
+    if picture.caption:
+        lines.append(f"label={_label(*picture.caption)}; labelloc=t; labeljust=c; fontsize=14;")
     return "\n  ".join(lines) + "\n}\n"
 
 
@@ -108,7 +108,7 @@ def _label(*lines: str) -> str:
     return '"' + "\\n".join(printable(line).translate(escapes) for line in lines if line) + '"'
 
 
-def _graph(graph: GraphSketch, numbers: Container[int | None]) -> Iterator[str]:
+def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]:
     prefix = "n" if graph.number is None else f"s{graph.number}_"
     boxes = {f"{prefix}{min(box.operators)}": box for box in graph.boxes}
     if graph.number is not None:

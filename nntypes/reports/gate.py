@@ -10,7 +10,7 @@ from nntypes._plumbing.wording import by_name, printable, quote
 from nntypes.converters.source import Note, NoteKind, SourceFormat
 from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.outcome import Cause, Spot, sentence
+from nntypes.converters.tflite.delegate.outcome import Spot, Trouble, sentence
 from nntypes.errors import Diagnostic, FormatError, listing
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
@@ -95,7 +95,7 @@ def _by_the_delegate(
     for cause in delegate_causes(reading, [outcome]) if failing else ():
         is_on_cpu = cause.consequence in (Consequence.REFUSED, Consequence.DROPPED)
         if is_on_cpu and cause.is_chief and cause.subgraph not in passing:
-            words = sentence(Cause(cause.summary, cause.advice), cause.detail)
+            words = sentence(Trouble(cause.summary, cause.advice), cause.detail)
             path = Spot(cause.subgraph, min(cause.operators)).path
             found.append(gate_rules.LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
 

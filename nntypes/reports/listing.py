@@ -97,7 +97,7 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
     """The main graph and then each referenced one, valid or not. All text is safe to print."""
     constants = Constants(view.model)
     for scope in view.analysis.scopes:
-        reader = _Reader(scope, constants)
+        reader = _Lister(scope, constants)
         steps = list(map(reader.step, range(len(scope.graph.operations))))
         if scope.index is None:
             entries = [
@@ -133,7 +133,7 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
 
 
 def _with_file_tensors(
-    entries: list[OperatorListing], source: Source, operands: Mapping[int, int], reader: "_Reader"
+    entries: list[OperatorListing], source: Source, operands: Mapping[int, int], reader: "_Lister"
 ) -> GraphListing:
     """An imported file's main graph, with its refused operators and its own inputs and outputs."""
     untyped: dict[int, int] = {}
@@ -158,7 +158,7 @@ def _with_file_tensors(
     )
 
 
-class _Reader:
+class _Lister:
     def __init__(self, scope: Scope, constants: Constants) -> None:
         self._scope = scope
         self._constants = constants

@@ -12,7 +12,7 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
-from nntypes.ir.kinds import NodeKinds
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze

@@ -8,8 +8,8 @@ from nntypes._plumbing.wording import count, printable, quote, series
 from nntypes.converters.targets.choice import version_of
 from nntypes.converters.targets.profile import DriverProfile
 from nntypes.converters.tflite.delegate.decision import RELEASES
+from nntypes.converters.tflite.delegate.failure_kinds import ANDROID_REJECTS, ErrorKind
 from nntypes.converters.tflite.delegate.float16 import STRANDED
-from nntypes.converters.tflite.delegate.kinds import ANDROID_REJECTS, ErrorKind
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.hal.versions import HalVersion
 

@@ -1,7 +1,7 @@
 """Every rule, by name. Each is defined beside its check, and gathered here."""
 
 from nntypes.converters import diagnostics
-from nntypes.converters.tflite.delegate import kinds
+from nntypes.converters.tflite.delegate import failure_kinds
 from nntypes.hal.json import form_errors
 from nntypes.reports import gate_rules
 from nntypes.validation import (
@@ -36,7 +36,7 @@ _HOMES = (
     *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
     *(locations, extensions, aidl, inference, warning, request, memory_desc, diagnostics),
     gate_rules,
-    *(kinds, capabilities, driver_types),
+    *(failure_kinds, capabilities, driver_types),
 )
 
 RULES: dict[str, Rule] = {

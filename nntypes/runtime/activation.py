@@ -8,7 +8,7 @@ import numpy as np
 from nntypes.hal.enums import Activation
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.quantization import from_real
-from nntypes.validation.shapes.call import Tensor
+from nntypes.validation.shapes.call import OperandFacts
 
 _LARGEST = float(np.finfo(np.float32).max)
 _BOUNDS: dict[int, tuple[float, float]] = {
@@ -36,13 +36,13 @@ def clamp_finite(real: Array, activation: int) -> Array:
     return real
 
 
-def clamp_quantized(values: Array, activation: int, output: Tensor) -> Array:
+def clamp_quantized(values: Array, activation: int, output: OperandFacts) -> Array:
     """A fused activation of integers that include the zero point, saturated to `output`'s dtype."""
     clamped: Array = values.clip(*quantized_range(activation, output))
     return clamped.astype(dtype_of(output.type))
 
 
-def quantized_range(activation: int, output: Tensor) -> tuple[int, int]:
+def quantized_range(activation: int, output: OperandFacts) -> tuple[int, int]:
     """The least and greatest stored value that an activation lets through."""
     return _quantized_range(activation, output.type, output.scale, output.zero_point)
 
@@ -51,5 +51,5 @@ def quantized_range(activation: int, output: Tensor) -> tuple[int, int]:
 def _quantized_range(activation: int, type: int, scale: float, zero_point: int) -> tuple[int, int]:
     with np.errstate(all="ignore"):
         bounds = np.array(_BOUNDS[activation], np.float32)
-        low, high = from_real(bounds, Tensor(type, None, scale, zero_point)).tolist()
+        low, high = from_real(bounds, OperandFacts(type, None, scale, zero_point)).tolist()
     return low, high

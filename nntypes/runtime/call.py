@@ -5,12 +5,12 @@ from typing import TypeVar, cast
 
 from nntypes.ir.arrays import Array
 from nntypes.runtime.quantization import to_real
-from nntypes.validation.shapes.call import Call, Shape, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 
 _T = TypeVar("_T")
 
 
-class LiveTensor(Tensor):
+class LiveTensor(OperandFacts):
     """An operand during a run."""
 
     __slots__ = ("array", "was_read")

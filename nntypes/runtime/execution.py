@@ -11,7 +11,7 @@ from nntypes.errors import Error, ExecutionError
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of, is_opaque
 from nntypes.runtime.call import KernelCall, LiveTensor
-from nntypes.runtime.plan import Memo, Plan, Step
+from nntypes.runtime.plan import Memo, Plan, PlannedStep
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Shape, ShapeError
 from nntypes.validation.shapes.rules import infer, settle
@@ -119,7 +119,7 @@ class Execution:
             self._held += array.nbytes
 
     def _compute(
-        self, plan: Plan, number: int, step: Step, operands: list[LiveTensor]
+        self, plan: Plan, number: int, step: PlannedStep, operands: list[LiveTensor]
     ) -> list[Array]:
         assert step.kernel is not None
         outputs = [plan.declared[index] for index in step.operation.outputs]
@@ -191,7 +191,7 @@ class Execution:
         return passed[: len(operation.outputs)]
 
 
-def _only_constants_read(plan: Plan, step: Step, operands: list[LiveTensor]) -> bool:
+def _only_constants_read(plan: Plan, step: PlannedStep, operands: list[LiveTensor]) -> bool:
     pairs = zip(step.operation.inputs, operands, strict=True)
     return all(index in plan.fixed for index, tensor in pairs if tensor.was_read)
 

@@ -27,7 +27,7 @@ KernelKey = int | tuple[str, int]
 """An operation's code, or an extension's name with the operation's code within that extension."""
 
 
-class Step(NamedTuple):
+class PlannedStep(NamedTuple):
     """One operation. IF and WHILE have no kernel, and a caller's own operation has no fit."""
 
     operation: OperationBase
@@ -78,7 +78,7 @@ class Plan:
             elif operand.lifetime in (Lifetime.NO_VALUE, Lifetime.SUBGRAPH):
                 self.fixed[index] = tensor.holding(None)
         self.steps = [
-            Step(operation, fit, self._kernel(scope.model, step, kernels), last_uses[step])
+            PlannedStep(operation, fit, self._kernel(scope.model, step, kernels), last_uses[step])
             for step, (operation, fit) in enumerate(
                 zip(graph.operations, scope.matches, strict=True)
             )

@@ -13,7 +13,7 @@ from nntypes.runtime.activation import clamp_finite, quantized_range
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.fixed_point import INT32_RANGE, Rescaler
 from nntypes.runtime.quantization import is_quantized, limits
-from nntypes.validation.shapes.call import Tensor
+from nntypes.validation.shapes.call import OperandFacts
 
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -99,14 +99,14 @@ class Products:
         return centered
 
 
-def _scales(left: Tensor, right: Tensor) -> Array:
+def _scales(left: OperandFacts, right: OperandFacts) -> Array:
     """The scale of the sums, or one for each channel, in the precision that TFLite has."""
     if right.channel_quant:
         return np.multiply(right.channel_quant.scales, left.scale)
     return np.array(to_float32(left.scale * right.scale))
 
 
-def _reach(tensor: Tensor) -> int:
+def _reach(tensor: OperandFacts) -> int:
     """The farthest that an element can lie from the zero point."""
     low, high = limits(tensor)
     return max(high - tensor.zero_point, tensor.zero_point - low)

@@ -4,15 +4,15 @@ import numpy as np
 
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.validation.shapes.call import Tensor
+from nntypes.validation.shapes.call import OperandFacts
 
 
-def is_quantized(tensor: Tensor) -> bool:
+def is_quantized(tensor: OperandFacts) -> bool:
     """Whether a tensor's integers stand for real numbers. TENSOR_INT32 does not count."""
     return tensor.channel_quant is not None or TYPE_FACTS[tensor.type].scale == "positive"
 
 
-def limits(tensor: Tensor) -> tuple[int, int]:
+def limits(tensor: OperandFacts) -> tuple[int, int]:
     """The least and greatest element of an integer type."""
     info = np.iinfo(dtype_of(tensor.type).str)
     return int(info.min), int(info.max)
@@ -25,7 +25,7 @@ def round_away(values: Array) -> Array:
     return np.where(np.isinf(values), values, rounded)
 
 
-def saturate(values: Array, tensor: Tensor) -> Array:
+def saturate(values: Array, tensor: OperandFacts) -> Array:
     """Whole numbers clamped into an integer tensor's dtype. NaN becomes the zero point."""
     if values.dtype.kind == "f":
         # float32 can't hold the limits of int32.
@@ -35,7 +35,7 @@ def saturate(values: Array, tensor: Tensor) -> Array:
     return clamped.astype(dtype_of(tensor.type))
 
 
-def to_real(array: Array, tensor: Tensor) -> Array:
+def to_real(array: Array, tensor: OperandFacts) -> Array:
     """A tensor's values as float32. Float32 values are not copied."""
     real = array.astype(np.float32, copy=False)
     if params := tensor.channel_quant:
@@ -46,7 +46,7 @@ def to_real(array: Array, tensor: Tensor) -> Array:
     return real
 
 
-def from_real(real: Array, tensor: Tensor) -> Array:
+def from_real(real: Array, tensor: OperandFacts) -> Array:
     """Real values as a tensor stores them: quantized, rounded and saturated if need be."""
     if not is_quantized(tensor):
         return real.astype(dtype_of(tensor.type), copy=False)

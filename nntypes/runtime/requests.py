@@ -18,7 +18,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array, constant_array
 from nntypes.validation.report import Findings
 from nntypes.validation.request import check_against, check_request_alone
-from nntypes.validation.shapes.call import Tensor
+from nntypes.validation.shapes.call import OperandFacts
 from nntypes.validation.shapes.sizes import agree, describe
 
 
@@ -96,7 +96,7 @@ def _memory(request: RequestBase, argument: ArgumentBase, context: str = "") -> 
 def _read(argument: ArgumentBase, operand: OperandBase, request: RequestBase) -> Array | None:
     if argument.lifetime == ArgumentLifetime.NO_VALUE:
         return None
-    place, tensor = argument.location, Tensor.of(operand)
+    place, tensor = argument.location, OperandFacts.of(operand)
     if argument.lifetime == ArgumentLifetime.POINTER:
         contents = memoryview(place.pointer or b"")
     else:

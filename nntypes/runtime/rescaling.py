@@ -4,17 +4,17 @@ import numpy as np
 
 from nntypes.ir.arrays import Array
 from nntypes.runtime.quantization import is_quantized, round_away, saturate, to_real
-from nntypes.runtime.tables import tabulated
-from nntypes.validation.shapes.call import Tensor
+from nntypes.runtime.tabulation import tabulated
+from nntypes.validation.shapes.call import OperandFacts
 
 
-def centered(array: Array, tensor: Tensor) -> Array:
+def centered(array: Array, tensor: OperandFacts) -> Array:
     """Stored values less the zero point, as int64."""
     steps: Array = np.subtract(array, tensor.zero_point, dtype=np.int64)
     return steps
 
 
-def scale_ratio(output: Tensor, *factors: Tensor) -> float:
+def scale_ratio(output: OperandFacts, *factors: OperandFacts) -> float:
     """The product of one or two scales over the output's, rounded where Android rounds it.
 
     Its first operation is in float32, and a second in float64.
@@ -25,12 +25,12 @@ def scale_ratio(output: Tensor, *factors: Tensor) -> float:
     return min(ratio, 2.0**31)
 
 
-def same_steps(a: Tensor, b: Tensor) -> bool:
+def same_steps(a: OperandFacts, b: OperandFacts) -> bool:
     """Whether two tensors of one type store each value alike."""
     return (a.scale, a.zero_point) == (b.scale, b.zero_point) or not is_quantized(a)
 
 
-def restated(array: Array, source: Tensor, output: Tensor) -> Array:
+def restated(array: Array, source: OperandFacts, output: OperandFacts) -> Array:
     """A tensor's values as an output of the same type stores them."""
     if same_steps(source, output):
         return array

@@ -8,7 +8,7 @@ import nntypes
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Tape
-from nntypes.validation.shapes.call import Call, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree
 from tests.support.operations import operation_model
@@ -23,11 +23,11 @@ def _node(name, arguments):
 def assert_knowing_less_is_no_fault(name, arguments):
     """With sizes, ranks, values and omissions hidden, the rule passes and contradicts nothing."""
     node, rng = _node(name, arguments), random.Random(0)
-    outputs = [Tensor(v.type, None, v.scale, v.zero_point) for v in node.outputs]
+    outputs = [OperandFacts(v.type, None, v.scale, v.zero_point) for v in node.outputs]
     for _ in range(200):
         inputs, hiding = [], rng.random()
         for value in node.inputs:
-            tensor = Tensor(value.type, value.shape, value.scale, value.zero_point)
+            tensor = OperandFacts(value.type, value.shape, value.scale, value.zero_point)
             tensor.present = None if rng.random() < hiding / 2 else value.present
             tensor.data = None if rng.random() < hiding else value.data
             if value.shape:

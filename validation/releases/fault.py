@@ -7,9 +7,9 @@ from enum import StrEnum
 from nntypes._plumbing.wording import series
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.shapes.call import Call, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts
 
-Condition = Callable[[Call[Tensor], HalVersion], bool]
+Condition = Callable[[Call[OperandFacts], HalVersion], bool]
 """Whether an operation is known to meet a fault on a release. It is false where only a run can
 tell, unless a likely run would meet the fault."""
 

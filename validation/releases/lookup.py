@@ -8,7 +8,7 @@ from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.releases.fault import ReleaseFault
 from nntypes.validation.releases.table import OLD_RELEASES, RELEASE_FAULTS
-from nntypes.validation.shapes.call import Call, ShapeError, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError
 
 _BY_OPERATION: dict[int, list[ReleaseFault]] = {
     operation: [fault for fault in RELEASE_FAULTS if operation in fault.operations]
@@ -17,11 +17,11 @@ _BY_OPERATION: dict[int, list[ReleaseFault]] = {
 }
 _BROADCASTING = frozenset(OperationType[name] for name in ("ADD", "SUB", "MUL", "DIV"))
 
-_T = TypeVar("_T", bound=Tensor)
+_T = TypeVar("_T", bound=OperandFacts)
 
 
 def release_faults(
-    call: Call[Tensor], release: HalVersion, graph_outputs: Container[Tensor] = ()
+    call: Call[OperandFacts], release: HalVersion, graph_outputs: Container[OperandFacts] = ()
 ) -> list[ReleaseFault]:
     """The known faults that an operation meets in the CPU code of one Android release.
 
@@ -39,7 +39,7 @@ def releases_since(version: HalVersion) -> tuple[HalVersion, ...]:
 
 
 def faults_since(
-    call: Call[Tensor], version: HalVersion, graph_outputs: Container[Tensor] = ()
+    call: Call[OperandFacts], version: HalVersion, graph_outputs: Container[OperandFacts] = ()
 ) -> dict[ReleaseFault, list[HalVersion]]:
     """Each fault that an operation meets on a version's release or a later one, and on which."""
     return _faults_on(call, releases_since(version), graph_outputs)
@@ -51,7 +51,7 @@ def has_faults(operation: int) -> bool:
 
 
 def _faults_on(
-    call: Call[Tensor], releases: Sequence[HalVersion], graph_outputs: Container[Tensor]
+    call: Call[OperandFacts], releases: Sequence[HalVersion], graph_outputs: Container[OperandFacts]
 ) -> dict[ReleaseFault, list[HalVersion]]:
     candidates = _BY_OPERATION.get(call.type)
     if not candidates or not releases or None in (call.fit.inputs, call.fit.outputs):
@@ -74,7 +74,7 @@ def rank_dependent(calls: Iterable[Call[_T]], graph_outputs: Iterable[_T]) -> se
     return read.union(graph_outputs)
 
 
-def _takes_rank_0(call: Call[Tensor]) -> bool:
+def _takes_rank_0(call: Call[OperandFacts]) -> bool:
     if call.type in _BROADCASTING:
         # One of the two inputs must be sure to have an axis.
         return any(t.data is not None or t.shape != (1,) for t in call.inputs[:2])

@@ -13,7 +13,7 @@ from nntypes.validation.releases.lookup import (
 )
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
-from nntypes.validation.shapes.call import Call, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts
 
 ANDROID_CPU_FAULT = Rule(
     "android-cpu-fault",
@@ -27,7 +27,7 @@ ANDROID_CPU_FAULT = Rule(
 
 
 def check_releases(
-    scope: Scope, calls: Mapping[int, Call[Tensor]], tensors: Sequence[Tensor]
+    scope: Scope, calls: Mapping[int, Call[OperandFacts]], tensors: Sequence[OperandFacts]
 ) -> None:
     """Warn of the faults that a graph's sound operations, given by their indexes, meet."""
     outputs = [tensors[index] for index in scope.graph.output_indexes if index < len(tensors)]
@@ -44,8 +44,8 @@ def is_plainly_clear(model: ModelBase) -> bool:
     operands, constants = model.main.operands, Constants(model)
 
     @cache
-    def tensor(index: int) -> Tensor:
-        made = Tensor.of(operands[index])
+    def tensor(index: int) -> OperandFacts:
+        made = OperandFacts.of(operands[index])
         made.data = constants.peek(operands[index])
         return made
 

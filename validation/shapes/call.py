@@ -36,7 +36,7 @@ def declared_shape(operand_type: int, dimensions: Sequence[int]) -> Shape:
     return () if facts and not facts.is_tensor else None
 
 
-class Tensor:
+class OperandFacts:
     """What is known of one operand, scalars included."""
 
     __slots__ = ("channel_quant", "data", "present", "scale", "shape", "type", "zero_point")
@@ -68,7 +68,7 @@ class Tensor:
         return None if self.data is None else unpack(self.type, self.data)
 
 
-T_co = TypeVar("T_co", bound=Tensor, covariant=True)
+T_co = TypeVar("T_co", bound=OperandFacts, covariant=True)
 
 
 class Call(Generic[T_co]):

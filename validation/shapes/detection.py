@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nntypes.hal.enums import OperandType
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
 from nntypes.validation.shapes.layout import any_layout, from_nhwc
 from nntypes.validation.shapes.named_sizes import NamedSizes
 from nntypes.validation.shapes.registry import shape_rule
@@ -17,14 +17,14 @@ CORNERS = 4
 
 @shape_rule("ROI_POOLING")
 @any_layout
-def _roi_pooling(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
+def _roi_pooling(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     return [_regions(call, nchw)]
 
 
 @shape_rule("ROI_ALIGN")
 @any_layout
-def _roi_align(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
+def _roi_align(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
     not_empty(call, "input")
     at_least(call, "height_samples", 0)
     at_least(call, "width_samples", 0)
@@ -33,7 +33,7 @@ def _roi_align(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
 
 @shape_rule("HEATMAP_MAX_KEYPOINT")
 @any_layout
-def _heatmap_max_keypoint(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
+def _heatmap_max_keypoint(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("heatmap", *from_nhwc(["boxes", "side", "side", "keypoints"], nchw))
@@ -44,7 +44,7 @@ def _heatmap_max_keypoint(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
 
 
 @shape_rule("AXIS_ALIGNED_BBOX_TRANSFORM")
-def _bbox_transform(call: Call[Tensor]) -> Sequence[Shape]:
+def _bbox_transform(call: Call[OperandFacts]) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("boxes", "boxes", CORNERS)
     sizes.fit("deltas", "boxes", "columns")
@@ -57,7 +57,7 @@ def _bbox_transform(call: Call[Tensor]) -> Sequence[Shape]:
 
 
 @shape_rule("BOX_WITH_NMS_LIMIT")
-def _box_with_nms_limit(call: Call[Tensor]) -> Sequence[Shape]:
+def _box_with_nms_limit(call: Call[OperandFacts]) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("scores", "boxes", "classes")
     _has_foreground(sizes)
@@ -72,7 +72,7 @@ def _box_with_nms_limit(call: Call[Tensor]) -> Sequence[Shape]:
 
 @shape_rule("GENERATE_PROPOSALS")
 @any_layout
-def _generate_proposals(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
+def _generate_proposals(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("scores", *from_nhwc(["batch", "height", "width", "anchors"], nchw))
@@ -88,7 +88,7 @@ def _generate_proposals(call: Call[Tensor], nchw: bool) -> Sequence[Sizes]:
 
 
 @shape_rule("DETECTION_POSTPROCESSING")
-def _detection_postprocessing(call: Call[Tensor]) -> Sequence[Shape]:
+def _detection_postprocessing(call: Call[OperandFacts]) -> Sequence[Shape]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("scores", "batch", "anchors", "classes")
@@ -109,7 +109,7 @@ def _detection_postprocessing(call: Call[Tensor]) -> Sequence[Shape]:
     return [found, (*found, CORNERS), found, sizes.shape("batch")]
 
 
-def _regions(call: Call[Tensor], nchw: bool) -> Sizes:
+def _regions(call: Call[OperandFacts], nchw: bool) -> Sizes:
     sizes = NamedSizes(call)
     sizes.fit("input", *from_nhwc([None, None, None, "channels"], nchw))
     sizes.fit("boxes", "boxes", CORNERS)
@@ -120,7 +120,7 @@ def _regions(call: Call[Tensor], nchw: bool) -> Sizes:
     return from_nhwc(sizes.shape("boxes", height, width, "channels"), nchw)
 
 
-def _in_eighths(call: Call[Tensor], *names: str) -> None:
+def _in_eighths(call: Call[OperandFacts], *names: str) -> None:
     for name in names:
         if call[name].type not in (OperandType.TENSOR_FLOAT32, OperandType.TENSOR_FLOAT16):
             quantized_as(call, name, *PIXEL_EIGHTHS)
@@ -131,14 +131,14 @@ def _has_foreground(sizes: NamedSizes) -> None:
     _large_enough(sizes.call, "scores", what, sizes["classes"], 2)
 
 
-def _large_enough(call: Call[Tensor], name: str, what: str, size: Size, least: int) -> None:
+def _large_enough(call: Call[OperandFacts], name: str, what: str, size: Size, least: int) -> None:
     if size is not None and size < least:
         raise ShapeError(
             name, f"is {describe(call.shape(name))}; its {what} must be {least} or more"
         )
 
 
-def _groups(call: Call[Tensor], name: str, size: Size, owner: str, *, least: int) -> None:
+def _groups(call: Call[OperandFacts], name: str, size: Size, owner: str, *, least: int) -> None:
     """A size must hold a box's numbers for each class or anchor."""
     if size is not None and (size % CORNERS or size < least * CORNERS):
         raise ShapeError(

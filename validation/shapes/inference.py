@@ -10,7 +10,7 @@ from nntypes.validation.releases.lookup import releases_since
 from nntypes.validation.releases.warning import check_releases
 from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
-from nntypes.validation.shapes.call import Call, ShapeError, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer
 
 FAILS_TO_RUN = Rule(
@@ -28,16 +28,16 @@ def check_shapes(scopes: Sequence[Scope]) -> None:
         scope.shapes = [tensor.shape for tensor in infer_graph(scope, constants)]
 
 
-def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
+def infer_graph(scope: Scope, constants: Constants) -> list[OperandFacts]:
     """All that can be known of a validated graph's operands without running it."""
-    tensors = list(map(Tensor.of, scope.graph.operands))
+    tensors = list(map(OperandFacts.of, scope.graph.operands))
     for index, (tensor, operand) in enumerate(zip(tensors, scope.graph.operands, strict=True)):
         if operand.lifetime == Lifetime.SUBGRAPH_INPUT:
             tensor.present = None
         elif index not in scope.faulty:
             tensor.data = constants.peek(operand)
     is_for_old_release = bool(releases_since(scope.model.hal_version))
-    sound: dict[int, Call[Tensor]] = {}
+    sound: dict[int, Call[OperandFacts]] = {}
     for step, (operation, fit) in enumerate(
         zip(scope.graph.operations, scope.matches, strict=True)
     ):
@@ -64,7 +64,7 @@ def infer_graph(scope: Scope, constants: Constants) -> list[Tensor]:
     return tensors
 
 
-def _as_declared(call: Call[Tensor]) -> Call[Tensor]:
+def _as_declared(call: Call[OperandFacts]) -> Call[OperandFacts]:
     """The call, with a copy of each output of unknown rank, so that inference leaves it so."""
     if all(output.shape is not None for output in call.outputs):
         return call
@@ -73,7 +73,7 @@ def _as_declared(call: Call[Tensor]) -> Call[Tensor]:
 
 
 def locate(
-    error: ShapeError, call: Call[Tensor], operation: OperationBase
+    error: ShapeError, call: Call[OperandFacts], operation: OperationBase
 ) -> tuple[str, int | None]:
     """The field of an operation that an error is about, and the operand there if it is just one."""
     for side in ("outputs",) if error.is_output else ("inputs", "outputs"):

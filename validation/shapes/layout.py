@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TypeVar
 
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes
 from nntypes.validation.shapes.registry import ShapeRule
 
 _T = TypeVar("_T")
@@ -24,14 +24,14 @@ def _four(items: Sequence[_T]) -> tuple[_T, _T, _T, _T]:
     return items[0], items[1], items[2], items[3]
 
 
-def any_layout(rule: Callable[[Call[Tensor], bool], Sequence[Sizes]]) -> ShapeRule:
+def any_layout(rule: Callable[[Call[OperandFacts], bool], Sequence[Sizes]]) -> ShapeRule:
     """Make a shape rule of a function that is told whether the layout is NCHW.
 
     If only a run can tell, both layouts are tried, and the sizes on which they agree are kept.
     """
 
     @wraps(rule)
-    def in_any_layout(call: Call[Tensor]) -> Sequence[Shape]:
+    def in_any_layout(call: Call[OperandFacts]) -> Sequence[Shape]:
         if (nchw := call.flag("nchw")) is not None:
             return rule(call, nchw)
         results, errors = [], []

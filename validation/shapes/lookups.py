@@ -3,7 +3,7 @@
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import LshType
 from nntypes.validation.shapes.axes import along_axis, common, replaced, representable
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.sizes import product, with_rank, with_sizes
 
@@ -11,7 +11,7 @@ _MOST_HASH_BITS = 32
 
 
 @shape_rule("GATHER")
-def _gather(call: Call[Tensor]) -> list[Shape]:
+def _gather(call: Call[OperandFacts]) -> list[Shape]:
     shape, indices = call.shape("input"), call.shape("indices")
     if shape is None:
         return [None]
@@ -24,7 +24,7 @@ def _gather(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("EMBEDDING_LOOKUP")
-def _embedding_lookup(call: Call[Tensor]) -> list[Shape]:
+def _embedding_lookup(call: Call[OperandFacts]) -> list[Shape]:
     (lookups,), values = with_rank(call, "lookups", 1), call.shape("values")
     if values is not None and len(values) < 2:
         raise ShapeError("values", f"is {sizes(values)}; it must have rank 2 or more")
@@ -32,14 +32,14 @@ def _embedding_lookup(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("HASHTABLE_LOOKUP")
-def _hashtable_lookup(call: Call[Tensor]) -> list[Shape]:
+def _hashtable_lookup(call: Call[OperandFacts]) -> list[Shape]:
     (lookups,), values = with_rank(call, "lookups", 1), call.shape("values")
     with_sizes(call, "keys", values[0] if values else None)
     return [None if values is None else (lookups, *values[1:]), (lookups,)]
 
 
 @shape_rule("LSH_PROJECTION")
-def _lsh_projection(call: Call[Tensor]) -> list[Shape]:
+def _lsh_projection(call: Call[OperandFacts]) -> list[Shape]:
     functions, bits = seeds = with_rank(call, "hash", 2)
     if bits is not None and bits > _MOST_HASH_BITS:
         raise ShapeError("hash", f"is {sizes(seeds)}; a row may have at most {_MOST_HASH_BITS}")

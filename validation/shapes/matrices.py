@@ -3,7 +3,7 @@
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import describe, product, with_rank, with_ranks, with_sizes
@@ -11,7 +11,7 @@ from nntypes.validation.shapes.sizes import describe, product, with_rank, with_r
 _BIAS_SCALE_TOLERANCE = 1e-6
 
 
-def biased_size(call: Call[Tensor], weights: str, units: Size, batch: Size) -> Size:
+def biased_size(call: Call[OperandFacts], weights: str, units: Size, batch: Size) -> Size:
     """The number of units, from the weights or from a bias, which must fit them."""
     (units,) = with_sizes(call, "bias", units)
     not_empty(call, weights, "bias")
@@ -29,7 +29,7 @@ def biased_size(call: Call[Tensor], weights: str, units: Size, batch: Size) -> S
 
 
 @shape_rule("FULLY_CONNECTED")
-def _fully_connected(call: Call[Tensor]) -> list[Shape]:
+def _fully_connected(call: Call[OperandFacts]) -> list[Shape]:
     shape = with_ranks(call, "input", 2, 3, 4)
     units, depth = with_rank(call, "weights", 2)
     elements = None if shape is None else product(shape)
@@ -43,7 +43,7 @@ def _fully_connected(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("BATCH_MATMUL")
-def _batch_matmul(call: Call[Tensor]) -> list[Shape]:
+def _batch_matmul(call: Call[OperandFacts]) -> list[Shape]:
     known = with_ranks(call, "a", 2, 3, 4) or with_ranks(call, "b", 2, 3, 4)
     if known is None:
         return [None]

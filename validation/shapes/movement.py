@@ -19,7 +19,7 @@ from nntypes.validation.shapes.axes import (
     up_to_rank,
     without,
 )
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.sizes import (
     agree,
@@ -33,7 +33,7 @@ from nntypes.validation.shapes.sizes import (
 
 
 @shape_rule("RESHAPE")
-def _reshape(call: Call[Tensor]) -> list[Shape]:
+def _reshape(call: Call[OperandFacts]) -> list[Shape]:
     listed = call.shape("shape")
     rank = None if listed is None else product(listed)
     if rank is None:
@@ -65,7 +65,7 @@ def _stretched(shape: Shape, target: Sequence[int]) -> Sizes:
 
 
 @shape_rule("SQUEEZE")
-def _squeeze(call: Call[Tensor]) -> list[Shape]:
+def _squeeze(call: Call[OperandFacts]) -> list[Shape]:
     shape, (length,) = up_to_rank(call, "input", 4), with_rank(call, "axes", 1)
     if shape is None:
         return [None]
@@ -84,18 +84,18 @@ def _squeeze(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("EXPAND_DIMS")
-def _expand_dims(call: Call[Tensor]) -> list[Shape]:
+def _expand_dims(call: Call[OperandFacts]) -> list[Shape]:
     shape = call.shape("input")
     return [None if shape is None else _inserted(call, "input", shape, 1)]
 
 
-def _inserted(call: Call[Tensor], name: str, shape: Sizes, size: int) -> Shape:
+def _inserted(call: Call[OperandFacts], name: str, shape: Sizes, size: int) -> Shape:
     check_rank(name, len(shape) + 1)
     return along_axis(call, len(shape) + 1, lambda axis: (*shape[:axis], size, *shape[axis:]))
 
 
 @shape_rule("TRANSPOSE")
-def _transpose(call: Call[Tensor]) -> list[Shape]:
+def _transpose(call: Call[OperandFacts]) -> list[Shape]:
     if call.present("permutation") is False:
         shape = call.shape("input")
         if shape is not None and len(shape) != 2:
@@ -115,13 +115,13 @@ def _transpose(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("CHANNEL_SHUFFLE")
-def _channel_shuffle(call: Call[Tensor]) -> list[Shape]:
+def _channel_shuffle(call: Call[OperandFacts]) -> list[Shape]:
     _divided(call, "groups", at_least(call, "groups", 1) or 1)
     return [call.shape("input")]
 
 
 @shape_rule("SPLIT")
-def _split(call: Call[Tensor]) -> list[Shape]:
+def _split(call: Call[OperandFacts]) -> list[Shape]:
     parts, splits = len(call.outputs), at_least(call, "splits", 1)
     if not parts:
         raise ShapeError("outputs", "are missing; there must be one or more", is_output=True)
@@ -130,7 +130,7 @@ def _split(call: Call[Tensor]) -> list[Shape]:
     return [_divided(call, "splits", parts)] * parts
 
 
-def _divided(call: Call[Tensor], name: str, parts: int) -> Shape:
+def _divided(call: Call[OperandFacts], name: str, parts: int) -> Shape:
     """The shape of one of the input's equal parts along `axis`."""
     shape = call.shape("input")
     if shape is None:
@@ -147,7 +147,7 @@ def _divided(call: Call[Tensor], name: str, parts: int) -> Shape:
 
 
 @shape_rule("REVERSE")
-def _reverse(call: Call[Tensor]) -> list[Shape]:
+def _reverse(call: Call[OperandFacts]) -> list[Shape]:
     shape = up_to_rank(call, "input", 8)
     with_sizes(call, "axis", 1)
     check_forward_axis(entries(call, "axis", 1)[0], None if shape is None else len(shape))
@@ -155,7 +155,7 @@ def _reverse(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("TILE")
-def _tile(call: Call[Tensor]) -> list[Shape]:
+def _tile(call: Call[OperandFacts]) -> list[Shape]:
     shape = ranked_input(call, MAX_RANK, "multiples")
     if shape is None:
         return [None]
@@ -164,7 +164,7 @@ def _tile(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("CONCATENATION")
-def _concatenation(call: Call[Tensor]) -> list[Shape]:
+def _concatenation(call: Call[OperandFacts]) -> list[Shape]:
     tensors = call.many("inputs")
     shapes = [tensor.shape for tensor in tensors if tensor.shape is not None]
     check_forward_axis(call.integer("axis"), len(shapes[0]) if shapes else None)
@@ -194,7 +194,7 @@ def _concatenation(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("PACK")
-def _pack(call: Call[Tensor]) -> list[Shape]:
+def _pack(call: Call[OperandFacts]) -> list[Shape]:
     tensors = call.many("inputs")
     shape: Shape = None
     for tensor in tensors:
@@ -207,7 +207,7 @@ def _pack(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("FILL")
-def _fill(call: Call[Tensor]) -> list[Shape]:
+def _fill(call: Call[OperandFacts]) -> list[Shape]:
     (rank,) = with_rank(call, "shape", 1)
     if rank is None:
         return [None]
@@ -216,5 +216,5 @@ def _fill(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("RANK")
-def _rank(call: Call[Tensor]) -> list[Shape]:
+def _rank(call: Call[OperandFacts]) -> list[Shape]:
     return [()]

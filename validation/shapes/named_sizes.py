@@ -1,13 +1,13 @@
 """Sizes that several arguments of one operation share, for rules to refer to by name."""
 
-from nntypes.validation.shapes.call import Call, Size, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Size, Sizes
 from nntypes.validation.shapes.sizes import with_sizes
 
 
 class NamedSizes(dict[str, Size]):
     """What is known so far of each size. The first argument that knows a size sets it."""
 
-    def __init__(self, call: Call[Tensor]) -> None:
+    def __init__(self, call: Call[OperandFacts]) -> None:
         super().__init__()
         self.call = call
 

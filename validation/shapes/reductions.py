@@ -5,7 +5,7 @@ from collections.abc import Collection
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperationType
 from nntypes.validation.shapes.axes import along_axis, axis_set, common, up_to_rank, without
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes
 from nntypes.validation.shapes.registry import shape_rule
 from nntypes.validation.shapes.requirements import not_empty
 from nntypes.validation.shapes.sizes import at_least, with_rank, with_sizes
@@ -13,7 +13,7 @@ from nntypes.validation.shapes.sizes import at_least, with_rank, with_sizes
 
 @shape_rule("REDUCE_SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ALL", "REDUCE_ANY")
 @shape_rule("MEAN")
-def _reduction(call: Call[Tensor]) -> list[Shape]:
+def _reduction(call: Call[OperandFacts]) -> list[Shape]:
     is_mean = call.type == OperationType.MEAN
     shape = call.shape("input") if is_mean else up_to_rank(call, "input", 4)
     (count,) = with_rank(call, "axes", 1)
@@ -45,7 +45,7 @@ def _check_filled(shape: Sizes, axes: Collection[int]) -> None:
 
 
 @shape_rule("ARGMAX", "ARGMIN")
-def _arg_extreme(call: Call[Tensor]) -> list[Shape]:
+def _arg_extreme(call: Call[OperandFacts]) -> list[Shape]:
     shape = call.shape("input")
     if shape is None:
         return [None]
@@ -58,7 +58,7 @@ def _arg_extreme(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("TOPK_V2")
-def _top_k(call: Call[Tensor]) -> list[Shape]:
+def _top_k(call: Call[OperandFacts]) -> list[Shape]:
     shape, k = call.shape("input"), at_least(call, "k", 1)
     if shape is None:
         return [None, None]
@@ -68,7 +68,7 @@ def _top_k(call: Call[Tensor]) -> list[Shape]:
 
 
 @shape_rule("RANDOM_MULTINOMIAL")
-def _random_multinomial(call: Call[Tensor]) -> list[Shape]:
+def _random_multinomial(call: Call[OperandFacts]) -> list[Shape]:
     shape = with_rank(call, "input", 2)
     _check_filled(shape, [1])
     with_sizes(call, "seeds", 2)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from nntypes.hal.enums import OperationType
-from nntypes.validation.shapes.call import Call, Shape, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 
-ShapeRule = Callable[[Call[Tensor]], Sequence[Shape]]
+ShapeRule = Callable[[Call[OperandFacts]], Sequence[Shape]]
 
 SHAPE_RULES: dict[int, ShapeRule] = {}
 

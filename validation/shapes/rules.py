@@ -17,7 +17,7 @@ from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     reductions,
     slicing,
 )
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError
 from nntypes.validation.shapes.registry import SHAPE_RULES
 from nntypes.validation.shapes.sizes import agree, describe, merge
 from nntypes.validation.signatures.terms import Arg, Form
@@ -30,7 +30,7 @@ class WrongScale(ShapeError):
     """
 
 
-def infer(call: Call[Tensor]) -> list[Shape]:
+def infer(call: Call[OperandFacts]) -> list[Shape]:
     """Each output's shape, from the inputs and from what the output declares.
 
     Raises `ShapeError` if the operation is sure to fail.
@@ -39,7 +39,7 @@ def infer(call: Call[Tensor]) -> list[Shape]:
     return settle(call, SHAPE_RULES[call.type](call))
 
 
-def settle(call: Call[Tensor], shapes: Sequence[Shape]) -> list[Shape]:
+def settle(call: Call[OperandFacts], shapes: Sequence[Shape]) -> list[Shape]:
     """Computed shapes, merged with those that the outputs declare."""
     settled = []
     for position, (shape, output) in enumerate(zip(shapes, call.outputs, strict=True)):
@@ -51,7 +51,7 @@ def settle(call: Call[Tensor], shapes: Sequence[Shape]) -> list[Shape]:
 
 
 def required_quantization(
-    arg: Arg, inputs: Sequence[Tensor], type: int
+    arg: Arg, inputs: Sequence[OperandFacts], type: int
 ) -> tuple[float, int] | None:
     """The scale and zero point that an output of some type must have, if they are fixed."""
     facts = TYPE_FACTS[type]
@@ -63,7 +63,7 @@ def required_quantization(
     return scale, zero_point + facts.zero_points[0]
 
 
-def _output_arg(call: Call[Tensor], position: int) -> Arg:
+def _output_arg(call: Call[OperandFacts], position: int) -> Arg:
     form = call.fit.outputs
     assert form is not None
     return form.arg_at(position, len(call.outputs))
@@ -74,7 +74,7 @@ def _enums(form: Form) -> list[tuple[Arg, frozenset[int]]]:
     return [(arg, frozenset(arg.enum)) for arg in form.args if arg.enum]
 
 
-def _check_arguments(call: Call[Tensor]) -> None:
+def _check_arguments(call: Call[OperandFacts]) -> None:
     form, inputs = call.form, call.inputs
     for position, tensor in enumerate(inputs):
         if tensor.present is False and not (arg := form.arg_at(position, len(inputs))).optional:

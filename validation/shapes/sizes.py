@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 from nntypes._plumbing.wording import series, sizes
-from nntypes.validation.shapes.call import Call, Shape, ShapeError, Size, Sizes, Tensor
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
 
 
 def describe(shape: Shape) -> str:
@@ -20,7 +20,7 @@ def product(factors: Iterable[Size]) -> Size:
     return math.prod(known) if len(known) == len(factors) or 0 in known else None
 
 
-def with_rank(call: Call[Tensor], name: str, rank: int) -> Sizes:
+def with_rank(call: Call[OperandFacts], name: str, rank: int) -> Sizes:
     """The sizes of an argument that must have one rank."""
     shape = call.shape(name)
     if shape is None:
@@ -30,7 +30,7 @@ def with_rank(call: Call[Tensor], name: str, rank: int) -> Sizes:
     return shape
 
 
-def with_ranks(call: Call[Tensor], name: str, *ranks: int) -> Shape:
+def with_ranks(call: Call[OperandFacts], name: str, *ranks: int) -> Shape:
     """The shape of an argument that must have one of several ranks."""
     shape = call.shape(name)
     if shape is not None and len(shape) not in ranks:
@@ -38,7 +38,7 @@ def with_ranks(call: Call[Tensor], name: str, *ranks: int) -> Shape:
     return shape
 
 
-def with_sizes(call: Call[Tensor], name: str, *expected: Size) -> Sizes:
+def with_sizes(call: Call[OperandFacts], name: str, *expected: Size) -> Sizes:
     """The sizes of an argument that must have the expected ones, with what either side knows."""
     shape = call.shape(name)
     if not agree(shape, expected):
@@ -77,7 +77,7 @@ def broadcast(a: Shape, b: Shape, name: str) -> Shape:
     return tuple(reversed(result))
 
 
-def at_least(call: Call[Tensor], name: str, least: int) -> int | None:
+def at_least(call: Call[OperandFacts], name: str, least: int) -> int | None:
     """The value of an INT32 argument that has a lower limit."""
     value = call.integer(name)
     if value is not None and value < least:

@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import elementwise, order_of, reshaped
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import as_sizes, volume
 from nntypes.converters.onnx.operators.arithmetic import floats, scalar_of
 from nntypes.converters.onnx.operators.convolution import scaled

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import Frame, elementwise, reshaped, with_size
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import Extent, as_sizes, spelt, volume
 from nntypes.converters.onnx.operators.slicing import sliced
 from nntypes.converters.onnx.step import Malformed, Step, axis_in, maps

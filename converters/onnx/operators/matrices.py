@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import order_of, reshaped, transposed, with_rank
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import Open, as_sizes, broadcast_extents, spelt, volume
 from nntypes.converters.onnx.operators.convolution import bias_value
 from nntypes.converters.onnx.step import FOLDERS, Malformed, Step, maps

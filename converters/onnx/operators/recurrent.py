@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import reshaped, transposed
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import as_sizes, spelt
 from nntypes.converters.onnx.operators.arithmetic import floats
 from nntypes.converters.onnx.operators.slicing import sliced
@@ -31,7 +31,7 @@ _LSTM_GATES = ("input", "output", "forget", "cell")
 _NODES_FOR_A_STEP = 20
 
 
-class _Pass:
+class _Direction:
     """One direction of a layer, over an input that is [time, batch, features]."""
 
     def __init__(self, op: Step, x: Operand, direction: int, activations: Sequence[str]) -> None:
@@ -67,7 +67,7 @@ class _Pass:
         return self.op.view(value, Layout.of(shape), self.x.dtype)
 
 
-def _lstm(way: _Pass) -> list[Operand]:
+def _lstm(way: _Direction) -> list[Operand]:
     op, (gate, cell, output) = way.op, way.activations
     if gate != "sigmoid" or cell != output or op.integer("input_forget", 0):
         raise op.unmapped("with these activations or coupled gates", "Use the default ones.")
@@ -91,14 +91,14 @@ def _lstm(way: _Pass) -> list[Operand]:
     return [way.holding(results[0]), *(way.holding(v, has_time=False) for v in results[2:])]
 
 
-def _rnn(way: _Pass) -> list[Operand]:
+def _rnn(way: _Direction) -> list[Operand]:
     tensors = way.x, *way.parts(1, 1), *way.parts(2, 1), *way.biases(1), way.state(5)
     values = map(way.op.shop.place, tensors)
     activation = _CELL_ACTIVATIONS[way.activations[0]]
     return [way.holding(way.op.emit("UNIDIRECTIONAL_SEQUENCE_RNN", *values, activation, 1))]
 
 
-def _gru(way: _Pass) -> list[Operand]:
+def _gru(way: _Direction) -> list[Operand]:
     op, state, biases = way.op, way.state(5), way.parts(3, 6)
     gate, candidate = (name.capitalize() for name in way.activations)
     (steps,) = fixed(as_sizes(way.x.shape[:1]))
@@ -124,7 +124,7 @@ def _gru(way: _Pass) -> list[Operand]:
     return [op.apply("Concat", *states, axis=0)]
 
 
-_CELLS: dict[str, Callable[[_Pass], list[Operand]]] = {"LSTM": _lstm, "GRU": _gru, "RNN": _rnn}
+_CELLS: dict[str, Callable[[_Direction], list[Operand]]] = {"LSTM": _lstm, "GRU": _gru, "RNN": _rnn}
 
 
 @maps("LSTM GRU RNN")
@@ -146,7 +146,7 @@ def _layer(op: Step) -> list[Operand | None]:
     for index, is_backward in enumerate(backwards):
         turn = {0: slice(None, None, -1)} if is_backward else {}
         own = names[index * len(defaults) :][: len(defaults)]
-        outputs, *cell = _CELLS[op.name](_Pass(op, sliced(op, x, turn), index, own))
+        outputs, *cell = _CELLS[op.name](_Direction(op, sliced(op, x, turn), index, own))
         last = op.apply("Gather", outputs, Known.of(-1)) if op.wants(1) else None
         passes.append([sliced(op, outputs, turn), last, *cell])
     results: list[Operand | None] = []

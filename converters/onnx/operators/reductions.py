@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import Frame, batches, order_of, reshaped, with_size
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import as_sizes, is_fixed, volume
 from nntypes.converters.onnx.operators.slicing import sliced
 from nntypes.converters.onnx.operators.windows import NHWC

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nntypes.converters.onnx.element_order import Layout
 from nntypes.converters.onnx.frames import reshaped
-from nntypes.converters.onnx.layout import Layout
 from nntypes.converters.onnx.open_sizes import Extent, Open, as_extents, as_sizes, spelt
 from nntypes.converters.onnx.step import Malformed, Step
 from nntypes.converters.onnx.tensors import Operand, View

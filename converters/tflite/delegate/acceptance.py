@@ -54,7 +54,7 @@ from nntypes.converters.tflite.delegate.common_requirements import (
     types,
     up_to_rank_4,
 )
-from nntypes.converters.tflite.delegate.kinds import FailureType as F
+from nntypes.converters.tflite.delegate.failure_kinds import FailureType as F
 from nntypes.converters.tflite.delegate.offences import where, where_output
 from nntypes.converters.tflite.delegate.requirement_kinds import (
     NewestVersion,

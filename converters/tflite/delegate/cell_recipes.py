@@ -12,7 +12,7 @@ from nntypes.converters.tflite.delegate.handed import (
 )
 from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
 from nntypes.converters.tflite.delegate.layer_recipes import weights
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.format.records import OMITTED
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
@@ -23,7 +23,7 @@ _LAYER_NORM = range(20, 24)
 # The type of each input that an int8 LSTM may omit, where it is not 16-bit.
 _OMITTED_TYPES = {1: Q8_SYMM, 5: Q8_SYMM, 16: Q8_SYMM, 12: I32, 17: I32}
 
-NO_INTERMEDIATES = Cause(
+NO_INTERMEDIATES = Trouble(
     "the delegate accepts an int8 LSTM, and then needs five intermediate scales that it lacks",
     "Quantize with an int16 cell state, as a current converter does.",
 )

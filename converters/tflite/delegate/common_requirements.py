@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from nntypes._plumbing.wording import series
 from nntypes.converters.tflite.delegate import offences as when
-from nntypes.converters.tflite.delegate.kinds import FailureType as F
+from nntypes.converters.tflite.delegate.failure_kinds import FailureType as F
 from nntypes.converters.tflite.delegate.offences import where, where_output
 from nntypes.converters.tflite.delegate.requirement_kinds import (
     NewestVersion,

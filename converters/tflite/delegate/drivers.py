@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from nntypes.converters.targets.target import Target
-from nntypes.converters.tflite.delegate.outcome import Cause, Reason
+from nntypes.converters.tflite.delegate.outcome import Reason, Trouble
 from nntypes.converters.tflite.delegate.partition_models import PartitionModel
 from nntypes.hal.catalog import code_name
 from nntypes.ir.core import Node
@@ -13,11 +13,11 @@ Accepts = Callable[[Node], bool] | Target
 
 _WITHIN_PROFILE = "Keep to the operations and types that the driver has."
 
-WHOLE_FLOAT16_GRAPH = Cause(
+WHOLE_FLOAT16_GRAPH = Trouble(
     "with float16 weights, the delegate takes nothing once the driver refuses any operator",
     "Export with float32 weights.",
 )
-WHOLE_SPARSE_PARTITION = Cause(
+WHOLE_SPARSE_PARTITION = Trouble(
     "with sparse weights, the delegate drops a whole partition once the driver refuses part of it",
     "Export without the sparsity optimization.",
 )
@@ -31,7 +31,7 @@ def declined(model: PartitionModel, accepts: Accepts) -> dict[int, Reason]:
         if refused := next((node for node in nodes if not fits(node)), None):
             needs = [] if callable(accepts) else accepts.needs(refused)
             summary = ": ".join([f"the driver refuses {code_name(refused.type)}", *needs[:1]])
-            cause = Cause(summary, _WITHIN_PROFILE)
+            cause = Trouble(summary, _WITHIN_PROFILE)
             found[handover.op.position] = Reason(None, cause, handover.op.spot())
     return found
 

@@ -6,23 +6,23 @@ accepts straight at the constants, and widens its own copy.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 
 _FLOAT32_WEIGHTS = (
     "Export with float32 weights, or lift the limit with max_number_delegated_partitions=0."
 )
 
-STAYS_BEHIND = Cause(
+STAYS_BEHIND = Trouble(
     "the delegate takes a DEQUANTIZE of float16 weights only if it takes every other operator",
     "It costs little: NNAPI gets its own copy of the weights.",
 )
-STRANDED = Cause(
+STRANDED = Trouble(
     "the limit on partitions sends an operator back to the CPU after the delegate has pointed it "
     "at float16 weights, which the CPU kernel refuses",
     _FLOAT32_WEIGHTS,
 )
-MISREAD = Cause(
+MISREAD = Trouble(
     "the limit on partitions sends an operator back to the CPU after the delegate has pointed it "
     "at float16 weights, which the CPU kernel takes for float32",
     _FLOAT32_WEIGHTS,

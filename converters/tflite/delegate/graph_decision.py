@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from nntypes.converters.tflite.delegate import float16
 from nntypes.converters.tflite.delegate.drivers import Accepts, declined, given_up_with
+from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind
 from nntypes.converters.tflite.delegate.judging import Judge, fault_at
-from nntypes.converters.tflite.delegate.kinds import ErrorKind
 from nntypes.converters.tflite.delegate.objections import Harm
 from nntypes.converters.tflite.delegate.outcome import (
     Breakdown,

@@ -10,7 +10,7 @@ from nntypes.converters.tflite.delegate.handed import (
     describe_tensor,
 )
 from nntypes.converters.tflite.delegate.offences import hybrid_weights
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
 from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 from nntypes.hal.enums import OperandType, OperationType
@@ -35,7 +35,7 @@ Catalog = dict[tuple[object, ...], Handed]
 class Unbuildable(Exception):
     """The delegate has accepted an operator, and gives up while describing it."""
 
-    def __init__(self, cause: Cause, tensor: SeenTensor | None) -> None:
+    def __init__(self, cause: Trouble, tensor: SeenTensor | None) -> None:
         super().__init__(cause.summary)
         self.cause, self.tensor = cause, tensor
 
@@ -57,9 +57,9 @@ class Handover:
         self.mentions: dict[int, Handed] = {}
         self.states: list[Handed] = []
         """Outputs of the partition that the file lacks, which the delegate feeds back."""
-        self.garbles: list[tuple[Cause, SeenTensor]] = []
+        self.garbles: list[tuple[Trouble, SeenTensor]] = []
         """What the delegate gets wrong so that Android rejects the model."""
-        self.distorts: list[tuple[Cause, SeenTensor]] = []
+        self.distorts: list[tuple[Trouble, SeenTensor]] = []
         """What the delegate gets wrong so that the result differs."""
         self.style = _style(op, release)
 
@@ -112,7 +112,7 @@ class Handover:
             f"the delegate accepts {self.op.name} with a tensor of {tensor.type}, and then can't "
             "describe that to NNAPI"
         )
-        return Unbuildable(Cause(summary, advice_on_type(tensor.type)), tensor)
+        return Unbuildable(Trouble(summary, advice_on_type(tensor.type)), tensor)
 
     def emit(
         self, type: OperationType, inputs: Sequence[Handed], outputs: Sequence[Handed] | None = None

@@ -4,38 +4,42 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import printable
+from nntypes.converters.tflite.delegate.failure_kinds import (
+    ANDROID_FAILS,
+    ANDROID_REJECTS,
+    WRONG_RESULT,
+)
 from nntypes.converters.tflite.delegate.handed import tensor_behind
-from nntypes.converters.tflite.delegate.kinds import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
 from nntypes.converters.tflite.delegate.objections import (
     Harm,
     Objection,
     to_operand,
     to_signature,
 )
-from nntypes.converters.tflite.delegate.outcome import Cause, HandoverFault, Spot, sentence
+from nntypes.converters.tflite.delegate.outcome import HandoverFault, Spot, Trouble, sentence
 from nntypes.converters.tflite.delegate.partition_models import Contribution, PartitionModel
 from nntypes.converters.tflite.delegate.running import DryRun, RunErrors
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
-from nntypes.ir.kinds import NodeKinds
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.validation.releases import Effect, rank_dependent, release_faults, releases_since
 from nntypes.validation.releases.lookup import has_faults
 
 _RULES = {Harm.REJECTED: ANDROID_REJECTS, Harm.FAILS: ANDROID_FAILS, Harm.WRONG: WRONG_RESULT}
 
-NEVER_WRITTEN = Cause(
+NEVER_WRITTEN = Trouble(
     "the delegate takes DENSIFY and a float16 DEQUANTIZE without computing them, except for a "
     "CONV_2D's filter",
     "Export without the sparsity optimization, and with float32 activations.",
 )
-WEIGHTS_AS_OUTPUT = Cause(
+WEIGHTS_AS_OUTPUT = Trouble(
     "the delegate never writes an output that is only dequantized float16 weights",
     "Store that output's value in float32.",
 )
 
 
-def fault_at(spot: Spot, harm: Harm, cause: Cause, detail: str = "") -> HandoverFault:
+def fault_at(spot: Spot, harm: Harm, cause: Trouble, detail: str = "") -> HandoverFault:
     """A fault or a warning, with its sentence."""
     rule = _RULES[harm]
     message = f"{printable(spot.operator_name)}: {sentence(cause, spot.tensor, detail)}"
@@ -126,7 +130,7 @@ def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -
     return [
         Objection(
             Harm.WRONG if fault.effect is Effect.WRONG else Harm.FAILS,
-            Cause(
+            Trouble(
                 f"where {code_name(node.type)} {fault.when}, NNAPI's CPU code "
                 f"{fault.effect.clause}, though a vendor's driver may not",
                 f"To avoid it, {fault.way_round}.",

@@ -11,7 +11,7 @@ from nntypes.converters.tflite.delegate.handed import (
     vector,
 )
 from nntypes.converters.tflite.delegate.handover import Handover
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
 from nntypes.converters.tflite.delegate.views import EIGHT_BITS, SeenTensor
 from nntypes.hal.enums import OperationType as Op
@@ -22,12 +22,12 @@ from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
 _PADDINGS: dict[object, int] = {"SAME": Padding.SAME, "VALID": Padding.VALID}
 
-WRONG_TENSOR_2 = Cause(
+WRONG_TENSOR_2 = Trouble(
     "before Android 11, the delegate shifts an int8 TRANSPOSE_CONV's output to uint8 only if the "
     "graph's tensor 2 happens to be int8",
     "Keep this operator in float32.",
 )
-SPARSE_HYBRID = Cause(
+SPARSE_HYBRID = Trouble(
     "the delegate unpacks a sparse 8-bit filter, and then loses it while dequantizing",
     "Export without the sparsity optimization.",
 )
@@ -101,7 +101,7 @@ def transposed_convolution(h: Handover) -> None:
         h.outputs()
         h.input(2, Style.PLAIN)
         summary = f"the delegate garbles a TRANSPOSE_CONV that has a tensor of {strange[0].type}"
-        h.garbles.append((Cause(summary, advice_on_type(op.input(2).type)), strange[0]))
+        h.garbles.append((Trouble(summary, advice_on_type(op.input(2).type)), strange[0]))
         return
     is_early = h.release < HalVersion.V1_3
     source = h.input(2, Style.SHIFTED if is_early else Style.SIGNED)

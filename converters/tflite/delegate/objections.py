@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.common_requirements import ALL_OR_NOTHING
 from nntypes.converters.tflite.delegate.handed import tensor_behind
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type, android
 from nntypes.converters.tflite.delegate.views import EIGHT_BITS, SeenTensor
 from nntypes.hal.catalog import TYPE_FACTS, code_name
@@ -67,7 +67,7 @@ class Objection(NamedTuple):
     """
 
     harm: Harm
-    cause: Cause
+    cause: Trouble
     tensor: SeenTensor | None
     detail: str = ""
     until: HalVersion | None = None
@@ -91,27 +91,27 @@ def to_operand(value: Value) -> Iterator[Objection]:
     since, type, tensor = TYPE_FACTS[value.type].since, _file_type(value), tensor_behind(value)
     if since > _V1_0:
         summary = f"the delegate hands over {type} as a type that needs {android(since)}"
-        yield Objection(Harm.REJECTED, Cause(summary, advice_on_type(type)), tensor, until=since)
+        yield Objection(Harm.REJECTED, Trouble(summary, advice_on_type(type)), tensor, until=since)
     lifetime = Lifetime.CONSTANT_COPY if value.is_constant else Lifetime.TEMPORARY_VARIABLE
     for fault in description_faults(value.operand(lifetime)):
         checked_from = _V1_0
         if fault.rule is DIMENSIONS and value.shape is None:
-            cause = Cause("NNAPI has no constant of rank 0", "Give the constant the shape [1].")
+            cause = Trouble("NNAPI has no constant of rank 0", "Give the constant the shape [1].")
         elif fault.rule is DIMENSIONS:
-            cause = Cause("NNAPI has no constant without elements", "Remove the operator.")
+            cause = Trouble("NNAPI has no constant without elements", "Remove the operator.")
             checked_from = _V1_3
         elif fault.rule is EXTRA_PARAMS:
             summary = "the delegate hands over per-channel weights without a scale for each channel"
-            cause = Cause(summary, "Quantize these weights per channel.")
+            cause = Trouble(summary, "Quantize these weights per channel.")
         elif fault.rule is ZERO_POINT and value.type == Q8_SYMM:
             summary = f"the delegate hands over {type} as symmetric, though it has a zero point"
-            cause = Cause(summary, _IN_FLOAT)
+            cause = Trouble(summary, _IN_FLOAT)
         else:
-            cause = Cause("the delegate hands over a scale or zero point out of range", _IN_FLOAT)
+            cause = Trouble("the delegate hands over a scale or zero point out of range", _IN_FLOAT)
         detail = f"its operand {fault.clause}"
         yield Objection(Harm.REJECTED, cause, tensor, detail, checked_from=checked_from)
     if value.shape is None:
-        cause = Cause("NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE)
+        cause = Trouble("NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE)
         yield Objection(Harm.REJECTED, cause, tensor, until=_V1_2, checked_from=_V1_1)
 
 
@@ -123,7 +123,7 @@ def to_signature(node: Node) -> Iterator[Objection]:
             yield _fault(node, finding)
         elif isinstance(since, HalVersion) and since > _V1_0 and feature:
             harm, advice = _LACKING.get(feature.kind, (Harm.REJECTED, _IN_FLOAT))
-            cause = Cause(f"NNAPI has {feature} only from {android(since)}", advice)
+            cause = Trouble(f"NNAPI has {feature} only from {android(since)}", advice)
             if harm:
                 yield Objection(harm, cause, tensor_behind(_subject(node, finding)), until=since)
 
@@ -139,35 +139,35 @@ def _fault(node: Node, finding: Finding) -> Objection:
     checked_from = _V1_1
     if finding.kind is ARGUMENT_COUNT or value is None:
         advice = "Give it weights." if node.type == Op.LSH_PROJECTION else _IN_FLOAT
-        cause = Cause(f"the delegate gives NNAPI's {name} a wrong number of arguments", advice)
+        cause = Trouble(f"the delegate gives NNAPI's {name} a wrong number of arguments", advice)
     elif finding.kind is ARGUMENT_TYPE:
         cause = _wrong_type(node, value)
     elif finding.kind is ARGUMENT_RANK:
         rank, checked_from = len(value.shape or ()), _V1_3
         advice = "Keep its tensors at rank 4 or below." if rank > 4 else "Reshape it to rank 2."
-        cause = Cause(f"NNAPI's {name} takes no tensor of rank {rank}", advice)
+        cause = Trouble(f"NNAPI's {name} takes no tensor of rank {rank}", advice)
     elif node.type == Op.MUL:
         summary = "NNAPI's MUL needs an output scale above the product of its inputs' scales"
-        cause, checked_from = Cause(summary, _IN_FLOAT), _V1_2
+        cause, checked_from = Trouble(summary, _IN_FLOAT), _V1_2
     elif node.type == Op.REVERSE and finding.position == 1:
-        cause = Cause("NNAPI's REVERSE takes one axis", "Reverse one axis at a time.")
+        cause = Trouble("NNAPI's REVERSE takes one axis", "Reverse one axis at a time.")
     else:
-        cause = Cause(f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE)
+        cause = Trouble(f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE)
     tensor = tensor_behind(value)
     return Objection(Harm.REJECTED, cause, tensor, finding.message, checked_from=checked_from)
 
 
-def _wrong_type(node: Node, value: Value) -> Cause:
+def _wrong_type(node: Node, value: Value) -> Trouble:
     name, type = code_name(node.type), _file_type(value)
     if value.is_constant and type in EIGHT_BITS and node.inputs[0].type == F32:
-        return Cause(f"NNAPI's {name} takes no 8-bit weights with floats", ALL_OR_NOTHING)
+        return Trouble(f"NNAPI's {name} takes no 8-bit weights with floats", ALL_OR_NOTHING)
     if value.type == Q8_CHANNEL:
-        return Cause(f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR)
+        return Trouble(f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR)
     if value.type == Q8_SYMM:
         summary = f"the delegate hands over int8 as symmetric, which NNAPI's {name} does not take"
-        return Cause(summary, "Keep the first operator that has this tensor in float32.")
+        return Trouble(summary, "Keep the first operator that has this tensor in float32.")
     summary = f"NNAPI's {name} does not take {type} as the delegate hands it over"
-    return Cause(summary, advice_on_type(type))
+    return Trouble(summary, advice_on_type(type))
 
 
 def to_running(node: Node, error: ShapeError) -> Objection:
@@ -175,10 +175,10 @@ def to_running(node: Node, error: ShapeError) -> Objection:
     name = code_name(node.type)
     if isinstance(error, WrongScale):
         summary = f"NNAPI's {name} can't give its output another scale or zero point"
-        cause = Cause(summary, _ONE_RANGE)
+        cause = Trouble(summary, _ONE_RANGE)
     else:
         advice = _ARGUMENT_ADVICE.get(error.argument, "Write it with other operators.")
-        cause = Cause(f"NNAPI's {name} can't run with this {error.argument}", advice)
+        cause = Trouble(f"NNAPI's {name} can't run with this {error.argument}", advice)
     is_input = not error.is_output and error.argument in node
     value = node[error.argument] if is_input else node.outputs[0]
     return Objection(Harm.FAILS, cause, tensor_behind(value), f"{name}'s {error}")

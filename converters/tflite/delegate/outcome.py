@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import printable, quote, sizes
-from nntypes.converters.tflite.delegate.kinds import ErrorKind, FailureType
+from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind, FailureType
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import HalVersion
 
 
-class Cause(NamedTuple):
+class Trouble(NamedTuple):
     """A kind of trouble. It is equal for all operators that share it, so reports group by it."""
 
     summary: str
@@ -54,7 +54,7 @@ class Spot(NamedTuple):
         return "; ".join(filter(None, [", ".join(parts), str(self.tensor or "")]))
 
 
-def sentence(cause: Cause, *details: object) -> str:
+def sentence(cause: Trouble, *details: object) -> str:
     """A cause, with its details in brackets and then its advice."""
     detail = "; ".join(filter(None, [str(detail or "") for detail in details]))
     return f"{cause.summary}{f' ({detail})' * bool(detail)}. {cause.advice}".removesuffix(".")
@@ -65,7 +65,7 @@ class Reason(NamedTuple):
 
     failure: FailureType | None
     """None where the delegate logs none: for DENSIFY, float16 weights, and a driver's refusal."""
-    cause: Cause
+    cause: Trouble
     spot: Spot
     lifted_in: HalVersion | None = None
     """The first release on which this reason no longer holds, if there is one."""
@@ -110,7 +110,7 @@ class Breakdown:
     """Why applying the delegate fails. Nothing runs on NNAPI, and most apps throw an exception."""
 
     kind: ErrorKind
-    cause: Cause
+    cause: Trouble
     spot: Spot
 
     def __str__(self) -> str:
@@ -121,7 +121,7 @@ class Breakdown:
 class HandoverFault(Diagnostic):
     """What goes wrong with an operator after the delegate has accepted it."""
 
-    cause: Cause
+    cause: Trouble
     spot: Spot
 
 

@@ -4,21 +4,21 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind
 from nntypes.converters.tflite.delegate.handed import Handed, HandedNode
 from nntypes.converters.tflite.delegate.handover import Catalog, Handover, Unbuildable
-from nntypes.converters.tflite.delegate.kinds import ErrorKind
-from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause
+from nntypes.converters.tflite.delegate.outcome import Breakdown, Trouble
 from nntypes.converters.tflite.delegate.recipes import RECIPES
 from nntypes.converters.tflite.delegate.scheduling import Cut
 from nntypes.converters.tflite.delegate.views import SeenOperator
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 
-NO_INPUT = Cause(
+NO_INPUT = Trouble(
     "a partition gets nothing but constants, and the delegate can't make a memory pool of 0 bytes",
     "Fold those operators into a constant.",
 )
-NO_OUTPUT = Cause(
+NO_OUTPUT = Trouble(
     "nothing uses a partition's results, and the delegate can't make a memory pool of 0 bytes",
     "Remove those operators.",
 )

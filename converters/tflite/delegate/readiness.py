@@ -2,8 +2,8 @@
 
 from nntypes._plumbing.wording import printable
 from nntypes.converters.tflite.delegate.common_requirements import FIXED_SIZES
-from nntypes.converters.tflite.delegate.kinds import ErrorKind
-from nntypes.converters.tflite.delegate.outcome import Breakdown, Cause, Spot
+from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind
+from nntypes.converters.tflite.delegate.outcome import Breakdown, Spot, Trouble
 from nntypes.converters.tflite.delegate.views import Views
 from nntypes.converters.tflite.preparation.prepared import DynamicCause, PreparedGraph
 
@@ -22,7 +22,7 @@ def unready(prepared: PreparedGraph, tensors: Views) -> Breakdown | None:
             break
         name = "" if index is None else operators[index].label
         subject = f"{printable(name)}'s result" if name else "an output"
-        cause = Cause(
+        cause = Trouble(
             f"the delegate takes no graph with a dynamic tensor, and {subject} is one: {why.value}",
             _DYNAMIC_ADVICE.get(why, _INTO_THE_APP),
         )
@@ -32,7 +32,7 @@ def unready(prepared: PreparedGraph, tensors: Views) -> Breakdown | None:
         )
     if misfit is None:
         return None
-    cause = Cause(
+    cause = Trouble(
         f"TFLite itself can't prepare an operator, as {misfit.reason}",
         "Give the inputs shapes that the model was made for, or export it again.",
     )

@@ -14,7 +14,7 @@ from nntypes.converters.tflite.delegate.handed import (
     vector,
 )
 from nntypes.converters.tflite.delegate.handover import Handover, Unbuildable
-from nntypes.converters.tflite.delegate.outcome import Cause
+from nntypes.converters.tflite.delegate.outcome import Trouble
 from nntypes.converters.tflite.delegate.requirement_kinds import advice_on_type
 from nntypes.converters.tflite.delegate.views import BASIC_LSTM, COMPUTED_FLOAT16, EIGHT_BITS
 from nntypes.hal.enums import LshType, MirrorMode, OperandType
@@ -29,11 +29,11 @@ _RENAMED = {
     **{"REVERSE_V2": Op.REVERSE, "LEAKY_RELU": Op.PRELU},
 }
 
-HALF_PAD_VALUE = Cause(
+HALF_PAD_VALUE = Trouble(
     "the delegate takes the bits of a float16 pad value for the number itself",
     advice_on_type("float16"),
 )
-UNSHIFTED_SCALAR = Cause(
+UNSHIFTED_SCALAR = Trouble(
     "the delegate shifts an int8 scalar to uint8 and forgets its zero point",
     "Give the constant the shape [1].",
 )
@@ -82,7 +82,7 @@ def _extremum_operand(h: Handover, position: int) -> Handed:
         return h.input(position)
     if tensor.type not in ("float32", "int32", *EIGHT_BITS):
         summary = f"the delegate accepts {h.op.name} with a {tensor.type} scalar, and can't copy it"
-        raise Unbuildable(Cause(summary, "Give the constant the shape [1]."), tensor)
+        raise Unbuildable(Trouble(summary, "Give the constant the shape [1]."), tensor)
     type, scale = OPERAND_TYPES[tensor.type], tensor.scale
     if tensor.type == "int8":
         type, scale = (Q8_SIGNED if Style.SIGNED in h.style else Q8), scale or 1.0

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from nntypes._plumbing.wording import printable
 from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
 from nntypes.converters.tflite.delegate.common_requirements import AVOID
-from nntypes.converters.tflite.delegate.kinds import FailureType
-from nntypes.converters.tflite.delegate.outcome import Cause, Reason, RefusedOperator
+from nntypes.converters.tflite.delegate.failure_kinds import FailureType
+from nntypes.converters.tflite.delegate.outcome import Reason, RefusedOperator, Trouble
 from nntypes.converters.tflite.delegate.views import SeenOperator
 from nntypes.hal.versions import HalVersion
 
@@ -20,7 +20,7 @@ def shortfalls(op: SeenOperator) -> Shortfalls:
         name = (
             f"the custom operator {printable(op.record.label)}" if op.record.is_custom else op.name
         )
-        cause = Cause(f"the delegate has no mapping for {name}", AVOID)
+        cause = Trouble(f"the delegate has no mapping for {name}", AVOID)
         return [(HalVersion.V1_0, Reason(FailureType.OPERATOR, cause, op.spot()))]
     return [(row.since, reason) for row in REQUIREMENTS[op.variant] if (reason := row.check(op))]
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from nntypes._plumbing.wording import series
-from nntypes.converters.tflite.delegate.kinds import FailureType
-from nntypes.converters.tflite.delegate.outcome import Cause, Reason
+from nntypes.converters.tflite.delegate.failure_kinds import FailureType
+from nntypes.converters.tflite.delegate.outcome import Reason, Trouble
 from nntypes.converters.tflite.delegate.version_features import advice_on_version
 from nntypes.converters.tflite.delegate.views import SeenOperator, SeenTensor
 from nntypes.hal.versions import HalVersion
@@ -61,7 +61,7 @@ class Requirement:
             summary = f"the delegate takes {subject} only from {android(lifted_in)}"
         else:
             summary = f"the delegate refuses {subject}"
-        return Reason(self.failure, Cause(summary, advice), op.spot(tensor), lifted_in)
+        return Reason(self.failure, Trouble(summary, advice), op.spot(tensor), lifted_in)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from nntypes.converters.tflite.delegate.objections import Objection, to_running
 from nntypes.converters.tflite.delegate.partition_models import swapped
 from nntypes.ir.core import Node, Value
-from nntypes.ir.kinds import NodeKinds
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer, required_quantization
 

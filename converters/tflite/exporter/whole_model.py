@@ -109,7 +109,7 @@ def _infer_shapes(program: Program) -> None:
                 fill_in_shapes(node)
 
 
-class _Use(NamedTuple):
+class _GraphUse(NamedTuple):
     """A graph as one subgraph of the file."""
 
     graph: Block
@@ -120,8 +120,8 @@ class _Subgraphs:
     """Writes the main graph, and each graph that it leads to."""
 
     def __init__(self, main: Block, source: Block) -> None:
-        self._uses = [_Use(main)]
-        self._indexes: dict[_Use, int] = {}
+        self._uses = [_GraphUse(main)]
+        self._indexes: dict[_GraphUse, int] = {}
         self._contents = SharedContents()
         # Lowering widens float16, but callers still pass and get it.
         pairs = zip(main.inputs + main.outputs, source.inputs + source.outputs, strict=True)
@@ -131,7 +131,7 @@ class _Subgraphs:
         # Writing a graph adds those that it runs.
         return [self._subgraph(use) for use in self._uses]
 
-    def _subgraph(self, use: _Use) -> Subgraph:
+    def _subgraph(self, use: _GraphUse) -> Subgraph:
         graph, appender = use.graph, Appender([], contents=self._contents)
         is_main = use is self._uses[0]
         inputs = tuple(self._ends(appender, graph.inputs, "input"))
@@ -161,15 +161,18 @@ class _Subgraphs:
         first, second = (value.subgraph for value in node.inputs if value.subgraph)
         passed = [value for value in node.inputs if not value.subgraph]
         if node.type == OperationType.IF:
-            then, otherwise = self._index(_Use(first)), self._index(_Use(second))
+            then, otherwise = self._index(_GraphUse(first)), self._index(_GraphUse(second))
             options = {"then_subgraph_index": then, "else_subgraph_index": otherwise}
             return TfliteCall("IF", passed, node.outputs, options)
-        test, body = self._index(_Use(first)), self._index(_Use(second, is_loop_body=True))
+        test, body = (
+            self._index(_GraphUse(first)),
+            self._index(_GraphUse(second, is_loop_body=True)),
+        )
         unread = [value.like(value.shape) for value in second.inputs[len(node.outputs) :]]
         options = {"cond_subgraph_index": test, "body_subgraph_index": body}
         return TfliteCall("WHILE", passed, [*node.outputs, *unread], options)
 
-    def _index(self, use: _Use) -> int:
+    def _index(self, use: _GraphUse) -> int:
         # LiteRT sizes a subgraph for one caller, so one with open sizes can't have two.
         if use not in self._indexes or not all(map(is_sized, use.graph.inputs)):
             if len(self._uses) == _MOST_SUBGRAPHS:

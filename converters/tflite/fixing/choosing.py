@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nntypes.converters.tflite.delegate.candidates import Obstacle
 from nntypes.converters.tflite.delegate.decision import delegate_releases
-from nntypes.converters.tflite.delegate.outcome import Cause, Delegation
+from nntypes.converters.tflite.delegate.outcome import Delegation, Trouble
 from nntypes.converters.tflite.fixing.excerpts import as_main
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.patches import Patch, PatchedGraph
@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
     delegation: Delegation
     score: Score
 
-    def blamed(self) -> dict[int, Cause]:
+    def blamed(self) -> dict[int, Trouble]:
         """The original operators that are behind a refusal, an error, a fault or a warning."""
         outcome = self.delegation
         found: list[Obstacle] = [*outcome.warnings, *outcome.faults]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from nntypes.converters.tflite.exporter.appending import Appender
-from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor, TfliteFile
+from nntypes.converters.tflite.format.well_formedness import overwritten_tensor
 
 
 def inlined(operator: Operator, file: TfliteFile, appender: Appender) -> list[Operator] | None:

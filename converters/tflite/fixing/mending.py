@@ -14,9 +14,9 @@ from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.one_graph import GraphMender, Settings
 from nntypes.converters.tflite.fixing.patches import STATE_SIZES
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
-from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.pruning import pruned
 from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
+from nntypes.converters.tflite.format.well_formedness import overwritten_tensor
 from nntypes.converters.tflite.format.writer import streamed_file
 from nntypes.converters.tflite.importer.entry_points import EntryPoint
 from nntypes.converters.tflite.preparation.graphs import prepare_graph

@@ -31,7 +31,7 @@ _READS_PER_BYTE = 8
 _TABLE_COST = 32
 
 
-class _Plan(NamedTuple):
+class _TableLayout(NamedTuple):
     """How to read every table that has one index. An offset counts from the table's start."""
 
     unpack: _Unpack
@@ -55,7 +55,7 @@ class Decoder:
     def __init__(self, view: memoryview) -> None:
         self._view = view
         self._allowance = _READS_PER_BYTE * len(view) + 4096
-        self._plans: dict[tuple[str, int], _Plan] = {}
+        self._plans: dict[tuple[str, int], _TableLayout] = {}
         self._spans: dict[tuple[int, int], Piece] = {}
         self._mapped = view.obj if isinstance(view.obj, MappedFile) else None
         self._followers: dict[Storage, Callable[[Field, int], Any]] = {
@@ -140,7 +140,7 @@ class Decoder:
     def _outside(self, position: int) -> FormatError:
         return corrupt(f"it refers to byte {position:,}, but has {len(self._view):,}")
 
-    def _plan(self, name: str, index: int) -> _Plan:
+    def _plan(self, name: str, index: int) -> _TableLayout:
         if index < 0:
             raise self._outside(index)
         (index_size,) = struct.unpack_from("<H", self._view, index)
@@ -174,7 +174,7 @@ class Decoder:
         layout = _layout(name, stored)
         defaults = {field.name: field.default for field in fields}
         names = [key for _, key, _ in stored]
-        plan = _Plan(
+        plan = _TableLayout(
             layout.unpack_from, layout.size, defaults, names, enums, vectors, pointers, unions
         )
         self._plans[name, index] = plan

@@ -5,7 +5,6 @@ from mmap import mmap
 from typing import Any
 
 from nntypes._plumbing.bulk import Piece
-from nntypes.converters.tflite.format.checks import check_file, check_indexes
 from nntypes.converters.tflite.format.damage import corrupt
 from nntypes.converters.tflite.format.decoding import Decoder
 from nntypes.converters.tflite.format.enums import OPERATORS
@@ -26,6 +25,7 @@ from nntypes.converters.tflite.format.records import (
     TfliteFile,
     VariantElement,
 )
+from nntypes.converters.tflite.format.well_formedness import check_file, check_indexes
 from nntypes.errors import FormatError
 
 _Fields = dict[str, Any]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import near_miss, printable, quote, series, sizes
 from nntypes.converters.source import Note
-from nntypes.converters.tflite.format.checks import RANK_LIMIT
 from nntypes.converters.tflite.format.records import SignatureDef, TfliteFile
+from nntypes.converters.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.errors import FormatError
 
 _MOST_NAMES = 8

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nntypes.converters.refusal import Mention
-from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.damage import corrupt
 from nntypes.converters.tflite.format.records import Subgraph, Tensor
+from nntypes.converters.tflite.format.well_formedness import overwritten_tensor
 
 
 class NumberedTensor(NamedTuple):

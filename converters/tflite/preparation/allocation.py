@@ -6,7 +6,7 @@ from collections.abc import Callable
 from nntypes.converters.tflite.preparation.move_shapes import keeps_stored_shape
 from nntypes.converters.tflite.preparation.prepared import DynamicCause
 from nntypes.converters.tflite.preparation.result_shapes import REDUCTIONS
-from nntypes.converters.tflite.preparation.steps import Step
+from nntypes.converters.tflite.preparation.steps import PreparingStep
 
 Blame = tuple[DynamicCause, int | None]
 """A cause, and the index of the tensor that is behind it."""
@@ -39,7 +39,7 @@ STATIC_LAST_OUTPUT = frozenset({"NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V
 MAY_BE_DYNAMIC = frozenset({*SETTLED_INPUTS, *CONSTANT_INPUT, *ALWAYS_DYNAMIC, "READ_VARIABLE"})
 
 
-def dynamic_cause(step: Step) -> Blame | None:
+def dynamic_cause(step: PreparingStep) -> Blame | None:
     """Why the kernel of one of `MAY_BE_DYNAMIC` makes its results dynamic, if it does."""
     name = step.operator.name
     positions: tuple[int, ...] = SETTLED_INPUTS.get(name, ())
@@ -61,13 +61,13 @@ def dynamic_cause(step: Step) -> Blame | None:
     return (DynamicCause.DATA_DEPENDENT, None) if name in ALWAYS_DYNAMIC else None
 
 
-def _inputs_are_settled(step: Step) -> bool:
+def _inputs_are_settled(step: PreparingStep) -> bool:
     return all(map(step.is_settled, range(len(step.operator.inputs))))
 
 
 _LARGEST_FOLDED_PRODUCT = 8
 
-_FOLDS: dict[str, Callable[[Step], bool]] = {
+_FOLDS: dict[str, Callable[[PreparingStep], bool]] = {
     "RANK SHAPE": lambda step: True,
     "BROADCAST_ARGS CONCATENATION GATHER MUL RANGE STRIDED_SLICE TILE": _inputs_are_settled,
     "RESHAPE": lambda step: step.is_settled(0) and step.result().type != "string",

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from nntypes._plumbing.wording import count, sizes
-from nntypes.converters.tflite.format.checks import RANK_LIMIT
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
+from nntypes.converters.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.converters.tflite.preparation import allocation
 from nntypes.converters.tflite.preparation.calls import CALL_RULES
 from nntypes.converters.tflite.preparation.prepared import (
@@ -20,7 +20,7 @@ from nntypes.converters.tflite.preparation.prepared import (
 from nntypes.converters.tflite.preparation.result_shapes import shape_rule
 from nntypes.converters.tflite.preparation.steps import (
     MisfitError,
-    Step,
+    PreparingStep,
     UnknownValueError,
     require,
 )
@@ -75,16 +75,16 @@ class _Preparer:
             self._passes[index] += 1
             if self._passes[index] > _MOST_PASSES:
                 raise UnknownValueError
-            self._done[index, resized] = _Pass(self, self._graphs[index], depth).run(resized)
+            self._done[index, resized] = _Walk(self, self._graphs[index], depth).run(resized)
         return self._done[index, resized]
 
 
-class _Pass:
+class _Walk:
     """One walk over a graph's operators."""
 
     def __init__(self, preparer: _Preparer, graph: Subgraph, depth: int) -> None:
         self._preparer, self._graph, self._depth = preparer, graph, depth
-        self._step = Step(graph)
+        self._step = PreparingStep(graph)
         self._dynamic: dict[int, Dynamic] = {}
         self._callees: dict[int, list[PreparedGraph]] = {}
 

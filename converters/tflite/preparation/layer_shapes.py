@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from nntypes.converters.tflite.format.flexbuffers import read_map
 from nntypes.converters.tflite.preparation.move_shapes import broadcast
 from nntypes.converters.tflite.preparation.prepared import Shape
-from nntypes.converters.tflite.preparation.steps import Step, require
+from nntypes.converters.tflite.preparation.steps import PreparingStep, require
 
 _CHANNELS_DIFFER = "its input {} does not have the channels that its weights {} take"
 
 
-def _slid(step: Step, image: Shape, window: Sequence[int]) -> list[int]:
+def _slid(step: PreparingStep, image: Shape, window: Sequence[int]) -> list[int]:
     """How many places a window has along each of an image's two or three inner axes."""
     options, axes = step.operator.options, "dhw"[-len(window) :]
     places = []
@@ -27,26 +27,26 @@ def _slid(step: Step, image: Shape, window: Sequence[int]) -> list[int]:
     return places
 
 
-def _convolution(step: Step) -> Shape:
+def _convolution(step: PreparingStep) -> Shape:
     image, weights = step.shape(0, 4), step.shape(1, 4)
     groups, rest = divmod(image[3], weights[3])
     require(not rest and weights[0] % groups == 0, _CHANNELS_DIFFER, image, weights)
     return image[0], *_slid(step, image, weights[1:3]), weights[0]
 
 
-def _depthwise(step: Step) -> Shape:
+def _depthwise(step: PreparingStep) -> Shape:
     image, weights = step.shape(0, 4), step.shape(1, 4)
     require(weights[3] % image[3] == 0, _CHANNELS_DIFFER, image, weights)
     return image[0], *_slid(step, image, weights[1:3]), weights[3]
 
 
-def _convolution_3d(step: Step) -> Shape:
+def _convolution_3d(step: PreparingStep) -> Shape:
     image, weights = step.shape(0, 5), step.shape(1, 5)
     require(image[4] == weights[3], _CHANNELS_DIFFER, image, weights)
     return image[0], *_slid(step, image, weights[:3]), weights[4]
 
 
-def _transposed(step: Step, rank: int, window: slice) -> Shape:
+def _transposed(step: PreparingStep, rank: int, window: slice) -> Shape:
     """A transposed convolution's stated output shape, checked by convolving it to the input's."""
     wanted, image = step.integers(0), step.shape(2, rank)
     fits = (
@@ -57,13 +57,13 @@ def _transposed(step: Step, rank: int, window: slice) -> Shape:
     return wanted
 
 
-def _pool(step: Step) -> Shape:
+def _pool(step: PreparingStep) -> Shape:
     image = step.shape(0, 4)
     window = step.option("filter_height"), step.option("filter_width")
     return image[0], *_slid(step, image, window), image[3]
 
 
-def _fully_connected(step: Step) -> Shape:
+def _fully_connected(step: PreparingStep) -> Shape:
     shape, weights = step.shape(0), step.shape(1, 2)
     units, depth = weights
     keeps_rank = step.option("keep_num_dims")
@@ -71,7 +71,7 @@ def _fully_connected(step: Step) -> Shape:
     return (*shape[:-1], units) if keeps_rank else (math.prod(shape) // depth, units)
 
 
-def _matrix_product(step: Step) -> Shape:
+def _matrix_product(step: PreparingStep) -> Shape:
     a, b = step.shape(0), step.shape(1)
     rows, depth = a[-2:][:: -1 if step.option("adj_x") else 1]
     other_depth, columns = b[-2:][:: -1 if step.option("adj_y") else 1]
@@ -79,7 +79,7 @@ def _matrix_product(step: Step) -> Shape:
     return *broadcast(a[:-2], b[:-2]), rows, columns
 
 
-def _cell(step: Step, weights: int, state: int, width: int, memory: int = 0) -> Shape:
+def _cell(step: PreparingStep, weights: int, state: int, width: int, memory: int = 0) -> Shape:
     """The input's shape with `width` channels. `weights` and `state` are inputs' positions.
 
     A state is never resized. It holds `memory` numbers for each batch, or else `width`.
@@ -92,15 +92,15 @@ def _cell(step: Step, weights: int, state: int, width: int, memory: int = 0) -> 
     return *shape[:-1], width
 
 
-def _rnn(step: Step) -> Shape:
+def _rnn(step: PreparingStep) -> Shape:
     return _cell(step, 1, 4, step.shape(1)[0])
 
 
-def _sequence_lstm(step: Step) -> Shape:
+def _sequence_lstm(step: PreparingStep) -> Shape:
     return _cell(step, 4, 18, step.shape(8)[1])
 
 
-def _lstm(step: Step) -> list[Shape]:
+def _lstm(step: PreparingStep) -> list[Shape]:
     if step.operator.options["kernel_type"] != "BASIC":
         return [_sequence_lstm(step)]
     step.require_same_start(0, 1, 1)
@@ -108,20 +108,20 @@ def _lstm(step: Step) -> list[Shape]:
     return [step.shape(1), step.shape(4), (batch, weights[1]), (batch, weights[0])]
 
 
-def _both_ways(step: Step, forward_result: Shape, backward: int) -> list[Shape]:
+def _both_ways(step: PreparingStep, forward_result: Shape, backward: int) -> list[Shape]:
     *steps, forward = forward_result
     if step.option("merge_outputs"):
         return [(*steps, forward + backward)]
     return [(*steps, forward), (*steps, backward)]
 
 
-def _detections(step: Step) -> list[Shape]:
+def _detections(step: PreparingStep) -> list[Shape]:
     options = read_map(step.operator.custom_options)
     boxes = int(options.get("max_detections", 0) * options.get("max_classes_per_detection", 0))
     return [(1, boxes, 4), (1, boxes), (1, boxes), (1,)]
 
 
-def _transposed_with_bias(step: Step) -> Shape:
+def _transposed_with_bias(step: PreparingStep) -> Shape:
     """MediaPipe's, whose options are three int32: padding (1 is SAME), and strides for w and h."""
     image, weights = step.shape(0, 4), step.shape(1, 4)
     padding, *strides = struct.unpack_from("<3i", step.operator.custom_options)
@@ -132,7 +132,7 @@ def _transposed_with_bias(step: Step) -> Shape:
     return image[0], *spread, weights[0]
 
 
-LAYER_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
+LAYER_SHAPES: dict[str, Callable[[PreparingStep], Shape | list[Shape]]] = {
     "AVERAGE_POOL_2D L2_POOL_2D MAX_POOL_2D": _pool,
     "BATCH_MATMUL": _matrix_product,
     "BIDIRECTIONAL_SEQUENCE_LSTM": lambda s: _both_ways(
@@ -151,7 +151,7 @@ LAYER_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": _sequence_lstm,
 }
 
-CUSTOM_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
+CUSTOM_SHAPES: dict[str, Callable[[PreparingStep], Shape | list[Shape]]] = {
     "Convolution2DTransposeBias": _transposed_with_bias,
     "TFLite_Detection_PostProcess": _detections,
 }

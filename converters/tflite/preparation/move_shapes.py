@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from nntypes.converters.tflite.preparation.prepared import Shape
 from nntypes.converters.tflite.preparation.slices import slice_selection, strided_shape
-from nntypes.converters.tflite.preparation.steps import Step, axis_in, require
+from nntypes.converters.tflite.preparation.steps import PreparingStep, axis_in, require
 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
@@ -29,7 +29,7 @@ def _with_axis(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis:])
 
 
-def _reshape(step: Step) -> Shape:
+def _reshape(step: PreparingStep) -> Shape:
     shape = step.shape(0)
     if step.has(1) and len(step.shape(1)) == 1 and step.tensor(1).type == "int32":
         wanted = step.integers(1)
@@ -47,14 +47,14 @@ def _reshape(step: Step) -> Shape:
     return result
 
 
-def _squeeze(step: Step) -> Shape:
+def _squeeze(step: PreparingStep) -> Shape:
     shape = step.shape(0)
     axes = {axis_in(axis, len(shape)) for axis in step.operator.options["squeeze_dims"]}
     require(all(shape[axis] == 1 for axis in axes), "it can't squeeze {} of {}", [*axes], shape)
     return tuple(n for axis, n in enumerate(shape) if (axis not in axes if axes else n != 1))
 
 
-def _concatenation(step: Step) -> Shape:
+def _concatenation(step: PreparingStep) -> Shape:
     shapes = step.all_shapes()
     first = shapes[0]
     if not first and step.option("axis") == 0:
@@ -67,28 +67,28 @@ def _concatenation(step: Step) -> Shape:
     return spliced(first, axis, sum(shape[axis] for shape in shapes))
 
 
-def _pack(step: Step) -> Shape:
+def _pack(step: PreparingStep) -> Shape:
     shapes = step.all_shapes()
     for shape in shapes:
         require(shape == shapes[0], "it can't stack {} and {}", shapes[0], shape)
     return _with_axis(shapes[0], step.option("axis"), len(shapes))
 
 
-def _unpack(step: Step) -> list[Shape]:
+def _unpack(step: PreparingStep) -> list[Shape]:
     shape, parts = step.shape(0), len(step.operator.outputs)
     axis = axis_in(step.option("axis"), len(shape))
     require(shape[axis] == parts, f"it can't unpack {{}} into {parts}", shape)
     return [spliced(shape, axis)] * parts
 
 
-def _split(step: Step) -> list[Shape]:
+def _split(step: PreparingStep) -> list[Shape]:
     shape, parts = step.shape(1), len(step.operator.outputs)
     axis = axis_in(step.integer(0), len(shape))
     require(shape[axis] % parts == 0, f"it can't split {{}} into {parts} equal parts", shape)
     return [spliced(shape, axis, shape[axis] // parts)] * parts
 
 
-def _split_unevenly(step: Step) -> list[Shape]:
+def _split_unevenly(step: PreparingStep) -> list[Shape]:
     shape, wanted = step.shape(0), step.integers(1)
     axis = axis_in(step.integer(2), len(shape))
     rest = shape[axis] - sum(wanted) - 1
@@ -97,26 +97,26 @@ def _split_unevenly(step: Step) -> list[Shape]:
     return [spliced(shape, axis, size) for size in parts]
 
 
-def _transpose(step: Step) -> Shape:
+def _transpose(step: PreparingStep) -> Shape:
     shape, order = step.shape(0), step.integers(1)
     axes = [axis_in(axis, len(shape)) for axis in order]
     require(len(axes) == len(shape), "{} is no order of the axes of {}", order, shape)
     return tuple(shape[axis] for axis in axes)
 
 
-def _margins(step: Step, position: int) -> list[int]:
+def _margins(step: PreparingStep, position: int) -> list[int]:
     """The total along each axis, of an input that gives an amount before and one after."""
     amounts = step.integers(position)
     require(min(amounts, default=0) >= 0, "its margins {} are negative", amounts)
     return [before + after for before, after in zip(amounts[::2], amounts[1::2], strict=True)]
 
 
-def _pad(step: Step) -> Shape:
+def _pad(step: PreparingStep) -> Shape:
     shape = step.shape(0)
     return shape and tuple(map(sum, zip(shape, _margins(step, 1), strict=True)))
 
 
-def _space_to_batch(step: Step) -> Shape:
+def _space_to_batch(step: PreparingStep) -> Shape:
     (batch, *space, channels), block = step.shape(0), step.integers(1)
     padded = [size + margin for size, margin in zip(space, _margins(step, 2), strict=True)]
     blocks, rests = zip(*map(divmod, padded, block), strict=True)
@@ -124,7 +124,7 @@ def _space_to_batch(step: Step) -> Shape:
     return batch * math.prod(block), *blocks, channels
 
 
-def _batch_to_space(step: Step) -> Shape:
+def _batch_to_space(step: PreparingStep) -> Shape:
     (batch, *space, channels), block = step.shape(0), step.integers(1)
     require(
         batch % math.prod(block) == 0, "the batch of {} is not blocks of {}", step.shape(0), block
@@ -133,7 +133,7 @@ def _batch_to_space(step: Step) -> Shape:
     return batch // math.prod(block), *[size * n - crop for size, n, crop in axes], channels
 
 
-def _space_to_depth(step: Step) -> Shape:
+def _space_to_depth(step: PreparingStep) -> Shape:
     (batch, height, width, channels), block = step.shape(0, 4), step.option("block_size")
     require(
         not height % block + width % block, "blocks of {} don't fill {}", [block], step.shape(0)
@@ -141,32 +141,32 @@ def _space_to_depth(step: Step) -> Shape:
     return batch, height // block, width // block, channels * block**2
 
 
-def _depth_to_space(step: Step) -> Shape:
+def _depth_to_space(step: PreparingStep) -> Shape:
     (batch, height, width, channels), block = step.shape(0, 4), step.option("block_size")
     require(channels % block**2 == 0, "the depth of {} is not blocks of {}", step.shape(0), [block])
     return batch, height * block, width * block, channels // block**2
 
 
-def _gather(step: Step) -> Shape:
+def _gather(step: PreparingStep) -> Shape:
     indexes = step.shape(1)
     batch_axes = len(indexes[: step.option("batch_dims")])
     step.require_same_start(0, 1, batch_axes)
     return spliced(step.shape(0), step.option("axis"), *indexes[batch_axes:])
 
 
-def _gather_nd(step: Step) -> Shape:
+def _gather_nd(step: PreparingStep) -> Shape:
     shape, indexes = step.shape(0), step.shape(1)
     require(indexes[-1] <= len(shape), "indexes of {} are too long for {}", indexes, shape)
     return indexes[:-1] + shape[indexes[-1] :]
 
 
-def _broadcast_to(step: Step) -> Shape:
+def _broadcast_to(step: PreparingStep) -> Shape:
     shape, wanted = step.shape(0), step.integers(1)
     require(broadcast(shape, wanted) == wanted, "it can't stretch {} to {}", shape, wanted)
     return wanted
 
 
-def _slice(step: Step) -> Shape:
+def _slice(step: PreparingStep) -> Shape:
     if not keeps_stored_shape(step):
         return slice_selection(step).shape
     stored = step.result().fixed_shape
@@ -176,12 +176,12 @@ def _slice(step: Step) -> Shape:
     return stored
 
 
-def keeps_stored_shape(step: Step) -> bool:
+def keeps_stored_shape(step: PreparingStep) -> bool:
     """Whether a SLICE's result has a whole stored shape, which LiteRT then never changes."""
     return bool(step.result().shape) and -1 not in step.result().shape_signature
 
 
-MOVE_SHAPES: dict[str, Callable[[Step], Shape | list[Shape]]] = {
+MOVE_SHAPES: dict[str, Callable[[PreparingStep], Shape | list[Shape]]] = {
     "BATCH_TO_SPACE_ND": _batch_to_space,
     "BROADCAST_TO": _broadcast_to,
     "CONCATENATION": _concatenation,

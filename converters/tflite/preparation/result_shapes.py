@@ -9,9 +9,9 @@ from nntypes.converters.tflite.format.records import Operator
 from nntypes.converters.tflite.preparation.layer_shapes import CUSTOM_SHAPES, LAYER_SHAPES
 from nntypes.converters.tflite.preparation.move_shapes import MOVE_SHAPES, broadcast, spliced
 from nntypes.converters.tflite.preparation.prepared import Shape
-from nntypes.converters.tflite.preparation.steps import Step, axis_in, require
+from nntypes.converters.tflite.preparation.steps import PreparingStep, axis_in, require
 
-ShapeRule = Callable[[Step], Shape | list[Shape]]
+ShapeRule = Callable[[PreparingStep], Shape | list[Shape]]
 """Gives the shape of the first output, or a list with that of each."""
 
 _LIKE_INPUT = """
@@ -31,19 +31,19 @@ LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW RIGHT_SHIFT SQUARED_DIFFERENCE SUB
 REDUCTIONS = "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD SUM"
 
 
-def reduced_axes(step: Step) -> set[int]:
+def reduced_axes(step: PreparingStep) -> set[int]:
     """The axes that a reduction removes. A scalar has none, whatever it is told."""
     rank = len(step.shape(0))
     return {axis_in(axis, rank) for axis in step.integers(1)} if rank else set()
 
 
-def _reduction(step: Step) -> Shape:
+def _reduction(step: PreparingStep) -> Shape:
     axes, keeps = reduced_axes(step), step.option("keep_dims")
     sizes = enumerate(step.shape(0))
     return tuple(1 if axis in axes else size for axis, size in sizes if keeps or axis not in axes)
 
 
-def _select(step: Step) -> Shape:
+def _select(step: PreparingStep) -> Shape:
     shapes, stored = step.all_shapes(), step.result().fixed_shape
     if all(math.prod(shape) == 1 for shape in [*shapes, stored]):
         return stored
@@ -54,59 +54,59 @@ def _select(step: Step) -> Shape:
     return a
 
 
-def _common_shape(step: Step) -> Shape:
+def _common_shape(step: PreparingStep) -> Shape:
     first, *others = step.all_shapes()
     for shape in others:
         require(shape == first, "it can't combine {} and {}", first, shape)
     return first
 
 
-def _prelu(step: Step) -> Shape:
+def _prelu(step: PreparingStep) -> Shape:
     shape, slopes = step.shape(0), step.shape(1)
     require(broadcast(shape, slopes) == shape, "it can't stretch {} to {}", slopes, shape)
     return shape
 
 
-def _range(step: Step) -> Shape:
+def _range(step: PreparingStep) -> Shape:
     (start,), (limit,), (delta,) = map(step.numbers, range(3))
     require((limit - start) * delta >= 0 and delta != 0, "its step leads away from its limit")
     return (math.ceil((limit - start) / delta),)
 
 
-def _top_k(step: Step) -> list[Shape]:
+def _top_k(step: PreparingStep) -> list[Shape]:
     shape, k = step.shape(0), step.integer(1)
     require(k <= shape[-1], f"it can't take the top {k} of {{}}", shape)
     return [spliced(shape, -1, k)] * 2
 
 
-def _bitcast(step: Step) -> Shape:
+def _bitcast(step: PreparingStep) -> Shape:
     before, after = (int(re.sub(r"\D", "", t.type) or 8) for t in (step.tensor(0), step.result()))
     shape = step.shape(0)
     return shape if before == after else (*shape, before // after) if before > after else shape[:-1]
 
 
-def _projection(step: Step) -> Shape:
+def _projection(step: PreparingStep) -> Shape:
     functions, bits = step.shape(0, 2)
     return (functions if step.operator.options["type"] == "SPARSE" else functions * bits,)
 
 
-def _kept_boxes(step: Step) -> Shape:
+def _kept_boxes(step: PreparingStep) -> Shape:
     step.require_same_start(0, 1, 1)
     return (step.integer(2),)
 
 
-def _scatter(step: Step) -> Shape:
+def _scatter(step: PreparingStep) -> Shape:
     step.require_same_start(0, 1, len(step.shape(0)) - 1)
     return step.integers(2)
 
 
-def _segments(step: Step) -> Shape:
+def _segments(step: PreparingStep) -> Shape:
     axes = len(step.shape(1))
     step.require_same_start(0, 1, axes)
     return step.integer(2), *step.shape(0)[axes:]
 
 
-def _lookup(step: Step, table: int) -> Shape:
+def _lookup(step: PreparingStep, table: int) -> Shape:
     return spliced(step.shape(table), 0, *step.shape(0, 1))
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nntypes.converters.tflite.preparation.prepared import Shape
-from nntypes.converters.tflite.preparation.steps import Step, require
+from nntypes.converters.tflite.preparation.steps import PreparingStep, require
 
 
 class Selection(NamedTuple):
@@ -13,7 +13,7 @@ class Selection(NamedTuple):
     shape: Shape
 
 
-def slice_selection(step: Step) -> Selection:
+def slice_selection(step: PreparingStep) -> Selection:
     """What a SLICE takes."""
     shape, starts, lengths = step.shape(0), step.integers(1), step.integers(2)
     picks = [
@@ -27,7 +27,7 @@ def slice_selection(step: Step) -> Selection:
     return Selection(picks, tuple(map(len, picks)))
 
 
-def strided_selection(step: Step) -> Selection:
+def strided_selection(step: PreparingStep) -> Selection:
     """What a STRIDED_SLICE takes. Its masks have a bit for each entry of its arguments."""
     shape, strides = step.shape(0), step.integers(3)
     entries = range(len(strides))
@@ -67,7 +67,7 @@ def strided_selection(step: Step) -> Selection:
     return Selection([*picks, *map(range, rest)], (*result, *rest))
 
 
-def strided_shape(step: Step) -> Shape:
+def strided_shape(step: PreparingStep) -> Shape:
     """The shape of a STRIDED_SLICE. With `offset`, its ends are lengths and no start matters."""
     if not step.option("offset") or step.option("ellipsis_mask") or step.option("new_axis_mask"):
         return strided_selection(step).shape

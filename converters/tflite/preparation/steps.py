@@ -48,7 +48,7 @@ def axis_in(axis: int, rank: int) -> int:
     return axis % rank
 
 
-class Step:
+class PreparingStep:
     """A graph's state while it is prepared, seen from the current `operator`.
 
     Inputs are taken by their position in the operator.

@@ -13,18 +13,18 @@ from nntypes.converters.tflite.preparation.slices import slice_selection, stride
 from nntypes.converters.tflite.preparation.steps import (
     NUMBER_CODES,
     Numbers,
-    Step,
+    PreparingStep,
     UnknownValueError,
     axis_in,
 )
 
 _LARGEST_VALUE = 64
 
-_ValueRule = Callable[[Step, Shape], Iterable[float]]
+_ValueRule = Callable[[PreparingStep, Shape], Iterable[float]]
 """Given the first output's shape, gives the elements of all outputs, one after the other."""
 
 
-def _taken(step: Step, position: int, picks: Sequence[Sequence[int]]) -> list[float]:
+def _taken(step: PreparingStep, position: int, picks: Sequence[Sequence[int]]) -> list[float]:
     """An input's elements at every combination of the indexes picked along its axes."""
     numbers, shape = step.numbers(position), step.shape(position)
     found = []
@@ -38,13 +38,13 @@ def _taken(step: Step, position: int, picks: Sequence[Sequence[int]]) -> list[fl
     return found
 
 
-def _along(step: Step, position: int, axis: int, indexes: Sequence[int]) -> list[float]:
+def _along(step: PreparingStep, position: int, axis: int, indexes: Sequence[int]) -> list[float]:
     picks: list[Sequence[int]] = list(map(range, step.shape(position)))
     picks[axis] = indexes
     return _taken(step, position, picks)
 
 
-def _repeated(step: Step, position: int, result: Shape) -> list[float]:
+def _repeated(step: PreparingStep, position: int, result: Shape) -> list[float]:
     """An input tiled or broadcast to a shape."""
     shape = step.shape(position)
     leading = len(result) - len(shape)
@@ -53,13 +53,13 @@ def _repeated(step: Step, position: int, result: Shape) -> list[float]:
 
 
 def _elementwise(function: Callable[..., float], arity: int = 2) -> _ValueRule:
-    def rule(step: Step, result: Shape) -> Iterable[float]:
+    def rule(step: PreparingStep, result: Shape) -> Iterable[float]:
         return map(function, *[_repeated(step, position, result) for position in range(arity)])
 
     return rule
 
 
-def _joined(step: Step, result: Shape) -> Iterable[float]:
+def _joined(step: PreparingStep, result: Shape) -> Iterable[float]:
     rows = math.prod(result[: axis_in(step.option("axis"), len(result))])
     parts = [step.numbers(position) for position in range(len(step.operator.inputs))]
     for row in range(rows):
@@ -67,23 +67,25 @@ def _joined(step: Step, result: Shape) -> Iterable[float]:
             yield from part[row * len(part) // rows : (row + 1) * len(part) // rows]
 
 
-def _parted(step: Step, position: int, axis: int, lengths: Sequence[int]) -> Iterable[float]:
+def _parted(
+    step: PreparingStep, position: int, axis: int, lengths: Sequence[int]
+) -> Iterable[float]:
     ends = zip(lengths, accumulate(lengths), strict=True)
     return chain(*[_along(step, position, axis, range(end - n, end)) for n, end in ends])
 
 
-def _split(step: Step, position: int, axis: int) -> Iterable[float]:
+def _split(step: PreparingStep, position: int, axis: int) -> Iterable[float]:
     return _parted(step, position, axis, [step.shapes[i][axis] for i in step.operator.outputs])
 
 
-def _gathered(step: Step, result: Shape) -> Iterable[float]:
+def _gathered(step: PreparingStep, result: Shape) -> Iterable[float]:
     if step.option("batch_dims"):
         raise UnknownValueError
     return _along(step, 0, step.option("axis"), step.integers(1))
 
 
 def _reduced(function: Callable[[Sequence[float]], float]) -> _ValueRule:
-    def rule(step: Step, result: Shape) -> Iterable[float]:
+    def rule(step: PreparingStep, result: Shape) -> Iterable[float]:
         axes = reduced_axes(step)
         groups = [
             [range(size)] if axis in axes else [range(i, i + 1) for i in range(size)]
@@ -94,13 +96,13 @@ def _reduced(function: Callable[[Sequence[float]], float]) -> _ValueRule:
     return rule
 
 
-def _transposed(step: Step, result: Shape) -> Iterable[float]:
+def _transposed(step: PreparingStep, result: Shape) -> Iterable[float]:
     shape, numbers = step.shape(0), step.numbers(0)
     strides = [math.prod(shape[axis % len(shape) + 1 :]) for axis in step.integers(1)]
     return [numbers[sum(map(operator.mul, at, strides))] for at in product(*map(range, result))]
 
 
-def _shape(step: Step, result: Shape) -> Shape:
+def _shape(step: PreparingStep, result: Shape) -> Shape:
     if step.index(0) in step.unsized:
         raise UnknownValueError
     return step.shape(0)
@@ -151,7 +153,7 @@ def _is_small(shape: Shape) -> bool:
     return math.prod(size or 1 for size in shape) <= _LARGEST_VALUE
 
 
-def _has_small_plain_inputs(step: Step) -> bool:
+def _has_small_plain_inputs(step: PreparingStep) -> bool:
     for index in step.operator.inputs:
         tensor = step.tensors[index]
         if (tensor.data is None and index not in step.computed) or tensor.quantization.scales:
@@ -159,7 +161,7 @@ def _has_small_plain_inputs(step: Step) -> bool:
     return all(_is_small(step.shapes[index]) for index in step.operator.inputs)
 
 
-def computed_values(step: Step) -> dict[int, Numbers]:
+def computed_values(step: PreparingStep) -> dict[int, Numbers]:
     """The outputs of one of `VALUE_RULES` by index, if they are small and known before it runs."""
     name, outputs, options = step.operator.name, step.operator.outputs, step.operator.options
     if name not in ("RANK", "SHAPE") and not _has_small_plain_inputs(step):

@@ -11,8 +11,8 @@ from nntypes.runtime.kernels.int16_functions import FRACTION_BITS, ONE, multiply
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
 from nntypes.runtime.rescaling import centered, scale_ratio
-from nntypes.runtime.tables import map_real, tabulated, tabulated_pairs
-from nntypes.validation.shapes.call import Tensor
+from nntypes.runtime.tabulation import map_real, tabulated, tabulated_pairs
+from nntypes.validation.shapes.call import OperandFacts
 
 
 @kernel("RELU", "RELU1", "RELU6")
@@ -80,7 +80,7 @@ def _hard_swish(call: KernelCall) -> Array:
     return result
 
 
-def _hard_swish_16(stored: Array, source: Tensor, output: Tensor) -> Array:
+def _hard_swish_16(stored: Array, source: OperandFacts, output: OperandFacts) -> Array:
     """The input times a gate that rises from 0 at -3 to 1 at 3, in 16-bit fixed point."""
     fine = centered(stored, source) << 7
     fraction, exponent = _split_multiplier_16(float(np.float32(source.scale / 3)) * 2**8)

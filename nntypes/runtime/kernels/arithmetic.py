@@ -13,8 +13,8 @@ from nntypes.runtime.fixed_point import rescale
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized
 from nntypes.runtime.rescaling import centered, scale_ratio
-from nntypes.runtime.tables import tabulated, tabulated_pairs
-from nntypes.validation.shapes.call import Tensor
+from nntypes.runtime.tabulation import tabulated, tabulated_pairs
+from nntypes.validation.shapes.call import OperandFacts
 
 _UFUNCS: dict[int, np.ufunc] = {
     OperationType.ADD: np.add,
@@ -48,7 +48,7 @@ def _sum(call: KernelCall, ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
     first, second = call["a"], call["b"]
     shared = 2 * max(first.scale, second.scale)
 
-    def term(tensor: Tensor, array: Array) -> Array:
+    def term(tensor: OperandFacts, array: Array) -> Array:
         return rescale(centered(array, tensor) << _SUM_FRACTION_BITS, tensor.scale / shared)
 
     def steps(a: Array, b: Array) -> Array:

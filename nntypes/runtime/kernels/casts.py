@@ -6,14 +6,14 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import from_real, saturate, to_real
-from nntypes.runtime.tables import tabulated
-from nntypes.validation.shapes.call import Tensor
+from nntypes.runtime.tabulation import tabulated
+from nntypes.validation.shapes.call import OperandFacts
 
 
 @kernel("CAST")
 def _cast(call: KernelCall) -> Array:
     """Stored values convert as in C, whatever their scale: toward zero, and here saturating."""
-    array, output = call.array("input"), Tensor(call.outputs[0].type)
+    array, output = call.array("input"), OperandFacts(call.outputs[0].type)
     if np.can_cast(array.dtype, dtype := dtype_of(output.type)) or dtype.kind == "f":
         return array
     return saturate(array, output)

@@ -8,7 +8,7 @@ from nntypes.runtime.call import KernelCall
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized
 from nntypes.runtime.rescaling import restated
-from nntypes.runtime.tables import map_real
+from nntypes.runtime.tabulation import map_real
 
 _EXACT: dict[str, np.ufunc] = {
     "ABS": np.absolute,

@@ -10,7 +10,7 @@ from nntypes.runtime.call import KernelCall, LiveTensor
 from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import limits, round_away, saturate
 from nntypes.runtime.rescaling import same_steps
-from nntypes.runtime.tables import tabulated
+from nntypes.runtime.tabulation import tabulated
 from nntypes.validation.shapes.slicing import strided_window
 
 

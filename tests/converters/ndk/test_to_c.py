@@ -12,7 +12,7 @@ import pytest
 
 import nntypes
 from nntypes import Lifetime, OperandType, OperationType
-from nntypes.converters.ndk import literals
+from nntypes.converters.ndk import c_literals
 from nntypes.hal.catalog import TYPE_FACTS, extension_prefix, is_extension
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.ir.assembly import assemble, disassemble
@@ -280,8 +280,8 @@ def test_random_results_are_not_compared():
 
 @pytest.mark.parametrize("text", HOSTILE_NAMES)
 def test_text_stays_text(text):
-    assert not set(literals.comment(text)[2:-2]) & set("*?\\\n\r\0")
-    spelt = literals.string(text)[1:-1]
+    assert not set(c_literals.comment(text)[2:-2]) & set("*?\\\n\r\0")
+    spelt = c_literals.string(text)[1:-1]
     assert not set(spelt) & set('"?\n')
     assert spelt.encode().decode("unicode_escape").encode("latin-1") == text.encode(
         errors="surrogatepass"

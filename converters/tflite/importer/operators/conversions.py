@@ -4,8 +4,8 @@ import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import FIX_SIZES, Refusal
-from nntypes.converters.tflite.format.checks import RANK_LIMIT
 from nntypes.converters.tflite.format.records import UNQUANTIZED
+from nntypes.converters.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.converters.tflite.importer.mappers import Result, maps
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.converters.tflite.importer.numbering import NumberedTensor

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.refusal import empty
-from nntypes.converters.tflite.format.checks import RANK_LIMIT
 from nntypes.converters.tflite.format.records import OMITTED
+from nntypes.converters.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.converters.tflite.importer.mappers import Result, maps
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.hal.enums import Activation

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.converters.refusal import Refusal
-from nntypes.converters.tflite.format.checks import RANK_LIMIT
+from nntypes.converters.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.converters.tflite.importer.mappers import Result, Results, maps
 from nntypes.converters.tflite.importer.mapping import Mapping
 from nntypes.ir.idioms.failures import fixed, ranked

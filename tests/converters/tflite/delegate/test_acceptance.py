@@ -11,7 +11,7 @@ from nntypes.converters.tflite.delegate import version_features
 from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
 from nntypes.converters.tflite.delegate.candidates import obstacles
 from nntypes.converters.tflite.delegate.decision import RELEASES
-from nntypes.converters.tflite.delegate.kinds import FailureType as F
+from nntypes.converters.tflite.delegate.failure_kinds import FailureType as F
 from nntypes.converters.tflite.delegate.recipes import RECIPES
 from nntypes.converters.tflite.delegate.refusals import refusal_on, shortfalls
 from nntypes.converters.tflite.delegate.requirement_kinds import NewestVersion, TakesTypes

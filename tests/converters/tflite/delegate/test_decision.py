@@ -9,7 +9,7 @@ import nntypes
 from nntypes.converters.tflite.delegate import float16, judging, recipes
 from nntypes.converters.tflite.delegate.candidates import obstacles
 from nntypes.converters.tflite.delegate.decision import RELEASES, delegate_file, delegate_releases
-from nntypes.converters.tflite.delegate.kinds import ErrorKind, FailureType
+from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind, FailureType
 from nntypes.converters.tflite.delegate.partition_limit import ranking
 from nntypes.converters.tflite.format.records import Metadata, SignatureDef, TfliteFile
 from nntypes.hal.enums import OperandType, OperationType

@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from nntypes.converters.tflite.delegate.kinds import ANDROID_REJECTS, ErrorKind
+from nntypes.converters.tflite.delegate.failure_kinds import ANDROID_REJECTS, ErrorKind
 from nntypes.converters.tflite.format.reader import read_file
 from tests.support.delegate_cases import compare, corpus, file_of, sample
 from tests.support.shared import assert_none, shared_path

@@ -10,11 +10,11 @@ from contextlib import suppress
 import pytest
 
 import nntypes
-from nntypes.converters.tflite.format.checks import overwritten_tensor
 from nntypes.converters.tflite.format.pruning import pruned
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.format.records import Quantization, Tensor
 from nntypes.converters.tflite.format.versions import least_version
+from nntypes.converters.tflite.format.well_formedness import overwritten_tensor
 from nntypes.converters.tflite.format.writer import write_file
 from tests.converters.tflite.format.bindings import flatbuffers, packed_table, schema
 from tests.converters.tflite.format.rich_file import RICH_FILE, with_zip

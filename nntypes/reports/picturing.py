@@ -13,10 +13,10 @@ from nntypes.reports.delegate_report import delegation_on, graphs_in_use
 from nntypes.reports.listing import GraphListing, OperatorListing, Port, listings
 from nntypes.reports.operator_view import view_of
 from nntypes.reports.parts import partition_view, parts_words
+from nntypes.reports.picture import Box, End, GraphPicture, Look, Picture
 from nntypes.reports.placement import Fate, placements
 from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import graph_words, outcome_words, target_words
-from nntypes.reports.sketch import Box, End, GraphSketch, Look, Sketch
 
 _GREEN, _BLUE, _YELLOW, _ORANGE = "#d9f0d3", "#d1e5f0", "#fff2b3", "#fdd0a2"
 _PURPLE, _RED, _GREY = "#d4b9da", "#f4a0a0", "#e8e8e8"
@@ -27,7 +27,7 @@ _FATE_LOOKS = {fate: Look(rank, fate.value, _FATE_FILLS[fate]) for rank, fate in
 _LONGEST_NAME = 36
 
 
-def sketch_of(reading: Reading, target: HalVersion | DriverProfile | None, lossy: bool) -> Sketch:
+def picture_of(reading: Reading, target: HalVersion | DriverProfile | None, lossy: bool) -> Picture:
     """The picture of a model: for a .tflite file and a target, that of what the delegate does."""
     if target and reading.tflite:
         return _as_delegated(reading, target)
@@ -42,7 +42,7 @@ def sketch_of(reading: Reading, target: HalVersion | DriverProfile | None, lossy
     if others := [quote(each.signature) for each in reading.others()]:
         caption.append(f"The first graph only, without the signatures {series(others, 'and')}")
     graphs = [_by_version(g, frames if g.subgraph is None else {}) for g in listings(view)]
-    return Sketch(caption, "oldest version that holds it", graphs)
+    return Picture(caption, "oldest version that holds it", graphs)
 
 
 def _short(name: str | None) -> str:
@@ -50,13 +50,13 @@ def _short(name: str | None) -> str:
     return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
 
 
-def _by_version(graph: GraphListing, frames: Mapping[int, str]) -> GraphSketch:
+def _by_version(graph: GraphListing, frames: Mapping[int, str]) -> GraphPicture:
     def ends(ports: Iterable[Port]) -> list[End]:
         return [End(port.operand, _short(port.name), port.form) for port in ports]
 
     boxes = [_box(entry, frames.get(entry.position, "")) for entry in graph.entries if entry.steps]
     title = "" if graph.subgraph is None else f"referenced[{graph.subgraph}]"
-    return GraphSketch(graph.subgraph, title, ends(graph.inputs), boxes, ends(graph.outputs))
+    return GraphPicture(graph.subgraph, title, ends(graph.inputs), boxes, ends(graph.outputs))
 
 
 def _box(entry: OperatorListing, frame: str) -> Box:
@@ -85,18 +85,18 @@ def _box(entry: OperatorListing, frame: str) -> Box:
     )
 
 
-def _as_delegated(reading: Reading, target: HalVersion | DriverProfile) -> Sketch:
+def _as_delegated(reading: Reading, target: HalVersion | DriverProfile) -> Picture:
     outcome = delegation_on(reading, target)
     graphs = graphs_in_use(reading, outcome)
     caption = [f"TFLite's NNAPI delegate on {target_words(target)}"]
     caption += [outcome_words(outcome)] * (len(graphs) == 1)
-    sketches = [_of_file(reading, graph, len(graphs) == 1) for graph in graphs]
-    hidden = sum(len(g.operator_names) for g in graphs) - sum(len(s.boxes) for s in sketches)
+    pictures = [_of_file(reading, graph, len(graphs) == 1) for graph in graphs]
+    hidden = sum(len(g.operator_names) for g in graphs) - sum(len(s.boxes) for s in pictures)
     caption += [f"Not drawn: {count(hidden, 'operator')} for unpacking weights"] * bool(hidden)
-    return Sketch(caption, "where it runs", sketches)
+    return Picture(caption, "where it runs", pictures)
 
 
-def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphSketch:
+def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphPicture:
     """One graph with the file's own operators and tensors, which are what the delegate sees."""
     assert reading.tflite
     is_entry = outcome.subgraph == reading.entry.subgraph
@@ -139,4 +139,4 @@ def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphSket
         )
     title = "" if is_alone else f"{graph_words(outcome)}: {outcome_words(outcome)}"
     number = None if is_alone else outcome.subgraph
-    return GraphSketch(number, title, inputs, boxes, ends(graph.outputs))
+    return GraphPicture(number, title, inputs, boxes, ends(graph.outputs))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nntypes.runtime.tables import tabulated, tabulated_pairs
+from nntypes.runtime.tabulation import tabulated, tabulated_pairs
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])

@@ -45,7 +45,7 @@ class End(NamedTuple):
     form: str
 
 
-class GraphSketch(NamedTuple):
+class GraphPicture(NamedTuple):
     """One graph. `number` is None for the main one, which needs no `title`."""
 
     number: int | None
@@ -55,13 +55,13 @@ class GraphSketch(NamedTuple):
     outputs: Sequence[End]
 
 
-class Sketch(NamedTuple):
+class Picture(NamedTuple):
     """A whole picture."""
 
     caption: Sequence[str]
     legend: str
     """What its colours tell."""
-    graphs: Sequence[GraphSketch]
+    graphs: Sequence[GraphPicture]
 
 
 def folded(boxes: Sequence[Box]) -> list[Box]:
