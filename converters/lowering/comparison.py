@@ -117,14 +117,15 @@ def compare(
     lossy: bool,
     has_float16: bool = False,
     widened: bool = False,
+    lossy_share: float = LOSSY_SHARE,
 ) -> Verification:
     """Judge one or more runs, each the source's outputs and then the rewritten model's.
 
     `widened` says that the source rounds the inputs of its 8-bit weights as it runs, and that the
-    rewritten model does not. Floats then get a lossy rewrite's bound.
+    rewritten model does not. Floats then get the bound `LOSSY_SHARE`.
     """
-    share = LOSSY_SHARE if lossy or widened else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
-    steps = round(LOSSY_SHARE * 255) if lossy else QUANTIZED_STEPS
+    share = LOSSY_SHARE if widened else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
+    share, steps = (lossy_share, round(lossy_share * 255)) if lossy else (share, QUANTIZED_STEPS)
     tries: list[list[Difference]] = []
     tallies: dict[int, Array] = {}
     for outputs in runs:

@@ -57,5 +57,6 @@ def FULLY_CONNECTED_TO_CONVOLUTION(site: Site) -> None:
         site.reshape(weights, [units, 1, 1, depth]),
         site["bias"],
         activation=site["activation"],
+        out=site.output.like(),
     )
     site.reshape(pixels, [rows, units], site.output)

@@ -9,7 +9,7 @@ from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import scalar
 from nntypes.converters.lowering.site import Site, rank_of
-from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.enums import Activation, OperandType, OperationType
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.tape import Argument
@@ -131,7 +131,12 @@ def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:
     """Let a float be read in place of a quantized output, whose range often does a ReLU's work."""
     ledger = site.ledger
     low, high = ((limit - output.zero_point) * output.scale for limit in limits(output))
-    if not clamps or (ledger.rehearsing and rank_of(result) <= 4):
+    is_relu6 = "activation" in site and site.integer("activation") == Activation.RELU6
+    if (
+        not clamps
+        or (is_relu6 and high + output.scale / 2 >= 6)
+        or (ledger.rehearsing and rank_of(result) <= 4)
+    ):
         final = result
     elif low == 0:
         stretched = site.op("MUL", result, scalar(6 / high, result), "relu6")

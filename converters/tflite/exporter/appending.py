@@ -69,8 +69,11 @@ class Appender:
         self._operators: list[Operator] = []
 
     def bind(self, value: Value, index: int) -> None:
-        """Say that a value, which no appended node has mentioned yet, is an existing tensor."""
-        if value._contents is None:
+        """Say that a value, which no appended node has mentioned yet, is an existing tensor.
+
+        A constant is bound only to a tensor that the file computes, as from float16 weights.
+        """
+        if value._contents is None or self.tensors[index].data is None:
             self._bound[value] = index
 
     def append(self, nodes: Iterable[Node]) -> list[Operator]:

@@ -1,21 +1,26 @@
 """Applying a choice of patches, and tidying the seams between them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from nntypes.converters.targets.version import target_of
 from nntypes.converters.tflite.fixing import seams
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
+from nntypes.converters.tflite.fixing.in_place import with_copies
 from nntypes.converters.tflite.fixing.patches import Patch, PatchedGraph, patched
 from nntypes.converters.tflite.fixing.patching import Patcher
 from nntypes.converters.tflite.fixing.substitutes.curing import Curer
-from nntypes.converters.tflite.format.records import Operator
+from nntypes.converters.tflite.fixing.substitutes.signs import FROM_SIGNED
+from nntypes.converters.tflite.format.records import Operator, Tensor
 from nntypes.hal.versions import HalVersion
 
 
 class Applier:
-    """Applies the patches of one `Patcher`."""
+    """Applies the patches of one `Patcher`. The tensors in `ends` get those records back."""
 
-    def __init__(self, patcher: Patcher, target: DelegateTarget) -> None:
+    def __init__(
+        self, patcher: Patcher, target: DelegateTarget, ends: Mapping[int, Tensor]
+    ) -> None:
+        self._ends = ends
         self._patcher, self._target = patcher, target
         self._cures: dict[Hashable, Sequence[Operator]] = {}
         # What stays on the CPU of Android 9 must not part a model that is whole on Android 10.
@@ -32,25 +37,36 @@ class Applier:
         if any(seams.changes_only_sign(operator, graph.tensors) for operator in made):
             result = seams.with_signs_merged(result, graph)
             result = seams.with_conversions_cured(result, graph, self._cured)
-        return result
+        if patches:
+            result = with_copies(result, graph, self._patcher.appender)
+        tensors = list(graph.tensors)
+        for index, tensor in self._ends.items():
+            tensors[index] = tensor
+        return result._replace(graph=result.graph._replace(tensors=tensors))
 
-    def _cured(self, conversion: Operator) -> Sequence[Operator]:
-        key = conversion.name, conversion.inputs, conversion.outputs
+    def _cured(self, conversion: Operator, writer: Operator | None) -> Sequence[Operator]:
+        key = conversion.name, conversion.inputs, conversion.outputs, writer and writer.inputs
         if key not in self._cures:
-            self._cures[key] = self._cure(conversion)
+            self._cures[key] = self._cure(conversion, writer)
         return self._cures[key]
 
-    def _cure(self, conversion: Operator) -> Sequence[Operator]:
+    def _cure(self, conversion: Operator, writer: Operator | None) -> Sequence[Operator]:
         patcher, tensors = self._patcher, self._patcher.appender.tensors
         for target in self._targets:
             if not target.troubles([conversion], tensors):
                 return [conversion]
-            curer = Curer(patcher.appender, patcher.ranges, target.troubles)
-            cure = curer.cure(conversion)
+            cure = Curer(patcher.appender, patcher.ranges, target.troubles).cure(conversion)
             if not cure and not seams.changes_only_sign(conversion, tensors):
                 cure = patcher.relowerer.cure(conversion, target)
-            if cure and not any(cure.rewrites.values()):
-                return cure.operators
+            if not cure or any(cure.rewrites.values()):
+                continue
+            if writer and next(iter(cure.rewrites)) == FROM_SIGNED.info.name:
+                # The writer mentions the tensor first, which is all that the copy is for.
+                _, second, *rest = cure.operators
+                shorter = [second._replace(inputs=conversion.inputs), *rest]
+                if not target.troubles([writer, *shorter], tensors):
+                    return shorter
+            return cure.operators
         leaves_int8 = conversion.name == "QUANTIZE" and tensors[conversion.inputs[0]].type == "int8"
         if leaves_int8 and self._target.breaks(conversion, tensors):
             return seams.through_floats(conversion, tensors)

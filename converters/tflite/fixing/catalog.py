@@ -1,12 +1,12 @@
 """All that `fix` does beside lowering's own rewrites."""
 
 from nntypes.converters.tflite.fixing import patches
-from nntypes.converters.tflite.fixing.rules import DELEGATE_RULES
+from nntypes.converters.tflite.fixing.rules import OWN_RULES
 from nntypes.converters.tflite.fixing.substitutes.curing import SUBSTITUTES
 
 FILE_REWRITES = (
     *(patches.LOWER_VERSION, patches.STORE_CONSTANTS, patches.WIDEN_WEIGHTS, patches.STATE_SIZES),
-    *(patches.INLINE_COMPOSITE, patches.RESPELL),
+    *(patches.DROP_OMITTED, patches.KEEP_ON_CPU, patches.INLINE_COMPOSITE, patches.RESPELL),
     *(substitute.info for substitute in SUBSTITUTES),
-    *(rule.info for rule in DELEGATE_RULES),
+    *(rule.info for rule in OWN_RULES),
 )

@@ -19,6 +19,12 @@ from nntypes.runtime.prepared import prepare
 
 _Run = Callable[[TfliteFile, Runs], list[list[Array] | None]]
 
+# An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
+_KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
+_SHIPPED_KERNELS = 2
+# On random inputs, 8-bit rounding alone can move a network's results by a tenth of their range.
+_LOSSY_SHARE = 0.15
+
 
 class Checker(StrEnum):
     """What ran the two files."""
@@ -62,14 +68,15 @@ def check(
 ) -> Check | None:
     """Compare two files' main graphs, or give None if nothing at hand can run the original.
 
-    `thorough` tries each of LiteRT's sets of kernels, and not only the first that runs it. The
+    `thorough` tries LiteRT's slow reference kernels too, and not only those that apps get. The
     `extra` runs must match too, but are reported only if they don't. A run that the original
     refuses does not count.
     """
     passed: Check | None = None
     forms = list(_output_forms(before.subgraphs[0], is_exact=not leeway.lossy))
-    for checker, run in _runners(size):
-        if passed and (checker is not passed.checker or not thorough):
+    for number, (checker, run) in enumerate(_runners(size)):
+        is_needless = number >= _SHIPPED_KERNELS and not thorough
+        if passed and (checker is not passed.checker or is_needless):
             break
         expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
         tried = [
@@ -86,6 +93,7 @@ def check(
             forms=forms,
             seeded=seeded,
             lossy=leeway.lossy,
+            lossy_share=_LOSSY_SHARE,
             widened=leeway.widened and checker is Checker.LITERT,
         )
         outcome = Check(checker, everything := judged(pairs))
@@ -127,13 +135,15 @@ def check_export(
         outcome = Check(checker, None)
         if len(actual) == len(expected):
             pairs = zip(expected, actual, strict=True)
-            outcome = Check(checker, compare(pairs, forms, seeded=seeded, lossy=leeway.lossy))
+            outcome = Check(
+                checker,
+                compare(pairs, forms, seeded=seeded, lossy=leeway.lossy, lossy_share=_LOSSY_SHARE),
+            )
     return outcome
 
 
 def _runners(size: int) -> Iterator[tuple[Checker, _Run]]:
-    # An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
-    for kernels in ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"):
+    for kernels in _KERNELS:
         if litert_process.is_installed():
             yield Checker.LITERT, partial(_in_litert, kernels)
     yield Checker.EXECUTOR, partial(_in_executor, size)

@@ -30,6 +30,11 @@ class Score(NamedTuple):
     """The share of the original's work that is on NNAPI, less a cost for each partition."""
     fewer_warnings: int
 
+    @property
+    def works(self) -> bool:
+        """Whether an app can use the delegate at all."""
+        return self.applies and not self.fewer_faults
+
 
 class Candidate(NamedTuple):
     """A choice of patches, and what comes of it on the target."""
@@ -91,7 +96,7 @@ class Chooser:
 
     def trimmed(self, best: Candidate) -> Candidate:
         """A candidate without those of its patches that it is no worse without."""
-        if best.score <= self.unpatched.score:
+        if best.score <= self.unpatched.score or not best.score.works:
             return self.unpatched
         tried: set[Patch] = set()
         while doubtful := [patch for patch in self._doubtful(best) if patch not in tried]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+from nntypes._plumbing.bulk import joined
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, Tensor, TfliteFile
 
 LARGEST_ARGUMENT = 256
@@ -49,7 +50,7 @@ def form_of(operators: Sequence[Operator], tensors: Sequence[Tensor]) -> Hashabl
 
     def described(tensor: Tensor) -> Hashable:
         data = tensor.data
-        contents = data and (bytes(data) if len(data) <= LARGEST_ARGUMENT else len(data))
+        contents = data and (joined(data) if len(data) <= LARGEST_ARGUMENT else len(data))
         has_extras = bool(tensor.sparsity or tensor.quantization.details)
         storage = contents, tensor.is_variable, has_extras and id(tensor)
         return tensor.type, tensor.shape, tensor.open_shape, tensor.quantization[:3], storage

@@ -1,5 +1,6 @@
 """TFLite's delegate on one Android release, as a target for lowering."""
 
+import math
 from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
@@ -17,6 +18,7 @@ from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
 from nntypes.converters.tflite.fixing.substitutes.curing import Curer
 from nntypes.converters.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
 from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.converters.tflite.preparation.prepared import Shape
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
@@ -122,6 +124,8 @@ class DelegateTarget:
 
     def _first_obstacles(self, part: Subgraph) -> list[Obstacle] | None:
         prepared = prepare_graph(TfliteFile([part]))
+        if prepared.misfit and (shapes := _divisible_shapes(part)):
+            prepared = prepare_graph(TfliteFile([part]), 0, shapes)
         if prepared.dynamic or prepared.misfit:
             return None
         sized = [
@@ -133,6 +137,23 @@ class DelegateTarget:
             if found := obstacles(part.operators, sized, release, accepts=accepts):
                 return found
         return []
+
+
+def _divisible_shapes(part: Subgraph) -> dict[int, Shape]:
+    """Input shapes whose open sizes a RESHAPE can split, where the stored 1 is only a stand-in."""
+    multiple = math.lcm(
+        *[
+            part.tensors[op.outputs[0]].size
+            for op in part.operators
+            if op.name == "RESHAPE" and op.outputs
+        ]
+    )
+    shapes = enumerate(part.tensors[index].open_shape for index in part.inputs)
+    return {
+        position: tuple([size or multiple for size in shape])
+        for position, shape in shapes
+        if shape.count(None) == 1 and multiple > 1
+    }
 
 
 def _description(value: Value) -> Hashable:

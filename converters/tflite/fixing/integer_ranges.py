@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import numpy.typing as npt
 
+from nntypes._plumbing.bulk import whole
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor
 
 Range = tuple[int, int]
@@ -63,7 +64,7 @@ class IntegerRanges:
             or len(tensor.data) != tensor.size * dtype.itemsize
         ):
             return None
-        return np.frombuffer(tensor.data, dtype).astype(np.int64).reshape(tensor.shape)
+        return np.frombuffer(whole(tensor.data), dtype).astype(np.int64).reshape(tensor.shape)
 
     def of(self, index: int) -> Range | None:
         """A tensor's range, if float32 holds all of it exactly."""

@@ -1,6 +1,6 @@
 """Fixing a whole file: each of its graphs, and then the file around them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Piece
@@ -20,7 +20,7 @@ from nntypes.converters.tflite.format.well_formedness import overwritten_tensor
 from nntypes.converters.tflite.format.writer import streamed_file
 from nntypes.converters.tflite.importer.entry_points import EntryPoint
 from nntypes.converters.tflite.preparation.graphs import prepare_graph
-from nntypes.converters.tflite.preparation.prepared import PreparedGraph, Shape
+from nntypes.converters.tflite.preparation.prepared import PreparedGraph
 
 
 class _Mended(NamedTuple):
@@ -65,14 +65,12 @@ def mend(
             mender = GraphMender(current, shapes, settings)
             best = mender.best()
             # Stale open sizes alone can make a tensor dynamic.
-            has_gained = bool(
-                outcomes[index].error and not best.delegation.error and len(graphs) == 1
-            )
+            has_gained = bool(outcomes[index].error and best.score.works and len(graphs) == 1)
             if checks and (best.patches or has_gained):
                 best = mender.checked(best, inputs if is_entry else None)
             mended[index] = _Mended(mender, best, bool(best.patches) or has_gained)
             if mended[index].is_changed:
-                graphs[index] = _with_own_ends(best.result.graph, graphs[index], shapes)
+                graphs[index] = best.result.graph
 
     rewrites = [each for index in sorted(mended) for each in _rewrites(index, mended[index], entry)]
     result = file
@@ -128,16 +126,6 @@ def _resized(prepared: PreparedGraph) -> Iterator[Subgraph]:
             if id(callee) not in seen:
                 seen.add(id(callee))
                 pending.append(callee)
-
-
-def _with_own_ends(graph: Subgraph, original: Subgraph, shapes: Mapping[int, Shape]) -> Subgraph:
-    """A graph whose inputs and outputs have their original records, unless they were resized."""
-    if shapes:
-        return graph
-    tensors = list(graph.tensors)
-    for index in (*original.inputs, *original.outputs):
-        tensors[index] = original.tensors[index]
-    return graph._replace(tensors=tensors)
 
 
 def _rewrites(subgraph: int, mended: _Mended, entry: EntryPoint) -> Iterable[FileRewrite]:

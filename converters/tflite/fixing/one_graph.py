@@ -54,7 +54,9 @@ class GraphMender:
         self.sized = sized(file, input_shapes)
         self._target = target = DelegateTarget(settings.driver)
         self._patcher = Patcher(file, self.sized.prepared, settings.file_size, settings.lossy)
-        apply = Applier(self._patcher, target).apply
+        graph = file.subgraphs[0]
+        ends = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
+        apply = Applier(self._patcher, target, ends).apply
         self._chooser = Chooser(file, apply, target, settings.max_partitions)
         self._verifier = Verifier(
             file, self.sized, self._patcher, settings.seed, settings.file_size

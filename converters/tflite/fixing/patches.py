@@ -42,6 +42,19 @@ RESPELL = RewriteInfo(
     needs="An operator that imports, and that keeps no state.",
     cost="See the operator in the TFLite reference.",
 )
+DROP_OMITTED = RewriteInfo(
+    "drop-omitted-inputs",
+    does="Lists only the first 20 inputs of an LSTM that has no layer normalization.",
+    needs="Nothing.",
+    cost="Nothing.",
+)
+KEEP_ON_CPU = RewriteInfo(
+    "keep-on-cpu",
+    does="States a later version for an operator that the delegate takes and Android then fails "
+    "on, so that the delegate leaves it to the CPU.",
+    needs="No better rewrite, and a version that the delegate refuses and LiteRT has.",
+    cost="The app's TFLite runtime must know that version.",
+)
 INLINE_COMPOSITE = RewriteInfo(
     "inline-composite",
     does="Puts the operators of a STABLEHLO_COMPOSITE's decomposition in its place.",

@@ -10,7 +10,9 @@ from nntypes.converters.tflite.fixing.composites import inlined
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
 from nntypes.converters.tflite.fixing.patches import (
+    DROP_OMITTED,
     INLINE_COMPOSITE,
+    KEEP_ON_CPU,
     LOWER_VERSION,
     RESPELL,
     STORE_CONSTANTS,
@@ -24,12 +26,14 @@ from nntypes.converters.tflite.fixing.seams import is_conversion
 from nntypes.converters.tflite.fixing.ties import Ties
 from nntypes.converters.tflite.fixing.weights import PlainWeights
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
-from nntypes.converters.tflite.format.versions import least_version
+from nntypes.converters.tflite.format.versions import latest_version, least_version
 from nntypes.converters.tflite.importer.fragments import Fragments
 from nntypes.converters.tflite.preparation.prepared import PreparedGraph
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
+
+_PLAIN_LSTM_INPUTS = 20
 
 
 class Proposal(NamedTuple):
@@ -108,6 +112,9 @@ class Patcher:
                 plainest[step] = [*self._attempts(step, stored)][-1]
         found, stuck = self._replacements(plainest, target)
         replaced = {step for patch in found for step in patch.replaced}
+        for step in stuck:
+            if patch := self._kept_on_cpu(step, least.get(step), target):
+                least[step] = patch
         found += [patch for step, patch in sorted(least.items()) if step not in replaced]
         return Proposal(found, stuck)
 
@@ -200,7 +207,24 @@ class Patcher:
             names = [STORE_CONSTANTS.name] * (operator is not original)
             yield attempt(operator, *names)
         if widened := self.plain.widened(operator):
-            yield attempt(widened, *names, WIDEN_WEIGHTS.name)
+            names.append(WIDEN_WEIGHTS.name)
+            yield attempt(operator := widened, *names)
+        if operator.name == "LSTM" and set(operator.inputs[_PLAIN_LSTM_INPUTS:]) == {OMITTED}:
+            shorter = operator._replace(inputs=operator.inputs[:_PLAIN_LSTM_INPUTS])
+            yield attempt(shorter, *names, DROP_OMITTED.name)
+
+    def _kept_on_cpu(
+        self, step: int, earlier: Patch | None, target: DelegateTarget
+    ) -> Patch | None:
+        """What keeps an operator that can't be mended from making the whole delegate fail."""
+        operator = _only(earlier) if earlier else self.graph.operators[step]
+        for version in range(operator.version, latest_version(operator.name) + 1):
+            later = operator._replace(version=version)
+            if not target.breaks(self.plain.as_handed([later])[0], self.graph.tensors):
+                rewrites = {**(earlier.rewrites if earlier else {}), KEEP_ON_CPU.name: [step]}
+                is_new = version > operator.version
+                return Patch([step], [Placed(step, later)], rewrites) if is_new else None
+        return None
 
     def _inlined(self, step: int) -> Patch | None:
         if not (operators := inlined(self.graph.operators[step], self._file, self.appender)):

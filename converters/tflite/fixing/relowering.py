@@ -124,9 +124,9 @@ class Relowerer:
                 outputs[position] = old.like(new.shape)
                 quantizing.append(TfliteCall("QUANTIZE", [new], [outputs[position]], {}))
         ends = zip(block.inputs + outputs, fragment.inputs + fragment.outputs, strict=True)
-        for value, index in (*ends, *fragment.constants.items(), *fragment.derived.items()):
-            if value not in fragment.derived or index in self._plain.halves:
-                appender.bind(value, index)
+        halves = (pair for pair in fragment.derived.items() if pair[1] in self._plain.halves)
+        for value, index in (*ends, *halves):
+            appender.bind(value, index)
         for node in block.nodes:
             yield max(node.origin, default=last), appender.append([node])
         yield last, appender.append_calls(quantizing)

@@ -77,14 +77,24 @@ def with_casts_merged(
 
 
 def with_conversions_cured(
-    result: PatchedGraph, original: Subgraph, cure: Callable[[Operator], Sequence[Operator]]
+    result: PatchedGraph,
+    original: Subgraph,
+    cure: Callable[[Operator, Operator | None], Sequence[Operator]],
 ) -> PatchedGraph:
-    """A graph with what `cure` gives for each conversion that the original lacks."""
+    """A graph with what `cure` gives for each conversion that the original lacks.
+
+    It is also told the operator that writes the conversion's input.
+    """
+    writers = {index: op for op in result.graph.operators for index in op.outputs}
     untouched = set(map(id, original.operators))
     placed = [
         Placed(origin, each)
         for origin, op in zip(result.origins, result.graph.operators, strict=True)
-        for each in (cure(op) if is_conversion(op) and id(op) not in untouched else [op])
+        for each in (
+            cure(op, writers.get(op.inputs[0]))
+            if is_conversion(op) and id(op) not in untouched
+            else [op]
+        )
     ]
     graph = result.graph._replace(operators=[each.operator for each in placed])
     return PatchedGraph(graph, [each.origin for each in placed])

@@ -1,6 +1,6 @@
 """Storing plainly the constants that a file computes, packs or quantizes."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Hashable, Iterable
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "
 _HYBRID = (
     *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
     *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "TRANSPOSE_CONV"),
 )
 
 
@@ -35,7 +35,7 @@ class PlainWeights:
         }
         """The tensors that are float16 weights once widened, with the operators that do that."""
         self._stored: dict[int, int] = {}
-        self._floats: dict[int, int] = {}
+        self._floats: dict[Hashable, int] = {}
 
     def stored(self, index: int) -> int:
         """A constant that equals a computed tensor, or that tensor if there can be none."""
@@ -61,8 +61,9 @@ class PlainWeights:
 
     def widened(self, operator: Operator) -> Operator | None:
         """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
-        first = operator.inputs[0] if operator.inputs else OMITTED
-        if operator.name not in _HYBRID or self._tensors[first].type != "float32":
+        activations = operator.inputs[2 if operator.name == "TRANSPOSE_CONV" else 0 :][:1]
+        types = [self._tensors[index].type for index in activations]
+        if operator.name not in _HYBRID or types != ["float32"]:
             return None
         if operator.name == "DEPTHWISE_CONV_2D" and operator.inputs[1:]:
             # LiteRT reads a scale for each channel here, even where the file has only one.
@@ -74,7 +75,11 @@ class PlainWeights:
 
     def _as_floats(self, index: int) -> int:
         tensor = self._tensors[index]
-        if index not in self._floats and _is_symmetric_weights(tensor):
+        # Tensors that have one buffer have the same object for their data.
+        key = id(tensor.data), tensor.shape, tensor.quantization[:3]
+        if not _is_symmetric_weights(tensor):
+            return index
+        if key not in self._floats:
             scales, axis = np.array(tensor.quantization.scales, "<f4"), tensor.quantization.axis
 
             def widen(steps: Array, start: int) -> Array:
@@ -85,8 +90,8 @@ class PlainWeights:
             stored = Deferred(Value(Q8_SIGNED, tensor.shape), tensor.data)
             wide = converted(stored, Value(F32, tensor.shape), widen)._contents
             data = wide and held_if_small(wide)
-            self._floats[index] = self._append(Tensor(tensor.name, "float32", tensor.shape, data))
-        return self._floats.get(index, index)
+            self._floats[key] = self._append(Tensor(tensor.name, "float32", tensor.shape, data))
+        return self._floats[key]
 
     def _append(self, tensor: Tensor) -> int:
         self._tensors.append(tensor)

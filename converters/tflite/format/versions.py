@@ -201,3 +201,8 @@ def _condition(name: str, term: str) -> _Condition:
     types = kinds.replace("float8", "float8_e4m3fn|float8_e5m2").split("|")
     side, position = _Use.output if place.startswith("out") else _Use.input, int(place[-1:] or 0)
     return lambda use: side(use, position).type in types
+
+
+def latest_version(name: str) -> int:
+    """The highest version that the converter gives a kind of operator."""
+    return max(int(rule.split()[0]) for rule in RULES.get(name, "1").split(";"))

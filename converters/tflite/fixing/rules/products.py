@@ -6,6 +6,9 @@ from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import SATURATES, scalar
 from nntypes.converters.lowering.site import Site, is_float, shape_of, size_at
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.runtime.quantization import limits
 from nntypes.validation.shapes.sizes import product
 
 _MOST_PRODUCTS = 2**20
@@ -60,3 +63,22 @@ def POWER_TO_PRODUCTS(site: Site) -> None:
     for factor in factors[1:]:
         power = site.op("MUL", power, factor)
     site.finish("MUL", power, base if factors else scalar(1, base))
+
+
+@rewrite(
+    "tanh-to-logistic",
+    "TANH",
+    when=lambda site: is_8_bit(site.output),
+    needs="A quantized input.",
+    cost="Four operations. A tie may round the other way, by one step.",
+)
+def TANH_TO_LOGISTIC(site: Site) -> None:
+    """Computes 2 * logistic(2x) - 1, where only the scales and the zero point change around it."""
+    x, result = site["input"], site.output
+    lowest = limits(x)[0]
+    two = constant([lowest + 128], x.type, 1 / 64, lowest)
+    doubled = site.op("MUL", x, two, out=Value(x.type, None, x.scale * 2, x.zero_point))
+    share = site.op(
+        "MUL", site.op("LOGISTIC", doubled), two, out=Value(x.type, None, result.scale, lowest)
+    )
+    site.finish("ADD", share, constant([lowest], x.type, result.scale, result.zero_point))

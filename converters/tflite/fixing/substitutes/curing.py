@@ -63,7 +63,10 @@ class Curer:
         used = (*operator.inputs, *operator.outputs)
         if not operator.inputs or not operator.outputs or OMITTED in used:
             return
-        if any(t.is_variable or not t.size for t in map(self.appender.tensors.__getitem__, used)):
+        if any(
+            t.is_variable or t.sparsity or not t.size
+            for t in map(self.appender.tensors.__getitem__, used)
+        ):
             return
         for each in SUBSTITUTES:
             if operator.name in each.operators and each not in active:

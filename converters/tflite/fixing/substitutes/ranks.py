@@ -64,3 +64,19 @@ def TO_GATHER(sketch: Sketch) -> None:
         indexes = sketch.constant(np.arange(math.prod(split)).reshape(split), "int32")
         flat = sketch.reshape(sketch.source, merged)
         sketch.op("GATHER", flat, indexes, out=sketch.result, axis=axis)
+
+
+@substitute(
+    "lift-scalar-operands",
+    "MAXIMUM MINIMUM",
+    needs="An operand of rank 0.",
+    cost="A RESHAPE of each such operand, and of such a result.",
+)
+def LIFT_OPERANDS(sketch: Sketch) -> None:
+    """Gives each operand of rank 0 the shape [1]."""
+    inputs, result = sketch.operator.inputs, sketch.result
+    if not all(sketch[x].shape for x in inputs):
+        lifted = [x if sketch[x].shape else sketch.reshape(x, [1]) for x in inputs]
+        out = result if sketch[result].shape else sketch.twin(result, [1])
+        if sketch.op(sketch.operator.name, *lifted, out=out) != result:
+            sketch.reshape(out, (), result)

@@ -48,7 +48,7 @@ class Sketch:
 
     def like(self, index: int, type: str, quantization: Quantization = UNQUANTIZED) -> int:
         """A new tensor with another's shape."""
-        return self._appender.new_tensor(
+        return self._new(
             self[index]._replace(type=type, quantization=quantization, data=None, sparsity=None)
         )
 
@@ -59,16 +59,20 @@ class Sketch:
             signature = tuple([size or -1 for size in shape]) if None in shape else ()
             stored = tuple([size or 1 for size in shape])
             tensor = tensor._replace(shape=stored, shape_signature=signature)
-        return self._appender.new_tensor(tensor)
+        return self._new(tensor)
 
     def constant(
         self, elements: npt.ArrayLike, type: str, quantization: Quantization = UNQUANTIZED
     ) -> int:
         """A new constant."""
         array = np.asarray(elements, np.dtype(type).newbyteorder("<"))
-        return self._appender.new_tensor(
-            Tensor("", type, array.shape, array.tobytes(), quantization)
-        )
+        return self._new(Tensor("", type, array.shape, array.tobytes(), quantization))
+
+    def _new(self, tensor: Tensor) -> int:
+        if len(tensor.quantization.scales) == 1:
+            # LiteRT wants the axis of the scales to exist, even where there is only one scale.
+            tensor = tensor._replace(quantization=tensor.quantization._replace(axis=0))
+        return self._appender.new_tensor(tensor)
 
     def op(self, name: str, *inputs: int, out: int | None = None, **options: object) -> int:
         """Add an operator, whose result is like its first input unless `out` is given."""
@@ -95,6 +99,9 @@ class Sketch:
         """A tensor in another shape, of which one size may be open."""
         if out is None and self[x].open_shape == tuple(shape):
             return x
+        if out is None and self[x].data is not None and not self[x].quantization.scales[1:]:
+            stored = tuple([size or 1 for size in shape])
+            return self._new(self[x]._replace(shape=stored, shape_signature=()))
         out = self.twin(x, shape) if out is None else out
         if not shape:
             return self.op("RESHAPE", x, out=out, new_shape=())

@@ -1,0 +1,96 @@
+"""Wrong rewrites are slipped in here, and must never reach a file."""
+
+import pytest
+
+import nntypes
+from nntypes import Checker
+from nntypes.converters.tflite.fixing import litert_process
+from nntypes.converters.tflite.fixing.substitutes import curing
+from nntypes.converters.tflite.fixing.substitutes.sketch import substitute
+from nntypes.converters.tflite.format.records import Operator
+from nntypes.converters.tflite.format.writer import write_file
+from tests.support.tflite_graphs import GraphSketch
+
+DIFFERS = "its replacement gave other results on the inputs tried"
+
+
+@pytest.fixture(params=list(Checker), autouse=True)
+def checker(request, monkeypatch):
+    monkeypatch.setattr(litert_process, "is_installed", lambda: request.param is Checker.LITERT)
+    return request.param
+
+
+@pytest.fixture
+def slip_in(monkeypatch):
+    def slip(name, write):
+        wrong = substitute("wrong", name, needs="", cost="")(write)
+        monkeypatch.setattr(curing, "SUBSTITUTES", [wrong, *curing.SUBSTITUTES])
+
+    return slip
+
+
+def names(fixed):
+    return {rewrite.name: rewrite.operations for rewrite in fixed.rewrites}
+
+
+def square_and_ceiling(*, custom=False):
+    s = GraphSketch()
+    result = s.op("CEIL", s.op("SQUARE", s.input(shape=(4, 8))))
+    if custom:
+        s.operators.append(Operator("CUSTOM", (result,), (s.tensor(),), custom_code="Ours"))
+    return write_file(s.file(s.operators[-1].outputs[0]))
+
+
+WRONG_CEILINGS = {
+    "always": lambda k: k.op("FLOOR", k.source, out=k.result),
+    "for whole numbers": lambda k: k.with_number("ADD", k.op("FLOOR", k.source), 1, k.result),
+}
+
+
+@pytest.mark.parametrize("custom", [False, True])
+@pytest.mark.parametrize("when", WRONG_CEILINGS)
+def test_a_wrong_patch_is_dropped_and_a_right_one_kept(slip_in, checker, when, custom):
+    slip_in("CEIL", WRONG_CEILINGS[when])
+    fixed = nntypes.fix(square_and_ceiling(custom=custom), "android-10")
+    assert names(fixed) == {"respell-operator": (0,)}
+    assert fixed.remaining[1][-1] == DIFFERS
+    assert fixed.checked_with is checker and (fixed.verification is None) == custom
+
+
+def test_a_patch_that_is_wrong_only_for_large_numbers_is_dropped(slip_in):
+    slip_in("GELU", lambda k: k.op("RELU6", k.source, out=k.result))
+    s = GraphSketch()
+    small = s.op("ADD", s.op("LOGISTIC", s.input()), s.constant([5]))
+    data = write_file(s.file(s.op("GELU", small)))
+    fixed = nntypes.fix(data, "android-10")
+    assert fixed.data == data and fixed.remaining[2][-1] == DIFFERS
+
+
+@pytest.mark.parametrize("offset", [0, 1])
+def test_an_integer_that_is_off_by_one_is_wrong(slip_in, offset):
+    def square(k):
+        k.with_number("ADD", k.op("MUL", k.source, k.source), offset, k.result)
+
+    slip_in("POW", square)
+    s = GraphSketch()
+    result = s.op(
+        "POW",
+        s.op("CAST", s.input("uint8", (8,), 1), to=s.tensor("int32", (8,))),
+        s.constant([2], "int32"),
+    )
+    fixed = nntypes.fix(write_file(s.file(result)), "android-11")
+    assert fixed.after.whole == (offset == 0 and fixed.checked_with is Checker.LITERT)
+
+
+def test_a_small_difference_that_grows_costs_only_the_inexact_patch(slip_in):
+    slip_in(
+        "RELU_0_TO_1",
+        lambda k: k.op(
+            "RELU", k.op("RELU_N1_TO_1", k.with_number("SUB", k.source, 1e-5)), out=k.result
+        ),
+    )
+    s = GraphSketch()
+    clamped = s.op("RELU_0_TO_1", s.op("SQUARE", s.input(shape=(4, 8))))
+    large = s.op("MUL", clamped, s.constant([1e5]))
+    fixed = nntypes.fix(write_file(s.file(s.op("SIN", large))), "android-10")
+    assert "wrong" not in names(fixed) and fixed.verification.ok
