@@ -46,6 +46,12 @@ by_name = {("com.example.ops", 1): first_input}
 nntypes.prepare(model, kernels=by_name)
 v1_0.Model(operands=[operand], operations=[], input_indexes=[], output_indexes=[])  # type: ignore
 v1_0.Operand(type="INT32", lifetime="NO_VALUE", extra_params=None)  # type: ignore
+limits = nntypes.OperationSupport(types=["TENSOR_FLOAT32"], constant=["filter"])
+nntypes.DriverProfile(hal_version="1.2", operations={"CONV_2D": limits, "ADD": {"constant": ["b"]}})
+graph = nntypes.edit(model)
+graph.subgraph(graph.nodes[0].arguments["body"])
+assert_type(graph.nodes[0]["filter"], nntypes.ir.Value)
+assert_type(graph.nodes[0].integer("stride_width"), int | None)
 v1_2.Operand(type="INT32")  # type: ignore
 operand.scale = 1.0  # type: ignore
 """

@@ -1,8 +1,8 @@
 """The document that says which operations a driver takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Annotated, Self, cast
+from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, TypeVar, cast
 
 from pydantic import (
     BaseModel,
@@ -83,6 +83,16 @@ class OperationSupport(_ProfilePart, frozen=True):
     constant: tuple[str, ...] = ()
     """The arguments that must be constants, by the names that `nntypes explain` shows."""
 
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, *, types: Iterable[OperandType | str] | None = None, constant: Iterable[str] = ()
+        ) -> None: ...
+
+
+_Key = TypeVar("_Key", bound=OperationType | str)
+_Limits: TypeAlias = OperationSupport | Mapping[str, Iterable[OperandType | str] | None]
+
 
 class DriverProfile(_ProfilePart, frozen=True):
     """What one driver takes. It can stand wherever a version is a target."""
@@ -95,6 +105,16 @@ class DriverProfile(_ProfilePart, frozen=True):
     """The version of the interface that it implements."""
     operations: Mapping[_OperationName, OperationSupport]
     """The operations that it takes. It refuses all others."""
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            name: str = _UNNAMED,
+            hal_version: HalVersion | str,
+            operations: Mapping[_Key, _Limits],
+        ) -> None: ...
 
     @classmethod
     def load(cls, path: FilePath | FileBytes) -> Self:

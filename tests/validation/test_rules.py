@@ -5,6 +5,7 @@ import pytest
 import nntypes
 from nntypes.converters import diagnostics as converter_rules
 from nntypes.converters.tflite.delegate import failure_kinds as delegate_rules
+from nntypes.reports import gate_rules
 from nntypes.reports.rule_index import RULES
 from nntypes.validation import references
 from tests.support import documents
@@ -213,8 +214,9 @@ def test_an_output_that_no_operation_writes_is_told_to_add_a_copy(changes):
 
 def test_every_rule_has_a_case():
     here = {case[0] for case in MODELS + REQUESTS + DESCS} | {"subgraph-depth", "fails-to-run"}
-    # Those of loading and of the converters are tested beside them.
-    beside = [*vars(converter_rules).values(), *vars(delegate_rules).values()]
+    # Those of loading, of the converters and of the gate are tested beside them.
+    homes = converter_rules, delegate_rules, gate_rules
+    beside = [value for home in homes for value in vars(home).values()]
     elsewhere = {name for name, rule in RULES.items() if rule in beside}
     elsewhere |= {"capabilities-cost", "capabilities-table", "driver-report"}
     assert here | elsewhere | {"malformed", "android-cpu-fault"} == set(RULES)
