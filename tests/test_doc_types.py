@@ -60,6 +60,7 @@ PYRIGHT = {
     "typeCheckingMode": "strict",
     "reportUnnecessaryTypeIgnoreComment": True,
     "reportUnusedExpression": False,  # That is how a prompt shows a value.
+    "reportDuplicateImport": False,  # A page is checked as one script, but a block may stand alone.
 }
 
 
