@@ -12,6 +12,7 @@ from nntypes._plumbing.wording import quote
 from nntypes.converters.formats import Format, identify
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
+from nntypes.hal.json.pool_files import holding_own_pools
 from nntypes.hal.json.reading import Folder, as_text_or_bytes, loads_model
 
 if TYPE_CHECKING:
@@ -80,7 +81,7 @@ def view_model_file(path: FilePath | FileBytes) -> Piece:
 
 def _as_model(opened: "ModelBase | Source") -> ModelBase:
     if isinstance(opened, ModelBase):
-        return opened
+        return holding_own_pools(opened)
     if opened.other_signatures:
         warnings.warn(str(opened.other_signatures), stacklevel=3)
     return opened.as_model()
@@ -93,10 +94,12 @@ def open_data(
     allow_outside_paths: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
+    borrowing: bool = True,
 ) -> "ModelBase | Source":
     """A file's model; or for a TFLite or ONNX file its source, which may have refused operators.
 
-    A source's constants are views into `data`, so a mapped file must outlive it unchanged.
+    A source's constants are views into `data`, so a mapped file must outlive it unchanged. So
+    must an ONNX file's external data and a document's pool files, unless `borrowing` is false.
     """
     data = data if isinstance(data, Piece) else as_text_or_bytes(data)
     found = identify(data)
@@ -109,10 +112,11 @@ def open_data(
     if found is Format.ONNX and not isinstance(data, str):
         from nntypes.converters.onnx import read_onnx
 
-        return read_onnx(data, folder=folder, input_shapes=input_shapes)
+        return read_onnx(data, folder=folder, input_shapes=input_shapes, borrowing=borrowing)
     contents = data if isinstance(data, str) else joined(data)
     if found is Format.JSON or isinstance(contents, str):
         model = loads_model(contents, folder=folder, allow_outside_paths=allow_outside_paths)
+        model = model if borrowing else holding_own_pools(model)
     else:
         from nntypes.converters.pytorch import read_pytorch
 

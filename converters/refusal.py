@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nntypes._plumbing.wording import sizes
 from nntypes.converters.source import Note, NoteKind
 from nntypes.errors import BuildError
-from nntypes.ir.budget import OverBudget
+from nntypes.ir.budget import OUR_OWN, OverBudget
 from nntypes.ir.idioms import failures
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
 from nntypes.validation.signatures.shorthand import Q16, Q16_SYMM
@@ -69,7 +69,7 @@ def over_budget(error: OverBudget) -> Refusal:
     """The refusal for constants that nntypes declines to make, though NNAPI might take them."""
     return Refusal(
         "nntypes makes no constants that are out of all proportion to the file",
-        f"this needs {error.size:,} more bytes of them, a limit of nntypes and not of NNAPI",
+        f"this needs {error.size:,} more bytes of them, {OUR_OWN}",
         "Make the tensor smaller, or store it in the file in full.",
         NoteKind.OUR_LIMIT,
     )

@@ -10,6 +10,7 @@ from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, sizes
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.converters.formats import Format, identify
@@ -110,6 +111,7 @@ def _given_runs(
     return runs
 
 
+@stage("Running the file beside the model")
 def _checked_against(model: ModelBase, mending: Mending, given: Runs | None, seed: int) -> Fixed:
     """A result that was exported from a model, with its comparison to that model."""
     fixed, file, contents = mending

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.progress import stage
 from nntypes.converters.diagnostics import CANNOT_LOWER
 from nntypes.converters.lowering.engine import Engine, Origin
 from nntypes.converters.lowering.hazards import hazards_in
@@ -86,7 +87,7 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
     """
     target = chosen_target(version)
     version = target.version
-    with collector_paused():
+    with collector_paused(), stage(f"Lowering to {target.label}"):
         findings = analyze(model, version).findings
         if faults := findings.faults:
             raise ConversionError("can't lower an invalid model", faults)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
+from nntypes._plumbing.progress import stage
 from nntypes.converters.lowering import search
 from nntypes.converters.lowering.control_flow import (
     INLINE_IF,
@@ -152,20 +153,22 @@ class _Pass:
     def run(self) -> LoweredBlock:
         graph, ledger, copier = self._graph, self._ledger, self._engine.copier
         wanted, originals = unread(graph), set(graph.nodes)
-        while self._pending:
-            node, start = self._pending.pop(), len(ledger.nodes)
-            node.inputs = list(map(ledger.resolve, node.inputs))
-            if blocked := copier.blocked.get(node):
-                reasons: list[str] | None = [*ledger.target.needs(node), blocked]
-            else:
-                reasons = self._lower(node)
-            if reasons is None:
-                self._derivations.note(ledger.nodes[start:])
-                self._note(sorted(copier.changes.get(node, ()), key=lambda i: i.name), node)
-            else:
-                ledger.nodes.append(node)
-                wanted += node.outputs
-                self._outcome.stuck.append(Obstacle(node.origin, list(dict.fromkeys(reasons))))
+        with stage("Rewriting operations", len(self._pending)) as rewriting:
+            while self._pending:
+                rewriting.done = max(len(graph.nodes) - len(self._pending), 0)
+                node, start = self._pending.pop(), len(ledger.nodes)
+                node.inputs = list(map(ledger.resolve, node.inputs))
+                if blocked := copier.blocked.get(node):
+                    reasons: list[str] | None = [*ledger.target.needs(node), blocked]
+                else:
+                    reasons = self._lower(node)
+                if reasons is None:
+                    self._derivations.note(ledger.nodes[start:])
+                    self._note(sorted(copier.changes.get(node, ()), key=lambda i: i.name), node)
+                else:
+                    ledger.nodes.append(node)
+                    wanted += node.outputs
+                    self._outcome.stuck.append(Obstacle(node.origin, list(dict.fromkeys(reasons))))
 
         graph.outputs = [ledger.floats.get(value, value) for value in graph.outputs]
         wanted = [ledger.floats.get(v, v) for v in map(ledger.resolve, wanted)]

@@ -20,7 +20,7 @@ from nntypes.converters.lowering.site import Site
 from nntypes.errors import BuildError
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperationType
-from nntypes.ir.budget import SIZE_CAP, OverBudget
+from nntypes.ir.budget import OUR_OWN, SIZE_CAP, OverBudget
 from nntypes.ir.core import Node, is_8_bit, is_empty
 from nntypes.runtime.folding import NotFoldable
 from nntypes.validation.signatures import SIGNATURES
@@ -141,7 +141,9 @@ class _Search:
                 reasons.append(f"{name} needs {error.needs}")
             except OverBudget as error:
                 size = f"a constant of {error.size:,} bytes"
-                reasons.append(f"{name} needs {size}, and allows {SIZE_CAP}")
+                reasons.append(
+                    f"{name} needs {size}, and nntypes allows itself {SIZE_CAP} ({OUR_OWN})"
+                )
             except BuildError as error:
                 reasons.append(f"{name} would make an invalid operation: {error}")
             else:

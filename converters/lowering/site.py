@@ -13,8 +13,10 @@ from nntypes.converters.targets.target import Target
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.budget import OUR_OWN
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_sized
+from nntypes.ir.deferred import Deferred, rearranged
 from nntypes.ir.idioms.moves import copy
 from nntypes.ir.tape import Argument, Tape
 from nntypes.validation.shapes.call import Call, Size, Sizes
@@ -61,11 +63,15 @@ class Site(Call[Value]):
             raise Unmet(f"a constant {name}")
         return number
 
-    def contents(self, name: str) -> Array:
-        """A tensor argument, which must be constant."""
-        if (array := self[name].array()) is None:
+    def constant(self, name: str) -> Value:
+        """A tensor argument, which must be constant. It is not read."""
+        if self[name]._contents is None:
             raise Unmet(f"constant values in {name}")
-        return array
+        return self[name]
+
+    def contents(self, name: str) -> Array:
+        """The elements of a tensor argument, which must be constant."""
+        return np.asarray(self.constant(name).array())
 
     def axis(self, name: str = "axis") -> int:
         """A constant axis of the input, counted from the start."""
@@ -108,14 +114,16 @@ class Site(Call[Value]):
         """A value in another shape, of which one size may be unknown."""
         if out is None and value.shape == tuple(shape):
             return value
-        if out is None and (array := value.array()) is not None and value.channel_quant is None:
-            return constant_like(array.reshape(_flexible(shape)), value)
+        if out is None and _is_plain_constant(value):
+            sizes = _blank(value).reshape(_flexible(shape)).shape
+            return Deferred(value.like(sizes or (1,)), value._contents)
         return self.op("RESHAPE", value, _flexible(shape), out=out)
 
     def transpose(self, value: Value, order: Sequence[int], out: Value | None = None) -> Value:
-        """A value with its axes in another order. A constant is transposed here and now."""
-        if out is None and (array := value.array()) is not None and value.channel_quant is None:
-            return constant_like(array.transpose(order), value)
+        """A value with its axes in another order. A constant gives a constant."""
+        if out is None and _is_plain_constant(value):
+            like = value.like(_blank(value).transpose(order).shape)
+            return rearranged(value, like, lambda array: array.transpose(order))
         return self.op("TRANSPOSE", value, list(order), out=out)
 
     def part(
@@ -138,6 +146,15 @@ class Site(Call[Value]):
 def quantization(value: Value) -> tuple[int, float, int]:
     """All that says what a value's elements mean."""
     return value.type, value.scale, value.zero_point
+
+
+def _is_plain_constant(value: Value) -> bool:
+    return value._contents is not None and value.channel_quant is None
+
+
+def _blank(value: Value) -> Array:
+    """An array of a constant's shape that takes no memory."""
+    return np.broadcast_to(False, sizes_of(value))
 
 
 def constant_like(array: npt.ArrayLike, like: Value) -> Value:
@@ -193,7 +210,7 @@ def slides_of(site: Site) -> tuple[Slide, Slide]:
 def few_enough(pieces: int, noun: str) -> None:
     """Refuse to make an operation for each of very many pieces."""
     if pieces > MAX_PIECES:
-        raise Unmet(f"at most {MAX_PIECES} {noun}, not {pieces:,}")
+        raise Unmet(f"at most {MAX_PIECES} {noun}, not {pieces:,} ({OUR_OWN})")
 
 
 def _flexible(shape: Sequence[Size]) -> list[int]:

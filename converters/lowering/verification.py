@@ -1,10 +1,11 @@
 """Running a model and its lowered form side by side."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from nntypes._plumbing.arguments import as_integer, as_list, expect
+from nntypes._plumbing.progress import stage
 from nntypes.converters.lowering.comparison import OutputForm, Verification, compare
 from nntypes.converters.lowering.lowered import Lowered
 from nntypes.errors import ExecutionError, InputError
@@ -39,23 +40,29 @@ def verify(
     seed, runs = as_integer(seed, "a seed"), as_integer(runs, "a number of runs")
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
-    before, after = prepare(source), prepare(lowered.model)
-    samples: Iterable[tuple[Sequence[Array | None], list[Array]]]
-    if inputs is None:
-        samples = (_sample(before, seed + run) for run in range(runs))
-    else:
-        samples = ((given, before.run(given)) for given in as_runs(inputs))
-    types = {operand.type for _, graph in source.subgraphs() for operand in graph.operands}
-    return compare(
-        (
-            (expected, lowered.convert_outputs(after.run(lowered.convert_inputs(given))))
-            for given, expected in samples
-        ),
-        _output_forms(source.main),
-        seeded=inputs is None,
-        lossy=any(rewrite.lossy for rewrite in lowered.rewrites),
-        has_float16=OperandType.TENSOR_FLOAT16 in types,
-    )
+    given_runs = None if inputs is None else as_runs(inputs)
+    with stage("Verifying", 2 * (len(given_runs) if given_runs else runs)) as verifying:
+        before, after = prepare(source), prepare(lowered.model)
+        samples: Iterable[tuple[Sequence[Array | None], list[Array]]]
+        if given_runs is None:
+            samples = (_sample(before, seed + run) for run in range(runs))
+        else:
+            samples = ((given, before.run(given)) for given in given_runs)
+
+        def results() -> Iterator[tuple[list[Array], list[Array]]]:
+            for given, expected in samples:
+                verifying.done += 1
+                yield expected, lowered.convert_outputs(after.run(lowered.convert_inputs(given)))
+                verifying.done += 1
+
+        types = {operand.type for _, graph in source.subgraphs() for operand in graph.operands}
+        return compare(
+            results(),
+            _output_forms(source.main),
+            seeded=inputs is None,
+            lossy=any(rewrite.lossy for rewrite in lowered.rewrites),
+            has_float16=OperandType.TENSOR_FLOAT16 in types,
+        )
 
 
 def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | None]]:

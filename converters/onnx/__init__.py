@@ -28,14 +28,19 @@ def require_extra() -> None:
 
 
 def read_onnx(
-    data: Piece, *, folder: Folder = None, input_shapes: InputShapes | None = None
+    data: Piece,
+    *,
+    folder: Folder = None,
+    input_shapes: InputShapes | None = None,
+    borrowing: bool = True,
 ) -> "Source":
     """Import an ONNX file, whose external data, if it has any, lies in `folder`.
 
     Raises `FormatError` only if the file is damaged or can't be read. An operator that NNAPI can't
-    express gets a refusal, and the rest are still imported.
+    express gets a refusal, and the rest are still imported. With `borrowing`, external data is
+    mapped and not read, so the source must not outlive those files.
     """
     require_extra()
     from nntypes.converters.onnx.main_graph import import_model
 
-    return import_model(data, folder, input_shapes)
+    return import_model(data, folder, input_shapes, borrowing)

@@ -53,7 +53,9 @@ _STAYS_IN_FLOATS = Note(
 )
 
 
-def import_model(data: Piece, folder: Folder, input_shapes: InputShapes | None) -> Source:
+def import_model(
+    data: Piece, folder: Folder, input_shapes: InputShapes | None, borrowing: bool
+) -> Source:
     """As `read_onnx`.
 
     An operator whose work another's nodes do has none of its own, and names that one as its `host`.
@@ -61,7 +63,7 @@ def import_model(data: Piece, folder: Folder, input_shapes: InputShapes | None) 
     refused operator reads and writes, and the model's inputs and outputs, are as in the file.
     """
     with collector_paused(), np.errstate(all="ignore"):
-        return _MainGraph(parse(data), len(data), Store(folder), input_shapes).source()
+        return _MainGraph(parse(data), len(data), Store(folder, borrowing), input_shapes).source()
 
 
 class _MainGraph:

@@ -4,18 +4,16 @@ import math
 import mmap
 import os
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from nntypes._plumbing.files import raise_if_out_of_memory
 from nntypes._plumbing.limits import MAX_FILE_BYTES, MAX_RANK
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.errors import FormatError
 from nntypes.hal.json.reading import Folder
-from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array
-from nntypes.ir.core import Region
 
 DType = np.dtype[np.generic]
 
@@ -33,23 +31,21 @@ def element_type(code: int) -> DType | None:
         return None
 
 
-class _DataFile(NamedTuple):
-    contents: Array
-    pool: Memory
-
-
 class Store:
-    """Reads a model's tensors. External data is mapped, and only from the model's own folder."""
+    """Reads a model's tensors. External data comes only from the model's own folder.
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder = folder
-        self._files: dict[Path, _DataFile] = {}
-        self._by_location: dict[str, _DataFile] = {}
+    If the store `borrows` that data it maps it, and its arrays change with the files.
+    """
+
+    def __init__(self, folder: Folder, borrows: bool) -> None:
+        self._folder, self._borrows = folder, borrows
+        self._files: dict[Path, Array] = {}
+        self._by_location: dict[str, Array] = {}
 
     @property
     def external_bytes(self) -> int:
         """The size of the data files that were opened so far."""
-        return sum(file.contents.size for file in self._files.values())
+        return sum(file.size for file in self._files.values())
 
     def array(self, tensor: TensorProto) -> Array:
         """A tensor's elements. Raises `FormatError` if they are not all there."""
@@ -80,7 +76,9 @@ class Store:
         values, indices = self.array(sparse.values), self.array(sparse.indices)
         shape, title = tuple(sparse.dims), f"the sparse tensor {quote(sparse.values.name)}"
         if math.prod(shape) * values.itemsize > MAX_FILE_BYTES:
-            raise FormatError(f"{title} is {sizes(shape)}, which is too large to unpack")
+            raise FormatError(
+                f"{title} is {sizes(shape)}, which is too large for nntypes to unpack"
+            )
         try:
             array = np.zeros(shape, values.dtype)
             array.put(
@@ -90,21 +88,12 @@ class Store:
             raise damaged(f"the indices of {title} do not fit its shape") from None
         return array
 
-    def region(self, array: Array) -> Region | None:
-        """Where an array lies in a data file that is too large to be copied into a model."""
-        for contents, pool in self._files.values():
-            if contents.size > MAX_FILE_BYTES:
-                offset = array.ctypes.data - contents.ctypes.data
-                if 0 <= offset < contents.size and offset + array.nbytes < 2**32:
-                    return Region(pool, offset, array.nbytes)
-        return None
-
     def _external(self, tensor: TensorProto, needed: int | None) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
         if location not in self._by_location:
             self._by_location[location] = self._open(location)
-        contents = self._by_location[location].contents
+        contents = self._by_location[location]
         offset = int(entries.get("offset", 0))
         rest = max(contents.size - offset, 0)
         length = int(entries.get("length", 0)) or (rest if needed is None else needed)
@@ -116,7 +105,7 @@ class Store:
             )
         return contents[offset : offset + length]
 
-    def _open(self, location: str) -> _DataFile:
+    def _open(self, location: str) -> Array:
         title = f"the external data file {quote(location)}"
         if self._folder is None:
             raise FormatError(
@@ -129,10 +118,11 @@ class Store:
             if not path.is_relative_to(folder):
                 raise FormatError(f"{title} lies outside the model's folder; copy it in there")
             if path not in self._files:
-                self._files[path] = _mapped(path, title)
+                self._files[path] = _contents(path, title, self._borrows)
         except FormatError:
             raise
         except OSError as error:
+            raise_if_out_of_memory(error)
             raise FormatError(
                 f"can't read {title}, which must lie beside the model: {error.strerror}"
             ) from None
@@ -141,13 +131,17 @@ class Store:
         return self._files[path]
 
 
-def _mapped(path: Path, title: str) -> _DataFile:
+def _contents(path: Path, title: str, is_mapped: bool) -> Array:
     # Opening a pipe would wait for a writer.
     if path.exists() and not path.is_file():
         raise FormatError(f"{title} is not a regular file")
     with path.open("rb") as stream:
         size = os.fstat(stream.fileno()).st_size
-        data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) if size else b""
+        data = (
+            mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            if size and is_mapped
+            else stream.read()
+        )
     if data[:23] == b"version https://git-lfs":
         raise FormatError(f"{title} is a Git LFS pointer and not the data; run `git lfs pull`")
-    return _DataFile(np.frombuffer(data, np.uint8), Memory.from_file(path))
+    return np.frombuffer(data, np.uint8)

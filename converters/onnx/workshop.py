@@ -159,7 +159,6 @@ class Workshop:
             value = Value(code, as_sizes(shape), float(code in (Q8, Q8_SIGNED)))
             if array.dtype == dtype_of(code) and array.flags.c_contiguous:
                 value.data = array.reshape(-1).view(np.uint8).data.toreadonly()
-                value.region = self.store.region(array)
             else:
                 budget = self.tape.budget if any(array.strides) else self._fillers
                 budget.spend(array.size * dtype_of(code).itemsize)

@@ -39,11 +39,13 @@ class Streamed:
     `make` gives them as flat pieces, none of which ends within an element.
     """
 
-    __slots__ = ("_kept", "_make", "_size")
+    __slots__ = ("_kept", "_make", "_size", "depth")
 
-    def __init__(self, size: int, make: Callable[[], Iterable[Piece]]) -> None:
+    def __init__(self, size: int, make: Callable[[], Iterable[Piece]], depth: int = 0) -> None:
         self._size, self._make = size, make
         self._kept: bytes | None = None
+        self.depth = depth
+        """Through how many others, one from the next, its bytes are made."""
 
     def __len__(self) -> int:
         return self._size
@@ -68,8 +70,13 @@ def pieces_of(data: Bulk) -> Iterator[Piece]:
         view = memoryview(part)
         for start in range(0, len(view), PIECE_BYTES):
             yield (piece := view[start : start + PIECE_BYTES])
-            if isinstance(view.obj, MappedFile):
-                view.obj.passed(len(piece))
+            note_passed(view, len(piece))
+
+
+def note_passed(data: Piece, size: int) -> None:
+    """As `MappedFile.passed`, if some bytes are a view of one."""
+    if isinstance(data, memoryview) and isinstance(data.obj, MappedFile):
+        data.obj.passed(size)
 
 
 def chained(parts: Iterable[Bulk]) -> Streamed:

@@ -44,14 +44,19 @@ def read_stream(stream: BinaryIO) -> bytes:
     return b"".join(chunks)
 
 
+def raise_if_out_of_memory(error: OSError) -> None:
+    """Raise `MemoryError` if that is what an error means, as it does where mapping fails."""
+    if error.errno == errno.ENOMEM:
+        raise MemoryError from None
+
+
 @contextmanager
 def _reading(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with as_path(path).open("rb") as stream:
             yield stream
     except OSError as error:
-        if error.errno == errno.ENOMEM:
-            raise MemoryError from None
+        raise_if_out_of_memory(error)
         raise FormatError(f"can't read {printable(str(path))}: {error.strerror}") from None
 
 

@@ -1,16 +1,18 @@
 """`nntypes check`."""
 
+import math
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import near_miss, quote, series
 from nntypes.cli import FAILURE, FINDING, OK, suggestions
 from nntypes.cli.check_output import Located, Outcome, report, report_skipped
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.model_search import search
-from nntypes.cli.terminal import progress
+from nntypes.cli.progress_display import progress_shown
 from nntypes.converters.formats import Format, identify
 from nntypes.converters.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.errors import ConversionError, Diagnostic, FormatError
@@ -40,7 +42,8 @@ def execute(options: Namespace) -> int:
         request = InputFile.read(options.request, options.allow_outside_paths)
     paths, skipped = search(options.paths)
     outcomes, other_json = [], 0
-    with progress("Checking", len(paths), wanted=len(paths) >= _FILES_WORTH_A_BAR) as advance:
+    patience = 0 if len(paths) >= _FILES_WORTH_A_BAR else math.inf
+    with progress_shown(patience), stage("Checking", len(paths)) as checking:
         for path, was_named in paths.items():
             file, may_skip = None, options.only_models or not was_named
             try:
@@ -55,7 +58,7 @@ def execute(options: Namespace) -> int:
                     other_json += 1
                 else:
                     outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
-            advance()
+            checking.done += 1
     report_skipped(skipped, to_stderr=options.format != "text" or not outcomes)
     if not (outcomes or options.only_models):
         raise FormatError(f"there is no model in {series(map(title_of, options.paths))}")

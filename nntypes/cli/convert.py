@@ -3,12 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.suffixes import OutputFormat
 from nntypes._plumbing.wording import by_name, series
 from nntypes.cli import FINDING, OK
 from nntypes.cli.convert_output import pool_files_of, write_model, write_parts
 from nntypes.cli.files import InputFile, given_runs, is_stdout, pool_files_blamed
 from nntypes.cli.overwriting import model_format
+from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.cli.ways_down import ways_down
 from nntypes.converters.versions.conversion import convert, unchecked_convert
@@ -18,6 +20,7 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 
 
+@progress_shown(PATIENCE)
 def execute(options: Namespace) -> int:
     """Convert, lower or export one model, and write it only if all went well."""
     format = model_format(options)
@@ -41,7 +44,8 @@ def execute(options: Namespace) -> int:
             result = _lower(model, options, account)
     elif options.to:
         try:
-            result = (unchecked_convert if options.unchecked else convert)(model, options.to)
+            with stage("Converting"):
+                result = (unchecked_convert if options.unchecked else convert)(model, options.to)
         except ConversionError as error:
             lines = [f"nntypes: {error}", *ways_down(model, file, options, error)]
             print_lines(([line] for line in lines), to_stderr=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nntypes._plumbing.bulk import Bulk, Piece, pieces_of
 from nntypes._plumbing.files import Drafts, read_file, read_stream
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
@@ -75,7 +76,8 @@ class InputFile(NamedTuple):
 
     def open(self) -> "ModelBase | Source":
         """The model, or for an imported file its source. It tells of signatures that it leaves."""
-        opened = self.reading().content
+        with stage(f"Reading {self.title}"):
+            opened = self.reading().content
         if not isinstance(opened, ModelBase) and (note := opened.other_signatures):
             print_lines([[f"nntypes: {self.title}: {note}."]], to_stderr=True)
         return opened

@@ -4,9 +4,11 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.bulk import Piece
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
+from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.screen_layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
 from nntypes.converters.repairing import repair
@@ -24,6 +26,7 @@ from nntypes.reports.release_table import entry_points, outcome_words, passes, r
 _MOST_CAUSES = 8
 
 
+@progress_shown(PATIENCE)
 def execute(options: Namespace) -> int:
     """Fix one model, and write the result unless it is no better and falls short."""
     with InputFile.model_in(options).blamed() as file:
@@ -37,8 +40,9 @@ def execute(options: Namespace) -> int:
     runs = given_runs(options.inputs, _input_names(reading, subject))
     fixed, records, contents = repair(subject, settings, shapes, options.signature, runs)
     result = Reading.of_records(records, contents, shapes, options.signature)
-    before = delegate_report(reading, options.target) if is_tflite else None
-    after = delegate_report(result, options.target)
+    with stage("Trying both files on each release"):
+        before = delegate_report(reading, options.target) if is_tflite else None
+        after = delegate_report(result, options.target)
     is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
 
     account = [

@@ -9,7 +9,8 @@ import numpy as np
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, write_output
-from nntypes.cli.terminal import Line, aligned, print_lines, progress
+from nntypes.cli.progress_display import progress_shown
+from nntypes.cli.terminal import Line, aligned, print_lines
 from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
 from nntypes.runtime.array_files import read_inputs
@@ -59,15 +60,13 @@ def execute(options: Namespace) -> int:
             files = [None if path == "none" else InputFile.read(path) for path in options.inputs]
             given = [file and (file.title, file.text) for file in files]
             inputs = read_inputs(given, model.main.input_names, prepared.memory_limit)
-        with progress("Running", len(model.main.operations)) as advance:
 
-            def observe(trace: Trace) -> None:
-                if trace.subgraph is None:
-                    advance()
-                    if options.tensors:
-                        saved.update({f"t{i}": array for i, array in trace.outputs.items()})
+        def keep(trace: Trace) -> None:
+            if trace.subgraph is None:
+                saved.update({f"t{i}": array for i, array in trace.outputs.items()})
 
-            outputs = [*prepared.run(inputs, observer=observe)]
+        with progress_shown():
+            outputs = [*prepared.run(inputs, observer=keep if options.tensors else None)]
 
     results = {f"out{i}": array for i, array in enumerate(outputs) if array is not None}
     if options.output is not None:

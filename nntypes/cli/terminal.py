@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
 Span = str | tuple[str, str]
 """Text, or text with a rich style. It is never read as markup."""
@@ -35,17 +34,3 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Rows as lines, with their columns lined up."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-@contextmanager
-def progress(title: str, total: int, *, wanted: bool = True) -> Iterator[Callable[[], None]]:
-    """A function to call after each step, which moves a bar if standard error is a terminal."""
-    if not (wanted and sys.stderr and sys.stderr.isatty()):
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda: bar.advance(task)

@@ -1,6 +1,9 @@
 """Fields that hold bytes, which JSON spells in base64."""
 
 import binascii
+from collections.abc import Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Annotated
 
 from pydantic import (
@@ -26,11 +29,19 @@ _JSON_SCHEMA = {
 }
 
 
+decoded_ahead: ContextVar[Mapping[str, bytes]] = ContextVar(
+    "decoded_ahead", default=MappingProxyType({})
+)
+"""While a document is read, the bytes of its long fields, by the tokens that took their places."""
+
+
 def _read(value: object) -> bytes:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if not isinstance(value, str):
         raise ValueError(f"expected a base64 string, found {quote(value)}")
+    if decoded := decoded_ahead.get().get(value):
+        return decoded
     try:
         return binascii.a2b_base64(value, strict_mode=True)
     except ValueError as error:

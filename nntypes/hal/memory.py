@@ -16,6 +16,7 @@ from pydantic import (
 
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import MappedFile
+from nntypes._plumbing.files import raise_if_out_of_memory
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.hal.byte_fields import Base64, HoldsBytes
@@ -38,6 +39,8 @@ class Origin(NamedTuple):
 
     folder: Path
     allow_outside_paths: bool = False
+    held: bytes | None = None
+    """For one pool, its file's contents, if they were read along with the document."""
 
 
 class Memory(HoldsBytes, frozen=True):
@@ -121,6 +124,8 @@ class Memory(HoldsBytes, frozen=True):
             return memoryview(self._borrowed.contents())
         if self.path is None:
             raise FormatError('the pool has no contents: neither "data" nor "path"')
+        if isinstance(self._origin, Origin) and self._origin.held is not None:
+            return memoryview(self._origin.held)
         file = self.file()
         if file is None:
             raise FormatError(
@@ -136,6 +141,7 @@ class Memory(HoldsBytes, frozen=True):
                     return memoryview(b"")
                 return memoryview(MappedFile(stream.fileno(), 0, access=mmap.ACCESS_READ))
         except OSError as error:
+            raise_if_out_of_memory(error)
             raise FormatError(
                 f"can't read the pool's file {quote(self.path)}: {error.strerror}"
             ) from None

@@ -10,6 +10,7 @@ _GROWTH_FACTOR = 16
 _TOTAL_GROWTH = 256 * _MIB
 _FREE_WIDENING = 4
 
+OUR_OWN = "a limit of nntypes and not of NNAPI"
 SIZE_CAP = (
     f"new constants of at most {_SMALL_CONSTANT // _MIB} MiB each, or {_GROWTH_FACTOR} times what "
     f"they replace, and {_TOTAL_GROWTH // _MIB} MiB of growth in all"

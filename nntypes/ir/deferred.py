@@ -6,9 +6,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import numpy.typing as npt
 
-from nntypes._plumbing.bulk import PIECE_BYTES, Bulk, Piece, Streamed, joined, pieces_of, whole
+from nntypes._plumbing.bulk import (
+    PIECE_BYTES,
+    Bulk,
+    Piece,
+    Streamed,
+    joined,
+    note_passed,
+    pieces_of,
+    whole,
+)
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
+
+_DEEPEST = 8
 
 
 class Deferred(Value):
@@ -43,10 +54,10 @@ def byte_count(value: Value) -> int:
 
 def deferred(like: Value, make: Callable[[], npt.ArrayLike]) -> Value:
     """A constant described as `like` is, whose elements are made when they are first read."""
-    return deferred_blocks(like, lambda: [make()])
+    return _in_pieces(like, lambda: [make()])
 
 
-def deferred_blocks(like: Value, make: Callable[[], Iterable[npt.ArrayLike]]) -> Value:
+def _in_pieces(like: Value, make: Callable[[], Iterable[npt.ArrayLike]], depth: int = 0) -> Value:
     """As `deferred`, for elements that are made as a run of arrays, so that few exist at once."""
     dtype = dtype_of(like.type)
 
@@ -61,7 +72,16 @@ def deferred_blocks(like: Value, make: Callable[[], Iterable[npt.ArrayLike]]) ->
                 array = np.ascontiguousarray(block, dtype)
             yield array.reshape(-1).view(np.uint8).data
 
-    return Deferred(like, Streamed(byte_count(like), pieces))
+    return Deferred(like, Streamed(byte_count(like), pieces, depth))
+
+
+def _source_of(constant: Value) -> tuple[Bulk, int]:
+    """A constant's bytes, and their `Streamed.depth`. A long chain is cut, as it takes stack."""
+    contents = constant._contents
+    assert contents is not None
+    if isinstance(contents, Streamed) and contents.depth < _DEEPEST:
+        return contents, contents.depth
+    return whole(contents), 0
 
 
 def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]) -> Value:
@@ -69,8 +89,7 @@ def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]
 
     `convert` gets a flat run of the source's elements, and the index of the first of them.
     """
-    contents, dtype = source._contents, dtype_of(source.type)
-    assert contents is not None
+    (contents, depth), dtype = _source_of(source), dtype_of(source.type)
 
     def blocks() -> Iterator[Array]:
         start = 0
@@ -78,20 +97,20 @@ def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]
             yield convert(np.frombuffer(piece, dtype), start)
             start += len(piece) // dtype.itemsize
 
-    return deferred_blocks(like, blocks)
+    return _in_pieces(like, blocks, depth + 1)
 
 
 def rearranged(source: Value, like: Value, arrange: Callable[[Array], Array]) -> Value:
     """A constant described as `like` is, whose elements are a numpy view of another constant's."""
-    contents, dtype = source._contents, dtype_of(source.type)
+    (contents, depth), dtype = _source_of(source), dtype_of(source.type)
     shape = [size or 0 for size in source.shape or ()]
-    assert contents is not None
 
     def blocks() -> Iterable[Array]:
         stored = joined(contents) if isinstance(contents, Streamed) else contents
-        return _in_blocks(arrange(np.frombuffer(stored, dtype).reshape(shape)))
+        yield from _in_blocks(arrange(np.frombuffer(stored, dtype).reshape(shape)))
+        note_passed(stored, len(stored))
 
-    return deferred_blocks(like, blocks)
+    return _in_pieces(like, blocks, depth + 1)
 
 
 def _in_blocks(array: Array) -> Iterator[Array]:

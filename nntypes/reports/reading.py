@@ -31,6 +31,8 @@ class Reading:
     allow_outside_paths: bool = False
     input_shapes: InputShapes | None = None
     signature: str | None = None
+    borrows: bool = True
+    """Whether other files that hold its weights may be mapped, as nothing outlives them."""
 
     @classmethod
     def of_records(
@@ -77,6 +79,7 @@ class Reading:
                 allow_outside_paths=self.allow_outside_paths,
                 input_shapes=shapes,
                 signature=signature,
+                borrowing=self.borrows,
             )
         if signature is not None:
             raise FormatError(f"the model has no signature {quote(signature)}: only files do")

@@ -32,4 +32,4 @@ def reading_of(
     if not isinstance(subject, bytes | ModelBase | Source):
         kind = type(subject).__name__
         raise FormatError(f"expected a model or a path, or a file's bytes, found {kind}")
-    return Reading(subject, folder, input_shapes=input_shapes, signature=signature)
+    return Reading(subject, folder, input_shapes=input_shapes, signature=signature, borrows=False)

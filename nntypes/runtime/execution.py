@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Error, ExecutionError
 from nntypes.hal.enums import OperationType
@@ -59,7 +60,8 @@ class Execution:
         """The main graph's outputs."""
         stack = [self._graph(None, inputs)]
         results: _Values | None = None
-        with np.errstate(all="ignore"):
+        steps = len(self._plans[0].steps)
+        with np.errstate(all="ignore"), stage("Running", steps) as self._running:
             while stack:
                 try:
                     call = next(stack[-1]) if results is None else stack[-1].send(results)
@@ -93,6 +95,7 @@ class Execution:
             else:
                 results = self._compute(plan, number, step, operands)
             self._store(plan, number, live, results)
+            self._running.done += subgraph is None
             if self._observer:
                 outputs = {index: live[index].array for index in operation.outputs}
                 self._observer(Trace(subgraph, number, outputs))

@@ -1,17 +1,25 @@
 """Computing ahead of time what depends only on constants, such as a shape or transposed weights."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+import numpy as np
+
+from nntypes._plumbing.bulk import SMALL_BYTES
 from nntypes.errors import BuildError, ExecutionError
 from nntypes.hal.enums import OperationType as Op
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.assembly import assemble
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Program, Value
+from nntypes.ir.core import Block, Node, Program, Value, is_sized
+from nntypes.ir.deferred import Deferred, rearranged
+from nntypes.ir.idioms.failures import fixed, ranked
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures import SIGNATURES
 
 _MEMORY_LIMIT = 1 << 29
+_ROOM_TO_WORK = 16
+_RESHAPING = (Op.RESHAPE, Op.SQUEEZE, Op.EXPAND_DIMS)
 
 _COSTLY_NAMES = """
     CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D FULLY_CONNECTED BATCH_MATMUL
@@ -53,6 +61,25 @@ def _read_by(nodes: Sequence[Node]) -> set[Value]:
     return read.difference(value for node in nodes for value in node.outputs)
 
 
+def _as_view(nodes: Sequence[Node], results: Sequence[Value]) -> Value | None:
+    """The result of one node that only rearranges large weights, with those left unread."""
+    if len(nodes) != 1 or not nodes[0].inputs or list(results) != list(nodes[0].outputs[:1]):
+        return None
+    node, (result,) = nodes[0], results
+    source, like = node.inputs[0], result.like(result.shape)
+    if len(source._contents or b"") <= SMALL_BYTES or not is_sized(result):
+        return None
+    like.name = result.name
+    if node.type in _RESHAPING and _bytes_in(source) == _bytes_in(result):
+        return Deferred(like, source._contents)
+    if node.type == Op.TRANSPOSE:
+        order = node.inputs[1].array()
+        with suppress(ValueError):
+            if np.broadcast_to(0, fixed(ranked(source))).transpose(order).shape == result.shape:
+                return rearranged(source, like, lambda array: array.transpose(order))
+    return None
+
+
 def evaluate(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> list[Value]:
     """As constants, the `results` of nodes that read only fixed values and one another's outputs.
 
@@ -60,13 +87,15 @@ def evaluate(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) ->
     """
     from nntypes.runtime.prepared import run
 
+    if (view := _as_view(nodes, results)) is not None:
+        return [view]
     replaced = sum(_bytes_in(value) or 0 for value in _read_by(nodes))
     for node in nodes:
         for output in node.outputs:
             budget.spend(_bytes_in(output) or 0, replaced)
     model = assemble(Program(Block([], list(nodes), list(results))))
     try:
-        arrays = run(model, [], memory_limit=_MEMORY_LIMIT)
+        arrays = run(model, [], memory_limit=_MEMORY_LIMIT + _ROOM_TO_WORK * replaced)
     except ExecutionError as error:
         raise NotFoldable(f"an operation that runs ({error.message})") from None
     constants = []

@@ -1,19 +1,20 @@
 """The rewrites that cost accuracy beyond rounding."""
 
-import math
-
 import numpy as np
 
 from nntypes.converters.lowering.retyping import SIGN_OFFSET
 from nntypes.converters.lowering.rewrite_info import Unmet
 from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.rewrites.algebra import scalar
-from nntypes.converters.lowering.site import Site, rank_of
+from nntypes.converters.lowering.site import Site, rank_of, sizes_of
 from nntypes.hal.enums import Activation, OperandType, OperationType
+from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import along_axis, converted
+from nntypes.ir.idioms.quantizing import to_real_numbers
 from nntypes.ir.tape import Argument
-from nntypes.runtime.quantization import limits, round_away, to_real
+from nntypes.runtime.quantization import limits, round_away
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32, I32, Q8
 
@@ -42,21 +43,22 @@ _NOT_IN_FLOAT = frozenset(
 )
 def PER_CHANNEL_TO_PER_TENSOR(site: Site) -> None:
     """Quantizes a filter and its bias again, with the largest of the channels' scales."""
-    weights, bias = site.contents("filter"), site.contents("bias")
+    weights, bias = site.constant("filter"), site.contents("bias")
     params = site["filter"].channel_quant
     assert params is not None
     scale = max(params.scales)
     if scale > _WIDEST_SPREAD * min(params.scales):
         raise Unmet(f"scales within a factor of {_WIDEST_SPREAD}")
     shares = np.array(params.scales) / scale
-    if site.ledger.rehearsing:
-        stored = np.zeros(weights.shape, np.uint8)
-    else:
-        along = shares.reshape(-1, *[1] * (weights.ndim - params.channel_dim - 1))
-        stored = (round_away(weights * along) + SIGN_OFFSET).astype(np.uint8)
+    shape, axis = sizes_of(weights), params.channel_dim
+
+    def requantized(steps: Array, start: int) -> Array:
+        along = along_axis(shares, shape, axis, start, len(steps))
+        return np.asarray(round_away(steps * along) + SIGN_OFFSET, np.uint8)
+
     site.again(
         site.output,
-        filter=constant(stored, Q8, scale, SIGN_OFFSET),
+        filter=converted(weights, Value(Q8, weights.shape, scale, SIGN_OFFSET), requantized),
         bias=constant(round_away(bias * shares).astype(np.int32), I32, site["input"].scale * scale),
     )
 
@@ -118,13 +120,9 @@ def _real(site: Site, value: Value) -> Value:
         return site.ledger.floats[value]
     if not is_8_bit(value) and value.channel_quant is None:
         return value
-    if (array := value.array()) is None:
+    if value._contents is None:
         return site.op("DEQUANTIZE", value, out=Value(F32))
-    if not site.ledger.rehearsing:
-        return constant(to_real(array, value), F32)
-    blank = Value(F32, array.shape)
-    blank.data = bytes(math.prod(array.shape) * np.dtype(np.float32).itemsize)
-    return blank
+    return converted(value, Value(F32, value.shape), to_real_numbers(value))
 
 
 def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:

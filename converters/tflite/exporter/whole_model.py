@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.progress import stage
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.converters.diagnostics import CANNOT_EXPORT
 from nntypes.converters.lowering.attempt import lower_program
@@ -44,6 +45,7 @@ def to_tflite(model: ModelBase) -> bytes:
     return write_file(exported(model))
 
 
+@stage("Exporting to TFLite")
 def exported(model: ModelBase) -> TfliteFile:
     """As `to_tflite`, but the file's records."""
     if faults := analyze(model, HalVersion.CANONICAL, shapes=True).findings.faults:
@@ -176,7 +178,9 @@ class _Subgraphs:
         # LiteRT sizes a subgraph for one caller, so one with open sizes can't have two.
         if use not in self._indexes or not all(map(is_sized, use.graph.inputs)):
             if len(self._uses) == _MOST_SUBGRAPHS:
-                raise ConversionError(f"the file would have over {_MOST_SUBGRAPHS:,} subgraphs")
+                raise ConversionError(
+                    f"the file would have over {_MOST_SUBGRAPHS:,} subgraphs, nntypes's limit"
+                )
             self._indexes[use] = len(self._uses)
             self._uses.append(use)
         return self._indexes[use]

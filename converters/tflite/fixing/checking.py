@@ -1,6 +1,6 @@
 """Running a patched graph beside the original."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from nntypes.converters.lowering.comparison import OutputForm, Verification, compare
 from nntypes.converters.tflite.fixing import litert_process
+from nntypes.converters.tflite.fixing.staging import Runner, has_huge_weights, run_in_stages
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
 from nntypes.converters.tflite.format.records import Subgraph, TfliteFile
 from nntypes.converters.tflite.importer.graphs import import_file
@@ -17,11 +18,8 @@ from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.runtime.prepared import prepare
 
-_Run = Callable[[TfliteFile, Runs], list[list[Array] | None]]
-
 # An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
 _KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
-_SHIPPED_KERNELS = 2
 # On random inputs, 8-bit rounding alone can move a network's results by a tenth of their range.
 _LOSSY_SHARE = 0.15
 
@@ -74,8 +72,8 @@ def check(
     """
     passed: Check | None = None
     forms = list(_output_forms(before.subgraphs[0], is_exact=not leeway.lossy))
-    for number, (checker, run) in enumerate(_runners(size)):
-        is_needless = number >= _SHIPPED_KERNELS and not thorough
+    for checker, run, is_shipped in _runners(size, before, after):
+        is_needless = not (is_shipped or thorough)
         if passed and (checker is not passed.checker or is_needless):
             break
         expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
@@ -107,7 +105,7 @@ def check(
     return passed
 
 
-def _outputs(run: _Run, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+def _outputs(run: Runner, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
     """Each run's outputs, or None for a run that is refused. Empty if the file can't be run."""
     try:
         return run(file, runs)
@@ -128,7 +126,7 @@ def check_export(
     except ExecutionError:
         return None
     forms, outcome = list(_output_forms(file.subgraphs[0], is_exact=False)), None
-    for checker, run in _runners(size):
+    for checker, run, _ in _runners(size, file):
         if outcome and (outcome.ok or checker is not outcome.checker):
             break
         actual = [outputs for outputs in _outputs(run, file, runs) if outputs]
@@ -142,11 +140,14 @@ def check_export(
     return outcome
 
 
-def _runners(size: int) -> Iterator[tuple[Checker, _Run]]:
-    for kernels in _KERNELS:
+def _runners(size: int, *files: TfliteFile) -> Iterator[tuple[Checker, Runner, bool]]:
+    """Each way to run some files, with whether it has kernels that an app gets."""
+    # XNNPACK would keep a repacked copy of a weight that no stage can make small.
+    for kernels in _KERNELS[any(map(has_huge_weights, files)) :]:
         if litert_process.is_installed():
-            yield Checker.LITERT, partial(_in_litert, kernels)
-    yield Checker.EXECUTOR, partial(_in_executor, size)
+            run = partial(run_in_stages, partial(_in_litert, kernels))
+            yield Checker.LITERT, run, kernels != _KERNELS[-1]
+    yield Checker.EXECUTOR, partial(_in_executor, size), False
 
 
 def _in_litert(kernels: str, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
@@ -159,7 +160,7 @@ def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array] | 
         given = {position: shape for position, shape in enumerate(shapes) if 0 not in shape}
         try:
             source = import_file(file, size, input_shapes=given)
-            prepared = prepare(source.as_model())
+            prepared = prepare(source.as_model(borrowing=True))
         except (ConversionError, FormatError, ExecutionError):
             results += [None for _ in alike]
             continue

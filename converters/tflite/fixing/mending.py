@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Piece
+from nntypes._plumbing.progress import stage
 from nntypes.converters.tflite.delegate.decision import delegate_file
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.choosing import Candidate
@@ -29,6 +30,7 @@ class _Mended(NamedTuple):
     is_changed: bool
 
 
+@stage("Fixing")
 def mend(
     file: TfliteFile,
     data: Piece,

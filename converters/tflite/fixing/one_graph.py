@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from nntypes._plumbing.progress import stage
 from nntypes.converters.targets.target import Target
 from nntypes.converters.tflite.fixing.applying import Applier
 from nntypes.converters.tflite.fixing.checking import Check
@@ -67,6 +68,7 @@ class GraphMender:
         """How the whole graph compared, if it could be run."""
         self.part_checks: list[Check] = []
 
+    @stage("Choosing rewrites")
     def best(self) -> Candidate:
         """The best choice of patches that harms no later release. It is not yet checked."""
         chooser, best = self._chooser, self._chooser.unpatched

@@ -12,7 +12,7 @@ from nntypes.ir.arrays import Array
 Runs = Sequence[Sequence[Array]]
 
 SEEDED_RUNS = 3
-_NUMPY_TYPES = (
+NUMPY_TYPES = (
     *("float16", "float32", "float64", "bool"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
 )
@@ -62,7 +62,7 @@ def _runs(
     plans: Sequence[tuple[_Kind, Mapping[int, Shape]]],
 ) -> Runs | None:
     inputs = [graph.tensors[index] for index in graph.inputs]
-    if any(t.type not in _NUMPY_TYPES or t.size > _MOST_INPUT_ELEMENTS for t in inputs):
+    if any(t.type not in NUMPY_TYPES or t.size > _MOST_INPUT_ELEMENTS for t in inputs):
         return None
     return [
         [_random(generator, kind, t, shapes.get(i, t.fixed_shape)) for i, t in enumerate(inputs)]

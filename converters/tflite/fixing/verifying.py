@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
+from nntypes._plumbing.progress import stage
 from nntypes.converters.tflite.fixing.checking import Check, Leeway, check
 from nntypes.converters.tflite.fixing.choosing import Candidate
 from nntypes.converters.tflite.fixing.excerpts import as_main, excerpt_between, form_of
@@ -32,6 +33,7 @@ class Verifier:
         self._seed, self._size = seed, size
         self._checked: dict[Hashable, Check | None] = {}
 
+    @stage("Running the new file beside the original")
     def together(self, candidate: Candidate, inputs: Runs | None) -> Check | None:
         """How a patched graph compares, or None if the original can't be run.
 
@@ -63,13 +65,15 @@ class Verifier:
         Of patches that differ in their weights alone, the first stands for all.
         """
         outcomes = {}
-        for patch in filter(lambda patch: patch.sources, patches):
-            sources = self._patcher.plain.as_handed(patch.sources)
-            made = self._patcher.plain.as_handed(each.operator for each in patch.operators)
-            key = form_of([*sources, *made], self._patcher.graph.tensors)
-            if key not in self._checked:
-                self._checked[key] = self._alone(sources, made, bool(patch.lossy))
-            outcomes[patch] = self._checked[key]
+        replacing = [patch for patch in patches if patch.sources]
+        with stage("Checking each rewrite", len(replacing)) as checking:
+            for checking.done, patch in enumerate(replacing):
+                sources = self._patcher.plain.as_handed(patch.sources)
+                made = self._patcher.plain.as_handed(each.operator for each in patch.operators)
+                key = form_of([*sources, *made], self._patcher.graph.tensors)
+                if key not in self._checked:
+                    self._checked[key] = self._alone(sources, made, bool(patch.lossy))
+                outcomes[patch] = self._checked[key]
         return outcomes
 
     def _alone(

@@ -8,6 +8,7 @@ import numpy as np
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
 from nntypes.converters.graph_ends import block_of, connect_outputs, refuse_inputs
 from nntypes.converters.refusal import Refusal
@@ -117,15 +118,17 @@ def _import_graph(
         scope.declare(records[number], records[number].signature)
     wanted, read = set(graph.outputs), {i for op in graph.operators for i in op.inputs}
     operators = []
-    for step, record in enumerate(graph.operators):
-        operators.append(operator := import_operator(scope, step, record, wanted, read))
-        if operator.refusal:
-            sizing.check_given_shapes(step)
-            operator.refused_multiply_adds = sizing.multiply_adds(step) if is_main else 0
-            for number, shape in zip(
-                record.outputs, sizing.result_shapes(step, scope), strict=True
-            ):
-                scope.declare(records[number], shape)
+    with stage("Importing operators", len(graph.operators)) as importing:
+        for step, record in enumerate(graph.operators):
+            importing.done = step
+            operators.append(operator := import_operator(scope, step, record, wanted, read))
+            if operator.refusal:
+                sizing.check_given_shapes(step)
+                operator.refused_multiply_adds = sizing.multiply_adds(step) if is_main else 0
+                for number, shape in zip(
+                    record.outputs, sizing.result_shapes(step, scope), strict=True
+                ):
+                    scope.declare(records[number], shape)
 
     inputs = {number: scope.held[number] for number in graph.inputs}
     refuse_inputs(operators, {i: held for i, held in inputs.items() if isinstance(held, Note)})

@@ -1,20 +1,23 @@
 """Where a document's pools go when it is written: by their paths, into it, or beside it."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from nntypes._plumbing.arguments import as_path
-from nntypes._plumbing.bulk import Bulk
+from nntypes._plumbing.bulk import Bulk, joined
 from nntypes._plumbing.files import Drafts, FilePath, is_stream
-from nntypes.errors import WriteError
+from nntypes.errors import FormatError, WriteError
+from nntypes.hal.base import ModelBase
 from nntypes.hal.memory import Memory, Origin
 from nntypes.hal.struct import Struct
 
 MOST_EMBEDDED = 64 << 20
 POOL_SUFFIX = ".pool"
+_OWN_NAME = re.compile(rf".+\.[0-9a-f]+{re.escape(POOL_SUFFIX)}")
 _LONGEST_STEM = 50
 
 
@@ -46,6 +49,19 @@ def portable_pools(
     return portable
 
 
+def holding_own_pools(model: ModelBase) -> ModelBase:
+    """A model that was just read, once it no longer needs the pool files that `dump` made for it.
+
+    They are a part of the document. A file that its author named stays a reference.
+    """
+    for pool in model.pools:
+        if isinstance(origin := pool._origin, Origin) and _OWN_NAME.fullmatch(pool.path or ""):
+            # A file that can't be read is reported if its contents are needed.
+            with suppress(FormatError):
+                pool._set_private(_origin=origin._replace(held=joined(pool.contents())))
+    return model
+
+
 def _has_one_folder(named: Path, destination: Path) -> bool:
     """Whether a file beside the document would be found, which a link to it elsewhere can spoil."""
     with suppress(OSError):
@@ -67,7 +83,7 @@ def _portable(pool: Struct, destination: Path | None) -> PortablePool:
 def _keeps_its_path(pool: Memory, destination: Path | None) -> bool:
     if pool.path is None or not isinstance(pool._origin, Origin):
         return True
-    if destination is None:
+    if destination is None or pool._origin.held is not None:
         return False
     there = Path(os.path.realpath(destination.parent / pool.path.replace("\0", "")))
     reachable = pool._origin.allow_outside_paths or there.is_relative_to(destination.parent)

@@ -14,8 +14,10 @@ from nntypes._plumbing.wording import near_miss, quote
 from nntypes.errors import FormatError
 from nntypes.hal import structs
 from nntypes.hal.base import Document, ModelBase
+from nntypes.hal.byte_fields import decoded_ahead
 from nntypes.hal.json import text as json_text
 from nntypes.hal.json.form_errors import NOUNS, explain, malformed
+from nntypes.hal.json.long_fields import set_aside, with_true_column
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.struct import tally
@@ -69,7 +71,7 @@ def kind_of(text: str | bytes) -> type[Document] | None:
     Malformed JSON could be anything, and is taken for a model.
     """
     try:
-        fields = json_text.parse(json_text.to_utf8(text))
+        fields = json_text.parse(set_aside(json_text.to_utf8(text))[0])
     except FormatError:
         return ModelBase
     return _kind_by_keys(fields) if isinstance(fields, dict) else None
@@ -106,8 +108,15 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
     text = as_text_or_bytes(text)
     utf8 = json_text.to_utf8(text)
     origin = None if folder is None else Origin(Path(os.path.realpath(as_path(folder))), outside)
-    with collector_paused():
-        return _read_plain(kind, utf8, origin) or _read_with_care(kind, utf8, origin)
+    short, decoded = set_aside(utf8)
+    token = decoded_ahead.set(decoded)
+    try:
+        with collector_paused():
+            return _read_plain(kind, short, origin) or _read_with_care(kind, short, origin)
+    except FormatError as error:
+        raise with_true_column(error, short, decoded) from None
+    finally:
+        decoded_ahead.reset(token)
 
 
 def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:

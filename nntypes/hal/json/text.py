@@ -60,10 +60,14 @@ def line_and_column(text: str, position: int) -> tuple[int, int]:
     return text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
 
 
-def _fail(text: str, position: int, cause: str) -> NoReturn:
-    line, column = line_and_column(text, position)
+def syntax_error(line: int, column: int, cause: str) -> FormatError:
+    """The error for a fault at a place in a text."""
     message = f"line {line}, column {column}: {cause}"
-    raise FormatError(message, line=line, column=column, reason=cause) from None
+    return FormatError(message, line=line, column=column, reason=cause)
+
+
+def _fail(text: str, position: int, cause: str) -> NoReturn:
+    raise syntax_error(*line_and_column(text, position), cause) from None
 
 
 def _structure_faults(text: str) -> Iterator[tuple[int, str]]:

@@ -34,12 +34,13 @@ def widen(tape: IdiomTape, constant: Value) -> Value:
     """The float32 constant that a quantized or float16 one stands for, made when it is read."""
     if constant not in tape.widened:
         tape.budget.spend(4 * math.prod(fixed(ranked(constant))))
-        wide = converted(constant, Value(F32, constant.shape), _to_real_numbers(constant))
+        wide = converted(constant, Value(F32, constant.shape), to_real_numbers(constant))
         wide.name, tape.widened[constant] = constant.name, wide
     return tape.widened[constant]
 
 
-def _to_real_numbers(constant: Value) -> Callable[[Array, int], Array]:
+def to_real_numbers(constant: Value) -> Callable[[Array, int], Array]:
+    """What `converted` needs to widen a quantized or float16 constant to float32."""
     shape, params = fixed(ranked(constant)), constant.channel_quant
     scale, zero_point = np.float32(constant.scale), np.float32(constant.zero_point)
     scales = np.array(params.scales if params else (), np.float32)
