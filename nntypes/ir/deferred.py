@@ -21,16 +21,21 @@ from nntypes.ir.core import Value
 
 _DEEPEST = 8
 
+Conversion = Callable[[Array, int], Array]
+"""Gets a flat run of a constant's elements and the index of the first, and gives new ones."""
+
 
 class Deferred(Value):
     """A constant that makes its bytes when `data` is first read. `_contents` does not make them."""
 
-    __slots__ = ("_held",)
+    __slots__ = ("_held", "uniformly_from")
 
     def __init__(self, like: Value, contents: Bulk | None) -> None:
         super().__init__(like.type, like.shape, like.scale, like.zero_point)
         self.name, self.channel_quant = like.name, like.channel_quant
         self._held = contents
+        self.uniformly_from: tuple[Value, Conversion] | None = None
+        """Another constant, and what makes each element from its like, wherever that lies."""
 
     @property
     def data(self) -> Piece | None:
@@ -39,7 +44,7 @@ class Deferred(Value):
 
     @data.setter
     def data(self, data: Piece | None) -> None:
-        self._held = data
+        self._held, self.uniformly_from = data, None
 
     @property
     def _contents(self) -> Bulk | None:
@@ -57,7 +62,9 @@ def deferred(like: Value, make: Callable[[], npt.ArrayLike]) -> Value:
     return _in_pieces(like, lambda: [make()])
 
 
-def _in_pieces(like: Value, make: Callable[[], Iterable[npt.ArrayLike]], depth: int = 0) -> Value:
+def _in_pieces(
+    like: Value, make: Callable[[], Iterable[npt.ArrayLike]], depth: int = 0
+) -> Deferred:
     """As `deferred`, for elements that are made as a run of arrays, so that few exist at once."""
     dtype = dtype_of(like.type)
 
@@ -84,10 +91,12 @@ def _source_of(constant: Value) -> tuple[Bulk, int]:
     return whole(contents), 0
 
 
-def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]) -> Value:
+def converted(
+    source: Value, like: Value, convert: Conversion, *, is_uniform: bool = False
+) -> Value:
     """A constant described as `like` is, with one element for each of another constant's.
 
-    `convert` gets a flat run of the source's elements, and the index of the first of them.
+    `is_uniform` says that `convert` makes no use of where an element lies.
     """
     (contents, depth), dtype = _source_of(source), dtype_of(source.type)
 
@@ -97,11 +106,21 @@ def converted(source: Value, like: Value, convert: Callable[[Array, int], Array]
             yield convert(np.frombuffer(piece, dtype), start)
             start += len(piece) // dtype.itemsize
 
-    return _in_pieces(like, blocks, depth + 1)
+    made = _in_pieces(like, blocks, depth + 1)
+    if is_uniform:
+        made.uniformly_from = Deferred(source, contents), convert
+    return made
 
 
 def rearranged(source: Value, like: Value, arrange: Callable[[Array], Array]) -> Value:
     """A constant described as `like` is, whose elements are a numpy view of another constant's."""
+    if isinstance(source, Deferred) and source.uniformly_from:
+        # All that is rearranged must be at hand at once, so it is better widened afterwards.
+        narrow, convert = source.uniformly_from
+        moved = rearranged(
+            Deferred(narrow.like(source.shape), narrow._contents), narrow.like(like.shape), arrange
+        )
+        return converted(moved, like, convert, is_uniform=True)
     (contents, depth), dtype = _source_of(source), dtype_of(source.type)
     shape = [size or 0 for size in source.shape or ()]
 

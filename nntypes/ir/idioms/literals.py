@@ -27,7 +27,10 @@ def retyped(source: Value, type: int, scale: float, zero_point: int = 0) -> Valu
     value = Value(type, source.shape, scale, zero_point)
     value.name = source.name
     if isinstance(source._contents, Streamed):
-        return Deferred(value, source._contents)
+        view = Deferred(value, source._contents)
+        if isinstance(source, Deferred) and type == source.type:
+            view.uniformly_from = source.uniformly_from
+        return view
     value.data = source.data
     return value
 

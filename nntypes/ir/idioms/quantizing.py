@@ -1,14 +1,13 @@
 """Between quantized values and real ones, and from one quantization to another."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from nntypes.hal.enums import Activation
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.deferred import along_axis, converted
+from nntypes.ir.deferred import Conversion, along_axis, converted
 from nntypes.ir.idioms.failures import fixed, ranked
 from nntypes.ir.idioms.idiom_tape import IdiomTape
 from nntypes.ir.idioms.literals import holding
@@ -34,12 +33,17 @@ def widen(tape: IdiomTape, constant: Value) -> Value:
     """The float32 constant that a quantized or float16 one stands for, made when it is read."""
     if constant not in tape.widened:
         tape.budget.spend(4 * math.prod(fixed(ranked(constant))))
-        wide = converted(constant, Value(F32, constant.shape), to_real_numbers(constant))
+        wide = converted(
+            constant,
+            Value(F32, constant.shape),
+            to_real_numbers(constant),
+            is_uniform=not constant.channel_quant,
+        )
         wide.name, tape.widened[constant] = constant.name, wide
     return tape.widened[constant]
 
 
-def to_real_numbers(constant: Value) -> Callable[[Array, int], Array]:
+def to_real_numbers(constant: Value) -> Conversion:
     """What `converted` needs to widen a quantized or float16 constant to float32."""
     shape, params = fixed(ranked(constant)), constant.channel_quant
     scale, zero_point = np.float32(constant.scale), np.float32(constant.zero_point)
