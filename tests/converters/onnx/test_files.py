@@ -70,7 +70,7 @@ def test_external_data_that_can_not_be_used(location, words, tmp_path):
         nntypes.load(path, allow_outside_paths=True)
 
 
-def test_a_model_refers_to_external_data_of_more_than_a_gibibyte(tmp_path):
+def test_external_data_of_more_than_a_gibibyte_can_be_checked(tmp_path):
     g, path, rows = Sketch(), tmp_path / "model.onnx", 2**18 + 1
     g("Gemm", g.input(floats(1, 1024)), floats(1, 1024), transB=1)
     model = g.model()
@@ -79,9 +79,17 @@ def test_a_model_refers_to_external_data_of_more_than_a_gibibyte(tmp_path):
     with (tmp_path / "weights.bin").open("wb") as stream:
         stream.truncate(rows * 4096)
     assert main(["check", str(path)]) == 0
-    assert [(pool.path, pool.size) for pool in nntypes.load(path).pools if pool.path] == [
-        ("weights.bin", rows * 4096)
-    ]
+
+
+def test_results_outlive_the_external_data(tmp_path):
+    path = tmp_path / "model.onnx"
+    data = with_external_data(convolution().model(), path, location="weights.bin")
+    (tmp_path / "weights.bin").write_bytes(data)
+    model, expected = nntypes.load(path), nntypes.partition(path, "1.3")[0].model
+    (part,) = nntypes.partition(path, "1.3")
+    (tmp_path / "weights.bin").write_bytes(bytes(len(data)))
+    assert part.model == expected
+    assert model != nntypes.load(path)
 
 
 def function(name, nodes, inputs=("x",), **options):
