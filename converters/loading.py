@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -71,12 +72,21 @@ def view_model_file(path: FilePath | FileBytes) -> Piece:
     if isinstance(path, FileBytes):
         return bytes(path)
     data = map_file(path)
-    with suppress(FormatError):
-        if isinstance(data, memoryview) and identify(data) is not Format.JSON:
-            return data
-    if isinstance(data, memoryview):
+    if isinstance(data, bytes):
+        return data
+    if not _is_binary_model(data):
         check_size(len(data))
-    return joined(data)
+        return joined(data)
+    # Where memory is capped, numpy's BLAS ends the process if it starts without its share.
+    del data
+    import_module("numpy")
+    return map_file(path)
+
+
+def _is_binary_model(data: Piece) -> bool:
+    with suppress(FormatError):
+        return identify(data) is not Format.JSON
+    return False
 
 
 def _as_model(opened: "ModelBase | Source") -> ModelBase:

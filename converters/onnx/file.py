@@ -12,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TypeProto, defs
 
-from nntypes._plumbing.bulk import Piece
+from nntypes._plumbing.bulk import Piece, note_passed
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote
 from nntypes.converters.onnx.open_sizes import Extent, Extents, Open
@@ -71,6 +71,7 @@ def parse(data: Piece) -> ModelProto:
         model.ParseFromString(data)
     except DecodeError:
         raise damaged("it is cut short, or some of its bytes are wrong") from None
+    note_passed(data, len(data))
     if not model.HasField("graph") or not model.opset_import:
         raise damaged("it has no graph, or names no opset; it may be cut short")
     if (opset := opsets_of(model).get("", 1)) > defs.onnx_opset_version():
