@@ -98,6 +98,15 @@ class Chooser:
         """A candidate without those of its patches that it is no worse without."""
         if best.score <= self.unpatched.score or not best.score.works:
             return self.unpatched
+        # One trial sees to most of a large graph's needless patches.
+        origins = best.result.origins
+        inside = {origins[step] for part in best.delegation.partitions for step in part}
+        needed = [p for p in best.patches if not p.sources or not inside.isdisjoint(p.replaced)]
+        if (
+            len(needed) < len(best.patches)
+            and (trial := self.candidate(needed)).score >= best.score
+        ):
+            best = trial
         tried: set[Patch] = set()
         while doubtful := [patch for patch in self._doubtful(best) if patch not in tried]:
             tried.update(doubtful)

@@ -1,6 +1,6 @@
 """Making the least patch that ends each operator's trouble."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,10 +10,7 @@ from nntypes.converters.tflite.fixing.composites import inlined
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.integer_ranges import IntegerRanges
 from nntypes.converters.tflite.fixing.patches import (
-    DROP_OMITTED,
     INLINE_COMPOSITE,
-    KEEP_ON_CPU,
-    LOWER_VERSION,
     RESPELL,
     STORE_CONSTANTS,
     WIDEN_WEIGHTS,
@@ -22,18 +19,16 @@ from nntypes.converters.tflite.fixing.patches import (
     Reasons,
 )
 from nntypes.converters.tflite.fixing.relowering import Relowerer
+from nntypes.converters.tflite.fixing.retouching import Retoucher, retouched
 from nntypes.converters.tflite.fixing.seams import is_conversion
 from nntypes.converters.tflite.fixing.ties import Ties
 from nntypes.converters.tflite.fixing.weights import PlainWeights
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
-from nntypes.converters.tflite.format.versions import latest_version, least_version
 from nntypes.converters.tflite.importer.fragments import Fragments
 from nntypes.converters.tflite.preparation.prepared import PreparedGraph
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.budget import Budget
 from nntypes.ir.idioms.failures import USUAL_MAX_RANK
-
-_PLAIN_LSTM_INPUTS = 20
 
 
 class Proposal(NamedTuple):
@@ -59,6 +54,7 @@ class Patcher:
         self._ties = Ties(graph)
         written = {index for operator in graph.operators for index in operator.outputs}
         self._derived = set(filter(self._fragments.constant, written))
+        self._retoucher = Retoucher(graph, self.plain, self._derived)
         self._made: dict[Hashable, Patch | Reasons] = {}
         for operator in graph.operators:
             self.ranges.note(operator)
@@ -97,9 +93,9 @@ class Patcher:
                 needs_constants or step in signed or self._is_troubled(operators[step], target)
             ):
                 continue
-            attempts = list(self._attempts(step, stored))
+            attempts = list(self._retoucher.attempts(step, stored))
             cures = (each for each in attempts if each.rewrites and step not in signed)
-            cure = next((p for p in cures if not self._is_troubled(_only(p), target)), None)
+            cure = next((p for p in cures if not self._is_troubled(retouched(p), target)), None)
             if patch := cure or self._inlined(step) or self._partial_cure(step, attempts):
                 least[step] = patch
             if not cure and step in troubled and not operators[step].subgraphs:
@@ -109,11 +105,11 @@ class Patcher:
         others = [i for i, op in enumerate(operators) if stored.isdisjoint(op.outputs)]
         for group in self._ties.groups(others if plainest else (), is_awkward):
             for step in group if any(step in plainest for step in group) else ():
-                plainest[step] = [*self._attempts(step, stored)][-1]
+                plainest[step] = [*self._retoucher.attempts(step, stored)][-1]
         found, stuck = self._replacements(plainest, target)
         replaced = {step for patch in found for step in patch.replaced}
         for step in stuck:
-            if patch := self._kept_on_cpu(step, least.get(step), target):
+            if patch := self._retoucher.kept_on_cpu(step, least.get(step), target):
                 least[step] = patch
         found += [patch for step, patch in sorted(least.items()) if step not in replaced]
         return Proposal(found, stuck)
@@ -132,7 +128,7 @@ class Patcher:
         pending = self._ties.groups(plainest.keys() - stuck, binds)
         while pending:
             group = {step: plainest[step] for step in pending.pop()}
-            key = target, *((step, _only(patch).inputs) for step, patch in group.items())
+            key = target, *((step, retouched(patch).inputs) for step, patch in group.items())
             if key not in self._made:
                 self._made[key] = self._replacement(group, target)
             if isinstance(outcome := self._made[key], Patch):
@@ -145,7 +141,7 @@ class Patcher:
         return Proposal(found, stuck)
 
     def _replacement(self, group: Mapping[int, Patch], target: DelegateTarget) -> Patch | Reasons:
-        sources = {step: _only(patch) for step, patch in group.items()}
+        sources = {step: retouched(patch) for step, patch in group.items()}
         step, *others = group
         if not (others or target.unsigned or self._is_troubled(sources[step], target)):
             return {}
@@ -190,42 +186,6 @@ class Patcher:
                     affected.append(step)
         return stored, affected
 
-    def _attempts(self, step: int, stored: set[int]) -> Iterator[Patch]:
-        """An operator with more and more of its inputs stored plainly, at its lowest version."""
-        original = operator = self.graph.operators[step]
-
-        def attempt(operator: Operator, *names: str) -> Patch:
-            version = min(operator.version, least_version(operator, self.graph.tensors))
-            if version < operator.version and not names:
-                names = (LOWER_VERSION.name,)
-            placed = Placed(step, operator._replace(version=version))
-            return Patch([step], [placed], dict.fromkeys(names, (step,)))
-
-        others = {i for i in original.inputs if i in self._derived and i not in self.plain.halves}
-        for wanted in stored, others:
-            operator = self.plain.with_stored(operator, wanted)
-            names = [STORE_CONSTANTS.name] * (operator is not original)
-            yield attempt(operator, *names)
-        if widened := self.plain.widened(operator):
-            names.append(WIDEN_WEIGHTS.name)
-            yield attempt(operator := widened, *names)
-        if operator.name == "LSTM" and set(operator.inputs[_PLAIN_LSTM_INPUTS:]) == {OMITTED}:
-            shorter = operator._replace(inputs=operator.inputs[:_PLAIN_LSTM_INPUTS])
-            yield attempt(shorter, *names, DROP_OMITTED.name)
-
-    def _kept_on_cpu(
-        self, step: int, earlier: Patch | None, target: DelegateTarget
-    ) -> Patch | None:
-        """What keeps an operator that can't be mended from making the whole delegate fail."""
-        operator = _only(earlier) if earlier else self.graph.operators[step]
-        for version in range(operator.version, latest_version(operator.name) + 1):
-            later = operator._replace(version=version)
-            if not target.breaks(self.plain.as_handed([later])[0], self.graph.tensors):
-                rewrites = {**(earlier.rewrites if earlier else {}), KEEP_ON_CPU.name: [step]}
-                is_new = version > operator.version
-                return Patch([step], [Placed(step, later)], rewrites) if is_new else None
-        return None
-
     def _inlined(self, step: int) -> Patch | None:
         if not (operators := inlined(self.graph.operators[step], self._file, self.appender)):
             return None
@@ -238,10 +198,6 @@ class Patcher:
         outputs = self.graph.operators[step].outputs
         patch = attempts[any(index in self._prepared.dynamic for index in outputs)]
         return patch if STORE_CONSTANTS.name in patch.rewrites else None
-
-
-def _only(patch: Patch) -> Operator:
-    return patch.operators[0].operator
 
 
 def _cost(patch: Patch) -> tuple[bool, bool, int]:

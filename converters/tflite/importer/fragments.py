@@ -33,8 +33,6 @@ class Fragment(NamedTuple):
     """The tensor that each output of `block` stands for: the results that are used elsewhere."""
     tensors: Mapping[int, FileTensor]
     """For those tensors, how the file's type or shape differs from the value's."""
-    constants: Mapping[Value, int]
-    """The constants that are just what a tensor of the file holds, with that tensor."""
     differences: dict[int, Note]
     """By operator, how its results may differ from LiteRT's, beyond rounding."""
     derived: Mapping[Value, int]
@@ -180,7 +178,6 @@ class Fragments:
             inputs,
             outputs,
             {index: file_tensor(tensors[index], held[index]) for index in inputs + outputs},
-            {h.value: index for index, h in held.items() if self._is_stored_as(index, h.value)},
             differences,
             {h.value: index for index, h in held.items() if h is self._known.get(index)},
         )
@@ -191,11 +188,6 @@ class Fragments:
     def _is_computed(self, index: int) -> bool:
         is_new = index >= self._own_tensors
         return self._tensors[index].record.data is None if is_new else index in self._writers
-
-    def _is_stored_as(self, index: int, value: Value) -> bool:
-        record = self._tensors[index].record
-        is_plain = record.type not in ("int64", "int4") and not record.sparsity
-        return value.is_constant and not self._is_computed(index) and is_plain
 
     def _effect(self, operator: Operator) -> Note | None:
         """The refusal of an operator that has more effects than its results."""

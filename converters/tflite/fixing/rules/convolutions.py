@@ -7,6 +7,7 @@ from nntypes.converters.lowering.rewriter import rewrite
 from nntypes.converters.lowering.site import Site, constant_like, size_at, slides_of
 from nntypes.ir.constants import channel_quant
 from nntypes.ir.core import Value
+from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 
@@ -61,7 +62,7 @@ def TO_BLOCKS(site: Site) -> None:
             raise Unmet("a result that every pixel adds to")
         padding.update(zip(direction.edges, (before, after), strict=True))
     bias = constant_like(np.tile(site.contents("bias"), stride**2), site["bias"])
-    arguments = {"activation": site["activation"], **padding}
+    arguments: dict[str, Argument] = {"activation": site["activation"], **padding}
     image = site.op(
         "CONV_2D", x, _block_filter(site, *ways), bias, out=site.output.like(), **arguments
     )

@@ -61,7 +61,7 @@ def test_what_follows_from_constants_and_shapes_is_constant():
     net.output(net.op("FULLY_CONNECTED", [same, weights, bias], net.tensor([2, 2])))
     fragment = fragments(net).fragment([2, 3])
     assert fragment.inputs == [x]
-    assert list(fragment.constants.values()) == [bias]
+    assert sorted(fragment.derived.values()) == [weights, shape]
     assert ran(fragment, np.ones((2, 3), np.float32))[0].tolist() == [[4, 5], [4, 5]]
 
 
