@@ -4,8 +4,6 @@ import argparse
 import re
 from collections.abc import Sequence
 
-from nntypes.errors import FormatError
-
 _SHAPE = re.compile(
     r"(?:(.+)=)?\s*[\[(]?\s*([0-9]{1,20}(?:\s*[,x]\s*[0-9]{1,20})*)?[\s,]*[\])]?", re.S
 )
@@ -45,22 +43,3 @@ class _AddShape(argparse.Action):
         if shapes.get(name, shape) != shape:
             raise argparse.ArgumentError(self, f"the input {name!r} is given two shapes")
         setattr(namespace, self.dest, shapes | {name: shape})
-
-
-class ChooseTarget(argparse.Action):
-    """Stores a version or a driver's profile, and as `target_text` how it was spelt."""
-
-    def __call__(
-        self,
-        parser: argparse.ArgumentParser,
-        namespace: argparse.Namespace,
-        values: str | Sequence[object] | None,
-        option_string: str | None = None,
-    ) -> None:
-        from nntypes.converters.targets.choice import chosen
-
-        try:
-            setattr(namespace, self.dest, chosen(str(values)))
-        except FormatError as error:
-            raise argparse.ArgumentError(self, str(error)) from None
-        namespace.target_text = values
