@@ -1,12 +1,12 @@
 """Finding the best patches for one graph, and keeping those that pass their check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
 from nntypes.converters.targets.target import Target
 from nntypes.converters.tflite.fixing.applying import Applier
-from nntypes.converters.tflite.fixing.checking import Check
+from nntypes.converters.tflite.fixing.checking import Check, Checker
 from nntypes.converters.tflite.fixing.choosing import Candidate, Chooser
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.patches import Patch, Reasons
@@ -14,6 +14,7 @@ from nntypes.converters.tflite.fixing.patching import Patcher
 from nntypes.converters.tflite.fixing.seams import is_conversion
 from nntypes.converters.tflite.fixing.sizes import sized
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
+from nntypes.converters.tflite.fixing.unseen_rounding import magnified
 from nntypes.converters.tflite.fixing.verifying import Verifier
 from nntypes.converters.tflite.format.records import TfliteFile
 from nntypes.converters.tflite.preparation.prepared import Shape
@@ -24,6 +25,7 @@ _ROUNDS = 4
 _DIFFERS = "its replacement gave other results on the inputs tried"
 _GROWS = "its replacement rounds a little differently, which changed the model's results too much"
 _UNCHECKED = "nothing here can run it, so a replacement could not be checked"
+_UNSEEN = "its replacement may round otherwise, which only nntypes[litert] can check"
 _NO_GAIN = "it could be replaced, but that gains nothing while others stay on the CPU"
 _CONSTANT = "it only computes a constant, and storing that gains nothing"
 _NO_REWRITE = "no rewrite removes that"
@@ -85,6 +87,12 @@ class GraphMender:
     def checked(self, best: Candidate, inputs: Runs | None) -> Candidate:
         """A candidate, less the patches that can't be shown to keep the graph's results."""
         alone = self._verifier.alone(best.patches)
+        by_executor = [
+            p for p, found in alone.items() if found and found.checker is Checker.EXECUTOR
+        ]
+        unseen = [*magnified((p for p in by_executor if not p.lossy), self._patcher.graph)]
+        if unseen:
+            best = self._without(best, unseen, _UNSEEN)
         doubts = (
             (_DIFFERS, [p for p, found in alone.items() if found and not found.ok]),
             (_UNCHECKED, [p for p, found in alone.items() if not found]),
@@ -94,9 +102,7 @@ class GraphMender:
         )
         for number, (reason, patches) in enumerate(doubts):
             if doubted := set(patches).intersection(best.patches):
-                self._rejected |= dict.fromkeys(doubted, reason)
-                kept = self._chooser.candidate([p for p in best.patches if p not in doubted])
-                best = self._harmless(self._chooser.trimmed(kept))
+                best = self._without(best, doubted, reason)
             if doubted or not number:
                 self.check = self._verifier.together(best, inputs)
             outcomes = [alone[patch] for patch in best.patches if patch in alone]
@@ -131,6 +137,11 @@ class GraphMender:
             ]
 
         return {step: told(step, cause.summary) for step, cause in sorted(final.blamed().items())}
+
+    def _without(self, candidate: Candidate, doubted: Iterable[Patch], reason: str) -> Candidate:
+        self._rejected |= (left_out := dict.fromkeys(doubted, reason))
+        kept = self._chooser.candidate([p for p in candidate.patches if p not in left_out])
+        return self._harmless(self._chooser.trimmed(kept))
 
     def _harmless(self, candidate: Candidate) -> Candidate:
         """A candidate, or less of it, that fares no worse than the original on later releases."""

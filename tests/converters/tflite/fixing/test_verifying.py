@@ -94,3 +94,12 @@ def test_a_small_difference_that_grows_costs_only_the_inexact_patch(slip_in):
     large = s.op("MUL", clamped, s.constant([1e5]))
     fixed = nntypes.fix(write_file(s.file(s.op("SIN", large))), "android-10")
     assert "wrong" not in names(fixed) and fixed.verification.ok
+
+
+@pytest.mark.parametrize(("scale", "is_magnified"), [(0.1, False), (0.01, True)])
+def test_rounding_that_only_litert_can_see_is_not_risked_without_it(checker, scale, is_magnified):
+    s = GraphSketch()
+    curve = s.op("GELU", s.input("uint8", (64,), 0.1, 128), version=2)
+    result = s.op("ADD", curve, curve, to=s.tensor("uint8", (64,), scale, 128))
+    fixed = nntypes.fix(write_file(s.file(result)), "android-10")
+    assert fixed.after.whole == (checker is Checker.LITERT or not is_magnified)
