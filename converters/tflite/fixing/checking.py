@@ -72,7 +72,7 @@ def check(
     """
     passed: Check | None = None
     forms = list(_output_forms(before.subgraphs[0], is_exact=not leeway.lossy))
-    for checker, run, is_shipped in _runners(size, before, after):
+    for checker, run, is_shipped in _runners(size):
         is_needless = not (is_shipped or thorough)
         if passed and (checker is not passed.checker or is_needless):
             break
@@ -126,7 +126,7 @@ def check_export(
     except ExecutionError:
         return None
     forms, outcome = list(_output_forms(file.subgraphs[0], is_exact=False)), None
-    for checker, run, _ in _runners(size, file):
+    for checker, run, _ in _runners(size):
         if outcome and (outcome.ok or checker is not outcome.checker):
             break
         actual = [outputs for outputs in _outputs(run, file, runs) if outputs]
@@ -140,10 +140,9 @@ def check_export(
     return outcome
 
 
-def _runners(size: int, *files: TfliteFile) -> Iterator[tuple[Checker, Runner, bool]]:
-    """Each way to run some files, with whether it has kernels that an app gets."""
-    # XNNPACK would keep a repacked copy of a weight that no stage can make small.
-    for kernels in _KERNELS[any(map(has_huge_weights, files)) :]:
+def _runners(size: int) -> Iterator[tuple[Checker, Runner, bool]]:
+    """Each way to run a file, with whether it has kernels that an app gets."""
+    for kernels in _KERNELS:
         if litert_process.is_installed():
             run = partial(run_in_stages, partial(_in_litert, kernels))
             yield Checker.LITERT, run, kernels != _KERNELS[-1]
@@ -151,6 +150,9 @@ def _runners(size: int, *files: TfliteFile) -> Iterator[tuple[Checker, Runner, b
 
 
 def _in_litert(kernels: str, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    if kernels == _KERNELS[0] and has_huge_weights(file):
+        # XNNPACK would keep a repacked copy of a tensor that no stage can make smaller.
+        kernels = _KERNELS[1]
     return litert_process.run_in_litert(file, kernels, runs)
 
 

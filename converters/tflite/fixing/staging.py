@@ -21,7 +21,7 @@ _UNPACKING = ("DEQUANTIZE", "DENSIFY")
 
 def has_huge_weights(file: TfliteFile) -> bool:
     """Whether one tensor of a file's main graph is far more than a stage should hold."""
-    return max(_weight_sizes(file.subgraphs[0]), default=0) > 4 * STAGE_BYTES
+    return max(_weight_sizes(file.subgraphs[0]), default=0) > 2 * STAGE_BYTES
 
 
 def _weight_sizes(graph: Subgraph) -> list[int]:
