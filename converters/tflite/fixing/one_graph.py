@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
 from nntypes.converters.targets.target import Target
+from nntypes.converters.tflite.fixing import litert_process
 from nntypes.converters.tflite.fixing.applying import Applier
 from nntypes.converters.tflite.fixing.checking import Check, Checker
 from nntypes.converters.tflite.fixing.choosing import Candidate, Chooser
@@ -14,7 +15,7 @@ from nntypes.converters.tflite.fixing.patching import Patcher
 from nntypes.converters.tflite.fixing.seams import is_conversion
 from nntypes.converters.tflite.fixing.sizes import sized
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
-from nntypes.converters.tflite.fixing.unseen_rounding import magnified
+from nntypes.converters.tflite.fixing.unseen_rounding import fed_back, magnified
 from nntypes.converters.tflite.fixing.verifying import Verifier
 from nntypes.converters.tflite.format.records import TfliteFile
 from nntypes.converters.tflite.preparation.prepared import Shape
@@ -91,6 +92,8 @@ class GraphMender:
             p for p, found in alone.items() if found and found.checker is Checker.EXECUTOR
         ]
         unseen = [*magnified((p for p in by_executor if not p.lossy), self._patcher.graph)]
+        if not litert_process.is_installed():
+            unseen += fed_back(best.patches, self._patcher.graph)
         if unseen:
             best = self._without(best, unseen, _UNSEEN)
         doubts = (

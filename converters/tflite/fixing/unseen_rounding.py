@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from nntypes.converters.tflite.fixing.patches import Patch
-from nntypes.converters.tflite.format.records import Operator, Subgraph
+from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph
 
 
 def magnified(patches: Iterable[Patch], graph: Subgraph) -> Iterator[Patch]:
@@ -35,3 +35,14 @@ def magnified(patches: Iterable[Patch], graph: Subgraph) -> Iterator[Patch]:
             results = (index for operator in patch.sources for index in operator.outputs)
             if any(2 * finest.get(i, math.inf) < tensors[i].quantization.scale for i in results):
                 yield patch
+
+
+def fed_back(patches: Iterable[Patch], graph: Subgraph) -> Iterator[Patch]:
+    """The patches that widen a recurrent layer's weights, which the executor widens in both files.
+
+    LiteRT rounds such a layer's state at every step, so its results can drift far apart.
+    """
+    for patch in patches:
+        read = {index for each in patch.operators for index in each.operator.inputs} - {OMITTED}
+        if patch.widens and any(graph.tensors[index].is_variable for index in read):
+            yield patch
