@@ -107,6 +107,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        # Both checkouts get bytecode in the first round, as an installed package has it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(folder, "bytecode"))
         for type, activation in KINDS:
             path = Path(folder, f"{type}.tflite")
             path.write_bytes(blocks(options.operators, type, activation))
