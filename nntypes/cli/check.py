@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import near_miss, quote, series
 from nntypes.cli import FAILURE, FINDING, OK, suggestions
@@ -82,6 +83,7 @@ def _ignored_rules(options: Sequence[str]) -> set[str]:
     return names
 
 
+@collector_paused()
 def _check(
     file: InputFile, request: InputFile | None, ignored: set[str], options: Namespace
 ) -> Outcome:

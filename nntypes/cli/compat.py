@@ -4,6 +4,7 @@ import json
 import math
 from argparse import Namespace
 
+from nntypes._plumbing.collector import collector_paused
 from nntypes.cli import FINDING, OK
 from nntypes.cli.compat_delegate import DelegateText
 from nntypes.cli.compat_nnapi import NnapiText
@@ -15,6 +16,7 @@ from nntypes.reports.compatibility_json import compatibility_record
 _SCREEN = 40
 
 
+@collector_paused()
 def execute(options: Namespace) -> int:
     """Report on one model."""
     with InputFile.model_in(options).blamed() as file:
