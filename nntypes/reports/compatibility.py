@@ -147,12 +147,11 @@ def _of_graph(
     lossy: bool,
     delegate: DelegateReport | None,
 ) -> Compatibility:
-    kinds = NodeKinds()
-    view = view_of(reading, kinds)
+    view = view_of(reading, sparing=True)
     version = version_of(choice) if choice else None
     demanded, versions = demands(view), holding_versions(view)
     required = min(versions, default=None)
-    whole, each = _lowered_versions(view, demanded, lossy, kinds)
+    whole, each = _lowered_versions(view, demanded, lossy)
 
     # An app runs a .tflite file through the delegate, which finds the releases' faults itself.
     warnings = list(own_warnings(view))
@@ -208,10 +207,10 @@ def _reason(demand: Demand) -> str:
 
 
 def _lowered_versions(
-    view: OperatorView, demanded: Sequence[Demand], lossy: bool, kinds: NodeKinds
+    view: OperatorView, demanded: Sequence[Demand], lossy: bool
 ) -> tuple[list[HalVersion], list[HalVersion | None]]:
     """The oldest version that the whole model lowers to, if any, and that of each operator."""
-    each = [demand.version for demand in demanded]
+    each, kinds = [demand.version for demand in demanded], NodeKinds()
     for target in _WORTH_LOWERING_TO:
         if view.source is None or target >= view.analysis.findings.version:
             break

@@ -98,17 +98,15 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
 
     # Validation names an operand at its first use only, but it holds back every operation with it.
     for step, operation in enumerate(graph.operations):
+        causes: set[Feature] = set()
         for index in operation.inputs + operation.outputs:
             if 0 <= index < len(graph.operands) and main.operand_levels[index] > 1:
                 operand = graph.operands[index]
                 for version, clause, cause in operand_needs(operand):
-                    if operand.type not in _IMPLIED_TYPES:
-                        yield (
-                            step,
-                            Need(
-                                version, "", f"{main.operand(index)} {clause}", cause, operand=index
-                            ),
-                        )
+                    if cause not in causes and operand.type not in _IMPLIED_TYPES:
+                        causes.add(cause)
+                        finding = f"{main.operand(index)} {clause}"
+                        yield step, Need(version, "", finding, cause, operand=index)
 
     callers: dict[int, list[int]] = {}
     for index, scope in enumerate(referenced):

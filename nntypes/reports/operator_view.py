@@ -1,6 +1,7 @@
 """One view of a model or a file, whatever is wrong with it, for reports and partitions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
@@ -12,11 +13,13 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
-from nntypes.ir.node_kinds import NodeKinds
 from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
+
+_SURELY_IN_AIDL = (2**31 - 1) // 4
+"""AIDL's sizes and lengths are signed, so it may lack a tensor of more elements than this."""
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,16 @@ class OperatorView:
         return not self.faults and not any(operator.refusal for operator in self.operators)
 
 
-def view_of(subject: Subject, kinds: NodeKinds | None = None) -> OperatorView:
+def view_of(subject: Subject, *, sparing: bool = False) -> OperatorView:
     """Read a file if need be, and learn what each of its operators needs.
 
-    Given `kinds`, an imported file's view leaves out of its model the operators that are like an
-    earlier one and that every version has. That is quicker, but it can't be listed.
+    With `sparing`, an imported file's view leaves out of its model the operators that every version
+    has. That is quicker, but it can't be listed.
     """
     content = reading_of(subject).content
     with collector_paused():
         return (
-            _view_of_source(content, kinds)
+            _view_of_source(content, sparing)
             if isinstance(content, Source)
             else _view_of_model(content)
         )
@@ -100,27 +103,23 @@ def _view_of_model(model: ModelBase) -> OperatorView:
     return OperatorView(model, analysis, operators, range(len(operations)), faults, source)
 
 
-def _without_plain_repeats(
-    operators: Iterable[FileOperator], kinds: NodeKinds
-) -> list[FileOperator]:
-    oldest, is_plain = target_of(HalVersion.V1_0), dict[int, bool]()
-    kept = []
-    for operator in operators:
-        if not all(is_plain.get(kinds[node]) for node in operator.nodes):
-            kept.append(operator)
-            for node in operator.nodes:
-                if kinds[node] not in is_plain:
-                    is_plain[kinds[node]] = oldest.fits(node)
-    return kept
+def _beyond_the_oldest(operators: Sequence[FileOperator]) -> Sequence[FileOperator]:
+    """The operators that some version may lack."""
+    nodes = [node for operator in operators for node in operator.nodes]
+    shapes = {value.shape for node in nodes for value in (*node.inputs, *node.outputs)}
+    if any(math.prod(filter(None, shape or ())) > _SURELY_IN_AIDL for shape in shapes):
+        return operators
+    fits = target_of(HalVersion.V1_0).fits
+    return [operator for operator in operators if not all(map(fits, operator.nodes))]
 
 
-def _view_of_source(source: Source, kinds: NodeKinds | None) -> OperatorView:
-    held = source.operators if kinds is None else _without_plain_repeats(source.operators, kinds)
+def _view_of_source(source: Source, sparing: bool) -> OperatorView:
+    held = _beyond_the_oldest(source.operators) if sparing else source.operators
     nodes = [node for operator in held for node in operator.nodes]
     owners = [operator.index for operator in held for _ in operator.nodes]
     graph = Block(source.program.main.inputs, nodes, source.program.main.outputs)
     refused = [operator for operator in source.operators if operator.refusal]
-    if refused or kinds is not None:
+    if refused or sparing:
         entering = [*source.inputs, *(tensor for op in refused for tensor in op.outputs)]
         inputs = [value for t in entering if (value := source.tensors[t].value)]
         written = {value for node in nodes for value in node.outputs}
