@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     ValidationError,
     WithJsonSchema,
@@ -59,12 +60,12 @@ _CONFIG = ConfigDict(
     alias_generator=hal_name,
     validate_by_name=True,
     serialize_by_alias=True,
-    use_attribute_docstrings=True,
     defer_build=True,
 )
 
 
 class _ProfilePart(BaseModel, frozen=True):
+    # Fields state their descriptions: to use docstrings, Pydantic would parse this file on import.
     model_config = _CONFIG
 
     def model_copy(self, *, update: Mapping[str, object] | None = None, deep: bool = False) -> Self:
@@ -78,10 +79,16 @@ class _ProfilePart(BaseModel, frozen=True):
 class OperationSupport(_ProfilePart, frozen=True):
     """The limits within which a driver takes one operation."""
 
-    types: tuple[_TypeName, ...] | None = None
-    """The types of the tensor that it computes on. Left out, all that its version allows."""
-    constant: tuple[str, ...] = ()
-    """The arguments that must be constants, by the names that `nntypes explain` shows."""
+    types: tuple[_TypeName, ...] | None = Field(
+        None,
+        description="The types of the tensor that it computes on. Left out, all that its version "
+        "allows.",
+    )
+    constant: tuple[str, ...] = Field(
+        (),
+        description="The arguments that must be constants, by the names that `nntypes explain` "
+        "shows.",
+    )
 
     if TYPE_CHECKING:
 
@@ -99,12 +106,13 @@ class DriverProfile(_ProfilePart, frozen=True):
 
     model_config = ConfigDict(json_schema_extra=_allow_schema_key)
 
-    name: str = _UNNAMED
-    """What reports call it."""
-    hal_version: Annotated[HalVersion, BeforeValidator(read_claim)]
-    """The version of the interface that it implements."""
-    operations: Mapping[_OperationName, OperationSupport]
-    """The operations that it takes. It refuses all others."""
+    name: str = Field(_UNNAMED, description="What reports call it.")
+    hal_version: Annotated[HalVersion, BeforeValidator(read_claim)] = Field(
+        description="The version of the interface that it implements."
+    )
+    operations: Mapping[_OperationName, OperationSupport] = Field(
+        description="The operations that it takes. It refuses all others."
+    )
 
     if TYPE_CHECKING:
 

@@ -132,7 +132,8 @@ class _Storage:
 
     def _gathered_pool(self, packer: Packer, borrows: bool) -> Memory:
         if self._is_hollow:
-            return Memory(name="ashmem", size=self._hollow_size)
+            # The constructor would build a validator, which takes longer than a small import.
+            return Memory._defaults()._changed(name="ashmem", size=self._hollow_size)
         if not borrows:
             return Memory.from_bytes(packer.contents())
         pool = Memory(name="ashmem", size=packer.size)
