@@ -1,6 +1,7 @@
 """Rules for what one operand is: its type, dimensions and quantization."""
 
 import math
+import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -49,6 +50,12 @@ EXTRA_PARAMS = Rule(
 _EXTENSION_FACTS = TypeFacts(EXTENSIONS_SINCE, True, 0, "")
 _UNKNOWN_RANK_SINCE = HalVersion.V1_2
 _SIZE_LIMIT = 2**64
+_SCALES = {
+    "zero": (operator.eq, "0"),
+    "positive": (operator.gt, "above 0"),
+    "non-negative": (operator.ge, "0 or above"),
+    "any": (None, ""),
+}
 
 
 class Fault(NamedTuple):
@@ -83,7 +90,7 @@ def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, Featu
 
 def type_facts(code: int) -> TypeFacts | None:
     """The facts about a type, with the little that holds for all extensions; None if unknown."""
-    return _EXTENSION_FACTS if is_extension(code) else TYPE_FACTS.get(code)
+    return TYPE_FACTS.get(code) or (_EXTENSION_FACTS if is_extension(code) else None)
 
 
 def description_faults(operand: OperandBase) -> Iterator[Fault]:
@@ -98,13 +105,8 @@ def description_faults(operand: OperandBase) -> Iterator[Fault]:
         yield Fault(DIMENSIONS, "dimensions", wrong_dimensions)
 
     scale = operand.scale
-    fits, allowed = {
-        "zero": (scale == 0, "0"),
-        "positive": (scale > 0, "above 0"),
-        "non-negative": (scale >= 0, "0 or above"),
-        "any": (True, ""),
-    }[facts.scale]
-    if not fits:
+    compare, allowed = _SCALES[facts.scale]
+    if compare and not compare(scale, 0):
         clause = f"has a scale of {short_float32(scale):g}; for {name} it must be {allowed}"
         yield Fault(SCALE, "scale", clause)
 

@@ -24,6 +24,7 @@ class Scope:
         self.prefix = prefix
         self.graph = graph
         self.findings = found
+        self._names = graph.operand_names
 
         self.faulty: set[int] = set()
         """Operands with any error."""
@@ -81,7 +82,7 @@ class Scope:
 
     def named(self, index: int) -> str:
         """An operand's name in brackets, if it was imported with one, to follow a mention of it."""
-        name = self.graph.operand_name(index)
+        name = self._names[index] if 0 <= index < len(self._names) else None
         return f" ({quote(name)})" if name else ""
 
     def operand(self, index: int) -> str:

@@ -17,6 +17,7 @@ from nntypes.validation.pools import is_hardware_buffer
 from nntypes.validation.queries import supports
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.matching import Match, operand_findings
 from nntypes.validation.signatures.terms import ARGUMENT_TYPE, Finding
 
 _V1_2 = HalVersion.V1_2
@@ -55,14 +56,15 @@ class VersionTarget:
 
     def fits(self, node: Node) -> bool:
         """Whether the version has a node as it is, leaving aside any subgraphs that it runs."""
-        if node.type in SIGNATURES and node.fit.level > self._level:
+        fit = node.fit if node.type in SIGNATURES else None
+        if fit and fit.level > self._level:
             return False
-        return next(self._needs(node), None) is None
+        return next(self._needs(node, fit), None) is None
 
     def needs(self, node: Node) -> list[str]:
         """A sentence for each kind of thing in a node that the version lacks."""
         found: dict[object, str] = {}
-        for cause, sentence in self._needs(node):
+        for cause, sentence in self._needs(node, node.fit if node.type in SIGNATURES else None):
             found.setdefault(cause, sentence)
         others = [sentence for cause, sentence in found.items() if not _is_argument(cause)]
         if len(others) < len(found) and (used := self._arguments_in_use(node)):
@@ -94,8 +96,8 @@ class VersionTarget:
             if value.region and is_hardware_buffer(value.region.memory):
                 yield _dated("lies in a hardware buffer that has no contents here", _V1_2)
 
-    def _needs(self, node: Node) -> Iterator[tuple[object, str]]:
-        for finding in self._findings(node):
+    def _needs(self, node: Node, fit: Match | None) -> Iterator[tuple[object, str]]:
+        for finding in self._findings(node, fit):
             if isinstance(finding.kind, HalVersion) and finding.kind > self.version:
                 yield finding.cause, _dated(finding.message, finding.kind)
             elif finding.is_error:
@@ -114,16 +116,20 @@ class VersionTarget:
                 ):
                     continue
                 for clause in self.value_needs(value):
-                    yield clause, f"{code_name(node.type)}'s {_role(node, side, position)} {clause}"
-        if node.type not in SIGNATURES:
+                    yield (
+                        clause,
+                        f"{code_name(node.type)}'s {_role(node, fit, side, position)} {clause}",
+                    )
+        if fit is None:
             yield from ((sentence, sentence) for sentence in self._unsigned_needs(node))
 
-    def _findings(self, node: Node) -> list[Finding]:
-        if node.type not in SIGNATURES:
+    def _findings(self, node: Node, fit: Match | None) -> Sequence[Finding]:
+        if fit is None:
             return type_findings(node.type)
-        fit = node.fit
         # No constraint asks for more than 1.2.
-        return node.findings() if self._is_early and fit.constraints else list(fit.findings)
+        if self._is_early and fit.constraints:
+            return [*fit.findings, *operand_findings(node.type, fit, node.inputs, node.outputs)]
+        return fit.findings
 
     def _unsigned_needs(self, node: Node) -> Iterator[str]:
         if self._is_aidl and (node.type < 0 or node.type == OperationType.OEM_OPERATION):
@@ -163,9 +169,9 @@ def _dated(clause: str, since: HalVersion) -> str:
     return f"{clause}, which needs {since.label}"
 
 
-def _role(node: Node, side: str, position: int) -> str:
+def _role(node: Node, fit: Match | None, side: str, position: int) -> str:
     count = len(getattr(node, side + "s"))
     # Naming an argument takes time in proportion to their number.
-    if node.type in SIGNATURES and len(node.inputs) + len(node.outputs) < 100:
-        return str(getattr(node.fit, side + "s").arg_at(position, count).name)
+    if fit and len(node.inputs) + len(node.outputs) < 100:
+        return str(getattr(fit, side + "s").arg_at(position, count).name)
     return f"{side} {position}"

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+_as_json = json.JSONEncoder(ensure_ascii=False, default=lambda value: type(value).__name__).encode
 _LONGEST_QUOTE = 80
 _MOST_SIZES = 12
 _MOST_NAMES = 8
@@ -26,7 +27,7 @@ def quote(value: object) -> str:
         return "a huge integer"
     if isinstance(value, str) and len(value) > _LONGEST_QUOTE:
         value = value[: _LONGEST_QUOTE - 3] + "..."
-    return printable(json.dumps(value, ensure_ascii=False, default=lambda v: type(v).__name__))
+    return printable(_as_json(value))
 
 
 def series(items: Iterable[object], conjunction: str = "or") -> str:

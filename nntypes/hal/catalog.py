@@ -92,7 +92,7 @@ def extension_code(prefix: int, code: int) -> int:
 def code_name(code: int) -> str:
     """A type as messages name it, whether it is an enum member, an extension or unknown."""
     if isinstance(code, NamedCode):
-        return code.name
+        return code._name_
     return f"extension {code & 0xFFFFFFFF:#010x}" if is_extension(code) else f"code {code}"
 
 

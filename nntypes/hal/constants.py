@@ -1,6 +1,7 @@
 """The bytes of a model's constant operands."""
 
 import struct
+from functools import lru_cache
 
 from nntypes._plumbing.bulk import Bulk, Streamed, whole
 from nntypes.errors import FormatError
@@ -70,5 +71,10 @@ class Constants:
 
 def unpack(operand_type: int, data: bytes | memoryview) -> tuple[float, ...]:
     """A value's elements, flat, as Python ints, floats or bools."""
+    return _layout(operand_type, len(data)).unpack(data)
+
+
+@lru_cache(maxsize=256)
+def _layout(operand_type: int, length: int) -> struct.Struct:
     facts = TYPE_FACTS[operand_type]
-    return struct.unpack(f"<{len(data) // facts.element_size}{facts.element_format}", data)
+    return struct.Struct(f"<{length // facts.element_size}{facts.element_format}")

@@ -17,7 +17,7 @@ from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 from nntypes.validation.shapes.sizes import describe
 from nntypes.validation.signatures import SIGNATURES
-from nntypes.validation.signatures.matching import signature_findings
+from nntypes.validation.signatures.matching import operand_findings
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 from nntypes.validation.signatures.terms import Arg, Finding
 
@@ -110,7 +110,7 @@ class Value(OperandFacts):
         return canonical.Operand._assemble(
             {
                 "type": self.type,
-                "dimensions": tuple([size or 0 for size in self.shape or ()]),
+                "dimensions": self.dimensions,
                 "scale": self.scale,
                 "zero_point": self.zero_point,
                 "lifetime": lifetime,
@@ -190,8 +190,8 @@ class Node(Call[Value]):
         """What its signature says of this node: faults, warnings, and the versions needed."""
         if self.type not in SIGNATURES:
             return []
-        inputs, outputs = ([v.operand() for v in side] for side in (self.inputs, self.outputs))
-        return signature_findings(self.type, inputs, outputs)
+        fit = self.fit
+        return [*fit.findings, *operand_findings(self.type, fit, self.inputs, self.outputs)]
 
 
 def _decoded(arg: Arg, number: float | None) -> float | None:

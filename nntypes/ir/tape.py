@@ -1,11 +1,10 @@
 """Adding operations by the names in their signatures, with their outputs inferred."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from nntypes.errors import BuildError, FormatError
-from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, lookup
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import to_float32
@@ -135,10 +134,7 @@ def _checked_shapes(
 ) -> Sequence[Shape]:
     """The outputs' shapes. `made` are the values that no caller has described."""
     fit = match(code, tuple([v.type for v in inputs]), tuple([v.type for v in outputs]))
-    findings = [*fit.faults]
-    if fit.ranked or fit.constraints:
-        taken, given = ([_operand(value) for value in side] for side in (inputs, outputs))
-        findings += operand_findings(code, fit, taken, given)
+    findings = [*fit.faults, *operand_findings(code, fit, inputs, outputs)]
     faults = [finding.message for finding in findings if finding.is_error]
     for arg, value in made:
         if value.shape != ():
@@ -149,15 +145,6 @@ def _checked_shapes(
         return infer(Call(code, inputs, outputs, fit))
     except ShapeError as error:
         raise BuildError(f"{code}'s {error}") from None
-
-
-def _operand(value: Value) -> OperandBase:
-    return _scalar_operand(value.type) if value.shape == () and not value.scale else value.operand()
-
-
-@cache
-def _scalar_operand(type: int) -> OperandBase:
-    return Value(type, ()).operand()
 
 
 def _description_faults(value: Value) -> list[str]:

@@ -1,6 +1,7 @@
 """An operation with its arguments by name, and all that is known of each."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Generic, Self, TypeVar, cast
 
 from nntypes.hal.base import OperandBase, SymmPerChannelQuantParams
@@ -63,10 +64,20 @@ class OperandFacts:
         tensor.present = operand.lifetime != Lifetime.NO_VALUE
         return tensor
 
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        """The shape as a struct has it, with 0 for an unknown size and () for an unknown rank."""
+        shape = self.shape or ()
+        if None in shape:
+            return tuple([size or 0 for size in shape])
+        return cast("tuple[int, ...]", shape)
+
     def elements(self) -> Sequence[float] | None:
         """The value as flat Python numbers, or None if it is not known."""
         return None if self.data is None else unpack(self.type, self.data)
 
+
+_TYPE = attrgetter("type")
 
 T_co = TypeVar("T_co", bound=OperandFacts, covariant=True)
 
@@ -93,8 +104,7 @@ class Call(Generic[T_co]):
         """How the operands' types fit the signature."""
         if self._fit is not None:
             return self._fit
-        inputs, outputs = (tuple([t.type for t in side]) for side in (self.inputs, self.outputs))
-        return match(self.type, inputs, outputs)
+        return match(self.type, tuple(map(_TYPE, self.inputs)), tuple(map(_TYPE, self.outputs)))
 
     @property
     def form(self) -> Form:
@@ -119,7 +129,8 @@ class Call(Generic[T_co]):
 
     def _given(self, name: str) -> T_co | None:
         """An argument, or None if this form lacks it. Rules ask this very often."""
-        form = self.form
+        form = (self._fit or self.fit).inputs
+        assert form is not None
         index = form.index_of.get(name)
         if index is None:
             return None

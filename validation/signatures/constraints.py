@@ -7,7 +7,6 @@ import math
 from collections.abc import Callable, Iterator
 
 from nntypes._plumbing.wording import sizes
-from nntypes.hal.base import OperandBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import short_float32, to_float32
 from nntypes.validation.features import Feature, FeatureKind
@@ -17,6 +16,7 @@ from nntypes.validation.signatures.terms import (
     ARGUMENT_RANK,
     CONCERNED_TYPES,
     Constraint,
+    Described,
     Finding,
     Operands,
 )
@@ -56,14 +56,14 @@ def _product_of_scales(inputs: Operands) -> float:
     return to_float32(inputs[0].scale * inputs[1].scale)
 
 
-def _scales(output: OperandBase, inputs: Operands) -> str:
+def _scales(output: Described, inputs: Operands) -> str:
     return (
         f"output scale, {short_float32(output.scale)}, is not above the product of its first two "
         f"inputs' scales, {short_float32(_product_of_scales(inputs))}"
     )
 
 
-def _same_quantization(a: OperandBase, b: OperandBase) -> bool:
+def _same_quantization(a: Described, b: Described) -> bool:
     return a.scale == b.scale and a.zero_point == b.zero_point
 
 
@@ -149,7 +149,7 @@ def early_rank_2_or_4(code: int, inputs: Operands, outputs: Operands) -> _Found:
     return _early_ranks(code, inputs[0], (2, 4))
 
 
-def _early_ranks(code: int, operand: OperandBase, ranks: tuple[int, ...]) -> _Found:
+def _early_ranks(code: int, operand: Described, ranks: tuple[int, ...]) -> _Found:
     if (rank := len(operand.dimensions)) in (1, 2, 3) and rank not in ranks:
         cause = Feature(FeatureKind.INPUT_RANK, code, rank=rank)
         yield Finding(V1_2, "inputs", 0, f"{code}'s input has rank {rank}", cause)
@@ -202,7 +202,7 @@ def same_rank_and_scale(code: int, inputs: Operands, outputs: Operands) -> _Foun
     yield from _keeps_quantization(code, inputs, 0, outputs[0])
 
 
-def _keeps_quantization(code: int, inputs: Operands, position: int, output: OperandBase) -> _Found:
+def _keeps_quantization(code: int, inputs: Operands, position: int, output: Described) -> _Found:
     operand = inputs[position]
     if operand.type in (Q8, Q8_SIGNED) and not _same_quantization(operand, output):
         message = (

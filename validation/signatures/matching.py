@@ -106,12 +106,6 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
     )
 
 
-def signature_findings(code: int, inputs: Operands, outputs: Operands) -> list[Finding]:
-    """All that its signature says of one operation, whose operands are each sound."""
-    fit = match(code, tuple([o.type for o in inputs]), tuple([o.type for o in outputs]))
-    return [*fit.findings, *operand_findings(code, fit, inputs, outputs)]
-
-
 def operand_findings(
     code: int, fit: Match, inputs: Operands, outputs: Operands, *, sound: bool = True
 ) -> list[Finding]:

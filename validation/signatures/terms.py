@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from nntypes._plumbing.limits import MAX_RANK
-from nntypes.hal.base import OperandBase
+from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.enums import NamedCode, OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature
@@ -155,7 +155,22 @@ class Finding(NamedTuple):
         return isinstance(self.kind, Rule) and self.kind.severity == "error"
 
 
-Operands = Sequence[OperandBase]
+class Described(Protocol):
+    """What a signature looks at in an operand: a struct has it, and so has a graph's value."""
+
+    @property
+    def type(self) -> int: ...
+    @property
+    def dimensions(self) -> tuple[int, ...]: ...
+    @property
+    def scale(self) -> float: ...
+    @property
+    def zero_point(self) -> int: ...
+    @property
+    def channel_quant(self) -> SymmPerChannelQuantParams | None: ...
+
+
+Operands = Sequence[Described]
 Constraint = Callable[[int, Operands, Operands], Iterable[Finding]]
 """A rule that types and ranks can't state. Its docstring is its line in the reference."""
 CONCERNED_TYPES: dict[Constraint, frozenset[int]] = {}

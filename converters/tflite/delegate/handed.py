@@ -75,7 +75,7 @@ class Handed(Value):
         is_stored: bool = False,
     ) -> None:
         # To NNAPI a size of 0 is an unknown size, and a tensor of rank 0 has an unknown rank.
-        sizes = tuple([size or None for size in shape])
+        sizes = tuple([size or None for size in shape] if 0 in shape else shape)
         super().__init__(type, (sizes or None) if TYPE_FACTS[type].is_tensor else ())
         self.scale, self.zero_point, self.is_stored = scale, zero_point, is_stored
         self.source: SeenTensor | None = None
