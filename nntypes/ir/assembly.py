@@ -116,6 +116,8 @@ class _Storage:
     def __init__(self, graph_indexes: Mapping[Block, int], hollow: bool) -> None:
         self._is_hollow = hollow
         self._hollow_size = 0
+        self._scalars: dict[tuple[int, bytes], canonical.Operand] = {}
+        """A hollow model's constant scalars, most of its operands, share a struct where equal."""
         self.copied = Packer()
         self._gathered = Packer(POOL_ALIGNMENT)
         self._places: dict[int, tuple[int, int]] = {}
@@ -154,7 +156,8 @@ class _Storage:
             )
             for node in graph.nodes
         ]
-        operands = [v.operand(ends[v]) if v in ends else self._placed(v) for v in values]
+        placed = self._shared if self._is_hollow else self._placed
+        operands = [v.operand(ends[v]) if v in ends else placed(v) for v in values]
         subgraph = canonical.Subgraph._assemble(
             {
                 "operands": tuple(operands),
@@ -166,6 +169,13 @@ class _Storage:
         if any(value.name for value in values):
             subgraph._set_private(_operand_names=tuple(value.name for value in values))
         return subgraph
+
+    def _shared(self, value: Value) -> canonical.Operand:
+        if value.shape != () or is_opaque(value.type) or value.data is None:
+            return self._placed(value)
+        if (key := (value.type, bytes(value.data))) not in self._scalars:
+            self._scalars[key] = self._placed(value)
+        return self._scalars[key]
 
     def _placed(self, value: Value) -> canonical.Operand:
         lifetime, pool = Lifetime.CONSTANT_REFERENCE, 0
