@@ -52,6 +52,8 @@ class Arrangement(NamedTuple):
     outputs: Sequence[tuple[Arg, OperandType]]
 
 
+_LITERALS = (int, float, str, np.number, np.bool_)
+
 _remembered: dict[Hashable, Arrangement] = {}
 
 
@@ -75,9 +77,9 @@ def _gist(item: object) -> object:
     """All of an argument that bears on the arrangement, in a form that can be hashed."""
     if isinstance(item, Value):
         return item.type if item.shape else (Value, item.type, bytes(item.data or b""))
-    if isinstance(item, int | float | str | np.number | np.bool_):
+    if isinstance(item, _LITERALS):
         return type(item), item
-    if isinstance(item, list | tuple):
+    if isinstance(item, (list, tuple)):
         return type(item), *map(_gist, item)
     return type(item), item.dtype if isinstance(item, np.ndarray) else None
 

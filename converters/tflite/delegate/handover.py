@@ -1,6 +1,7 @@
 """What the delegate hands to NNAPI for one operator, and the means of writing that down."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from nntypes.converters.tflite.delegate.handed import (
     OPERAND_TYPES,
@@ -62,6 +63,7 @@ class Handover:
         self.distorts: list[tuple[Trouble, SeenTensor]] = []
         """What the delegate gets wrong so that the result differs."""
         self.style = _style(op, release)
+        self._input_style, self._output_style = _side_styles(self.style, op.name)
 
     def tensor(self, tensor: SeenTensor, style: Style) -> Handed:
         """The operand for one of the file's tensors."""
@@ -75,11 +77,7 @@ class Handover:
 
     def input(self, position: int, style: Style | None = None) -> Handed:
         """An input, in the operator's usual style unless another is given."""
-        if style is None:
-            style = self.style | Style.WIDENED
-            if self.op.name in _LIFT_SCALARS:
-                style |= Style.LIFTED
-        return self.tensor(self.op.input(position), style)
+        return self.tensor(self.op.input(position), self._input_style if style is None else style)
 
     def inputs(self, style: Style | None = None) -> list[Handed]:
         """All inputs, as `input` gives each."""
@@ -87,7 +85,7 @@ class Handover:
 
     def outputs(self, style: Style | None = None) -> list[Handed]:
         """All outputs, in the operator's usual style unless another is given."""
-        style = self.style & ~Style.HYBRID if style is None else style
+        style = self._output_style if style is None else style
         return [self.tensor(tensor, style) for tensor in self.op.outputs]
 
     def computed_scalar(self, position: int, type: OperandType) -> Handed:
@@ -133,6 +131,13 @@ def _style(op: SeenOperator, release: HalVersion) -> Style:
     if release >= HalVersion.V1_3:
         return Style.SIGNED
     return Style.SHIFTED if _is_shifted(op) else Style.PLAIN
+
+
+@cache
+def _side_styles(style: Style, operator: str) -> tuple[Style, Style]:
+    """The usual styles of an operator's inputs and of its outputs."""
+    lifted = Style.LIFTED if operator in _LIFT_SCALARS else Style.PLAIN
+    return style | Style.WIDENED | lifted, style & ~Style.HYBRID
 
 
 def _is_shifted(op: SeenOperator) -> bool:
