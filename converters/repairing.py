@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from numbers import Real
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.wording import count, sizes
+from nntypes._plumbing.wording import count, quote, sizes
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.converters.formats import Format, identify
 from nntypes.converters.loading import open_data, view_model_file
+from nntypes.converters.lowering.comparison import LOSSY_SHARE
 from nntypes.converters.lowering.verification import as_runs
 from nntypes.converters.targets.choice import TargetChoice, chosen_target
 from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
@@ -22,12 +24,12 @@ from nntypes.converters.tflite.exporter.whole_model import to_tflite
 from nntypes.converters.tflite.fixing.checking import Leeway, check_export
 from nntypes.converters.tflite.fixing.fixed import Fixed, Mending
 from nntypes.converters.tflite.fixing.mending import mend
-from nntypes.converters.tflite.fixing.one_graph import Settings
+from nntypes.converters.tflite.fixing.settings import Settings
 from nntypes.converters.tflite.fixing.trial_inputs import Runs, seeded_runs
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.format.records import Subgraph
 from nntypes.converters.tflite.importer.entry_points import EntryPoint, entry_point
-from nntypes.errors import ConversionError, InputError
+from nntypes.errors import ConversionError, FormatError, InputError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.arrays import Array, little_endian
@@ -39,6 +41,7 @@ def fix(
     target: TargetChoice,
     *,
     lossy: bool = False,
+    tolerance: float = LOSSY_SHARE,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
     inputs: Iterable[Sequence[Array | None]] | None = None,
@@ -49,13 +52,18 @@ def fix(
 
     The result can take the original's place in an app, and gives its results on `inputs`, a list of
     arrays for each run, or else on random inputs from `seed`. `lossy=True` allows rewrites that
-    cost accuracy. Every signature is fixed; `signature` picks the one that `input_shapes` and
-    `inputs` are for, and that is reported on.
+    cost accuracy, if no result moves by more than the share `tolerance` of its range. Every
+    signature is fixed; `signature` picks the one that `input_shapes` and `inputs` are for, and that
+    is reported on.
 
     A model in another format is exported first, and raises `ConversionError` if it can't be.
     """
     settings = Settings(
-        chosen_target(target), bool(lossy), max_partitions, as_integer(seed, "a seed")
+        chosen_target(target),
+        bool(lossy),
+        max_partitions,
+        as_integer(seed, "a seed"),
+        checked_tolerance(tolerance),
     )
     folder: Folder = None
     subject: Piece | ModelBase
@@ -69,6 +77,13 @@ def fix(
         opened = open_data(subject, folder=folder, input_shapes=input_shapes, signature=signature)
         subject = opened if isinstance(opened, ModelBase) else opened.as_model(borrowing=True)
     return repair(subject, settings, input_shapes, signature, inputs).fixed()
+
+
+def checked_tolerance(tolerance: object) -> float:
+    """An argument that must be a share of a result's range."""
+    if not isinstance(tolerance, Real) or not 0 < float(tolerance) <= 1:
+        raise FormatError(f"a tolerance is above 0 and at most 1 (100%), not {quote(tolerance)}")
+    return float(tolerance)
 
 
 def repair(
@@ -89,7 +104,7 @@ def repair(
         mending = mend(file, data, entry, settings._replace(file_size=len(data)), runs)
     if not isinstance(subject, ModelBase):
         return mending
-    return mending._replace(account=_checked_against(subject, mending, runs, settings.seed))
+    return mending._replace(account=_checked_against(subject, mending, runs, settings))
 
 
 def _given_runs(
@@ -112,11 +127,13 @@ def _given_runs(
 
 
 @stage("Running the file beside the model")
-def _checked_against(model: ModelBase, mending: Mending, given: Runs | None, seed: int) -> Fixed:
+def _checked_against(
+    model: ModelBase, mending: Mending, given: Runs | None, settings: Settings
+) -> Fixed:
     """A result that was exported from a model, with its comparison to that model."""
     fixed, file, contents = mending
-    runs = given or seeded_runs(file.subgraphs[0], seed)
-    leeway = Leeway(lossy=any(rewrite.lossy for rewrite in fixed.rewrites))
+    runs = given or seeded_runs(file.subgraphs[0], settings.seed)
+    leeway = Leeway(any(rewrite.lossy for rewrite in fixed.rewrites), settings.tolerance)
     size, seeded = len(contents), given is None
     outcome = runs and check_export(model, file, runs, leeway, seeded=seeded, size=size)
     if not outcome:

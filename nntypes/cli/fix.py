@@ -11,13 +11,13 @@ from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_
 from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.screen_layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.converters.repairing import repair
+from nntypes.converters.repairing import checked_tolerance, repair
 from nntypes.converters.targets.choice import chosen_target, version_of
 from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.converters.tflite.fixing.fixed import Fixed
-from nntypes.converters.tflite.fixing.one_graph import Settings
+from nntypes.converters.tflite.fixing.settings import Settings
+from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
 from nntypes.reports.reading import Reading
@@ -34,9 +34,11 @@ def execute(options: Namespace) -> int:
         subject = file.data if reading.tflite else file.model()
     is_tflite = not isinstance(subject, ModelBase)
     shapes = reading.input_shapes if is_tflite else None
-    settings = Settings(
-        chosen_target(options.target), options.lossy, DEFAULT_PARTITION_LIMIT, options.seed or 0
-    )
+    settings = Settings(chosen_target(options.target), options.lossy, seed=options.seed or 0)
+    if options.tolerance is not None:
+        if not options.lossy:
+            raise FormatError("--tolerance goes with --lossy")
+        settings = settings._replace(tolerance=checked_tolerance(options.tolerance))
     runs = given_runs(options.inputs, _input_names(reading, subject))
     fixed, records, contents = repair(subject, settings, shapes, options.signature, runs)
     result = Reading.of_records(records, contents, shapes, options.signature)
@@ -149,8 +151,13 @@ def _left(fixed: Fixed, after: DelegateReport, result: Reading) -> Iterator[Line
     causes = [cause for cause in after.causes if cause.is_chief]
     if causes:
         yield from heading("What is left")
+    previous: Sequence[str] = ()
     for cause in causes[:_MOST_CAUSES]:
-        yield from _cause(cause, fixed)
+        reasons = _reasons(cause, fixed)
+        yield from _cause(
+            cause, fixed, ["as above"] if reasons and reasons == previous else reasons
+        )
+        previous = reasons
     if len(causes) > _MOST_CAUSES:
         yield [f"  ... and {count(len(causes) - _MOST_CAUSES, 'more cause')}"]
     if causes and fixed.has_open_sizes and fixed.remaining:
@@ -169,15 +176,24 @@ def _left(fixed: Fixed, after: DelegateReport, result: Reading) -> Iterator[Line
         )
 
 
-def _cause(cause: DelegateCause, fixed: Fixed) -> Iterator[Line]:
+def _origins(cause: DelegateCause, fixed: Fixed) -> list[int]:
+    """The original's operators behind a cause, which are known for the reported graph alone."""
+    is_reported = cause.subgraph == fixed.after.subgraph
+    return sorted({fixed.origins[index] for index in cause.operators}) if is_reported else []
+
+
+def _reasons(cause: DelegateCause, fixed: Fixed) -> list[str]:
+    origins = _origins(cause, fixed)
+    found = fixed.remaining.get(origins[0], ()) if origins else ()
+    return [why for why in found if why != cause.summary]
+
+
+def _cause(cause: DelegateCause, fixed: Fixed, reasons: Sequence[str]) -> Iterator[Line]:
     yield from wrapped(cause.summary, "  ")
-    if cause.subgraph == fixed.after.subgraph and cause.operators:
-        origins = sorted({fixed.origins[index] for index in cause.operators})
-        names = {origin: fixed.before.operator_names[origin] for origin in origins}
+    if names := {origin: fixed.before.operator_names[origin] for origin in _origins(cause, fixed)}:
         yield from wrapped(f"At the original's {by_name(names, 'operator')}")
-        reasons = [why for why in fixed.remaining.get(origins[0], ()) if why != cause.summary]
-        if reasons:
-            yield from wrapped(f"Not fixed: {'; '.join(reasons)}.")
     else:
         yield from wrapped(f"At the new file's {cause.place}")
+    if reasons:
+        yield from wrapped(f"Not fixed: {'; '.join(reasons)}.")
     yield from wrapped(f"Way out: {cause.advice}")

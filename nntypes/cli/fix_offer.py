@@ -35,7 +35,9 @@ def fix_offer(
         gain = "makes it whole" if worst.whole else f"improves it ({outcome_words(worst)})"
     else:
         gain = f"makes a .tflite file for TFLite's delegate ({outcome_words(worst)})"
-    return [*wrapped(f"This {gain}:", "", "bold green"), [f"  {command}"]]
+    # Only `fix` itself runs the file, so only it can tell what a lossy rewrite costs.
+    condition = ", if that costs little enough accuracy" * options.lossy
+    return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {command}"]]
 
 
 def _is_quantized(reading: Reading) -> bool:

@@ -7,7 +7,6 @@ from nntypes.converters.lowering.rehearsal import Rehearsal
 from nntypes.converters.source import Source
 from nntypes.converters.targets.choice import chosen_target
 from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.decision import DEFAULT_PARTITION_LIMIT
 from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.errors import Error
 from nntypes.hal.versions import HalVersion
@@ -37,13 +36,13 @@ def forecast(
     A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
     """
     from nntypes.converters.tflite.fixing.mending import mend
-    from nntypes.converters.tflite.fixing.one_graph import Settings
+    from nntypes.converters.tflite.fixing.settings import Settings
 
     with suppress(Error):
         own = reading if reading.tflite else _exported(reading)
         assert own.tflite and isinstance(own.given, Piece)
         size = len(own.given)
-        settings = Settings(chosen_target(target), lossy, DEFAULT_PARTITION_LIMIT, 0, size)
+        settings = Settings(chosen_target(target), lossy, file_size=size)
         fixed = mend(own.tflite, own.given, own.entry, settings, checks=False).account
         has_gained = fixed.rewrites if own is reading else fixed.after.partitions
         return fixed.after if has_gained else None

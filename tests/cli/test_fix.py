@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import nntypes
+from tests.converters.tflite.fixing.samples import per_channel
 from tests.support.shared import ROOT
 from tests.support.tflite_writer import Net
 
@@ -42,6 +43,15 @@ def test_it_says_what_it_did(cli, model):
     ):
         assert words in out
     assert "What is left" not in out
+
+
+def test_the_tolerance_is_for_lossy_rewrites(cli):
+    Path("m.tflite").write_bytes(per_channel("CONV_2D", tuple(np.linspace(0.001, 0.002, 9))))
+    arguments = "fix", "m.tflite", "--target", "android-9", "-o", "out.tflite", "--tolerance"
+    assert cli(*arguments, "10")[::2] == (2, "nntypes: --tolerance goes with --lossy\n")
+    assert cli(*arguments, "0.1", "--lossy")[0] == 1 and not Path("out.tflite").exists()
+    status, out, _ = cli(*arguments, "20", "--lossy")
+    assert status == 0 and "within the bound of 51" in out
 
 
 def test_a_whole_file_is_copied(cli, model):

@@ -20,8 +20,6 @@ from nntypes.runtime.prepared import prepare
 
 # An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
 _KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
-# On random inputs, 8-bit rounding alone can move a network's results by a tenth of their range.
-_LOSSY_SHARE = 0.15
 
 
 class Checker(StrEnum):
@@ -48,7 +46,9 @@ class Check(NamedTuple):
 class Leeway(NamedTuple):
     """Why results may differ by more than rounding."""
 
-    lossy: bool = False
+    lossy: bool
+    tolerance: float
+    """How far a lossy rewrite may move a result, as a share of its range."""
     widened: bool = False
     """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
 
@@ -91,7 +91,7 @@ def check(
             forms=forms,
             seeded=seeded,
             lossy=leeway.lossy,
-            lossy_share=_LOSSY_SHARE,
+            lossy_share=leeway.tolerance,
             widened=leeway.widened and checker is Checker.LITERT,
         )
         outcome = Check(checker, everything := judged(pairs))
@@ -135,7 +135,9 @@ def check_export(
             pairs = zip(expected, actual, strict=True)
             outcome = Check(
                 checker,
-                compare(pairs, forms, seeded=seeded, lossy=leeway.lossy, lossy_share=_LOSSY_SHARE),
+                compare(
+                    pairs, forms, seeded=seeded, lossy=leeway.lossy, lossy_share=leeway.tolerance
+                ),
             )
     return outcome
 

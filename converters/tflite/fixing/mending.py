@@ -12,8 +12,9 @@ from nntypes.converters.tflite.fixing.composites import without_unused_subgraphs
 from nntypes.converters.tflite.fixing.excerpts import as_main
 from nntypes.converters.tflite.fixing.fixed import FileRewrite, Fixed, Mending
 from nntypes.converters.tflite.fixing.goal import DelegateTarget
-from nntypes.converters.tflite.fixing.one_graph import GraphMender, Settings
+from nntypes.converters.tflite.fixing.one_graph import GraphMender
 from nntypes.converters.tflite.fixing.patches import STATE_SIZES
+from nntypes.converters.tflite.fixing.settings import Settings
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
 from nntypes.converters.tflite.format.pruning import pruned
 from nntypes.converters.tflite.format.records import Subgraph, TfliteFile

@@ -1,10 +1,10 @@
 """Finding the best patches for one graph, and keeping those that pass their check."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
-from nntypes.converters.targets.target import Target
 from nntypes.converters.tflite.fixing import litert_process
 from nntypes.converters.tflite.fixing.applying import Applier
 from nntypes.converters.tflite.fixing.checking import Check, Checker
@@ -13,6 +13,7 @@ from nntypes.converters.tflite.fixing.goal import DelegateTarget
 from nntypes.converters.tflite.fixing.patches import Patch, Reasons
 from nntypes.converters.tflite.fixing.patching import Patcher
 from nntypes.converters.tflite.fixing.seams import is_conversion
+from nntypes.converters.tflite.fixing.settings import Settings
 from nntypes.converters.tflite.fixing.sizes import sized
 from nntypes.converters.tflite.fixing.trial_inputs import Runs
 from nntypes.converters.tflite.fixing.unseen_rounding import fed_back, magnified
@@ -29,17 +30,8 @@ _UNCHECKED = "nothing here can run it, so a replacement could not be checked"
 _UNSEEN = "its replacement may round otherwise, which only nntypes[litert] can check"
 _NO_GAIN = "it could be replaced, but that gains nothing while others stay on the CPU"
 _CONSTANT = "it only computes a constant, and storing that gains nothing"
+_WITH_OTHERS = "it goes away only if the operators beside it are replaced"
 _NO_REWRITE = "no rewrite removes that"
-
-
-class Settings(NamedTuple):
-    """What a caller asks of all graphs of a file."""
-
-    driver: Target
-    lossy: bool
-    max_partitions: int
-    seed: int
-    file_size: int = 0
 
 
 class _Plan(NamedTuple):
@@ -62,9 +54,8 @@ class GraphMender:
         ends = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
         apply = Applier(self._patcher, target, ends).apply
         self._chooser = Chooser(file, apply, target, settings.max_partitions)
-        self._verifier = Verifier(
-            file, self.sized, self._patcher, settings.seed, settings.file_size
-        )
+        self._verifier = Verifier(file, self.sized, self._patcher, settings)
+        self._tolerance = settings.tolerance
         self._plan = _Plan(self._chooser.unpatched, {})
         self._rejected: dict[Patch, str] = {}
         self.check: Check | None = None
@@ -88,6 +79,9 @@ class GraphMender:
     def checked(self, best: Candidate, inputs: Runs | None) -> Candidate:
         """A candidate, less the patches that can't be shown to keep the graph's results."""
         alone = self._verifier.alone(best.patches)
+        if inputs and any(p.lossy for p in alone) and self._verifier.together(best, inputs):
+            # Random inputs prove little about these, so the caller's own decide.
+            alone = {patch: found for patch, found in alone.items() if not patch.lossy}
         by_executor = [
             p for p, found in alone.items() if found and found.checker is Checker.EXECUTOR
         ]
@@ -106,6 +100,9 @@ class GraphMender:
         for number, (reason, patches) in enumerate(doubts):
             if doubted := set(patches).intersection(best.patches):
                 best = self._without(best, doubted, reason)
+                for patch in (patch for patch in doubted if patch.lossy):
+                    failed = self.check if number else alone[patch]
+                    self._rejected[patch] = _too_lossy(failed, self._tolerance) or reason
             if doubted or not number:
                 self.check = self._verifier.together(best, inputs)
             outcomes = [alone[patch] for patch in best.patches if patch in alone]
@@ -129,7 +126,9 @@ class GraphMender:
             if step in stuck:
                 return list(dict.fromkeys([cause, *stuck[step]]))
             if patch is None or patch in applied:
-                return [cause, _NO_REWRITE if step in computed else _CONSTANT]
+                results = self._patcher.graph.operators[step].outputs
+                gone = _CONSTANT if self._patcher.derived.issuperset(results) else _WITH_OTHERS
+                return [cause, _NO_REWRITE if step in computed else gone]
             partly = [
                 f"a part of its replacement would stay on the CPU, as {why}"
                 for why in patch.left.get(step, ())
@@ -189,6 +188,20 @@ class GraphMender:
             troubled.update(blamed)
         best = max(plans, key=lambda plan: plan.candidate.score)
         return best if best.candidate.score > self._chooser.unpatched.score else plans[-1]
+
+
+def _too_lossy(check: Check | None, tolerance: float) -> str | None:
+    """Why a lossy patch was dropped, if a greater tolerance might have kept it."""
+    verification = check.verification if check else None
+    beyond = [each for each in verification.differences if not each.ok] if verification else []
+    if not verification or not beyond or any(math.isinf(each.largest) for each in beyond):
+        return None
+    agreement = [each for each in verification.agreements if each.position == beyond[0].position]
+    inputs = "random inputs" if verification.seeded else "the given inputs"
+    return (
+        f"its lossy replacement costs more than the {tolerance * 100:g}% that --tolerance "
+        f"(tolerance=) allows. On {inputs}, {'; '.join(map(str, [beyond[0], *agreement]))}"
+    )
 
 
 def _merit(candidate: Candidate) -> tuple[object, ...]:

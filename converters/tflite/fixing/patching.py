@@ -53,8 +53,9 @@ class Patcher:
         self.relowerer = Relowerer(self._fragments, self.appender, self.plain, self.ranges, lossy)
         self._ties = Ties(graph)
         written = {index for operator in graph.operators for index in operator.outputs}
-        self._derived = set(filter(self._fragments.constant, written))
-        self._retoucher = Retoucher(graph, self.plain, self._derived)
+        self.derived = set(filter(self._fragments.constant, written))
+        """The tensors that operators compute from constants alone."""
+        self._retoucher = Retoucher(graph, self.plain, self.derived)
         self._made: dict[Hashable, Patch | Reasons] = {}
         for operator in graph.operators:
             self.ranges.note(operator)
@@ -175,7 +176,7 @@ class Patcher:
         What computes a constant needs no cure of its own, if its readers are given the constant.
         """
         stored, affected = set[int](), []
-        storable = self._derived - set(self.graph.outputs)
+        storable = self.derived - set(self.graph.outputs)
         for step, operator in enumerate(self.graph.operators):
             if step in troubled or not stored.isdisjoint(operator.inputs):
                 # Float16 weights stay small if they can.

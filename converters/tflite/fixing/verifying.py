@@ -11,6 +11,7 @@ from nntypes.converters.tflite.fixing.excerpts import as_main, excerpt_between, 
 from nntypes.converters.tflite.fixing.integer_ranges import Range
 from nntypes.converters.tflite.fixing.patches import Patch
 from nntypes.converters.tflite.fixing.patching import Patcher
+from nntypes.converters.tflite.fixing.settings import Settings
 from nntypes.converters.tflite.fixing.sizes import SizedGraph
 from nntypes.converters.tflite.fixing.trial_inputs import Runs, edge_runs, seeded_runs
 from nntypes.converters.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
@@ -24,13 +25,14 @@ _MOST_RUNS_ALONE, _LEAST_RUNS_ALONE, _MOST_RUNS_TOGETHER = 8, 2, 48
 
 
 class Verifier:
-    """Checks patches of the main graph of `file`, which has `size` bytes."""
+    """Checks patches of the main graph of `file`."""
 
     def __init__(
-        self, file: TfliteFile, sized: SizedGraph, patcher: Patcher, seed: int, size: int
+        self, file: TfliteFile, sized: SizedGraph, patcher: Patcher, settings: Settings
     ) -> None:
         self._file, self._sized, self._patcher = file, sized, patcher
-        self._seed, self._size = seed, size
+        self._seed, self._size = settings.seed, settings.file_size
+        self._tolerance = settings.tolerance
         self._checked: dict[Hashable, Check | None] = {}
 
     @stage("Running the new file beside the original")
@@ -52,7 +54,7 @@ class Verifier:
             self._file,
             as_main(graph, self._file),
             runs,
-            Leeway(lossy, widened),
+            Leeway(lossy, self._tolerance, widened),
             extra=(is_small and edge_runs(graph, self._seed, _MOST_RUNS_TOGETHER)) or (),
             seeded=inputs is None,
             thorough=sum(candidate.delegation.multiply_adds) <= _QUICK_TO_RUN,
@@ -95,7 +97,7 @@ class Verifier:
             TfliteFile([before]),
             TfliteFile([after]),
             [first],
-            Leeway(lossy),
+            Leeway(lossy, self._tolerance),
             extra=extra,
             seeded=True,
             thorough=count == _MOST_RUNS_ALONE,

@@ -45,6 +45,12 @@ def add_fix(commands: Commands) -> None:
     )
     add_seed(fix)
     add_lossy(fix)
+    fix.add_argument(
+        "--tolerance",
+        type=percentage,
+        metavar="PERCENT",
+        help="with --lossy: how far a result may move, as a share of its range (default: 5)",
+    )
     add_model_options(fix)
 
 

@@ -48,6 +48,33 @@ def test_accuracy_is_spent_only_when_asked():
     assert lossy.after.whole and any(rewrite.lossy for rewrite in lossy.rewrites)
 
 
+@pytest.mark.parametrize("is_given", [False, True])
+def test_the_tolerance_says_how_much_accuracy_is_spent(is_given):
+    data = samples.per_channel("CONV_2D", tuple(np.linspace(0.001, 0.002, 9)))
+    image = np.random.default_rng(0).integers(0, 256, (1, 4, 4, 9), np.uint8)
+    inputs = [[image]] if is_given else None
+    usual = nntypes.fix(data, "android-9", lossy=True, inputs=inputs)
+    (difference,) = usual.verification.differences
+    assert 0 < difference.largest <= difference.bound == 13
+    strict = nntypes.fix(data, "android-9", lossy=True, inputs=inputs, tolerance=0.001)
+    assert strict.data == data
+    assert "the 0.1% that --tolerance (tolerance=) allows" in strict.remaining[1][-1]
+    assert ("the given inputs" in strict.remaining[1][-1]) == is_given
+    assert "only if the operators beside it are replaced" in strict.remaining[0][-1]
+
+
+def test_given_inputs_decide_on_a_lossy_rewrite():
+    data = samples.per_channel("CONV_2D", tuple(np.linspace(0.001, 0.002, 9)))
+    zeros = np.full((1, 4, 4, 9), 128, np.uint8)
+    assert nntypes.fix(data, "android-9", lossy=True, inputs=[[zeros]], tolerance=0.001).after.whole
+
+
+@pytest.mark.parametrize("tolerance", [0, -0.1, 5, float("nan"), "5%", None])
+def test_a_tolerance_is_a_share(tolerance):
+    with pytest.raises(nntypes.FormatError, match="a tolerance is above 0"):
+        nntypes.fix(samples.hybrid(), "android-9", lossy=True, tolerance=tolerance)
+
+
 def test_floats_that_stand_for_a_quantized_result_are_quantized_again():
     data = samples.per_channel("CONV_2D", tuple(np.geomspace(0.0001, 0.004, 9)))
     fixed = nntypes.fix(data, "android-9", lossy=True)
