@@ -7,12 +7,14 @@ Each folder under frozen/ was written by the release that it is named for, and i
 import json
 import pickle
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import nntypes
 from nntypes import HalVersion
+from nntypes.hal.json import pool_files
 from tests.support import documents
 from tests.support.documents import b64, edited, operand
 
@@ -22,6 +24,9 @@ READERS = {
     "request": nntypes.loads_request,
     "memory-desc": nntypes.loads_memory_desc,
 }
+LATER_RELEASES = sorted(set(FROZEN.iterdir()) - {FROZEN / "0.1.0"})
+"""Those that have driver profiles and pool files."""
+WEIGHTS = np.arange(64, dtype=np.float32)
 
 
 def read(folder, version, kind):
@@ -29,7 +34,9 @@ def read(folder, version, kind):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(FROZEN.glob("*/*.json")), ids=lambda p: f"{p.parent.name}/{p.name}"
+    "path",
+    sorted(path for kind in READERS for path in FROZEN.glob(f"*/*.{kind}.json")),
+    ids=lambda p: f"{p.parent.name}/{p.name}",
 )
 def test_nothing_in_a_document_is_lost(path):
     document = READERS[path.name.split(".")[-2]](path.read_text())
@@ -64,6 +71,37 @@ def test_a_pickled_import_keeps_its_names(folder):
     model = pickle.loads((folder / "imported.pickle").read_bytes())
     assert nntypes.validate(model, shapes=True).ok
     assert model.main.operand_name(model.main.input_indexes[0]) == "image"
+
+
+@pytest.mark.parametrize("folder", LATER_RELEASES, ids=lambda folder: folder.name)
+def test_a_profile_still_means_the_same(folder):
+    profile = nntypes.DriverProfile.load(path := folder / "profile.json")
+    assert json.loads(profile.model_dump_json()) == json.loads(path.read_text())
+    pooled = folder / "pooled.json"
+    assert nntypes.compatibility(pooled, profile).fits
+    assert not nntypes.compatibility(FROZEN.parents[1] / "examples/edges.json", profile).fits
+
+
+@pytest.mark.parametrize("folder", LATER_RELEASES, ids=lambda folder: folder.name)
+def test_a_document_finds_its_pool_file(folder):
+    model = nntypes.load(folder / "pooled.json")
+    assert model.pools[0].path.endswith(".pool")
+    assert np.array_equal(nntypes.run(model, [np.ones(64, np.float32)])[0], WEIGHTS + 1)
+
+
+def test_this_release_is_frozen():
+    assert FROZEN / nntypes.__version__ in LATER_RELEASES
+
+
+def freeze_profile_and_pool_file(release):
+    support = {"types": ["TENSOR_FLOAT32", "TENSOR_QUANT8_ASYMM"], "constant": ["activation"]}
+    operations = {"ADD": support, "RESHAPE": {}}
+    profile = nntypes.DriverProfile(name="an adder", hal_version="1.2", operations=operations)
+    (release / "profile.json").write_text(profile.model_dump_json(indent=2) + "\n")
+    builder = nntypes.ModelBuilder()
+    builder.output(builder.op("ADD", builder.input([64]), WEIGHTS))
+    with mock.patch.object(pool_files, "MOST_EMBEDDED", 0):
+        nntypes.dump(nntypes.convert(builder.finish(), "1.2"), release / "pooled.json")
 
 
 def samples(version):
@@ -111,3 +149,4 @@ if __name__ == "__main__":
         (release / f"{version}.model.pickle").write_bytes(pickle.dumps(model, 4))
     imported = nntypes.load(FROZEN.parents[1] / "examples/classifier.tflite")
     (release / "imported.pickle").write_bytes(pickle.dumps(imported, 4))
+    freeze_profile_and_pool_file(release)
