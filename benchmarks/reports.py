@@ -90,7 +90,7 @@ def compare(title: str, ours: Job, others: Mapping[str, Job], rounds: int) -> No
     times = [[seconds(job) for job in (ours, *others.values())] for _ in range(rounds)]
     own, *theirs = map(min, zip(*times, strict=True))
     ratios = [f"{own / time:.2f} x {name}" for name, time in zip(others, theirs, strict=True)]
-    print(f"{title:<38}{own:6.2f} s  {', '.join(ratios)}", flush=True)
+    print(f"{title:<46}{own:6.2f} s  {', '.join(ratios)}", flush=True)
 
 
 def command(*words: str | Path, checkout: Path = ROOT) -> Job:
@@ -113,14 +113,14 @@ def main() -> None:
         for type, activation in KINDS:
             path = Path(folder, f"{type}.tflite")
             path.write_bytes(blocks(options.operators, type, activation))
-            for name in ("check", "compat"):
+            for name, *flags in (["check"], ["compat"], ["compat", "--target=android-9"]):
                 others = {"LiteRT's load and allocate": (ROOT, ["-c", LITERT, path])}
                 if options.against:
                     others["the other checkout"] = command(
-                        name, path, checkout=options.against.resolve()
+                        name, path, *flags, checkout=options.against.resolve()
                     )
-                title = f"{name}, {options.operators:,} of {type} {activation}"
-                compare(title, command(name, path), others, options.rounds)
+                title = f"{name}{' --target' * bool(flags)}, {type} {activation}"
+                compare(title, command(name, path, *flags), others, options.rounds)
     for flags in ([], ["--target", "android-9"]) if options.small else ():
         example = command("compat", ROOT / "examples/classifier.tflite", *flags)
         ours = command("compat", options.small.resolve(), *flags)
