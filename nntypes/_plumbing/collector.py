@@ -36,9 +36,12 @@ def collector_paused() -> Iterator[None]:
         gc.set_threshold(_NEVER)
         yield
     finally:
-        _resume()
-        if _owes_a_full_collection():
-            gc.collect()
+        try:
+            # Once resumed, Python would first scan the same new objects as the young generation.
+            if _owes_a_full_collection():
+                gc.collect()
+        finally:
+            _resume()
 
 
 def _owes_a_full_collection() -> bool:
@@ -48,7 +51,9 @@ def _owes_a_full_collection() -> bool:
     would wait for many more. Like Python, this spares a heap that has grown by little.
     """
     young = gc.get_count()[0]
-    is_due = gc.isenabled() and young > math.prod(gc.get_threshold()) > 0
+    first, *older = gc.get_threshold()
+    period = math.prod(older, start=_programs_threshold if first == _NEVER else first)
+    is_due = gc.isenabled() and young > period > 0
     return is_due and young * _HEAP_PER_NEW_OBJECT > sys.getallocatedblocks()
 
 

@@ -81,6 +81,16 @@ def test_garbage_that_was_alive_during_one_load_goes_with_the_next():
     assert objects and garbage() is None
 
 
+def test_a_pause_is_made_up_for_with_one_scan():
+    scanned = []
+    gc.collect()
+    with collector_paused():
+        objects = [[] for _ in range(sys.getallocatedblocks() // 10)]
+        gc.callbacks.append(lambda phase, info: scanned.append((phase, info["generation"])))
+    gc.callbacks.pop()
+    assert objects and scanned == [("start", 2), ("stop", 2)]
+
+
 def test_what_the_program_sets_during_a_pause_stays():
     with paused_by_another_thread():
         assert gc.isenabled()
