@@ -5,6 +5,7 @@ repository: python -m benchmarks.fixing
 """
 
 import argparse
+import compileall
 import resource
 import subprocess
 import sys
@@ -48,6 +49,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=2, default=SIZES, metavar="OPERATORS")
     sizes = parser.parse_args().sizes
+    # An installed package has bytecode, which a checkout may lack.
+    compileall.compile_dir(Path(__file__).parent.parent / "nntypes", quiet=1)
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "model.tflite"), Path(folder, "fixed.tflite")
         print(f"{'seconds':<44}{'compat':>8}{'fix':>8}{'ratio':>8}")
