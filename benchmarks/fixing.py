@@ -5,7 +5,7 @@ repository: python -m benchmarks.fixing
 """
 
 import argparse
-import compileall
+import os
 import resource
 import subprocess
 import sys
@@ -16,6 +16,7 @@ from benchmarks.delegation import SIZES, repeated
 from nntypes.converters.tflite.format.writer import write_file
 from tests.support.shared import shared_path
 
+ROUNDS = 3
 MODELS = {
     "published/deeplabv3_float": "android-10",
     "published/mediapipe_face_detection_full_range_sparse": "android-10",
@@ -49,15 +50,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs=2, default=SIZES, metavar="OPERATORS")
     sizes = parser.parse_args().sizes
-    # An installed package has bytecode, which a checkout may lack.
-    compileall.compile_dir(Path(__file__).parent.parent / "nntypes", quiet=1)
+    # The first run leaves bytecode, as an installed package has it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
         source, result = Path(folder, "model.tflite"), Path(folder, "fixed.tflite")
         print(f"{'seconds':<44}{'compat':>8}{'fix':>8}{'ratio':>8}")
         for name, target in MODELS.items():
             path = shared_path(f"models/{name}.tflite")
-            compat = seconds("compat", path)
-            fix = seconds("fix", path, "--target", target, "-o", result)
+            compat, fix = (
+                min(seconds(*command) for _ in range(ROUNDS))
+                for command in (["compat", path], ["fix", path, "--target", target, "-o", result])
+            )
             print(f"{path.stem:<44}{compat:>8.2f}{fix:>8.2f}{fix / compat:>8.1f}", flush=True)
         print(
             f"\n{'µs per operator':<20}", *(f"{size:>8,}" for size in sizes), "  ratio  to compat"

@@ -4,7 +4,7 @@ Runs alternate between a command and its baseline, and each one's least time cou
 """
 
 import argparse
-import compileall
+import os
 import subprocess
 import sys
 import time
@@ -28,8 +28,8 @@ def main() -> None:
     parser.add_argument("tflite", type=Path, help="the .tflite file for compat")
     parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
-    # An installed package has bytecode, which a checkout may lack.
-    compileall.compile_dir(Path(__file__).parent.parent / "nntypes", quiet=1)
+    # The first run leaves bytecode, as an installed package has it.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for command, model, baseline in (
         ("check", EXAMPLES / "edges.json", PYDANTIC),
         ("compat", options.tflite, NUMPY_AND_PYDANTIC),
