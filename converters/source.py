@@ -133,6 +133,17 @@ class Source:
             if (note := op.refusal)
         ]
 
+    def differences(self) -> list[Note]:
+        """One note for each way in which the model's results can differ from the file's."""
+        notes = [*self.warnings, *(note for op in self.operators for note in op.warnings)]
+        return list({note.cause: note for note in notes if note.kind is NoteKind.DIFFERS}.values())
+
+    def open_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
+        """The name and the shape of each input that has an open size."""
+        tensors = [self.tensors[index] for index in self.inputs]
+        shapes = [(t.name, t.shape or (t.value and t.value.shape) or ()) for t in tensors]
+        return [(name, shape) for name, shape in shapes if None in shape]
+
     def as_model(
         self,
         *,

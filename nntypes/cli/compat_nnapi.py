@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from nntypes._plumbing.wording import by_name, count
+from nntypes._plumbing.wording import by_name, count, quote, series, sizes
 from nntypes.cli import suggestions
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
 from nntypes.converters.lowering.partitioning import Part
-from nntypes.converters.source import NoteKind, SourceFormat
+from nntypes.converters.source import NoteKind, Source, SourceFormat
 from nntypes.errors import listing
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.advice import IN_GENERAL
@@ -28,6 +28,7 @@ _ONNX_CAVEAT = (
 )
 NAME_A_TARGET = "Name a release with --target to see what the fix command can do for it."
 _NO_VERSION = {NoteKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", NoteKind.MALFORMED: ""}
+_MOST_INPUTS = 6
 
 _Section = tuple[str, list[list[Line]], str]
 """A title, its blocks of lines, and the noun for one block."""
@@ -113,6 +114,7 @@ class NnapiText:
                 yield from ([f"  {line}"] for line in listing(result.diagnostics))
             else:
                 yield from wrapped(self.refusal_words(), "")
+                yield from self._open_inputs()
         if result.target and result.fits:
             yield [(f"It fits the target, {self._target_name()}.", "green")]
         elif result.target and required:
@@ -127,6 +129,14 @@ class NnapiText:
                 f"By its documentation, ONNX Runtime leaves {refused:,} of the {total} to the CPU."
             )
             yield [(words, "bold yellow")]
+
+    def _open_inputs(self) -> list[Line]:
+        """The names and ranks that --input-shape needs, which few owners of a file know."""
+        source = self.reading.content
+        inputs = source.open_inputs() if isinstance(source, Source) else []
+        named = [f"{quote(name)} {sizes(shape)}" for name, shape in inputs[:_MOST_INPUTS]]
+        named += [f"{len(inputs) - len(named):,} more"] * (len(inputs) > len(named))
+        return wrapped(f"Inputs with open sizes: {series(named, 'and')}.", "") if inputs else []
 
     def _refused_by_onnx_runtime(self) -> int:
         causes = [cause for cause in self.result.warnings if cause.kind is NoteKind.ONNX_RUNTIME]

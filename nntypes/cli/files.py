@@ -75,11 +75,15 @@ class InputFile(NamedTuple):
         return Reading(self.data, self.folder, self.allow_outside_paths, shapes, signature)
 
     def open(self) -> "ModelBase | Source":
-        """The model, or for an imported file its source. It tells of signatures that it leaves."""
+        """The model, or for an imported file its source.
+
+        It tells of the signatures that it leaves out, and of results that can differ.
+        """
         with stage(f"Reading {self.title}"):
             opened = self.reading().content
-        if not isinstance(opened, ModelBase) and (note := opened.other_signatures):
-            print_lines([[f"nntypes: {self.title}: {note}."]], to_stderr=True)
+        if not isinstance(opened, ModelBase):
+            notes = filter(None, [opened.other_signatures, *opened.differences()])
+            print_lines([[f"nntypes: {self.title}: {note}."] for note in notes], to_stderr=True)
         return opened
 
     def model(self) -> ModelBase:

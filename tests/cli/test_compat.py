@@ -1,11 +1,13 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 
 import nntypes
 from nntypes.ir.budget import Budget
 from tests.support import model_files, samples
+from tests.support.onnx_graphs import Sketch, floats
 from tests.support.samples import CLASSIFIER, NPU, OPEN_BATCH, TWO_SIGNATURES
 
 
@@ -128,3 +130,12 @@ def test_our_own_limit_is_not_laid_at_nnapi(cli, monkeypatch, command):
     out = cli(*command, samples.SEGMENTER).out
     assert "nntypes" in out.replace("nntypes compat", "")
     assert not re.search("NNAPI can't|not in NNAPI|no version|no Android version", out)
+
+
+def test_the_inputs_whose_open_sizes_stand_in_the_way_are_named(cli):
+    sketch = Sketch()
+    fixed, open = sketch.input(floats(1, 1)), sketch.input(floats(2, 3), ["batch", "length"])
+    sketch("Mul", fixed, sketch("Cast", sketch("Shape", open), to=1))
+    Path("net.onnx").write_bytes(sketch.model().SerializeToString())
+    assert '\nInputs with open sizes: "in1" [?, ?].\n' in cli("compat", "net.onnx").out
+    assert "open size" not in cli("compat", "net.onnx", "--input-shape", "in1=2,3").out

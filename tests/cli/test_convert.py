@@ -11,6 +11,7 @@ import pytest
 import nntypes
 from nntypes.converters import saving
 from tests.support.one_operation import floats
+from tests.support.onnx_graphs import Sketch
 from tests.support.operations import operation_model, tensor
 from tests.support.shared import ROOT
 
@@ -191,3 +192,15 @@ def test_fix_is_suggested_for_a_tflite_file(cli):
     err = cli("convert", "my.tflite", "--to", "android-10").err
     assert "nntypes convert my.tflite --to 1.2 --lower\n" in err
     assert "nntypes fix my.tflite --target 1.2 -o my-fixed.tflite\n" in err
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["convert -o out.tflite", "convert --to 1.3", "fix --target 1.3 -o out.tflite", "run --random"],
+)
+def test_a_command_that_uses_an_import_says_where_its_results_can_differ(cli, command):
+    sketch = Sketch()
+    sketch("Gather", np.eye(4, dtype=np.float32), sketch.input(np.array([0, 1])))
+    Path("net.onnx").write_bytes(sketch.model().SerializeToString())
+    status, _, err = cli(*command.split(), "net.onnx")
+    assert (status, err.count("net.onnx: NNAPI has no int64 tensors")) == (0, 1)
