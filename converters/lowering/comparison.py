@@ -109,6 +109,8 @@ class OutputForm(NamedTuple):
     """Whether plain integers must be equal, as indexes must."""
 
 
+# Widening a signalling NaN would warn, and a kernel's output can be any bits.
+@np.errstate(invalid="ignore")
 def compare(
     runs: Iterable[tuple[Sequence[Array], Sequence[Array]]],
     forms: Sequence[OutputForm],

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.lowering import Lowered, Rewrite, lower, verify
+from nntypes.converters.lowering import Lowered, Rewrite, comparison, lower, verify
 from tests.support.lowering_checks import f16, f32, normal, u8
 from tests.support.operations import operation_model as op
 from tests.support.operations import quantized
@@ -95,3 +95,10 @@ def test_a_lossy_result_reports_the_top_class_and_distrusts_random_inputs():
     assert "prove little" not in str(given)
     assert "Random inputs prove little" in str(verify(source, lossy))
     assert "top class" not in str(verify(source, Lowered(source)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_is_compared_without_a_warning():
+    nan = np.array([0x7F800001, 0], np.uint32).view(np.float32)
+    forms = [comparison.OutputForm()]
+    assert comparison.compare([([nan], [nan])], forms, seeded=True, lossy=False).ok
