@@ -141,6 +141,8 @@ def _checked_against(
     if not outcome.ok:
         details = "; ".join(outcome.verification.details()) if outcome.verification else "it fails"
         raise ConversionError(
-            f"in {outcome.checker}, the .tflite file does not match the model: {details}"
+            f"in {outcome.checker}, the .tflite file does not match the model: {details}. If it is "
+            "quantized, rounding may have grown: judge it on real inputs (--inputs), or allow more "
+            "(--lossy --tolerance)"
         )
     return replace(fixed, verification=outcome.verification, checked_with=outcome.checker)

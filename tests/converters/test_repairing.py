@@ -3,15 +3,19 @@ import pickle
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 
 import nntypes
 from examples.make_tflite import segmenter
 from nntypes import Checker
+from nntypes.converters import repairing
 from nntypes.converters.tflite.fixing import litert_process
 from nntypes.converters.tflite.format.reader import read_file
 from nntypes.converters.tflite.format.records import Metadata, SignatureDef
 from nntypes.converters.tflite.format.writer import write_file
+from tests.support.onnx_graphs import floats
+from tests.support.onnx_quantizer import quantize
 from tests.support.shared import ROOT, shared_path
 from tests.support.tflite_writer import run_litert
 
@@ -133,3 +137,28 @@ def test_a_model_of_another_format_is_exported_first():
         assert fixed.after.whole and fixed.verification.ok
         (result,) = run_litert(fixed.data, [np.full((1, 2, 2, 2), -1, "f")])
         assert result.ravel().tolist() == [-0.5, -2] * 4
+
+
+@pytest.mark.parametrize("name", ["unet", "vit"])
+def test_rounding_that_grows_in_a_quantized_import_is_held_to_the_tolerance(name, tmp_path):
+    model = onnx.load(shared_path(f"models/onnx/{name}.onnx"))
+    (port,) = model.graph.input
+    feeds = {port.name: floats(*(size.dim_value for size in port.type.tensor_type.shape.dim))}
+    data = quantize(model, feeds, tmp_path)[0].SerializeToString()
+    fixed = nntypes.fix(data, "android-13")
+    assert fixed.after.whole and fixed.verification.ok and fixed.checked_with is Checker.LITERT
+    with pytest.raises(nntypes.ConversionError, match="--tolerance"):
+        nntypes.fix(data, "android-13", tolerance=1e-4)
+
+
+def test_an_export_that_is_wrong_by_less_than_the_tolerance_is_refused(monkeypatch):
+    def shifted(steps):
+        builder = nntypes.ModelBuilder()
+        x = builder.input([64], "TENSOR_QUANT8_ASYMM", scale=0.5)
+        offset = builder.constant(np.array([steps], np.uint8), "TENSOR_QUANT8_ASYMM", scale=0.5)
+        builder.output(builder.op("ADD", x, offset, scale=0.5, zero_point=0))
+        return builder.finish()
+
+    monkeypatch.setattr(repairing, "to_tflite", lambda _: nntypes.to_tflite(shifted(5)))
+    with pytest.raises(nntypes.ConversionError, match="5 steps, beyond the bound of 2"):
+        nntypes.fix(shifted(0), "android-10")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from itertools import groupby
@@ -118,28 +119,48 @@ def check_export(
 ) -> Check | None:
     """Compare a file with the model that it was exported from, or give None if that can't run.
 
-    LiteRT's sets of kernels round differently, so the best of them counts.
+    LiteRT's sets of kernels round differently, so the best of them counts. In a deep 8-bit model
+    that can grow past any bound on rounding. LiteRT then only has to stay within the tolerance, if
+    the file does match in our executor, which rounds as it does for the model.
     """
     try:
         prepared = prepare(model)
         expected = [prepared.run(list(arrays)) for arrays in runs]
     except ExecutionError:
         return None
-    forms, outcome = list(_output_forms(file.subgraphs[0], is_exact=False)), None
+    forms = list(_output_forms(file.subgraphs[0], is_exact=False))
+
+    def judged(checker: Checker, outputs: Sequence[list[Array] | None], lossy: bool) -> Check:
+        actual = list(filter(None, outputs))
+        if len(actual) < len(expected):
+            return Check(checker, None)
+        pairs = zip(expected, actual, strict=True)
+        found = compare(pairs, forms, seeded=seeded, lossy=lossy, lossy_share=leeway.tolerance)
+        return Check(checker, replace(found, lossy=leeway.lossy))
+
+    missed: list[list[list[Array] | None]] = []
     for checker, run, _ in _runners(size):
-        if outcome and (outcome.ok or checker is not outcome.checker):
+        if checker is Checker.EXECUTOR and missed and not _has_8_bit_results(file):
             break
-        actual = [outputs for outputs in _outputs(run, file, runs) if outputs]
-        outcome = Check(checker, None)
-        if len(actual) == len(expected):
-            pairs = zip(expected, actual, strict=True)
-            outcome = Check(
-                checker,
-                compare(
-                    pairs, forms, seeded=seeded, lossy=leeway.lossy, lossy_share=leeway.tolerance
-                ),
-            )
+        outputs = _outputs(run, file, runs)
+        outcome = judged(checker, outputs, leeway.lossy)
+        if checker is Checker.EXECUTOR and missed:
+            again = [judged(Checker.LITERT, each, outcome.ok or leeway.lossy) for each in missed]
+            return max(again, key=lambda each: each.ok)
+        if outcome.ok:
+            break
+        missed.append(outputs)
     return outcome
+
+
+def _has_8_bit_results(file: TfliteFile) -> bool:
+    """Whether an operator of a file rounds its result to a quantized type."""
+    return any(
+        graph.tensors[index].quantization.scales
+        for graph in file.subgraphs
+        for operator in graph.operators
+        for index in operator.outputs
+    )
 
 
 def _runners(size: int) -> Iterator[tuple[Checker, Runner, bool]]:
