@@ -68,10 +68,11 @@ def mend(
             mender = GraphMender(current, shapes, settings)
             best = mender.best()
             # Stale open sizes alone can make a tensor dynamic.
-            has_gained = bool(outcomes[index].error and best.score.works and len(graphs) == 1)
-            if checks and (best.patches or has_gained):
+            may_gain = bool(outcomes[index].error) and len(graphs) == 1
+            if checks and (best.patches or (may_gain and best.score.works)):
                 best = mender.checked(best, inputs if is_entry else None)
-            mended[index] = _Mended(mender, best, bool(best.patches) or has_gained)
+            is_changed = bool(best.patches) or (may_gain and best.score.works)
+            mended[index] = _Mended(mender, best, is_changed)
             if mended[index].is_changed:
                 graphs[index] = best.result.graph
 
@@ -142,6 +143,7 @@ def _rewrites(subgraph: int, mended: _Mended, entry: EntryPoint) -> Iterable[Fil
             if indexes:
                 touched.setdefault(name, set()).update(indexes)
     lossy = {name for patch in patches for name in patch.lossy}
+    lossy.update(name for patch in mended.mender.grown for name, at in patch.rewrites.items() if at)
     return [
         FileRewrite(name, tuple(sorted(indexes)), name in lossy, subgraph)
         for name, indexes in touched.items()

@@ -26,6 +26,7 @@ from nntypes.hal.versions import HalVersion
 _ROUNDS = 4
 _DIFFERS = "its replacement gave other results on the inputs tried"
 _GROWS = "its replacement rounds a little differently, which changed the model's results too much"
+_WITH_LOSSY = " (--lossy allows more)"
 _UNCHECKED = "nothing here can run it, so a replacement could not be checked"
 _UNSEEN = "its replacement may round otherwise, which only nntypes[litert] can check"
 _NO_GAIN = "it could be replaced, but that gains nothing while others stay on the CPU"
@@ -55,12 +56,14 @@ class GraphMender:
         apply = Applier(self._patcher, target, ends).apply
         self._chooser = Chooser(file, apply, target, settings.max_partitions)
         self._verifier = Verifier(file, self.sized, self._patcher, settings)
-        self._tolerance = settings.tolerance
+        self._lossy, self._tolerance = settings.lossy, settings.tolerance
         self._plan = _Plan(self._chooser.unpatched, {})
         self._rejected: dict[Patch, str] = {}
         self.check: Check | None = None
         """How the whole graph compared, if it could be run."""
         self.part_checks: list[Check] = []
+        self.grown: set[Patch] = set()
+        """The patches that only round differently, but whose effect on this graph is lossy."""
 
     @stage("Choosing rewrites")
     def best(self) -> Candidate:
@@ -90,17 +93,21 @@ class GraphMender:
             unseen += fed_back(best.patches, self._patcher.graph)
         if unseen:
             best = self._without(best, unseen, _UNSEEN)
+        inexact = [p for p, found in alone.items() if found and not found.is_identical]
         doubts = (
             (_DIFFERS, [p for p, found in alone.items() if found and not found.ok]),
             (_UNCHECKED, [p for p, found in alone.items() if not found]),
-            (_GROWS, [p for p, found in alone.items() if found and not found.is_identical]),
+            (_GROWS + _WITH_LOSSY * (not self._lossy), inexact),
             (_GROWS, [p for p in best.patches if p.lossy or p.widens]),
             (_DIFFERS, list(alone)),
         )
         for number, (reason, patches) in enumerate(doubts):
             if doubted := set(patches).intersection(best.patches):
+                may_grow = self._lossy and patches is inexact
+                if may_grow and self._is_within_tolerance(best, doubted, inputs):
+                    return best
                 best = self._without(best, doubted, reason)
-                for patch in (patch for patch in doubted if patch.lossy):
+                for patch in (patch for patch in doubted if patch.lossy or may_grow):
                     failed = self.check if number else alone[patch]
                     self._rejected[patch] = _too_lossy(failed, self._tolerance) or reason
             if doubted or not number:
@@ -112,6 +119,12 @@ class GraphMender:
         self._rejected |= dict.fromkeys(best.patches, _DIFFERS)
         self.check = None
         return self._chooser.unpatched
+
+    def _is_within_tolerance(self, best: Candidate, grown: set[Patch], inputs: Runs | None) -> bool:
+        """Whether patches whose rounding grows can be kept as lossy ones."""
+        self.check = self._verifier.together(best, inputs, lossy=True)
+        self.grown = grown if self.check and self.check.ok else set()
+        return bool(self.grown)
 
     def reasons(self, final: Candidate) -> Reasons:
         """Why each operator that is still in trouble was not mended."""

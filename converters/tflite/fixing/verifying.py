@@ -36,16 +36,19 @@ class Verifier:
         self._checked: dict[Hashable, Check | None] = {}
 
     @stage("Running the new file beside the original")
-    def together(self, candidate: Candidate, inputs: Runs | None) -> Check | None:
+    def together(
+        self, candidate: Candidate, inputs: Runs | None, *, lossy: bool = False
+    ) -> Check | None:
         """How a patched graph compares, or None if the original can't be run.
 
         A difference that is small alone can grow, or tip a comparison, for few inputs only. So a
-        small graph gets many more runs, unless its inputs decide how long it runs.
+        small graph gets many more runs, unless its inputs decide how long it runs. `lossy` judges
+        it as after a lossy rewrite, even if it has none.
         """
         graph, patches = candidate.result.graph, candidate.patches
         if not (runs := inputs or seeded_runs(graph, self._seed, self._sized.larger_batch)):
             return None
-        lossy = any(patch.lossy for patch in patches)
+        lossy = lossy or any(patch.lossy for patch in patches)
         widened = any(patch.widens for patch in patches)
         is_plain = not (self._sized.prepared.unsized or any(op.subgraphs for op in graph.operators))
         count = _EDGE_ELEMENTS // _elements(graph)

@@ -7,7 +7,7 @@ import pytest
 
 import nntypes
 from nntypes.converters.tflite.fixing import litert_process
-from tests.support.delegate_cases import sample
+from tests.support.delegate_cases import corpus, sample
 from tests.support.fix_judge import complaints
 
 
@@ -39,3 +39,10 @@ def test_a_damaged_file_raises_only_our_errors(monkeypatch):
         except nntypes.Error:
             continue
     assert fixed >= 5
+
+
+def test_a_file_is_left_alone_once_the_patches_that_ended_its_error_are_dropped():
+    (case,) = (case for case in corpus() if case["id"] == "a5799-graph")
+    data = base64.b64decode(case["tflite"])
+    fixed = nntypes.fix(data, "api-28")
+    assert fixed.before.error and (fixed.data, fixed.rewrites) == (data, [])

@@ -82,18 +82,23 @@ def test_an_integer_that_is_off_by_one_is_wrong(slip_in, offset):
     assert fixed.after.whole == (offset == 0 and fixed.checked_with is Checker.LITERT)
 
 
-def test_a_small_difference_that_grows_costs_only_the_inexact_patch(slip_in):
-    slip_in(
-        "RELU_0_TO_1",
-        lambda k: k.op(
-            "RELU", k.op("RELU_N1_TO_1", k.with_number("SUB", k.source, 1e-5)), out=k.result
-        ),
-    )
+def test_a_small_difference_that_grows_is_kept_only_as_a_lossy_rewrite(slip_in):
+    def ceiling(k):
+        below = k.op("FLOOR", k.with_number("MUL", k.source, -1))
+        k.op("SUB", k.constant([1e-5], "float32"), below, out=k.result)
+
+    slip_in("CEIL", ceiling)
     s = GraphSketch()
-    clamped = s.op("RELU_0_TO_1", s.op("SQUARE", s.input(shape=(4, 8))))
-    large = s.op("MUL", clamped, s.constant([1e5]))
-    fixed = nntypes.fix(write_file(s.file(s.op("SIN", large))), "android-10")
-    assert "wrong" not in names(fixed) and fixed.verification.ok
+    whole = s.op("CEIL", s.op("SQUARE", s.input(shape=(4, 8))))
+    data = write_file(s.file(s.op("SIN", s.op("MUL", whole, s.constant([1e3])))))
+    exact = nntypes.fix(data, "android-10")
+    assert names(exact) == {"respell-operator": (0,)} and exact.verification.ok
+    assert "--lossy allows more" in exact.remaining[1][-1]
+    fixed = nntypes.fix(data, "android-10", lossy=True)
+    assert fixed.after.whole and fixed.verification.lossy
+    assert [rewrite.name for rewrite in fixed.rewrites if rewrite.lossy] == ["wrong"]
+    strict = nntypes.fix(data, "android-10", lossy=True, tolerance=0.001)
+    assert "wrong" not in names(strict) and "the 0.1% that" in strict.remaining[1][-1]
 
 
 @pytest.mark.parametrize(("scale", "is_magnified"), [(0.1, False), (0.01, True)])
