@@ -138,19 +138,24 @@ def check_export(
         found = compare(pairs, forms, seeded=seeded, lossy=lossy, lossy_share=leeway.tolerance)
         return Check(checker, replace(found, lossy=leeway.lossy))
 
-    missed: list[list[list[Array] | None]] = []
-    for checker, run, _ in _runners(size):
-        if checker is Checker.EXECUTOR and missed and not _has_8_bit_results(file):
-            break
+    *in_litert, in_executor = (run for _, run, _ in _runners(size))
+
+    def by_executor() -> Check:
+        return judged(Checker.EXECUTOR, _outputs(in_executor, file, runs), leeway.lossy)
+
+    if not in_litert:
+        return by_executor()
+    missed = []
+    for run in in_litert:
         outputs = _outputs(run, file, runs)
-        outcome = judged(checker, outputs, leeway.lossy)
-        if checker is Checker.EXECUTOR and missed:
-            again = [judged(Checker.LITERT, each, outcome.ok or leeway.lossy) for each in missed]
-            return max(again, key=lambda each: each.ok)
-        if outcome.ok:
-            break
+        if (outcome := judged(Checker.LITERT, outputs, leeway.lossy)).ok:
+            return outcome
         missed.append(outputs)
-    return outcome
+    if not _has_8_bit_results(file):
+        return outcome
+    has_tolerance = leeway.lossy or by_executor().ok
+    again = [judged(Checker.LITERT, outputs, has_tolerance) for outputs in missed]
+    return max(again, key=lambda each: each.ok)
 
 
 def _has_8_bit_results(file: TfliteFile) -> bool:
