@@ -1,6 +1,7 @@
 """Running a graph's patches beside what they replace: each alone, and then all together."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from operator import is_
 
 import numpy as np
 
@@ -34,8 +35,9 @@ class Verifier:
         self._seed, self._size = settings.seed, settings.file_size
         self._tolerance = settings.tolerance
         self._checked: dict[Hashable, Check | None] = {}
+        self._last: tuple[tuple[Candidate, Runs | None, bool], Check | None] | None = None
+        """The latest run of the whole graph, which is slow and may be asked for again."""
 
-    @stage("Running the new file beside the original")
     def together(
         self, candidate: Candidate, inputs: Runs | None, *, lossy: bool = False
     ) -> Check | None:
@@ -45,10 +47,17 @@ class Verifier:
         small graph gets many more runs, unless its inputs decide how long it runs. `lossy` judges
         it as after a lossy rewrite, even if it has none.
         """
+        lossy = lossy or any(patch.lossy for patch in candidate.patches)
+        asked = candidate, inputs, lossy
+        if self._last is None or not all(map(is_, asked, self._last[0])):
+            self._last = asked, self._together(*asked)
+        return self._last[1]
+
+    @stage("Running the new file beside the original")
+    def _together(self, candidate: Candidate, inputs: Runs | None, lossy: bool) -> Check | None:
         graph, patches = candidate.result.graph, candidate.patches
         if not (runs := inputs or seeded_runs(graph, self._seed, self._sized.larger_batch)):
             return None
-        lossy = lossy or any(patch.lossy for patch in patches)
         widened = any(patch.widens for patch in patches)
         is_plain = not (self._sized.prepared.unsized or any(op.subgraphs for op in graph.operators))
         count = _EDGE_ELEMENTS // _elements(graph)
