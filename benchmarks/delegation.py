@@ -3,14 +3,8 @@
 import argparse
 import time
 
-from nntypes.converters.tflite.delegate.decision import delegate_releases
-from nntypes.converters.tflite.format.records import (
-    Operator,
-    Subgraph,
-    Tensor,
-    TfliteFile,
-    options_of,
-)
+from nntypes.backends.tflite.decision import delegate_releases
+from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile, options_of
 
 SIZES = (5_000, 50_000)
 SHAPE = (1, 4, 4, 2)

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.delegation import SIZES, repeated
-from nntypes.converters.tflite.format.writer import write_file
+from nntypes.formats.tflite.format.writer import write_file
 from tests.support.shared import shared_path
 
 ROUNDS = 3

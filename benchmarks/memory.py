@@ -17,14 +17,14 @@ import numpy as np
 
 from nntypes._plumbing.bulk import PIECE_BYTES, Streamed
 from nntypes._plumbing.files import Drafts
-from nntypes.converters.tflite.format.records import (
+from nntypes.formats.tflite.format.records import (
     Operator,
     Quantization,
     Subgraph,
     Tensor,
     TfliteFile,
 )
-from nntypes.converters.tflite.format.writer import streamed_file
+from nntypes.formats.tflite.format.writer import streamed_file
 
 STORED_TYPES = {"float": "float32", "float16": "float16", "hybrid": "int8", "int8": "int8"}
 COMMANDS = {
@@ -43,7 +43,7 @@ _MEASURED = """
 import resource, sys
 from nntypes.cli import main
 status = main(sys.argv[1:])
-if litert := sys.modules.get("nntypes.converters.tflite.fixing.litert_process"):
+if litert := sys.modules.get("nntypes.fixing.litert_process"):
     litert._stop()
 own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 print(status, own.ru_maxrss, children.ru_maxrss)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from nntypes.converters.loading import open_data
+from nntypes.formats.loading import open_data
 
 SIZES = (5_000, 50_000)
 SHAPE = (1, 4, 6, 6)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nntypes.converters.tflite.format.records import (
+from nntypes.formats.tflite.format.records import (
     UNQUANTIZED,
     Operator,
     Quantization,
@@ -23,7 +23,7 @@ from nntypes.converters.tflite.format.records import (
     TfliteFile,
     options_of,
 )
-from nntypes.converters.tflite.format.writer import write_file
+from nntypes.formats.tflite.format.writer import write_file
 
 ROOT = Path(__file__).resolve().parent.parent
 CHANNELS = 8

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import nntypes
-from nntypes.converters.lowering import rewrite_reference
-from nntypes.converters.lowering.catalog import DETOURS
-from nntypes.converters.onnx.reference import onnx_reference
-from nntypes.converters.tflite.delegate.reference import COLUMNS, requirement_reference
-from nntypes.converters.tflite.exporter.reference import export_reference
-from nntypes.converters.tflite.fixing.catalog import FILE_REWRITES
-from nntypes.converters.tflite.importer import operator_reference
+from nntypes.backends.tflite.reference import COLUMNS, requirement_reference
+from nntypes.fixing.catalog import FILE_REWRITES
+from nntypes.formats.onnx.reference import onnx_reference
+from nntypes.formats.tflite.exporter.reference import export_reference
+from nntypes.formats.tflite.importer import operator_reference
+from nntypes.lowering import rewrite_reference
+from nntypes.lowering.catalog import DETOURS
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault

@@ -21,48 +21,29 @@ if TYPE_CHECKING:
     from nntypes import hal as hal
     from nntypes import ir as ir
     from nntypes import validation as validation
+    from nntypes.backends.delegating import delegation as delegation
+    from nntypes.backends.tflite.outcome import Delegation as Delegation
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.simplify import simplify as simplify
-    from nntypes.converters.delegating import delegation as delegation
-    from nntypes.converters.loading import load as load
-    from nntypes.converters.loading import loads as loads
-    from nntypes.converters.lowering import Agreement as Agreement
-    from nntypes.converters.lowering import Difference as Difference
-    from nntypes.converters.lowering import Lowered as Lowered
-    from nntypes.converters.lowering import Rewrite as Rewrite
-    from nntypes.converters.lowering import TypeChange as TypeChange
-    from nntypes.converters.lowering import Verification as Verification
-    from nntypes.converters.lowering import lower as lower
-    from nntypes.converters.lowering import verify as verify
-    from nntypes.converters.lowering.partitioning import Part as Part
-    from nntypes.converters.ndk.translation_unit import to_c as to_c
-    from nntypes.converters.repairing import fix as fix
-    from nntypes.converters.targets.profile import DriverProfile as DriverProfile
-    from nntypes.converters.targets.profile import OperationSupport as OperationSupport
-    from nntypes.converters.tflite.delegate.outcome import Delegation as Delegation
-    from nntypes.converters.tflite.exporter import to_tflite as to_tflite
-    from nntypes.converters.tflite.fixing.checking import Checker as Checker
-    from nntypes.converters.tflite.fixing.fixed import FileRewrite as FileRewrite
-    from nntypes.converters.tflite.fixing.fixed import Fixed as Fixed
-    from nntypes.converters.versions.android_names import compliantWithV1_0 as compliantWithV1_0
-    from nntypes.converters.versions.android_names import compliantWithV1_1 as compliantWithV1_1
-    from nntypes.converters.versions.android_names import compliantWithV1_2 as compliantWithV1_2
-    from nntypes.converters.versions.android_names import compliantWithV1_3 as compliantWithV1_3
-    from nntypes.converters.versions.android_names import convertToV1_0 as convertToV1_0
-    from nntypes.converters.versions.android_names import convertToV1_1 as convertToV1_1
-    from nntypes.converters.versions.android_names import convertToV1_2 as convertToV1_2
-    from nntypes.converters.versions.android_names import convertToV1_3 as convertToV1_3
-    from nntypes.converters.versions.android_names import uncheckedConvert as uncheckedConvert
-    from nntypes.converters.versions.conversion import compliant_with as compliant_with
-    from nntypes.converters.versions.conversion import convert as convert
-    from nntypes.converters.versions.conversion import convert_to_v1_0 as convert_to_v1_0
-    from nntypes.converters.versions.conversion import convert_to_v1_1 as convert_to_v1_1
-    from nntypes.converters.versions.conversion import convert_to_v1_2 as convert_to_v1_2
-    from nntypes.converters.versions.conversion import convert_to_v1_3 as convert_to_v1_3
-    from nntypes.converters.versions.conversion import required_version as required_version
-    from nntypes.converters.versions.conversion import unchecked_convert as unchecked_convert
+    from nntypes.converters.android_names import compliantWithV1_0 as compliantWithV1_0
+    from nntypes.converters.android_names import compliantWithV1_1 as compliantWithV1_1
+    from nntypes.converters.android_names import compliantWithV1_2 as compliantWithV1_2
+    from nntypes.converters.android_names import compliantWithV1_3 as compliantWithV1_3
+    from nntypes.converters.android_names import convertToV1_0 as convertToV1_0
+    from nntypes.converters.android_names import convertToV1_1 as convertToV1_1
+    from nntypes.converters.android_names import convertToV1_2 as convertToV1_2
+    from nntypes.converters.android_names import convertToV1_3 as convertToV1_3
+    from nntypes.converters.android_names import uncheckedConvert as uncheckedConvert
+    from nntypes.converters.conversion import compliant_with as compliant_with
+    from nntypes.converters.conversion import convert as convert
+    from nntypes.converters.conversion import convert_to_v1_0 as convert_to_v1_0
+    from nntypes.converters.conversion import convert_to_v1_1 as convert_to_v1_1
+    from nntypes.converters.conversion import convert_to_v1_2 as convert_to_v1_2
+    from nntypes.converters.conversion import convert_to_v1_3 as convert_to_v1_3
+    from nntypes.converters.conversion import required_version as required_version
+    from nntypes.converters.conversion import unchecked_convert as unchecked_convert
     from nntypes.errors import BuildError as BuildError
     from nntypes.errors import ConversionError as ConversionError
     from nntypes.errors import Diagnostic as Diagnostic
@@ -71,6 +52,14 @@ if TYPE_CHECKING:
     from nntypes.errors import FormatError as FormatError
     from nntypes.errors import InputError as InputError
     from nntypes.errors import WriteError as WriteError
+    from nntypes.fixing.checking import Checker as Checker
+    from nntypes.fixing.fixed import FileRewrite as FileRewrite
+    from nntypes.fixing.fixed import Fixed as Fixed
+    from nntypes.fixing.repairing import fix as fix
+    from nntypes.formats.loading import load as load
+    from nntypes.formats.loading import loads as loads
+    from nntypes.formats.ndk.translation_unit import to_c as to_c
+    from nntypes.formats.tflite.exporter import to_tflite as to_tflite
     from nntypes.hal.any_model import AnyModel as AnyModel
     from nntypes.hal.base import ModelBase as ModelBase
     from nntypes.hal.base import OperandBase as OperandBase
@@ -95,6 +84,17 @@ if TYPE_CHECKING:
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
     from nntypes.ir.graph import edit as edit
+    from nntypes.lowering import Agreement as Agreement
+    from nntypes.lowering import Difference as Difference
+    from nntypes.lowering import Lowered as Lowered
+    from nntypes.lowering import Rewrite as Rewrite
+    from nntypes.lowering import TypeChange as TypeChange
+    from nntypes.lowering import Verification as Verification
+    from nntypes.lowering import lower as lower
+    from nntypes.lowering import verify as verify
+    from nntypes.lowering.partitioning import Part as Part
+    from nntypes.lowering.targets.profile import DriverProfile as DriverProfile
+    from nntypes.lowering.targets.profile import OperationSupport as OperationSupport
     from nntypes.reports.causes import Cause as Cause
     from nntypes.reports.compatibility import Compatibility as Compatibility
     from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
@@ -134,9 +134,9 @@ else:
             "builder.input_shapes": ["with_input_shapes"],
             "builder.model_builder": ["ModelBuilder"],
             "builder.simplify": ["simplify"],
-            "converters.delegating": ["delegation"],
-            "converters.loading": ["load", "loads"],
-            "converters.lowering": [
+            "backends.delegating": ["delegation"],
+            "formats.loading": ["load", "loads"],
+            "lowering": [
                 "Agreement",
                 "Difference",
                 "Lowered",
@@ -146,15 +146,15 @@ else:
                 "lower",
                 "verify",
             ],
-            "converters.lowering.partitioning": ["Part"],
-            "converters.ndk.translation_unit": ["to_c"],
-            "converters.repairing": ["fix"],
-            "converters.targets.profile": ["DriverProfile", "OperationSupport"],
-            "converters.tflite.delegate.outcome": ["Delegation"],
-            "converters.tflite.exporter": ["to_tflite"],
-            "converters.tflite.fixing.checking": ["Checker"],
-            "converters.tflite.fixing.fixed": ["FileRewrite", "Fixed"],
-            "converters.versions.android_names": [
+            "lowering.partitioning": ["Part"],
+            "formats.ndk.translation_unit": ["to_c"],
+            "fixing.repairing": ["fix"],
+            "lowering.targets.profile": ["DriverProfile", "OperationSupport"],
+            "backends.tflite.outcome": ["Delegation"],
+            "formats.tflite.exporter": ["to_tflite"],
+            "fixing.checking": ["Checker"],
+            "fixing.fixed": ["FileRewrite", "Fixed"],
+            "converters.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",
                 "compliantWithV1_2",
@@ -165,7 +165,7 @@ else:
                 "convertToV1_3",
                 "uncheckedConvert",
             ],
-            "converters.versions.conversion": [
+            "converters.conversion": [
                 "compliant_with",
                 "convert",
                 "convert_to_v1_0",

@@ -13,9 +13,9 @@ import pytest
 import nntypes
 from nntypes._plumbing import bulk, files, limits
 from nntypes.cli import main
-from nntypes.converters.tflite.fixing import litert_process, staging
-from nntypes.converters.tflite.format.records import Quantization
-from nntypes.converters.tflite.format.writer import write_file
+from nntypes.fixing import litert_process, staging
+from nntypes.formats.tflite.format.records import Quantization
+from nntypes.formats.tflite.format.writer import write_file
 from nntypes.hal.json import long_fields, pool_files, writing
 from nntypes.ir import deferred
 from tests.support.tflite_graphs import GraphSketch

@@ -14,9 +14,9 @@ from nntypes.cli.check_output import Located, Outcome, report, report_skipped
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.model_search import search
 from nntypes.cli.progress_display import progress_shown
-from nntypes.converters.formats import Format, identify
-from nntypes.converters.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.errors import ConversionError, Diagnostic, FormatError
+from nntypes.formats.detection import Format, identify
+from nntypes.formats.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
 from nntypes.hal.json.reading import kind_of

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from nntypes._plumbing.wording import quote, series
+from nntypes.backends.tflite.outcome import Delegation
 from nntypes.cli import suggestions
 from nntypes.cli.compat_nnapi import NAME_A_TARGET, NnapiText, release_name
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line, aligned
-from nntypes.converters.source import NoteKind
-from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.ir.source import NoteKind
 from nntypes.reports.compatibility import Compatibility
 from nntypes.reports.delegate_report import FOLLOWS, Consequence, DelegateCause
 from nntypes.reports.reading import Reading

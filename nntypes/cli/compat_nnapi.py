@@ -11,10 +11,10 @@ from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
-from nntypes.converters.lowering.partitioning import Part
-from nntypes.converters.source import NoteKind, Source, SourceFormat
 from nntypes.errors import listing
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import NoteKind, Source, SourceFormat
+from nntypes.lowering.partitioning import Part
 from nntypes.reports.advice import IN_GENERAL
 from nntypes.reports.causes import Cause
 from nntypes.reports.compatibility import Compatibility

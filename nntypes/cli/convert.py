@@ -13,7 +13,7 @@ from nntypes.cli.overwriting import model_format
 from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.terminal import Line, print_lines
 from nntypes.cli.ways_down import ways_down
-from nntypes.converters.versions.conversion import convert, unchecked_convert
+from nntypes.converters.conversion import convert, unchecked_convert
 from nntypes.errors import ConversionError, FormatError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
@@ -83,7 +83,7 @@ def _misuses(options: Namespace, format: OutputFormat) -> Iterator[str]:
 
 
 def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBase | None:
-    from nntypes.converters.lowering import lower, verify
+    from nntypes.lowering import lower, verify
 
     lowered = lower(model, options.to, lossy=options.lossy)
     changes = [*lowered.input_changes, *lowered.output_changes]

@@ -13,14 +13,14 @@ from nntypes.cli import FINDING, OK
 from nntypes.cli.files import given_runs, is_stdout, title_of, write_output
 from nntypes.cli.overwriting import keep_inputs
 from nntypes.cli.terminal import Line, print_lines
-from nntypes.converters.ndk.options import COptions
-from nntypes.converters.saving import default_weights_file, encoded
 from nntypes.errors import FormatError, WriteError
+from nntypes.formats.ndk.options import COptions
+from nntypes.formats.saving import default_weights_file, encoded
 from nntypes.hal.base import ModelBase
 
 if TYPE_CHECKING:
-    from nntypes.converters.lowering.partitioning import Part
-    from nntypes.converters.source import Source
+    from nntypes.ir.source import Source
+    from nntypes.lowering.partitioning import Part
 
 
 def pool_files_of(model: ModelBase) -> list[Path]:

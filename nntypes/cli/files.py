@@ -13,8 +13,8 @@ from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
-from nntypes.converters.loading import view_model_file
 from nntypes.errors import ExecutionError, FormatError, WriteError
+from nntypes.formats.loading import view_model_file
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import loads_request
 from nntypes.hal.memory import Memory
@@ -22,8 +22,8 @@ from nntypes.hal.request import RequestBase
 from nntypes.reports.reading import Reading
 
 if TYPE_CHECKING:
-    from nntypes.converters.source import Source
     from nntypes.ir.arrays import Array
+    from nntypes.ir.source import Source
 
 
 class InputFile(NamedTuple):

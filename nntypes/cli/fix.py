@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, sizes
+from nntypes.backends.tflite.outcome import Delegation
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.screen_layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.converters.repairing import checked_tolerance, repair
-from nntypes.converters.targets.choice import chosen_target, version_of
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.outcome import Delegation
-from nntypes.converters.tflite.fixing.fixed import Fixed
-from nntypes.converters.tflite.fixing.settings import Settings
 from nntypes.errors import FormatError
+from nntypes.fixing.fixed import Fixed
+from nntypes.fixing.repairing import checked_tolerance, repair
+from nntypes.fixing.settings import Settings
 from nntypes.hal.base import ModelBase
+from nntypes.lowering.targets.choice import chosen_target, version_of
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
 from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells

@@ -6,8 +6,8 @@ from argparse import Namespace
 from nntypes.cli import suggestions
 from nntypes.cli.screen_layout import wrapped
 from nntypes.cli.terminal import Line
-from nntypes.converters.targets.profile import DriverProfile
 from nntypes.hal.versions import HalVersion
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points, outcome_words, passes, worst_of

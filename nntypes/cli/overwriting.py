@@ -11,8 +11,8 @@ from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
 from nntypes.cli.files import is_stdout, title_of
-from nntypes.converters.formats import Format, identify
 from nntypes.errors import FormatError, WriteError
+from nntypes.formats.detection import Format, identify
 
 _READ_AS = {OutputFormat.JSON: Format.JSON, OutputFormat.TFLITE: Format.TFLITE}
 _ENOUGH_TO_IDENTIFY = 4096

@@ -5,9 +5,9 @@ from argparse import Namespace
 
 from nntypes.cli import OK
 from nntypes.cli.files import write_output
-from nntypes.converters.targets.profile import DriverProfile
 from nntypes.errors import FormatError
 from nntypes.hal.json.schema import DIALECT, json_schema
+from nntypes.lowering.targets.profile import DriverProfile
 
 
 def execute(options: Namespace) -> int:

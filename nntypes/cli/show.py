@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote
+from nntypes.backends.tflite.outcome import Delegation
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.screen_layout import heading
 from nntypes.cli.terminal import Line, plain, print_lines
-from nntypes.converters.source import NoteKind, SourceFormat
-from nntypes.converters.tflite.delegate.outcome import Delegation
 from nntypes.errors import FormatError
+from nntypes.ir.source import NoteKind, SourceFormat
 from nntypes.reports.compatibility import holding_versions
 from nntypes.reports.delegate_report import delegation_on
 from nntypes.reports.drawing import drawn, to_dot

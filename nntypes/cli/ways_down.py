@@ -7,8 +7,8 @@ from contextlib import suppress
 from nntypes.cli import suggestions
 from nntypes.cli.files import InputFile
 from nntypes.cli.terminal import Line, plain
-from nntypes.converters.formats import Format, identify
 from nntypes.errors import ConversionError, Error
+from nntypes.formats.detection import Format, identify
 from nntypes.hal.base import ModelBase
 from nntypes.reports.reading import Reading
 from nntypes.validation.report import NEEDS_NEWER_VERSION
@@ -55,7 +55,7 @@ def _for_an_app(reading: Reading, options: Namespace) -> list[Line]:
 
 
 def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:
-    from nntypes.converters.lowering import lower
+    from nntypes.lowering import lower
 
     with suppress(Error):
         lower(model, options.to, lossy=lossy)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
+from nntypes.converters.conversion import convert
 from nntypes.errors import BuildError, ConversionError
 from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
 from nntypes.hal.catalog import code_name
@@ -13,7 +14,7 @@ from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.checks import as_name, checked_constant, described, known_code, wanted_output
 from nntypes.ir.core import Block, Decoded, Node, Program, Value
-from nntypes.ir.idioms.moves import copy
+from nntypes.ir.patterns.moves import copy
 from nntypes.ir.tape import Argument, Tape, make_node
 from nntypes.ir.traversal import live_nodes
 from nntypes.ir.untabled_nodes import untabled_code, untabled_node
@@ -230,9 +231,6 @@ class Graph:
         An output that is an input, a constant or another output gets an operation that copies it.
         Raises `ConversionError` with all that is invalid, or that the version lacks.
         """
-        # The one import that points down the layers: writing any version is the converters' job.
-        from nntypes.converters.versions.conversion import convert
-
         with collector_paused():
             block = self._finished_block()
             ends = set(block.inputs)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import series
-from nntypes.converters.source import Note, NoteKind
-from nntypes.converters.targets.target import Target
-from nntypes.converters.targets.version import target_of
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Block, Program
+from nntypes.ir.source import Note, NoteKind
+from nntypes.lowering.targets.target import Target
+from nntypes.lowering.targets.version import target_of
 from nntypes.reports.advice import advice_for
 from nntypes.reports.operator_needs import Demand, cause_words
 from nntypes.reports.operator_view import OperatorView

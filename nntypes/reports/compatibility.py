@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes.converters.lowering.partitioning import Part
-from nntypes.converters.lowering.rehearsal import Rehearsal
-from nntypes.converters.source import Note, NoteKind, SourceFormat
-from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.ir.node_kinds import NodeKinds
+from nntypes.ir.source import Note, NoteKind, SourceFormat
+from nntypes.lowering.partitioning import Part
+from nntypes.lowering.rehearsal import Rehearsal
+from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.lowering.targets.profile import DriverProfile
+from nntypes.lowering.targets.version import target_of
 from nntypes.reports.causes import (
     Cause,
     PlacedNote,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from nntypes.converters.tflite.delegate.outcome import Delegation, HandoverFault, Spot
+from nntypes.backends.tflite.outcome import Delegation, HandoverFault, Spot
 from nntypes.hal.struct import hal_name
 from nntypes.reports.causes import Cause
 from nntypes.reports.compatibility import Compatibility

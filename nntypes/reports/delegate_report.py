@@ -6,17 +6,13 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import by_name
-from nntypes.converters.targets.choice import chosen_target, version_of
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.decision import (
-    DEFAULT_PARTITION_LIMIT,
-    RELEASES,
-    delegate_releases,
-)
-from nntypes.converters.tflite.delegate.outcome import Delegation, Spot, Trouble
-from nntypes.converters.tflite.format.records import TfliteFile
+from nntypes.backends.tflite.decision import DEFAULT_PARTITION_LIMIT, RELEASES, delegate_releases
+from nntypes.backends.tflite.outcome import Delegation, Spot, Trouble
+from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import callees_first
+from nntypes.lowering.targets.choice import chosen_target, version_of
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points
 

@@ -1,6 +1,6 @@
 """What the failure types and the errors of TFLite's NNAPI delegate mean to a model's owner."""
 
-from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind, FailureType
+from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
 
 FAILURE_TYPES: dict[FailureType, str] = {
     FailureType.OPERATOR: (

@@ -9,8 +9,8 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
-from nntypes.converters.targets.choice import TargetChoice, chosen
 from nntypes.errors import WriteError
+from nntypes.lowering.targets.choice import TargetChoice, chosen
 from nntypes.reports.picture import Box, GraphPicture, Look, folded
 from nntypes.reports.picturing import picture_of
 from nntypes.reports.subject import Subject, reading_of

@@ -3,13 +3,13 @@
 from contextlib import suppress
 
 from nntypes._plumbing.bulk import Piece
-from nntypes.converters.lowering.rehearsal import Rehearsal
-from nntypes.converters.source import Source
-from nntypes.converters.targets.choice import chosen_target
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.backends.tflite.outcome import Delegation
 from nntypes.errors import Error
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import Source
+from nntypes.lowering.rehearsal import Rehearsal
+from nntypes.lowering.targets.choice import chosen_target
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.reading import Reading
 
 # A forecast does all of the rewriting, which for more than this would keep a report waiting.
@@ -35,8 +35,8 @@ def forecast(
 
     A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
     """
-    from nntypes.converters.tflite.fixing.mending import mend
-    from nntypes.converters.tflite.fixing.settings import Settings
+    from nntypes.fixing.mending import mend
+    from nntypes.fixing.settings import Settings
 
     with suppress(Error):
         own = reading if reading.tflite else _exported(reading)
@@ -50,7 +50,7 @@ def forecast(
 
 
 def _exported(reading: Reading) -> Reading:
-    from nntypes.converters.tflite.exporter.whole_model import to_tflite
+    from nntypes.formats.tflite.exporter.whole_model import to_tflite
 
     assert isinstance(reading.content, Source)
     return Reading(to_tflite(reading.content.as_model()))

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 
+from nntypes import rules
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import by_name, printable, quote
-from nntypes.converters.source import Note, NoteKind, SourceFormat
-from nntypes.converters.targets.choice import TargetChoice, chosen, chosen_target, version_of
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.outcome import Spot, Trouble, sentence
+from nntypes.backends.tflite.outcome import Spot, Trouble, sentence
 from nntypes.errors import Diagnostic, FormatError, listing
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
-from nntypes.reports import gate_rules
+from nntypes.ir.source import Note, NoteKind, SourceFormat
+from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import PlacedNote, cpu_faults, driver_refusals, grouped, own_warnings
 from nntypes.reports.delegate_report import Consequence, delegate_causes, delegation_on
 from nntypes.reports.operator_needs import Demand, demands
@@ -34,7 +34,7 @@ from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
 from nntypes.validation.report import Judgement, Rule
 
 _RULES: Mapping[NoteKind, Rule] = {
-    NoteKind.DRIVER: gate_rules.DRIVER_REFUSES,
+    NoteKind.DRIVER: rules.DRIVER_REFUSES,
     NoteKind.CPU_FAULT: ANDROID_CPU_FAULT,
 }
 
@@ -83,13 +83,13 @@ def _by_the_delegate(
     graphs = entry_points(outcome, reading.signature)
     found: list[Diagnostic] = [*outcome.faults]
     if error := outcome.error:
-        found.append(gate_rules.DELEGATE_FAILS.at(error.spot.path, f"on {phone}, {error}"))
+        found.append(rules.DELEGATE_FAILS.at(error.spot.path, f"on {phone}, {error}"))
     failing = [] if found else [graph for graph in graphs if not passes([graph], min_share)]
     wanted = "it whole" if min_share is None else f"{min_share * 100:g}% of the multiply-adds"
     for graph in failing:
         named = f"{graph_words(graph)}: " if len(graphs) > 1 else ""
         message = f"{named}on {phone}: {outcome_words(graph)}; the check asks for {wanted}"
-        found.append(gate_rules.NOT_DELEGATED.at(Spot(graph.subgraph, None).path, message))
+        found.append(rules.NOT_DELEGATED.at(Spot(graph.subgraph, None).path, message))
 
     passing = {graph.subgraph for graph in graphs} - {graph.subgraph for graph in failing}
     for cause in delegate_causes(reading, [outcome]) if failing else ():
@@ -97,7 +97,7 @@ def _by_the_delegate(
         if is_on_cpu and cause.is_chief and cause.subgraph not in passing:
             words = sentence(Trouble(cause.summary, cause.advice), cause.detail)
             path = Spot(cause.subgraph, min(cause.operators)).path
-            found.append(gate_rules.LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
+            found.append(rules.LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
 
     if len(graphs) > 1 and not (outcome.error or outcome.faults):
         verdict = "; ".join(f"{graph_words(graph)}: {outcome_words(graph)}" for graph in graphs)
@@ -141,7 +141,7 @@ def _limits_of_onnx_runtime(view: OperatorView) -> Iterator[Diagnostic]:
             place = f"{by_name(names, 'operator')}: " if names else ""
             note = Note(cause.summary, "".join(cause.details[:1]), cause.advice)
             path = f"operators[{min(names)}]" if names else ""
-            yield gate_rules.ONNX_RUNTIME_LIMIT.at(path, place + printable(str(note)))
+            yield rules.ONNX_RUNTIME_LIMIT.at(path, place + printable(str(note)))
 
 
 def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> list[Diagnostic]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote, sizes
-from nntypes.converters.source import NoteKind, Source
 from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants, unpack
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import NoteKind, Source
 from nntypes.reports.operator_needs import demands
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.control_flow import LEADING_INPUTS

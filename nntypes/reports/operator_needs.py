@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import printable, quote
-from nntypes.converters.source import FileOperator
 from nntypes.hal.catalog import code_name
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import FileOperator
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
 from nntypes.validation.defaults import arguments_in_use, call_of

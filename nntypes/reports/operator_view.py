@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
-from nntypes.converters.source import FileOperator, Note, NoteKind, Source, source_of
-from nntypes.converters.targets.version import target_of
 from nntypes.errors import Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
+from nntypes.ir.source import FileOperator, Note, NoteKind, Source, source_of
+from nntypes.lowering.targets.version import target_of
 from nntypes.reports.subject import Subject, reading_of
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze

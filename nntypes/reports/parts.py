@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Iterable
 
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes.converters.lowering.partitioning import Part, partition_source
-from nntypes.converters.source import SourceFormat
-from nntypes.converters.targets.choice import TargetChoice, chosen_target
-from nntypes.converters.targets.profile import DriverProfile
 from nntypes.errors import ConversionError
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import SourceFormat
+from nntypes.lowering.partitioning import Part, partition_source
+from nntypes.lowering.targets.choice import TargetChoice, chosen_target
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.reports.subject import Subject, reading_of
 

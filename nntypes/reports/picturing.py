@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from nntypes._plumbing.wording import count, quote, series, sizes
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.outcome import Delegation
-from nntypes.converters.tflite.format.records import OMITTED
-from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.backends.tflite.outcome import Delegation
+from nntypes.formats.tflite.format.records import OMITTED
+from nntypes.formats.tflite.preparation.graphs import prepare_graph
 from nntypes.hal.versions import HalVersion
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import delegation_on, graphs_in_use
 from nntypes.reports.listing import GraphListing, OperatorListing, Port, listings
 from nntypes.reports.operator_view import view_of

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.backends.tflite.outcome import Delegation
 
 
 class Fate(Enum):

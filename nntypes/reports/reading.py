@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Self
 from nntypes._plumbing.bulk import Bulk, Piece, whole
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
-from nntypes.converters.formats import Format, identify
-from nntypes.converters.loading import open_data
 from nntypes.errors import FormatError
+from nntypes.formats.detection import Format, identify
+from nntypes.formats.loading import open_data
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import Folder
 
 if TYPE_CHECKING:
-    from nntypes.converters.source import Source
-    from nntypes.converters.tflite.format.records import TfliteFile
-    from nntypes.converters.tflite.importer.entry_points import EntryPoint
+    from nntypes.formats.tflite.format.records import TfliteFile
+    from nntypes.formats.tflite.importer.entry_points import EntryPoint
+    from nntypes.ir.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +52,14 @@ class Reading:
         """The file's records, if it is a .tflite file."""
         if not isinstance(self.given, Piece) or identify(self.given) is not Format.TFLITE:
             return None
-        from nntypes.converters.tflite.format import reader
+        from nntypes.formats.tflite.format import reader
 
         return reader.read_file(self.given)
 
     @cached_property
     def entry(self) -> "EntryPoint":
         """The graph of a .tflite file that is meant, with its input shapes."""
-        from nntypes.converters.tflite.importer.entry_points import entry_point
+        from nntypes.formats.tflite.importer.entry_points import entry_point
 
         assert self.tflite
         return entry_point(self.tflite, self.signature, self.input_shapes)
@@ -69,7 +69,7 @@ class Reading:
         """The model; or for a format that is imported its source, which may have refusals."""
         given, shapes, signature = self.given, self.input_shapes, self.signature
         if isinstance(given, Bulk) and self.tflite:
-            from nntypes.converters.tflite.importer.graphs import import_file
+            from nntypes.formats.tflite.importer.graphs import import_file
 
             return import_file(self.tflite, len(given), input_shapes=shapes, signature=signature)
         if isinstance(given, Bulk):

@@ -5,13 +5,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote, series
-from nntypes.converters.targets.choice import version_of
-from nntypes.converters.targets.profile import DriverProfile
-from nntypes.converters.tflite.delegate.decision import RELEASES
-from nntypes.converters.tflite.delegate.failure_kinds import ANDROID_REJECTS, ErrorKind
-from nntypes.converters.tflite.delegate.float16 import STRANDED
-from nntypes.converters.tflite.delegate.outcome import Delegation
+from nntypes.backends.tflite.decision import RELEASES
+from nntypes.backends.tflite.failure_kinds import ANDROID_REJECTS, ErrorKind
+from nntypes.backends.tflite.float16 import STRANDED
+from nntypes.backends.tflite.outcome import Delegation
 from nntypes.hal.versions import HalVersion
+from nntypes.lowering.targets.choice import version_of
+from nntypes.lowering.targets.profile import DriverProfile
 
 _ERRORS = {
     ErrorKind.DYNAMIC_TENSORS: "a tensor is dynamic",

@@ -1,9 +1,9 @@
 """Every rule, by name. Each is defined beside its check, and gathered here."""
 
-from nntypes.converters import diagnostics
-from nntypes.converters.tflite.delegate import failure_kinds
+from nntypes import rules as diagnostics
+from nntypes import rules as gate_rules
+from nntypes.backends.tflite import failure_kinds
 from nntypes.hal.json import form_errors
-from nntypes.reports import gate_rules
 from nntypes.validation import (
     aidl,
     capabilities,

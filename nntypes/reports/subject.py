@@ -6,10 +6,10 @@ from typing import TypeAlias
 from nntypes._plumbing.bulk import joined
 from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes.converters.loading import view_model_file
-from nntypes.converters.source import Source
 from nntypes.errors import FormatError
+from nntypes.formats.loading import view_model_file
 from nntypes.hal.base import ModelBase
+from nntypes.ir.source import Source
 from nntypes.reports.reading import Reading
 
 Subject: TypeAlias = ModelBase | FilePath | bytes | bytearray | memoryview | Source | Reading

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import near_miss, quote
-from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind, FailureType
+from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
 from nntypes.errors import FormatError
 from nntypes.hal import structs
 from nntypes.hal.catalog import plain_name

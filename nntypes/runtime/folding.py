@@ -13,7 +13,7 @@ from nntypes.ir.assembly import assemble
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Program, Value, is_sized
 from nntypes.ir.deferred import Deferred, rearranged
-from nntypes.ir.idioms.failures import fixed, ranked
+from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures import SIGNATURES
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.lowering import comparison
+from nntypes.lowering import comparison
 from tests.support.documents import DELETE, counting_loop, edited, load, tiny, tiny_request
 from tests.support.lowering_checks import u8
 from tests.support.operations import operation_model

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters import saving
+from nntypes.formats import saving
 from tests.support.one_operation import floats
 from tests.support.onnx_graphs import Sketch
 from tests.support.operations import operation_model, tensor

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from nntypes.converters.tflite.delegate.failure_kinds import ErrorKind, FailureType
+from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
 from nntypes.hal import canonical
 from nntypes.reports.result_codes import RESULT_CODES
 from nntypes.reports.topics import topics

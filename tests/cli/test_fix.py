@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from tests.converters.tflite.fixing.samples import per_channel
+from tests.fixing.samples import per_channel
 from tests.support.shared import ROOT
 from tests.support.tflite_writer import Net
 

@@ -11,16 +11,16 @@ import random
 from functools import cache
 from pathlib import Path
 
-from nntypes.converters.tflite.delegate import float16
-from nntypes.converters.tflite.delegate.acceptance import REQUIREMENTS
-from nntypes.converters.tflite.delegate.decision import RELEASES, delegate_releases
-from nntypes.converters.tflite.delegate.requirement_kinds import NewestVersion, TakesTypes
-from nntypes.converters.tflite.delegate.views import Views
-from nntypes.converters.tflite.format.reader import read_file
-from nntypes.converters.tflite.preparation.graphs import prepare_graph
+from nntypes.backends.tflite import float16
+from nntypes.backends.tflite.acceptance import REQUIREMENTS
+from nntypes.backends.tflite.decision import RELEASES, delegate_releases
+from nntypes.backends.tflite.requirement_kinds import NewestVersion, TakesTypes
+from nntypes.backends.tflite.views import Views
+from nntypes.formats.tflite.format.reader import read_file
+from nntypes.formats.tflite.preparation.graphs import prepare_graph
 from tests.support.shared import shared_path
 
-SAMPLE = Path(__file__).parents[1] / "converters/tflite/delegate/sample.jsonl.xz"
+SAMPLE = Path(__file__).parents[1] / "backends/tflite/sample.jsonl.xz"
 SEED = 0
 
 

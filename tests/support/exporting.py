@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.tflite.format.reader import read_file
+from nntypes.formats.tflite.format.reader import read_file
 from nntypes.runtime.sampling import random_inputs
 
 # LiteRT's own kernels, and those with XNNPACK in front, which is what an app gets by default.

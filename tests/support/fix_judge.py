@@ -13,8 +13,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import nntypes
-from nntypes.converters.tflite.delegate.decision import delegate_releases
-from nntypes.converters.tflite.format.reader import read_file
+from nntypes.backends.tflite.decision import delegate_releases
+from nntypes.formats.tflite.format.reader import read_file
 
 KERNELS = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
 DRAWS = ("normal", "normal", "normal", "wide", "small", "zeros", "ties", "negative", "ends")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.converters.lowering import lower, verify
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block, Program
+from nntypes.lowering import lower, verify
 from tests.support.operations import tensor
 
 

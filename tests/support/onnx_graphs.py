@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 import nntypes
-from nntypes.converters.onnx import read_onnx
+from nntypes.formats.onnx import read_onnx
 
 onnxruntime.set_default_logger_severity(4)
 

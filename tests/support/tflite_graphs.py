@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nntypes.converters.tflite.format.records import (
+from nntypes.formats.tflite.format.records import (
     Operator,
     Quantization,
     Subgraph,

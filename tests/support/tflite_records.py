@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from nntypes.converters.tflite.format.records import (
+from nntypes.formats.tflite.format.records import (
     OMITTED,
     Operator,
     Subgraph,

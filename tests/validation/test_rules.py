@@ -3,9 +3,9 @@
 import pytest
 
 import nntypes
-from nntypes.converters import diagnostics as converter_rules
-from nntypes.converters.tflite.delegate import failure_kinds as delegate_rules
-from nntypes.reports import gate_rules
+from nntypes import rules as converter_rules
+from nntypes import rules as gate_rules
+from nntypes.backends.tflite import failure_kinds as delegate_rules
 from nntypes.reports.rule_index import RULES
 from nntypes.validation import references
 from tests.support import documents

@@ -51,7 +51,7 @@ class ChooseTarget(argparse.Action):
         values: str | Sequence[object] | None,
         option_string: str | None = None,
     ) -> None:
-        from nntypes.converters.targets.choice import chosen
+        from nntypes.lowering.targets.choice import chosen
 
         try:
             setattr(namespace, self.dest, chosen(str(values)))

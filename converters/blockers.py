@@ -1,0 +1,139 @@
+"""What keeps a model, or a part of one, out of a version."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from nntypes.converters.driver_types import driver_type_losses
+from nntypes.converters.relabeling import operand_losses
+from nntypes.errors import ConversionError, Diagnostic
+from nntypes.hal.base import ModelBase, OperandBase, OperationBase
+from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.driver_types import DriverType
+from nntypes.hal.enums import ErrorStatusBase, Lifetime
+from nntypes.hal.request import MemoryDescBase, RequestBase
+from nntypes.hal.versions import HalVersion
+from nntypes.validation import aidl
+from nntypes.validation.capabilities import capabilities_faults
+from nntypes.validation.driver_types import driver_type_faults
+from nntypes.validation.features import Feature, FeatureKind
+from nntypes.validation.locations import lifetime_faults
+from nntypes.validation.model import analyze
+from nntypes.validation.operands import description_faults, operand_needs
+from nntypes.validation.operations import type_findings
+from nntypes.validation.report import Findings, Need
+from nntypes.validation.request import check_request_alone
+
+Convertible = (
+    ModelBase
+    | OperandBase
+    | OperationBase
+    | Sequence[OperandBase]
+    | Sequence[OperationBase]
+    | RequestBase
+    | MemoryDescBase
+    | CapabilitiesBase
+    | ErrorStatusBase
+    | DriverType
+)
+
+
+class Verdict(NamedTuple):
+    """What one check of a model or a part found, from which any version's blockers follow."""
+
+    findings: Findings
+    refusals: Callable[[HalVersion], Iterable[Diagnostic]]
+    """What a version refuses although its level suffices."""
+
+    def blockers(self, version: HalVersion) -> list[Diagnostic]:
+        """Why the value can't be converted to a version. `judge`'s ceiling must not be above it."""
+        needs = [need for need in self.findings.needs if need.version > version]
+        found = self.findings.faults + [need.against(f"the target is {version}") for need in needs]
+        return list(dict.fromkeys([*found, *self.refusals(version)]))
+
+    def oldest(self) -> HalVersion:
+        """The oldest version that holds a value that has no faults."""
+        newer = (version for version in HalVersion if version >= self.findings.version)
+        return next(version for version in newer if not any(self.refusals(version)))
+
+
+def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
+    """Check a value whatever version it claims, noting what needs a version above `ceiling`."""
+    if isinstance(value, ModelBase):
+        return Verdict(analyze(value, ceiling).findings, _in_aidl(aidl.model_refusals, value))
+    findings = Findings(ceiling)
+    if isinstance(value, RequestBase):
+        check_request_alone(value, findings)
+        return Verdict(findings, _in_aidl(aidl.request_refusals, value))
+    if isinstance(value, MemoryDescBase):
+        descriptor = Feature(FeatureKind.MEMORY_DESCRIPTOR)
+        findings.need(Need(HalVersion.V1_3, "", "this is a memory descriptor", descriptor))
+        return Verdict(findings, _in_aidl(aidl.memory_desc_refusals, value))
+    if isinstance(value, CapabilitiesBase):
+        from nntypes.converters.capabilities import capabilities_blockers
+
+        findings.entries += capabilities_faults(value)
+        return Verdict(findings, partial(capabilities_blockers, value))
+    if isinstance(value, DriverType):
+        findings.entries += driver_type_faults(value)
+        return Verdict(findings, partial(driver_type_losses, value))
+    if isinstance(value, ErrorStatusBase):
+        return Verdict(findings, lambda version: ())
+    parts = parts_of(value)
+    for prefix, part in parts.items():
+        _check_part(part, prefix, findings)
+    return Verdict(findings, partial(_part_refusals, parts))
+
+
+def parts_of(value: object) -> dict[str, OperandBase | OperationBase]:
+    """The operands or operations in a value that is one or a list, each by its path's prefix."""
+    is_list = isinstance(value, list | tuple)
+    items = value if isinstance(value, list | tuple) else [value]
+    parts = {}
+    for index, item in enumerate(items):
+        if not isinstance(item, OperandBase | OperationBase):
+            if is_list:
+                raise ConversionError(
+                    f"can't convert a {type(item).__name__} in a {type(value).__name__}; only "
+                    "operands and operations convert several at a time"
+                )
+            raise ConversionError(
+                f"can't convert a {type(item).__name__}; expected a model, a request, a memory "
+                "descriptor, operands, operations, or another of the HAL's types"
+            )
+        parts[f"[{index}]." if is_list else ""] = item
+    return parts
+
+
+def _in_aidl(
+    refusals: Callable[..., Iterable[Diagnostic]], value: object
+) -> Callable[[HalVersion], Iterable[Diagnostic]]:
+    return lambda version: refusals(value) if version.is_aidl else ()
+
+
+def _check_part(part: OperandBase | OperationBase, prefix: str, findings: Findings) -> None:
+    """Check what can be checked without the graph that a part came from."""
+    if isinstance(part, OperationBase):
+        for kind, field, _, message, cause in type_findings(part.type):
+            if isinstance(kind, HalVersion):
+                assert cause is not None
+                findings.need(Need(kind, prefix + field, message, cause))
+            else:
+                findings.add(kind, prefix + field, message)
+        return
+    for fault in (*description_faults(part), *lifetime_faults(part, HalVersion.CANONICAL)):
+        findings.add(fault.rule, prefix + fault.field, f"the operand {fault.clause}")
+    for version, clause, cause in operand_needs(part):
+        findings.need(Need(version, f"{prefix}type", f"the operand {clause}", cause))
+
+
+def _part_refusals(
+    parts: dict[str, OperandBase | OperationBase], version: HalVersion
+) -> Iterator[Diagnostic]:
+    for prefix, part in parts.items():
+        if isinstance(part, OperationBase):
+            yield from aidl.operation_refusals(part, prefix) if version.is_aidl else ()
+        elif part.lifetime == Lifetime.POINTER:
+            yield from operand_losses(part, version, prefix)
+        elif version.is_aidl:
+            yield from aidl.operand_refusals(part, prefix)

@@ -1,6 +1,0 @@
-"""A TFLite file's operators as NNAPI's operations."""
-
-from nntypes.converters.tflite.importer.graphs import read_tflite
-from nntypes.converters.tflite.importer.reference import operator_reference
-
-__all__ = ["operator_reference", "read_tflite"]

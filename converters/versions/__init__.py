@@ -1,1 +1,0 @@
-"""The conversion graph: relabeling a model as another version's, with its graph unchanged."""

@@ -1,0 +1,1 @@
+"""Model files in and out. Start at `loading` and `saving`; each format has a package."""

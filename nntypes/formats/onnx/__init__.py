@@ -1,0 +1,46 @@
+"""Reading ONNX files. Every other module here needs the `onnx` package, which is an extra."""
+
+from typing import TYPE_CHECKING
+
+from nntypes._plumbing.bulk import Piece
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes.errors import FormatError
+from nntypes.hal.json.reading import Folder
+
+if TYPE_CHECKING:
+    from nntypes.ir.source import Source
+
+INSTALL_COMMAND = 'pip install "nntypes[onnx]"'
+
+
+class MissingExtra(FormatError):
+    """An ONNX file can't be read, because the `onnx` package is not installed."""
+
+
+def require_extra() -> None:
+    """Raise `MissingExtra` unless ONNX files can be read."""
+    try:
+        import onnx  # noqa: F401
+    except ImportError:
+        raise MissingExtra(
+            f"this is an ONNX model, and reading one takes an extra: run `{INSTALL_COMMAND}`"
+        ) from None
+
+
+def read_onnx(
+    data: Piece,
+    *,
+    folder: Folder = None,
+    input_shapes: InputShapes | None = None,
+    borrowing: bool = True,
+) -> "Source":
+    """Import an ONNX file, whose external data, if it has any, lies in `folder`.
+
+    Raises `FormatError` only if the file is damaged or can't be read. An operator that NNAPI can't
+    express gets a refusal, and the rest are still imported. With `borrowing`, external data is
+    mapped and not read, so the source must not outlive those files.
+    """
+    require_extra()
+    from nntypes.formats.onnx.main_graph import import_model
+
+    return import_model(data, folder, input_shapes, borrowing)

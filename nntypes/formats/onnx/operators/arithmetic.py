@@ -1,0 +1,213 @@
+"""Element-wise arithmetic."""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import cast
+
+import numpy as np
+
+from nntypes.formats.onnx.frames import common_shape, elementwise
+from nntypes.formats.onnx.step import Step, maps
+from nntypes.formats.onnx.tensors import FLOAT32, Known, Operand, is_byte
+from nntypes.formats.refusal import USE_FLOAT_OR_8_BITS
+from nntypes.ir.core import Value
+from nntypes.ir.patterns import formulas
+from nntypes.ir.patterns.error_function import erf
+from nntypes.ir.patterns.idiom_tape import PatternTape
+
+_LARGEST_MULTIPLIED_POWER = 4
+
+
+def floats(op: Step, position: int = 0) -> Operand:
+    """An input for which only floats are mapped."""
+    x = op.input(position)
+    if x.dtype.kind != "f":
+        raise op.unmapped(f"of {x.dtype}", "Cast it to float32.")
+    return x
+
+
+def _numbers(op: Step) -> list[Operand]:
+    """The inputs of an operator that can overflow, which in 8 bits would have to wrap."""
+    tensors = op.all_inputs()
+    if any(map(is_byte, tensors)):
+        raise op.unmapped("of plain 8-bit integers", f"Cast them to int32. {USE_FLOAT_OR_8_BITS}")
+    return tensors
+
+
+def scalar_of(x: Operand | None) -> float | None:
+    """The one element of a constant, or None for any other tensor."""
+    if isinstance(x, Known) and x.array.size == 1 and x.array.dtype.kind in "biuf":
+        return cast("float", x.array.item())
+    return None
+
+
+def _leaves_alone(x: Operand, other: Operand, neutral: float) -> bool:
+    is_plain = not (isinstance(other, Known) and other.grid)
+    return is_plain and scalar_of(other) == neutral and common_shape(x, other) == x.shape
+
+
+@maps("Add Mul Sum")
+def _commutative(op: Step) -> Operand:
+    """ADD or MUL. A constant goes into the weights or the bias of the layer before, if it can."""
+    operation, neutral = ("MUL", 1) if op.name == "Mul" else ("ADD", 0)
+
+    def combine(a: Operand, b: Operand) -> Operand:
+        a, b = _constant_last(a, b)
+        if _leaves_alone(a, b, neutral):
+            return a
+        result = elementwise(op, partial(op.emit, operation), a, b)
+        if operation == "ADD" and isinstance(b, Known) and b.dtype.kind == "f":
+            # Android's ADD stops at the largest float, and an attention mask relies on infinity.
+            op.reserve(b.shape, 1)
+            if (infinite := np.isinf(b.array)).any():
+                return op.apply("Where", infinite, b, result)
+        return result
+
+    return reduce(combine, _numbers(op))
+
+
+@maps("Sub")
+def _subtract(op: Step) -> Operand:
+    """SUB, or ADD for a constant of floats."""
+    a, b = _numbers(op)
+    if isinstance(b, Known) and b.dtype.kind == "f" and b.grid is None:
+        return op.apply("Add", a, op.apply("Neg", b))
+    return elementwise(op, partial(op.emit, "SUB"), a, b)
+
+
+@maps("Mean")
+def _mean(op: Step) -> Operand:
+    """ADDs and a MUL."""
+    return op.apply("Mul", op.apply("Sum", floats(op), *op.inputs[1:]), 1 / len(op.inputs))
+
+
+@maps("Div")
+def _divide(op: Step) -> Operand:
+    """DIV, corrected for integers, which NNAPI rounds down and ONNX toward zero."""
+    a, b = _numbers(op)
+    if _leaves_alone(a, b, 1):
+        return a
+    if a.dtype.kind == "f":
+        return elementwise(op, partial(op.emit, "DIV"), a, b)
+    return elementwise(op, partial(formulas.truncating_divide, op.tape), a, b)
+
+
+@maps("Mod")
+def _modulo(op: Step) -> Operand:
+    """DIV, MUL and SUB, for integers only."""
+    a, b = _numbers(op)
+    if a.dtype.kind == "f":
+        raise op.unmapped("of floats", "Write it as a - floor(a / b) * b, if that is close enough.")
+    if op.integer("fmod", 0):
+        return op.apply("Sub", a, op.apply("Mul", op.apply("Div", a, b), b))
+    return elementwise(op, partial(formulas.floor_modulo, op.tape), a, b)
+
+
+@maps("Max Min")
+def _extreme(op: Step) -> Operand:
+    """MAXIMUM or MINIMUM."""
+    tensors = op.all_inputs()
+    if is_byte(tensors[0]):
+        result = op.apply(op.name, *[op.cast(tensor, FLOAT32) for tensor in tensors])
+        return op.cast(result, tensors[0].dtype)
+    compute = partial(op.emit, f"{op.name.upper()}IMUM")
+    return reduce(lambda a, b: elementwise(op, compute, *_constant_last(a, b)), tensors)
+
+
+def _constant_last(a: Operand, b: Operand) -> tuple[Operand, Operand]:
+    return (b, a) if isinstance(a, Known) else (a, b)
+
+
+@maps("Pow")
+def _power(op: Step) -> Operand:
+    """POW of floats. A constant exponent from 1 to 4 takes MULs, also for integers."""
+    x, exponent = op.input(0), op.input(1)
+    number = scalar_of(exponent) if common_shape(x, exponent) == x.shape else None
+    if number is not None and number in range(1, _LARGEST_MULTIPLIED_POWER + 1):
+        return op.apply("Mul", *[x] * int(number))
+    if number == 0.5:
+        return op.apply("Sqrt", floats(op))
+    return elementwise(op, partial(op.emit, "POW"), floats(op), op.cast(exponent, FLOAT32))
+
+
+@maps("Abs Exp Floor Log Sin Sqrt Tanh")
+def _function(op: Step) -> Operand:
+    """The operation of that name."""
+    return elementwise(op, partial(op.emit, op.name.upper()), *_numbers(op))
+
+
+@maps("Neg")
+def _negative(op: Step) -> Operand:
+    """MUL by -1, or for integers NEG."""
+    (x,) = _numbers(op)
+    if x.dtype.kind == "f":
+        return op.apply("Mul", x, -1)
+    return elementwise(op, partial(op.emit, "NEG"), x)
+
+
+@maps("Reciprocal")
+def _reciprocal(op: Step) -> Operand:
+    """DIV."""
+    return op.apply("Div", 1, floats(op))
+
+
+def _rounded(tape: PatternTape, x: Value) -> Value:
+    below = tape.op("FLOOR", x)
+    half = tape.op("MUL", below, [0.5])
+    half_if_odd = tape.op("SUB", half, tape.op("FLOOR", half))
+    # From an odd number a tie goes up too, so there the threshold is the float just below 0.5.
+    threshold = tape.op("ADD", tape.op("MUL", half_if_odd, [-(2.0**-24)]), [0.5])
+    goes_up = tape.op("GREATER", tape.op("SUB", x, below), threshold)
+    return tape.op("SELECT", goes_up, tape.op("ADD", below, [1.0]), below)
+
+
+def _hyperbolic_cosine(tape: PatternTape, x: Value) -> Value:
+    halves = [tape.op("ADD", y, [-math.log(2)]) for y in (x, tape.op("MUL", x, [-1.0]))]
+    return tape.op("ADD", *[tape.op("EXP", half) for half in halves])
+
+
+def _hyperbolic_sine(tape: PatternTape, x: Value) -> Value:
+    # A difference of exponentials would cancel near 0.
+    return tape.op("MUL", tape.op("TANH", x), _hyperbolic_cosine(tape, x))
+
+
+def _exp_less_one(tape: PatternTape, x: Value) -> Value:
+    tangent = tape.op("TANH", tape.op("MUL", x, [0.5]))
+    power = tape.op("EXP", x)
+    near = tape.op("MUL", tangent, tape.op("ADD", power, [1.0]))
+    return tape.op("SELECT", tape.op("GREATER", x, [20.0]), power, near)
+
+
+_FORMULAS: dict[str, Callable[[PatternTape, Value], Value]] = {
+    "Ceil": formulas.ceiling,
+    "Cos": formulas.cosine,
+    "Cosh": _hyperbolic_cosine,
+    "Erf": erf,
+    "Expm1": _exp_less_one,
+    "Round": _rounded,
+    "Sinh": _hyperbolic_sine,
+}
+
+
+@maps(" ".join(_FORMULAS))
+def _formula(op: Step) -> Operand:
+    """A few element-wise operations, which agree with it to float32's rounding."""
+    return elementwise(op, partial(_FORMULAS[op.name], op.tape), floats(op))
+
+
+@maps("Log1p")
+def _log_of_one_more(op: Step) -> Operand:
+    """LOG of 1 + x, corrected near 0 for the rounding of that sum."""
+    x = floats(op)
+    whole = op.apply("Add", x, 1)
+    lost = op.apply("Div", op.apply("Sub", x, op.apply("Add", whole, -1)), whole)
+    is_near = op.apply("Less", op.apply("Abs", x), 1)
+    far = op.apply("Log", op.apply("Where", op.apply("Less", x, 2.0**30), whole, x))
+    return op.apply("Where", is_near, op.apply("Add", far, lost), far)
+
+
+@maps("Sign")
+def _sign(op: Step) -> Operand:
+    """Comparisons and SELECTs, where the sizes are fixed."""
+    return elementwise(op, partial(formulas.sign, op.tape), *_numbers(op))

@@ -1,0 +1,200 @@
+"""Quantized operators, each as its float operator between conversions.
+
+`quantizing.py` then joins those into NNAPI's quantized operations, for QDQ and QLinear alike.
+"""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from nntypes.formats.onnx.frames import elementwise, reshaped, transposed
+from nntypes.formats.onnx.open_sizes import as_sizes
+from nntypes.formats.onnx.operators.arithmetic import scalar_of
+from nntypes.formats.onnx.step import Malformed, Step, axis_in, maps
+from nntypes.formats.onnx.stored import element_type
+from nntypes.formats.onnx.tensors import (
+    FLOAT32,
+    INT8,
+    INT32,
+    TYPES,
+    UINT8,
+    Grid,
+    Known,
+    Operand,
+    View,
+    is_byte,
+    lacking_type,
+)
+from nntypes.ir.core import Value
+from nntypes.ir.patterns.failures import fixed
+from nntypes.ir.source import Note, NoteKind
+from nntypes.validation.signatures.shorthand import F32
+
+_SHARED_WITH_FLOAT_FORM = {
+    "com.microsoft.QLinearAdd": "Add",
+    "com.microsoft.QLinearAveragePool": "AveragePool",
+    "com.microsoft.QLinearGlobalAveragePool": "GlobalAveragePool",
+    "com.microsoft.QLinearLeakyRelu": "LeakyRelu",
+    "com.microsoft.QLinearMul": "Mul",
+    "com.microsoft.QLinearReduceMean": "ReduceMean",
+    "com.microsoft.QLinearSigmoid": "Sigmoid",
+    "com.microsoft.QLinearSoftmax": "Softmax",
+}
+
+
+def _spread(op: Step, position: int) -> Operand:
+    """A scale or a zero point as floats that broadcast against the first input."""
+    x = op.input()
+    if not op.has(position):
+        return Known.of(0, FLOAT32)
+    numbers, block = op.cast(op.input(position), FLOAT32), op.integer("block_size", 0)
+    if set(numbers.shape) <= {1}:
+        return reshaped(op, numbers, ())
+    axis = axis_in(op.integer("axis", 1), len(x.shape))
+    if block > 0:
+        (length,) = op.reserve(x.shape[axis : axis + 1])
+        return op.apply("Gather", numbers, np.arange(length) // block, axis=axis)
+    return reshaped(op, numbers, (*numbers.shape, *[1] * (len(x.shape) - axis - 1)))
+
+
+def _per_tensor(op: Step) -> tuple[float, int] | None:
+    """The scale and the zero point, if NNAPI can give them to a tensor."""
+    scale, zero_point = scalar_of(op.input(1)), scalar_of(op.input(2)) if op.has(2) else 0
+    if scale is None or zero_point is None or not 0 < scale < math.inf:
+        return None
+    return scale, int(zero_point)
+
+
+@maps("DequantizeLinear com.microsoft.DequantizeLinear")
+def _dequantize(op: Step) -> Operand:
+    """Part of the quantized operation after it, or else DEQUANTIZE."""
+    x, dtype = op.input(), element_type(op.integer("output_dtype", 0)) or op.input(1).dtype
+    if op.has(2) and op.input(2).dtype != x.dtype:
+        raise Malformed("its zero point is of another type than its input")
+    if dtype not in TYPES:
+        raise lacking_type("its result", dtype)
+    if isinstance(x, View) and is_byte(x) and (quantization := _per_tensor(op)):
+        dequantize = partial(op.emit, "DEQUANTIZE", out=Value(F32))
+        result = elementwise(op, dequantize, op.shop.rescaled(x, *quantization), dtype=dtype)
+        assert isinstance(result, View)
+        op.shop.dequantized.add(result.value)
+        return result
+    scales, zero_points = _spread(op, 1), _spread(op, 2)
+    real = op.apply("Mul", op.apply("Sub", op.cast(x, FLOAT32), zero_points), scales)
+    if isinstance(real, Known) and isinstance(scales, Known) and isinstance(zero_points, Known):
+        grid = Grid(scales.array.ravel(), zero_points.array.ravel().astype(x.dtype))
+        return Known(real.array.astype(dtype, copy=False), dtype, grid if is_byte(x) else None)
+    return op.cast(real, dtype)
+
+
+@maps("QuantizeLinear com.microsoft.QuantizeLinear")
+def _quantize(op: Step) -> Operand:
+    """Part of the quantized operation before it, or QUANTIZE, which rounds ties away from 0."""
+    x = op.cast(op.input(), FLOAT32)
+    dtype = op.input(2).dtype if op.has(2) else element_type(op.integer("output_dtype", 0)) or UINT8
+    if dtype not in (UINT8, INT8) and not (isinstance(x, Known) and dtype.kind in "iu"):
+        raise lacking_type("its result", dtype)
+    quantization = _per_tensor(op) if isinstance(x, View) else None
+    if quantization is None:
+        steps = op.apply("Round", op.apply("Div", x, _spread(op, 1)))
+        x, quantization = op.apply("Add", steps, _spread(op, 2)), (1.0, 0)
+    if isinstance(x, Known):
+        limits = np.iinfo(dtype.name)
+        return Known.of(x.array.clip(limits.min, limits.max), dtype)
+    quantize = partial(op.emit, "QUANTIZE", out=Value(TYPES[dtype], None, *quantization))
+    return elementwise(op, quantize, x, dtype=dtype)
+
+
+def _real(op: Step, position: int, axis: int = 1) -> Operand:
+    """The floats of an input that is followed by its scale and its zero point."""
+    given = op.input(position), op.input(position + 1), op.optional(position + 2)
+    return op.cast(op.apply("DequantizeLinear", *given, axis=axis), FLOAT32)
+
+
+def _stored(op: Step, real: Operand, position: int, like: Operand) -> Operand:
+    """A result under the scale and the zero point that are inputs from some position on."""
+    zero_point = op.optional(position + 1) or Known.of(0, like.dtype)
+    return op.apply("QuantizeLinear", real, op.input(position), zero_point)
+
+
+def _bias(op: Step, position: int) -> Operand | None:
+    """An int32 bias as floats. Its scale is the product of the two operands' scales."""
+    if not op.has(position):
+        return None
+    scale = op.apply("Mul", op.cast(op.input(1), FLOAT32), op.cast(op.input(4), FLOAT32))
+    return op.apply("Mul", op.cast(op.input(position), FLOAT32), scale)
+
+
+@maps("QLinearConv")
+def _convolution(op: Step) -> Operand:
+    """As Conv, quantized."""
+    real = op.apply("Conv", _real(op, 0), _real(op, 3, 0), _bias(op, 8), **op.attributes)
+    return _stored(op, real, 6, op.input())
+
+
+@maps("QLinearMatMul")
+def _matrix_product(op: Step) -> Operand:
+    """As MatMul, quantized."""
+    return _stored(op, op.apply("MatMul", _real(op, 0, -2), _real(op, 3, -1)), 6, op.input())
+
+
+@maps("com.microsoft.QGemm")
+def _gemm(op: Step) -> Operand:
+    """As Gemm, quantized."""
+    weights = _real(op, 3, 0 if op.integer("transB", 0) else 1)
+    alpha = op.number("alpha", 1.0)
+    real = op.apply("Gemm", _real(op, 0), weights, _bias(op, 6), **{**op.attributes, "beta": alpha})
+    return _stored(op, real, 7, op.input()) if op.has(7) else real
+
+
+@maps(" ".join(_SHARED_WITH_FLOAT_FORM))
+def _between_conversions(op: Step) -> Operand:
+    """As the operator without QLinear in its name, quantized."""
+    name = _SHARED_WITH_FLOAT_FORM[op.name]
+    reals = [_real(op, position) for position in ((0, 3) if name in ("Add", "Mul") else (0,))]
+    order = list(range(len(reals[0].shape)))
+    if op.integer("channels_last", 0):
+        order.insert(1, order.pop())
+        reals = [transposed(op, reals[0], order)]
+    # Softmax has an attribute that names the opset whose meaning it has.
+    inner = replace(op, name=name, inputs=reals, opset=op.integer("opset", op.opset))
+    real = inner.results()[0]
+    assert real is not None
+    if op.integer("channels_last", 0):
+        real = transposed(op, real, list(map(order.index, range(len(order)))))
+    return _stored(op, real, 3 * len(reals), op.input())
+
+
+@maps("com.microsoft.QLinearConcat")
+def _concatenation(op: Step) -> Operand:
+    """As Concat, quantized."""
+    parts = [_real(op, position) for position in range(2, max(len(op.inputs), 3), 3)]
+    return _stored(op, op.apply("Concat", *parts, axis=op.integer("axis")), 0, op.input(2))
+
+
+@maps("com.microsoft.QLinearWhere")
+def _where(op: Step) -> Operand:
+    """As Where, quantized."""
+    return _stored(op, op.apply("Where", op.input(), _real(op, 1), _real(op, 4)), 7, op.input(1))
+
+
+@maps("MatMulInteger ConvInteger")
+def _integer_product(op: Step) -> Operand:
+    """As MatMul or Conv, in float32 between casts, as NNAPI gives no int32 sums."""
+    is_matrix, operands = op.name == "MatMulInteger", []
+    for position, axis in enumerate((-2, -1) if is_matrix else (1, 0)):
+        given = op.input(position), Known.of(1, FLOAT32), op.optional(position + 2)
+        operands.append(op.apply("DequantizeLinear", *given, axis=axis))
+    shape = operands[1].shape
+    depth = math.prod(fixed(as_sizes(shape[-2:][:1] if is_matrix else shape[1:])))
+    if depth * 255**2 > 2**24:
+        op.warnings.append(
+            Note(
+                f"{op.name} is computed in float32, which rounds sums above 2^24",
+                advice="Quantize statically, to QDQ or QLinear, to have 8-bit operations on NNAPI.",
+                kind=NoteKind.DIFFERS,
+            )
+        )
+    return op.cast(op.apply(op.name.removesuffix("Integer"), *operands, **op.attributes), INT32)

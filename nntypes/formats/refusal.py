@@ -1,0 +1,121 @@
+"""How an importer gives up on one operator, in the words that all formats share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nntypes._plumbing.wording import sizes
+from nntypes.errors import BuildError
+from nntypes.ir.budget import OUR_OWN, OverBudget
+from nntypes.ir.patterns import failures
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK
+from nntypes.ir.source import Note, NoteKind
+from nntypes.validation.signatures.shorthand import Q16, Q16_SYMM
+
+FIX_SIZES = "Give every input's sizes with --input-shape, or export with fixed ones."
+USE_FLOAT_OR_8_BITS = "Export in float32, or quantized to 8 bits."
+MOVE_OUT = "Move it to the start or end of the model or out of it, or leave it to run on the CPU."
+
+
+class Refusal(Exception):
+    """An operator can't be imported, or a tensor has no value in NNAPI. `note` says why."""
+
+    def __init__(
+        self, cause: str, detail: str = "", advice: str = "", kind: NoteKind = NoteKind.NNAPI
+    ) -> None:
+        super().__init__(cause)
+        self.note = Note(cause, detail, advice, kind)
+
+
+class Mention(NamedTuple):
+    """A tensor of a file, as a refusal speaks of it."""
+
+    title: str
+    """Such as 'tensor 3 ("logits")'."""
+    type: str
+    """Its type as numpy would name it."""
+    shape: tuple[int | None, ...] = ()
+
+
+def malformed(operator: str, detail: str) -> Refusal:
+    """The refusal for an operator that makes no sense in its own format."""
+    advice = "No runtime can run this either. Export the model again."
+    return Refusal(f"this {operator} is malformed", detail, advice, NoteKind.MALFORMED)
+
+
+def no_type(tensor: Mention) -> Refusal:
+    """The refusal for a tensor of a type that NNAPI lacks."""
+    advice = "Use int32 in its place." if tensor.type == "int64" else USE_FLOAT_OR_8_BITS
+    if tensor.type in ("string", "resource", "variant"):
+        advice = "Move this part of the model out, and run it before or after the rest."
+    return Refusal(f"NNAPI has no {tensor.type} tensors", f"{tensor.title} is one", advice)
+
+
+def sixteen_bits(tensor: Mention) -> Refusal:
+    """The refusal for a 16-bit integer tensor, which only a few of NNAPI's operations take."""
+    cause = "NNAPI does not compute on 16-bit integers"
+    return Refusal(cause, f"{tensor.title} is {tensor.type}", USE_FLOAT_OR_8_BITS)
+
+
+def empty(tensor: Mention) -> Refusal:
+    """The refusal for a tensor with no elements."""
+    return Refusal(
+        "NNAPI can't declare an empty tensor",
+        f"{tensor.title} has no elements",
+        "Remove the part of the model that works on it.",
+    )
+
+
+def over_budget(error: OverBudget) -> Refusal:
+    """The refusal for constants that nntypes declines to make, though NNAPI might take them."""
+    return Refusal(
+        "nntypes makes no constants that are out of all proportion to the file",
+        f"this needs {error.size:,} more bytes of them, {OUR_OWN}",
+        "Make the tensor smaller, or store it in the file in full.",
+        NoteKind.OUR_LIMIT,
+    )
+
+
+def explain(
+    error: BuildError, operator: str, inputs: Sequence[Mention], outputs: Sequence[Mention]
+) -> Refusal:
+    """The refusal for an error from a tape or an idiom, in terms of the file's own operator."""
+    tensors = [*inputs, *outputs]
+    wide = next((tensor for tensor in tensors if tensor.type in ("int16", "uint16")), None)
+    match error:
+        case OverBudget():
+            return over_budget(error)
+        case failures.ShapeMismatch():
+            return malformed(operator, error.message)
+        case failures.NoElements():
+            return empty(outputs[0] if outputs else Mention("its result", ""))
+        case failures.UnknownRank():
+            return Refusal(
+                f"{operator} needs its input's rank to be known",
+                "the file does not give it",
+                "Set the shape of the result of the operator before it.",
+            )
+        case failures.SeveralOpenSizes():
+            detail = f"{operator} needs one from {sizes(error.before)} to {sizes(error.shape)}"
+            return Refusal("NNAPI's RESHAPE can work out only one open size", detail, FIX_SIZES)
+        case failures.OpenSizes():
+            cause = f"NNAPI can express {operator} only where the sizes are fixed"
+            return Refusal(cause, f"it works on {sizes(error.shape)}", FIX_SIZES)
+        case failures.RankTooHigh():
+            high = next((tensor for tensor in tensors if len(tensor.shape) > USUAL_MAX_RANK), None)
+            advice = "Merge or drop dimensions in the model, so that this tensor has at most 4."
+            if None in error.shape:
+                advice = f"{FIX_SIZES} Dimensions of fixed sizes can often be merged."
+            return Refusal(
+                f"NNAPI's {operator} takes at most {USUAL_MAX_RANK} dimensions",
+                f"{high.title} is {sizes(high.shape)}"
+                if high
+                else f"it needs {sizes(error.shape)}",
+                advice,
+            )
+        case failures.Rejected() if wide and error.types & {Q16, Q16_SYMM}:
+            return sixteen_bits(wide)
+    return Refusal(
+        f"NNAPI can't take the operands of this {operator}",
+        str(error),
+        "Change this operator's types or options, or leave it to run on the CPU.",
+    )

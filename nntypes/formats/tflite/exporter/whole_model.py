@@ -1,0 +1,186 @@
+"""A whole model as a file: lowered to what TFLite has, and then written graph by graph."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.progress import stage
+from nntypes.builder.input_shapes import with_input_shapes
+from nntypes.errors import ConversionError
+from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
+from nntypes.formats.tflite.exporter.draft import TfliteCall, dims
+from nntypes.formats.tflite.exporter.expressiveness import TFLITE, tflite_calls
+from nntypes.formats.tflite.exporter.shared_contents import SharedContents
+from nntypes.formats.tflite.format.records import Operator, SignatureDef, Subgraph, TfliteFile
+from nntypes.formats.tflite.format.writer import write_file
+from nntypes.hal.base import ModelBase
+from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.assembly import disassemble
+from nntypes.ir.core import Block, Node, Program, Value, is_sized
+from nntypes.lowering.attempt import lower_program
+from nntypes.lowering.control_flow import fill_in_shapes
+from nntypes.rules import CANNOT_EXPORT
+from nntypes.validation.control_flow import LEADING_INPUTS
+from nntypes.validation.model import analyze
+from nntypes.validation.shapes.call import ShapeError
+from nntypes.validation.signatures.shorthand import F32
+
+SIGNATURE_KEY = "serving_default"
+
+_FLOAT16 = (OperandType.FLOAT16, OperandType.TENSOR_FLOAT16)
+_MOST_SUBGRAPHS = 10_000
+# For an open first axis, which as a rule is the batch, and for any other.
+_TRIAL_SIZES = [(1, 1), (1, 32), (1, 256), (1, 3), (2, 2), (3, 3), (4, 4), (32, 32)]
+
+
+def to_tflite(model: ModelBase) -> bytes:
+    """A model of any version as the bytes of a .tflite file that computes the same in LiteRT.
+
+    Inputs and outputs keep their order, names, types and shapes. Raises `ConversionError` for an
+    invalid model, or with each operation that TFLite can't express and why.
+    """
+    return write_file(exported(model))
+
+
+@stage("Exporting to TFLite")
+def exported(model: ModelBase) -> TfliteFile:
+    """As `to_tflite`, but the file's records."""
+    if faults := analyze(model, HalVersion.CANONICAL, shapes=True).findings.faults:
+        raise ConversionError("can't export a model that is invalid or would fail to run", faults)
+    with collector_paused():
+        source = disassemble(model)[0]
+        _infer_shapes(source)
+        for callee in islice(source.graphs(), 1, None):
+            for value in callee.inputs:
+                # The target refuses a caller that omits one.
+                value.present = True
+        attempt = lower_program(source, TFLITE)
+        if not attempt.ok:
+            prefix, _ = next(iter(model.subgraphs()))
+            found = [
+                CANNOT_EXPORT.at(f"{prefix}operations[{origin}]", "; ".join(reasons))
+                for origin, reasons in attempt.remaining.items()
+            ]
+            found += [CANNOT_EXPORT.at(prefix + o.path, o.message) for o in attempt.obstacles]
+            raise ConversionError("can't export the model to TFLite", found)
+        _infer_shapes(attempt.program)
+        subgraphs = _Subgraphs(attempt.program.main, source.main).written()
+    main = subgraphs[0] = _with_first_sizes(subgraphs[0], source.main.inputs, model)
+    inputs, outputs = (
+        tuple((main.tensors[index].name, index) for index in side)
+        for side in (main.inputs, main.outputs)
+    )
+    signature = SignatureDef(SIGNATURE_KEY, 0, inputs, outputs)
+    return TfliteFile(subgraphs, "Exported by nntypes.", signatures=[signature])
+
+
+def _with_first_sizes(main: Subgraph, inputs: Sequence[Value], model: ModelBase) -> Subgraph:
+    """A main graph whose inputs store, where their sizes are open, some that the model can take.
+
+    LiteRT prepares a file with the stored sizes, before an app can set its own.
+    """
+    opened = {p: dims(value) for p, value in enumerate(inputs) if not is_sized(value)}
+    if not opened:
+        return main
+    for first, other in _TRIAL_SIZES:
+        shapes = {
+            position: tuple([size or (other if axis else first) for axis, size in enumerate(shape)])
+            for position, shape in opened.items()
+        }
+        with suppress(ConversionError):
+            with_input_shapes(model, dict(shapes.items()))
+            tensors = list(main.tensors)
+            for position, shape in shapes.items():
+                index = main.inputs[position]
+                tensors[index] = tensors[index]._replace(shape=shape)
+            return main._replace(tensors=tensors)
+    raise ConversionError(
+        f"input {min(opened)} has open sizes, and a .tflite file must store some that the model "
+        "can take; set them with with_input_shapes"
+    )
+
+
+def _infer_shapes(program: Program) -> None:
+    for graph in program.graphs():
+        for node in graph.nodes:
+            # The target refuses such a node, and says why.
+            with suppress(ShapeError):
+                fill_in_shapes(node)
+
+
+class _GraphUse(NamedTuple):
+    """A graph as one subgraph of the file."""
+
+    graph: Block
+    is_loop_body: bool = False
+
+
+class _Subgraphs:
+    """Writes the main graph, and each graph that it leads to."""
+
+    def __init__(self, main: Block, source: Block) -> None:
+        self._uses = [_GraphUse(main)]
+        self._indexes: dict[_GraphUse, int] = {}
+        self._contents = SharedContents()
+        # Lowering widens float16, but callers still pass and get it.
+        pairs = zip(main.inputs + main.outputs, source.inputs + source.outputs, strict=True)
+        self._float16 = {value for value, original in pairs if original.type in _FLOAT16}
+
+    def written(self) -> list[Subgraph]:
+        # Writing a graph adds those that it runs.
+        return [self._subgraph(use) for use in self._uses]
+
+    def _subgraph(self, use: _GraphUse) -> Subgraph:
+        graph, appender = use.graph, Appender([], contents=self._contents)
+        is_main = use is self._uses[0]
+        inputs = tuple(self._ends(appender, graph.inputs, "input"))
+        outputs = tuple(self._ends(appender, graph.outputs, "output"))
+        if use.is_loop_body:
+            # NNAPI's body leaves out the values that don't change.
+            outputs += inputs[len(outputs) :]
+        operators: list[Operator] = []
+        for node in graph.nodes:
+            is_call = node.type in LEADING_INPUTS
+            operators += appender.append_calls(
+                [self._call(node)] if is_call else tflite_calls(node)
+            )
+        return Subgraph(appender.tensors, inputs, outputs, operators, "main" if is_main else "")
+
+    def _ends(self, appender: Appender, values: Sequence[Value], side: str) -> Iterator[int]:
+        for position, value in enumerate(values):
+            # Lowering leaves a subgraph as it is if nothing there reads its float16 inputs.
+            widened = Value(F32, value.shape) if value.type in _FLOAT16 else value
+            tensor = tensor_of(widened, value.name or f"{side}_{position}")
+            if value in self._float16:
+                tensor = tensor._replace(type="float16")
+            appender.bind(value, index := appender.new_tensor(tensor))
+            yield index
+
+    def _call(self, node: Node) -> TfliteCall:
+        first, second = (value.subgraph for value in node.inputs if value.subgraph)
+        passed = [value for value in node.inputs if not value.subgraph]
+        if node.type == OperationType.IF:
+            then, otherwise = self._index(_GraphUse(first)), self._index(_GraphUse(second))
+            options = {"then_subgraph_index": then, "else_subgraph_index": otherwise}
+            return TfliteCall("IF", passed, node.outputs, options)
+        test, body = (
+            self._index(_GraphUse(first)),
+            self._index(_GraphUse(second, is_loop_body=True)),
+        )
+        unread = [value.like(value.shape) for value in second.inputs[len(node.outputs) :]]
+        options = {"cond_subgraph_index": test, "body_subgraph_index": body}
+        return TfliteCall("WHILE", passed, [*node.outputs, *unread], options)
+
+    def _index(self, use: _GraphUse) -> int:
+        # LiteRT sizes a subgraph for one caller, so one with open sizes can't have two.
+        if use not in self._indexes or not all(map(is_sized, use.graph.inputs)):
+            if len(self._uses) == _MOST_SUBGRAPHS:
+                raise ConversionError(
+                    f"the file would have over {_MOST_SUBGRAPHS:,} subgraphs, nntypes's limit"
+                )
+            self._indexes[use] = len(self._uses)
+            self._uses.append(use)
+        return self._indexes[use]

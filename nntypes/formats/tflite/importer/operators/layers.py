@@ -1,0 +1,249 @@
+"""Convolutions and matrix products."""
+
+import math
+import struct
+from typing import Any
+
+import numpy as np
+
+from nntypes._plumbing.wording import sizes
+from nntypes.formats.refusal import Refusal
+from nntypes.formats.tflite.importer.mappers import CUSTOM_MAPPERS, Result, maps
+from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.operators.images import window
+from nntypes.hal.enums import Padding
+from nntypes.ir.arrays import dtype_of
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.deferred import rearranged
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
+from nntypes.ir.patterns.literals import full, retyped
+from nntypes.ir.patterns.merging import Shaped, common_shape, repeated, shaped
+from nntypes.ir.patterns.moves import broadcast, reshape
+from nntypes.validation.shapes.call import Size, Sizes
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
+
+
+def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
+    """The bias, or zeros. TFLite ignores an integer one's scale, where NNAPI prescribes it."""
+    like = Value(I32, None, x.scale * kernel.scale) if is_8_bit(x) else x
+    if not math.isfinite(like.scale):
+        raise op.malformed("the product of its input's and its weights' scales is infinite")
+    if position is None or not op.has(position):
+        return full(op.tape, like, fixed((units,)), 0)
+    bias = op.input(position)
+    if bias.type != I32 or bias.scale == like.scale:
+        bias = op.weights(position, x)
+    elif bias.is_constant:
+        bias = retyped(bias, I32, like.scale)
+    else:
+        bias = op.emit("CAST", bias, out=like.like())
+    return bias if len(bias.shape or ()) < 2 else reshape(op.tape, bias, [units])
+
+
+def _filter(op: Mapping, position: int, x: Value) -> tuple[Value, Sizes]:
+    kernel = op.weights(position, x)
+    if kernel.type == Q8_SIGNED and kernel.zero_point:
+        raise op.malformed(f"its int8 filter, {op.tensor(position).title}, has a zero point")
+    return kernel, op.shape_of_rank(position, 4)
+
+
+def _channels(op: Mapping) -> Size:
+    """The input's channels: where they are left open, the stored ones, as TFLite takes them."""
+    stored = op.tensor(0).shape
+    return op.shape_of_rank(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
+
+
+@maps("CONV_2D")
+def _convolution(op: Mapping) -> Value:
+    """CONV_2D, or undilated GROUPED_CONV_2D. Int8 weights with float inputs become float32."""
+    x, options = op.input(), window(op)
+    kernel, (units, _, _, depth) = _filter(op, 1, x)
+    operands = x, kernel, _bias(op, 2, x, kernel, units)
+    channels = _channels(op)
+    if not channels or not depth or channels <= depth:
+        return op.emit("CONV_2D", *operands, out=op.result(), **options)
+    dilation = options.pop("dilation_height"), options.pop("dilation_width")
+    if dilation != (1, 1):
+        raise Refusal(
+            "NNAPI's GROUPED_CONV_2D has no dilation",
+            f"it has {channels // depth} groups and the dilation {sizes(dilation)}",
+            "Split the layer into a convolution for each group.",
+        )
+    return op.emit(
+        "GROUPED_CONV_2D", *operands, groups=channels // depth, out=op.result(), **options
+    )
+
+
+@maps("DEPTHWISE_CONV_2D")
+def _depthwise_convolution(op: Mapping) -> Value:
+    """DEPTHWISE_CONV_2D. Int8 weights with float inputs become float32."""
+    x = op.input()
+    kernel, shape = _filter(op, 1, x)
+    # TFLite too works the multiplier out, as old files state a wrong one.
+    units, channels = fixed((shape[3], _channels(op) or None))
+    bias = _bias(op, 2, x, kernel, units)
+    stated = op.tensor(1).record.quantization
+    if x.type == F32 and op.tensor(1).type == "int8" and len(stated.scales) < units:
+        op.differs(
+            "beside float activations, TFLite's DEPTHWISE_CONV_2D reads a scale for each channel",
+            f"{op.tensor(1).title} has only one, which NNAPI applies to all",
+            "Quantize the weights per channel.",
+        )
+    options = {**window(op), "depth_multiplier": units // channels}
+    return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
+
+
+@maps("TRANSPOSE_CONV")
+def _transposed_convolution(op: Mapping) -> Value:
+    """TRANSPOSE_CONV_2D, with the padding that gives the file's output size."""
+    op.shape_of_rank(2, 4)
+    # Where only the batch is left open, the file states the rest of a computed shape.
+    target = op.output_tensor().signature
+    if op.input(0).is_constant or None not in target:
+        target = tuple(op.integers(0, "output shape", 4))
+    if len(target) != 4:
+        raise op.malformed(f"its output has the shape {sizes(target)}")
+    return _transposed(op, 2, 3, fixed(target[1:3]), window(op))
+
+
+@maps("Convolution2DTransposeBias", table=CUSTOM_MAPPERS)
+def _mediapipe_transposed_convolution(op: Mapping) -> Value:
+    """TRANSPOSE_CONV_2D, for MediaPipe's custom form of it."""
+    stored = op.operator.custom_options
+    padding, *strides = struct.unpack_from("<3i", stored) if len(stored) == 12 else (0, 0, 0)
+    if padding not in (Padding.SAME, Padding.VALID) or min(strides) < 1:
+        raise op.malformed("its options are not a padding and two strides")
+    target = []
+    for size, length, stride in zip(
+        fixed(op.shape_of_rank(0, 4)[1:3]),
+        fixed(op.shape_of_rank(1, 4)[1:3]),
+        strides[::-1],
+        strict=True,
+    ):
+        trimmed = max(length - (size - 1) % stride - 1, 0) if padding == Padding.SAME else 0
+        target.append((size - 1) * stride + length - trimmed)
+    options = {"padding": padding, "stride_width": strides[0], "stride_height": strides[1]}
+    return _transposed(op, 0, 2, tuple(target), options)
+
+
+def _transposed(
+    op: Mapping, source: int, bias: int, target: tuple[int, ...], options: dict[str, Any]
+) -> Value:
+    x = op.input(source)
+    kernel, shape = _filter(op, 1, x)
+    operands = x, kernel, _bias(op, bias, x, kernel, shape[0])
+    padding = options.pop("padding")
+    for edges, size, length, wanted, stride in zip(
+        (("pad_top", "pad_bottom"), ("pad_left", "pad_right")),
+        fixed(op.shape_of_rank(source, 4)[1:3]),
+        fixed(shape[1:3]),
+        target,
+        (options["stride_height"], options["stride_width"]),
+        strict=True,
+    ):
+        if min(stride, wanted) < 1:
+            raise op.malformed(f"it has the stride {stride} and the output size {wanted}")
+        # The padding is that of the forward convolution, from the output back to the input.
+        overhang = (wanted - 1) // stride * stride + length - wanted
+        head = max(overhang, 0) // 2 if padding == Padding.SAME else 0
+        options.update(
+            zip(edges, (head, (size - 1) * stride + length - wanted - head), strict=True)
+        )
+    return op.emit("TRANSPOSE_CONV_2D", *operands, out=op.result(), **options)
+
+
+@maps("FULLY_CONNECTED")
+def _fully_connected(op: Mapping) -> Result:
+    """FULLY_CONNECTED, or a 1x1 CONV_2D for per-channel weights, with RESHAPEs as needed."""
+    if op.options["weights_format"] != "DEFAULT":
+        raise Refusal(
+            "NNAPI has no shuffled weights",
+            "its weights_format is SHUFFLED4x16INT8",
+            "Export with the default format of weights.",
+        )
+    units, depth = fixed(op.shape_of_rank(1, 2))
+    x = _rows(op, depth)
+    result = _dense(op, x, op.weights(1, x), 2, op.activation(), units, depth)
+    if op.options["keep_num_dims"]:
+        return shaped(op.tape, result, (*op.shape()[:-1], units))
+    return result
+
+
+def _rows(op: Mapping, depth: int) -> Value:
+    """The first input of a matrix product. Above rank 4, it is flattened to rows of `depth`."""
+    if not op.is_merged():
+        return op.input()
+    return reshape(op.tape, op.held().value, (None, depth))
+
+
+def _dense(
+    op: Mapping, x: Value, kernel: Value, bias: int | None, activation: int, units: int, depth: int
+) -> Value:
+    offsets = _bias(op, bias, x, kernel, units)
+    elements = None if x.shape is None else product(x.shape)
+    rows = elements // depth if elements and elements % depth == 0 else None
+    if kernel.channel_quant is None or not kernel.is_constant:
+        x = reshape(op.tape, x, (rows, depth)) if len(x.shape or ()) == 1 else x
+        return op.emit("FULLY_CONNECTED", x, kernel, offsets, activation, out=op.result())
+    op.warn(
+        "NNAPI's FULLY_CONNECTED takes no per-channel weights",
+        f"{op.tensor(1).title} has a scale for each unit, and is imported as a 1x1 CONV_2D",
+        "Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers.",
+    )
+    filter = retyped(kernel, kernel.type, 0.0)
+    filter.shape, filter.channel_quant = (units, 1, 1, depth), kernel.channel_quant
+    if kernel.channel_quant.channel_dim:
+        raise op.malformed("its weights have a scale for each input, not for each unit")
+    image = reshape(op.tape, x, (rows, 1, 1, depth))
+    result = op.emit("CONV_2D", image, filter, offsets, activation=activation, out=op.result())
+    return reshape(op.tape, result, (rows, units))
+
+
+@maps("BATCH_MATMUL")
+def _batch_matmul(op: Mapping) -> Result:
+    """BATCH_MATMUL after a TILE to broadcast, or FULLY_CONNECTED for a constant matrix."""
+    left, right = op.shape(0), op.shape(1)
+    if min(len(left), len(right)) < 2:
+        raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
+    a = op.held(0)
+    b = (
+        Shaped(op.weights(1, a.value), right)
+        if op.held(1).value.type != a.value.type
+        else op.held(1)
+    )
+    if op.tensor(1).type != op.tensor(0).type and sum(size != 1 for size in left[:-2]) > 1:
+        op.differs(
+            "without XNNPACK, TFLite scales the rows of this BATCH_MATMUL wrongly",
+            f"it has 8-bit weights, and several batch dimensions in {sizes(left)}",
+            "Merge the batch dimensions, or keep these weights in float32.",
+        )
+    adjoint_a, adjoint_b = op.options["adj_x"], op.options["adj_y"]
+    is_matrix = b.value.is_constant and b.value.type in (F32, Q8_SIGNED) and len(right) == 2
+    if is_matrix and not adjoint_a:
+        kernel = b.value if adjoint_b else _transposed_matrix(op, b.value)
+        units, depth = fixed(ranked(kernel))
+        if left[-1] not in (None, depth):
+            raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
+        result = _dense(op, _rows(op, depth), kernel, None, 0, units, depth)
+        return shaped(op.tape, result, (*left[:-1], units))
+    batch = common_shape([left[:-2], right[:-2]])
+    factors = []
+    for x in (a, b):
+        matrix = x.shape[-2:]
+        if len(batch) + 2 > USUAL_MAX_RANK and a.can_merge and b.can_merge:
+            stack = repeated(op.tape, x, fixed(batch + matrix)).value
+            factors.append(reshape(op.tape, stack, (product(batch), *matrix)))
+        else:
+            factors.append(broadcast(op.tape, reshape(op.tape, *x), batch + matrix))
+    result = op.emit(op.name, *factors, adjoint_a, adjoint_b, out=op.result())
+    return Shaped(result, batch + ranked(result)[-2:])
+
+
+def _transposed_matrix(op: Mapping, matrix: Value) -> Value:
+    def make() -> Value:
+        shape = fixed(ranked(matrix))
+        op.tape.budget.spend(math.prod(shape) * dtype_of(matrix.type).itemsize)
+        return rearranged(matrix, matrix.like(shape[::-1]), np.transpose)
+
+    return op.scope.whole.once(("transposed", matrix), make)

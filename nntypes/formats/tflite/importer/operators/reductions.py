@@ -1,0 +1,151 @@
+"""Reductions, and functions that normalize along an axis."""
+
+from collections.abc import Callable
+
+from nntypes.formats.tflite.importer.mappers import Result, Results, maps
+from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.hal.enums import Activation, OperationType
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
+from nntypes.ir.patterns.merging import Shaped, around, merged, runs_of, shaped
+from nntypes.ir.patterns.moves import reshape
+from nntypes.ir.patterns.quantizing import alike
+from nntypes.ir.tape import Argument
+from nntypes.validation.shapes.rules import required_quantization
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures import SIGNATURES
+
+
+def _reduce(op: Mapping, name: str, prepare: Callable[[Value], Value]) -> Result:
+    """A reduction of the first input, once `prepare` has put that in the type to compute in."""
+    keep_dims = op.options["keep_dims"]
+    flag = int(keep_dims) if name == "MEAN" else keep_dims
+    if op.has(1) and not op.input(1).is_constant:
+        result = op.emit(name, prepare(op.input()), op.input(1), flag)
+        is_scalar = result.shape == (1,) and not op.output_tensor().shape
+        return Shaped(result, ()) if is_scalar else result
+    x, shape = op.held()
+    axes = sorted({op.axis(axis, len(shape) or 1) for axis in op.integers(1, "axes")})
+    reduced = [axis in axes for axis in range(len(shape))]
+    left = tuple(
+        1 if gone else n for n, gone in zip(shape, reduced, strict=True) if keep_dims or not gone
+    )
+    if not axes:
+        return Shaped(prepare(x), shape)
+    if op.is_merged() and len(runs := runs_of(fixed(shape), reduced)) <= USUAL_MAX_RANK:
+        x = prepare(reshape(op.tape, x, merged(fixed(shape), runs)))
+        axes = [axis for axis, run in enumerate(runs) if reduced[run[0]]]
+        return shaped(op.tape, op.emit(name, x, axes, flag) if axes else x, left)
+    return Shaped(op.emit(name, prepare(op.input()), axes, flag), left)
+
+
+@maps("MEAN")
+def _mean(op: Mapping) -> Result:
+    """MEAN. If the scales differ it goes through float32, so that it rounds once."""
+    x = op.scope[op.tensor(0).number].value
+    if is_8_bit(x) and not alike(x, op.result()):
+        op.warn(
+            "MEAN changes the scale or zero point, which NNAPI's MEAN must keep",
+            f"{op.tensor(0).title} is averaged in float32",
+            "Use AVERAGE_POOL_2D, whose scales the converter keeps equal.",
+        )
+        return _reduce(op, "MEAN", op.real)
+    return _reduce(op, "MEAN", lambda x: x)
+
+
+@maps("SUM REDUCE_PROD")
+def _accumulate(op: Mapping) -> Result:
+    """REDUCE_SUM or REDUCE_PROD, through float32 for 8 bits."""
+    if op.name == "REDUCE_PROD" and op.tensor(0).type in ("int8", "uint8"):
+        op.differs(
+            "TFLite's 8-bit REDUCE_PROD rounds after each factor, and NNAPI's float32 only once",
+            f"{op.output_tensor().title} may differ by many steps",
+            "Leave this operator in float32.",
+        )
+    return _reduce(op, op.name.replace("SUM", "REDUCE_SUM"), op.real)
+
+
+@maps("REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL", plain=True)
+def _pick(op: Mapping) -> Result:
+    """{}."""
+    return _reduce(op, op.name, op.relabelled)
+
+
+@maps("ARG_MAX ARG_MIN", plain=True)
+def _index_of_extreme(op: Mapping) -> Result:
+    """ARGMAX or ARGMIN, with a constant axis. An int64 result is carried as int32."""
+    shape = op.shape() or (1,)
+    axis = op.axis(op.integer(1, "axis"), len(shape))
+    op.bound = shape[axis] or 2**31 - 1
+    name, left = op.name.replace("_", ""), shape[:axis] + shape[axis + 1 :]
+    if op.is_merged():
+        return shaped(op.tape, op.emit(name, around(op.tape, op.held(), axis), 1), left)
+    return Shaped(op.emit(name, op.input(), axis), left)
+
+
+@maps("TOPK_V2", selects=True)
+def _top_k(op: Mapping) -> Results:
+    """TOPK_V2, with a constant k."""
+    op.differs(
+        "NNAPI's TOPK_V2 does not say which of two equal values comes first",
+        f"{op.output_tensor(1).title} may differ from TFLite's where values tie",
+        "Do not rely on the order of ties.",
+    )
+    return op.tape.multi("TOPK_V2", op.kept(), op.integer(1, "k"))
+
+
+def _with_fixed_range(op: Mapping, *args: Argument) -> Value:
+    """An operation whose 8-bit results NNAPI allows only one scale and zero point."""
+    x, result = op.input(), op.result()
+    if is_8_bit(x):
+        output = SIGNATURES[OperationType[op.name]].output_forms[0].args[0]
+        fixed = required_quantization(output, [x], x.type) or (0.0, 0)
+        if is_8_bit(result) and not alike(Value(x.type, None, *fixed), result):
+            op.warn(
+                f"NNAPI's 8-bit {op.name} allows only one output scale and zero point",
+                f"{op.output_tensor().title} has others than {fixed[0]:g} and {fixed[1]}, so it "
+                "goes through float32",
+                "Quantize the model again with a current converter.",
+            )
+            x = op.real(x)
+    return op.emit(op.name, x, *args)
+
+
+def _along_rows(op: Mapping, compute: Callable[[], Value]) -> Result:
+    """An operator along the last axis, for which an input above rank 4 becomes a matrix."""
+    if not op.is_merged():
+        return compute()
+    x, shape = op.held()
+    op.stand_ins[0] = reshape(op.tape, x, (product(shape[:-1]), shape[-1]))
+    return Shaped(compute(), shape)
+
+
+@maps("LOGISTIC TANH", elementwise=True)
+def _squash(op: Mapping) -> Value:
+    """{}, through float32 if its 8-bit output has another scale than NNAPI's."""
+    return _with_fixed_range(op)
+
+
+@maps("SOFTMAX")
+def _softmax(op: Mapping) -> Result:
+    """SOFTMAX, through float32 if its 8-bit output has another scale than NNAPI's."""
+    return _along_rows(op, lambda: _with_fixed_range(op, op.options["beta"]))
+
+
+@maps("L2_NORMALIZATION")
+def _l2_normalization(op: Mapping) -> Result:
+    """L2_NORMALIZATION, without an activation."""
+    op.activation(highest=Activation.NONE)
+    return _along_rows(op, lambda: _with_fixed_range(op))
+
+
+@maps("LOG_SOFTMAX")
+def _log_softmax(op: Mapping) -> Result:
+    """LOG_SOFTMAX, through float32 for 8 bits."""
+    return _along_rows(op, lambda: op.emit("LOG_SOFTMAX", op.real(op.input())))
+
+
+@maps("LOCAL_RESPONSE_NORMALIZATION")
+def _local_response_normalization(op: Mapping) -> Value:
+    """{}."""
+    return op.emit(op.name, op.input(), **op.options)

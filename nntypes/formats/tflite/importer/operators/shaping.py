@@ -1,0 +1,173 @@
+"""Operators that reshape, reorder, join or pad tensors."""
+
+from collections.abc import Sequence
+
+from nntypes._plumbing.wording import sizes
+from nntypes.formats.refusal import empty
+from nntypes.formats.tflite.format.records import OMITTED
+from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
+from nntypes.formats.tflite.importer.mappers import Result, maps
+from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.hal.enums import Activation
+from nntypes.ir.core import Value
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
+from nntypes.ir.patterns.merging import Shaped, around, shaped
+from nntypes.ir.patterns.moves import is_classic, reshape
+from nntypes.ir.patterns.pieces import concatenate
+from nntypes.ir.patterns.transposing import transpose
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures.shorthand import B8
+
+
+@maps("RESHAPE", selects=True)
+def _reshape(op: Mapping) -> Result:
+    """RESHAPE. A result of rank 0 has the shape [1]."""
+    x = op.relabelled(op.scope[op.tensor(0).number].value)
+    if _has_shape_input(op):
+        if op.has(1) and not op.input(1).is_constant:
+            return op.emit("RESHAPE", x, op.input(1))
+        target = op.integers(1, "shape")
+    else:
+        # Old files write the shape of a scalar as [0].
+        target = [] if op.options["new_shape"] == (0,) else list(op.options["new_shape"])
+    if 0 in target:
+        raise empty(op.output_tensor().mention)
+    if len(target) > RANK_LIMIT or target.count(-1) > 1 or min(target, default=1) < -1:
+        raise op.malformed(f"it makes the shape {sizes(target)}")
+    elements = None if x.shape is None else product(x.shape)
+    known = product(size for size in target if size > 0) or 1
+    rest = elements // known if elements and elements % known == 0 else None
+    return shaped(op.tape, x, [rest if size == -1 else size for size in target])
+
+
+def _has_shape_input(op: Mapping) -> bool:
+    """TFLite takes the shape from a second input only if that is a vector of int32."""
+    inputs = op.operator.inputs
+    if len(inputs) != 2 or inputs[1] == OMITTED or op.tensor(1).type != "int32":
+        return False
+    if not op.has(1):
+        return len(op.tensor(1).shape) == 1
+    return op.input(1).shape is None or len(op.shape(1)) == 1
+
+
+@maps("SQUEEZE", selects=True)
+def _squeeze(op: Mapping) -> Result:
+    """SQUEEZE, or RESHAPE for the types and ranks that it doesn't take."""
+    x, shape = op.elements()
+    axes = sorted({op.axis(axis, len(shape)) for axis in op.options["squeeze_dims"]})
+    axes = axes or [axis for axis, size in enumerate(fixed(shape)) if size == 1]
+    if axes and len(axes) < len(shape) <= USUAL_MAX_RANK and is_classic(x):
+        return op.emit("SQUEEZE", x, axes)
+    return shaped(op.tape, x, [size for axis, size in enumerate(shape) if axis not in axes])
+
+
+@maps("EXPAND_DIMS", selects=True)
+def _expand_dims(op: Mapping) -> Result:
+    """EXPAND_DIMS, with a constant axis."""
+    x, shape = op.elements()
+    axis = op.axis(op.integer(1, "axis"), len(shape) + 1)
+    is_merged = len(shape) >= USUAL_MAX_RANK and Shaped(x, shape).can_merge
+    if not shape or x.type == B8 or is_merged:
+        return shaped(op.tape, x, (*shape[:axis], 1, *shape[axis:]))
+    return op.emit("EXPAND_DIMS", x, axis)
+
+
+@maps("TRANSPOSE", selects=True)
+def _transpose(op: Mapping) -> Result:
+    """TRANSPOSE. For int32, which it doesn't take, a GATHER from the flattened input."""
+    if op.has(1) and not op.input(1).is_constant:
+        return op.emit("TRANSPOSE", op.kept(), op.input(1))
+    rank = len(op.shape())
+    order = [op.axis(axis, rank) for axis in op.integers(1, "permutation", rank)]
+    if not rank:
+        return op.elements()
+    if len(set(order)) < rank:
+        raise op.malformed(f"its permutation is {sizes(order)}")
+    x, shape = op.elements()
+    if rank > USUAL_MAX_RANK and not op.is_merged():
+        return op.emit("TRANSPOSE", reshape(op.tape, x, shape), order)
+    return Shaped(transpose(op.tape, x, shape, order), tuple(shape[axis] for axis in order))
+
+
+@maps("REVERSE_V2", selects=True)
+def _reverse(op: Mapping) -> Value:
+    """A REVERSE for each axis, which must be constant."""
+    x = op.kept()
+    for axis in sorted({op.axis(axis, len(op.shape())) for axis in op.integers(1, "axis")}):
+        x = op.emit("REVERSE", x, [axis])
+    return x
+
+
+@maps("TILE", selects=True)
+def _tile(op: Mapping) -> Value:
+    """TILE."""
+    return op.emit("TILE", op.kept(), op.input(1))
+
+
+@maps("CONCATENATION", selects=True)
+def _concatenation(op: Mapping) -> Result:
+    """CONCATENATION, without an activation. For int32, GATHERs that are masked and summed."""
+    op.activation(highest=Activation.NONE)
+    # An empty part is left out. An omitted one is a fault, which `tensor` raises.
+    positions = [i for i in range(len(op.operator.inputs)) if op.tensor(i).size or op.has(i)] or [0]
+    _require_all_scales_or_none(op, positions)
+    axis = op.axis(op.options["axis"], len(op.shape(positions[0])) or 1)
+    if op.is_merged(*positions):
+        return _joined(op, [op.held(i) for i in positions], axis)
+    return concatenate(op.tape, [op.input(i) for i in positions], axis, op.result())
+
+
+def _require_all_scales_or_none(op: Mapping, positions: Sequence[int]) -> None:
+    is_plain = op.output_tensor().is_plain_8_bit
+    if any(op.tensor(position).is_plain_8_bit != is_plain for position in positions):
+        op.require_scales()
+
+
+def _joined(op: Mapping, parts: Sequence[Shaped], axis: int) -> Shaped:
+    """The concatenation of tensors above rank 4."""
+    if len({(len(shape), shape[:axis], shape[axis + 1 :]) for _, shape in parts}) > 1:
+        raise op.malformed("its inputs differ in shape")
+    joined = concatenate(op.tape, [around(op.tape, x, axis) for x in parts], 1, op.result())
+    shape = parts[0].shape
+    return Shaped(joined, (*shape[:axis], ranked(joined)[1], *shape[axis + 1 :]))
+
+
+@maps("PACK", selects=True)
+def _pack(op: Mapping) -> Result:
+    """RESHAPE and CONCATENATION, or PACK for the types and ranks that they don't take."""
+    shape, positions = op.shape(), range(len(op.operator.inputs))
+    axis = op.axis(op.options["axis"], len(shape) + 1)
+    if len(shape) >= USUAL_MAX_RANK and all(op.held(i).can_merge for i in positions):
+        stacked = [op.elements(i) for i in positions]
+        return _joined(op, [Shaped(x, (*s[:axis], 1, *s[axis:])) for x, s in stacked], axis)
+    parts = [op.kept(i) for i in positions]
+    if not shape:
+        return concatenate(op.tape, parts, 0, op.result())
+    if is_classic(parts[0]) and shape.count(None) < 2:
+        if axis < len(shape):
+            joined = concatenate(op.tape, parts, axis, op.result())
+            return reshape(op.tape, joined, (*shape[:axis], len(parts), *shape[axis:]))
+        if len(shape) < USUAL_MAX_RANK:
+            columns = [reshape(op.tape, x, (*shape, 1)) for x in parts]
+            return concatenate(op.tape, columns, axis, op.result())
+    return op.emit("PACK", axis, parts)
+
+
+@maps("PAD PADV2", selects=True)
+def _pad(op: Mapping) -> Value:
+    """PAD, or PAD_V2 for a constant value other than zero."""
+    _require_all_scales_or_none(op, [0])
+    x = op.kept()
+    fill = op.array(2, "padding value").flat[0].item() if op.has(2) else x.zero_point
+    if fill == x.zero_point:
+        return op.emit("PAD", x, op.input(1))
+    return op.emit("PAD_V2", x, op.input(1), fill)
+
+
+@maps("MIRROR_PAD", selects=True)
+def _mirror_pad(op: Mapping) -> Value:
+    """MIRROR_PAD."""
+    mode = {"REFLECT": 0, "SYMMETRIC": 1}.get(op.options["mode"])
+    if mode is None:
+        raise op.malformed("its mode is neither REFLECT nor SYMMETRIC")
+    return op.emit("MIRROR_PAD", op.kept(), op.input(1), mode)

@@ -1,0 +1,177 @@
+"""Mapping one operator, and making its results the values of its output tensors."""
+
+import math
+from collections.abc import Container
+
+from nntypes._plumbing.wording import sizes
+from nntypes.errors import BuildError
+from nntypes.formats.refusal import Refusal, empty, explain, no_type
+from nntypes.formats.tflite.format.records import OMITTED
+from nntypes.formats.tflite.importer import operators  # noqa: F401 (they fill the tables)
+from nntypes.formats.tflite.importer.mappers import CUSTOM_MAPPERS, MAPPERS, Mapper, Result
+from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.numbering import NumberedTensor
+from nntypes.formats.tflite.importer.state import Held, bound_of
+from nntypes.formats.tflite.importer.unmapped import unmapped
+from nntypes.hal.catalog import INT32_RANGE, code_name
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, Rejected
+from nntypes.ir.patterns.literals import twin
+from nntypes.ir.patterns.merging import Shaped, aligned, common_shape
+from nntypes.ir.patterns.moves import copy, reshape
+from nntypes.ir.patterns.quantizing import alike
+from nntypes.ir.source import Note
+from nntypes.runtime.folding import fold
+from nntypes.validation.operands import overflows
+from nntypes.validation.shapes.call import Shape, Sizes
+from nntypes.validation.shapes.sizes import agree, merge
+from nntypes.validation.signatures.shorthand import F32
+
+_SURELY_SMALL = 2**60
+"""Fewer elements than this can't overflow Android's count of a tensor's bytes."""
+
+
+def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> list[Held | Note]:
+    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`.
+
+    `outputs` are the tensors that an operation must write even if they are constant, and `read`
+    those that later operators read, which are held at rank 4 or less where that can be done.
+    """
+    mapper = (CUSTOM_MAPPERS if op.operator.is_custom else MAPPERS).get(op.name)
+    if mapper is None:
+        raise Refusal(*unmapped(op.name, op.operator.is_custom))
+    try:
+        values, shapes = _results(op, mapper, read)
+        return _held(op, mapper, values, shapes, outputs)
+    except BuildError as error:
+        taken, given = (
+            [op.scope.tensors[index].mention for index in side if index != OMITTED]
+            for side in (op.operator.inputs, op.operator.outputs)
+        )
+        raise explain(error, op.name, taken, given) from None
+
+
+def _elementwise(op: Mapping, mapper: Mapper) -> Result | None:
+    """The result of an element-wise operator whose rank is 0 or above 4, or else None."""
+    operands = []
+    for index in op.operator.inputs:
+        held = None if index == OMITTED else op.scope.find(index)
+        if not isinstance(held, Held) or held.value.shape is None:
+            return None
+        shape = held.value.shape if held.own_shape is None else held.own_shape
+        operands.append(Shaped(held.value, shape))
+    if not operands or 0 < max([len(x.shape) for x in operands]) <= USUAL_MAX_RANK:
+        return None
+    shape = common_shape([x.shape for x in operands])
+    if shape and all(x.can_merge for x in operands):
+        op.stand_ins.update(enumerate(aligned(op.tape, operands)))
+    elif shape:
+        return None
+    result = mapper.function(op)
+    assert isinstance(result, Value)
+    return Shaped(result, shape)
+
+
+def _results(
+    op: Mapping, mapper: Mapper, read: Container[int]
+) -> tuple[list[Value | None], list[Sizes | None]]:
+    """The mapper's results, each in its output's type, and the `own_shape` of each."""
+    returned = (mapper.is_elementwise and _elementwise(op, mapper)) or mapper.function(op)
+    results = [returned] if isinstance(returned, Value | Shaped) else returned
+    if len(results) != len(op.operator.outputs):
+        raise op.malformed(f"it has {len(op.operator.outputs)} outputs, not {len(results)}")
+    if not mapper.takes_plain_integers:
+        op.require_scales()
+    values: list[Value | None] = []
+    shapes: list[Sizes | None] = []
+    for position, result in enumerate(results):
+        value, shape = result if isinstance(result, Shaped) else (result, None)
+        if value is not None:
+            value = _in_declared_type(op, position, value)
+            if shape and (len(shape) <= USUAL_MAX_RANK or len(shape) == len(value.shape or ())):
+                shape = None
+            elif shape and op.operator.outputs[position] not in read:
+                value, shape = reshape(op.tape, value, shape), None
+        values.append(value)
+        shapes.append(shape)
+    return values, shapes
+
+
+def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
+    if value.channel_quant is not None:
+        return value
+    tensor = op.output_tensor(position)
+    wanted = value if op.described.get(position) is value else op.result(position)
+    if tensor.type == "int4":
+        raise no_type(tensor.mention)
+    if value.shape and 0 in value.shape:
+        raise empty(tensor.mention)
+    if math.prod(filter(None, value.shape or ())) >= _SURELY_SMALL and overflows(value.operand()):
+        raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
+    if value.type == F32 and is_8_bit(wanted):
+        return op.emit("QUANTIZE", value, out=wanted)
+    if not alike(value, wanted):
+        raise Rejected(
+            f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
+            f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
+            f"{value.scale:g} and {value.zero_point}",
+            (value.type, wanted.type),
+        )
+    return value
+
+
+def _held(
+    op: Mapping,
+    mapper: Mapper,
+    values: list[Value | None],
+    own_shapes: list[Sizes | None],
+    outputs: Container[int],
+) -> list[Held | Note]:
+    nodes, computed = op.tape.nodes, [value for value in values if value is not None]
+    if constants := fold(nodes, computed, op.tape.budget):
+        nodes.clear()
+        values = [value and constants[computed.index(value)] for value in values]
+    unclaimed = {value for node in nodes for value in node.outputs}
+    held: list[Held | Note] = []
+    for position, (value, own_shape) in enumerate(zip(values, own_shapes, strict=True)):
+        tensor = op.output_tensor(position)
+        if value is None:
+            cause = f"NNAPI does not give {op.name}'s scratch results"
+            held.append(Note(cause, f"{tensor.title} is one", "Leave this tensor unused."))
+            continue
+        bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
+        if value.is_constant and tensor.number not in outputs:
+            value = twin(value)
+        elif value not in unclaimed:
+            value = copy(op.tape, value)
+        unclaimed.discard(value)
+        value.name = tensor.record.name or None
+        if own_shape is None and (value.shape is None or None in value.shape):
+            value.shape = _completed(op, value.shape, tensor)
+            own_shape = () if value.shape == (1,) and not tensor.shape else None
+        held.append(Held(value, own_shape, bound))
+    return held
+
+
+def _bound(op: Mapping, mapper: Mapper, tensor: NumberedTensor, value: Value) -> int:
+    """How large an int64 result's elements can be, as `Held.bound`. It must fit int32."""
+    bound = op.bound
+    if bound is None and mapper.selects:
+        inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]
+        bound = max((op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"), default=None)
+    if bound is None or bound not in INT32_RANGE:
+        raise no_type(tensor.mention)
+    return bound_of(value) if value.is_constant else bound
+
+
+def _completed(op: Mapping, inferred: Shape, tensor: NumberedTensor) -> Shape:
+    """An inferred shape, with its gaps filled from the file's where that can be believed.
+
+    TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
+    """
+    inputs = [op.scope.held.get(index) for index in op.operator.inputs]
+    shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
+    has_fixed_inputs = all(shape is not None and None not in shape for shape in shapes)
+    stated = tensor.signature or (1,)
+    is_current = tensor.has_rank and 0 not in stated and (has_fixed_inputs or None in stated)
+    return merge(inferred, stated) if is_current and agree(inferred, stated) else inferred

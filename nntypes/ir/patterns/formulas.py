@@ -1,0 +1,72 @@
+"""Element-wise functions that NNAPI lacks, from those that it has."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.patterns.failures import fixed, ranked
+from nntypes.ir.patterns.idiom_tape import PatternTape
+from nntypes.ir.patterns.literals import full, holding
+from nntypes.ir.tape import Tape
+from nntypes.validation.signatures.shorthand import I32
+
+
+def total(tape: Tape, terms: Sequence[Value]) -> Value:
+    """The sum of one or more values, from left to right."""
+    result = terms[0]
+    for term in terms[1:]:
+        result = tape.op("ADD", result, term)
+    return result
+
+
+def ceiling(tape: Tape, x: Value) -> Value:
+    """Floats rounded up."""
+    return tape.op("MUL", tape.op("FLOOR", tape.op("MUL", x, [-1.0])), [-1.0])
+
+
+def sign(tape: PatternTape, x: Value) -> Value:
+    """-1, 0 or 1, for int32, or for floats of fixed sizes. The sign of NaN is NaN."""
+    if x.type == I32:
+        return tape.op("MINIMUM", tape.op("MAXIMUM", x, [-1]), [1])
+    shape, result = fixed(ranked(x)), x
+    for test, element in (("GREATER", 1), ("LESS", -1)):
+        result = tape.op("SELECT", tape.op(test, x, [0]), full(tape, x, shape, element), result)
+    return result
+
+
+def cosine(tape: Tape, x: Value) -> Value:
+    """1 - 2 sin(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
+    sine = tape.op("SIN", tape.op("MUL", x, [0.5]))
+    return tape.op("ADD", tape.op("MUL", tape.op("MUL", sine, sine), [-2.0]), [1.0])
+
+
+def tanh_gelu(tape: Tape, x: Value) -> Value:
+    """GELU of floats in its approximate form, which has tanh in place of the error function."""
+    factor = math.sqrt(2 / math.pi)
+    slope = tape.op("ADD", tape.op("MUL", tape.op("MUL", x, x), [0.044715 * factor]), [factor])
+    gate = tape.op("ADD", tape.op("TANH", tape.op("MUL", x, slope)), [1.0])
+    return tape.op("MUL", tape.op("MUL", x, [0.5]), gate)
+
+
+def leaky_relu(tape: Tape, x: Value, slope: float, out: Value | None = None) -> Value:
+    """PRELU with one finite slope, for floats or 8 bits."""
+    if not is_8_bit(x):
+        return tape.op("PRELU", x, [slope], out=out)
+    alpha = holding(Value(x.type, None, abs(slope) or 1.0, 1), 1 + np.sign(slope))
+    return tape.op("PRELU", x, alpha, out=out)
+
+
+def truncating_divide(tape: PatternTape, a: Value, b: Value) -> Value:
+    """The int32 quotient rounded toward zero, as in C. NNAPI's own DIV rounds down."""
+    # Where the signs differ, move a toward zero by |b| - 1. No step of that can overflow.
+    sign_of_b = sign(tape, b)
+    minus_one_if_opposed = tape.op("MINIMUM", tape.op("MUL", sign(tape, a), sign_of_b), [0])
+    nudge = tape.op("MUL", minus_one_if_opposed, tape.op("SUB", sign_of_b, b))
+    return tape.op("DIV", tape.op("ADD", a, nudge), b)
+
+
+def floor_modulo(tape: Tape, a: Value, b: Value | Sequence[int]) -> Value:
+    """The int32 remainder that has the sign of `b`, as in Python."""
+    return tape.op("SUB", a, tape.op("MUL", tape.op("DIV", a, b), b))

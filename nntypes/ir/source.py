@@ -1,0 +1,190 @@
+"""A model as its file has it: the file's own operators and tensors, and NNAPI's form of each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from nntypes._plumbing.wording import count, printable
+from nntypes.errors import ConversionError, Diagnostic
+from nntypes.hal import canonical
+from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import code_name
+from nntypes.ir.assembly import assemble, disassemble
+from nntypes.ir.core import Node, Program, Value
+from nntypes.ir.work import multiply_adds
+from nntypes.rules import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
+
+
+class SourceFormat(StrEnum):
+    """What a model was imported from. JSON and PyTorch's exports hold NNAPI's own operations."""
+
+    NNAPI = "NNAPI"
+    TFLITE = "TFLite"
+    ONNX = "ONNX"
+
+
+class NoteKind(Enum):
+    """What a note puts its trouble down to."""
+
+    NNAPI = "nnapi"
+    """NNAPI lacks something, or can do it only at a price."""
+    MALFORMED = "malformed"
+    """The file makes no sense in its own format."""
+    OUR_LIMIT = "our-limit"
+    """nntypes declines the work. It says nothing of what NNAPI can do."""
+    DIFFERS = "differs"
+    """The import is complete, but some inputs give another result than in the file's runtime."""
+    ONNX_RUNTIME = "onnx-runtime"
+    """ONNX Runtime's NNAPI provider leaves it to the CPU, going by its documentation."""
+    DELEGATE = "delegate"
+    """TFLite's delegate refuses an operator, or hands it over and something then goes wrong."""
+    DRIVER = "driver"
+    """A driver's profile lacks something that its version has."""
+    CPU_FAULT = "cpu-fault"
+    """The CPU code of some old Android releases does not run a valid operation right."""
+
+
+class Note(NamedTuple):
+    """Why an operator is refused, or why it may give trouble."""
+
+    cause: str
+    """Short, and the same for all operators that share the trouble: "NNAPI has no GATHER_ND"."""
+    detail: str = ""
+    """Which tensor or option of this operator is meant."""
+    advice: str = ""
+    """What the model's owner can change in the export."""
+    kind: NoteKind = NoteKind.NNAPI
+
+    def __str__(self) -> str:
+        finding = ": ".join(filter(None, (self.cause, self.detail)))
+        return f"{finding}. {self.advice}".removesuffix(". ").removesuffix(".")
+
+
+@dataclass
+class FileOperator:
+    """One operator of the file's main graph. `inputs` and `outputs` are tensor indexes."""
+
+    index: int
+    name: str
+    inputs: Sequence[int]
+    """Only the tensors that are computed or passed in, not constants, state or omitted ones."""
+    outputs: Sequence[int]
+    nodes: Sequence[Node] = ()
+    """What computes it in NNAPI. Empty if it is refused, or if its result became a constant."""
+    refusal: Note | None = None
+    warnings: Sequence[Note] = ()
+    host: int | None = None
+    """For an operator with no nodes of its own, the operator whose nodes do its work too."""
+    refused_multiply_adds: int = 0
+    """The work that a refused operator does elsewhere."""
+
+    @property
+    def multiply_adds(self) -> int:
+        """An estimate of its work, whether or not NNAPI can express it."""
+        return self.refused_multiply_adds + sum(map(multiply_adds, self.nodes))
+
+
+class FileTensor(NamedTuple):
+    """One tensor of the file's main graph."""
+
+    name: str | None
+    value: Value | None
+    """What holds it in NNAPI, or None if NNAPI has no type for it."""
+    dtype: np.dtype[np.generic] | None = None
+    """The file's own dtype, where it differs from the value's."""
+    shape: tuple[int | None, ...] | None = None
+    """The file's own shape, where it differs from the value's: () for a tensor of rank 0, or
+    a rank above 4 for a value that holds the same elements, in order, at a lower rank."""
+
+
+@dataclass
+class Source:
+    """A model with its file's view of it. `program` can be assembled only if nothing is refused.
+
+    Operators stand in the order in which they run. One operator's nodes share values with
+    another's only through constants and through the values in `tensors`.
+    """
+
+    format: SourceFormat
+    program: Program
+    operators: Sequence[FileOperator]
+    tensors: Mapping[int, FileTensor]
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    warnings: Sequence[Note] = field(default_factory=list)
+    """What concerns the file as a whole."""
+    signatures: Sequence[str] = ()
+    """The names of the file's entry points, each of which can be opened as a source."""
+    signature: str | None = None
+    """The one of `signatures` that this is, if any."""
+    other_signatures: Note | None = None
+    """Set if the file has other entry points and the caller named none. It is in `warnings` too."""
+
+    def refusals(self) -> list[Diagnostic]:
+        """A finding for each operator that is not imported."""
+        return [
+            (IMPORT_LIMIT if note.kind is NoteKind.OUR_LIMIT else UNSUPPORTED_OPERATOR).at(
+                f"operators[{op.index}]", f"{printable(op.name)}: {note}"
+            )
+            for op in self.operators
+            if (note := op.refusal)
+        ]
+
+    def differences(self) -> list[Note]:
+        """One note for each way in which the model's results can differ from the file's."""
+        notes = [*self.warnings, *(note for op in self.operators for note in op.warnings)]
+        return list({note.cause: note for note in notes if note.kind is NoteKind.DIFFERS}.values())
+
+    def open_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
+        """The name and the shape of each input that has an open size."""
+        tensors = [self.tensors[index] for index in self.inputs]
+        shapes = [(t.name, t.shape or (t.value and t.value.shape) or ()) for t in tensors]
+        return [(name, shape) for name, shape in shapes if None in shape]
+
+    def as_model(
+        self,
+        *,
+        hollow: bool = False,
+        borrowing: bool = False,
+        report: str = "nntypes.compatibility",
+    ) -> canonical.Model:
+        """The whole file as a model, which with `hollow` lacks its weights.
+
+        With `borrowing` the weights stay in the file, so the model must not outlive it.
+        Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
+        """
+        if refusals := self.refusals():
+            is_ours = any(found.rule == IMPORT_LIMIT.name for found in refusals)
+            lead = "nntypes can't import" if is_ours else "NNAPI can't express"
+            raise ConversionError(
+                f"{lead} {count(len(refusals), 'operator')} of this {self.format} file; "
+                f"`{report}` reports on the rest",
+                refusals,
+            )
+        return assemble(replace(self.program, borrows=borrowing), hollow=hollow)
+
+
+def source_of(model: ModelBase) -> Source:
+    """A valid model as its own source: each operation is an operator, each operand a tensor."""
+    program, values = disassemble(model)
+    varies = [not (v.is_constant or v.subgraph or v.present is False) for v in values]
+    operators = [
+        FileOperator(
+            index,
+            code_name(node.type),
+            [tensor for tensor in operation.inputs if varies[tensor]],
+            operation.outputs,
+            [node],
+        )
+        for index, (operation, node) in enumerate(
+            zip(model.main.operations, program.main.nodes, strict=True)
+        )
+    ]
+    tensors = {index: FileTensor(value.name, value) for index, value in enumerate(values)}
+    main = model.main
+    return Source(
+        SourceFormat.NNAPI, program, operators, tensors, main.input_indexes, main.output_indexes
+    )

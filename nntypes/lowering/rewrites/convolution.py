@@ -1,0 +1,191 @@
+"""Dilated, grouped and transposed convolutions as plain ones."""
+
+import numpy as np
+
+from nntypes.ir.budget import SIZE_CAP
+from nntypes.ir.core import Value
+from nntypes.ir.tape import Argument
+from nntypes.lowering.rewrite_info import Unmet
+from nntypes.lowering.rewriter import rewrite
+from nntypes.lowering.site import (
+    MAX_PIECES,
+    Site,
+    constant_like,
+    few_enough,
+    is_float,
+    size_at,
+    sizes_of,
+    slides_of,
+)
+from nntypes.validation.shapes.windows import DIRECTIONS, Slide
+
+_DILATED = "CONV_2D DEPTHWISE_CONV_2D"
+_UNDILATED = {"dilation_width": 1, "dilation_height": 1}
+_ZERO_TAPS = "An infinite float input meets the new zeros, and makes NaN of results that it missed."
+
+
+def _is_plain(site: Site) -> bool:
+    """Whether layout and filter are those of early versions. Other rules see to that first."""
+    return site.flag("nchw") is False and site["filter"].channel_quant is None
+
+
+def _is_dilated(site: Site) -> bool:
+    return "dilation_width" in site and _is_plain(site)
+
+
+def _arguments(site: Site, *dropped: str) -> dict[str, Argument]:
+    return {name: item for name, item in site.arguments().items() if name not in dropped}
+
+
+def _unwindowed(site: Site) -> dict[str, Argument]:
+    """The arguments that say nothing of how the window moves."""
+    names = ("input", "filter", "bias", "activation", "depth_multiplier")
+    return {name: site[name] for name in names if name in site}
+
+
+@rewrite(
+    "dilation-to-batches",
+    _DILATED,
+    when=_is_dilated,
+    needs="Known sizes, and constant strides, dilations and padding.",
+    cost="Up to four more operations. With a stride, results are computed that are then skipped.",
+)
+def DILATION_TO_BATCHES(site: Site) -> None:
+    """Splits the image into its interleaved grids with SPACE_TO_BATCH_ND, convolves each without
+    dilation, and weaves the results together again.
+    """
+    ways, image, result_sizes = slides_of(site), sizes_of(site["input"]), sizes_of(site.output)
+    block = [way.dilation for way in ways]
+    paddings = [
+        [way.before, way.after + -(way.before + size + way.after) % way.dilation]
+        for way, size in zip(ways, image[1:3], strict=True)
+    ]
+    grids = site.op("SPACE_TO_BATCH_ND", site["input"], block, paddings)
+    convolved = site.op(site.type, out=site.output.like(), **_unwindowed(site) | {"input": grids})
+    strides = [1, *(way.stride for way in ways), 1]
+    end = [(size - 1) * stride + 1 for size, stride in zip(result_sizes, strides, strict=True)]
+    woven = site.op("BATCH_TO_SPACE_ND", convolved, block)
+    if woven.shape == result_sizes and site.output not in site.ledger.outputs:
+        site.forward(woven)
+    else:
+        site.finish("STRIDED_SLICE", woven, [0] * 4, end, strides)
+
+
+@rewrite(
+    "dilation-to-dense-filter",
+    _DILATED,
+    when=_is_dilated,
+    needs=f"A constant filter and dilations, and {SIZE_CAP}.",
+    cost=f"The filter and the work grow by about the product of the dilations. {_ZERO_TAPS}",
+)
+def DILATION_TO_DENSE_FILTER(site: Site) -> None:
+    """Puts zeros between a filter's taps, where dilation-to-batches can't be used."""
+    weights, like = site.contents("filter"), site["filter"]
+    rows, columns = site.setting("dilation_height"), site.setting("dilation_width")
+    count, height, width, depth = weights.shape
+    shape = count, (height - 1) * rows + 1, (width - 1) * columns + 1, depth
+    site.ledger.budget.spend(count * shape[1] * shape[2] * depth * weights.itemsize, weights.nbytes)
+    dense = np.full(shape, like.zero_point, weights.dtype)
+    dense[:, ::rows, ::columns] = weights
+    site.again(site.output, filter=constant_like(dense, like), **_UNDILATED)
+
+
+def _is_depthwise(site: Site) -> bool:
+    shape = site["filter"].shape
+    return _is_plain(site) and shape is not None and shape[3] == 1
+
+
+@rewrite(
+    "groups-to-depthwise",
+    "GROUPED_CONV_2D",
+    when=_is_depthwise,
+    needs="One input channel in each group.",
+    cost="Nothing, or a TRANSPOSE of a filter that is not constant.",
+)
+def GROUPS_TO_DEPTHWISE(site: Site) -> None:
+    """Makes a DEPTHWISE_CONV_2D of a GROUPED_CONV_2D."""
+    changes: dict[str, Argument] = {
+        "filter": site.transpose(site["filter"], (3, 1, 2, 0)),
+        "depth_multiplier": size_at(site["filter"], 0) // site.setting("groups"),
+    }
+    site.finish("DEPTHWISE_CONV_2D", **_arguments(site, "groups") | changes)
+
+
+@rewrite(
+    "groups-to-slices",
+    "GROUPED_CONV_2D",
+    when=_is_plain,
+    needs=f"A constant number of groups, at most {MAX_PIECES}, and a constant bias if quantized.",
+    cost="Two operations for each group, and a CONCATENATION.",
+)
+def GROUPS_TO_SLICES(site: Site) -> None:
+    """Convolves each group's channels on their own, and joins the results."""
+    groups, arguments = site.setting("groups"), _arguments(site, "groups")
+    if groups == 1:
+        site.finish("CONV_2D", **arguments)
+        return
+    few_enough(groups, "groups")
+    filters, depth = size_at(site["filter"], 0) // groups, size_at(site["filter"], 3)
+    results: list[Value] = []
+    for group in range(groups):
+        parts = {
+            "input": site.part(site["input"], 3, group * depth, depth),
+            "filter": site.part(site["filter"], 0, group * filters, filters),
+            "bias": site.part(site["bias"], 0, group * filters, filters),
+        }
+        results.append(site.op("CONV_2D", out=site.output.like(), **arguments | parts))
+    site.finish("CONCATENATION", results, 3)
+
+
+@rewrite(
+    "groups-to-dense-filter",
+    "GROUPED_CONV_2D",
+    when=_is_plain,
+    needs=f"A constant filter and number of groups, and {SIZE_CAP}.",
+    cost=f"The filter and the work grow by the number of groups. {_ZERO_TAPS}",
+)
+def GROUPS_TO_DENSE_FILTER(site: Site) -> None:
+    """Gives each filter zeros for the other groups' channels, where slices can't be used."""
+    weights, like, groups = site.contents("filter"), site["filter"], site.setting("groups")
+    count, height, width, depth = weights.shape
+    site.ledger.budget.spend(weights.nbytes * groups, weights.nbytes)
+    dense = np.full((count, height, width, groups, depth), like.zero_point, weights.dtype)
+    dense[np.arange(count), :, :, np.arange(count) // (count // groups)] = weights
+    changes = {"filter": constant_like(dense.reshape(count, height, width, -1), like)}
+    site.finish("CONV_2D", **_arguments(site, "groups") | changes)
+
+
+@rewrite(
+    "transposed-convolution-to-convolution",
+    "TRANSPOSE_CONV_2D",
+    when=_is_plain,
+    needs=f"A constant filter, strides and padding, known sizes, and {SIZE_CAP}.",
+    cost="The work grows by the product of the strides.",
+)
+def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
+    """Spreads the input out with zeros, and convolves it with the filter turned around."""
+    weights, image = site.contents("filter"), site["input"]
+    if is_float(image) and not np.isfinite(weights).all():
+        raise Unmet("a finite filter")
+    for direction, way in zip(DIRECTIONS, slides_of(site), strict=True):
+        image = _spread(site, image, direction.axis, way)
+    turned = constant_like(weights[:, ::-1, ::-1], site["filter"])
+    site.finish("CONV_2D", **_unwindowed(site) | {"input": image, "filter": turned})
+
+
+def _spread(site: Site, image: Value, axis: int, way: Slide) -> Value:
+    """An axis with `stride - 1` zeros after each element, padded or cut to suit a convolution."""
+    sizes = list(sizes_of(image))
+    if way.stride > 1:
+        outer = int(np.prod(sizes[: axis + 1]))
+        rows = site.reshape(image, [1, outer, 1, int(np.prod(sizes)) // outer])
+        sizes[axis] *= way.stride
+        zeros = [[0, 0], [0, 0], [0, way.stride - 1], [0, 0]]
+        image = site.reshape(site.op("PAD", rows, zeros), sizes)
+    edges = way.taps - 1 - way.before, way.taps - way.stride - way.after
+    if max(edges) > 0:
+        paddings = [[max(edge, 0) * (a == axis) for edge in edges] for a in range(4)]
+        image = site.op("PAD", image, paddings)
+    if min(edges) < 0:
+        image = site.part(image, axis, max(-edges[0], 0), sizes[axis] + sum(edges))
+    return image

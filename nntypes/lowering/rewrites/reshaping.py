@@ -1,0 +1,139 @@
+"""Operations that only regroup, repeat or reorder elements, or make them from nothing."""
+
+import math
+
+import numpy as np
+
+from nntypes.hal.enums import OperandType
+from nntypes.ir.budget import SIZE_CAP
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Value
+from nntypes.lowering.rewriter import rewrite
+from nntypes.lowering.rewrites.layout import permute
+from nntypes.lowering.site import NEEDS_REAL, Site, rank_of, require_real, shape_of, sizes_of
+
+_MOST_COPIES = 16
+
+
+def _is_nhwc(site: Site) -> bool:
+    return site.flag("nchw") is False
+
+
+@rewrite(
+    "unit-axes-to-reshape",
+    "SQUEEZE EXPAND_DIMS",
+    needs=f"{NEEDS_REAL}, and a result that has at most one unknown size.",
+    cost="Nothing.",
+)
+def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
+    """Makes a RESHAPE of a SQUEEZE or an EXPAND_DIMS."""
+    site.reshape(require_real(site["input"]), shape_of(site.output), site.output)
+
+
+@rewrite(
+    "pack-to-concatenation",
+    "PACK",
+    needs=f"{NEEDS_REAL}, and a constant axis.",
+    cost="An operation for each input.",
+)
+def PACK_TO_CONCATENATION(site: Site) -> None:
+    """Gives each input the new axis, and joins them along it."""
+    output, pieces = require_real(site.output), site.many("inputs")
+    axis = site.setting("axis")
+    if rank_of(output) <= 4:
+        site.finish("CONCATENATION", [site.op("EXPAND_DIMS", x, axis) for x in pieces], axis)
+        return
+    sizes = sizes_of(output)
+    rows = [
+        site.reshape(x, [math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])]) for x in pieces
+    ]
+    site.reshape(site.op("CONCATENATION", rows, 1), sizes, output)
+
+
+@rewrite(
+    "tile-to-concatenation",
+    "TILE",
+    needs=f"{NEEDS_REAL}, and constant multiples.",
+    cost="A CONCATENATION for each repeated axis, and a few more for a large multiple.",
+)
+def TILE_TO_CONCATENATION(site: Site) -> None:
+    """Joins a tensor to itself."""
+    x = require_real(site["input"])
+    repeated = [(axis, n) for axis, n in enumerate(site.contents("multiples").tolist()) if n > 1]
+    if not repeated:
+        site.forward(x)
+    for axis, times in repeated:
+        pieces: list[Value] = []
+        while times > _MOST_COPIES:
+            times, left_over = divmod(times, _MOST_COPIES)
+            pieces += [x] * left_over
+            x = site.op("CONCATENATION", [x] * _MOST_COPIES, axis)
+        out = site.output if axis == repeated[-1][0] else None
+        x = site.op("CONCATENATION", pieces + [x] * times, axis, out=out)
+
+
+@rewrite(
+    "channel-shuffle-to-transpose",
+    "CHANNEL_SHUFFLE",
+    needs="Known sizes, and a constant axis and number of groups.",
+    cost="A TRANSPOSE between two RESHAPEs.",
+)
+def CHANNEL_SHUFFLE_TO_TRANSPOSE(site: Site) -> None:
+    """Splits the axis in two, and swaps the halves."""
+    sizes, axis, groups = sizes_of(site["input"]), site.axis(), site.setting("groups")
+    split = math.prod(sizes[:axis]), groups, sizes[axis] // groups, math.prod(sizes[axis + 1 :])
+    permute(site, site["input"], split, (0, 2, 1, 3), site.output)
+
+
+@rewrite(
+    "space-to-batch-to-transpose",
+    "SPACE_TO_BATCH_ND",
+    when=_is_nhwc,
+    needs="Known sizes, and constant blocks and paddings.",
+    cost="A PAD, and up to two TRANSPOSEs between RESHAPEs.",
+)
+def SPACE_TO_BATCH_TO_TRANSPOSE(site: Site) -> None:
+    """Pads the image, and moves each block's rows and columns in front of the batch."""
+    image, (rows, columns) = site["input"], site.contents("block_shape").tolist()
+    if (paddings := site.contents("paddings")).any():
+        image = site.op("PAD", image, np.pad(paddings, [(1, 1), (0, 0)]))
+    batch, height, width, depth = sizes_of(image)
+    split = batch, height // rows, rows, width // columns, columns, depth
+    permute(site, image, split, (2, 4, 0, 1, 3, 5), site.output)
+
+
+@rewrite(
+    "batch-to-space-to-transpose",
+    "BATCH_TO_SPACE_ND",
+    when=_is_nhwc,
+    needs="Known sizes, and constant blocks.",
+    cost="Up to two TRANSPOSEs between RESHAPEs.",
+)
+def BATCH_TO_SPACE_TO_TRANSPOSE(site: Site) -> None:
+    """Moves each block's rows and columns from the batch back into the image."""
+    rows, columns = site.contents("block_shape").tolist()
+    batch, height, width, depth = sizes_of(site["input"])
+    split = rows, columns, batch // (rows * columns), height, width, depth
+    permute(site, site["input"], split, (2, 3, 0, 4, 1, 5), site.output)
+
+
+@rewrite(
+    "fill-to-constant",
+    "FILL",
+    needs=f"A constant value, known sizes in the result, and {SIZE_CAP}.",
+    cost="The result is stored in the model.",
+)
+def FILL_TO_CONSTANT(site: Site) -> None:
+    """Makes a constant of a FILL whose shape is not constant, but is declared in its output."""
+    site.forward(site.filled(sizes_of(site.output), site.real("value"), site.output))
+
+
+@rewrite(
+    "rank-to-constant",
+    "RANK",
+    needs="A known rank, and a result that is no output of the model.",
+    cost="Nothing.",
+)
+def RANK_TO_CONSTANT(site: Site) -> None:
+    """Makes a constant of a RANK."""
+    site.forward(constant(rank_of(site["input"]), OperandType.INT32))

@@ -1,0 +1,262 @@
+"""Operations that pick elements, each in terms of an older one."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nntypes.hal.enums import OperationType
+from nntypes.ir.arrays import Array
+from nntypes.ir.core import Value
+from nntypes.lowering.rewrite_info import Unmet
+from nntypes.lowering.rewriter import rewrite
+from nntypes.lowering.rewrites.layout import permutation_of
+from nntypes.lowering.site import (
+    MAX_PIECES,
+    NEEDS_REAL,
+    Site,
+    few_enough,
+    rank_of,
+    require_real,
+    shape_of,
+    size_at,
+    sizes_of,
+)
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.shapes.slicing import strided_window
+from nntypes.validation.signatures.shorthand import F16, F32
+
+_MOST_LOOKUPS = 2**16
+_FEW_RUNS = 4
+_INDEX_BYTES = 4
+
+_Picks = range | Array
+
+
+def _strided(site: Site, x: Value, slices: Sequence[slice], out: Value | None = None) -> Value:
+    """A STRIDED_SLICE, from a Python slice for each axis."""
+    masks = [
+        sum((bound is None) << axis for axis, bound in enumerate(bounds))
+        for bounds in ([s.start for s in slices], [s.stop for s in slices])
+    ]
+    begin, end = [s.start or 0 for s in slices], [s.stop or 0 for s in slices]
+    strides = [s.step or 1 for s in slices]
+    return site.op("STRIDED_SLICE", require_real(x), begin, end, strides, *masks, out=out)
+
+
+def _along(x: Value, axis: int, chosen: slice) -> list[slice]:
+    return [chosen if other == axis else slice(None) for other in range(rank_of(x))]
+
+
+@rewrite(
+    "slice-to-strided-slice",
+    "SLICE",
+    needs=f"{NEEDS_REAL}, and a constant begin and size.",
+    cost="Nothing.",
+)
+def SLICE_TO_STRIDED_SLICE(site: Site) -> None:
+    """Makes a STRIDED_SLICE of a SLICE."""
+    bounds = zip(site.contents("begin").tolist(), site.contents("size").tolist(), strict=True)
+    slices = [slice(begin, None if size == -1 else begin + size) for begin, size in bounds]
+    _strided(site, site["input"], slices, site.output)
+
+
+@rewrite(
+    "split-to-slices",
+    "SPLIT",
+    needs="A constant axis, a known size along it, and what slice-to-strided-slice needs.",
+    cost="An operation for each output.",
+)
+def SPLIT_TO_SLICES(site: Site) -> None:
+    """Cuts out each output with a SLICE."""
+    x, axis = site["input"], site.axis()
+    for position, output in enumerate(site.outputs):
+        length = size_at(x, axis) // len(site.outputs)
+        site.part(x, axis, position * length, length, output)
+
+
+def _reversed_axis(site: Site) -> int:
+    return int(site.contents("axis")[0]) % rank_of(site["input"])
+
+
+@rewrite(
+    "reverse-to-strided-slice",
+    "REVERSE",
+    needs=f"{NEEDS_REAL}, and a constant axis.",
+    cost="Nothing.",
+)
+def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
+    """Slices the axis with a stride of -1."""
+    x = site["input"]
+    _strided(site, x, _along(x, _reversed_axis(site), slice(None, None, -1)), site.output)
+
+
+@rewrite(
+    "reverse-to-gather",
+    "REVERSE",
+    needs="A constant axis, and a known size along it.",
+    cost="A constant of indexes.",
+)
+def REVERSE_TO_GATHER(site: Site) -> None:
+    """Gathers the axis backwards, for integers and for ranks above 4."""
+    axis = _reversed_axis(site)
+    site.finish("GATHER", site["input"], axis, indexes(site, size_at(site["input"], axis))[::-1])
+
+
+def indexes(site: Site, count: int) -> Array:
+    """The numbers below `count`, if the model may grow by as many."""
+    site.ledger.budget.spend(count * _INDEX_BYTES)
+    return np.arange(count, dtype=np.int32)
+
+
+@rewrite(
+    "lookup-to-gather",
+    "EMBEDDING_LOOKUP",
+    when=lambda site: site.output.type == F16,
+    needs="A target that has GATHER.",
+    cost="Nothing.",
+)
+def LOOKUP_TO_GATHER(site: Site) -> None:
+    """Makes a GATHER of an EMBEDDING_LOOKUP of float16, which came later."""
+    site.finish("GATHER", site["values"], 0, site["lookups"])
+
+
+@rewrite(
+    "gather-to-lookup",
+    "GATHER",
+    when=lambda site: site.output.type == F32 and site["indices"].data is None,
+    needs="float32, an input of rank 2 or more, an axis of 0, and indexes of rank 1.",
+    cost="Nothing.",
+)
+def GATHER_TO_LOOKUP(site: Site) -> None:
+    """Makes an EMBEDDING_LOOKUP of a GATHER whose indexes are not constant."""
+    if site.axis() or rank_of(site["indices"]) != 1 or rank_of(site["input"]) < 2:
+        raise Unmet("rows of the first axis, and indexes of rank 1")
+    site.finish("EMBEDDING_LOOKUP", site["indices"], site["input"])
+
+
+def _picks(site: Site) -> tuple[int, Array]:
+    """A GATHER's axis and its constant indexes, flat."""
+    axis, picks = site.axis(), site.contents("indices").ravel()
+    if picks.min() < 0 or picks.max() >= size_at(site["input"], axis):
+        raise Unmet("indexes that are in range")
+    return axis, picks
+
+
+def _repeat_count(site: Site) -> int | None:
+    """How often a GATHER takes each index, if it takes all in order and equally often."""
+    axis, shape, picks = site.integer("axis"), site["input"].shape, site["indices"].array()
+    if axis is None or picks is None or not shape or not (size := shape[axis]):
+        return None
+    times = picks.size // size
+    repeats = times and np.array_equal(picks.ravel(), np.arange(size).repeat(times))
+    return times if repeats else None
+
+
+@rewrite(
+    "repeating-gather-to-tile",
+    "GATHER",
+    when=_repeat_count,
+    needs=f"{NEEDS_REAL}, constant indexes, and at most one unknown size.",
+    cost="A TILE between two RESHAPEs.",
+)
+def REPEATING_GATHER_TO_TILE(site: Site) -> None:
+    """Tiles each slice, for a GATHER that repeats all of them alike, as upsampling does."""
+    x, split = require_real(site["input"]), site.axis() + 1
+    rows = site.reshape(x, [product(shape_of(x)[:split]), product(shape_of(x)[split:])])
+    site.reshape(
+        site.op("TILE", rows, [1, _repeat_count(site)]), shape_of(site.output), site.output
+    )
+
+
+def _runs(picks: Sequence[int]) -> Iterator[slice]:
+    """Indexes as slices, each of which steps evenly."""
+    start = 0
+    while start < len(picks):
+        end = start + 1
+        step = picks[end] - picks[start] if end < len(picks) else 0
+        while step and end < len(picks) and picks[end] - picks[end - 1] == step:
+            end += 1
+        stop = picks[end - 1] + (-1 if step < 0 else 1)
+        yield slice(picks[start], None if stop < 0 else stop, step or 1)
+        start = end
+
+
+def _suits_slices(site: Site) -> bool:
+    """Whether the target has slices, and one lookup would not be better than many of them."""
+    if not site.target.has(OperationType.STRIDED_SLICE):
+        return False
+    picks, axis, shape = site.integers("indices"), site.integer("axis"), site["input"].shape
+    if site.output.type != F32 or not picks or axis is None or not shape or None in shape:
+        return True
+    rows = math.prod(sizes_of(site["input"])[:axis]) * len(picks)
+    return rows > _MOST_LOOKUPS or len(list(_runs(picks))) <= _FEW_RUNS
+
+
+@rewrite(
+    "gather-to-slices",
+    "GATHER",
+    when=_suits_slices,
+    needs=f"{NEEDS_REAL}, and constant indexes that form at most {MAX_PIECES} evenly spaced runs.",
+    cost="A STRIDED_SLICE for each run, a CONCATENATION and a RESHAPE.",
+)
+def GATHER_TO_SLICES(site: Site) -> None:
+    """Slices out each run of indexes, and joins the slices. For float32, many runs are left to
+    rearrangement-to-lookup.
+    """
+    x, (axis, picks) = site["input"], _picks(site)
+    runs = list(_runs(picks.tolist()))
+    few_enough(len(runs), "runs of indexes")
+    pieces = [_strided(site, x, _along(x, axis, run)) for run in runs]
+    if rank_of(site["indices"]) == 1:
+        site.finish("CONCATENATION", pieces, axis)
+    else:
+        site.reshape(site.op("CONCATENATION", pieces, axis), shape_of(site.output), site.output)
+
+
+def _axis_picks(site: Site) -> list[tuple[int, _Picks]]:
+    """For each axis of the result in turn, the input's axis and the indexes taken from it."""
+    picks: list[tuple[int, _Picks]] = list(enumerate(map(range, sizes_of(site["input"]))))
+    if site.type == OperationType.TRANSPOSE:
+        if (order := permutation_of(site)) is None:
+            raise Unmet("a constant permutation")
+        return [picks[axis] for axis in order]
+    if site.type == OperationType.GATHER:
+        axis, chosen = _picks(site)
+        picks[axis] = axis, chosen
+        return picks
+    for axis, every in picks:
+        if (window := strided_window(site, axis)) is None:
+            raise Unmet("constant bounds, strides and masks")
+        picks[axis] = axis, every[window]
+    return picks
+
+
+@rewrite(
+    "rearrangement-to-lookup",
+    "TRANSPOSE STRIDED_SLICE GATHER",
+    when=lambda site: site.output.type == F32,
+    needs=f"float32, known sizes, constant arguments, and at most {_MOST_LOOKUPS:,} rows to move.",
+    cost="A constant with an index for each row. A driver moves short rows slowly.",
+)
+def REARRANGEMENT_TO_LOOKUP(site: Site) -> None:
+    """Sees the input as rows that stay whole, and picks them with EMBEDDING_LOOKUP, which is the
+    only way to reorder elements in 1.0.
+    """
+    sizes, picks, row = list(sizes_of(site["input"])), _axis_picks(site), 1
+    while picks and picks[-1][0] == len(sizes) - 1 and _is_all(picks[-1][1], sizes[-1]):
+        row *= sizes.pop()
+        picks.pop()
+    if (count := math.prod(len(chosen) for _, chosen in picks)) > _MOST_LOOKUPS:
+        raise Unmet(f"at most {_MOST_LOOKUPS:,} rows to move, not {count:,}")
+    site.ledger.budget.spend(count * _INDEX_BYTES)
+    lookups = np.zeros(1, np.int64)
+    for axis, chosen in picks:
+        lookups = np.add.outer(lookups, np.array(chosen, np.int64) * math.prod(sizes[axis + 1 :]))
+    rows = site.reshape(site["input"], [math.prod(sizes), row])
+    picked = site.op("EMBEDDING_LOOKUP", lookups.ravel(), rows)
+    site.reshape(picked, sizes_of(site.output), site.output)
+
+
+def _is_all(chosen: _Picks, size: int) -> bool:
+    return isinstance(chosen, range) and chosen == range(size)

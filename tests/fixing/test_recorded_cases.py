@@ -1,0 +1,48 @@
+"""A seeded sample of the delegate's cases. benchmarks/fix_cases.py judges all of them."""
+
+import base64
+import random
+
+import pytest
+
+import nntypes
+from nntypes.fixing import litert_process
+from tests.support.delegate_cases import corpus, sample
+from tests.support.fix_judge import complaints
+
+
+def drawn(seed, count):
+    cases = random.Random(seed).sample(sample(), count)
+    return [(base64.b64decode(case["tflite"]), case) for case in cases]
+
+
+@pytest.mark.parametrize(("api", "has_litert"), [(28, True), (29, True), (30, True), (29, False)])
+def test_every_promise_is_kept(api, has_litert, monkeypatch):
+    monkeypatch.setattr(litert_process, "is_installed", lambda: has_litert)
+    gained = 0
+    for data, case in drawn(api + 100 * has_litert, 16):
+        fixed = nntypes.fix(data, f"api-{api}")
+        assert complaints(data, fixed, f"api-{api}", case.get("feeds")) == [], case["id"]
+        assert fixed.after.whole or all(fixed.remaining.values()), case["id"]
+        gained += fixed.after.whole > fixed.before.whole
+    assert gained
+
+
+def test_a_damaged_file_raises_only_our_errors(monkeypatch):
+    monkeypatch.setattr(litert_process, "is_installed", lambda: False)
+    generator, fixed = random.Random(0), 0
+    for data, _ in drawn(0, 100):
+        damaged = bytearray(data)
+        damaged[generator.randrange(len(data) // 4) * 4] = generator.choice([0, 1, 2, 3, 5, 9, 255])
+        try:
+            fixed += bool(nntypes.fix(damaged, f"api-{generator.randint(27, 30)}").rewrites)
+        except nntypes.Error:
+            continue
+    assert fixed >= 5
+
+
+def test_a_file_is_left_alone_once_the_patches_that_ended_its_error_are_dropped():
+    (case,) = (case for case in corpus() if case["id"] == "a5799-graph")
+    data = base64.b64decode(case["tflite"])
+    fixed = nntypes.fix(data, "api-28")
+    assert fixed.before.error and (fixed.data, fixed.rewrites) == (data, [])

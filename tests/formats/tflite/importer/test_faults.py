@@ -1,0 +1,39 @@
+"""Files that once imported to another result than LiteRT's. Each `.npz` has a run of LiteRT's."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nntypes
+from nntypes.formats.tflite.importer import read_tflite
+from nntypes.ir.source import NoteKind
+from tests.formats.tflite.importer.cases import imported
+
+FOLDER = Path(__file__).with_name("faults")
+
+REFUSED = {
+    "dequantize_scale_zero_read_as_one": "the scale 0",
+    "plain_int8_reduce_prod_saturates": "plain 8-bit integers",
+}
+DIFFERING = {
+    "floor_div_float_off_by_one": "double precision",
+    "quantized_greater_scale_below_1_256": "steps of 1/256",
+}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.tflite")), ids=lambda path: path.stem)
+def test_the_result_is_litert_s_or_the_cause_is_named(path):
+    operators = read_tflite(path.read_bytes()).operators
+    differences = [n for op in operators for n in op.warnings if n.kind is NoteKind.DIFFERS]
+    if path.stem in REFUSED:
+        assert REFUSED[path.stem] in str(operators[0].refusal)
+    elif path.stem in DIFFERING:
+        assert DIFFERING[path.stem] in differences[0].cause
+    else:
+        assert not differences
+        with np.load(path.with_suffix(".npz")) as run:
+            inputs = [run[name] for name in sorted(run) if name.startswith("in")]
+            (result,) = nntypes.run(imported(path.read_bytes()), inputs)
+            assert result.shape == run["out0"].shape
+            np.testing.assert_allclose(result, run["out0"], rtol=1e-6 * (result.dtype.kind == "f"))
