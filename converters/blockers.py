@@ -1,12 +1,13 @@
 """What keeps a model, or a part of one, out of a version."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from nntypes.converters.driver_types import driver_type_losses
 from nntypes.converters.relabeling import operand_losses
-from nntypes.errors import ConversionError, Diagnostic
+from nntypes.errors import ConversionError, Diagnostic, Spot
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
 from nntypes.hal.capabilities import CapabilitiesBase
 from nntypes.hal.driver_types import DriverType
@@ -47,7 +48,7 @@ class Verdict(NamedTuple):
 
     def blockers(self, version: HalVersion) -> list[Diagnostic]:
         """Why the value can't be converted to a version. `judge`'s ceiling must not be above it."""
-        needs = [need for need in self.findings.needs if need.version > version]
+        needs = [need for need in self.findings.needs if need.needs > version]
         found = self.findings.faults + [need.against(f"the target is {version}") for need in needs]
         return list(dict.fromkeys([*found, *self.refusals(version)]))
 
@@ -66,8 +67,8 @@ def judge(value: Convertible, ceiling: HalVersion) -> Verdict:
         check_request_alone(value, findings)
         return Verdict(findings, _in_aidl(aidl.request_refusals, value))
     if isinstance(value, MemoryDescBase):
-        descriptor = Feature(FeatureKind.MEMORY_DESCRIPTOR)
-        findings.need(Need(HalVersion.V1_3, "", "this is a memory descriptor", descriptor))
+        descriptor = Feature.of(FeatureKind.MEMORY_DESCRIPTOR)
+        findings.need(Need.of(HalVersion.V1_3, (), "this is a memory descriptor", descriptor))
         return Verdict(findings, _in_aidl(aidl.memory_desc_refusals, value))
     if isinstance(value, CapabilitiesBase):
         from nntypes.converters.capabilities import capabilities_blockers
@@ -114,17 +115,15 @@ def _in_aidl(
 def _check_part(part: OperandBase | OperationBase, prefix: str, findings: Findings) -> None:
     """Check what can be checked without the graph that a part came from."""
     if isinstance(part, OperationBase):
-        for kind, field, _, message, cause in type_findings(part.type):
-            if isinstance(kind, HalVersion):
-                assert cause is not None
-                findings.need(Need(kind, prefix + field, message, cause))
-            else:
-                findings.add(kind, prefix + field, message)
+        for finding in type_findings(part.type):
+            placed = replace(finding, spot=Spot(field=(prefix + finding.path,)))
+            findings.need(placed) if isinstance(placed, Need) else findings.entries.append(placed)
         return
     for fault in (*description_faults(part), *lifetime_faults(part, HalVersion.CANONICAL)):
-        findings.add(fault.rule, prefix + fault.field, f"the operand {fault.clause}")
+        spot = Spot(field=(prefix + fault.path,))
+        findings.entries.append(replace(fault, spot=spot, detail=f"the operand {fault.detail}"))
     for version, clause, cause in operand_needs(part):
-        findings.need(Need(version, f"{prefix}type", f"the operand {clause}", cause))
+        findings.need(Need.of(version, (f"{prefix}type",), f"the operand {clause}", cause))
 
 
 def _part_refusals(

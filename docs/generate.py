@@ -10,8 +10,7 @@ from nntypes.fixing.catalog import FILE_REWRITES
 from nntypes.formats.onnx.reference import onnx_reference
 from nntypes.formats.tflite.exporter.reference import export_reference
 from nntypes.formats.tflite.importer import operator_reference
-from nntypes.lowering import rewrite_reference
-from nntypes.lowering.catalog import DETOURS
+from nntypes.lowering.catalog import DETOURS, rewrite_reference
 from nntypes.reports.reference import Entry, Table, operation_entry
 from nntypes.reports.rule_index import RULES
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
@@ -52,7 +51,7 @@ def _fault_entry(fault: ReleaseFault) -> Entry:
 def pages() -> dict[str, str]:
     """Each page's text, by its file's name."""
     operations = sorted(nntypes.OperationType, key=str)
-    rules = [(f"`{rule.name}`", rule.severity, rule.explanation) for rule in RULES.values()]
+    rules = [(f"`{rule.id}`", rule.consequence.severity, rule.summary) for rule in RULES.values()]
     rewrites = [
         Entry(
             info.name + " (lossy)" * info.lossy,

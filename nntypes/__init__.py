@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nntypes import ir as ir
     from nntypes import validation as validation
     from nntypes.backends.delegating import delegation as delegation
-    from nntypes.backends.tflite.outcome import Delegation as Delegation
+    from nntypes.backends.delegation import Delegation as Delegation
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
@@ -45,12 +45,15 @@ if TYPE_CHECKING:
     from nntypes.converters.conversion import required_version as required_version
     from nntypes.converters.conversion import unchecked_convert as unchecked_convert
     from nntypes.errors import BuildError as BuildError
+    from nntypes.errors import Cause as Cause
+    from nntypes.errors import Consequence as Consequence
     from nntypes.errors import ConversionError as ConversionError
     from nntypes.errors import Diagnostic as Diagnostic
     from nntypes.errors import Error as Error
     from nntypes.errors import ExecutionError as ExecutionError
     from nntypes.errors import FormatError as FormatError
     from nntypes.errors import InputError as InputError
+    from nntypes.errors import Spot as Spot
     from nntypes.errors import WriteError as WriteError
     from nntypes.fixing.checking import Checker as Checker
     from nntypes.fixing.fixed import FileRewrite as FileRewrite
@@ -84,18 +87,18 @@ if TYPE_CHECKING:
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
     from nntypes.ir.graph import edit as edit
-    from nntypes.lowering import Agreement as Agreement
-    from nntypes.lowering import Difference as Difference
-    from nntypes.lowering import Lowered as Lowered
-    from nntypes.lowering import Rewrite as Rewrite
-    from nntypes.lowering import TypeChange as TypeChange
-    from nntypes.lowering import Verification as Verification
-    from nntypes.lowering import lower as lower
-    from nntypes.lowering import verify as verify
+    from nntypes.lowering.attempt import lower as lower
+    from nntypes.lowering.comparison import Agreement as Agreement
+    from nntypes.lowering.comparison import Difference as Difference
+    from nntypes.lowering.comparison import Verification as Verification
+    from nntypes.lowering.lowered import Lowered as Lowered
+    from nntypes.lowering.lowered import Rewrite as Rewrite
+    from nntypes.lowering.lowered import TypeChange as TypeChange
     from nntypes.lowering.partitioning import Part as Part
     from nntypes.lowering.targets.profile import DriverProfile as DriverProfile
     from nntypes.lowering.targets.profile import OperationSupport as OperationSupport
-    from nntypes.reports.causes import Cause as Cause
+    from nntypes.lowering.verification import verify as verify
+    from nntypes.reports.causes import CauseGroup as CauseGroup
     from nntypes.reports.compatibility import Compatibility as Compatibility
     from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
     from nntypes.reports.compatibility import compatibility as compatibility
@@ -136,21 +139,15 @@ else:
             "builder.simplify": ["simplify"],
             "backends.delegating": ["delegation"],
             "formats.loading": ["load", "loads"],
-            "lowering": [
-                "Agreement",
-                "Difference",
-                "Lowered",
-                "Rewrite",
-                "TypeChange",
-                "Verification",
-                "lower",
-                "verify",
-            ],
+            "lowering.attempt": ["lower"],
+            "lowering.comparison": ["Agreement", "Difference", "Verification"],
+            "lowering.lowered": ["Lowered", "Rewrite", "TypeChange"],
+            "lowering.verification": ["verify"],
             "lowering.partitioning": ["Part"],
             "formats.ndk.translation_unit": ["to_c"],
             "fixing.repairing": ["fix"],
             "lowering.targets.profile": ["DriverProfile", "OperationSupport"],
-            "backends.tflite.outcome": ["Delegation"],
+            "backends.delegation": ["Delegation"],
             "formats.tflite.exporter": ["to_tflite"],
             "fixing.checking": ["Checker"],
             "fixing.fixed": ["FileRewrite", "Fixed"],
@@ -177,12 +174,15 @@ else:
             ],
             "errors": [
                 "BuildError",
+                "Cause",
+                "Consequence",
                 "ConversionError",
                 "Diagnostic",
                 "Error",
                 "ExecutionError",
                 "FormatError",
                 "InputError",
+                "Spot",
                 "WriteError",
             ],
             "hal.any_model": ["AnyModel"],
@@ -196,7 +196,7 @@ else:
             "hal.request": ["MemoryDescBase", "RequestBase"],
             "hal.versions": ["HalVersion"],
             "ir.graph": ["edit"],
-            "reports.causes": ["Cause"],
+            "reports.causes": ["CauseGroup"],
             "reports.compatibility": ["Compatibility", "OperationCompatibility", "compatibility"],
             "reports.delegate_report": ["DelegateCause", "DelegateReport"],
             "reports.drawing": ["to_dot", "to_svg"],

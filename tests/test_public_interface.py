@@ -70,7 +70,7 @@ def describe_class(name, cls):
 
 
 def interface():
-    lines = {f"rule {rule.name}" for rule in RULES.values()}
+    lines = {f"rule {rule.id}" for rule in RULES.values()}
     seen = {}
     for name, value in public_objects():
         if value in seen:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
 
-from nntypes.errors import Diagnostic
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.base import LocationBase, ModelBase, OperandBase, OperationBase
 from nntypes.hal.catalog import OEM_OPERAND_TYPES
 from nntypes.hal.enums import OperationType
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, MemoryDescBase, MemoryToken, RequestBase
-from nntypes.validation.report import Rule
 
 NOT_IN_AIDL = Rule(
     "not-in-aidl",

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from nntypes.errors import Diagnostic
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.capabilities import CapabilitiesBase, CapabilitiesByType, PerformanceInfo
 from nntypes.hal.catalog import TYPE_FACTS, code_name, is_extension
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.struct import hal_name
-from nntypes.validation.report import Rule
 
 COST = Rule("capabilities-cost", "In Capabilities, every `execTime` and `powerUsage` is above 0.")
 COST_TABLE = Rule(

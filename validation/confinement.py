@@ -7,7 +7,7 @@ from nntypes.validation.shapes.inference import FAILS_TO_RUN
 from nntypes.validation.signatures import constraints, terms
 
 _CONFINED = {
-    rule.name
+    rule.id
     for rule in (
         *(terms.ARGUMENT_COUNT, terms.ARGUMENT_TYPE, terms.ARGUMENT_RANK),
         *(constraints.ARGUMENT_SIZES, constraints.ARGUMENT_QUANTIZATION),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Diagnostic, Rule, Spot
 from nntypes.hal.base import OperandBase, OperationBase
 from nntypes.hal.catalog import code_name, is_extension
 from nntypes.hal.enums import OperandType, OperationType
@@ -11,9 +12,9 @@ from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import description_faults, overflows
-from nntypes.validation.report import Rule
+from nntypes.validation.report import Need
 from nntypes.validation.scope import Scope
-from nntypes.validation.signatures.terms import ARGUMENT_COUNT, ARGUMENT_TYPE, Finding
+from nntypes.validation.signatures.terms import ARGUMENT_COUNT, ARGUMENT_TYPE
 
 CONDITION = Rule(
     "condition",
@@ -55,11 +56,11 @@ class _Check:
             for indexes in (operation.inputs, operation.outputs)
         )
         self.passed = self.inputs[len(self.leading) :]
-        self.found: dict[tuple[object, str, int | None], Finding] = {}
+        self.found: dict[tuple[str, Spot], Diagnostic] = {}
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: Diagnostic) -> None:
         # A value that is wrong for both subgraphs is one fault.
-        self.found.setdefault(finding[:3], finding)
+        self.found.setdefault((finding.rule, finding.spot), finding)
 
     def has_enough_operands(self) -> bool:
         for side, have, least in (("input", self.inputs, 3), ("output", self.outputs, 1)):
@@ -67,7 +68,7 @@ class _Check:
                 message = (
                     f"{self.operation.type} has {count(len(have), side)}; it takes {least} or more"
                 )
-                self.add(Finding(ARGUMENT_COUNT, f"{side}s", None, message))
+                self.add(ARGUMENT_COUNT.at((f"{side}s",), message))
         return not self.found
 
     def interface(self, position: int) -> _Interface | None:
@@ -76,7 +77,7 @@ class _Check:
         title = f"{self.operation.type}'s {self.leading[position]} subgraph"
         if operand and operand.type != OperandType.SUBGRAPH and index not in self.scope.misplaced:
             message = f"{title} is {code_name(operand.type)}; it must be SUBGRAPH"
-            self.add(Finding(ARGUMENT_TYPE, "inputs", position, message))
+            self.add(ARGUMENT_TYPE.at(("inputs", position), message))
         if index not in self.scope.references:
             return None
         graph = self.scope.model.referenced[self.scope.references[index]]
@@ -85,7 +86,7 @@ class _Check:
                 f"{title} takes {count(len(graph.input_indexes), 'input')}, but is passed "
                 f"{len(self.passed)}"
             )
-            self.add(Finding(SUBGRAPH_INTERFACE, "inputs", None, message))
+            self.add(SUBGRAPH_INTERFACE.at(("inputs",), message))
             return None
 
         def sound(indexes: Sequence[int]) -> _Operands:
@@ -108,7 +109,7 @@ class _Check:
                     f"this value has {difference[0]}, but {side[:-1]} {index} of {callee.title} "
                     f"has {difference[1]}; they must match"
                 )
-                self.add(Finding(SUBGRAPH_INTERFACE, side, start + index, message))
+                self.add(SUBGRAPH_INTERFACE.at((side, start + index), message))
 
     def returns(self, callee: _Interface, least: int, most: int, side: str = "outputs") -> bool:
         """Whether a subgraph has an allowed number of outputs."""
@@ -121,14 +122,14 @@ class _Check:
             allowed = f"at least {least} for the outputs, yet at most {most} for the inputs"
         message = f"{callee.title} has {have}; it must have {allowed}"
         position = callee.position if side == "inputs" else None
-        self.add(Finding(SUBGRAPH_INTERFACE, side, position, message))
+        self.add(SUBGRAPH_INTERFACE.at((side,) if position is None else (side, position), message))
         return False
 
     def condition(self, operand: OperandBase | None, title: str) -> None:
         if operand and (operand.type, operand.dimensions) != (OperandType.TENSOR_BOOL8, (1,)):
             found = f"{code_name(operand.type)} {sizes(operand.dimensions)}"
             message = f"{title} is {found}; it must be TENSOR_BOOL8 [1]"
-            self.add(Finding(CONDITION, "inputs", 0, message))
+            self.add(CONDITION.at(("inputs", 0), message))
 
     def known_sizes(self, side: str, start: int, operands: _Operands) -> None:
         """A driver can't be handed a loop over values whose size is not known in advance."""
@@ -137,11 +138,11 @@ class _Check:
                 continue
             if overflows(operand):
                 message = f"WHILE carries {sizes(operand.dimensions)}, whose size overflows 64 bits"
-                self.add(Finding(SUBGRAPH_INTERFACE, side, index, message))
+                self.add(SUBGRAPH_INTERFACE.at((side, index), message))
             elif operand.byte_size is None:
                 finding = "WHILE carries a value of unknown size"
-                cause = Feature(FeatureKind.UNSIZED_LOOP)
-                self.add(Finding(HalVersion.CANONICAL, side, index, finding, cause))
+                cause = Feature.of(FeatureKind.UNSIZED_LOOP)
+                self.add(Need.of(HalVersion.CANONICAL, (side, index), finding, cause))
 
 
 def _difference(a: OperandBase | None, b: OperandBase | None) -> tuple[str, str] | None:
@@ -174,7 +175,7 @@ def merge_dimensions(a: Sequence[int], b: Sequence[int]) -> tuple[int, ...] | No
     return tuple(x or y for x, y in zip(a, b, strict=True))
 
 
-def _check_if(scope: Scope, operation: OperationBase) -> Iterator[Finding]:
+def _check_if(scope: Scope, operation: OperationBase) -> Iterator[Diagnostic]:
     check = _Check(scope, operation)
     if check.has_enough_operands():
         check.condition(check.inputs[0], "IF's condition")
@@ -185,7 +186,7 @@ def _check_if(scope: Scope, operation: OperationBase) -> Iterator[Finding]:
     yield from check.found.values()
 
 
-def _check_while(scope: Scope, operation: OperationBase) -> Iterator[Finding]:
+def _check_while(scope: Scope, operation: OperationBase) -> Iterator[Diagnostic]:
     check = _Check(scope, operation)
     if check.has_enough_operands():
         start = len(check.leading)
@@ -201,17 +202,17 @@ def _check_while(scope: Scope, operation: OperationBase) -> Iterator[Finding]:
             check.known_sizes("inputs", start, body.outputs)
             check.compare("outputs", 0, check.outputs, body.outputs, body)
             for index, pair in enumerate(zip(body.outputs, body.inputs, strict=False)):
-                reported = (SUBGRAPH_INTERFACE, "outputs", index) in check.found
+                reported = (SUBGRAPH_INTERFACE.id, Spot(field=("outputs", index))) in check.found
                 if not reported and (difference := _difference(*pair)):
                     message = (
                         f"output {index} of {body.title} has {difference[0]}, but the input that "
                         f"it replaces has {difference[1]}; they must match"
                     )
-                    check.add(Finding(SUBGRAPH_INTERFACE, "inputs", start + index, message))
+                    check.add(SUBGRAPH_INTERFACE.at(("inputs", start + index), message))
     yield from check.found.values()
 
 
-CONTROL_FLOW_CHECKS: dict[int, Callable[[Scope, OperationBase], Iterator[Finding]]] = {
+CONTROL_FLOW_CHECKS: dict[int, Callable[[Scope, OperationBase], Iterator[Diagnostic]]] = {
     OperationType.IF: _check_if,
     OperationType.WHILE: _check_while,
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence, Set
 from itertools import compress
 
 from nntypes._plumbing.wording import count
+from nntypes.errors import Rule
 from nntypes.hal import structs
 from nntypes.hal.base import count_consumers
 from nntypes.hal.catalog import code_name
@@ -11,7 +12,6 @@ from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.operations import INDEX
-from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 
 EMPTY_GRAPH = Rule("empty-graph", "A graph has at least one operand and one operation.")

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from nntypes.errors import Diagnostic
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.driver_types import DriverType, Extension, OutputShape, TimingBase
 from nntypes.hal.struct import hal_name
 from nntypes.validation.extensions import name_fault
-from nntypes.validation.report import Rule
 
 DRIVER_REPORT = Rule(
     "driver-report",

@@ -3,10 +3,11 @@
 import re
 
 from nntypes._plumbing.wording import quote
+from nntypes.errors import Consequence, Rule
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, extension_prefix
 from nntypes.validation.features import Feature, FeatureKind
-from nntypes.validation.report import Findings, Need, Rule
+from nntypes.validation.report import Findings, Need
 
 EXTENSION_TABLE = Rule(
     "extension-table",
@@ -17,7 +18,7 @@ UNNAMED_EXTENSION = Rule(
     "unnamed-extension",
     "A type code has a prefix that `extensionNameToPrefix` does not list. Android's validator "
     "accepts that, but a driver can't tell which extension is meant.",
-    "warning",
+    consequence=Consequence.NOTE,
 )
 
 _TABLE = "extensionNameToPrefix"
@@ -37,7 +38,9 @@ def check_extension_table(model: ModelBase, findings: Findings) -> None:
     """Check the table's entries."""
     if model.extension_name_to_prefix:
         finding = "the model names extensions"
-        findings.need(Need(EXTENSIONS_SINCE, _TABLE, finding, Feature(FeatureKind.EXTENSION_TABLE)))
+        findings.need(
+            Need.of(EXTENSIONS_SINCE, (_TABLE,), finding, Feature.of(FeatureKind.EXTENSION_TABLE))
+        )
     first_use: dict[object, int] = {}
     for index, entry in enumerate(model.extension_name_to_prefix):
         if message := name_fault(entry.name):

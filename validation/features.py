@@ -1,9 +1,12 @@
-"""The things in a model that only newer versions have, as values that code can compare."""
+"""The things in a model that only newer versions have, and how to do without each."""
 
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from functools import lru_cache
 
+from nntypes.errors import Cause
 from nntypes.hal.catalog import code_name
+from nntypes.hal.enums import OperandType, OperationType
 
 
 class FeatureKind(Enum):
@@ -34,24 +37,100 @@ class FeatureKind(Enum):
     UNSIZED_OUTPUT = "outputs of unknown size"
 
 
-class Feature(NamedTuple):
-    """One cause of needing a newer version. All needs that have the same cause have an equal one.
+_FLOAT32 = "Export with float32 activations."
+_NO_CONTROL_FLOW = "Export without control flow."
+_PLAIN_RESIZE = "Resize without align_corners or half_pixel_centers."
 
-    Only the fields that the kind's noun mentions are set.
-    """
+BY_OPERATION: dict[int | None, str] = {
+    OperationType.BATCH_MATMUL: "Use a dense layer where one side is constant.",
+    OperationType.ELU: "Use a ReLU activation.",
+    OperationType.GROUPED_CONV_2D: "Use plain or depthwise convolutions.",
+    OperationType.HARD_SWISH: "Use ReLU6, or spell hard-swish out as x * relu6(x + 3) / 6.",
+    OperationType.IF: "Export only the branch that is used.",
+    OperationType.MIRROR_PAD: "Pad with zeros.",
+    OperationType.PRELU: "Use a ReLU, or spell PReLU out as relu(x) - alpha * relu(-x).",
+    OperationType.QUANTIZE: "Give the model inputs that are already quantized, in its own type.",
+    OperationType.RESIZE_NEAREST_NEIGHBOR: "Resize bilinearly.",
+    OperationType.TRANSPOSE_CONV_2D: "Upsample with a bilinear resize and a convolution.",
+    OperationType.WHILE: "Unroll the loop.",
+}
+BY_TYPE: dict[int | None, str] = {
+    OperandType.FLOAT16: _FLOAT32,
+    OperandType.SUBGRAPH: _NO_CONTROL_FLOW,
+    OperandType.TENSOR_FLOAT16: _FLOAT32,
+    OperandType.TENSOR_INT32: "Compute this in float32, or outside the model.",
+    OperandType.TENSOR_QUANT8_ASYMM: "Leave this operator in float when quantizing.",
+    OperandType.TENSOR_QUANT8_ASYMM_SIGNED: "Make it uint8, which holds the same real values.",
+    OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL: (
+        "Quantize the weights per tensor instead of per channel."
+    ),
+}
+BY_ARGUMENT = {
+    "align_corners": _PLAIN_RESIZE,
+    "axis": "Keep the axis last.",
+    "dilation": "Export without dilated convolutions.",
+    "half_pixel_centers": _PLAIN_RESIZE,
+    "nchw": "Export in channels-last layout.",
+    "scale": "Resize to a size and not by a factor.",
+}
+BY_KIND = {
+    FeatureKind.DEFAULT_ARGUMENTS: "Leave those arguments off.",
+    FeatureKind.DIFFERING_SCALES: "Give the inputs and the output one scale and zero point.",
+    FeatureKind.HARDWARE_BUFFER: "Keep the constants in an ashmem pool.",
+    FeatureKind.INPUT_RANK: "Reshape its input to rank 4.",
+    FeatureKind.SUBGRAPHS: _NO_CONTROL_FLOW,
+    FeatureKind.UNKNOWN_RANK: "Export with fixed shapes.",
+    FeatureKind.UNSIZED_LOOP: "Export the loop with fixed shapes.",
+    FeatureKind.ZERO_POINT: "Pad inside the convolution that follows, with SAME padding.",
+}
+IN_GENERAL = "Replace it with what the older version has, or move it out of the model."
 
-    kind: FeatureKind
-    operation: int | None = None
-    type: int | None = None
-    argument: str = ""
-    rank: int | None = None
 
-    def __str__(self) -> str:
-        return self.with_name("" if self.operation is None else code_name(self.operation))
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Feature(Cause):
+    """The cause of needing a newer version. Its summary is a noun that names each set field."""
+
+    kind: FeatureKind = field(compare=False)
+    operation: int | None = field(compare=False)
+    type: int | None = field(compare=False)
+    argument: str = field(compare=False)
+    rank: int | None = field(compare=False)
+
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def of(
+        kind: FeatureKind,
+        operation: int | None = None,
+        type: int | None = None,
+        argument: str = "",
+        rank: int | None = None,
+    ) -> "Feature":
+        """The feature of some kind, with its summary and its advice."""
+        if kind is FeatureKind.OPERATION:
+            advice = BY_OPERATION.get(operation)
+        else:
+            advice = BY_TYPE.get(type) or BY_ARGUMENT.get(argument) or BY_KIND.get(kind)
+        name = "" if operation is None else code_name(operation)
+        return Feature(
+            kind.name.lower().replace("_", "-"),
+            _noun(kind, name, type, argument, rank),
+            advice or IN_GENERAL,
+            kind=kind,
+            operation=operation,
+            type=type,
+            argument=argument,
+            rank=rank,
+        )
 
     def with_name(self, operation: str) -> str:
-        """The feature as a noun, with its operation under another name."""
-        type = "" if self.type is None else code_name(self.type)
-        return self.kind.value.format(
-            operation=operation, type=type, argument=self.argument, rank=self.rank
-        )
+        """The summary, with its operation under another name."""
+        return _noun(self.kind, operation, self.type, self.argument, self.rank)
+
+    def sentence(self, detail: str = "", place: object = None) -> str:
+        """The detail alone, which names the feature where it stands."""
+        return detail
+
+
+def _noun(kind: FeatureKind, operation: str, type: int | None, argument: str, rank: object) -> str:
+    name = "" if type is None else code_name(type)
+    return kind.value.format(operation=operation, type=name, argument=argument, rank=rank)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Consequence, Diagnostic, Rule
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import (
     OEM_OPERAND_TYPES,
@@ -11,9 +12,8 @@ from nntypes.hal.catalog import (
 from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.operands import Fault, type_facts
+from nntypes.validation.operands import type_facts
 from nntypes.validation.pools import has_bad_size
-from nntypes.validation.report import Rule
 
 LIFETIME = Rule(
     "operand-lifetime",
@@ -35,7 +35,7 @@ POINTER_CONTENTS = Rule(
     "A location's `pointer` holds more or fewer bytes than its `length`, or its lifetime does not "
     "read it. Android can't see this. Converting keeps just `length` bytes of a POINTER value, "
     "leaves one that has fewer without contents, and drops an unread pointer.",
-    "warning",
+    consequence=Consequence.NOTE,
 )
 
 USED_FIELDS: dict[int, tuple[str, ...]] = {
@@ -50,7 +50,7 @@ USED_FIELDS: dict[int, tuple[str, ...]] = {
 }
 
 
-def lifetime_faults(operand: OperandBase, version: HalVersion) -> Iterator[Fault]:
+def lifetime_faults(operand: OperandBase, version: HalVersion) -> Iterator[Diagnostic]:
     """Faults in an operand's lifetime, for a document of one version."""
     lifetime = operand.lifetime
     if lifetime not in USED_FIELDS:
@@ -66,7 +66,7 @@ def lifetime_faults(operand: OperandBase, version: HalVersion) -> Iterator[Fault
         )
     else:
         return
-    yield Fault(LIFETIME, "lifetime", clause)
+    yield LIFETIME.at("lifetime", clause)
 
 
 def _lifetime_name(operand: OperandBase) -> str:
@@ -74,7 +74,7 @@ def _lifetime_name(operand: OperandBase) -> str:
     return str(Lifetime(operand.lifetime) if type(operand.lifetime) is int else operand.lifetime)
 
 
-def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iterator[Fault]:
+def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iterator[Diagnostic]:
     """Faults in a location. `sized` says whether the operand's dimensions can be trusted."""
     place, lifetime = operand.location, operand.lifetime
     present = {
@@ -90,11 +90,11 @@ def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iter
             clause = (
                 f"has {found}; with the lifetime {_lifetime_name(operand)} it must have {allowed}"
             )
-            yield Fault(LOCATION, f"location.{field}", clause)
+            yield LOCATION.at(f"location.{field}", clause)
 
     if lifetime == Lifetime.SUBGRAPH and place.offset >= len(model.referenced):
         clause = f"names subgraph {place.offset}; the model has {len(model.referenced)} referenced"
-        yield Fault(LOCATION, "location.offset", clause)
+        yield LOCATION.at("location.offset", clause)
     if lifetime not in CONSTANT_LIFETIMES:
         return
 
@@ -103,29 +103,29 @@ def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iter
     if needed is not None and needed != length:
         described = f"{operand.type} {sizes(operand.dimensions)}".removesuffix(" []")
         clause = f"has a length of {count(length, 'byte')}; {described} takes {needed:,}"
-        yield Fault(LENGTH, "location.length", clause)
+        yield LENGTH.at("location.length", clause)
         length = min(length, needed)
 
     if lifetime == Lifetime.POINTER:
         if place.pointer is None:
-            yield Fault(LOCATION, "location", 'has the lifetime POINTER, but no "pointer"')
+            yield LOCATION.at("location", 'has the lifetime POINTER, but no "pointer"')
         elif len(place.pointer) not in (place.length, needed):
             clause = f"points at {count(len(place.pointer), 'byte')}; its length is {place.length}"
-            yield Fault(POINTER_CONTENTS, "location.pointer", clause)
+            yield POINTER_CONTENTS.at("location.pointer", clause)
         return
     if lifetime == Lifetime.CONSTANT_COPY:
         holder, room = "operandValues", len(model.operand_values)
     elif place.pool_index >= len(model.pools):
         clause = f"lies in pool {place.pool_index}; the model has {count(len(model.pools), 'pool')}"
-        yield Fault(LOCATION, "location.poolIndex", clause)
+        yield LOCATION.at("location.poolIndex", clause)
         return
     else:
         if place.pointer is not None:
-            yield Fault(POINTER_CONTENTS, "location.pointer", "has a pointer that is never read")
+            yield POINTER_CONTENTS.at("location.pointer", "has a pointer that is never read")
         pool = model.pools[place.pool_index]
         holder, room = f"pool {place.pool_index} ({pool.name})", pool.addressable_size
         if has_bad_size(pool):
             return
     if place.offset + length > room:
         clause = f"ends at byte {place.offset + length:,}; {holder} has {count(room, 'byte')}"
-        yield Fault(LOCATION, "location", clause)
+        yield LOCATION.at("location", clause)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Rule
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name, is_extension
 from nntypes.hal.fields import short_float32
@@ -11,7 +12,7 @@ from nntypes.hal.request import MemoryDescBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import merge_dimensions, quantization_difference
-from nntypes.validation.report import Findings, MemoryDescReport, Rule
+from nntypes.validation.report import Findings, MemoryDescReport
 from nntypes.validation.request import require_valid
 
 MEMORY_ROLE = Rule(

@@ -57,7 +57,9 @@ def analyze(
         if model.referenced:
             finding = "the model has referenced subgraphs"
             findings.need(
-                Need(HalVersion.V1_3, "referenced", finding, Feature(FeatureKind.SUBGRAPHS))
+                Need.of(
+                    HalVersion.V1_3, ("referenced",), finding, Feature.of(FeatureKind.SUBGRAPHS)
+                )
             )
         scopes = [
             Scope(model, index if index >= 0 else None, prefix, graph, findings)

@@ -1,7 +1,9 @@
 """The pass over a graph's operands, which applies the rules only to those in doubt."""
 
 import math
+from dataclasses import replace
 
+from nntypes.errors import Spot
 from nntypes.hal.catalog import (
     TYPE_FACTS,
 )
@@ -15,6 +17,7 @@ from nntypes.validation.operands import (
     operand_needs,
     type_facts,
 )
+from nntypes.validation.report import is_invalid
 from nntypes.validation.scope import Scope
 
 
@@ -25,19 +28,21 @@ def check_operands(scope: Scope) -> None:
         faults = list(description_faults(operand))
         if faults:
             scope.misdescribed.add(index)
-            if any(fault.rule not in (SCALE, ZERO_POINT) for fault in faults):
+            if any(fault.cause not in (SCALE, ZERO_POINT) for fault in faults):
                 scope.misshapen.add(index)
             scope.types[index] = operand.type if type_facts(operand.type) else None
         if misplaced := list(lifetime_faults(operand, scope.model.hal_version)):
             scope.misplaced.add(index)
-        sized = all(fault.rule is not DIMENSIONS for fault in faults)
+        sized = all(fault.cause is not DIMENSIONS for fault in faults)
         faults += misplaced
         # An AIDL operand that is already faulty has a size or a location that is out of range.
         if not misplaced and index not in scope.faulty:
             faults += location_faults(operand, scope.model, sized)
-        for rule, field, clause in faults:
-            scope.add(rule, f"operands[{index}].{field}", f"{scope.operand(index)} {clause}")
-            if rule.severity == "error":
+        for fault in faults:
+            spot = Spot(field=(f"{scope.prefix}operands[{index}].{fault.path}",))
+            detail = f"{scope.operand(index)} {fault.detail}"
+            scope.findings.entries.append(replace(fault, spot=spot, detail=detail))
+            if is_invalid(fault):
                 scope.faulty.add(index)
         if operand.lifetime == Lifetime.SUBGRAPH and not misplaced:
             target = operand.location.offset

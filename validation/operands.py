@@ -3,9 +3,9 @@
 import math
 import operator
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.base import OperandBase
 from nntypes.hal.catalog import (
     EXTENSIONS_SINCE,
@@ -20,7 +20,6 @@ from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature, FeatureKind
-from nntypes.validation.report import Rule
 
 UNKNOWN_OPERAND_TYPE = Rule(
     "unknown-operand-type",
@@ -58,14 +57,6 @@ _SCALES = {
 }
 
 
-class Fault(NamedTuple):
-    """A finding about one field of an operand, as a clause that follows the operand's name."""
-
-    rule: Rule
-    field: str
-    clause: str
-
-
 def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, Feature]]:
     """What an operand has that 1.0 lacks: the version, a clause, and the cause."""
     facts = type_facts(operand.type)
@@ -75,17 +66,17 @@ def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, Featu
         yield (
             facts.since,
             f"has the type {code_name(operand.type)}",
-            Feature(FeatureKind.EXTENSION_TYPE),
+            Feature.of(FeatureKind.EXTENSION_TYPE),
         )
         return
     if facts.since > HalVersion.V1_0:
         yield (
             facts.since,
             f"is {operand.type}",
-            Feature(FeatureKind.OPERAND_TYPE, type=operand.type),
+            Feature.of(FeatureKind.OPERAND_TYPE, type=operand.type),
         )
     if facts.is_tensor and not operand.dimensions and operand.lifetime not in CONSTANT_LIFETIMES:
-        yield _UNKNOWN_RANK_SINCE, "has an unknown rank", Feature(FeatureKind.UNKNOWN_RANK)
+        yield _UNKNOWN_RANK_SINCE, "has an unknown rank", Feature.of(FeatureKind.UNKNOWN_RANK)
 
 
 def type_facts(code: int) -> TypeFacts | None:
@@ -93,37 +84,37 @@ def type_facts(code: int) -> TypeFacts | None:
     return TYPE_FACTS.get(code) or (_EXTENSION_FACTS if is_extension(code) else None)
 
 
-def description_faults(operand: OperandBase) -> Iterator[Fault]:
+def description_faults(operand: OperandBase) -> Iterator[Diagnostic]:
     """Faults in an operand's type, dimensions and quantization."""
     facts, name = type_facts(operand.type), code_name(operand.type)
     if facts is None:
         clause = f"has the type {name}, which is neither one of Android's nor an extension's"
-        yield Fault(UNKNOWN_OPERAND_TYPE, "type", clause)
+        yield UNKNOWN_OPERAND_TYPE.at("type", clause)
         return
     wrong_dimensions = _dimensions_fault(operand, facts)
     if wrong_dimensions:
-        yield Fault(DIMENSIONS, "dimensions", wrong_dimensions)
+        yield DIMENSIONS.at("dimensions", wrong_dimensions)
 
     scale = operand.scale
     compare, allowed = _SCALES[facts.scale]
     if compare and not compare(scale, 0):
         clause = f"has a scale of {short_float32(scale):g}; for {name} it must be {allowed}"
-        yield Fault(SCALE, "scale", clause)
+        yield SCALE.at("scale", clause)
 
     points = facts.zero_points
     if operand.zero_point not in points:
         allowed = f"from {points[0]} to {points[-1]}" if points[-1] else "0"
         clause = f"has a zero point of {operand.zero_point}; for {name} it must be {allowed}"
-        yield Fault(ZERO_POINT, "zeroPoint", clause)
+        yield ZERO_POINT.at("zeroPoint", clause)
 
     if operand.type == OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
         yield from _channel_faults(operand, sized=not wrong_dimensions)
     elif is_extension(operand.type):
         if operand.channel_quant:
             clause = 'has "channelQuant"; an extension type takes only "extension"'
-            yield Fault(EXTRA_PARAMS, "extraParams", clause)
+            yield EXTRA_PARAMS.at("extraParams", clause)
     elif operand.extra_params and operand.type not in OEM_OPERAND_TYPES:
-        yield Fault(EXTRA_PARAMS, "extraParams", f"has extraParams; {name} takes none")
+        yield EXTRA_PARAMS.at("extraParams", f"has extraParams; {name} takes none")
 
 
 def _dimensions_fault(operand: OperandBase, facts: TypeFacts) -> str | None:
@@ -150,28 +141,28 @@ def overflows(operand: OperandBase) -> bool:
     return facts is not None and facts.element_size * math.prod(counted) >= _SIZE_LIMIT
 
 
-def _channel_faults(operand: OperandBase, sized: bool) -> Iterator[Fault]:
+def _channel_faults(operand: OperandBase, sized: bool) -> Iterator[Diagnostic]:
     params, dimensions = operand.channel_quant, operand.dimensions
     if params is None:
         clause = f'is {operand.type} without "channelQuant", which must give its scales'
-        yield Fault(EXTRA_PARAMS, "extraParams", clause)
+        yield EXTRA_PARAMS.at("extraParams", clause)
         return
     field, axis = "extraParams.channelQuant", params.channel_dim
     if not sized:
         pass
     elif not 0 <= axis < len(dimensions):
         clause = f"has channelDim {axis}; it must be an index into {sizes(dimensions)}"
-        yield Fault(EXTRA_PARAMS, f"{field}.channelDim", clause)
+        yield EXTRA_PARAMS.at(f"{field}.channelDim", clause)
     elif dimensions[axis] == 0:
         clause = f"has scales along dimension {axis}, whose size is unknown; it must be known"
-        yield Fault(EXTRA_PARAMS, f"{field}.channelDim", clause)
+        yield EXTRA_PARAMS.at(f"{field}.channelDim", clause)
     elif dimensions[axis] != len(params.scales):
         clause = (
             f"has {count(len(params.scales), 'scale')}; dimension {axis} needs {dimensions[axis]}"
         )
-        yield Fault(EXTRA_PARAMS, f"{field}.scales", clause)
+        yield EXTRA_PARAMS.at(f"{field}.scales", clause)
     for channel, scale in enumerate(params.scales):
         if not scale > 0:
             clause = f"has a scale of {short_float32(scale):g}; each one must be above 0"
-            yield Fault(EXTRA_PARAMS, f"{field}.scales[{channel}]", clause)
+            yield EXTRA_PARAMS.at(f"{field}.scales[{channel}]", clause)
             break

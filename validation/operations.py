@@ -1,9 +1,11 @@
 """Rules for each operation of a graph: its type, its indexes, and its fit to its signature."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 
+from nntypes.errors import Diagnostic, Rule, Spot
 from nntypes.hal.base import OperationBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
 from nntypes.hal.enums import OperandType
@@ -11,12 +13,12 @@ from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import operand_needs
-from nntypes.validation.report import Rule
+from nntypes.validation.report import Need, is_invalid
 from nntypes.validation.scope import Scope
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.constraints import ARGUMENT_SIZES
 from nntypes.validation.signatures.matching import Match, match, operand_findings, operation_need
-from nntypes.validation.signatures.terms import ARGUMENT_RANK, Finding
+from nntypes.validation.signatures.terms import ARGUMENT_RANK, argument_of
 
 UNKNOWN_OPERATION = Rule(
     "unknown-operation",
@@ -62,13 +64,15 @@ def check_operations(scope: Scope) -> None:
                 else:
                     sized = scope.misshapen.isdisjoint(used)
                     more = operand_findings(code, fit, ins, outs, sound=sized)
-                    found += [each for each in more if each.kind in (ARGUMENT_RANK, ARGUMENT_SIZES)]
+                    found += [
+                        each for each in more if each.cause in (ARGUMENT_RANK, ARGUMENT_SIZES)
+                    ]
         else:
             level, found = 1, _check_unsigned(scope, operation)
         sound = not faulty or faulty.isdisjoint(used)
         if found:
             level = max(level, _note(scope, step, operation, found))
-            sound = sound and not any(finding.is_error for finding in found)
+            sound = sound and not any(is_invalid(finding) for finding in found)
         operand_level = max(map(level_of, used)) if highest > 1 and used else 1
         if operand_level > ceiling:
             _explain_operands(scope, step, operation, fit, explained)
@@ -83,7 +87,7 @@ def check_operations(scope: Scope) -> None:
                     scope.need(version, f"operands[{index}]", finding, cause, operand=index)
 
 
-def _check_unsigned(scope: Scope, operation: OperationBase) -> list[Finding]:
+def _check_unsigned(scope: Scope, operation: OperationBase) -> list[Diagnostic]:
     """Check an operation that has no entry in the table of signatures."""
     found = type_findings(operation.type)
     if check := CONTROL_FLOW_CHECKS.get(operation.type):
@@ -91,19 +95,19 @@ def _check_unsigned(scope: Scope, operation: OperationBase) -> list[Finding]:
     return found
 
 
-def type_findings(code: int) -> list[Finding]:
+def type_findings(code: int) -> list[Diagnostic]:
     """What there is to say about an operation from its type alone."""
     name = code_name(code)
     if is_extension(code):
         finding = f"the operation is {name}"
         return [
-            Finding(
-                EXTENSIONS_SINCE, "type", None, finding, Feature(FeatureKind.EXTENSION_OPERATION)
+            Need.of(
+                EXTENSIONS_SINCE, ("type",), finding, Feature.of(FeatureKind.EXTENSION_OPERATION)
             )
         ]
     if code not in OPERATION_SINCE:
         message = f"the operation has {name}, which is neither one of Android's nor an extension's"
-        return [Finding(UNKNOWN_OPERATION, "type", None, message)]
+        return [UNKNOWN_OPERATION.at(("type",), message)]
     return [operation_need(code)]
 
 
@@ -122,7 +126,7 @@ def _check_with_stray_indexes(
                     f"{code_name(operation.type)} uses operand {index}; the graph has "
                     f"{len(types):,}, numbered from 0"
                 )
-                found.append(Finding(INDEX, side, position, message))
+                found.append(INDEX.at((side, position), message))
     if operation.type in SIGNATURES:
         fit = match(operation.type, tuple(known["inputs"]), tuple(known["outputs"]))
         # Only operands that exist have their ranks checked, so any may stand in for the others.
@@ -135,20 +139,22 @@ def _check_with_stray_indexes(
     scope.matches.append(None)
 
 
-def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Finding]) -> int:
+def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Diagnostic]) -> int:
     """Pass findings on with their paths, and return the level that they need."""
     level = 1
-    for kind, field, position, message, cause in found:
-        place = f".{field}" + ("" if position is None else f"[{position}]")
-        if isinstance(kind, HalVersion):
-            assert cause is not None
+    for finding in found:
+        field, position = argument_of(finding)
+        place = f".{finding.path}"
+        if isinstance(finding, Need):
             operand = None if position is None else getattr(operation, field)[position]
-            scope.need(kind, f"operations[{step}]{place}", message, cause, step, operand)
-            if kind is not HalVersion.CANONICAL:
-                level = max(level, kind.feature_level)
+            path = f"operations[{step}]{place}"
+            scope.need(finding.needs, path, finding.detail, finding.cause, step, operand)
+            if finding.needs is not HalVersion.CANONICAL:
+                level = max(level, finding.needs.feature_level)
             continue
-        scope.add_at_operation(kind, step, place, message)
-        if position is None and kind.severity == "error" and _may_be_short(operation, field):
+        spot = Spot(field=(f"{scope.prefix}operations[{step}]{place}",))
+        scope.note_at_operation(step, replace(finding, spot=spot))
+        if position is None and is_invalid(finding) and _may_be_short(operation, field):
             scope.miscounted_inputs += field == "inputs"
             scope.miscounted_outputs += field == "outputs"
     return level

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from nntypes._plumbing.wording import count
-from nntypes.errors import FormatError
+from nntypes.errors import Consequence, FormatError, Rule
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import MemoryToken
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature, FeatureKind
-from nntypes.validation.report import Findings, Need, Rule
+from nntypes.validation.report import Findings, Need
 
 POOL = Rule(
     "invalid-pool",
@@ -19,7 +19,7 @@ POOL_CONTENTS = Rule(
     "A pool's `data` holds more or fewer bytes than its `size`, or (looked for along with shapes) "
     "its file is too short or can't be read. Android checks only the size, but a value that lies "
     "past the contents can't be run.",
-    "warning",
+    consequence=Consequence.NOTE,
 )
 
 
@@ -29,11 +29,11 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
         path = f"pools[{index}]"
         if isinstance(pool, MemoryToken):
             findings.need(
-                Need(
+                Need.of(
                     HalVersion.V1_3,
-                    path,
+                    (path,),
                     f"pool {index} is a token",
-                    Feature(FeatureKind.MEMORY_TOKEN),
+                    Feature.of(FeatureKind.MEMORY_TOKEN),
                 )
             )
             if pool.token <= 0:
@@ -44,7 +44,12 @@ def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> No
         if is_hardware_buffer(pool):
             finding = f"pool {index} is a {pool.name}"
             findings.need(
-                Need(HalVersion.V1_2, f"{path}.name", finding, Feature(FeatureKind.HARDWARE_BUFFER))
+                Need.of(
+                    HalVersion.V1_2,
+                    (f"{path}.name",),
+                    finding,
+                    Feature.of(FeatureKind.HARDWARE_BUFFER),
+                )
             )
         if has_bad_size(pool):
             message = f"pool {index} has a size of {pool.size}; it must be above 0"

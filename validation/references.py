@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from nntypes._plumbing.limits import MAX_SUBGRAPH_DEPTH
-from nntypes.validation.report import Rule
+from nntypes.errors import Rule
 from nntypes.validation.scope import Scope
 
 SUBGRAPH_CYCLE = Rule(

@@ -1,52 +1,47 @@
 """Rules, what they find, and the reports that callers get."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from nntypes.errors import Diagnostic, Severity, listing
+from nntypes.errors import Consequence, Diagnostic, Location, Rule, Spot, listing
 from nntypes.hal.base import OperandBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature
-
-
-class Rule(NamedTuple):
-    """A kind of finding. Its name is stable, and its explanation feeds `explain` and the docs."""
-
-    name: str
-    explanation: str
-    severity: Severity = "error"
-
-    def at(self, path: str, message: str) -> Diagnostic:
-        """A finding of this kind."""
-        return Diagnostic(self.name, self.severity, path, message)
-
 
 NEEDS_NEWER_VERSION = Rule(
     "needs-newer-version",
     "The document uses something that the version it claims does not have: an operation, a type, "
     "an argument, or a value that older drivers refuse. Convert it to the version named, or lower "
     "it (`convert` with `--lower`) to keep the older one.",
+    consequence=Consequence.UNSUPPORTED,
 )
 
 
-class Need(NamedTuple):
-    """Something in a model that only a newer version has."""
+class Need(Diagnostic):
+    """A finding whose cause is a feature that only the version in `needs`, and later ones, have.
 
-    version: HalVersion
-    path: str
-    finding: str
-    """What is there, as a clause: "CONV_2D's filter is TENSOR_FLOAT16"."""
+    Its detail is a clause: "CONV_2D's filter is TENSOR_FLOAT16".
+    """
+
+    __slots__ = ()
     cause: Feature
-    subgraph: int | None = None
-    """The index in `referenced`, or None for the main graph and the model as a whole."""
-    operation: int | None = None
-    operand: int | None = None
+    needs: HalVersion
+
+    @classmethod
+    def of(cls, version: HalVersion, place: Spot | Location, detail: str, cause: Feature) -> "Need":
+        """A need at a spot, or at a field of a document."""
+        rule = NEEDS_NEWER_VERSION
+        spot = place if isinstance(place, Spot) else Spot(field=place)
+        return cls(rule.id, rule.consequence, cause, spot, detail, version)
 
     def against(self, limit: str) -> Diagnostic:
         """This need as an error, given a clause that says what it exceeds."""
-        return NEEDS_NEWER_VERSION.at(
-            self.path, f"{self.finding}, which needs {self.version.label}; {limit}"
-        )
+        detail = f"{self.detail}, which needs {self.needs.label}; {limit}"
+        return NEEDS_NEWER_VERSION.caused_by(self.cause, self.spot, detail, self.needs)
+
+
+def is_invalid(finding: Diagnostic) -> bool:
+    """True if a finding is an error in every version, and not a warning or a `Need`."""
+    return finding.consequence is Consequence.INVALID
 
 
 class Findings:
@@ -54,7 +49,7 @@ class Findings:
 
     def __init__(self, ceiling: HalVersion) -> None:
         self.ceiling = ceiling
-        self.entries: list[Diagnostic | Need] = []
+        self.entries: list[Diagnostic] = []
         self.level = 1
         self.runtime_only = False
 
@@ -64,11 +59,11 @@ class Findings:
 
     def need(self, need: Need) -> None:
         """Note that the document needs a version."""
-        if need.version is HalVersion.CANONICAL:
+        if need.needs is HalVersion.CANONICAL:
             self.runtime_only = True
         else:
-            self.level = max(self.level, need.version.feature_level)
-        if need.version > self.ceiling:
+            self.level = max(self.level, need.needs.feature_level)
+        if need.needs > self.ceiling:
             self.entries.append(need)
 
     @property
@@ -84,7 +79,7 @@ class Findings:
     @property
     def faults(self) -> list[Diagnostic]:
         """The errors that no version would forgive."""
-        return [e for e in self.entries if isinstance(e, Diagnostic) and e.severity == "error"]
+        return [e for e in self.entries if e.severity == "error" and not isinstance(e, Need)]
 
     def diagnostics(self, limit: str) -> list[Diagnostic]:
         """Everything found, with each need as an error that ends in the clause `limit`."""

@@ -2,6 +2,7 @@
 
 from nntypes._plumbing.arguments import expect
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Rule
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, byte_size
 from nntypes.hal.enums import ArgumentLifetime
@@ -14,7 +15,7 @@ from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.model import validate
 from nntypes.validation.operands import overflows
 from nntypes.validation.pools import check_pools, has_bad_size
-from nntypes.validation.report import Findings, Need, Report, Rule, level_if_ok
+from nntypes.validation.report import Findings, Need, Report, level_if_ok
 
 INVALID_MODEL = Rule(
     "invalid-model",
@@ -157,7 +158,9 @@ def _check_dimensions(
     if 0 in known or (is_tensor and not known):
         finding = f"the size of {sizes(known)} is left open" if known else "the rank is left open"
         if may_stay_open:
-            found.need(Need(HalVersion.V1_2, path, finding, Feature(FeatureKind.UNSIZED_OUTPUT)))
+            found.need(
+                Need.of(HalVersion.V1_2, (path,), finding, Feature.of(FeatureKind.UNSIZED_OUTPUT))
+            )
         else:
             found.add(REQUEST_DIMENSIONS, path, f"{finding}; the request must give every size")
     return True

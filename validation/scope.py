@@ -1,11 +1,11 @@
 """One graph under validation, and what the checks so far have learnt about it."""
 
 from nntypes._plumbing.wording import quote
-from nntypes.errors import Diagnostic
+from nntypes.errors import Diagnostic, Rule, Spot, TensorLabel
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature
-from nntypes.validation.report import Findings, Need, Rule
+from nntypes.validation.report import Findings, Need
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match
 
@@ -76,9 +76,10 @@ class Scope:
         operand: int | None = None,
     ) -> None:
         """Note that something at a path within this graph needs a version."""
-        self.findings.need(
-            Need(version, self.prefix + path, finding, cause, self.index, operation, operand)
-        )
+        subgraph = 0 if self.index is None else self.index + 1
+        tensor = None if operand is None else TensorLabel(operand)
+        spot = Spot(subgraph, operation, "", tensor, (self.prefix + path,))
+        self.findings.need(Need.of(version, spot, finding, cause))
 
     def named(self, index: int) -> str:
         """An operand's name in brackets, if it was imported with one, to follow a mention of it."""

@@ -2,16 +2,20 @@
 
 from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes.backends.tflite.decision import DEFAULT_PARTITION_LIMIT, delegate_file
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
+from nntypes.backends.delegation import Delegation
+from nntypes.backends.tflite.backend import TfliteDelegate
 from nntypes.errors import FormatError
-from nntypes.formats.detection import Format, identify
+from nntypes.formats.detection import identify
 from nntypes.formats.loading import view_model_file
-from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.importer.entry_points import entry_point
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
-from nntypes.hal.versions import HalVersion
-from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.lowering.targets.choice import TargetChoice, chosen
+
+
+def backend_for(file: ModelFile) -> Backend | None:
+    """The backend that apps run a file with, or None if nntypes has none for its format."""
+    return TfliteDelegate() if file.tflite else None
 
 
 def delegation(
@@ -34,19 +38,10 @@ def delegation(
             "TFLite's delegate runs only .tflite files; pass the file that this model came from, "
             "or `nntypes.to_tflite(model)`"
         )
-    data = view_model_file(model)
-    if (found := identify(data)) is not Format.TFLITE:
+    file = ModelFile(data := view_model_file(model), input_shapes=input_shapes, signature=signature)
+    if (backend := backend_for(file)) is None:
         raise FormatError(
-            f"TFLite's delegate runs only .tflite files, and this seems to be {found}; "
+            f"TFLite's delegate runs only .tflite files, and this seems to be {identify(data)}; "
             "`nntypes.compatibility` says what NNAPI can express of it"
         )
-    file = read_file(data)
-    entry = entry_point(file, signature, input_shapes)
-    return delegate_file(
-        file,
-        version_of(choice),
-        max_partitions=max_partitions,
-        input_shapes=entry.shapes,
-        subgraph=entry.subgraph,
-        accepts=None if isinstance(choice, HalVersion) else chosen_target(choice),
-    )
+    return backend.delegations(file, [Phone.of(choice)], AppOptions(max_partitions))[0]

@@ -36,6 +36,7 @@ from nntypes.ir.core import Block, Node, Program, Region, Value
 from nntypes.ir.traversal import in_execution_order
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
+from nntypes.validation.report import is_invalid
 
 AN_INPUT, AN_OUTPUT = "an input", "an output"
 
@@ -184,7 +185,7 @@ class IndexedBuilder:
         node = Node(
             code, list(map(self._operand, as_indexes(inputs))), list(map(self._operand, outputs))
         )
-        faults = [finding.message for finding in node.findings() if finding.is_error]
+        faults = [finding.message for finding in node.findings() if is_invalid(finding)]
         if faults := faults or control_flow_faults(node):
             raise BuildError("; ".join(faults))
         self._check_writable(code_name(code), outputs)

@@ -3,7 +3,6 @@
 import math
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.collector import collector_paused
@@ -14,14 +13,14 @@ from nntypes.cli.check_output import Located, Outcome, report, report_skipped
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.model_search import search
 from nntypes.cli.progress_display import progress_shown
-from nntypes.errors import ConversionError, Diagnostic, FormatError
+from nntypes.errors import ConversionError, Diagnostic, FormatError, Rule
 from nntypes.formats.detection import Format, identify
+from nntypes.formats.model_file import ModelFile
 from nntypes.formats.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.hal.base import ModelBase
-from nntypes.hal.json.form_errors import RULE_NAME as MALFORMED
 from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
-from nntypes.reports.reading import Reading
+from nntypes.rules import MALFORMED
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
 
@@ -74,7 +73,7 @@ def _ignored_rules(options: Sequence[str]) -> set[str]:
     if names:
         from nntypes.reports.rule_index import RULES
 
-        warnings = [name for name, rule in RULES.items() if rule.severity == "warning"]
+        warnings = [name for name, rule in RULES.items() if rule.consequence.severity == "warning"]
         for name in sorted(names.difference(warnings)):
             kind = "an error" if name in RULES else "no rule"
             hint = "" if name in RULES else near_miss(name, warnings)
@@ -115,7 +114,7 @@ def _check(
     return outcome._replace(found=found, remark=remark)
 
 
-def _for_target(file: InputFile, reading: Reading, options: Namespace) -> _Judged:
+def _for_target(file: InputFile, reading: ModelFile, options: Namespace) -> _Judged:
     from nntypes.reports.gate import check_target
 
     verdict = check_target(
@@ -124,7 +123,7 @@ def _for_target(file: InputFile, reading: Reading, options: Namespace) -> _Judge
     return _Judged(verdict.diagnostics, verdict.summary)
 
 
-def _for_claim(file: InputFile, reading: Reading, options: Namespace) -> _Judged:
+def _for_claim(file: InputFile, reading: ModelFile, options: Namespace) -> _Judged:
     """The faults of every signature, for the version that the model claims."""
     found: list[Diagnostic] = []
     needed, is_refused, is_sound = HalVersion.V1_0, False, True
@@ -146,23 +145,20 @@ def _for_claim(file: InputFile, reading: Reading, options: Namespace) -> _Judged
     return _Judged(found, _remark(file, model, needed, options) if is_sound else "")
 
 
-def _in_signature(found: Diagnostic, reading: Reading) -> Diagnostic:
+def _in_signature(found: Diagnostic, reading: ModelFile) -> Diagnostic:
     path = ".".join(filter(None, [f"subgraphs[{reading.entry.subgraph}]", found.path]))
-    return replace(
-        found, path=path, message=f"signature {quote(reading.signature)}: {found.message}"
-    )
+    message = f"signature {quote(reading.signature)}: {found.message}"
+    return Rule(found.rule, "", consequence=found.consequence).at(path, message)
 
 
 def _unreadable(
     path: str, file: InputFile | None, error: FormatError | ConversionError
 ) -> list[Located]:
     if isinstance(error, ConversionError):
-        return Located.all(
-            path, None, [Diagnostic(MALFORMED, "error", "", error.message), *error.diagnostics]
-        )
+        return Located.all(path, None, [MALFORMED.at("", error.message), *error.diagnostics])
     if error.diagnostics:
         return Located.all(path, file.text if file else None, error.diagnostics)
-    diagnostic = Diagnostic(MALFORMED, "error", "", error.reason)
+    diagnostic = MALFORMED.at("", error.reason)
     if file and error.line:
         return [Located.at(path, file.text, diagnostic, error.line, error.column or 1)]
     return [Located(path, diagnostic)]

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,7 +156,15 @@ def _totals(outcomes: Sequence[Outcome], skipped: int) -> str:
 
 def _record(outcome: Outcome) -> dict[str, object]:
     diagnostics = [
-        {**asdict(item.diagnostic), "file": item.file, "line": item.line, "column": item.column}
+        {
+            **{
+                key: getattr(item.diagnostic, key)
+                for key in ("rule", "severity", "path", "message")
+            },
+            "file": item.file,
+            "line": item.line,
+            "column": item.column,
+        }
         for item in outcome.found
     ]
     verdict = {"summary": outcome.remark} if outcome.is_for_target else {}
@@ -209,11 +216,11 @@ def _sarif(found: Sequence[Located], notes: Sequence[str]) -> dict[str, object]:
 
     rules = [
         {
-            "id": rule.name,
-            "shortDescription": {"text": rule.name.replace("-", " ").capitalize()},
-            "fullDescription": {"text": rule.explanation},
-            "help": {"text": rule.explanation, "markdown": rule.explanation},
-            "defaultConfiguration": {"level": rule.severity},
+            "id": rule.id,
+            "shortDescription": {"text": rule.id.replace("-", " ").capitalize()},
+            "fullDescription": {"text": rule.summary},
+            "help": {"text": rule.summary, "markdown": rule.summary},
+            "defaultConfiguration": {"level": rule.consequence.severity},
         }
         for rule in RULES.values()
     ]

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from nntypes._plumbing.wording import quote, series
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
 from nntypes.cli import suggestions
 from nntypes.cli.compat_nnapi import NAME_A_TARGET, NnapiText, release_name
 from nntypes.cli.files import title_of
 from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line, aligned
-from nntypes.ir.source import NoteKind
+from nntypes.errors import Consequence
+from nntypes.formats.model_file import ModelFile
+from nntypes.reports.causes import CauseKind
 from nntypes.reports.compatibility import Compatibility
-from nntypes.reports.delegate_report import FOLLOWS, Consequence, DelegateCause
-from nntypes.reports.reading import Reading
+from nntypes.reports.delegate_report import FOLLOWS, DelegateCause
 from nntypes.reports.release_table import (
     entry_points,
     graph_words,
@@ -45,7 +46,7 @@ _MOST_NAMED = 2
 class DelegateText:
     """The lines on a whole file."""
 
-    def __init__(self, result: Compatibility, reading: Reading, options: Namespace) -> None:
+    def __init__(self, result: Compatibility, reading: ModelFile, options: Namespace) -> None:
         assert result.delegate
         self._result, self._report, self._options = result, result.delegate, options
         self._reading = reading
@@ -111,7 +112,9 @@ class DelegateText:
         split = next(
             (each for each in reversed(column.values()) if each.partitions and each.refusals), None
         )
-        if widening := split and sum(each.chief.is_harmless for each in split.refusals.values()):
+        if widening := split and sum(
+            each.chief.consequence is Consequence.NOTE for each in split.refusals.values()
+        ):
             note = f"Of those on the CPU, {widening:,} only widen float16 weights, at little cost."
             lines += wrapped(note, "  ", "dim")
         return lines
@@ -172,7 +175,7 @@ class DelegateText:
         lines += [[f"    {lowering[1]}"]] if lowering else []
         if options.verbose:
             return lines + text.reasons(float("inf"))
-        for warning in [c for c in result.warnings if c.kind is NoteKind.DIFFERS][:1]:
+        for warning in [c for c in result.warnings if c.kind is CauseKind.DIFFERS][:1]:
             lines += wrapped(f"Its results could differ: {warning.summary}.", "  ")
         return lines
 

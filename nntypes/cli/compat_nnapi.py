@@ -12,14 +12,14 @@ from nntypes.cli.fix_offer import fix_offer
 from nntypes.cli.screen_layout import heading, within, wrapped
 from nntypes.cli.terminal import Line
 from nntypes.errors import listing
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.source import NoteKind, Source, SourceFormat
+from nntypes.ir.source import Source, SourceFormat
 from nntypes.lowering.partitioning import Part
-from nntypes.reports.advice import IN_GENERAL
-from nntypes.reports.causes import Cause
+from nntypes.reports.causes import CauseGroup, CauseKind
 from nntypes.reports.compatibility import Compatibility
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import percent, work_words
+from nntypes.validation.features import IN_GENERAL
 
 _CAVEAT = "This is what NNAPI can express; a phone's driver may accept less."
 _ONNX_CAVEAT = (
@@ -27,7 +27,7 @@ _ONNX_CAVEAT = (
     "it here comes from its documentation alone. A phone's driver may accept less again."
 )
 NAME_A_TARGET = "Name a release with --target to see what the fix command can do for it."
-_NO_VERSION = {NoteKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", NoteKind.MALFORMED: ""}
+_NO_VERSION = {CauseKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", CauseKind.MALFORMED: ""}
 _MOST_INPUTS = 6
 
 _Section = tuple[str, list[list[Line]], str]
@@ -46,7 +46,7 @@ class NnapiText:
     """The lines on one graph."""
 
     result: Compatibility
-    reading: Reading
+    reading: ModelFile
     options: Namespace
 
     def lines(self, room: float) -> list[Line]:
@@ -69,7 +69,7 @@ class NnapiText:
     def refusal_words(self) -> str:
         """How many operators no version takes, and what the others need."""
         result = self.result
-        declined = {i for c in result.causes if c.kind is NoteKind.OUR_LIMIT for i in c.operations}
+        declined = {i for c in result.causes if c.kind is CauseKind.OUR_LIMIT for i in c.operations}
         fitting = [op.version for op in result.operations if op.version]
         refused = len(result.operations) - len(fitting) - len(declined)
         total = count(len(result.operations), "operator")
@@ -105,7 +105,7 @@ class NnapiText:
             yield [title, " needs ", (release_name(required), "bold green"), f"{later}."]
         else:
             refusals = {cause.kind for cause in result.causes if cause.version is None}
-            if refusals == {NoteKind.OUR_LIMIT}:
+            if refusals == {CauseKind.OUR_LIMIT}:
                 yield [title, ": ", ("nntypes can't import the whole model.", "bold red")]
             else:
                 yield [title, ": ", ("no Android version can hold the whole model.", "bold red")]
@@ -139,7 +139,7 @@ class NnapiText:
         return wrapped(f"Inputs with open sizes: {series(named, 'and')}.", "") if inputs else []
 
     def _refused_by_onnx_runtime(self) -> int:
-        causes = [cause for cause in self.result.warnings if cause.kind is NoteKind.ONNX_RUNTIME]
+        causes = [cause for cause in self.result.warnings if cause.kind is CauseKind.ONNX_RUNTIME]
         return len({index for cause in causes for index in cause.operations})
 
     def _offer(self) -> list[Line]:
@@ -171,8 +171,8 @@ class NnapiText:
         ]
         yield f"What keeps it off {'still ' * bool(pressing)}older versions", milder, "version"
         titles = {
-            NoteKind.CPU_FAULT: "Faults of old releases",
-            NoteKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
+            CauseKind.CPU_FAULT: "Faults of old releases",
+            CauseKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
         }
         for kind, title in titles.items():
             causes = [cause for cause in result.warnings if cause.kind is kind]
@@ -180,14 +180,14 @@ class NnapiText:
             # The note on the whole file repeats the answer, unless no operator has one of its own.
             causes = [cause for cause in causes if cause.operations] or causes
             yield title, list(map(self._cause, causes)), "cause"
-        others = [c for c in result.warnings if c.kind not in (*titles, NoteKind.DELEGATE)]
+        others = [c for c in result.warnings if c.kind not in (*titles, CauseKind.DELEGATE)]
         yield "Warnings", list(map(self._cause, others)), "warning"
         if result.parts and not self._is_one_part():
             parts = [self._part(number, part) for number, part in enumerate(result.parts, 1)]
             parts[0][:0] = wrapped(self._shares(), "  ")
             yield f"Parts for {self._target_name()}, once lowered", parts, "part"
 
-    def _pressing(self) -> list[Cause]:
+    def _pressing(self) -> list[CauseGroup]:
         """The causes to explain in full: those that block the target, or else the newest."""
         result = self.result
         versions = [cause.version for cause in result.causes if cause.version]
@@ -196,7 +196,7 @@ class NnapiText:
             return [c for c in result.causes if c.version is None or c.version > result.target]
         return [cause for cause in result.causes if cause.version is None or cause.version >= floor]
 
-    def _since(self, cause: Cause) -> str:
+    def _since(self, cause: CauseGroup) -> str:
         if cause.version:
             return f": from {release_name(cause.version)}"
         return _NO_VERSION.get(cause.kind, ": no version")
@@ -204,11 +204,11 @@ class NnapiText:
     def _operators(self, indexes: Sequence[int]) -> str:
         return by_name({index: self.result.operations[index].name for index in indexes}, "operator")
 
-    def _cause(self, cause: Cause, since: str = "") -> list[Line]:
+    def _cause(self, cause: CauseGroup, since: str = "") -> list[Line]:
         lines = wrapped(cause.summary + since, "  ", "bold")
         if cause.operations:
             lines += wrapped(f"In {self._operators(cause.operations)}")
-        is_example = len(cause.operations) > 1 and cause.kind is not NoteKind.CPU_FAULT
+        is_example = len(cause.operations) > 1 and cause.kind is not CauseKind.CPU_FAULT
         for detail in cause.details if self.options.verbose else cause.details[:1]:
             lines += wrapped(f"For example, {detail}" if is_example else detail)
         lowered = [self.result.operations[index].lowered_version for index in cause.operations]

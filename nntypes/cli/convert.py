@@ -83,7 +83,8 @@ def _misuses(options: Namespace, format: OutputFormat) -> Iterator[str]:
 
 
 def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBase | None:
-    from nntypes.lowering import lower, verify
+    from nntypes.lowering.attempt import lower
+    from nntypes.lowering.verification import verify
 
     lowered = lower(model, options.to, lossy=options.lossy)
     changes = [*lowered.input_changes, *lowered.output_changes]

@@ -15,11 +15,11 @@ from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
 from nntypes.errors import ExecutionError, FormatError, WriteError
 from nntypes.formats.loading import view_model_file
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import loads_request
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import RequestBase
-from nntypes.reports.reading import Reading
 
 if TYPE_CHECKING:
     from nntypes.ir.arrays import Array
@@ -68,11 +68,11 @@ class InputFile(NamedTuple):
         """The bytes of a file that is not mapped, such as a JSON one, and otherwise none."""
         return self.data if isinstance(self.data, bytes) else b""
 
-    def reading(self) -> Reading:
+    def reading(self) -> ModelFile:
         """The file as the subject of a report."""
         assert self.options
         shapes, signature = self.options.input_shapes, self.options.signature
-        return Reading(self.data, self.folder, self.allow_outside_paths, shapes, signature)
+        return ModelFile(self.data, self.folder, self.allow_outside_paths, shapes, signature)
 
     def open(self) -> "ModelBase | Source":
         """The model, or for an imported file its source.
@@ -83,7 +83,9 @@ class InputFile(NamedTuple):
             opened = self.reading().content
         if not isinstance(opened, ModelBase):
             notes = filter(None, [opened.other_signatures, *opened.differences()])
-            print_lines([[f"nntypes: {self.title}: {note}."] for note in notes], to_stderr=True)
+            print_lines(
+                [[f"nntypes: {self.title}: {note.sentence}."] for note in notes], to_stderr=True
+            )
         return opened
 
     def model(self) -> ModelBase:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, sizes
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.progress_display import PATIENCE, progress_shown
@@ -16,11 +16,11 @@ from nntypes.errors import FormatError
 from nntypes.fixing.fixed import Fixed
 from nntypes.fixing.repairing import checked_tolerance, repair
 from nntypes.fixing.settings import Settings
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
 from nntypes.lowering.targets.choice import chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells
 
 _MOST_CAUSES = 8
@@ -41,7 +41,7 @@ def execute(options: Namespace) -> int:
         settings = settings._replace(tolerance=checked_tolerance(options.tolerance))
     runs = given_runs(options.inputs, _input_names(reading, subject))
     fixed, records, contents = repair(subject, settings, shapes, options.signature, runs)
-    result = Reading.of_records(records, contents, shapes, options.signature)
+    result = ModelFile.of_records(records, contents, shapes, options.signature)
     with stage("Trying both files on each release"):
         before = delegate_report(reading, options.target) if is_tflite else None
         after = delegate_report(result, options.target)
@@ -63,7 +63,7 @@ def execute(options: Namespace) -> int:
     return OK if is_enough else FINDING
 
 
-def _input_names(reading: Reading, subject: Piece | ModelBase) -> Sequence[str | None]:
+def _input_names(reading: ModelFile, subject: Piece | ModelBase) -> Sequence[str | None]:
     if isinstance(subject, ModelBase):
         return subject.main.input_names
     assert reading.tflite
@@ -147,7 +147,7 @@ def _checks(fixed: Fixed) -> Iterator[Line]:
         yield ["Nothing here can run the file, so only versions and stored constants were changed."]
 
 
-def _left(fixed: Fixed, after: DelegateReport, result: Reading) -> Iterator[Line]:
+def _left(fixed: Fixed, after: DelegateReport, result: ModelFile) -> Iterator[Line]:
     causes = [cause for cause in after.causes if cause.is_chief]
     if causes:
         yield from heading("What is left")

@@ -6,15 +6,15 @@ from argparse import Namespace
 from nntypes.cli import suggestions
 from nntypes.cli.screen_layout import wrapped
 from nntypes.cli.terminal import Line
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points, outcome_words, passes, worst_of
 
 
 def fix_offer(
-    reading: Reading, target: HalVersion | DriverProfile, spelling: str, options: Namespace
+    reading: ModelFile, target: HalVersion | DriverProfile, spelling: str, options: Namespace
 ) -> list[Line]:
     """Lines on what `fix` gains for the command's model, on a target that is spelt so."""
     if not is_worth_forecasting(reading, target):
@@ -40,6 +40,6 @@ def fix_offer(
     return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {command}"]]
 
 
-def _is_quantized(reading: Reading) -> bool:
+def _is_quantized(reading: ModelFile) -> bool:
     graphs = reading.tflite.subgraphs if reading.tflite else ()
     return any(tensor.quantization.scales for graph in graphs for tensor in graph.tensors)

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.screen_layout import heading
 from nntypes.cli.terminal import Line, plain, print_lines
 from nntypes.errors import FormatError
-from nntypes.ir.source import NoteKind, SourceFormat
+from nntypes.ir.source import SourceFormat
+from nntypes.reports.causes import CauseKind, kind_of
 from nntypes.reports.compatibility import holding_versions
 from nntypes.reports.delegate_report import delegation_on
 from nntypes.reports.drawing import drawn, to_dot
@@ -94,7 +95,7 @@ def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
 def _text(title: str, view: OperatorView, split: _Split) -> Iterator[Line]:
     if versions := holding_versions(view):
         need = f"needs {versions[0].label}"
-    elif {op.refusal.kind for op in view.operators if op.refusal} == {NoteKind.OUR_LIMIT}:
+    elif {kind_of(op.refusal) for op in view.operators if op.refusal} == {CauseKind.OUR_LIMIT}:
         need = "nntypes does not import all of it"
     else:
         need = "no version holds it"

@@ -9,8 +9,8 @@ from nntypes.cli.files import InputFile
 from nntypes.cli.terminal import Line, plain
 from nntypes.errors import ConversionError, Error
 from nntypes.formats.detection import Format, identify
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
-from nntypes.reports.reading import Reading
 from nntypes.validation.report import NEEDS_NEWER_VERSION
 
 
@@ -18,7 +18,7 @@ def ways_down(
     model: ModelBase, file: InputFile, options: Namespace, error: ConversionError
 ) -> Iterator[str]:
     """Lines of advice. `--lower` is offered only once it is known to work."""
-    if {found.rule for found in error.diagnostics} != {NEEDS_NEWER_VERSION.name}:
+    if {found.rule for found in error.diagnostics} != {NEEDS_NEWER_VERSION.id}:
         return
 
     def command(name: str, *flags: str, output: str | None = None) -> str:
@@ -40,7 +40,7 @@ def ways_down(
         yield from map(plain, _for_an_app(file.reading(), options))
 
 
-def _for_an_app(reading: Reading, options: Namespace) -> list[Line]:
+def _for_an_app(reading: ModelFile, options: Namespace) -> list[Line]:
     from nntypes.cli.fix_offer import fix_offer
     from nntypes.reports.gate import check_target
 
@@ -55,7 +55,7 @@ def _for_an_app(reading: Reading, options: Namespace) -> list[Line]:
 
 
 def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:
-    from nntypes.lowering import lower
+    from nntypes.lowering.attempt import lower
 
     with suppress(Error):
         lower(model, options.to, lossy=lossy)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from nntypes.backends.tflite.candidates import Obstacle
+from nntypes.backends.delegation import Delegation
 from nntypes.backends.tflite.decision import delegate_releases
-from nntypes.backends.tflite.outcome import Delegation, Trouble
+from nntypes.errors import Cause, Consequence, Diagnostic
 from nntypes.fixing.excerpts import as_main
 from nntypes.fixing.goal import DelegateTarget
 from nntypes.fixing.patches import Patch, PatchedGraph
@@ -44,12 +44,16 @@ class Candidate(NamedTuple):
     delegation: Delegation
     score: Score
 
-    def blamed(self) -> dict[int, Trouble]:
+    def blamed(self) -> dict[int, Cause]:
         """The original operators that are behind a refusal, an error, a fault or a warning."""
         outcome = self.delegation
-        found: list[Obstacle] = [*outcome.warnings, *outcome.faults]
+        found: list[Diagnostic] = [*outcome.warnings, *outcome.faults]
         for refusal in outcome.refusals.values():
-            found += [each for each in (*refusal.reasons, refusal.chief) if not each.is_harmless]
+            found += [
+                each
+                for each in (*refusal.reasons, refusal.chief)
+                if each.consequence is Consequence.REFUSED
+            ]
         found += [outcome.error] if outcome.error else []
         return {
             self.result.origins[each.spot.operator]: each.cause
@@ -191,5 +195,5 @@ def _harmless(outcome: Delegation) -> set[int]:
     return {
         step
         for step, refusal in outcome.refusals.items()
-        if all(reason.is_harmless for reason in refusal.reasons)
+        if all(reason.consequence is Consequence.NOTE for reason in refusal.reasons)
     }

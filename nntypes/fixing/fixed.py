@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Bulk, joined
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
 from nntypes.fixing.checking import Checker
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.lowering.comparison import Verification

@@ -4,10 +4,10 @@ import math
 from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
-from nntypes.backends.tflite.candidates import Obstacle, obstacles
-from nntypes.backends.tflite.decision import RELEASES
+from nntypes.backends.backend import RELEASES
+from nntypes.backends.tflite.candidates import obstacles
 from nntypes.backends.tflite.drivers import Accepts
-from nntypes.backends.tflite.outcome import HandoverFault, Reason
+from nntypes.errors import Consequence, Diagnostic
 from nntypes.fixing.excerpts import LARGEST_ARGUMENT, excerpt, form_of
 from nntypes.fixing.integer_ranges import IntegerRanges
 from nntypes.fixing.substitutes.curing import Curer
@@ -22,9 +22,11 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.targets.target import Target
 from nntypes.lowering.targets.version import target_of
+from nntypes.rules import CANNOT_LOWER, LEFT_ON_CPU
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
+_AFTER_HANDOVER = Consequence.FAULT, Consequence.WRONG
 _NOT_STATIC = "LiteRT can't give its result a fixed shape"
 
 
@@ -43,7 +45,7 @@ class DelegateTarget:
         self.label = f"TFLite's delegate on Android {self.release.android}"
         self.accepts: Accepts | None = None if driver is target_of(driver.version) else driver
         self.unsigned = unsigned
-        self._found: dict[Hashable, list[Obstacle] | None] = {}
+        self._found: dict[Hashable, list[Diagnostic] | None] = {}
         self._judged: dict[Hashable, list[str]] = {}
 
     def troubles(self, operators: Sequence[Operator], tensors: Sequence[Tensor]) -> list[str]:
@@ -54,7 +56,7 @@ class DelegateTarget:
     def breaks(self, operator: Operator, tensors: Sequence[Tensor]) -> bool:
         """Whether this release or a later one takes an operator, and then fails on it."""
         return any(
-            not isinstance(obstacle, Reason)
+            obstacle.rule != LEFT_ON_CPU.id
             for release in (self.release, *self.later)
             for obstacle in obstacles([operator], tensors, release)
         )
@@ -63,12 +65,12 @@ class DelegateTarget:
         """Whether the delegate takes what a node is exported as."""
         return not self.needs(node)
 
-    def needs(self, node: Node) -> list[str]:
+    def needs(self, node: Node) -> list[Diagnostic]:
         """What TFLite lacks in a node, or else what the delegate or Android has against it."""
         key = node.type, *map(_description, (*node.inputs, *node.outputs))
         if key not in self._judged:
             self._judged[key] = self._needs(node)
-        return list(self._judged[key])
+        return list(map(CANNOT_LOWER.because, self._judged[key]))
 
     def value_needs(self, value: Value) -> Iterator[str]:
         """What TFLite lacks in a value."""
@@ -108,7 +110,7 @@ class DelegateTarget:
         if (found := self._obstacles(operators, tensors)) is None:
             return [_NOT_STATIC]
         # Lowering has detours of its own for hazards, but tries them only on what fits.
-        if all(isinstance(each, HandoverFault) for each in found) and self.hazards(node, ()):
+        if all(each.consequence in _AFTER_HANDOVER for each in found) and self.hazards(node, ()):
             return []
         if Curer(appender, IntegerRanges(tensors), self.troubles).cure_all(operators):
             return []
@@ -116,13 +118,13 @@ class DelegateTarget:
 
     def _obstacles(
         self, operators: Sequence[Operator], tensors: Sequence[Tensor]
-    ) -> list[Obstacle] | None:
+    ) -> list[Diagnostic] | None:
         """Those of the first release that has any, or None if a result is dynamic."""
         if (key := form_of(operators, tensors)) not in self._found:
             self._found[key] = self._first_obstacles(excerpt(operators, tensors))
         return self._found[key]
 
-    def _first_obstacles(self, part: Subgraph) -> list[Obstacle] | None:
+    def _first_obstacles(self, part: Subgraph) -> list[Diagnostic] | None:
         prepared = prepare_graph(TfliteFile([part]))
         if prepared.misfit and (shapes := _divisible_shapes(part)):
             prepared = prepare_graph(TfliteFile([part]), 0, shapes)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
+from nntypes.backends.delegation import Delegation
 from nntypes.backends.tflite.decision import delegate_file
-from nntypes.backends.tflite.outcome import Delegation
 from nntypes.fixing.choosing import Candidate
 from nntypes.fixing.composites import without_unused_subgraphs
 from nntypes.fixing.excerpts import as_main

@@ -69,9 +69,9 @@ class Relowerer:
         try:
             fragment = self._fragment(group, is_new)
         except RefusedStep as refusal:
-            return {step: [note.cause] for step, note in refusal.notes.items()}
+            return {step: [note.cause.summary] for step, note in refusal.notes.items()}
         if fragment.differences:
-            return {step: [note.cause] for step, note in fragment.differences.items()}
+            return {step: [note.cause.summary] for step, note in fragment.differences.items()}
         attempt = lower_program(
             Program(fragment.block), target, lossy=self._lossy, own_rules=DELEGATE_RULES
         )

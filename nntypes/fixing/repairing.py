@@ -13,7 +13,7 @@ from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, quote, sizes
-from nntypes.backends.tflite.decision import DEFAULT_PARTITION_LIMIT
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.errors import ConversionError, FormatError, InputError
 from nntypes.fixing.checking import Leeway, check_export

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nntypes.backends.tflite.decision import DEFAULT_PARTITION_LIMIT
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT
 from nntypes.lowering.comparison import LOSSY_SHARE
 from nntypes.lowering.targets.target import Target
 

@@ -6,16 +6,17 @@ after the file's own.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from nntypes.errors import BuildError
+from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.refusal import Mention, Refusal, explain
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Value
 from nntypes.ir.patterns.idiom_tape import PatternTape
 from nntypes.ir.patterns.moves import copy, reshape
-from nntypes.ir.source import FileOperator, FileTensor, Note
+from nntypes.ir.source import FileOperator, FileTensor
+from nntypes.rules import UNSUPPORTED_OPERATOR
 
 
-def refuse_inputs(operators: list[FileOperator], refused: Mapping[int, Note]) -> None:
+def refuse_inputs(operators: list[FileOperator], refused: Mapping[int, Diagnostic]) -> None:
     """Add a refused INPUT for each input that NNAPI can't take, unless its reader is refused."""
     blamed = {tensor for operator in operators if operator.refusal for tensor in operator.inputs}
     for index, note in refused.items():
@@ -56,7 +57,7 @@ def connect_outputs(
             index = added
         outputs.append(index)
     if not any(operator.nodes or operator.refusal for operator in operators):
-        note = Note(
+        note = UNSUPPORTED_OPERATOR.because(
             "an NNAPI graph must compute something",
             "this one has no output",
             "Export the model with its outputs.",

@@ -93,7 +93,7 @@ def _as_model(opened: "ModelBase | Source") -> ModelBase:
     if isinstance(opened, ModelBase):
         return holding_own_pools(opened)
     if opened.other_signatures:
-        warnings.warn(str(opened.other_signatures), stacklevel=3)
+        warnings.warn(opened.other_signatures.sentence, stacklevel=3)
     return opened.as_model()
 
 

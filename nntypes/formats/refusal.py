@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import sizes
-from nntypes.errors import BuildError
+from nntypes.errors import BuildError, Diagnostic, Rule
 from nntypes.ir.budget import OUR_OWN, OverBudget
 from nntypes.ir.patterns import failures
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
-from nntypes.ir.source import Note, NoteKind
+from nntypes.rules import IMPORT_LIMIT, MALFORMED_OPERATOR, UNSUPPORTED_OPERATOR
 from nntypes.validation.signatures.shorthand import Q16, Q16_SYMM
 
 FIX_SIZES = "Give every input's sizes with --input-shape, or export with fixed ones."
@@ -20,10 +20,17 @@ class Refusal(Exception):
     """An operator can't be imported, or a tensor has no value in NNAPI. `note` says why."""
 
     def __init__(
-        self, cause: str, detail: str = "", advice: str = "", kind: NoteKind = NoteKind.NNAPI
+        self, cause: str, detail: str = "", advice: str = "", rule: Rule = UNSUPPORTED_OPERATOR
     ) -> None:
         super().__init__(cause)
-        self.note = Note(cause, detail, advice, kind)
+        self.note = rule.because(cause, detail, advice)
+
+    @classmethod
+    def of(cls, finding: Diagnostic) -> "Refusal":
+        """The refusal for a finding that was made earlier, such as that of a tensor."""
+        refusal = cls(finding.cause.summary)
+        refusal.note = finding
+        return refusal
 
 
 class Mention(NamedTuple):
@@ -39,7 +46,7 @@ class Mention(NamedTuple):
 def malformed(operator: str, detail: str) -> Refusal:
     """The refusal for an operator that makes no sense in its own format."""
     advice = "No runtime can run this either. Export the model again."
-    return Refusal(f"this {operator} is malformed", detail, advice, NoteKind.MALFORMED)
+    return Refusal(f"this {operator} is malformed", detail, advice, MALFORMED_OPERATOR)
 
 
 def no_type(tensor: Mention) -> Refusal:
@@ -71,7 +78,7 @@ def over_budget(error: OverBudget) -> Refusal:
         "nntypes makes no constants that are out of all proportion to the file",
         f"this needs {error.size:,} more bytes of them, {OUR_OWN}",
         "Make the tensor smaller, or store it in the file in full.",
-        NoteKind.OUR_LIMIT,
+        IMPORT_LIMIT,
     )
 
 

@@ -36,8 +36,8 @@ def check_description(value: Value, subject: str, skipping: str = "") -> None:
     if not all(map(math.isfinite, scales)):
         raise BuildError(f"{subject} has a scale that is not a finite float32")
     for fault in description_faults(value.operand()):
-        if fault.field != skipping:
-            raise BuildError(f"{subject} {fault.clause}")
+        if fault.path != skipping:
+            raise BuildError(f"{subject} {fault.detail}")
 
 
 def as_integer(value: object, noun: str) -> int:

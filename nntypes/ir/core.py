@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self, TypeAlias
 
 from nntypes._plumbing.bulk import Bulk
+from nntypes.errors import Diagnostic
 from nntypes.hal import canonical
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, OperandBase
 from nntypes.hal.catalog import code_name
@@ -19,7 +20,7 @@ from nntypes.validation.shapes.sizes import describe
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import operand_findings
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
-from nntypes.validation.signatures.terms import Arg, Finding
+from nntypes.validation.signatures.terms import Arg
 
 NOWHERE = canonical.DataLocation._defaults()
 _PICKLED = ("channel_quant", "extension_data", "name", "present", "region", "subgraph")
@@ -186,7 +187,7 @@ class Node(Call[Value]):
                 found[arg.name] = None if self[arg.name].present is False else self[arg.name]
         return NodeArguments(code_name(self.type), found)
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Diagnostic]:
         """What its signature says of this node: faults, warnings, and the versions needed."""
         if self.type not in SIGNATURES:
             return []

@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import Enum, StrEnum
+from enum import StrEnum
 from typing import NamedTuple
 
 import numpy as np
 
-from nntypes._plumbing.wording import count, printable
-from nntypes.errors import ConversionError, Diagnostic
+from nntypes._plumbing.wording import count
+from nntypes.errors import ConversionError, Diagnostic, Spot
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Node, Program, Value
 from nntypes.ir.work import multiply_adds
-from nntypes.rules import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
+from nntypes.rules import IMPORT_DIFFERS, IMPORT_LIMIT
 
 
 class SourceFormat(StrEnum):
@@ -24,43 +24,6 @@ class SourceFormat(StrEnum):
     NNAPI = "NNAPI"
     TFLITE = "TFLite"
     ONNX = "ONNX"
-
-
-class NoteKind(Enum):
-    """What a note puts its trouble down to."""
-
-    NNAPI = "nnapi"
-    """NNAPI lacks something, or can do it only at a price."""
-    MALFORMED = "malformed"
-    """The file makes no sense in its own format."""
-    OUR_LIMIT = "our-limit"
-    """nntypes declines the work. It says nothing of what NNAPI can do."""
-    DIFFERS = "differs"
-    """The import is complete, but some inputs give another result than in the file's runtime."""
-    ONNX_RUNTIME = "onnx-runtime"
-    """ONNX Runtime's NNAPI provider leaves it to the CPU, going by its documentation."""
-    DELEGATE = "delegate"
-    """TFLite's delegate refuses an operator, or hands it over and something then goes wrong."""
-    DRIVER = "driver"
-    """A driver's profile lacks something that its version has."""
-    CPU_FAULT = "cpu-fault"
-    """The CPU code of some old Android releases does not run a valid operation right."""
-
-
-class Note(NamedTuple):
-    """Why an operator is refused, or why it may give trouble."""
-
-    cause: str
-    """Short, and the same for all operators that share the trouble: "NNAPI has no GATHER_ND"."""
-    detail: str = ""
-    """Which tensor or option of this operator is meant."""
-    advice: str = ""
-    """What the model's owner can change in the export."""
-    kind: NoteKind = NoteKind.NNAPI
-
-    def __str__(self) -> str:
-        finding = ": ".join(filter(None, (self.cause, self.detail)))
-        return f"{finding}. {self.advice}".removesuffix(". ").removesuffix(".")
 
 
 @dataclass
@@ -74,8 +37,8 @@ class FileOperator:
     outputs: Sequence[int]
     nodes: Sequence[Node] = ()
     """What computes it in NNAPI. Empty if it is refused, or if its result became a constant."""
-    refusal: Note | None = None
-    warnings: Sequence[Note] = ()
+    refusal: Diagnostic | None = None
+    warnings: Sequence[Diagnostic] = ()
     host: int | None = None
     """For an operator with no nodes of its own, the operator whose nodes do its work too."""
     refused_multiply_adds: int = 0
@@ -114,29 +77,27 @@ class Source:
     tensors: Mapping[int, FileTensor]
     inputs: Sequence[int]
     outputs: Sequence[int]
-    warnings: Sequence[Note] = field(default_factory=list)
+    warnings: Sequence[Diagnostic] = field(default_factory=list)
     """What concerns the file as a whole."""
     signatures: Sequence[str] = ()
     """The names of the file's entry points, each of which can be opened as a source."""
     signature: str | None = None
     """The one of `signatures` that this is, if any."""
-    other_signatures: Note | None = None
+    other_signatures: Diagnostic | None = None
     """Set if the file has other entry points and the caller named none. It is in `warnings` too."""
 
     def refusals(self) -> list[Diagnostic]:
         """A finding for each operator that is not imported."""
         return [
-            (IMPORT_LIMIT if note.kind is NoteKind.OUR_LIMIT else UNSUPPORTED_OPERATOR).at(
-                f"operators[{op.index}]", f"{printable(op.name)}: {note}"
-            )
+            replace(op.refusal, spot=Spot(0, op.index, op.name))
             for op in self.operators
-            if (note := op.refusal)
+            if op.refusal
         ]
 
-    def differences(self) -> list[Note]:
+    def differences(self) -> list[Diagnostic]:
         """One note for each way in which the model's results can differ from the file's."""
         notes = [*self.warnings, *(note for op in self.operators for note in op.warnings)]
-        return list({note.cause: note for note in notes if note.kind is NoteKind.DIFFERS}.values())
+        return list({note.cause: note for note in notes if note.rule == IMPORT_DIFFERS.id}.values())
 
     def open_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
         """The name and the shape of each input that has an open size."""
@@ -157,7 +118,7 @@ class Source:
         Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
         """
         if refusals := self.refusals():
-            is_ours = any(found.rule == IMPORT_LIMIT.name for found in refusals)
+            is_ours = any(found.rule == IMPORT_LIMIT.id for found in refusals)
             lead = "nntypes can't import" if is_ours else "NNAPI can't express"
             raise ConversionError(
                 f"{lead} {count(len(refusals), 'operator')} of this {self.format} file; "

@@ -12,6 +12,7 @@ from nntypes.ir.arrangement import MAX_OUTPUTS, Argument, Wanted, arrange
 from nntypes.ir.constants import as_numbers, constant, encode, omitted
 from nntypes.ir.core import Node, Value
 from nntypes.validation.operands import description_faults
+from nntypes.validation.report import is_invalid
 from nntypes.validation.shapes.call import Call, Shape, ShapeError
 from nntypes.validation.shapes.rules import infer, required_quantization
 from nntypes.validation.signatures.matching import match, operand_findings
@@ -135,7 +136,7 @@ def _checked_shapes(
     """The outputs' shapes. `made` are the values that no caller has described."""
     fit = match(code, tuple([v.type for v in inputs]), tuple([v.type for v in outputs]))
     findings = [*fit.faults, *operand_findings(code, fit, inputs, outputs)]
-    faults = [finding.message for finding in findings if finding.is_error]
+    faults = [finding.message for finding in findings if is_invalid(finding)]
     for arg, value in made:
         if value.shape != ():
             faults += [f"{code}'s {arg.name} {fault}" for fault in _description_faults(value)]
@@ -154,7 +155,7 @@ def _description_faults(value: Value) -> list[str]:
         return ["is empty, which a constant can't be"]
     if value.type in _UNQUANTIZED and not (value.scale or value.zero_point):
         return []
-    return [fault.clause for fault in description_faults(value.operand())]
+    return [fault.detail for fault in description_faults(value.operand())]
 
 
 def _to_value(arg: Arg, item: Argument, type: OperandType, before: Sequence[Value]) -> Value:

@@ -12,28 +12,49 @@ from nntypes.ir.core import Node, Value
 _Graph = TypeVar("_Graph", bound=Hashable)
 
 
-def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
-    """Nodes with each after those that write its inputs, and otherwise in the order given."""
-    writers = {value: step for step, node in enumerate(nodes) for value in node.outputs}
-    readers: list[list[int]] = [[] for _ in nodes]
+def topological_order(
+    reads: Sequence[Iterable[Hashable]],
+    writes: Iterable[Iterable[Hashable]],
+    kinds: Sequence[Hashable] | None = None,
+) -> list[int]:
+    """The indexes of some steps, each after the steps that write what it reads.
+
+    Steps otherwise keep their order. Given `kinds`, a step is followed by as many of its own kind
+    as are ready. Steps that wait on a cycle are left out.
+    """
+    writers = {tensor: step for step, written in enumerate(writes) for tensor in written}
+    kinds = kinds or [None] * len(reads)
+    readers: list[list[int]] = [[] for _ in reads]
+    ready: dict[Hashable, list[int]] = {}
     waiting = []
-    for step, node in enumerate(nodes):
-        sources = {writers[value] for value in node.inputs if value in writers}
+    for step, read in enumerate(reads):
+        sources = {writers[tensor] for tensor in read if tensor in writers}
         waiting.append(len(sources))
         for source in sources:
             readers[source].append(step)
-    ready = [step for step, number in enumerate(waiting) if not number]
+        if not sources:
+            ready.setdefault(kinds[step], []).append(step)
     order = []
     while ready:
-        order.append(heapq.heappop(ready))
-        for reader in readers[order[-1]]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if stuck := [step for step, number in enumerate(waiting) if number]:
+        kind, steps = next(iter(ready.items()))
+        while steps:
+            order.append(heapq.heappop(steps))
+            for reader in readers[order[-1]]:
+                waiting[reader] -= 1
+                if not waiting[reader]:
+                    heapq.heappush(ready.setdefault(kinds[reader], []), reader)
+        del ready[kind]
+    return order
+
+
+def in_execution_order(nodes: Sequence[Node]) -> list[Node]:
+    """Nodes with each after those that write its inputs, and otherwise in the order given."""
+    order = topological_order([node.inputs for node in nodes], [node.outputs for node in nodes])
+    if stuck := set(range(len(nodes))).difference(order):
+        first = min(stuck)
         raise BuildError(
             f"the operations form a cycle, so {count(len(stuck), 'operation')} can never run; the "
-            f"first is operation {stuck[0]}, {code_name(nodes[stuck[0]].type)}"
+            f"first is operation {first}, {code_name(nodes[first].type)}"
         )
     return [nodes[step] for step in order]
 

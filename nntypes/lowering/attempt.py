@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes.converters.conversion import convert
-from nntypes.errors import ConversionError, Diagnostic
+from nntypes.errors import ConversionError, Diagnostic, Rule
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
 from nntypes.hal.enums import Lifetime, OperationType
@@ -59,18 +59,22 @@ class Attempt:
                 found.setdefault(index, {}).update(dict.fromkeys(faults))
         return {index: list(found[index]) for index in sorted(found)}
 
+    def diagnostics(self, rule: Rule, prefix: str) -> list[Diagnostic]:
+        """All that does not fit, under a rule. `prefix` is the path of the source's main graph."""
+        found = [
+            rule.at(f"{prefix}operations[{origin}]", "; ".join(reasons))
+            for origin, reasons in self.remaining.items()
+        ]
+        return found + [rule.at(prefix + each.path, each.message) for each in self.obstacles]
+
     def finish(self, prefix: str = "main.") -> Lowered:
         """The program in its target's form. Raises `ConversionError` unless it is `ok`.
 
         `prefix` is the path of the source's main graph, for the error's diagnostics.
         """
         if not self.ok:
-            diagnostics = [
-                CANNOT_LOWER.at(f"{prefix}operations[{origin}]", "; ".join(reasons))
-                for origin, reasons in self.remaining.items()
-            ]
-            diagnostics += [replace(found, path=prefix + found.path) for found in self.obstacles]
-            raise ConversionError(f"can't lower the model to {self.target.label}", diagnostics)
+            found = self.diagnostics(CANNOT_LOWER, prefix)
+            raise ConversionError(f"can't lower the model to {self.target.label}", found)
         with collector_paused():
             model = convert(assemble(self.program), self.target.version)
         return Lowered(model, self.rewrites, self.input_changes, self.output_changes)
@@ -107,7 +111,8 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
         rewrites.append(Rewrite(LEAVE_HARDWARE_BUFFERS.name, _buffer_readers(model)))
     kept = {None, *model.main.input_indexes}
     dropped = not rewrites or any(
-        need.operation is None and need.operand not in kept for need in findings.needs
+        need.spot.operator is None and (need.spot.tensor and need.spot.tensor.number) not in kept
+        for need in findings.needs
     )
     if dropped and all(rewrite.name != DROP_UNUSED.name for rewrite in rewrites):
         rewrites.append(Rewrite(DROP_UNUSED.name, ()))

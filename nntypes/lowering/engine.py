@@ -122,6 +122,10 @@ class Engine:
         return LoweredBlock(self.copier.graph(self._main))
 
 
+def _lacks(target: Target, node: Node) -> list[str]:
+    return [finding.cause.summary for finding in target.needs(node)]
+
+
 def _callees_of(graph: Block) -> list[Block]:
     return [callee for node in graph.nodes for callee in callees(node)]
 
@@ -159,7 +163,7 @@ class _Pass:
                 node, start = self._pending.pop(), len(ledger.nodes)
                 node.inputs = list(map(ledger.resolve, node.inputs))
                 if blocked := copier.blocked.get(node):
-                    reasons: list[str] | None = [*ledger.target.needs(node), blocked]
+                    reasons: list[str] | None = [*_lacks(ledger.target, node), blocked]
                 else:
                     reasons = self._lower(node)
                 if reasons is None:
@@ -191,7 +195,7 @@ class _Pass:
             # Android checks some things for one type only, so a fault may come from a new type.
             retyped = node in self._engine.copier.changes
             if retyped or not target.fits(node) or any(map(self._ledger.floats.get, node.inputs)):
-                return [*target.needs(node), fault]
+                return [*_lacks(target, node), fault]
             self._ledger.nodes.append(node)
             return None
         if self._ledger.hazards(node):
@@ -200,11 +204,11 @@ class _Pass:
         stuck = self._place(node)
         if stuck and self._fold_inputs(node):
             if fault := self._infer(node):
-                return [*target.needs(node), fault]
+                return [*_lacks(target, node), fault]
             stuck = self._place(node)
         if stuck is None:
             return None
-        return target.needs(stuck.node) + (stuck.reasons or ["no rewrite removes that"])
+        return _lacks(target, stuck.node) + (stuck.reasons or ["no rewrite removes that"])
 
     def _place(self, node: Node) -> search.Stuck | None:
         return search.place(node, self._ledger, self._engine.lossy, self._engine.own_rules)
@@ -247,7 +251,7 @@ class _Pass:
                 self._note([rewrite], node)
         except Unmet as unmet:
             reasons.append(f"{rewrite.name} needs {unmet}")
-        if needs := engine.target.needs(node):
+        if needs := _lacks(engine.target, node):
             return needs + (reasons or ["no rewrite removes that"])
         self._ledger.nodes.append(node)
         return None

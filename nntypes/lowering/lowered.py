@@ -107,7 +107,7 @@ class Lowered:
         if is_plainly_clear(self.model):
             return []
         found = validate(self.model, shapes=True).warnings
-        return [warning for warning in found if warning.rule == ANDROID_CPU_FAULT.name]
+        return [warning for warning in found if warning.rule == ANDROID_CPU_FAULT.id]
 
     def convert_inputs(self, arrays: Sequence[Array | None]) -> list[Array | None]:
         """Inputs for the source as inputs for the lowered model. An omitted one stays None."""

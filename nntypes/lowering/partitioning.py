@@ -111,7 +111,7 @@ def partition_source(
     source: Source, target: Target, exclude: Iterable[int | str] = (), lossy: bool = False
 ) -> list[Part]:
     """The fewest parts, in an order in which they can run, with each lowered that can be."""
-    outside = {op.index: str(op.refusal) for op in source.operators if op.refusal}
+    outside = {op.index: op.refusal.sentence for op in source.operators if op.refusal}
     indexes, types = _excluded(source, exclude)
     outside = dict.fromkeys(indexes, "it was excluded") | outside
     # Nor may a rewrite bring an excluded type back.

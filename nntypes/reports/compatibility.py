@@ -6,30 +6,31 @@ from dataclasses import dataclass, field, replace
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.errors import Diagnostic
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.subject import Subject, model_file_of
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.ir.node_kinds import NodeKinds
-from nntypes.ir.source import Note, NoteKind, SourceFormat
+from nntypes.ir.source import SourceFormat
 from nntypes.lowering.partitioning import Part
 from nntypes.lowering.rehearsal import Rehearsal
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.lowering.targets.version import target_of
 from nntypes.reports.causes import (
-    Cause,
-    PlacedNote,
+    CauseGroup,
     cpu_faults,
     driver_refusals,
     grouped,
     own_warnings,
+    placed,
     version_causes,
 )
 from nntypes.reports.delegate_report import DelegateReport, delegate_report
 from nntypes.reports.operator_needs import Demand, demands
 from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.reports.parts import partition_view
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import release_words
-from nntypes.reports.subject import Subject, reading_of
+from nntypes.rules import LEFT_ON_CPU
 from nntypes.validation import aidl
 
 # The AIDL versions that are missing here added no operation and no type.
@@ -60,9 +61,9 @@ class Compatibility:
     lowered_version: HalVersion | None
     """The oldest version that `lower` reaches."""
     operations: list[OperationCompatibility]
-    causes: list[Cause]
+    causes: list[CauseGroup]
     """What keeps it out of 1.0, from the worst to the mildest."""
-    warnings: list[Cause]
+    warnings: list[CauseGroup]
     """What fits but may still give trouble, such as an operator that TFLite's delegate refuses."""
     diagnostics: list[Diagnostic]
     """The faults of a model that is invalid beyond single operations."""
@@ -73,7 +74,7 @@ class Compatibility:
     """The model's partition for the target, if one was given."""
     profile: DriverProfile | None = None
     """The driver's profile, if the target was one. `target` is then that driver's version."""
-    driver_refusals: list[Cause] = field(default_factory=list)
+    driver_refusals: list[CauseGroup] = field(default_factory=list)
     """What that driver refuses, although its version has it."""
     delegate: DelegateReport | None = None
     """For a .tflite file, what TFLite's NNAPI delegate does with it."""
@@ -117,7 +118,7 @@ def compatibility(
     and `signature` are as for `load`, but without a `signature` every one is reported on.
     """
     choice = None if target is None else chosen(target)
-    reading = reading_of(subject, input_shapes, signature)
+    reading = model_file_of(subject, input_shapes, signature)
     with collector_paused():
         delegate = delegate_report(reading, choice) if reading.tflite else None
         first = _of_graph(reading, choice, lossy, delegate)
@@ -142,7 +143,7 @@ def _newest(versions: Sequence[HalVersion | None]) -> HalVersion | None:
 
 
 def _of_graph(
-    reading: Reading,
+    reading: ModelFile,
     choice: HalVersion | DriverProfile | None,
     lossy: bool,
     delegate: DelegateReport | None,
@@ -160,8 +161,8 @@ def _of_graph(
     else:
         warnings += cpu_faults(view, demanded, version or required or HalVersion.V1_0)
     sentences: dict[int | None, list[str]] = {}
-    for placed in warnings:
-        sentences.setdefault(placed.operator, []).append(str(placed.note))
+    for found in warnings:
+        sentences.setdefault(found.spot.operator, []).append(found.sentence)
 
     profile = choice if isinstance(choice, DriverProfile) else None
     refusals = grouped(driver_refusals(view, chosen_target(profile))) if profile else []
@@ -171,7 +172,7 @@ def _of_graph(
             operator.name,
             demand.version,
             lowered,
-            str(operator.refusal or _reason(demand)),
+            operator.refusal.sentence if operator.refusal else _reason(demand),
             sentences.get(operator.index, []),
         )
         for operator, demand, lowered in zip(view.operators, demanded, each, strict=True)
@@ -202,7 +203,7 @@ def holding_versions(view: OperatorView) -> list[HalVersion]:
 
 
 def _reason(demand: Demand) -> str:
-    decisive = [need.finding for need in demand.needs if need.version is demand.version]
+    decisive = [need.detail for need in demand.needs if need.needs is demand.version]
     return "; ".join(decisive) or "every version has it"
 
 
@@ -224,11 +225,11 @@ def _lowered_versions(
     return [], each
 
 
-def _delegate_warnings(delegate: DelegateReport, subgraph: int) -> Iterator[PlacedNote]:
+def _delegate_warnings(delegate: DelegateReport, subgraph: int) -> Iterator[Diagnostic]:
     for cause in delegate.causes:
         if cause.subgraph == subgraph:
             summary = f"on {release_words(cause.releases)}, {cause.summary}"
-            note = Note(summary, "", cause.advice, NoteKind.DELEGATE)
+            note = LEFT_ON_CPU.because(summary, "", cause.advice)
             indexes = iter(cause.operators)
-            yield PlacedNote(next(indexes, None), note._replace(detail=cause.detail))
-            yield from (PlacedNote(index, note) for index in indexes)
+            yield placed(next(indexes, None), replace(note, detail=cause.detail))
+            yield from (placed(index, note) for index in indexes)

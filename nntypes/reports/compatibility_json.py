@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from nntypes.backends.tflite.outcome import Delegation, HandoverFault, Spot
+from nntypes.backends.delegation import Delegation
+from nntypes.errors import Diagnostic, Spot
 from nntypes.hal.struct import hal_name
-from nntypes.reports.causes import Cause
+from nntypes.reports.causes import CauseGroup
 from nntypes.reports.compatibility import Compatibility
 from nntypes.reports.delegate_report import FOLLOWS, DelegateReport
 from nntypes.reports.release_table import outcome_words
@@ -54,7 +55,7 @@ def _fields(item: object) -> Record:
     return {hal_name(name): value for name, value in vars(item).items()}
 
 
-def _causes(causes: Iterable[Cause]) -> list[Record]:
+def _causes(causes: Iterable[CauseGroup]) -> list[Record]:
     return [_fields(cause) | {"kind": cause.kind.value} for cause in causes]
 
 
@@ -104,5 +105,5 @@ def _spot(spot: Spot) -> Record:
     return {"subgraph": spot.subgraph, "operator": spot.operator, "tensor": tensor}
 
 
-def _fault(fault: HandoverFault) -> Record:
+def _fault(fault: Diagnostic) -> Record:
     return {"rule": fault.rule, **_spot(fault.spot), "message": fault.message}

@@ -2,42 +2,29 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import by_name
-from nntypes.backends.tflite.decision import DEFAULT_PARTITION_LIMIT, RELEASES, delegate_releases
-from nntypes.backends.tflite.outcome import Delegation, Spot, Trouble
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES
+from nntypes.backends.delegation import Delegation
+from nntypes.backends.tflite.decision import delegate_releases
+from nntypes.errors import Cause, Consequence, Spot
+from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import callees_first
 from nntypes.lowering.targets.choice import chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import entry_points
 
 FOLLOWS = "LiteRT 2.4.1"
 """The runtime whose delegate these answers are for."""
 
-_OVER_THE_LIMIT = Trouble(
+_OVER_THE_LIMIT = Cause(
+    "partition-limit",
     f"the delegate keeps only its {DEFAULT_PARTITION_LIMIT} largest partitions",
     "Remove what splits the model, or raise the delegate's max_number_delegated_partitions.",
 )
-
-
-class Consequence(StrEnum):
-    """What comes of a cause, from the worst to the mildest."""
-
-    ERROR = "error"
-    """Applying the delegate fails."""
-    FAULT = "fault"
-    """Android rejects what it is handed, or fails to run it."""
-    WRONG = "wrong"
-    """It runs, but may give other results than on the CPU."""
-    REFUSED = "refused"
-    """The delegate or the driver leaves the operators to the CPU."""
-    DROPPED = "dropped"
-    """The limit on partitions sends the operators back to the CPU."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +64,9 @@ class DelegateReport:
     """The costliest first: those on the target, or without one, those on any release."""
 
 
-def delegate_report(reading: Reading, target: HalVersion | DriverProfile | None) -> DelegateReport:
+def delegate_report(
+    reading: ModelFile, target: HalVersion | DriverProfile | None
+) -> DelegateReport:
     """The delegate's answers on a .tflite file."""
     wanted = [*RELEASES, target] if isinstance(target, HalVersion) else RELEASES
     outcomes = _delegations(reading, dict.fromkeys(wanted))
@@ -88,14 +77,14 @@ def delegate_report(reading: Reading, target: HalVersion | DriverProfile | None)
     return DelegateReport(releases, outcome, delegate_causes(reading, [outcome]))
 
 
-def delegation_on(reading: Reading, target: HalVersion | DriverProfile) -> Delegation:
+def delegation_on(reading: ModelFile, target: HalVersion | DriverProfile) -> Delegation:
     """The delegate's answer for one release, or one driver."""
     profile = target if isinstance(target, DriverProfile) else None
     return _delegations(reading, [version_of(target)], profile)[version_of(target)]
 
 
 def _delegations(
-    reading: Reading, releases: Iterable[HalVersion], profile: DriverProfile | None = None
+    reading: ModelFile, releases: Iterable[HalVersion], profile: DriverProfile | None = None
 ) -> dict[HalVersion, Delegation]:
     assert reading.tflite
     return delegate_releases(
@@ -107,7 +96,7 @@ def _delegations(
     )
 
 
-def graphs_in_use(reading: Reading, outcome: Delegation) -> list[Delegation]:
+def graphs_in_use(reading: ModelFile, outcome: Delegation) -> list[Delegation]:
     """The entry points that are reported on, and then the loops and branches that they run."""
     file, graphs = reading.tflite, {outcome.subgraph: outcome, **outcome.subgraphs}
     assert file
@@ -124,7 +113,7 @@ def _callees(file: TfliteFile, index: int) -> list[int]:
 
 class _Finding(NamedTuple):
     consequence: Consequence
-    cause: Trouble
+    cause: Cause
     spot: Spot
     is_chief: bool = True
 
@@ -141,16 +130,16 @@ def _findings(outcome: Delegation, graphs: Sequence[Delegation]) -> Iterator[_Fi
         for refusal in graph.refusals.values():
             chief = refusal.chief if len(refusal.reasons) > 1 else refusal.reasons[0]
             for reason in refusal.reasons:
-                if not reason.is_harmless:
+                if reason.consequence is Consequence.REFUSED:
                     yield _Finding(Consequence.REFUSED, reason.cause, reason.spot, reason is chief)
         for index in (index for partition in graph.dropped for index in partition):
             spot = Spot(graph.subgraph, index, graph.operator_names[index])
             yield _Finding(Consequence.DROPPED, _OVER_THE_LIMIT, spot)
 
 
-def delegate_causes(reading: Reading, outcomes: Sequence[Delegation]) -> list[DelegateCause]:
+def delegate_causes(reading: ModelFile, outcomes: Sequence[Delegation]) -> list[DelegateCause]:
     """The causes of trouble on some releases, the costliest first."""
-    groups: dict[tuple[Consequence, Trouble, int], dict[HalVersion, list[_Finding]]] = {}
+    groups: dict[tuple[Consequence, Cause, int], dict[HalVersion, list[_Finding]]] = {}
     for outcome in outcomes:
         for found in _findings(outcome, graphs_in_use(reading, outcome)):
             group = groups.setdefault((found.consequence, found.cause, found.spot.subgraph), {})
@@ -163,7 +152,8 @@ def delegate_causes(reading: Reading, outcomes: Sequence[Delegation]) -> list[De
         operators = _operators(findings)
         tensor = findings[0].spot.tensor
         gathered = DelegateCause(
-            *cause,
+            cause.summary,
+            cause.advice,
             consequence,
             subgraph,
             list(by_release),

@@ -1,6 +1,6 @@
 """What the failure types and the errors of TFLite's NNAPI delegate mean to a model's owner."""
 
-from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
+from nntypes.rules import ErrorKind, FailureType
 
 FAILURE_TYPES: dict[FailureType, str] = {
     FailureType.OPERATOR: (

@@ -10,10 +10,10 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
+from nntypes.formats.subject import Subject, model_file_of
 from nntypes.lowering.targets.choice import TargetChoice, chosen
 from nntypes.reports.picture import Box, GraphPicture, Look, folded
 from nntypes.reports.picturing import picture_of
-from nntypes.reports.subject import Subject, reading_of
 
 _LONGEST_COMPLAINT = 300
 _LINE_WIDTH, _MOST_LINES = 44, 4
@@ -37,7 +37,7 @@ def to_dot(
     """
     choice = None if target is None else chosen(target)
     with collector_paused():
-        picture = picture_of(reading_of(subject, input_shapes, signature), choice, lossy)
+        picture = picture_of(model_file_of(subject, input_shapes, signature), choice, lossy)
     graphs = [g._replace(boxes=folded(g.boxes)) if fold else g for g in picture.graphs]
     lines = [
         "digraph model {",

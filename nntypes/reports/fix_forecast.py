@@ -3,20 +3,20 @@
 from contextlib import suppress
 
 from nntypes._plumbing.bulk import Piece
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
 from nntypes.errors import Error
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import Source
 from nntypes.lowering.rehearsal import Rehearsal
 from nntypes.lowering.targets.choice import chosen_target
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.reading import Reading
 
 # A forecast does all of the rewriting, which for more than this would keep a report waiting.
 _MOST_OPERATORS, _MOST_ONCE_REWRITTEN, _MOST_BYTES = 1_000, 3_000, 32 << 20
 
 
-def is_worth_forecasting(reading: Reading, target: HalVersion | DriverProfile) -> bool:
+def is_worth_forecasting(reading: ModelFile, target: HalVersion | DriverProfile) -> bool:
     """Whether a file is an imported one that is small enough for a quick forecast."""
     source = reading.content
     if not (isinstance(source, Source) and isinstance(reading.given, Piece)):
@@ -29,7 +29,7 @@ def is_worth_forecasting(reading: Reading, target: HalVersion | DriverProfile) -
 
 
 def forecast(
-    reading: Reading, target: HalVersion | DriverProfile, lossy: bool
+    reading: ModelFile, target: HalVersion | DriverProfile, lossy: bool
 ) -> Delegation | None:
     """What the delegate would do with the result of `fix`, or None if that gains nothing.
 
@@ -49,8 +49,8 @@ def forecast(
     return None
 
 
-def _exported(reading: Reading) -> Reading:
+def _exported(reading: ModelFile) -> ModelFile:
     from nntypes.formats.tflite.exporter.whole_model import to_tflite
 
     assert isinstance(reading.content, Source)
-    return Reading(to_tflite(reading.content.as_model()))
+    return ModelFile(to_tflite(reading.content.as_model()))

@@ -1,25 +1,24 @@
 """Whether a model is good enough for a target: the verdict on which a build can fail."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from numbers import Real
 
-from nntypes import rules
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import by_name, printable, quote
-from nntypes.backends.tflite.outcome import Spot, Trouble, sentence
-from nntypes.errors import Diagnostic, FormatError, listing
+from nntypes.errors import NOWHERE, Cause, Consequence, Diagnostic, FormatError, Spot, listing
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.subject import Subject, model_file_of
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.source import Note, NoteKind, SourceFormat
+from nntypes.ir.source import SourceFormat
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.causes import PlacedNote, cpu_faults, driver_refusals, grouped, own_warnings
-from nntypes.reports.delegate_report import Consequence, delegate_causes, delegation_on
+from nntypes.reports.causes import CauseKind, cpu_faults, driver_refusals, grouped, own_warnings
+from nntypes.reports.delegate_report import delegate_causes, delegation_on
 from nntypes.reports.operator_needs import Demand, demands
 from nntypes.reports.operator_view import OperatorView, view_of
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import (
     entry_points,
     graph_words,
@@ -27,16 +26,11 @@ from nntypes.reports.release_table import (
     passes,
     target_words,
 )
-from nntypes.reports.subject import Subject, reading_of
+from nntypes.rules import DELEGATE_FAILS, LEFT_ON_CPU, NOT_DELEGATED, ONNX_RUNTIME_LIMIT
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
-from nntypes.validation.report import Judgement, Rule
-
-_RULES: Mapping[NoteKind, Rule] = {
-    NoteKind.DRIVER: rules.DRIVER_REFUSES,
-    NoteKind.CPU_FAULT: ANDROID_CPU_FAULT,
-}
+from nntypes.validation.report import Judgement
 
 
 @dataclass(frozen=True)
@@ -69,7 +63,7 @@ def check_target(
     """
     if min_share is not None and not (isinstance(min_share, Real) and 0 <= min_share <= 1):
         raise FormatError(f"min_share is {quote(min_share)}; expected a share from 0 to 1")
-    choice, reading = chosen(target), reading_of(subject, input_shapes, signature)
+    choice, reading = chosen(target), model_file_of(subject, input_shapes, signature)
     with collector_paused():
         if reading.tflite:
             return _by_the_delegate(reading, choice, min_share)
@@ -77,27 +71,27 @@ def check_target(
 
 
 def _by_the_delegate(
-    reading: Reading, choice: HalVersion | DriverProfile, min_share: float | None
+    reading: ModelFile, choice: HalVersion | DriverProfile, min_share: float | None
 ) -> TargetReport:
     outcome, phone = delegation_on(reading, choice), target_words(choice)
     graphs = entry_points(outcome, reading.signature)
     found: list[Diagnostic] = [*outcome.faults]
     if error := outcome.error:
-        found.append(rules.DELEGATE_FAILS.at(error.spot.path, f"on {phone}, {error}"))
+        found.append(DELEGATE_FAILS.at(error.spot.path, f"on {phone}, {error}"))
     failing = [] if found else [graph for graph in graphs if not passes([graph], min_share)]
     wanted = "it whole" if min_share is None else f"{min_share * 100:g}% of the multiply-adds"
     for graph in failing:
         named = f"{graph_words(graph)}: " if len(graphs) > 1 else ""
         message = f"{named}on {phone}: {outcome_words(graph)}; the check asks for {wanted}"
-        found.append(rules.NOT_DELEGATED.at(Spot(graph.subgraph, None).path, message))
+        found.append(NOT_DELEGATED.at(Spot(graph.subgraph, None).path, message))
 
     passing = {graph.subgraph for graph in graphs} - {graph.subgraph for graph in failing}
     for cause in delegate_causes(reading, [outcome]) if failing else ():
         is_on_cpu = cause.consequence in (Consequence.REFUSED, Consequence.DROPPED)
         if is_on_cpu and cause.is_chief and cause.subgraph not in passing:
-            words = sentence(Trouble(cause.summary, cause.advice), cause.detail)
+            words = Cause(LEFT_ON_CPU.id, cause.summary, cause.advice).sentence(place=cause.detail)
             path = Spot(cause.subgraph, min(cause.operators)).path
-            found.append(rules.LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
+            found.append(LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
 
     if len(graphs) > 1 and not (outcome.error or outcome.faults):
         verdict = "; ".join(f"{graph_words(graph)}: {outcome_words(graph)}" for graph in graphs)
@@ -106,7 +100,7 @@ def _by_the_delegate(
     return TargetReport([*found, *outcome.warnings], f"on {phone}: {verdict}")
 
 
-def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) -> TargetReport:
+def _by_fit(reading: ModelFile, choice: HalVersion | DriverProfile, shapes: bool) -> TargetReport:
     version, content, view = version_of(choice), reading.content, view_of(reading)
     demanded = demands(view)
     if isinstance(content, ModelBase):
@@ -116,14 +110,20 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
         found = [*content.refusals(), *_needs_of_import(view, demanded, version)]
         prefix = "operators"
     found += _limits_of_onnx_runtime(view)
-    notes: list[PlacedNote] = []
+    notes: list[Diagnostic] = []
     if isinstance(choice, DriverProfile):
         notes += driver_refusals(view, chosen_target(choice))
     if shapes:
         notes += cpu_faults(view, demanded, version)
     found += [
-        _RULES[note.kind].at("" if index is None else f"{prefix}[{index}]", printable(str(note)))
-        for index, note, _ in notes
+        Diagnostic(
+            note.rule,
+            note.consequence,
+            note.cause,
+            Spot(field=(prefix, note.spot.operator or 0)),
+            note.detail,
+        )
+        for note in notes
     ]
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)
@@ -136,12 +136,14 @@ def _by_fit(reading: Reading, choice: HalVersion | DriverProfile, shapes: bool) 
 def _limits_of_onnx_runtime(view: OperatorView) -> Iterator[Diagnostic]:
     """One warning for each limit, since one open size alone touches every operator."""
     for cause in grouped(own_warnings(view)):
-        if cause.kind is NoteKind.ONNX_RUNTIME:
+        if cause.kind is CauseKind.ONNX_RUNTIME:
             names = {index: view.operators[index].name for index in cause.operations}
             place = f"{by_name(names, 'operator')}: " if names else ""
-            note = Note(cause.summary, "".join(cause.details[:1]), cause.advice)
+            note = ONNX_RUNTIME_LIMIT.because(
+                cause.summary, "".join(cause.details[:1]), cause.advice
+            )
             path = f"operators[{min(names)}]" if names else ""
-            yield rules.ONNX_RUNTIME_LIMIT.at(path, place + printable(str(note)))
+            yield ONNX_RUNTIME_LIMIT.at(path, place + printable(note.sentence))
 
 
 def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> list[Diagnostic]:
@@ -149,7 +151,7 @@ def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> lis
     limit = f"the model claims {claim}" if claim < version else f"the target is {version}"
     found = analyze(model, min(claim, version), shapes=shapes).findings.diagnostics(limit)
     # Validation warns of the releases that the claim admits, and here the target's are wanted.
-    found = [each for each in found if each.rule != ANDROID_CPU_FAULT.name]
+    found = [each for each in found if each.rule != ANDROID_CPU_FAULT.id]
     return [*found, *(aidl.model_refusals(model) if version.is_aidl else ())]
 
 
@@ -158,13 +160,13 @@ def _needs_of_import(
 ) -> Iterator[Diagnostic]:
     limit, is_explained = f"the target is {version}", False
     for operator, demand in zip(view.operators, demanded, strict=True):
-        if demand.needs and demand.needs[0].version > version:
+        if demand.needs and demand.needs[0].needs > version:
             need, is_explained = demand.needs[0], True
-            finding = f"{printable(operator.name)}: {need.finding}"
-            yield need._replace(path=f"operators[{operator.index}]", finding=finding).against(limit)
+            finding = f"{printable(operator.name)}: {need.detail}"
+            yield replace(need, spot=Spot(0, operator.index), detail=finding).against(limit)
     if not is_explained:
         needs = view.analysis.findings.needs
         yield from (
-            need._replace(path="").against(limit) for need in needs if need.version > version
+            replace(need, spot=NOWHERE).against(limit) for need in needs if need.needs > version
         )
     yield from aidl.model_refusals(view.model) if version.is_aidl else ()

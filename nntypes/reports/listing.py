@@ -10,7 +10,8 @@ from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants, unpack
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.source import NoteKind, Source
+from nntypes.ir.source import Source
+from nntypes.reports.causes import CauseKind, kind_of
 from nntypes.reports.operator_needs import demands
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.control_flow import LEADING_INPUTS
@@ -21,7 +22,7 @@ from nntypes.validation.signatures.matching import match
 from nntypes.validation.signatures.terms import Arg
 
 _MOST_ELEMENTS = 8
-_LACKS = {NoteKind.OUR_LIMIT: "not imported by nntypes", NoteKind.MALFORMED: "invalid"}
+_LACKS = {CauseKind.OUR_LIMIT: "not imported by nntypes", CauseKind.MALFORMED: "invalid"}
 _SHORT_TYPES: dict[int, str] = {
     OperandType.TENSOR_FLOAT32: "float32",
     OperandType.TENSOR_FLOAT16: "float16",
@@ -88,7 +89,7 @@ class GraphListing(NamedTuple):
     outputs: list[Port]
 
 
-def lack_words(kind: NoteKind) -> str:
+def lack_words(kind: CauseKind) -> str:
     """Why an operator that is refused in some way has no version."""
     return _LACKS.get(kind, "not in NNAPI")
 
@@ -106,8 +107,12 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
                     printable(op.name),
                     demand.version,
                     [],
-                    str(op.refusal or ("" if op.host is None else f"part of operator {op.host}")),
-                    lack_words(op.refusal.kind) if op.refusal else "",
+                    op.refusal.sentence
+                    if op.refusal
+                    else ""
+                    if op.host is None
+                    else f"part of operator {op.host}",
+                    lack_words(kind_of(op.refusal)) if op.refusal else "",
                 )
                 for op, demand in zip(view.operators, demands(view), strict=True)
             ]

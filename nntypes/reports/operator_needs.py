@@ -1,9 +1,11 @@
 """Which version each of a file's operators needs as it is, and why."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import printable, quote
+from nntypes.errors import Spot, TensorLabel
 from nntypes.hal.catalog import code_name
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import OperandType
@@ -55,8 +57,8 @@ def demands(view: OperatorView) -> list[Demand]:
         Demand(None, [])
         if operator.refusal
         else Demand(
-            max([versions[level], *(need.version for need in found.values())]),
-            sorted(found.values(), key=lambda need: need.version, reverse=True),
+            max([versions[level], *(need.needs for need in found.values())]),
+            sorted(found.values(), key=lambda need: need.needs, reverse=True),
         )
         for operator, level, found in zip(view.operators, levels, needs, strict=True)
     ]
@@ -74,14 +76,14 @@ def cause_words(view: OperatorView, operator: FileOperator, cause: Feature) -> s
 def _in_file_terms(view: OperatorView, step: int, need: Need) -> Need:
     """A need whose sentence names no operation or operand that an imported file lacks."""
     operator, made = view.operators[view.owners[step]], view.model.main.operations[step]
-    if need.operand is not None and need.cause.type is not None:
-        name = view.model.main.operand_name(need.operand)
+    if need.spot.tensor and need.cause.type is not None:
+        name = view.model.main.operand_name(need.spot.tensor.number)
         tensor = f"the tensor {quote(name)}" if name else "one of its tensors"
-        return need._replace(finding=f"{tensor} is {code_name(need.cause.type)}")
+        return replace(need, detail=f"{tensor} is {code_name(need.cause.type)}")
     if code_name(made.type) == operator.name and len(operator.nodes) == 1:
         return need
     words = cause_words(view, operator, need.cause)
-    return need._replace(finding=f"as NNAPI spells {printable(operator.name)}, it takes {words}")
+    return replace(need, detail=f"as NNAPI spells {printable(operator.name)}, it takes {words}")
 
 
 def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
@@ -89,12 +91,14 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
     graph, constants = main.graph, Constants(view.model)
     in_subgraphs: dict[Feature, dict[int, Need]] = {}
     for need in findings.needs:
-        if need.subgraph is not None:
-            in_subgraphs.setdefault(need.cause, {}).setdefault(need.subgraph, need)
-        elif need.operation is not None and need.cause.kind is FeatureKind.ARGUMENT:
-            yield from ((need.operation, each) for each in _argument_needs(main, need, constants))
-        elif need.operation is not None and not _is_implied(main, need):
-            yield need.operation, need
+        if need.spot.subgraph:
+            in_subgraphs.setdefault(need.cause, {}).setdefault(need.spot.subgraph - 1, need)
+        elif need.spot.operator is not None and need.cause.kind is FeatureKind.ARGUMENT:
+            yield from (
+                (need.spot.operator, each) for each in _argument_needs(main, need, constants)
+            )
+        elif need.spot.operator is not None and not _is_implied(main, need):
+            yield need.spot.operator, need
 
     # Validation names an operand at its first use only, but it holds back every operation with it.
     for step, operation in enumerate(graph.operations):
@@ -106,7 +110,10 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
                     if cause not in causes and operand.type not in _IMPLIED_TYPES:
                         causes.add(cause)
                         finding = f"{main.operand(index)} {clause}"
-                        yield step, Need(version, "", finding, cause, operand=index)
+                        yield (
+                            step,
+                            Need.of(version, Spot(tensor=TensorLabel(index)), finding, cause),
+                        )
 
     callers: dict[int, list[int]] = {}
     for index, scope in enumerate(referenced):
@@ -130,22 +137,23 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
 
 def _is_implied(scope: Scope, need: Need) -> bool:
     """Whether a need is only that of a subgraph handed to IF or WHILE, which are named anyway."""
-    assert need.operation is not None
-    runs_subgraphs = scope.graph.operations[need.operation].type in CONTROL_FLOW_CHECKS
-    return runs_subgraphs and need.operand in scope.references
+    assert need.spot.operator is not None
+    runs_subgraphs = scope.graph.operations[need.spot.operator].type in CONTROL_FLOW_CHECKS
+    operand = need.spot.tensor and need.spot.tensor.number
+    return runs_subgraphs and operand in scope.references
 
 
 def _argument_needs(scope: Scope, need: Need, constants: Constants) -> Iterator[Need]:
     """The need for a version's arguments, laid at those that are not at their defaults."""
-    assert need.operation is not None
-    operation, fit = scope.graph.operations[need.operation], scope.matches[need.operation]
+    assert need.spot.operator is not None
+    operation, fit = scope.graph.operations[need.spot.operator], scope.matches[need.spot.operator]
     if fit is None or fit.inputs is None:
         yield need
         return
-    used = arguments_in_use(call_of(operation, scope.graph, constants), need.version)
+    used = arguments_in_use(call_of(operation, scope.graph, constants), need.needs)
     for arg in used:
-        if arg.since is need.version:
-            cause = Feature(FeatureKind.ARGUMENT, argument=_SETS.get(arg.name, arg.name))
-            yield need._replace(finding=f"{operation.type} has {cause}", cause=cause)
+        if arg.since is need.needs:
+            cause = Feature.of(FeatureKind.ARGUMENT, argument=_SETS.get(arg.name, arg.name))
+            yield replace(need, detail=f"{operation.type} has {cause}", cause=cause)
     if not used:
-        yield need._replace(cause=Feature(FeatureKind.DEFAULT_ARGUMENTS))
+        yield replace(need, cause=Feature.of(FeatureKind.DEFAULT_ARGUMENTS))

@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes.errors import Diagnostic
+from nntypes.formats.subject import Subject, model_file_of
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
-from nntypes.ir.source import FileOperator, Note, NoteKind, Source, source_of
+from nntypes.ir.source import FileOperator, Source, source_of
 from nntypes.lowering.targets.version import target_of
-from nntypes.reports.subject import Subject, reading_of
+from nntypes.rules import IMPORT_NOTE, MALFORMED_OPERATOR
 from nntypes.validation.confinement import structural_faults
 from nntypes.validation.model import Analysis, analyze
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
@@ -53,7 +54,7 @@ def view_of(subject: Subject, *, sparing: bool = False) -> OperatorView:
     With `sparing`, an imported file's view leaves out of its model the operators that every version
     has. That is quicker, but it can't be listed.
     """
-    content = reading_of(subject).content
+    content = model_file_of(subject).content
     with collector_paused():
         return (
             _view_of_source(content, sparing)
@@ -65,19 +66,19 @@ def view_of(subject: Subject, *, sparing: bool = False) -> OperatorView:
 def _view_of_model(model: ModelBase) -> OperatorView:
     analysis = analyze(model, HalVersion.V1_0, shapes=True)
     operations = model.main.operations
-    refusals: dict[int, Note] = {}
-    warnings: dict[int, list[Note]] = {}
+    refusals: dict[int, Diagnostic] = {}
+    warnings: dict[int, list[Diagnostic]] = {}
     for step, found in analysis.scopes[0].operation_diagnostics:
         name = code_name(operations[step].type)
         advice = f"See `nntypes explain {found.rule}`."
-        if found.rule == ANDROID_CPU_FAULT.name:
+        if found.rule == ANDROID_CPU_FAULT.id:
             continue  # Reports look for these on the target's releases, not on those of the claim.
         if found.severity == "warning":
-            note = Note(f"{name}: {found.rule}", found.message, advice)
+            note = IMPORT_NOTE.because(f"{name}: {found.rule}", found.message, advice)
             warnings.setdefault(step, []).append(note)
         else:
             refusals.setdefault(
-                step, Note(f"an invalid {name}", found.message, advice, NoteKind.MALFORMED)
+                step, MALFORMED_OPERATOR.because(f"an invalid {name}", found.message, advice)
             )
     faults = structural_faults(analysis)
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.errors import ConversionError
+from nntypes.formats.subject import Subject, model_file_of
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import SourceFormat
 from nntypes.lowering.partitioning import Part, partition_source
 from nntypes.lowering.targets.choice import TargetChoice, chosen_target
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.operator_view import OperatorView, view_of
-from nntypes.reports.subject import Subject, reading_of
 
 
 def partition(
@@ -32,9 +32,9 @@ def partition(
     `input_shapes` and `signature` are as for `load`. Raises `ConversionError` if the graph
     itself is invalid.
     """
-    view = view_of(reading_of(subject, input_shapes, signature))
+    view = view_of(model_file_of(subject, input_shapes, signature))
     if view.source and view.source.other_signatures:
-        warnings.warn(str(view.source.other_signatures), stacklevel=2)
+        warnings.warn(view.source.other_signatures.sentence, stacklevel=2)
     return partition_view(view, version, exclude, lossy)
 
 

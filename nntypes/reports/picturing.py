@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from nntypes._plumbing.wording import count, quote, series, sizes
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
+from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.formats.tflite.preparation.graphs import prepare_graph
 from nntypes.hal.versions import HalVersion
@@ -15,7 +16,6 @@ from nntypes.reports.operator_view import view_of
 from nntypes.reports.parts import partition_view, parts_words
 from nntypes.reports.picture import Box, End, GraphPicture, Look, Picture
 from nntypes.reports.placement import Fate, placements
-from nntypes.reports.reading import Reading
 from nntypes.reports.release_table import graph_words, outcome_words, target_words
 
 _GREEN, _BLUE, _YELLOW, _ORANGE = "#d9f0d3", "#d1e5f0", "#fff2b3", "#fdd0a2"
@@ -27,7 +27,9 @@ _FATE_LOOKS = {fate: Look(rank, fate.value, _FATE_FILLS[fate]) for rank, fate in
 _LONGEST_NAME = 36
 
 
-def picture_of(reading: Reading, target: HalVersion | DriverProfile | None, lossy: bool) -> Picture:
+def picture_of(
+    reading: ModelFile, target: HalVersion | DriverProfile | None, lossy: bool
+) -> Picture:
     """The picture of a model: for a .tflite file and a target, that of what the delegate does."""
     if target and reading.tflite:
         return _as_delegated(reading, target)
@@ -85,7 +87,7 @@ def _box(entry: OperatorListing, frame: str) -> Box:
     )
 
 
-def _as_delegated(reading: Reading, target: HalVersion | DriverProfile) -> Picture:
+def _as_delegated(reading: ModelFile, target: HalVersion | DriverProfile) -> Picture:
     outcome = delegation_on(reading, target)
     graphs = graphs_in_use(reading, outcome)
     caption = [f"TFLite's NNAPI delegate on {target_words(target)}"]
@@ -96,7 +98,7 @@ def _as_delegated(reading: Reading, target: HalVersion | DriverProfile) -> Pictu
     return Picture(caption, "where it runs", pictures)
 
 
-def _of_file(reading: Reading, outcome: Delegation, is_alone: bool) -> GraphPicture:
+def _of_file(reading: ModelFile, outcome: Delegation, is_alone: bool) -> GraphPicture:
     """One graph with the file's own operators and tensors, which are what the delegate sees."""
     assert reading.tflite
     is_entry = outcome.subgraph == reading.entry.subgraph

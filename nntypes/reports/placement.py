@@ -3,7 +3,8 @@
 from enum import Enum
 from typing import NamedTuple
 
-from nntypes.backends.tflite.outcome import Delegation
+from nntypes.backends.delegation import Delegation
+from nntypes.errors import Consequence
 
 
 class Fate(Enum):
@@ -35,7 +36,7 @@ def placements(graph: Delegation) -> list[Placement]:
     for index in (index for partition in graph.dropped for index in partition):
         found[index] = Placement(Fate.DROPPED)
     for index, refusal in graph.refusals.items():
-        if refusal.chief.is_harmless:
+        if refusal.chief.consequence is Consequence.NOTE:
             found[index] = Placement(Fate.WIDENS_WEIGHTS)
         else:
             found[index] = Placement(Fate.REFUSED, None, refusal.chief.cause.summary)

@@ -173,7 +173,7 @@ def _operation_blocks(code: OperationType) -> list[str | Table]:
     if code in LEADING_INPUTS:
         leading = ", ".join(LEADING_INPUTS[code])
         blocks.append(f"Its inputs are {leading}, and then the values passed to the subgraphs.")
-        return [*blocks, CONDITION.explanation, SUBGRAPH_INTERFACE.explanation]
+        return [*blocks, CONDITION.summary, SUBGRAPH_INTERFACE.summary]
     if code not in SIGNATURES:
         return [*blocks, "It takes any operands. The AIDL versions dropped it."]
     signature = SIGNATURES[code]

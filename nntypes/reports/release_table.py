@@ -5,13 +5,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote, series
-from nntypes.backends.tflite.decision import RELEASES
-from nntypes.backends.tflite.failure_kinds import ANDROID_REJECTS, ErrorKind
+from nntypes.backends.backend import RELEASES
+from nntypes.backends.delegation import Delegation
 from nntypes.backends.tflite.float16 import STRANDED
-from nntypes.backends.tflite.outcome import Delegation
 from nntypes.hal.versions import HalVersion
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
+from nntypes.rules import ANDROID_REJECTS, ErrorKind
 
 _ERRORS = {
     ErrorKind.DYNAMIC_TENSORS: "a tensor is dynamic",
@@ -85,7 +85,7 @@ def outcome_words(outcome: Delegation) -> str:
         )
         return f"the delegate fails ({why})"
     if outcome.faults:
-        rejected = [fault for fault in outcome.faults if fault.rule == ANDROID_REJECTS.name]
+        rejected = [fault for fault in outcome.faults if fault.rule == ANDROID_REJECTS.id]
         if rejected:
             return f"Android rejects {count(len(rejected), 'operator')} (BAD_DATA)"
         return f"NNAPI's CPU code fails on {count(len(outcome.faults), 'operator')} (OP_FAILED)"

@@ -6,8 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import near_miss, quote
-from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
-from nntypes.errors import FormatError
+from nntypes.errors import FormatError, Rule
 from nntypes.hal import structs
 from nntypes.hal.catalog import plain_name
 from nntypes.hal.enums import OperandType, OperationType
@@ -16,7 +15,7 @@ from nntypes.reports.delegate_terms import ERROR_KINDS, FAILURE_TYPES
 from nntypes.reports.reference import Entry, operation_entry, type_entry, version_entry
 from nntypes.reports.result_codes import RESULT_CODES, ResultCode
 from nntypes.reports.rule_index import RULES
-from nntypes.validation.report import Rule
+from nntypes.rules import ErrorKind, FailureType
 
 _NDK_PREFIX = "ANEURALNETWORKS_"
 _FIND_THE_CAUSE = "nntypes compat MODEL.tflite --target android-10"
@@ -58,7 +57,7 @@ def topics() -> Iterator[Topic]:
     for operand_type in OperandType:
         yield Topic("operand-type", operand_type.name, partial(type_entry, operand_type))
     for rule in RULES.values():
-        yield Topic("rule", rule.name, partial(_rule_entry, rule))
+        yield Topic("rule", rule.id, partial(_rule_entry, rule))
     for result in RESULT_CODES:
         yield Topic("result-code", _NDK_PREFIX + result.name, partial(_result_entry, result))
     for result in RESULT_CODES:
@@ -110,7 +109,11 @@ def index_entry() -> Entry:
 
 
 def _rule_entry(rule: Rule) -> Entry:
-    return Entry(f"{rule.name} ({rule.severity})", [rule.explanation], {"severity": rule.severity})
+    return Entry(
+        f"{rule.id} ({rule.consequence.severity})",
+        [rule.summary],
+        {"severity": rule.consequence.severity},
+    )
 
 
 def _result_entry(result: ResultCode) -> Entry:

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
 from nntypes.hal import canonical
 from nntypes.reports.result_codes import RESULT_CODES
 from nntypes.reports.topics import topics
+from nntypes.rules import ErrorKind, FailureType
 from tests.support.shared import ROOT
 
 

@@ -62,7 +62,7 @@ def test_a_suggested_output_replaces_no_file(cli):
 
 
 def test_the_commands_in_explanations_lack_nothing_but_the_file(cli):
-    texts = [rule.explanation for rule in RULES.values()]
+    texts = [rule.summary for rule in RULES.values()]
     texts += [cli("explain", topic).out for topic in ("BAD_DATA", "dynamic-tensors")]
     commands = [words for text in texts for words in suggested(text)]
     assert len(commands) > 3

@@ -14,7 +14,8 @@ from nntypes.ir.assembly import assemble
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program, Region
 from nntypes.ir.tape import Tape
-from nntypes.lowering import Rewrite, lower, lower_program
+from nntypes.lowering.attempt import lower, lower_program
+from nntypes.lowering.lowered import Rewrite
 from nntypes.lowering.targets.version import target_of
 from tests.support.lowering_checks import (
     checked,

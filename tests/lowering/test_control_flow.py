@@ -9,8 +9,8 @@ from nntypes.ir.assembly import assemble
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program
 from nntypes.ir.tape import Tape
-from nntypes.lowering import Rewrite
 from nntypes.lowering.control_flow import reference_to
+from nntypes.lowering.lowered import Rewrite
 from tests.support.lowering_checks import (
     f16,
     f32,

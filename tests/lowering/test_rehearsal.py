@@ -5,7 +5,8 @@ import pytest
 
 import nntypes
 from nntypes import HalVersion, ModelBuilder
-from nntypes.lowering import lower_program, rehearsal
+from nntypes.lowering import rehearsal
+from nntypes.lowering.attempt import lower_program
 from nntypes.lowering.rehearsal import Rehearsal
 from nntypes.lowering.targets.version import target_of
 from nntypes.reports.operator_view import view_of

@@ -6,8 +6,7 @@ import pytest
 import nntypes
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
-from nntypes.lowering import rewrite_reference
-from nntypes.lowering.catalog import DETOURS
+from nntypes.lowering.catalog import DETOURS, rewrite_reference
 from tests.support.exporting import FOR_TFLITE
 from tests.support.lowering_checks import (
     checked,

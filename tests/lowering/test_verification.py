@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.lowering import Lowered, Rewrite, comparison, lower, verify
+from nntypes.lowering import comparison
+from nntypes.lowering.attempt import lower
+from nntypes.lowering.lowered import Lowered, Rewrite
+from nntypes.lowering.verification import verify
 from tests.support.lowering_checks import f16, f32, normal, u8
 from tests.support.operations import operation_model as op
 from tests.support.operations import quantized

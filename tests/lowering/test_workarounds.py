@@ -10,9 +10,10 @@ from nntypes import HalVersion, OperandType, OperationType
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
-from nntypes.lowering import lower, lower_program, verify
+from nntypes.lowering.attempt import lower, lower_program
 from nntypes.lowering.catalog import DETOURS
 from nntypes.lowering.targets.version import VersionTarget, target_of
+from nntypes.lowering.verification import verify
 from nntypes.validation.releases import RELEASE_FAULTS, release_faults
 from tests.support.cells import BATCH, FEATURES, lstm_cell, prefixed
 from tests.support.documents import load

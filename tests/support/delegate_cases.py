@@ -11,9 +11,10 @@ import random
 from functools import cache
 from pathlib import Path
 
+from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import float16
 from nntypes.backends.tflite.acceptance import REQUIREMENTS
-from nntypes.backends.tflite.decision import RELEASES, delegate_releases
+from nntypes.backends.tflite.decision import delegate_releases
 from nntypes.backends.tflite.requirement_kinds import NewestVersion, TakesTypes
 from nntypes.backends.tflite.views import Views
 from nntypes.formats.tflite.format.reader import read_file

@@ -6,7 +6,8 @@ import pytest
 import nntypes
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block, Program
-from nntypes.lowering import lower, verify
+from nntypes.lowering.attempt import lower
+from nntypes.lowering.verification import verify
 from tests.support.operations import tensor
 
 

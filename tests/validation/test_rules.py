@@ -3,9 +3,7 @@
 import pytest
 
 import nntypes
-from nntypes import rules as converter_rules
-from nntypes import rules as gate_rules
-from nntypes.backends.tflite import failure_kinds as delegate_rules
+from nntypes import rules
 from nntypes.reports.rule_index import RULES
 from nntypes.validation import references
 from tests.support import documents
@@ -156,7 +154,11 @@ DESCS = [
 def test_models(rule, path, source):
     report = nntypes.validate(load(source))
     assert found(report) == [(rule, path)]
-    assert report.ok == (RULES[rule].severity == "warning") == (report.feature_level is not None)
+    assert (
+        report.ok
+        == (RULES[rule].consequence.severity == "warning")
+        == (report.feature_level is not None)
+    )
 
 
 @pytest.mark.parametrize(("rule", "path", "model", "source"), REQUESTS)
@@ -215,8 +217,7 @@ def test_an_output_that_no_operation_writes_is_told_to_add_a_copy(changes):
 def test_every_rule_has_a_case():
     here = {case[0] for case in MODELS + REQUESTS + DESCS} | {"subgraph-depth", "fails-to-run"}
     # Those of loading, of the converters and of the gate are tested beside them.
-    homes = converter_rules, delegate_rules, gate_rules
-    beside = [value for home in homes for value in vars(home).values()]
+    beside = list(vars(rules).values())
     elsewhere = {name for name, rule in RULES.items() if rule in beside}
     elsewhere |= {"capabilities-cost", "capabilities-table", "driver-report"}
     assert here | elsewhere | {"malformed", "android-cpu-fault"} == set(RULES)

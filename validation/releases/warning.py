@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from nntypes.errors import Consequence, Rule
 from nntypes.hal.base import ModelBase
 from nntypes.hal.constants import Constants
 from nntypes.validation.releases.lookup import (
@@ -11,7 +12,6 @@ from nntypes.validation.releases.lookup import (
     rank_dependent,
     releases_since,
 )
-from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Call, OperandFacts
 
@@ -22,7 +22,7 @@ ANDROID_CPU_FAULT = Rule(
     "whatever the phone's driver declines; a vendor's driver may not share the fault. Lowering "
     "(`convert` with `--lower`) avoids most of them. Only `validate(model, shapes=True)` looks "
     "for these.",
-    "warning",
+    consequence=Consequence.NOTE,
 )
 
 

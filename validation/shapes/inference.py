@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from copy import copy
 
+from nntypes.errors import Rule
 from nntypes.hal.base import OperationBase
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.validation.releases.lookup import releases_since
 from nntypes.validation.releases.warning import check_releases
-from nntypes.validation.report import Rule
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer

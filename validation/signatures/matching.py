@@ -5,10 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, series
+from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS, code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature, FeatureKind
+from nntypes.validation.report import Need
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import (
     ANY_RANK,
@@ -18,7 +20,6 @@ from nntypes.validation.signatures.terms import (
     CONCERNED_TYPES,
     Arg,
     Constraint,
-    Finding,
     Form,
     Operands,
     Types,
@@ -34,9 +35,9 @@ class Match(NamedTuple):
     inputs: Form | None
     outputs: Form | None
     level: int
-    findings: tuple[Finding, ...]
+    findings: tuple[Diagnostic, ...]
     """The faults, and what is needed beyond 1.0 that the operands' types alone don't need."""
-    faults: tuple[Finding, ...]
+    faults: tuple[Diagnostic, ...]
     ranked: tuple[tuple[int, Arg], ...]
     """The inputs whose rank is limited, by position."""
     constraints: tuple[Constraint, ...]
@@ -57,7 +58,7 @@ _Binding = dict[Types, OperandType]
 def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
     """Find the forms and types that the operands come closest to, and say how they differ."""
     operation, signature = OperationType(code), SIGNATURES[code]
-    faults: list[Finding] = []
+    faults: list[Diagnostic] = []
     choices: list[Sequence[tuple[Form | None, list[_Slot]]]] = []
     for side, forms, types in (
         ("inputs", signature.input_forms, input_types),
@@ -66,7 +67,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
         fitting = [(form, _slots(side, form, types)) for form in forms if form.fits(len(types))]
         if not fitting:
             message = f"{operation} has {count(len(types), side[:-1])}; it takes {_counts(forms)}"
-            faults.append(Finding(ARGUMENT_COUNT, side, None, message))
+            faults.append(ARGUMENT_COUNT.at((side,), message))
         choices.append(fitting or [(None, [])])
 
     inputs, outputs, slots, binding = min(
@@ -94,7 +95,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
     return Match(
         inputs,
         outputs,
-        max(need.kind.feature_level for need in needs if isinstance(need.kind, HalVersion)),
+        max(need.needs.feature_level for need in needs),
         (*faults, *needs),
         tuple(faults),
         tuple(
@@ -108,7 +109,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
 
 def operand_findings(
     code: int, fit: Match, inputs: Operands, outputs: Operands, *, sound: bool = True
-) -> list[Finding]:
+) -> list[Diagnostic]:
     """What there is to say beyond the types: ranks, and for sound operands the constraints."""
     found = []
     for position, arg in fit.ranked:
@@ -120,18 +121,18 @@ def operand_findings(
     return found
 
 
-def _rank_finding(code: int, position: int, arg: Arg, rank: int) -> Finding:
+def _rank_finding(code: int, position: int, arg: Arg, rank: int) -> Diagnostic:
     allowed = (
         f"must have {arg.ranks[0]}" if len(arg.ranks) == 1 else f"may have at most {arg.ranks[-1]}"
     )
     message = f"{code}'s {arg.name} has rank {rank}; it {allowed} in every version"
-    return Finding(ARGUMENT_RANK, "inputs", position, message)
+    return ARGUMENT_RANK.at(("inputs", position), message)
 
 
-def operation_need(code: int) -> Finding:
+def operation_need(code: int) -> Need:
     """The version that one of Android's operations needs, whatever its operands."""
-    finding, cause = f"the operation is {code}", Feature(FeatureKind.OPERATION, code)
-    return Finding(OPERATION_SINCE[code], "type", None, finding, cause)
+    finding, cause = f"the operation is {code}", Feature.of(FeatureKind.OPERATION, code)
+    return Need.of(OPERATION_SINCE[code], ("type",), finding, cause)
 
 
 def type_since(operation: int, variable: Types, operand_type: OperandType) -> HalVersion:
@@ -158,7 +159,7 @@ def _distance(slots: list[_Slot], binding: _Binding) -> tuple[int, int]:
 
 def _type_faults(
     operation: OperationType, slots: list[_Slot], binding: _Binding
-) -> Iterator[Finding]:
+) -> Iterator[Diagnostic]:
     witnesses: dict[Types, _Slot] = {}
     for slot in slots:
         if slot.actual == binding[slot.arg.types]:
@@ -184,7 +185,7 @@ def _type_faults(
                 _dated(operation, variable, choice) for choice in variable.allowed
             )
         message = f"{operation}'s {arg.name} is {code_name(actual)}; {allowed}"
-        yield Finding(ARGUMENT_TYPE, side, position, message)
+        yield ARGUMENT_TYPE.at((side, position), message)
 
 
 def _dated(operation: OperationType, variable: Types, choice: OperandType) -> str:
@@ -192,7 +193,7 @@ def _dated(operation: OperationType, variable: Types, choice: OperandType) -> st
     return f"{choice} (from {since})" if since > OPERATION_SINCE[operation] else str(choice)
 
 
-def _needs(operation: OperationType, slots: list[_Slot], binding: _Binding) -> Iterator[Finding]:
+def _needs(operation: OperationType, slots: list[_Slot], binding: _Binding) -> Iterator[Need]:
     introduced = OPERATION_SINCE[operation]
     yield operation_need(operation)
     seen: set[object] = set()
@@ -201,12 +202,12 @@ def _needs(operation: OperationType, slots: list[_Slot], binding: _Binding) -> I
         if actual == bound and bound in arg.types.later and arg.types not in seen:
             seen.add(arg.types)
             finding = f"{operation}'s {arg.name} is {bound}"
-            cause = Feature(FeatureKind.OPERATION_OF_TYPE, operation, bound)
-            yield Finding(arg.types.later[bound], side, position, finding, cause)
+            cause = Feature.of(FeatureKind.OPERATION_OF_TYPE, operation, bound)
+            yield Need.of(arg.types.later[bound], (side, position), finding, cause)
         is_implied = TYPE_FACTS[bound].is_tensor and arg.since <= TYPE_FACTS[bound].since
         if arg.since > introduced and not is_implied and arg.since not in seen:
             seen.add(arg.since)
             kind = FeatureKind.ARGUMENT if side == "inputs" else FeatureKind.OUTPUT
-            cause = Feature(kind, argument=arg.name)
+            cause = Feature.of(kind, argument=arg.name)
             finding = f"{operation} has {cause}"
-            yield Finding(arg.since, side, position, finding, cause)
+            yield Need.of(arg.since, (side, position), finding, cause)

@@ -5,11 +5,10 @@ from functools import cache, cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from nntypes._plumbing.limits import MAX_RANK
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.enums import NamedCode, OperandType
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.features import Feature
-from nntypes.validation.report import Rule
 
 ARGUMENT_COUNT = Rule(
     "argument-count",
@@ -139,20 +138,10 @@ class Form:
         return self.args[max(self.run, position - count + len(self.args))]
 
 
-class Finding(NamedTuple):
-    """A fault, a warning or a need, at one field of an operation."""
-
-    kind: Rule | HalVersion
-    field: str
-    position: int | None
-    message: str
-    cause: Feature | None = None
-    """What it is that needs a version, if `kind` is one."""
-
-    @property
-    def is_error(self) -> bool:
-        """Whether no version would accept it."""
-        return isinstance(self.kind, Rule) and self.kind.severity == "error"
+def argument_of(finding: Diagnostic) -> tuple[str, int | None]:
+    """The field of an operation that a finding is about, and the position in it if it has one."""
+    field, *position = finding.spot.field
+    return str(field), int(position[0]) if position else None
 
 
 class Described(Protocol):
@@ -171,7 +160,7 @@ class Described(Protocol):
 
 
 Operands = Sequence[Described]
-Constraint = Callable[[int, Operands, Operands], Iterable[Finding]]
+Constraint = Callable[[int, Operands, Operands], Iterable[Diagnostic]]
 """A rule that types and ranks can't state. Its docstring is its line in the reference."""
 CONCERNED_TYPES: dict[Constraint, frozenset[int]] = {}
 """For a constraint that concerns only some types, one of which the first two inputs must have."""

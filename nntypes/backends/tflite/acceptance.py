@@ -54,7 +54,6 @@ from nntypes.backends.tflite.common_requirements import (
     types,
     up_to_rank_4,
 )
-from nntypes.backends.tflite.failure_kinds import FailureType as F
 from nntypes.backends.tflite.offences import where, where_output
 from nntypes.backends.tflite.requirement_kinds import (
     NewestVersion,
@@ -63,6 +62,7 @@ from nntypes.backends.tflite.requirement_kinds import (
     advice_on_type,
 )
 from nntypes.backends.tflite.views import BASIC_LSTM, COMPUTED_FLOAT16, EIGHT_BITS
+from nntypes.rules import FailureType as F
 
 # fmt: off
 _TABLE: dict[str, list[Requirement]] = {

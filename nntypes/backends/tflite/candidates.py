@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
+from nntypes.backends.delegation import DelegationError
 from nntypes.backends.tflite.drivers import Accepts, declined
 from nntypes.backends.tflite.judging import Judge
-from nntypes.backends.tflite.outcome import Breakdown, HandoverFault, Reason
 from nntypes.backends.tflite.partition_models import Assembler
 from nntypes.backends.tflite.refusals import refusal_on, shortfalls
 from nntypes.backends.tflite.scheduling import Cut
 from nntypes.backends.tflite.views import Views
+from nntypes.errors import Diagnostic
 from nntypes.formats.tflite.format.records import Operator, Tensor
 from nntypes.hal.versions import HalVersion
-
-Obstacle = Reason | Breakdown | HandoverFault
-"""Each has a `cause` and a `spot`."""
 
 
 def obstacles(
@@ -22,7 +20,7 @@ def obstacles(
     release: HalVersion,
     *,
     accepts: Accepts | None = None,
-) -> list[Obstacle]:
+) -> list[Diagnostic]:
     """All that keeps some operators from running right as one partition. Empty if nothing does.
 
     That is their refusals, or else a build error, or else their faults and warnings. The operators
@@ -36,7 +34,7 @@ def obstacles(
         return [*reasons]
     results = {tensor.index for op in members for tensor in op.outputs}
     model = Assembler(members).build(Cut([*range(len(members))], set(), results), release)
-    if isinstance(model, Breakdown):
+    if isinstance(model, DelegationError):
         return [model]
     by_driver = declined(model, accepts).values() if accepts else ()
     return [*by_driver, *Judge().faults(model, release)]

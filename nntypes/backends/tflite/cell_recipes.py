@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from nntypes.backends.tflite.handed import Handed, Style, absent, boolean, integer, real
 from nntypes.backends.tflite.handover import Handover, Unbuildable
 from nntypes.backends.tflite.layer_recipes import weights
-from nntypes.backends.tflite.outcome import Trouble
+from nntypes.errors import Cause
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import ErrorKind
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED, Q8_SYMM, Q16_SYMM
 
 _OUTPUT_STATE, _CELL_STATE = 18, 19
@@ -16,7 +17,8 @@ _LAYER_NORM = range(20, 24)
 # The type of each input that an int8 LSTM may omit, where it is not 16-bit.
 _OMITTED_TYPES = {1: Q8_SYMM, 5: Q8_SYMM, 16: Q8_SYMM, 12: I32, 17: I32}
 
-NO_INTERMEDIATES = Trouble(
+NO_INTERMEDIATES = Cause(
+    ErrorKind.BUILD,
     "the delegate accepts an int8 LSTM, and then needs five intermediate scales that it lacks",
     "Quantize with an int16 cell state, as a current converter does.",
 )

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from nntypes._plumbing.wording import series
 from nntypes.backends.tflite import offences as when
-from nntypes.backends.tflite.failure_kinds import FailureType as F
 from nntypes.backends.tflite.offences import where, where_output
 from nntypes.backends.tflite.requirement_kinds import NewestVersion, Refuses, TakesTypes
 from nntypes.backends.tflite.views import EIGHT_BITS
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import FailureType as F
 
 ANDROID_9, ANDROID_10, ANDROID_11 = HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3
 LEVEL_6, LEVEL_7 = HalVersion.AIDL_2, HalVersion.AIDL_3

@@ -7,24 +7,17 @@ from nntypes._plumbing.arguments import as_integer
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import count
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES
+from nntypes.backends.delegation import Delegation
 from nntypes.backends.tflite.drivers import Accepts
 from nntypes.backends.tflite.graph_decision import GraphDelegate
 from nntypes.backends.tflite.ordering import waits
-from nntypes.backends.tflite.outcome import Delegation
 from nntypes.errors import FormatError
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.formats.tflite.preparation.graphs import prepare_graph
 from nntypes.formats.tflite.preparation.prepared import PreparedGraph
 from nntypes.formats.tflite.preparation.work import multiply_adds
 from nntypes.hal.versions import HalVersion
-
-RELEASES = (
-    *(HalVersion.V1_0, HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3),
-    *(HalVersion.AIDL_1, HalVersion.AIDL_4),
-)
-"""Android 8.1 to 13, each as the version that it came with."""
-
-DEFAULT_PARTITION_LIMIT = 3
 
 # LiteRT applies no delegate to the graphs that its acceleration benchmark adds to a file.
 _SKIPPED_PREFIX = "VALIDATION:"
@@ -82,6 +75,10 @@ def delegate_releases(
         names = tuple([op.label for op in operators])
         facts[index] = names, tuple([multiply_adds(op, prepared) for op in operators])
 
+    callees = {
+        index: tuple([each for op in file.subgraphs[index].operators for each in op.subgraphs])
+        for index in delegates
+    }
     outcomes = {}
     for release in releases:
         level = min(release, RELEASES[-1])
@@ -102,6 +99,7 @@ def delegate_releases(
                 *facts[index],
                 index,
                 tuple(signatures.get(index, ())),
+                callees=callees[index],
             )
             for index, decision in decisions.items()
         }

@@ -6,23 +6,27 @@ accepts straight at the constants, and widens its own copy.
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from nntypes.backends.tflite.outcome import Trouble
 from nntypes.backends.tflite.views import SeenOperator, SeenTensor
+from nntypes.errors import Cause
+from nntypes.rules import ErrorKind
 
 _FLOAT32_WEIGHTS = (
     "Export with float32 weights, or lift the limit with max_number_delegated_partitions=0."
 )
 
-STAYS_BEHIND = Trouble(
+STAYS_BEHIND = Cause(
+    "float16-weights",
     "the delegate takes a DEQUANTIZE of float16 weights only if it takes every other operator",
     "It costs little: NNAPI gets its own copy of the weights.",
 )
-STRANDED = Trouble(
+STRANDED = Cause(
+    ErrorKind.PREPARE,
     "the limit on partitions sends an operator back to the CPU after the delegate has pointed it "
     "at float16 weights, which the CPU kernel refuses",
     _FLOAT32_WEIGHTS,
 )
-MISREAD = Trouble(
+MISREAD = Cause(
+    "float16-misread",
     "the limit on partitions sends an operator back to the CPU after the delegate has pointed it "
     "at float16 weights, which the CPU kernel takes for float32",
     _FLOAT32_WEIGHTS,

@@ -3,20 +3,21 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nntypes.backends.delegation import DelegationError, RefusedOperator
 from nntypes.backends.tflite import float16
 from nntypes.backends.tflite.drivers import Accepts, declined, given_up_with
-from nntypes.backends.tflite.failure_kinds import ErrorKind
 from nntypes.backends.tflite.judging import Judge, fault_at
 from nntypes.backends.tflite.objections import Harm
-from nntypes.backends.tflite.outcome import Breakdown, HandoverFault, Reason, RefusedOperator
 from nntypes.backends.tflite.partition_limit import largest
 from nntypes.backends.tflite.partition_models import Assembler, PartitionModel, missing_io
 from nntypes.backends.tflite.readiness import unready
 from nntypes.backends.tflite.refusals import refusal_on, shortfalls
 from nntypes.backends.tflite.scheduling import Cut, cut
 from nntypes.backends.tflite.views import Views
+from nntypes.errors import Consequence, Diagnostic
 from nntypes.formats.tflite.preparation.prepared import PreparedGraph
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import LEFT_ON_CPU
 
 
 @dataclass
@@ -26,13 +27,13 @@ class GraphDecision:
     refusals: dict[int, RefusedOperator] = field(default_factory=dict)
     partitions: list[list[int]] = field(default_factory=list)
     dropped: list[list[int]] = field(default_factory=list)
-    error: Breakdown | None = None
-    findings: list[HandoverFault] = field(default_factory=list)
+    error: DelegationError | None = None
+    findings: list[Diagnostic] = field(default_factory=list)
     """Faults and warnings alike."""
 
 
 class _GivesUp(Exception):
-    def __init__(self, error: Breakdown) -> None:
+    def __init__(self, error: DelegationError) -> None:
         self.error = error
 
 
@@ -92,7 +93,7 @@ class GraphDelegate:
         pairs = [(self._stated[index], self._bypassing[index]) for index in returned]
         for op, tensor, is_noticed in float16.stranded(pairs):
             if is_noticed:
-                raise _GivesUp(Breakdown(ErrorKind.PREPARE, float16.STRANDED, op.spot(tensor)))
+                raise _GivesUp(DelegationError.of(float16.STRANDED, op.spot(tensor)))
             decision.findings.append(fault_at(op.spot(tensor), Harm.WRONG, float16.MISREAD))
         decision.partitions = [each.operators for each in kept]
         for model in models:
@@ -100,7 +101,7 @@ class GraphDelegate:
 
     def _ask(
         self, accepts: Accepts, models: Sequence[PartitionModel], delegate_learns: bool
-    ) -> dict[int, Reason]:
+    ) -> dict[int, Diagnostic]:
         """The operators that stay on the CPU because the driver refuses them, with the reasons.
 
         From Android 10 the delegate learns of these, and gives up others with them. Before that,
@@ -114,7 +115,9 @@ class GraphDelegate:
     def _cut_around(self, refusals: dict[int, RefusedOperator]) -> list[Cut]:
         """The partitions around refused operators, which float16 DEQUANTIZEs then join."""
         for index in self._widening if refusals else ():
-            reason = Reason(None, float16.STAYS_BEHIND, self._stated[index].spot(), None, True)
+            reason = Diagnostic(
+                LEFT_ON_CPU.id, Consequence.NOTE, float16.STAYS_BEHIND, self._stated[index].spot()
+            )
             refusals[index] = RefusedOperator((reason,))
         refused = frozenset(refusals)
         if refused not in self._cuts:
@@ -133,7 +136,7 @@ class GraphDelegate:
         models = []
         for each in cuts:
             model = self._assembler.build(each, release)
-            if isinstance(model, Breakdown):
+            if isinstance(model, DelegationError):
                 raise _GivesUp(model)
             if error := missing_io(model):
                 raise _GivesUp(error)

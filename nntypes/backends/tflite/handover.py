@@ -5,12 +5,13 @@ from functools import cache
 
 from nntypes.backends.tflite.handed import OPERAND_TYPES, Handed, HandedNode, Style, describe_tensor
 from nntypes.backends.tflite.offences import hybrid_weights
-from nntypes.backends.tflite.outcome import Trouble
 from nntypes.backends.tflite.requirement_kinds import advice_on_type
 from nntypes.backends.tflite.views import SeenOperator, SeenTensor
+from nntypes.errors import Cause
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node
+from nntypes.rules import ErrorKind
 from nntypes.validation.signatures.shorthand import F32, Q8, Q8_SIGNED
 
 _COMPARISONS = "EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL NOT_EQUAL"
@@ -30,7 +31,7 @@ Catalog = dict[tuple[object, ...], Handed]
 class Unbuildable(Exception):
     """The delegate has accepted an operator, and gives up while describing it."""
 
-    def __init__(self, cause: Trouble, tensor: SeenTensor | None) -> None:
+    def __init__(self, cause: Cause, tensor: SeenTensor | None) -> None:
         super().__init__(cause.summary)
         self.cause, self.tensor = cause, tensor
 
@@ -52,9 +53,9 @@ class Handover:
         self.mentions: dict[int, Handed] = {}
         self.states: list[Handed] = []
         """Outputs of the partition that the file lacks, which the delegate feeds back."""
-        self.garbles: list[tuple[Trouble, SeenTensor]] = []
+        self.garbles: list[tuple[Cause, SeenTensor]] = []
         """What the delegate gets wrong so that Android rejects the model."""
-        self.distorts: list[tuple[Trouble, SeenTensor]] = []
+        self.distorts: list[tuple[Cause, SeenTensor]] = []
         """What the delegate gets wrong so that the result differs."""
         self.style = _style(op, release)
         self._input_style, self._output_style = _side_styles(self.style, op.name)
@@ -104,7 +105,7 @@ class Handover:
             f"the delegate accepts {self.op.name} with a tensor of {tensor.type}, and then can't "
             "describe that to NNAPI"
         )
-        return Unbuildable(Trouble(summary, advice_on_type(tensor.type)), tensor)
+        return Unbuildable(Cause(ErrorKind.BUILD, summary, advice_on_type(tensor.type)), tensor)
 
     def emit(
         self, type: OperationType, inputs: Sequence[Handed], outputs: Sequence[Handed] | None = None

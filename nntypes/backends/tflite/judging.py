@@ -3,38 +3,37 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from nntypes._plumbing.wording import printable
-from nntypes.backends.tflite.failure_kinds import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
 from nntypes.backends.tflite.handed import tensor_behind
 from nntypes.backends.tflite.objections import Harm, Objection, to_operand, to_signature
-from nntypes.backends.tflite.outcome import HandoverFault, Spot, Trouble, sentence
 from nntypes.backends.tflite.partition_models import Contribution, PartitionModel
 from nntypes.backends.tflite.running import DryRun, RunErrors
+from nntypes.errors import Cause, Diagnostic, Spot
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.ir.node_kinds import NodeKinds
+from nntypes.rules import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
 from nntypes.validation.releases import Effect, rank_dependent, release_faults, releases_since
 from nntypes.validation.releases.lookup import has_faults
 
 _RULES = {Harm.REJECTED: ANDROID_REJECTS, Harm.FAILS: ANDROID_FAILS, Harm.WRONG: WRONG_RESULT}
 
-NEVER_WRITTEN = Trouble(
+NEVER_WRITTEN = Cause(
+    "never-written",
     "the delegate takes DENSIFY and a float16 DEQUANTIZE without computing them, except for a "
     "CONV_2D's filter",
     "Export without the sparsity optimization, and with float32 activations.",
 )
-WEIGHTS_AS_OUTPUT = Trouble(
+WEIGHTS_AS_OUTPUT = Cause(
+    "weights-as-output",
     "the delegate never writes an output that is only dequantized float16 weights",
     "Store that output's value in float32.",
 )
 
 
-def fault_at(spot: Spot, harm: Harm, cause: Trouble, detail: str = "") -> HandoverFault:
+def fault_at(spot: Spot, harm: Harm, cause: Cause, detail: str = "") -> Diagnostic:
     """A fault or a warning, with its sentence."""
-    rule = _RULES[harm]
-    message = f"{printable(spot.operator_name)}: {sentence(cause, spot.tensor, detail)}"
-    return HandoverFault(rule.name, rule.severity, spot.path, message, cause, spot)
+    return _RULES[harm].caused_by(cause, spot, detail)
 
 
 class _Examined(NamedTuple):
@@ -63,7 +62,7 @@ class Judge:
         self._examined: dict[int, _Examined] = {}
         self._spared: set[tuple[int, HalVersion, bool]] = set()
 
-    def faults(self, model: PartitionModel, release: HalVersion) -> Iterator[HandoverFault]:
+    def faults(self, model: PartitionModel, release: HalVersion) -> Iterator[Diagnostic]:
         """For each operator of a partition, the first thing that stops it, or else its warnings."""
         if id(model) not in self._examined:
             self._examined[id(model)] = self._examine(model)
@@ -121,7 +120,8 @@ def _old_kernels(node: Node, release: HalVersion, rank_read: Container[Value]) -
     return [
         Objection(
             Harm.WRONG if fault.effect is Effect.WRONG else Harm.FAILS,
-            Trouble(
+            Cause(
+                fault.name,
                 f"where {code_name(node.type)} {fault.when}, NNAPI's CPU code "
                 f"{fault.effect.clause}, though a vendor's driver may not",
                 f"To avoid it, {fault.way_round}.",

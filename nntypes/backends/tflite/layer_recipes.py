@@ -4,9 +4,9 @@ import math
 
 from nntypes.backends.tflite.handed import OPERAND_TYPES, Handed, Style, boolean, integer, vector
 from nntypes.backends.tflite.handover import Handover
-from nntypes.backends.tflite.outcome import Trouble
 from nntypes.backends.tflite.requirement_kinds import advice_on_type
 from nntypes.backends.tflite.views import EIGHT_BITS, SeenTensor
+from nntypes.errors import Cause
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.enums import Padding
 from nntypes.hal.fields import to_float32
@@ -15,12 +15,14 @@ from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
 _PADDINGS: dict[object, int] = {"SAME": Padding.SAME, "VALID": Padding.VALID}
 
-WRONG_TENSOR_2 = Trouble(
+WRONG_TENSOR_2 = Cause(
+    "transpose-conv-sign",
     "before Android 11, the delegate shifts an int8 TRANSPOSE_CONV's output to uint8 only if the "
     "graph's tensor 2 happens to be int8",
     "Keep this operator in float32.",
 )
-SPARSE_HYBRID = Trouble(
+SPARSE_HYBRID = Cause(
+    "sparse-hybrid",
     "the delegate unpacks a sparse 8-bit filter, and then loses it while dequantizing",
     "Export without the sparsity optimization.",
 )
@@ -94,7 +96,9 @@ def transposed_convolution(h: Handover) -> None:
         h.outputs()
         h.input(2, Style.PLAIN)
         summary = f"the delegate garbles a TRANSPOSE_CONV that has a tensor of {strange[0].type}"
-        h.garbles.append((Trouble(summary, advice_on_type(op.input(2).type)), strange[0]))
+        h.garbles.append(
+            (Cause("garbled-operands", summary, advice_on_type(op.input(2).type)), strange[0])
+        )
         return
     is_early = h.release < HalVersion.V1_3
     source = h.input(2, Style.SHIFTED if is_early else Style.SIGNED)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from nntypes.backends.tflite.common_requirements import ALL_OR_NOTHING
 from nntypes.backends.tflite.handed import tensor_behind
-from nntypes.backends.tflite.outcome import Trouble
 from nntypes.backends.tflite.requirement_kinds import advice_on_type, android
 from nntypes.backends.tflite.views import EIGHT_BITS, SeenTensor
+from nntypes.errors import Cause, Diagnostic
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.enums import OperationType as Op
@@ -16,6 +16,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.validation.features import FeatureKind
 from nntypes.validation.operands import DIMENSIONS, EXTRA_PARAMS, ZERO_POINT, description_faults
+from nntypes.validation.report import Need, is_invalid
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import WrongScale
 from nntypes.validation.signatures.shorthand import F32, Q8_CHANNEL, Q8_SYMM
@@ -23,7 +24,7 @@ from nntypes.validation.signatures.terms import (
     ARGUMENT_COUNT,
     ARGUMENT_RANK,
     ARGUMENT_TYPE,
-    Finding,
+    argument_of,
 )
 
 _V1_0, _V1_1, _V1_2, _V1_3 = HalVersion.V1_0, HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3
@@ -67,7 +68,7 @@ class Objection(NamedTuple):
     """
 
     harm: Harm
-    cause: Trouble
+    cause: Cause
     tensor: SeenTensor | None
     detail: str = ""
     until: HalVersion | None = None
@@ -91,83 +92,119 @@ def to_operand(value: Value) -> Iterator[Objection]:
     since, type, tensor = TYPE_FACTS[value.type].since, _file_type(value), tensor_behind(value)
     if since > _V1_0:
         summary = f"the delegate hands over {type} as a type that needs {android(since)}"
-        yield Objection(Harm.REJECTED, Trouble(summary, advice_on_type(type)), tensor, until=since)
+        yield Objection(
+            Harm.REJECTED,
+            Cause("invalid-operand", summary, advice_on_type(type)),
+            tensor,
+            until=since,
+        )
     lifetime = Lifetime.CONSTANT_COPY if value.is_constant else Lifetime.TEMPORARY_VARIABLE
     for fault in description_faults(value.operand(lifetime)):
         checked_from = _V1_0
-        if fault.rule is DIMENSIONS and value.shape is None:
-            cause = Trouble("NNAPI has no constant of rank 0", "Give the constant the shape [1].")
-        elif fault.rule is DIMENSIONS:
-            cause = Trouble("NNAPI has no constant without elements", "Remove the operator.")
+        if fault.cause is DIMENSIONS and value.shape is None:
+            cause = Cause(
+                "invalid-operand",
+                "NNAPI has no constant of rank 0",
+                "Give the constant the shape [1].",
+            )
+        elif fault.cause is DIMENSIONS:
+            cause = Cause(
+                "invalid-operand", "NNAPI has no constant without elements", "Remove the operator."
+            )
             checked_from = _V1_3
-        elif fault.rule is EXTRA_PARAMS:
+        elif fault.cause is EXTRA_PARAMS:
             summary = "the delegate hands over per-channel weights without a scale for each channel"
-            cause = Trouble(summary, "Quantize these weights per channel.")
-        elif fault.rule is ZERO_POINT and value.type == Q8_SYMM:
+            cause = Cause("invalid-operand", summary, "Quantize these weights per channel.")
+        elif fault.cause is ZERO_POINT and value.type == Q8_SYMM:
             summary = f"the delegate hands over {type} as symmetric, though it has a zero point"
-            cause = Trouble(summary, _IN_FLOAT)
+            cause = Cause("invalid-operand", summary, _IN_FLOAT)
         else:
-            cause = Trouble("the delegate hands over a scale or zero point out of range", _IN_FLOAT)
-        detail = f"its operand {fault.clause}"
+            cause = Cause(
+                "invalid-operand",
+                "the delegate hands over a scale or zero point out of range",
+                _IN_FLOAT,
+            )
+        detail = f"its operand {fault.detail}"
         yield Objection(Harm.REJECTED, cause, tensor, detail, checked_from=checked_from)
     if value.shape is None:
-        cause = Trouble("NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE)
+        cause = Cause(
+            "invalid-operand", "NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE
+        )
         yield Objection(Harm.REJECTED, cause, tensor, until=_V1_2, checked_from=_V1_1)
 
 
 def to_signature(node: Node) -> Iterator[Objection]:
     """What a validator has against an operation."""
     for finding in node.findings():
-        since, feature = finding.kind, finding.cause
-        if finding.is_error:
+        if is_invalid(finding):
             yield _fault(node, finding)
-        elif isinstance(since, HalVersion) and since > _V1_0 and feature:
+        elif isinstance(finding, Need) and finding.needs > _V1_0:
+            since, feature = finding.needs, finding.cause
             harm, advice = _LACKING.get(feature.kind, (Harm.REJECTED, _IN_FLOAT))
-            cause = Trouble(f"NNAPI has {feature} only from {android(since)}", advice)
+            cause = Cause(
+                "needs-newer-version", f"NNAPI has {feature} only from {android(since)}", advice
+            )
             if harm:
                 yield Objection(harm, cause, tensor_behind(_subject(node, finding)), until=since)
 
 
-def _subject(node: Node, finding: Finding) -> Value | None:
-    side = node.outputs if finding.field == "outputs" else node.inputs
-    return None if finding.position is None else side[finding.position]
+def _subject(node: Node, finding: Diagnostic) -> Value | None:
+    field, position = argument_of(finding)
+    side = node.outputs if field == "outputs" else node.inputs
+    return None if position is None else side[position]
 
 
-def _fault(node: Node, finding: Finding) -> Objection:
+def _fault(node: Node, finding: Diagnostic) -> Objection:
     name, value = code_name(node.type), _subject(node, finding)
     # Android 8.1 checks no signature, and ranks and sizes are checked from Android 11.
     checked_from = _V1_1
-    if finding.kind is ARGUMENT_COUNT or value is None:
+    if finding.cause is ARGUMENT_COUNT or value is None:
         advice = "Give it weights." if node.type == Op.LSH_PROJECTION else _IN_FLOAT
-        cause = Trouble(f"the delegate gives NNAPI's {name} a wrong number of arguments", advice)
-    elif finding.kind is ARGUMENT_TYPE:
+        cause = Cause(
+            "invalid-operation",
+            f"the delegate gives NNAPI's {name} a wrong number of arguments",
+            advice,
+        )
+    elif finding.cause is ARGUMENT_TYPE:
         cause = _wrong_type(node, value)
-    elif finding.kind is ARGUMENT_RANK:
+    elif finding.cause is ARGUMENT_RANK:
         rank, checked_from = len(value.shape or ()), _V1_3
         advice = "Keep its tensors at rank 4 or below." if rank > 4 else "Reshape it to rank 2."
-        cause = Trouble(f"NNAPI's {name} takes no tensor of rank {rank}", advice)
+        cause = Cause("invalid-operation", f"NNAPI's {name} takes no tensor of rank {rank}", advice)
     elif node.type == Op.MUL:
         summary = "NNAPI's MUL needs an output scale above the product of its inputs' scales"
-        cause, checked_from = Trouble(summary, _IN_FLOAT), _V1_2
-    elif node.type == Op.REVERSE and finding.position == 1:
-        cause = Trouble("NNAPI's REVERSE takes one axis", "Reverse one axis at a time.")
+        cause, checked_from = Cause("invalid-operation", summary, _IN_FLOAT), _V1_2
+    elif node.type == Op.REVERSE and argument_of(finding)[1] == 1:
+        cause = Cause(
+            "invalid-operation", "NNAPI's REVERSE takes one axis", "Reverse one axis at a time."
+        )
     else:
-        cause = Trouble(f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE)
+        cause = Cause(
+            "invalid-operation", f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE
+        )
     tensor = tensor_behind(value)
     return Objection(Harm.REJECTED, cause, tensor, finding.message, checked_from=checked_from)
 
 
-def _wrong_type(node: Node, value: Value) -> Trouble:
+def _wrong_type(node: Node, value: Value) -> Cause:
     name, type = code_name(node.type), _file_type(value)
     if value.is_constant and type in EIGHT_BITS and node.inputs[0].type == F32:
-        return Trouble(f"NNAPI's {name} takes no 8-bit weights with floats", ALL_OR_NOTHING)
+        return Cause(
+            "invalid-operation",
+            f"NNAPI's {name} takes no 8-bit weights with floats",
+            ALL_OR_NOTHING,
+        )
     if value.type == Q8_CHANNEL:
-        return Trouble(f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR)
+        return Cause(
+            "invalid-operation", f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR
+        )
     if value.type == Q8_SYMM:
         summary = f"the delegate hands over int8 as symmetric, which NNAPI's {name} does not take"
-        return Trouble(summary, "Keep the first operator that has this tensor in float32.")
+        return Cause(
+            "invalid-operation", summary, "Keep the first operator that has this tensor in float32."
+        )
     summary = f"NNAPI's {name} does not take {type} as the delegate hands it over"
-    return Trouble(summary, advice_on_type(type))
+    return Cause("invalid-operation", summary, advice_on_type(type))
 
 
 def to_running(node: Node, error: ShapeError) -> Objection:
@@ -175,10 +212,12 @@ def to_running(node: Node, error: ShapeError) -> Objection:
     name = code_name(node.type)
     if isinstance(error, WrongScale):
         summary = f"NNAPI's {name} can't give its output another scale or zero point"
-        cause = Trouble(summary, _ONE_RANGE)
+        cause = Cause("fails-to-run", summary, _ONE_RANGE)
     else:
         advice = _ARGUMENT_ADVICE.get(error.argument, "Write it with other operators.")
-        cause = Trouble(f"NNAPI's {name} can't run with this {error.argument}", advice)
+        cause = Cause(
+            "fails-to-run", f"NNAPI's {name} can't run with this {error.argument}", advice
+        )
     is_input = not error.is_output and error.argument in node
     value = node[error.argument] if is_input else node.outputs[0]
     return Objection(Harm.FAILS, cause, tensor_behind(value), f"{name}'s {error}")

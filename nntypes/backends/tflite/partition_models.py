@@ -4,21 +4,24 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from nntypes.backends.tflite.failure_kinds import ErrorKind
+from nntypes.backends.delegation import DelegationError
 from nntypes.backends.tflite.handed import Handed, HandedNode
 from nntypes.backends.tflite.handover import Catalog, Handover, Unbuildable
-from nntypes.backends.tflite.outcome import Breakdown, Trouble
 from nntypes.backends.tflite.recipes import RECIPES
 from nntypes.backends.tflite.scheduling import Cut
 from nntypes.backends.tflite.views import SeenOperator
+from nntypes.errors import Cause
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
+from nntypes.rules import ErrorKind
 
-NO_INPUT = Trouble(
+NO_INPUT = Cause(
+    ErrorKind.PARTITION_WITHOUT_IO,
     "a partition gets nothing but constants, and the delegate can't make a memory pool of 0 bytes",
     "Fold those operators into a constant.",
 )
-NO_OUTPUT = Trouble(
+NO_OUTPUT = Cause(
+    ErrorKind.PARTITION_WITHOUT_IO,
     "nothing uses a partition's results, and the delegate can't make a memory pool of 0 bytes",
     "Remove those operators.",
 )
@@ -61,9 +64,9 @@ class Assembler:
         self._catalog: Catalog = {}
         self._handovers: dict[tuple[int, bool, bool], Handover] = {}
         self._changes = list(map(_recipe_change, operators))
-        self._models: dict[Hashable, PartitionModel | Breakdown] = {}
+        self._models: dict[Hashable, PartitionModel | DelegationError] = {}
 
-    def build(self, cut: Cut, release: HalVersion) -> PartitionModel | Breakdown:
+    def build(self, cut: Cut, release: HalVersion) -> PartitionModel | DelegationError:
         """A partition's model, or why the delegate gives up on it."""
         changes = {self._changes[index] for index in cut.operators}
         reached = frozenset(change for change in changes if change and release >= change)
@@ -72,7 +75,7 @@ class Assembler:
             self._models[key] = self._build(cut, release)
         return self._models[key]
 
-    def _build(self, cut: Cut, release: HalVersion) -> PartitionModel | Breakdown:
+    def _build(self, cut: Cut, release: HalVersion) -> PartitionModel | DelegationError:
         model = PartitionModel(cut, [], {})
         members = [self._operators[index] for index in cut.operators]
         unpacked = set(_unpacked(members))
@@ -81,7 +84,7 @@ class Assembler:
             try:
                 handover = self._hand_over(op, release, densifies)
             except Unbuildable as error:
-                return Breakdown(ErrorKind.BUILD, error.cause, op.spot(error.tensor))
+                return DelegationError.of(error.cause, op.spot(error.tensor))
             model.steps.append(Contribution(handover, _join(handover, model.operands)))
         return model
 
@@ -101,16 +104,16 @@ def _recipe_change(op: SeenOperator) -> HalVersion | None:
     return _RECIPE_CHANGES.get(op.name, HalVersion.V1_3 if has_int8 else None)
 
 
-def missing_io(model: PartitionModel) -> Breakdown | None:
+def missing_io(model: PartitionModel) -> DelegationError | None:
     """The error for a partition that has no input, or no output, with any elements."""
     first = model.steps[0].handover.op
     tensors = first.graph
     fed = [tensors[i] for i in model.cut.inputs if i in model.operands]
     if not any(math.prod(tensor.shape) for tensor in fed if not tensor.is_constant):
-        return Breakdown(ErrorKind.PARTITION_WITHOUT_IO, NO_INPUT, first.spot())
+        return DelegationError.of(NO_INPUT, first.spot())
     has_state = any(step.handover.states for step in model.steps)
     if not has_state and not any(math.prod(tensors[i].shape) for i in model.cut.outputs):
-        return Breakdown(ErrorKind.PARTITION_WITHOUT_IO, NO_OUTPUT, first.spot())
+        return DelegationError.of(NO_OUTPUT, first.spot())
     return None
 
 

@@ -14,11 +14,12 @@ from nntypes.backends.tflite.handed import (
     vector,
 )
 from nntypes.backends.tflite.handover import Handover, Unbuildable
-from nntypes.backends.tflite.outcome import Trouble
 from nntypes.backends.tflite.requirement_kinds import advice_on_type
 from nntypes.backends.tflite.views import BASIC_LSTM, COMPUTED_FLOAT16, EIGHT_BITS
+from nntypes.errors import Cause
 from nntypes.hal.enums import LshType, MirrorMode, OperandType
 from nntypes.hal.enums import OperationType as Op
+from nntypes.rules import ErrorKind
 from nntypes.validation.signatures.shorthand import F32, Q8, Q8_SIGNED
 
 Recipe = Callable[[Handover], None]
@@ -29,11 +30,13 @@ _RENAMED = {
     **{"REVERSE_V2": Op.REVERSE, "LEAKY_RELU": Op.PRELU},
 }
 
-HALF_PAD_VALUE = Trouble(
+HALF_PAD_VALUE = Cause(
+    "half-pad-value",
     "the delegate takes the bits of a float16 pad value for the number itself",
     advice_on_type("float16"),
 )
-UNSHIFTED_SCALAR = Trouble(
+UNSHIFTED_SCALAR = Cause(
+    "unshifted-scalar",
     "the delegate shifts an int8 scalar to uint8 and forgets its zero point",
     "Give the constant the shape [1].",
 )
@@ -82,7 +85,9 @@ def _extremum_operand(h: Handover, position: int) -> Handed:
         return h.input(position)
     if tensor.type not in ("float32", "int32", *EIGHT_BITS):
         summary = f"the delegate accepts {h.op.name} with a {tensor.type} scalar, and can't copy it"
-        raise Unbuildable(Trouble(summary, "Give the constant the shape [1]."), tensor)
+        raise Unbuildable(
+            Cause(ErrorKind.BUILD, summary, "Give the constant the shape [1]."), tensor
+        )
     type, scale = OPERAND_TYPES[tensor.type], tensor.scale
     if tensor.type == "int8":
         type, scale = (Q8_SIGNED if Style.SIGNED in h.style else Q8), scale or 1.0

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from nntypes._plumbing.wording import series
-from nntypes.backends.tflite.failure_kinds import FailureType
-from nntypes.backends.tflite.outcome import Reason, Trouble
 from nntypes.backends.tflite.version_features import advice_on_version
 from nntypes.backends.tflite.views import SeenOperator, SeenTensor
+from nntypes.errors import Cause, Diagnostic
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import LEFT_ON_CPU, FailureType
 
 Offence = SeenTensor | bool | None
 """What a test finds: the tensor to blame, or True if it is an option; False or None if nothing."""
@@ -40,7 +40,7 @@ class Requirement:
     since: HalVersion = HalVersion.V1_0
     until: HalVersion | None = None
 
-    def check(self, op: SeenOperator) -> Reason | None:
+    def check(self, op: SeenOperator) -> Diagnostic | None:
         """How an operator falls short on the release `since`, if it does."""
         raise NotImplementedError
 
@@ -55,13 +55,17 @@ class Requirement:
         advice: str,
         tensor: SeenTensor | None = None,
         lifted_in: HalVersion | None = None,
-    ) -> Reason:
+    ) -> Diagnostic:
         subject, lifted_in = f"{op.name} {what}".rstrip(), lifted_in or self.until
         if lifted_in:
             summary = f"the delegate takes {subject} only from {android(lifted_in)}"
         else:
             summary = f"the delegate refuses {subject}"
-        return Reason(self.failure, Trouble(summary, advice), op.spot(tensor), lifted_in)
+        return LEFT_ON_CPU.caused_by(
+            Cause(self.failure or "sparse-weights", summary, advice),
+            op.spot(tensor),
+            needs=lifted_in,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class Refuses(Requirement):
     test: Callable[[SeenOperator], Offence]
     advice: str
 
-    def check(self, op: SeenOperator) -> Reason | None:
+    def check(self, op: SeenOperator) -> Diagnostic | None:
         if not (found := self.test(op)):
             return None
         return self._refuse(op, self.what, self.advice, None if found is True else found)
@@ -92,7 +96,7 @@ class NewestVersion(Requirement):
     later: Mapping[int, HalVersion] = field(default_factory=dict)
     failure: FailureType = field(default=FailureType.OPERATOR_VERSION, kw_only=True)
 
-    def check(self, op: SeenOperator) -> Reason | None:
+    def check(self, op: SeenOperator) -> Diagnostic | None:
         if op.version <= self.newest:
             return None
         feature, advice = advice_on_version(op.name, op.version)
@@ -115,7 +119,7 @@ class TakesTypes(Requirement):
     """What a sentence calls the tensor. "output" also makes `position` count outputs."""
     failure: FailureType = field(default=FailureType.INPUT_TYPE, kw_only=True)
 
-    def check(self, op: SeenOperator) -> Reason | None:
+    def check(self, op: SeenOperator) -> Diagnostic | None:
         tensor = (op.output if self.role == "output" else op.input)(self.position)
         first = self.types.get(tensor.type)
         if first and first <= self.since:

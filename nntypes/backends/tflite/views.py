@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from nntypes._plumbing.bulk import whole
 from nntypes._plumbing.wording import count
-from nntypes.backends.tflite.outcome import Spot, TensorLabel
-from nntypes.errors import FormatError
+from nntypes.errors import FormatError, Spot, TensorLabel
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor
 from nntypes.formats.tflite.preparation.prepared import PreparedGraph
 

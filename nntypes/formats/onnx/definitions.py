@@ -23,7 +23,7 @@ from nntypes.formats.onnx.step import MAPPERS, NEWEST_OPSET, Malformed
 from nntypes.formats.onnx.stored import Store
 from nntypes.formats.onnx.tensors import Absent, Held, Known, declared_of
 from nntypes.formats.refusal import Refusal
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_LIMIT
 
 OLDEST_OPSET = 7
 """Before it, operators broadcast by attributes of their own."""
@@ -83,7 +83,7 @@ def checked_schema(
             f"nntypes follows ONNX's definitions from opset {OLDEST_OPSET} to {NEWEST_OPSET}",
             f"this {operator.name} is that of opset {schema.since_version}",
             "Export for another opset, or convert the file with onnx.version_converter.",
-            NoteKind.OUR_LIMIT,
+            IMPORT_LIMIT,
         )
     allowed = schema.attributes if attributes else {}
     for name, attribute in attributes.items():
@@ -114,7 +114,7 @@ def standard_body(
         return None
     for tensor in held:
         if isinstance(tensor, Absent):
-            raise Refusal(*tensor.note)
+            raise Refusal.of(tensor.note)
     version = max((each for each in versions if each <= opset), default=versions[0])
     if version in plain:
         return _function(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]

@@ -11,7 +11,7 @@ from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
-from nntypes.errors import BuildError
+from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.onnx.file import (
     OnnxOperator,
     given_names,
@@ -44,10 +44,11 @@ from nntypes.formats.refusal import Refusal, explain
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.budget import Budget
 from nntypes.ir.patterns.moves import copy
-from nntypes.ir.source import FileOperator, Note, NoteKind, Source
+from nntypes.ir.source import FileOperator, Source
 from nntypes.ir.traversal import live_nodes
+from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE, MALFORMED_OPERATOR
 
-_STAYS_IN_FLOATS = Note(
+_STAYS_IN_FLOATS = IMPORT_NOTE.because(
     "a layer with quantized weights is computed in float32",
     advice="Quantize its input and its result too, and weights per channel as symmetric int8.",
 )
@@ -145,7 +146,7 @@ class _MainGraph:
     def _as_in_file(self, name: str) -> View:
         held = self.space.tensors[name]
         if isinstance(held, Absent):
-            raise Refusal(*held.note)
+            raise Refusal.of(held.note)
         try:
             with self.shop.undone_on_error():
                 return self.shop.as_in_file(held)
@@ -179,7 +180,7 @@ class _MainGraph:
         outside.add(view.value)
         return self.wiring.label(name, view, renames=writer is not None)
 
-    def _refused_output(self, name: str, held: Held, note: Note) -> End:
+    def _refused_output(self, name: str, held: Held, note: Diagnostic) -> End:
         index, result = len(self.wiring.operators), Absent(note, declared_of(held))
         self.wiring.operators.append(FileOperator(index, "OUTPUT", [], [], refusal=note))
         read = [] if isinstance(held, Known) else [self.wiring.label(name, held)]
@@ -205,25 +206,23 @@ class _MainGraph:
             if not operator.nodes:
                 operator.host = hosts.get(operator.index)
 
-    def _file_notes(self) -> list[Note]:
+    def _file_notes(self) -> list[Diagnostic]:
         notes = []
         held = [(name, self.space.tensors[name]) for name in self.inputs]
         if wide := [name for name, each in held if isinstance(each, View) and each.dtype == INT64]:
             notes.append(
-                Note(
+                IMPORT_DIFFERS.because(
                     "NNAPI has no int64 tensors, so int32 takes their place",
                     f"the input {quote(wide[0])} is one",
                     "Pass int32, and keep the model's integers within its range.",
-                    NoteKind.DIFFERS,
                 )
             )
         if self.is_reordered:
             notes.append(
-                Note(
+                MALFORMED_OPERATOR.because(
                     "the file's operators are not in an order in which they can run",
                     "they are numbered here in one that is",
                     "Sort them, as ONNX demands.",
-                    NoteKind.MALFORMED,
                 )
             )
         return notes

@@ -7,7 +7,7 @@ from onnx import ModelProto
 
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
-from nntypes.errors import FormatError
+from nntypes.errors import Diagnostic, FormatError
 from nntypes.formats.onnx.definitions import inferred_types
 from nntypes.formats.onnx.file import (
     Declared,
@@ -19,7 +19,7 @@ from nntypes.formats.onnx.file import (
 )
 from nntypes.formats.onnx.open_sizes import Extent, Extents, Open, as_sizes, spelt
 from nntypes.formats.onnx.tensors import FLOAT32, Held, Known, declared_of
-from nntypes.ir.source import Note, NoteKind
+from nntypes.rules import IMPORT_LIMIT
 
 _KEEPING_NAMES = """
     Abs BatchNormalization Clip Dropout Elu Erf Exp Gelu HardSigmoid HardSwish Identity LeakyRelu
@@ -78,7 +78,7 @@ class Outsiders:
         )
 
     def results(
-        self, operator: OnnxOperator, tensors: Mapping[str, Held], warnings: list[Note]
+        self, operator: OnnxOperator, tensors: Mapping[str, Held], warnings: list[Diagnostic]
     ) -> dict[str, Declared]:
         """The types of a refused operator's outputs. One that must be assumed adds a warning."""
         function = self._functions.get(operator.callee)
@@ -95,11 +95,10 @@ class Outsiders:
             ):
                 found = _merged(found, Declared(first.dtype, _unknown(len(first.shape))))
                 warnings.append(
-                    Note(
+                    IMPORT_LIMIT.because(
                         "the file does not give the rank of a refused operator's result",
                         f"{quote(name)} is taken to be like its first input, with open sizes",
                         "Give that tensor a value_info, to be sure of the operators after it.",
-                        NoteKind.OUR_LIMIT,
                     )
                 )
             results[name] = found

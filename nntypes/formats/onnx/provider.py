@@ -5,14 +5,17 @@ nnapi_supported_ops.md, and the two limits on shapes that its usability checker 
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count
+from nntypes.errors import Diagnostic
 from nntypes.formats.onnx.file import OnnxOperator
 from nntypes.formats.onnx.open_sizes import Extents, is_fixed, spelt
 from nntypes.formats.onnx.tensors import INT32, Held, Known, declared_of, mention
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
-from nntypes.ir.source import FileOperator, Note, NoteKind
+from nntypes.ir.source import FileOperator
+from nntypes.rules import ONNX_RUNTIME_LIMIT
 
 _PROVIDER = "ONNX Runtime's NNAPI provider"
 _SOURCE = "by its documentation"
@@ -122,13 +125,13 @@ PROVIDER_LIST: dict[str, Sequence[ProviderLimit]] = {
 """Each operator that the provider takes, and the limits that it puts on it."""
 
 
-def _note(finding: str, detail: str = "", advice: str = _USE_TFLITE) -> Note:
-    return Note(f"{_PROVIDER} {finding}, {_SOURCE}", detail, advice, NoteKind.ONNX_RUNTIME)
+def _note(finding: str, detail: str = "", advice: str = _USE_TFLITE) -> Diagnostic:
+    return ONNX_RUNTIME_LIMIT.because(f"{_PROVIDER} {finding}, {_SOURCE}", detail, advice)
 
 
 def provider_notes(
     operator: OnnxOperator, held: Sequence[Held | None], attributes: Mapping[str, object]
-) -> list[Note]:
+) -> list[Diagnostic]:
     """Each reason for which the provider leaves an operator to the CPU."""
     inputs = {position: tensor for position, tensor in enumerate(held) if tensor is not None}
     computed = {
@@ -159,14 +162,19 @@ def provider_notes(
     return notes
 
 
-def without_way_out(notes: Iterable[Note]) -> list[Note]:
+def without_way_out(notes: Iterable[Diagnostic]) -> list[Diagnostic]:
     """The notes of an operator that NNAPI can't express, which a .tflite file won't help."""
-    return [note._replace(advice="") if note.advice is _USE_TFLITE else note for note in notes]
+    return [
+        replace(note, cause=replace(note.cause, advice=""))
+        if note.cause.advice is _USE_TFLITE
+        else note
+        for note in notes
+    ]
 
 
-def provider_summary(operators: Iterable[FileOperator], *, has_given_shapes: bool) -> Note:
+def provider_summary(operators: Iterable[FileOperator], *, has_given_shapes: bool) -> Diagnostic:
     """The note for a whole file, which says that NNAPI's share is not ONNX Runtime's."""
-    left = sum(any(note.kind is NoteKind.ONNX_RUNTIME for note in op.warnings) for op in operators)
+    left = sum(any(note.rule == ONNX_RUNTIME_LIMIT.id for note in op.warnings) for op in operators)
     detail = f"that leaves {count(left, 'operator')} of this file to the CPU"
     if not left:
         detail = "that rules out no operator of this file, though its code checks more"

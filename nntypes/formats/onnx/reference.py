@@ -23,7 +23,7 @@ def _line(schema: defs.OpSchema) -> str:
     if schema.name not in UNMAPPED and any(function_opsets(schema)):
         return "As the operators by which ONNX defines it, where those are mapped."
     note = unmapped(schema.name)
-    return f"Refused: {note.cause}. {note.advice}"
+    return f"Refused: {note.cause}. {note.cause.advice}"
 
 
 def _provider(name: str) -> str:

@@ -9,6 +9,7 @@ from onnx import helper
 
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote
+from nntypes.errors import Diagnostic
 from nntypes.formats.onnx.element_order import Layout
 from nntypes.formats.onnx.open_sizes import Extent, Extents, as_sizes, spelt
 from nntypes.formats.onnx.stored import DType
@@ -19,8 +20,8 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import ShapeMismatch, fixed
 from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.source import Note, NoteKind
 from nntypes.ir.tape import Argument
+from nntypes.rules import IMPORT_LIMIT
 from nntypes.runtime.folding import fold
 from nntypes.validation.shapes.sizes import agree
 
@@ -50,7 +51,7 @@ class Step:
     wanted: Sequence[bool] = (True,)
     """For each output, whether anything reads it."""
     opset: int = NEWEST_OPSET
-    warnings: list[Note] = field(default_factory=list)
+    warnings: list[Diagnostic] = field(default_factory=list)
 
     @property
     def tape(self) -> PatternTape:
@@ -123,7 +124,7 @@ class Step:
     def unmapped(self, case: str, advice: str = MOVE_OUT, *, is_ours: bool = False) -> Refusal:
         """The refusal for a form of this operator, where `case` is such as "of integers"."""
         if is_ours:
-            return Refusal(f"nntypes maps no {self.name} {case}", "", advice, NoteKind.OUR_LIMIT)
+            return Refusal(f"nntypes maps no {self.name} {case}", "", advice, IMPORT_LIMIT)
         return Refusal(f"NNAPI has no {self.name} {case}", "", advice)
 
     def wants(self, position: int) -> bool:

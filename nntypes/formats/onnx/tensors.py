@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes._plumbing.wording import quote
+from nntypes.errors import Diagnostic
 from nntypes.formats.onnx.element_order import Layout
 from nntypes.formats.onnx.file import Declared
 from nntypes.formats.onnx.open_sizes import Extents, Open, as_sizes, spelt
@@ -15,7 +16,7 @@ from nntypes.formats.refusal import FIX_SIZES, Mention, Refusal, empty, no_type,
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.source import Note, NoteKind
+from nntypes.rules import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
 from nntypes.validation.operands import overflows
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
@@ -105,7 +106,7 @@ class View:
 class Absent:
     """A tensor that no value holds, and the refusal for the operators that read it."""
 
-    note: Note
+    note: Diagnostic
     declared: Declared
 
 
@@ -144,15 +145,19 @@ def from_outside(name: str, tensor: Declared) -> View | Absent:
     said = mention(name, tensor)
     if tensor.kind != "tensor":
         advice = "Export with plain tensors in its place."
-        return Absent(Note(f"NNAPI has no {tensor.kind}s", f"{said.title} is one", advice), tensor)
+        return Absent(
+            UNSUPPORTED_OPERATOR.because(
+                f"NNAPI has no {tensor.kind}s", f"{said.title} is one", advice
+            ),
+            tensor,
+        )
     if tensor.dtype is not None and tensor.dtype not in TYPES:
         return Absent(lacking_type(said.title, tensor.dtype).note, tensor)
     if tensor.dtype is None or tensor.shape is None:
-        note = Note(
+        note = IMPORT_LIMIT.because(
             "the file does not give an input's type and rank",
             f"{said.title} lacks them",
             "Give a model's input its sizes with --input-shape, and any other tensor a value_info.",
-            NoteKind.OUR_LIMIT,
         )
         return Absent(note, tensor)
     if 0 in tensor.shape:

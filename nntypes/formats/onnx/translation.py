@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto
 
 from nntypes._plumbing.wording import quote
-from nntypes.errors import BuildError, Error
+from nntypes.errors import BuildError, Diagnostic, Error
 from nntypes.formats.onnx import operators  # noqa: F401 (they fill the tables)
 from nntypes.formats.onnx.definitions import (
     attribute_values,
@@ -43,7 +43,6 @@ from nntypes.formats.onnx.tensors import (
 from nntypes.formats.onnx.unmapped import UNMAPPED, unmapped
 from nntypes.formats.onnx.workshop import Workshop
 from nntypes.formats.refusal import Refusal, explain, malformed
-from nntypes.ir.source import Note
 
 _DEEPEST_NESTING = 50
 
@@ -73,7 +72,7 @@ class Translator:
 
     def __init__(self, model: ModelProto, shop: Workshop) -> None:
         self.shop = shop
-        self.warnings: list[Note] = []
+        self.warnings: list[Diagnostic] = []
         self._functions = functions_of(model)
 
     def translate(self, operator: OnnxOperator, space: Namespace, needed: Collection[str]) -> None:
@@ -122,7 +121,7 @@ class Translator:
         if schema is not None and operator.name not in UNMAPPED:
             body = standard_body(schema, operator, opset, attributes, held)
         if schema is None or body is None:
-            raise Refusal(*unmapped(operator.name, is_defined=schema is not None))
+            raise Refusal.of(unmapped(operator.name, is_defined=schema is not None))
         defaults = {name: each.default_value for name, each in schema.attributes.items()}
         given = {name: each for name, each in defaults.items() if each.type} | attributes
         return self._call(body, held, given, wanted, replace(space, is_in_file=False))
@@ -131,7 +130,7 @@ class Translator:
         inputs: list[Operand | None] = []
         for tensor in held:
             if isinstance(tensor, Absent):
-                raise Refusal(*tensor.note)
+                raise Refusal.of(tensor.note)
             inputs.append(self.shop.computable(tensor) if isinstance(tensor, View) else tensor)
         op.inputs, op.warnings = inputs, self.warnings
         first = len(op.tape.nodes)
@@ -191,8 +190,8 @@ class Translator:
                     if space.depth == 1:
                         place = f"at the {operator.title} inside it"
                         detail = f"{place}, {note.detail}" if note.detail else place
-                        note = note._replace(detail=detail)
-                    raise Refusal(*note) from None
+                        note = replace(note, detail=detail)
+                    raise Refusal.of(note) from None
 
 
 def _is_known(held: Sequence[Held | None]) -> bool:

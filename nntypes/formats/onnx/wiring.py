@@ -79,7 +79,7 @@ class Wiring:
 
         def value_of(index: int) -> Value:
             if isinstance(end := ends[index], Absent):
-                raise Refusal(*end.note)
+                raise Refusal.of(end.note)
             return end
 
         refuse_inputs(

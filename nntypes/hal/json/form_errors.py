@@ -12,8 +12,7 @@ from nntypes.errors import Diagnostic, FormatError
 from nntypes.hal import structs
 from nntypes.hal.struct import Struct, hal_name
 from nntypes.hal.versions import HalVersion
-
-RULE_NAME = "malformed"
+from nntypes.rules import MALFORMED
 
 NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
 _EXPECTED = {
@@ -37,7 +36,7 @@ class _UnknownField(NamedTuple):
 
 def malformed(path: str, message: str) -> FormatError:
     """The error for one fault of form."""
-    return FormatError("malformed document", [Diagnostic(RULE_NAME, "error", path, message)])
+    return FormatError("malformed document", [MALFORMED.at(path, message)])
 
 
 def explain(error: ValidationError, class_name: str, version: HalVersion) -> FormatError:
@@ -71,7 +70,7 @@ def _diagnose(
             message = f"the required field {quote(steps[-1])} is missing"
         else:
             message = _wrong_value(detail)
-        diagnostics.append(Diagnostic(RULE_NAME, "error", _path(steps), message))
+        diagnostics.append(MALFORMED.at(_path(steps), message))
     return diagnostics
 
 

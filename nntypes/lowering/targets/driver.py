@@ -2,17 +2,21 @@
 
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 
+from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.targets.profile import DriverProfile, OperationSupport
 from nntypes.lowering.targets.target import Target
 from nntypes.lowering.targets.version import target_of
+from nntypes.rules import DRIVER_REFUSES
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.queries import computes_on
 from nntypes.validation.releases import ReleaseFault
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED
+
+_WITHIN_PROFILE = "Use the operations and types that the profile lists."
 
 # Each type that lowering can replace throughout a model, with the pair that decides whether to.
 _REPLACEABLE: dict[int, tuple[OperandType, OperandType]] = {
@@ -40,9 +44,11 @@ class NarrowedTarget:
         """Whether the base takes a node, and it is within its operation's limits."""
         return self._base.fits(node) and next(self._breaches(node), None) is None
 
-    def needs(self, node: Node) -> list[str]:
+    def needs(self, node: Node) -> list[Diagnostic]:
         """What the base lacks, or else each limit that a node is beyond."""
-        return self._base.needs(node) or list(self._breaches(node))
+        return self._base.needs(node) or [
+            DRIVER_REFUSES.because(limit, advice=_WITHIN_PROFILE) for limit in self._breaches(node)
+        ]
 
     def value_needs(self, value: Value) -> Iterator[str]:
         """What the base lacks in a value."""

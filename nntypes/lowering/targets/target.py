@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from typing import Protocol
 
+from nntypes.errors import Diagnostic
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Program, Value
@@ -27,8 +28,8 @@ class Target(Protocol):
     def fits(self, node: Node) -> bool:
         """Whether it takes a node as it is, leaving aside any subgraphs that the node runs."""
 
-    def needs(self, node: Node) -> list[str]:
-        """A sentence for each thing that keeps a node out. It is empty if the node fits."""
+    def needs(self, node: Node) -> list[Diagnostic]:
+        """A finding for each thing that keeps a node out. It is empty if the node fits."""
 
     def value_needs(self, value: Value) -> Iterator[str]:
         """What keeps a value out, whatever reads it, as clauses that follow its name."""

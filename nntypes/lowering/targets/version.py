@@ -3,10 +3,12 @@
 from collections.abc import Container, Iterator, Sequence
 from functools import cache
 
+from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value, is_empty, is_sized
+from nntypes.rules import CANNOT_LOWER
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.defaults import arguments_in_use
@@ -16,9 +18,10 @@ from nntypes.validation.operations import type_findings
 from nntypes.validation.pools import is_hardware_buffer
 from nntypes.validation.queries import supports
 from nntypes.validation.releases import ReleaseFault, faults_since
+from nntypes.validation.report import is_invalid
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import Match, operand_findings
-from nntypes.validation.signatures.terms import ARGUMENT_TYPE, Finding
+from nntypes.validation.signatures.terms import ARGUMENT_TYPE
 
 _V1_2 = HalVersion.V1_2
 
@@ -61,15 +64,15 @@ class VersionTarget:
             return False
         return next(self._needs(node, fit), None) is None
 
-    def needs(self, node: Node) -> list[str]:
-        """A sentence for each kind of thing in a node that the version lacks."""
+    def needs(self, node: Node) -> list[Diagnostic]:
+        """A finding for each kind of thing in a node that the version lacks."""
         found: dict[object, str] = {}
         for cause, sentence in self._needs(node, node.fit if node.type in SIGNATURES else None):
             found.setdefault(cause, sentence)
         others = [sentence for cause, sentence in found.items() if not _is_argument(cause)]
         if len(others) < len(found) and (used := self._arguments_in_use(node)):
-            return used + others
-        return list(found.values())
+            return list(map(CANNOT_LOWER.because, used + others))
+        return list(map(CANNOT_LOWER.because, found.values()))
 
     def _arguments_in_use(self, node: Node) -> list[str]:
         """A sentence for each argument that the version lacks and that is not at its default."""
@@ -98,9 +101,9 @@ class VersionTarget:
 
     def _needs(self, node: Node, fit: Match | None) -> Iterator[tuple[object, str]]:
         for finding in self._findings(node, fit):
-            if isinstance(finding.kind, HalVersion) and finding.kind > self.version:
-                yield finding.cause, _dated(finding.message, finding.kind)
-            elif finding.is_error:
+            if finding.needs and finding.needs > self.version:
+                yield finding.cause, _dated(finding.detail, finding.needs)
+            elif is_invalid(finding):
                 yield (
                     ARGUMENT_TYPE,
                     f"{code_name(node.type)} does not take the types of {self.version}",
@@ -123,7 +126,7 @@ class VersionTarget:
         if fit is None:
             yield from ((sentence, sentence) for sentence in self._unsigned_needs(node))
 
-    def _findings(self, node: Node, fit: Match | None) -> Sequence[Finding]:
+    def _findings(self, node: Node, fit: Match | None) -> Sequence[Diagnostic]:
         if fit is None:
             return type_findings(node.type)
         # No constraint asks for more than 1.2.

@@ -7,11 +7,10 @@ from functools import cache
 
 import pytest
 
+from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import version_features
 from nntypes.backends.tflite.acceptance import REQUIREMENTS
 from nntypes.backends.tflite.candidates import obstacles
-from nntypes.backends.tflite.decision import RELEASES
-from nntypes.backends.tflite.failure_kinds import FailureType as F
 from nntypes.backends.tflite.recipes import RECIPES
 from nntypes.backends.tflite.refusals import refusal_on, shortfalls
 from nntypes.backends.tflite.requirement_kinds import NewestVersion, TakesTypes
@@ -19,6 +18,7 @@ from nntypes.backends.tflite.views import BASIC_LSTM, COMPUTED_FLOAT16, Views
 from nntypes.formats.tflite.format.records import AbsentOptions, Quantization
 from nntypes.formats.tflite.format.versions import RULES as VERSION_RULES
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import FailureType as F
 from tests.support.delegate_cases import file_of, operators_of, rows_shown, sample
 from tests.support.tflite_graphs import GraphSketch
 
@@ -60,7 +60,7 @@ def test_each_operator_with_requirements_has_a_recipe_and_a_recorded_use():
 def test_a_version_is_an_upper_bound():
     for name, row in rows_of(NewestVersion):
         assert row.check(changed(name, {"version": row.newest})) is None
-        assert row.check(changed(name, {"version": row.newest + 1})).failure is F.OPERATOR_VERSION
+        assert row.check(changed(name, {"version": row.newest + 1})).cause.id == F.OPERATOR_VERSION
 
 
 def test_each_listed_type_is_taken_from_its_release_and_no_other_type_is():
@@ -70,7 +70,7 @@ def test_each_listed_type_is_taken_from_its_release_and_no_other_type_is():
             reason = row.check(changed(name, **{side: {row.position: {"type": type}}}))
             first = row.types.get(type)
             assert (reason is None) == (first is HalVersion.V1_0)
-            assert reason is None or (reason.lifted_in, reason.spot.tensor.type) == (
+            assert reason is None or (reason.needs, reason.spot.tensor.type) == (
                 first or row.until,
                 type,
             )
@@ -98,7 +98,7 @@ def unreached(name, changes):
 @pytest.mark.parametrize(("name", "release", "failure", "changes"), UNREACHED)
 def test_rows_that_no_recorded_case_reaches(name, release, failure, changes):
     refusal = refusal_on(release, shortfalls(unreached(name, changes)))
-    assert [reason.failure for reason in refusal.reasons][-1:] == [failure]
+    assert [reason.cause.id for reason in refusal.reasons][-1:] == [failure or "sparse-weights"]
 
 
 def test_every_other_row_refuses_some_case():

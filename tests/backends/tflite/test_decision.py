@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import nntypes
+from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import float16, judging, recipes
 from nntypes.backends.tflite.candidates import obstacles
-from nntypes.backends.tflite.decision import RELEASES, delegate_file, delegate_releases
-from nntypes.backends.tflite.failure_kinds import ErrorKind, FailureType
+from nntypes.backends.tflite.decision import delegate_file, delegate_releases
 from nntypes.backends.tflite.partition_limit import ranking
 from nntypes.formats.tflite.format.records import Metadata, SignatureDef, TfliteFile
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.rules import ErrorKind, FailureType
 from tests.support.delegate_cases import file_of, sample
 from tests.support.tflite_graphs import GraphSketch, chain
 
@@ -31,7 +32,7 @@ def test_a_refusal_names_its_cause_its_release_and_a_way_out():
     file = sketch.file(convolution(sketch, x, dilation_h_factor=3))
     outcome = delegate_file(file, ANDROID_9)
     first, second = (outcome.refusals[index].chief for index in (1, 2))
-    assert (first.failure, first.lifted_in, first.cause) == (
+    assert (first.cause.id, first.needs, first.cause) == (
         FailureType.OPERAND_VALUE,
         ANDROID_10,
         second.cause,
@@ -137,7 +138,7 @@ def test_a_dropped_operator_that_keeps_float16_weights_fails_the_interpreter():
         [[4]],
     )
     assert "operator 4, ADD; tensor 4" in str(outcome.error)
-    assert outcome.refusals[3].chief.is_harmless
+    assert outcome.refusals[3].chief.consequence is nntypes.Consequence.NOTE
 
 
 def test_a_kernel_that_does_not_notice_float16_weights_misreads_them():
@@ -317,7 +318,7 @@ def test_candidates_are_judged_as_one_partition():
         r: obstacles(sketch.operators, sketch.tensors, r)
         for r in (ANDROID_8, ANDROID_9, ANDROID_10)
     }
-    assert found[ANDROID_8][0].failure is FailureType.ANDROID_VERSION
+    assert found[ANDROID_8][0].cause.id == FailureType.ANDROID_VERSION
     assert ([each.rule for each in found[ANDROID_9]], found[ANDROID_10]) == (["android-fails"], [])
     (by_driver,) = obstacles(
         sketch.operators, sketch.tensors, ANDROID_10, accepts=lambda node: False

@@ -9,8 +9,8 @@ from collections import Counter
 
 import pytest
 
-from nntypes.backends.tflite.failure_kinds import ANDROID_REJECTS, ErrorKind
 from nntypes.formats.tflite.format.reader import read_file
+from nntypes.rules import ANDROID_REJECTS, ErrorKind
 from tests.support.delegate_cases import compare, corpus, file_of, sample
 from tests.support.shared import assert_none, shared_path
 
@@ -22,7 +22,7 @@ def disagreements(name, file, expect):
     for level, ours, expected, mark, faults in compare(file, expect):
         if ours != expected:
             yield name, level, ours, expected
-        rejects = any(fault.rule == ANDROID_REJECTS.name for fault in faults)
+        rejects = any(fault.rule == ANDROID_REJECTS.id for fault in faults)
         our_mark = "rejects" if rejects else "fails" if faults else None
         if mark not in ("unsure", our_mark) and (name, level) not in UNMARKED_FAULTS:
             yield name, level, mark, list(map(str, faults))

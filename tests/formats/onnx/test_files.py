@@ -10,7 +10,7 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 import nntypes
 from nntypes.cli import main
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_LIMIT
 from tests.support.onnx_graphs import Sketch, assert_matches, floats, operations
 
 X = floats(1, 2, 4, 4)
@@ -118,7 +118,7 @@ def test_a_refusal_inside_a_function_names_the_inner_operator():
     g.functions = [function("Angle", [helper.make_node("Atan", ["x"], ["y"])])]
     g("Relu", g("own.Angle", g.input(X)))
     first, second = g.source().operators
-    assert str(first.refusal).startswith("NNAPI has no Atan: at the Atan inside it")
+    assert first.refusal.sentence.startswith("NNAPI has no Atan: at the Atan inside it")
     assert second.nodes[0].outputs[0].shape == X.shape
 
 
@@ -154,7 +154,7 @@ def test_a_branch_on_a_shape_is_taken_at_import():
 def test_a_computed_branch_is_refused_with_what_it_reads():
     source = branching(lambda g, x: g.input(np.array(True))).source()
     before, branch, after = source.operators
-    assert branch.refusal.kind is NoteKind.OUR_LIMIT
+    assert branch.refusal.rule == IMPORT_LIMIT.id
     assert before.outputs[0] in branch.inputs
     assert after.nodes
 
@@ -247,8 +247,8 @@ def test_a_refused_layer_counts_in_the_share_of_work():
 def test_a_refusal_gives_its_reason_and_a_way_out(build, words):
     build(g := Sketch())
     note = next(op.refusal for op in g.source().operators if op.refusal)
-    assert words in str(note)
-    assert note.advice
+    assert words in note.sentence
+    assert note.cause.advice
 
 
 def test_operators_from_before_opset_7_are_refused():

@@ -8,7 +8,8 @@ import onnxruntime
 import pytest
 
 from nntypes.formats.onnx.provider import PROVIDER_LIST
-from nntypes.ir.source import NoteKind
+from nntypes.reports.causes import CauseKind, kind_of
+from nntypes.rules import ONNX_RUNTIME_LIMIT
 from tests.support.onnx_graphs import Sketch, floats
 
 IMAGE, LINE, BYTE = floats(1, 4, 4, 6), floats(1, 4, 6), np.uint8(0)
@@ -68,14 +69,14 @@ BROKEN = [
 
 def notes_of(g, **options):
     operators = g.source(**options).operators
-    return [note for op in operators for note in op.warnings if note.kind is NoteKind.ONNX_RUNTIME]
+    return [note for op in operators for note in op.warnings if note.rule == ONNX_RUNTIME_LIMIT.id]
 
 
 @pytest.mark.parametrize(("name", "words", "build"), BROKEN)
 def test_each_limit_gives_its_own_warning(name, words, build):
     build(g := Sketch())
     (note,) = notes_of(g)
-    assert re.search(f"takes {name} only .*{words}.*by its documentation", note.cause)
+    assert re.search(f"takes {name} only .*{words}.*by its documentation", note.cause.summary)
 
 
 def test_every_limit_has_a_case():
@@ -89,10 +90,10 @@ def test_an_operator_that_is_not_listed_is_warned_of_though_nnapi_has_it():
     g("Relu", g("HardSwish", g.input(IMAGE)))
     source = g.source()
     (note,), (summary,) = source.operators[0].warnings, source.warnings
-    assert "does not take HardSwish" in note.cause
+    assert "does not take HardSwish" in note.cause.summary
     assert not source.refusals()
-    assert (summary.kind, summary.detail) == (
-        NoteKind.ONNX_RUNTIME,
+    assert (kind_of(summary), summary.detail) == (
+        CauseKind.ONNX_RUNTIME,
         "that leaves 1 operator of this file to the CPU",
     )
 
@@ -102,7 +103,9 @@ def test_what_onnx_runtime_folds_first_is_not_warned_of():
     x = g.input(IMAGE, ["n", 4, 4, 6])
     g("Add", g("Reshape", x, g("Shape", x)), g("Erf", floats(6)))
     assert not notes_of(g, input_shapes={0: IMAGE.shape})
-    assert {note.cause.partition("provider ")[2].partition(",")[0] for note in notes_of(g)} == {
+    assert {
+        note.cause.summary.partition("provider ")[2].partition(",")[0] for note in notes_of(g)
+    } == {
         "does not take Shape",
         "takes no tensor with an open size",
     }
@@ -112,4 +115,4 @@ def test_a_rank_above_4_is_warned_of_though_the_import_avoids_it():
     g = Sketch()
     g("Flatten", g("Reshape", g.input(IMAGE), [1, 2, 2, 4, 6]))
     (note,) = notes_of(g)
-    assert "rank above 4" in note.cause
+    assert "rank above 4" in note.cause.summary

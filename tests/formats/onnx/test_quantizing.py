@@ -106,7 +106,7 @@ def test_a_layer_that_must_stay_in_floats_is_warned_of():
     g("QuantizeLinear", g("Conv", x, kernel), 0.1)
     g.check(step=1)
     (warning,) = g.source().operators[2].warnings
-    assert "computed in float32" in warning.cause
+    assert "computed in float32" in warning.cause.summary
 
 
 def test_a_result_far_finer_than_nnapis_own_stays_in_floats():

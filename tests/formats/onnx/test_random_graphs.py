@@ -41,7 +41,7 @@ def test_with_open_sizes_a_graph_matches_or_is_refused_for_them():
     for seed, g, outputs, expected in runnable(10_000, open_sizes):
         refusal = next((op.refusal for op in g.source(*outputs).operators if op.refusal), None)
         try:
-            assert refusal is None or "--input-shape" in refusal.advice, refusal
+            assert refusal is None or "--input-shape" in refusal.cause.advice, refusal
             shapes = refusal and {0: g.feeds["in0"].shape}
             g.check(*outputs, expected=expected, input_shapes=shapes)
         except (AssertionError, nntypes.Error) as error:

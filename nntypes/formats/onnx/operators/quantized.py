@@ -29,7 +29,7 @@ from nntypes.formats.onnx.tensors import (
 )
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.source import Note, NoteKind
+from nntypes.rules import IMPORT_DIFFERS
 from nntypes.validation.signatures.shorthand import F32
 
 _SHARED_WITH_FLOAT_FORM = {
@@ -191,10 +191,9 @@ def _integer_product(op: Step) -> Operand:
     depth = math.prod(fixed(as_sizes(shape[-2:][:1] if is_matrix else shape[1:])))
     if depth * 255**2 > 2**24:
         op.warnings.append(
-            Note(
+            IMPORT_DIFFERS.because(
                 f"{op.name} is computed in float32, which rounds sums above 2^24",
                 advice="Quantize statically, to QDQ or QLinear, to have 8-bit operations on NNAPI.",
-                kind=NoteKind.DIFFERS,
             )
         )
     return op.cast(op.apply(op.name.removesuffix("Integer"), *operands, **op.attributes), INT32)

@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Iterator
 
+from nntypes.errors import Diagnostic
 from nntypes.formats.tflite.exporter import spellings  # noqa: F401 (it fills the table)
 from nntypes.formats.tflite.exporter.draft import SPELLINGS, Draft, Lacks, TfliteCall
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value, is_empty
+from nntypes.rules import CANNOT_EXPORT
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer
@@ -90,12 +92,12 @@ class TfliteFormat:
         """Whether TFLite can express a node as it is."""
         return not self.needs(node)
 
-    def needs(self, node: Node) -> list[str]:
-        """A sentence for what TFLite lacks in a node, if it lacks anything."""
+    def needs(self, node: Node) -> list[Diagnostic]:
+        """A finding for what TFLite lacks in a node, if it lacks anything."""
         try:
             _check_values(node) if node.type in LEADING_INPUTS else tflite_calls(node)
         except Lacks as lack:
-            return [f"TFLite has no {lack}"]
+            return [CANNOT_EXPORT.because(f"TFLite has no {lack}")]
         return []
 
     def value_needs(self, value: Value) -> Iterator[str]:

@@ -60,11 +60,7 @@ def exported(model: ModelBase) -> TfliteFile:
         attempt = lower_program(source, TFLITE)
         if not attempt.ok:
             prefix, _ = next(iter(model.subgraphs()))
-            found = [
-                CANNOT_EXPORT.at(f"{prefix}operations[{origin}]", "; ".join(reasons))
-                for origin, reasons in attempt.remaining.items()
-            ]
-            found += [CANNOT_EXPORT.at(prefix + o.path, o.message) for o in attempt.obstacles]
+            found = attempt.diagnostics(CANNOT_EXPORT, prefix)
             raise ConversionError("can't export the model to TFLite", found)
         _infer_shapes(attempt.program)
         subgraphs = _Subgraphs(attempt.program.main, source.main).written()

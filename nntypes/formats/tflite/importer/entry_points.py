@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import near_miss, printable, quote, series, sizes
-from nntypes.errors import FormatError
+from nntypes.errors import Diagnostic, FormatError
 from nntypes.formats.tflite.format.records import SignatureDef, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
-from nntypes.ir.source import Note
+from nntypes.rules import IMPORT_NOTE
 
 _MOST_NAMES = 8
 
@@ -18,7 +18,7 @@ class EntryPoint(NamedTuple):
     subgraph: int
     signature: str | None
     shapes: dict[int, tuple[int, ...]]
-    other_signatures: Note | None
+    other_signatures: Diagnostic | None
     """That the file has other signatures, if the caller named none."""
 
 
@@ -49,7 +49,7 @@ def entry_point(
     note = None
     if signature is None and others:
         which = f"only {quote(chosen.key)}" if chosen else "only its first graph"
-        note = Note(
+        note = IMPORT_NOTE.because(
             "the file has other signatures",
             f"this is {which}, and not {_listed(others, 'or')}",
             "Choose one with --signature, or in Python with signature=.",

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.records import OMITTED, Operator
 from nntypes.formats.tflite.importer.graphs import file_tensor, import_operator
@@ -18,8 +19,9 @@ from nntypes.ir.core import Block, Node, Value, is_sized
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.ir.patterns.literals import holding
 from nntypes.ir.patterns.merging import merged
-from nntypes.ir.source import FileTensor, Note, NoteKind
+from nntypes.ir.source import FileTensor
 from nntypes.ir.traversal import live_nodes
+from nntypes.rules import IMPORT_DIFFERS, IMPORT_LIMIT
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -33,7 +35,7 @@ class Fragment(NamedTuple):
     """The tensor that each output of `block` stands for: the results that are used elsewhere."""
     tensors: Mapping[int, FileTensor]
     """For those tensors, how the file's type or shape differs from the value's."""
-    differences: dict[int, Note]
+    differences: dict[int, Diagnostic]
     """By operator, how its results may differ from LiteRT's, beyond rounding."""
     derived: Mapping[Value, int]
     """The constants that operators outside the fragment compute, with the tensor of each."""
@@ -42,9 +44,10 @@ class Fragment(NamedTuple):
 class RefusedStep(Refusal):
     """The refusal of the first operator of a fragment that has one."""
 
-    def __init__(self, notes: Mapping[int, Note]) -> None:
+    def __init__(self, notes: Mapping[int, Diagnostic]) -> None:
         self.step, first = next(iter(notes.items()))
-        super().__init__(*first)
+        super().__init__(first.cause.summary)
+        self.note = first
         self.notes = notes
         """The refusals of all its operators, by step."""
 
@@ -87,7 +90,7 @@ class Fragments:
                 continue
             if operator.inputs and scope.varying.isdisjoint(operator.inputs):
                 imported = import_operator(scope, step, operator, (), ())
-                if any(note.kind is NoteKind.DIFFERS for note in imported.warnings):
+                if any(note.rule == IMPORT_DIFFERS.id for note in imported.warnings):
                     continue
             for index in operator.outputs:
                 held = scope.held.get(index) or self._prepared_constant(self._tensors[index])
@@ -142,8 +145,8 @@ class Fragments:
         held_low = written.keys() - (() if merge_ends else wanted)
         inputs: list[int] = []
         nodes: list[Node] = []
-        refusals: dict[int, Note] = {}
-        differences: dict[int, Note] = {}
+        refusals: dict[int, Diagnostic] = {}
+        differences: dict[int, Diagnostic] = {}
         for step, operator in operators.items():
             for index in operator.inputs:
                 if index in self._known and index not in scope.held:
@@ -160,7 +163,7 @@ class Fragments:
             if imported.refusal:
                 refusals[step] = imported.refusal
             for note in imported.warnings:
-                if note.kind is NoteKind.DIFFERS:
+                if note.rule == IMPORT_DIFFERS.id:
                     differences[step] = note
         if refusals:
             raise RefusedStep(refusals)
@@ -189,7 +192,7 @@ class Fragments:
         is_new = index >= self._own_tensors
         return self._tensors[index].record.data is None if is_new else index in self._writers
 
-    def _effect(self, operator: Operator) -> Note | None:
+    def _effect(self, operator: Operator) -> Diagnostic | None:
         """The refusal of an operator that has more effects than its results."""
         used = [self._tensors[i] for i in operator.inputs + operator.outputs if i != OMITTED]
         reasons = {
@@ -202,7 +205,7 @@ class Fragments:
         for reason, applies in reasons.items():
             if applies:
                 cause = f"nntypes does not replace an operator that {reason}"
-                return Note(cause, kind=NoteKind.OUR_LIMIT)
+                return IMPORT_LIMIT.because(cause)
         return None
 
 

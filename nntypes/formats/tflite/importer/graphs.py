@@ -1,6 +1,7 @@
 """A TFLite file as a `Source`."""
 
 from collections.abc import Container, Iterator, Mapping
+from dataclasses import replace
 from mmap import mmap
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
+from nntypes.errors import Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.reader import read_file
@@ -23,8 +25,9 @@ from nntypes.formats.tflite.importer.translation import translate
 from nntypes.formats.tflite.importer.warnings import file_warnings
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Program
-from nntypes.ir.source import FileOperator, FileTensor, Note, Source, SourceFormat
+from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import callees_first
+from nntypes.rules import UNSUPPORTED_OPERATOR
 
 
 class _Imported(NamedTuple):
@@ -92,14 +95,14 @@ def _callees(graph: Subgraph) -> Iterator[int]:
     return (index for op in graph.operators if op.name in ("IF", "WHILE") for index in op.subgraphs)
 
 
-def _refusal_of(index: int, imported: _Imported) -> Note | None:
+def _refusal_of(index: int, imported: _Imported) -> Diagnostic | None:
     """A subgraph's first refusal, with the place of the innermost operator at fault."""
     for operator in imported.operators:
         if note := operator.refusal:
             if note in map(imported.scope.whole.subgraphs.get, _callees(imported.graph)):
                 return note
             place = f"in subgraph {index}, operator {operator.index} ({printable(operator.name)})"
-            return note._replace(detail=f"{place}: {note.detail}" if note.detail else place)
+            return replace(note, detail=f"{place}: {note.detail}" if note.detail else place)
     return None
 
 
@@ -131,7 +134,9 @@ def _import_graph(
                     scope.declare(records[number], shape)
 
     inputs = {number: scope.held[number] for number in graph.inputs}
-    refuse_inputs(operators, {i: held for i, held in inputs.items() if isinstance(held, Note)})
+    refuse_inputs(
+        operators, {i: held for i, held in inputs.items() if isinstance(held, Diagnostic)}
+    )
     for number in graph.outputs:
         scope.find(number)
     tensors = {t.number: file_tensor(t, scope.held.get(t.number)) for t in records}
@@ -173,7 +178,7 @@ def _retire_variable(scope: GraphImport, tensor: NumberedTensor, user: int) -> N
     """An operator may change a variable in place, so no later one can have its starting value."""
     scope.changed.setdefault(
         tensor.number,
-        Note(
+        UNSUPPORTED_OPERATOR.because(
             "NNAPI can't share a variable between operators",
             f"{tensor.title} is the state of operator {user}",
             "Return the state as an ordinary result of the layer, or give each layer its own.",
@@ -181,7 +186,7 @@ def _retire_variable(scope: GraphImport, tensor: NumberedTensor, user: int) -> N
     )
 
 
-def file_tensor(tensor: NumberedTensor, held: Held | Note | None) -> FileTensor:
+def file_tensor(tensor: NumberedTensor, held: Held | Diagnostic | None) -> FileTensor:
     """A tensor as a `Source` has it."""
     name = tensor.record.name or None
     if not isinstance(held, Held):

@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal, malformed
 from nntypes.formats.tflite.format.records import OMITTED, Operator
 from nntypes.formats.tflite.importer.numbering import NumberedTensor
@@ -19,8 +20,8 @@ from nntypes.ir.patterns.literals import retyped
 from nntypes.ir.patterns.merging import Shaped
 from nntypes.ir.patterns.moves import reshape
 from nntypes.ir.patterns.quantizing import alike, real, widen
-from nntypes.ir.source import Note, NoteKind
 from nntypes.ir.tape import Argument
+from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE
 from nntypes.validation.shapes.call import Sizes
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -39,7 +40,7 @@ class Mapping:
         self.name = operator.label
         self.options = operator.options
         self.tape = PatternTape(scope.whole.budget, origin, scope.whole.widened)
-        self.warnings: list[Note] = []
+        self.warnings: list[Diagnostic] = []
         self.stand_ins: dict[int, Value] = {}
         """By position, what `input` gives in place of an input of a rank above 4."""
         self.described: dict[int, Value] = {}
@@ -55,11 +56,11 @@ class Mapping:
 
     def warn(self, cause: str, detail: str = "", advice: str = "") -> None:
         """Note something that the model's owner should know."""
-        self.warnings.append(Note(cause, detail, advice))
+        self.warnings.append(IMPORT_NOTE.because(cause, detail, advice))
 
     def differs(self, cause: str, detail: str, advice: str) -> None:
         """Warn that some inputs give another result in NNAPI than in TFLite."""
-        self.warnings.append(Note(cause, detail, advice, NoteKind.DIFFERS))
+        self.warnings.append(IMPORT_DIFFERS.because(cause, detail, advice))
 
     def malformed(self, detail: str) -> Refusal:
         """The refusal for an operator that makes no sense."""

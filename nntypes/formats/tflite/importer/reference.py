@@ -16,4 +16,4 @@ def _line(name: str) -> str:
         return " ".join((MAPPERS[name].function.__doc__ or "").format(name).split())
     note = unmapped(name)
     mapped = f", but {series(CUSTOM_MAPPERS, 'and')} is mapped" if name == "CUSTOM" else ""
-    return f"Refused: {note.cause}{mapped}. {note.advice}"
+    return f"Refused: {note.cause}{mapped}. {note.cause.advice}"

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal, over_budget
 from nntypes.formats.tflite.importer.numbering import NumberedTensor
 from nntypes.formats.tflite.importer.tensors import declared, stored
 from nntypes.ir.assembly import MAX_COPIED_BYTES
 from nntypes.ir.budget import Budget, OverBudget
 from nntypes.ir.core import Block, Value
-from nntypes.ir.source import Note
 from nntypes.validation.shapes.call import Shape
 
 
@@ -21,7 +21,7 @@ class FileImport:
     """What the graphs of one file share."""
 
     budget: Budget
-    subgraphs: dict[int, Block | Note] = field(default_factory=dict)
+    subgraphs: dict[int, Block | Diagnostic] = field(default_factory=dict)
     """Each subgraph that is done, or why it is refused."""
     scalar_outputs: dict[int, list[bool]] = field(default_factory=dict)
     """For each subgraph that is done, which of its outputs have rank 0."""
@@ -58,10 +58,10 @@ class GraphImport:
         self.whole = whole
         self.tensors = tensors
         self.is_main = is_main
-        self.held: dict[int, Held | Note] = {}
+        self.held: dict[int, Held | Diagnostic] = {}
         self.varying: set[int] = set()
         """The tensors that are passed in or computed."""
-        self.changed: dict[int, Note] = {}
+        self.changed: dict[int, Diagnostic] = {}
         """The variables that an operator has used, each with the reason that no other can."""
 
     def declare(self, tensor: NumberedTensor, shape: Shape) -> None:
@@ -76,11 +76,11 @@ class GraphImport:
         held = self.held.get(index)
         if held is None or self.changed:
             held = self.find(index)
-        if isinstance(held, Note):
-            raise Refusal(*held)
+        if isinstance(held, Diagnostic):
+            raise Refusal.of(held)
         return held
 
-    def find(self, index: int) -> Held | Note:
+    def find(self, index: int) -> Held | Diagnostic:
         """The value that stands for a tensor at this point, or the reason why there is none."""
         if index not in self.held:
             try:

@@ -18,7 +18,7 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value
 from nntypes.ir.deferred import Deferred, deferred
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_LIMIT, MALFORMED_OPERATOR
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.shorthand import (
@@ -85,7 +85,7 @@ def described(tensor: NumberedTensor, shape: Shape = None) -> Value:
 
 
 def _check_quantization(tensor: NumberedTensor, value: Value) -> None:
-    faults = [fault.clause for fault in description_faults(value.operand())]
+    faults = [fault.detail for fault in description_faults(value.operand())]
     if not math.isfinite(sum(tensor.record.quantization.scales)):
         faults.append("has a scale that is not finite")
     if faults and value.type == Q16_SYMM and value.zero_point:
@@ -120,7 +120,7 @@ def stored(tensor: NumberedTensor, budget: Budget) -> Value:
             "its weights are in another file",
             f"{tensor.title} is in an external buffer",
             "Export with the weights inside the .tflite file.",
-            NoteKind.OUR_LIMIT,
+            IMPORT_LIMIT,
         )
     if not size:
         raise empty(tensor.mention)
@@ -129,7 +129,7 @@ def stored(tensor: NumberedTensor, budget: Budget) -> Value:
             "it reads a tensor that has no value",
             f"{tensor.title} is not an input, a constant or any operator's result",
             "Export the model again, with its weights.",
-            NoteKind.MALFORMED,
+            MALFORMED_OPERATOR,
         )
     value = described(tensor, tensor.shape or (1,))
     value.name = record.name or None

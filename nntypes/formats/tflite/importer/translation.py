@@ -4,7 +4,7 @@ import math
 from collections.abc import Container
 
 from nntypes._plumbing.wording import sizes
-from nntypes.errors import BuildError
+from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.refusal import Refusal, empty, explain, no_type
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.formats.tflite.importer import operators  # noqa: F401 (they fill the tables)
@@ -20,7 +20,7 @@ from nntypes.ir.patterns.literals import twin
 from nntypes.ir.patterns.merging import Shaped, aligned, common_shape
 from nntypes.ir.patterns.moves import copy, reshape
 from nntypes.ir.patterns.quantizing import alike
-from nntypes.ir.source import Note
+from nntypes.rules import UNSUPPORTED_OPERATOR
 from nntypes.runtime.folding import fold
 from nntypes.validation.operands import overflows
 from nntypes.validation.shapes.call import Shape, Sizes
@@ -31,7 +31,9 @@ _SURELY_SMALL = 2**60
 """Fewer elements than this can't overflow Android's count of a tensor's bytes."""
 
 
-def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> list[Held | Note]:
+def translate(
+    op: Mapping, outputs: Container[int], read: Container[int]
+) -> list[Held | Diagnostic]:
     """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`.
 
     `outputs` are the tensors that an operation must write even if they are constant, and `read`
@@ -39,7 +41,7 @@ def translate(op: Mapping, outputs: Container[int], read: Container[int]) -> lis
     """
     mapper = (CUSTOM_MAPPERS if op.operator.is_custom else MAPPERS).get(op.name)
     if mapper is None:
-        raise Refusal(*unmapped(op.name, op.operator.is_custom))
+        raise Refusal.of(unmapped(op.name, op.operator.is_custom))
     try:
         values, shapes = _results(op, mapper, read)
         return _held(op, mapper, values, shapes, outputs)
@@ -126,18 +128,22 @@ def _held(
     values: list[Value | None],
     own_shapes: list[Sizes | None],
     outputs: Container[int],
-) -> list[Held | Note]:
+) -> list[Held | Diagnostic]:
     nodes, computed = op.tape.nodes, [value for value in values if value is not None]
     if constants := fold(nodes, computed, op.tape.budget):
         nodes.clear()
         values = [value and constants[computed.index(value)] for value in values]
     unclaimed = {value for node in nodes for value in node.outputs}
-    held: list[Held | Note] = []
+    held: list[Held | Diagnostic] = []
     for position, (value, own_shape) in enumerate(zip(values, own_shapes, strict=True)):
         tensor = op.output_tensor(position)
         if value is None:
             cause = f"NNAPI does not give {op.name}'s scratch results"
-            held.append(Note(cause, f"{tensor.title} is one", "Leave this tensor unused."))
+            held.append(
+                UNSUPPORTED_OPERATOR.because(
+                    cause, f"{tensor.title} is one", "Leave this tensor unused."
+                )
+            )
             continue
         bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
         if value.is_constant and tensor.number not in outputs:

@@ -1,8 +1,9 @@
 """Why the other operators have no mapping, and what to do about each."""
 
 from nntypes._plumbing.wording import quote
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import MOVE_OUT
-from nntypes.ir.source import Note
+from nntypes.rules import UNSUPPORTED_OPERATOR
 
 _REASONS = {
     "SKIP_GRAM HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE": (
@@ -53,7 +54,7 @@ _REASONS = {
 _REASON_OF = {name: reason for names, reason in _REASONS.items() for name in names.split()}
 
 
-def unmapped(name: str, is_custom: bool = False) -> Note:
+def unmapped(name: str, is_custom: bool = False) -> Diagnostic:
     """The refusal for an operator that has no mapper."""
     if is_custom:
         advice = MOVE_OUT
@@ -63,11 +64,13 @@ def unmapped(name: str, is_custom: bool = False) -> Note:
             advice = "Export without SELECT_TF_OPS, after replacing this TensorFlow operator."
         elif name == "edgetpu-custom-op":
             advice = "Use the model as it was before it was compiled for the Edge TPU."
-        return Note(f"NNAPI has no custom operator {quote(name)}", advice=advice)
+        return UNSUPPORTED_OPERATOR.because(
+            f"NNAPI has no custom operator {quote(name)}", advice=advice
+        )
     if name.startswith("STABLEHLO_"):
-        return Note(
+        return UNSUPPORTED_OPERATOR.because(
             "StableHLO operators are not mapped to NNAPI",
             advice="Export with TFLite's builtin operators only.",
         )
     cause, advice = _REASON_OF.get(name, (f"NNAPI has no {name}", MOVE_OUT))
-    return Note(cause, advice=advice)
+    return UNSUPPORTED_OPERATOR.because(cause, advice=advice)

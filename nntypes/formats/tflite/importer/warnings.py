@@ -3,15 +3,16 @@
 import math
 
 from nntypes._plumbing.wording import count, series, sizes
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import FIX_SIZES
 from nntypes.formats.tflite.format.records import Subgraph
 from nntypes.formats.tflite.importer.state import GraphImport, Held
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.patterns.failures import fixed, ranked
-from nntypes.ir.source import Note
+from nntypes.rules import IMPORT_NOTE
 
 
-def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
+def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Diagnostic]:
     """What concerns the main graph as a whole."""
     tensors, notes = scope.tensors, []
     growth = sum(
@@ -20,7 +21,7 @@ def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
     )
     if growth:
         notes.append(
-            Note(
+            IMPORT_NOTE.because(
                 "float16 and 8-bit weights that meet float activations became float32",
                 f"the model grows by {count(growth, 'byte')}",
                 "Quantize the activations too, to keep the weights small.",
@@ -28,7 +29,7 @@ def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
         )
     if opened := [tensors[i] for i in graph.inputs if None in tensors[i].signature]:
         notes.append(
-            Note(
+            IMPORT_NOTE.because(
                 "TFLite's delegate fixes open sizes when it is applied, unless its option "
                 "allow_dynamic_dimensions is set, and few drivers take open sizes",
                 series([f"{t.title} is {sizes(t.signature)}" for t in opened[:3]], "and"),
@@ -37,7 +38,7 @@ def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
         )
     if scope.changed:
         notes.append(
-            Note(
+            IMPORT_NOTE.because(
                 "variables start from zero on every run, where TFLite keeps them between runs",
                 f"{tensors[next(iter(scope.changed))].title} is the first of {len(scope.changed)}",
                 "To carry state from one run to the next, make it an input and an output.",
@@ -46,5 +47,5 @@ def file_warnings(scope: GraphImport, graph: Subgraph) -> list[Note]:
     for index in graph.outputs:
         if tensors[index].type == "int64" and isinstance(scope.held.get(index), Held):
             cause = "an int64 output is int32 in NNAPI, with the same values"
-            notes.append(Note(cause, tensors[index].title, "Export it as int32."))
+            notes.append(IMPORT_NOTE.because(cause, tensors[index].title, "Export it as int32."))
     return notes

@@ -7,7 +7,7 @@ import pytest
 
 import nntypes
 from nntypes.formats.tflite.importer import read_tflite
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_DIFFERS
 from tests.formats.tflite.importer.cases import BOOL, I32, S8, U8, F, T, case, imported
 from tests.formats.tflite.importer.test_operators import W8, lstm_cell
 from tests.support.tflite_writer import Net, run_litert
@@ -54,7 +54,7 @@ def same():
 def differences(data):
     (operator,) = read_tflite(data).operators
     assert operator.refusal is None
-    return [note for note in operator.warnings if note.kind is NoteKind.DIFFERS]
+    return [note for note in operator.warnings if note.rule == IMPORT_DIFFERS.id]
 
 
 def agrees(one):
@@ -84,7 +84,7 @@ DIFFERENT = {
 @pytest.mark.parametrize("words", DIFFERENT)
 def test_a_result_that_differs_has_a_warning(words):
     (note,) = differences(DIFFERENT[words].build()[0])
-    assert words in note.cause
+    assert words in note.cause.summary
     assert not agrees(DIFFERENT[words])
 
 
@@ -115,7 +115,7 @@ def test_a_result_that_differs_has_a_warning(words):
 )
 def test_a_case_in_which_litert_reads_past_a_buffer_has_a_warning(words, one):
     (note,) = differences(one.build()[0])
-    assert words in note.cause
+    assert words in note.cause.summary
 
 
 WINDOW = {"filter_width": 1, "filter_height": 1, "stride_w": 1, "stride_h": 1}
@@ -132,7 +132,10 @@ def test_no_arithmetic_takes_a_missing_scale_for_1(scale):
         case("PAD", [x, [[0, 1]] * 4], S8),
         case("MAX_POOL_2D", [x], x, fused_activation_function=3, **WINDOW),
     ):
-        assert one.operator().refusal.cause == f"NNAPI has no {one.name} of plain 8-bit integers"
+        assert (
+            one.operator().refusal.cause.summary
+            == f"NNAPI has no {one.name} of plain 8-bit integers"
+        )
     assert case("MAX_POOL_2D", [x], x, **WINDOW).operator().refusal is None
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import nntypes
 from nntypes.formats.tflite.importer import read_tflite
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_DIFFERS
 from tests.formats.tflite.importer.cases import imported
 
 FOLDER = Path(__file__).with_name("faults")
@@ -25,11 +25,11 @@ DIFFERING = {
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.tflite")), ids=lambda path: path.stem)
 def test_the_result_is_litert_s_or_the_cause_is_named(path):
     operators = read_tflite(path.read_bytes()).operators
-    differences = [n for op in operators for n in op.warnings if n.kind is NoteKind.DIFFERS]
+    differences = [n for op in operators for n in op.warnings if n.rule == IMPORT_DIFFERS.id]
     if path.stem in REFUSED:
         assert REFUSED[path.stem] in str(operators[0].refusal)
     elif path.stem in DIFFERING:
-        assert DIFFERING[path.stem] in differences[0].cause
+        assert DIFFERING[path.stem] in differences[0].cause.summary
     else:
         assert not differences
         with np.load(path.with_suffix(".npz")) as run:

@@ -69,7 +69,7 @@ def test_differences_are_handed_on():
     net = Net()
     net.output(net.op("FLOOR_DIV", [net.input([2]), net.input([2])], net.tensor([2])))
     (note,) = fragments(net).fragment([0]).differences.values()
-    assert "double precision" in note.cause
+    assert "double precision" in note.cause.summary
 
 
 def test_an_operator_with_further_effects_is_refused():

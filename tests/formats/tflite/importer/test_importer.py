@@ -87,11 +87,11 @@ def test_a_computed_output_may_be_listed_twice():
 
 
 def test_a_graph_that_no_model_can_hold_is_refused():
-    assert "must compute something" in refusals(Net())["OUTPUT"].cause
+    assert "must compute something" in refusals(Net())["OUTPUT"].cause.summary
     net = Net()
     net.input([1], "string")
     net.output(net.op("RELU", [net.input([2])], net.tensor([2])))
-    assert refusals(net)["INPUT"].cause == "NNAPI has no string tensors"
+    assert refusals(net)["INPUT"].cause.summary == "NNAPI has no string tensors"
 
 
 def test_the_rest_is_imported_around_a_refusal():
@@ -139,7 +139,7 @@ def test_int64_is_carried_as_int32_while_it_is_sure_to_fit(factor, fits):
     if fits:
         assert_same_as_litert(net.tobytes(), [X])
     else:
-        assert refusals(net)["MUL"].cause == "NNAPI has no int64 tensors"
+        assert refusals(net)["MUL"].cause.summary == "NNAPI has no int64 tensors"
 
 
 def test_the_least_int32_is_not_negated_as_int64():
@@ -159,7 +159,7 @@ def test_state_that_an_operator_has_changed_is_not_taken_for_zeros():
     state = net.tensor([2, 3], is_variable=True)
     result = rnn(net, net.input([2, 3]), state)
     net.output(net.op("ADD", [result, state], net.tensor([2, 3])), state)
-    assert {name: note.cause for name, note in refusals(net).items()} == dict.fromkeys(
+    assert {name: note.cause.summary for name, note in refusals(net).items()} == dict.fromkeys(
         ("ADD", "OUTPUT"), "NNAPI can't share a variable between operators"
     )
 
@@ -207,9 +207,9 @@ def test_while():
 
 def test_a_loop_whose_value_grows_or_that_has_state_is_refused():
     net = looping(lambda body, *values: body.op("CONCATENATION", values, body.tensor([4, 3])))
-    assert "keep its type and shape" in refusals(net)["WHILE"].cause
+    assert "keep its type and shape" in refusals(net)["WHILE"].cause.summary
     net = looping(lambda body, x, _: rnn(body, x, body.tensor([2, 3], is_variable=True)))
-    assert "keeps no state" in refusals(net)["WHILE"].cause
+    assert "keeps no state" in refusals(net)["WHILE"].cause.summary
 
 
 def nested(depth, innermost):
@@ -232,8 +232,11 @@ def test_deep_nesting_takes_no_stack():
 
 def test_a_refusal_in_a_subgraph_refuses_all_that_lead_to_it():
     note = refusals(nested(3, "ROUND"))["IF"]
-    assert note[:2] == ("NNAPI has no ROUND", "in subgraph 3, operator 0 (ROUND)")
+    assert (note.cause.summary, note.detail) == (
+        "NNAPI has no ROUND",
+        "in subgraph 3, operator 0 (ROUND)",
+    )
 
 
 def test_subgraphs_that_run_each_other_are_refused():
-    assert "can't run themselves" in refusals(nested(3, None))["IF"].cause
+    assert "can't run themselves" in refusals(nested(3, None))["IF"].cause.summary

@@ -121,5 +121,5 @@ def test_axes_are_merged_once_their_sizes_are_fixed(batch):
     high = net.op("RESHAPE", [net.input([None, 48])], net.tensor(), new_shape=[batch, *SHAPE[1:]])
     data = net.output(net.op("TANH", [high], net.tensor())).tobytes()
     refusal = read_tflite(data).operators[1].refusal
-    assert refusal is None if batch == 2 else "--input-shape" in refusal.advice
+    assert refusal is None if batch == 2 else "--input-shape" in refusal.cause.advice
     assert not read_tflite(data, input_shapes={0: [2, 48]}).refusals()

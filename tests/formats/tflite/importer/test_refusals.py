@@ -103,8 +103,9 @@ REFUSED = {
 def test_a_refusal_gives_the_cause_and_advice(words):
     operator = REFUSED[words].operator()
     assert not operator.nodes
-    assert words in " ".join(operator.refusal[:3])
-    assert operator.refusal.advice
+    found = operator.refusal
+    assert words in f"{found.cause} {found.detail} {found.cause.advice}"
+    assert operator.refusal.cause.advice
 
 
 def test_the_reference_has_a_line_for_every_builtin_operator():

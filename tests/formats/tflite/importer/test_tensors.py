@@ -8,7 +8,7 @@ import pytest
 import nntypes
 from nntypes.formats.tflite.importer import read_tflite
 from nntypes.ir.assembly import assemble
-from nntypes.ir.source import NoteKind
+from nntypes.rules import IMPORT_LIMIT
 from tests.formats.tflite.importer.cases import assert_same_as_litert, imported
 from tests.support.tflite_writer import Net, schema
 
@@ -101,7 +101,7 @@ def test_a_buffer_that_is_too_short_is_corrupt():
 def test_weights_that_are_not_in_the_file_are_refused(fields, words):
     net = Net()
     (operator,) = read_tflite(adding(net, net.tensor([4], **fields)).tobytes()).operators
-    assert words in operator.refusal.cause
+    assert words in operator.refusal.cause.summary
 
 
 def test_weights_are_not_copied():
@@ -119,7 +119,7 @@ def test_a_buffer_read_in_very_many_ways_is_refused_before_it_fills_memory():
         net.output(net.op("ADD", [x, weights], net.tensor()))
     operators = read_tflite(net.tobytes()).operators
     assert operators[0].refusal is None
-    assert operators[-1].refusal.kind is NoteKind.OUR_LIMIT
+    assert operators[-1].refusal.rule == IMPORT_LIMIT.id
     with pytest.raises(nntypes.ConversionError, match="nntypes can't import") as caught:
         nntypes.loads(net.tobytes())
     assert {found.rule for found in caught.value.diagnostics} == {"import-limit"}

@@ -23,7 +23,7 @@ WARNED = {
 def test_a_warning_gives_the_cause_and_advice(words):
     operator = WARNED[words].operator()
     assert operator.refusal is None
-    assert any(words in " ".join(note[:3]) and note.advice for note in operator.warnings)
+    assert any(words in note.sentence + "." and note.cause.advice for note in operator.warnings)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_a_warning_gives_the_cause_and_advice(words):
     ids=range(4),
 )
 def test_what_concerns_the_whole_file(words, one):
-    assert any(words in " ".join(note[:3]) for note in read_tflite(one.build()[0]).warnings)
+    assert any(words in note.sentence + "." for note in read_tflite(one.build()[0]).warnings)
 
 
 def test_all_that_the_delegate_maps_is_mapped():

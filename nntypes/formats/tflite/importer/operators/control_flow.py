@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.importer.mappers import Results, maps
 from nntypes.formats.tflite.importer.mapping import Mapping
@@ -9,7 +10,6 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Value
 from nntypes.ir.patterns.merging import Shaped
-from nntypes.ir.source import Note
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree, describe
 from nntypes.validation.signatures.shorthand import B8
@@ -22,8 +22,8 @@ def _subgraphs(op: Mapping) -> list[Block]:
         if found is None:
             cause = "NNAPI's subgraphs can't run themselves"
             raise Refusal(cause, f"subgraph {index} does", "Write the recursion as a loop.")
-        if isinstance(found, Note):
-            raise Refusal(*found)
+        if isinstance(found, Diagnostic):
+            raise Refusal.of(found)
         graphs.append(found)
     return graphs
 

@@ -8,19 +8,19 @@ from nntypes._plumbing.files import FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.errors import FormatError
 from nntypes.formats.loading import view_model_file
+from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
 from nntypes.ir.source import Source
-from nntypes.reports.reading import Reading
 
-Subject: TypeAlias = ModelBase | FilePath | bytes | bytearray | memoryview | Source | Reading
+Subject: TypeAlias = ModelBase | FilePath | bytes | bytearray | memoryview | Source | ModelFile
 """A model, or a file in any format: its path or its bytes."""
 
 
-def reading_of(
+def model_file_of(
     subject: Subject, input_shapes: InputShapes | None = None, signature: str | None = None
-) -> Reading:
-    """A subject, ready to be read. A `Reading` has its options already. Raises `FormatError`."""
-    if isinstance(subject, Reading):
+) -> ModelFile:
+    """A subject, ready to be read. A `ModelFile` has its options already. Raises `FormatError`."""
+    if isinstance(subject, ModelFile):
         return subject
     folder = None
     if isinstance(subject, str | os.PathLike):
@@ -32,4 +32,4 @@ def reading_of(
     if not isinstance(subject, bytes | ModelBase | Source):
         kind = type(subject).__name__
         raise FormatError(f"expected a model or a path, or a file's bytes, found {kind}")
-    return Reading(subject, folder, input_shapes=input_shapes, signature=signature, borrows=False)
+    return ModelFile(subject, folder, input_shapes=input_shapes, signature=signature, borrows=False)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class ModelFile:
     """A model or a file's bytes, with the options that say how to read it.
 
     Its properties raise `FormatError` if the file is malformed, or the options don't suit it.
@@ -96,7 +96,7 @@ class Reading:
         content = self.content
         return content if isinstance(content, ModelBase) else content.as_model(hollow=True)
 
-    def others(self) -> list["Reading"]:
+    def others(self) -> list["ModelFile"]:
         """A reading for each other graph that has a signature, unless one was chosen."""
         if self.signature is not None or not self.tflite:
             return []

@@ -3,7 +3,7 @@ import pytest
 
 import nntypes
 from nntypes import OperandType, OperationType
-from nntypes.reports import advice
+from nntypes.validation import features
 from nntypes.validation.features import Feature, FeatureKind
 
 OPERATIONS = {
@@ -47,21 +47,21 @@ KINDS = {
     "ZERO_POINT": "SAME padding",
 }
 ROWS = [
-    *[(Feature(FeatureKind.OPERATION, OperationType[k]), v) for k, v in OPERATIONS.items()],
-    *[(Feature(FeatureKind.OPERAND_TYPE, type=OperandType[k]), v) for k, v in TYPES.items()],
-    *[(Feature(FeatureKind.ARGUMENT, argument=k), v) for k, v in ARGUMENTS.items()],
-    *[(Feature(FeatureKind[k]), v) for k, v in KINDS.items()],
+    *[(Feature.of(FeatureKind.OPERATION, OperationType[k]), v) for k, v in OPERATIONS.items()],
+    *[(Feature.of(FeatureKind.OPERAND_TYPE, type=OperandType[k]), v) for k, v in TYPES.items()],
+    *[(Feature.of(FeatureKind.ARGUMENT, argument=k), v) for k, v in ARGUMENTS.items()],
+    *[(Feature.of(FeatureKind[k]), v) for k, v in KINDS.items()],
 ]
 
 
 @pytest.mark.parametrize(("feature", "words"), ROWS, ids=range(len(ROWS)))
 def test_each_row_gives_its_own_advice(feature, words):
-    assert words in advice.advice_for(feature)
-    assert words not in advice.IN_GENERAL
+    assert words in feature.advice
+    assert words not in features.IN_GENERAL
 
 
 def test_no_row_goes_untested():
-    tables = advice.BY_OPERATION, advice.BY_TYPE, advice.BY_ARGUMENT, advice.BY_KIND
+    tables = features.BY_OPERATION, features.BY_TYPE, features.BY_ARGUMENT, features.BY_KIND
     assert sum(map(len, tables)) == len(ROWS)
 
 
@@ -73,7 +73,7 @@ IMAGE, FILTER = [1, 4, 4, 1], np.ones((1, 2, 2, 1))
     [
         ("ELU", [1.0], {}, OPERATIONS["ELU"]),
         ("PRELU", [np.float32([0.5])], {}, OPERATIONS["PRELU"]),
-        ("SIN", [], {}, advice.IN_GENERAL),
+        ("SIN", [], {}, features.IN_GENERAL),
         ("CONV_2D", [FILTER, [0.0]], {"dilation_width": 2}, ARGUMENTS["dilation"]),
         ("SOFTMAX", [], {"axis": 1}, ARGUMENTS["axis"]),
         ("RESIZE_BILINEAR", [8, 8], {"align_corners": True}, ARGUMENTS["align_corners"]),

@@ -1,0 +1,112 @@
+"""What the delegate makes of a graph, as plain data. Sentences are made only by `str`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nntypes.errors import Cause, Diagnostic, Spot
+from nntypes.hal.versions import HalVersion
+from nntypes.rules import DELEGATE_FAILS, ErrorKind, FailureType
+
+_FAILURE_TYPES = frozenset(FailureType)
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedOperator:
+    """An operator that the delegate leaves to the CPU, with every reason."""
+
+    reasons: tuple[Diagnostic, ...]
+
+    @property
+    def failures(self) -> list[FailureType]:
+        """The failure types, as the delegate's verbose log lists them."""
+        return [FailureType(r.cause.id) for r in self.reasons if r.cause.id in _FAILURE_TYPES]
+
+    @property
+    def chief(self) -> Diagnostic:
+        """The reason to show if there is room for one: that which holds on the most releases.
+
+        An operator's version mostly follows from its types and options, so it loses a tie.
+        """
+        return max(
+            self.reasons,
+            key=lambda reason: (
+                reason.needs or HalVersion.CANONICAL,
+                reason.cause.id != FailureType.OPERATOR_VERSION,
+            ),
+        )
+
+    def __str__(self) -> str:
+        return "; ".join(reason.sentence for reason in self.reasons)
+
+
+class DelegationError(Diagnostic):
+    """Why applying the delegate fails. Nothing runs on NNAPI, and most apps throw an exception."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, cause: Cause, spot: Spot) -> "DelegationError":
+        """The error for a cause whose id is an `ErrorKind`."""
+        return cls(DELEGATE_FAILS.id, DELEGATE_FAILS.consequence, cause, spot)
+
+    @property
+    def kind(self) -> ErrorKind:
+        """The way in which it fails."""
+        return ErrorKind(self.cause.id)
+
+    def __str__(self) -> str:
+        return self.cause.sentence(self.detail, str(self.spot))
+
+
+@dataclass(frozen=True)
+class Delegation:
+    """What TFLite's NNAPI delegate does with one graph of a file, on one Android release.
+
+    An operator is its index in that graph. The driver is taken to support all of its release,
+    unless a profile says otherwise.
+    """
+
+    release: HalVersion
+    partitions: list[list[int]]
+    """The operators that go to NNAPI, by partition. Empty if there is an error."""
+    refusals: dict[int, RefusedOperator]
+    """The operators that the delegate or the driver won't take. Those in `dropped` are not here."""
+    error: DelegationError | None
+    """Why applying the delegate fails. A cause in any one graph of the file fails them all."""
+    faults: list[Diagnostic]
+    """What is handed over and Android then rejects or fails to run, in all the file's graphs."""
+    warnings: list[Diagnostic]
+    """What is handed over and runs, but may give a wrong result, in all the file's graphs."""
+    dropped: list[list[int]]
+    """The partitions that the limit on their number sends back to the CPU."""
+    operator_names: Sequence[str] = field(repr=False)
+    multiply_adds: Sequence[int] = field(repr=False)
+    """Each operator's work."""
+    subgraph: int = 0
+    signatures: Sequence[str] = ()
+    """The names of the file's signatures that run this graph."""
+    subgraphs: Mapping[int, "Delegation"] = field(default_factory=dict)
+    """The file's other graphs, by index: other signatures, and the bodies of loops and branches."""
+    callees: Sequence[int] = field(default=(), repr=False)
+    """The subgraphs that this graph's operators run."""
+
+    @property
+    def whole(self) -> bool:
+        """Whether every operator is in one partition, with no error and no fault."""
+        is_split = len(self.partitions) > 1 or self._delegated() < len(self.operator_names)
+        return not (is_split or self.error or self.faults)
+
+    @property
+    def multiply_add_share(self) -> float:
+        """The share of the graph's multiply-adds that goes to NNAPI, from 0 to 1.
+
+        For a graph that has none, it is the share of its operators.
+        """
+        if total := sum(self.multiply_adds):
+            return sum(self.multiply_adds[i] for part in self.partitions for i in part) / total
+        if self.operator_names:
+            return self._delegated() / len(self.operator_names)
+        return float(self.whole)
+
+    def _delegated(self) -> int:
+        return sum(map(len, self.partitions))
