@@ -1,14 +1,19 @@
-"""The first promise: public names, signatures and flags stay.
+"""The first promise: what the manual shows keeps working.
 
-public_interface.txt pins them. A line in it may only be replaced by one that takes all that it
-took; `python -m tests.test_public_interface` adds the lines of what is new.
+public_interface.txt pins each name, attribute, parameter, rule and flag that the manual shows.
+`python -m tests.test_public_interface` adds what is new. A line is removed only with an upgrade
+step in the changelog.
+
+An attribute of a class that the manual does not name is pinned by the way to it, so that the class
+may be renamed: `nntypes.delegation.refusals.chief` is the `chief` of one of the `refusals`.
 """
 
 import ast
-import dataclasses
 import enum
 import importlib
 import inspect
+import re
+import typing
 from pathlib import Path
 
 import pydantic
@@ -17,95 +22,165 @@ import pytest
 import nntypes
 from nntypes.cli.arguments import parsers
 from nntypes.hal import structs
-from nntypes.hal.struct import hal_name
 from nntypes.reports.rule_index import RULES
+from tests.support.shared import ROOT
 
 PINNED = Path(__file__).with_name("public_interface.txt")
 PACKAGES = [nntypes, nntypes.converters, nntypes.validation, nntypes.ir]
+MODULES = [nntypes, nntypes.ir, *dict.fromkeys(map(structs, nntypes.HalVersion))]
+FOR_MAINTAINERS = {"architecture.md", "performance.md"}
+
+
+def names_in_the_manual():
+    """Each name that starts a code span or follows a dot in code, and `convertToV1_0` to `_3`."""
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    text = "\n".join(p.read_text("utf-8") for p in pages if p.name not in FOR_MAINTAINERS)
+    code = " ".join(re.findall(r"^```.*?^```|`[^`]+`", text, re.MULTILINE | re.DOTALL))
+    ranges = re.findall(r"`(\w+1_)0`\s+to\s+`\w*1_3`", text)
+    names = re.findall(r"(?:[.`]|import )(\w+)", code)
+    return {*names, *(f"{stem}{number}" for stem in ranges for number in range(4))}
+
+
+SHOWN = names_in_the_manual()
 
 
 def is_ours(value):
     return getattr(value, "__module__", "").startswith("nntypes")
 
 
-def is_androids(name):
-    return name[0].islower() and not name.islower()
-
-
-def public_objects():
-    yield from (
-        (f"nntypes.{name}", getattr(nntypes, name))
-        for name in sorted(nntypes.__all__, key=is_androids)
-    )
-    for module in (*dict.fromkeys(map(structs, nntypes.HalVersion)), *PACKAGES[1:]):
-        yield from ((f"{module.__name__}.{name}", getattr(module, name)) for name in module.__all__)
+def hints(value):
+    return typing.get_type_hints(value, localns={n: getattr(nntypes, n) for n in nntypes.__all__})
 
 
 def members(cls):
+    """Each public attribute of a class: a method, a property's getter, or a field's type."""
+    found = {}
     for owner in filter(is_ours, reversed(cls.__mro__)):
-        for name, value in list(vars(owner).items()):
-            function = value.fget if isinstance(value, property) else value
-            function = value.__func__ if isinstance(value, classmethod) else function
-            if inspect.isfunction(function) and is_ours(function) and not name.startswith("_"):
-                yield name, function, isinstance(value, property)
-
-
-def parameters(function):
-    signature = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
-    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
-
-
-def describe_class(name, cls):
-    if issubclass(cls, enum.Enum):
-        yield from (f"{name}.{member.name} = {member.value!r}" for member in cls)
-    elif issubclass(cls, pydantic.BaseModel):
-        yield from (f"{name}.{field} as {hal_name(field)}" for field in cls.model_fields)
+        for name, value in vars(owner).items():
+            for wrapped in ("fget", "func", "__func__"):
+                value = getattr(value, wrapped, value) if is_wrapper(value) else value
+            if inspect.isfunction(value) and is_ours(value):
+                found[name] = value
+        found |= dict.fromkeys(getattr(owner, "__slots__", ()))
+    if issubclass(cls, pydantic.BaseModel):
+        found |= {name: field.annotation for name, field in cls.model_fields.items()}
     else:
-        fields = [f.name for f in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-        fields += getattr(cls, "_fields", [])
-        yield from (f"{name}.{field}" for field in fields if not field.startswith("_"))
-    for member, function, is_property in members(cls):
-        yield f"{name}.{member}" + ("" if is_property else parameters(function))
+        found |= hints(cls)
+    return {name: value for name, value in found.items() if not name.startswith("_")}
 
 
-def interface():
+def is_wrapper(value):
+    return type(value).__name__ in ("property", "cached_property", "classmethod", "staticmethod")
+
+
+def classes_in(value):
+    """Our classes that a function returns, or that a type is made of."""
+    if inspect.isfunction(value := inspect.unwrap(value)):
+        return classes_in(hints(value).get("return"))
+    if arguments := typing.get_args(value):
+        return [cls for each in (typing.get_origin(value), *arguments) for cls in classes_in(each)]
+    return [value] if inspect.isclass(value) and is_ours(value) else []
+
+
+def details(value):
+    """What a caller relies on in a function or an enum, as suffixes of its line."""
+    if inspect.isclass(value) and issubclass(value, enum.Enum):
+        return {f" {member.name} = {member.value!r}" for member in value}
+    if not inspect.isfunction(inspect.unwrap(value)):
+        return set()
+    found = set()
+    for position, each in enumerate(inspect.signature(value).parameters.values()):
+        if each.name not in ("self", "cls"):
+            place = "" if each.kind is each.KEYWORD_ONLY else f"{position}: "
+            name = "_" if each.kind is each.POSITIONAL_ONLY else each.name
+            default = "" if each.default is each.empty else f"={each.default!r}"
+            found.add(f" ({place}{name}{default})")
+    return found
+
+
+def shown_objects():
+    """Each object and attribute that the manual shows, with the shortest way to it."""
+    queue = [
+        (f"{module.__name__}.{name}", getattr(module, name))
+        for module in MODULES
+        for name in sorted(module.__all__)
+        if name in SHOWN
+    ]
+    seen = {value for _, value in queue if inspect.isclass(value)}
+    described = set()
+    for route, value in queue:
+        yield route, value
+        for cls in classes_in(value):
+            if cls not in described and (cls is value or cls not in seen):
+                described.add(cls)
+                queue += [(f"{route}.{n}", each) for n, each in members(cls).items() if n in SHOWN]
+
+
+def resolve(route):
+    """The objects at the end of a way, of which there are none if it is broken."""
+    module = max(
+        (m for m in MODULES if route.startswith(f"{m.__name__}.")), key=lambda m: len(m.__name__)
+    )
+    name, *steps = route.removeprefix(f"{module.__name__}.").split(".")
+    found = [getattr(module, name)] if name in module.__all__ else []
+    for step in steps:
+        classes = [members(cls) for value in found for cls in classes_in(value)]
+        found = [attributes[step] for attributes in classes if step in attributes]
+    return found
+
+
+def command_lines():
     lines = {f"rule {rule.id}" for rule in RULES.values()}
-    seen = {}
-    for name, value in public_objects():
-        if value in seen:
-            lines.add(f"{name} is {seen[value]}")
-        elif inspect.isclass(value):
-            lines.update([name, *describe_class(name, value)])
-        else:
-            lines.add(name + parameters(value))
-        seen.setdefault(value, name)
     for command, options in parsers()[1].items():
         for action in options._actions:
             for flag in action.option_strings or [action.metavar]:
-                lines.update(
-                    f"nntypes {command} {flag} {each}".strip() for each in action.choices or [""]
-                )
+                lines |= {f"command {command} {flag} {c}".strip() for c in action.choices or [""]}
     return lines
 
 
+def lines_of(route, value):
+    return {route, *(route + suffix for suffix in details(value))}
+
+
+def interface():
+    return command_lines().union(*(lines_of(*pair) for pair in shown_objects()))
+
+
 def test_all_that_was_released_is_still_there():
-    assert sorted(set(PINNED.read_text().splitlines()) - interface()) == []
+    pinned = set(PINNED.read_text().splitlines())
+    routes = {line.split()[0] for line in pinned if line.startswith("nntypes.")}
+    present = command_lines().union(*(lines_of(r, value) for r in routes for value in resolve(r)))
+    assert sorted(pinned - present) == []
 
 
-def test_all_that_is_public_is_pinned():
+def test_all_that_the_manual_shows_is_pinned():
     assert sorted(interface() - set(PINNED.read_text().splitlines())) == []
 
 
+@pytest.mark.parametrize(
+    "route",
+    ["delegation.refusals.chief", "delegation.error.kind", "Diagnostic.spot", "Diagnostic.cause"],
+)
+def test_the_attributes_of_nested_results_are_pinned(route):
+    assert f"nntypes.{route}" in PINNED.read_text().splitlines()
+    assert resolve(f"nntypes.{route}")
+    assert not resolve(f"nntypes.{route}.missing")
+
+
+def test_every_function_that_is_offered_is_in_the_manual():
+    offered = {n for n in nntypes.__all__ if not inspect.isclass(getattr(nntypes, n))}
+    assert offered - SHOWN == set()
+
+
 def test_every_public_name_has_a_docstring_and_no_any():
-    for name, value in public_objects():
-        functions = (
-            [function for _, function, _ in members(value)] if inspect.isclass(value) else [value]
-        )
-        assert value.__doc__, name
-        for function in functions:
-            assert function.__doc__, function
-            assert "Any" not in str(inspect.signature(function)), function
+    for module in (*MODULES, *PACKAGES):
+        for name in module.__all__:
+            value = getattr(module, name)
+            assert value.__doc__, name
+            functions = members(value).values() if inspect.isclass(value) else [value]
+            for function in filter(inspect.isfunction, functions):
+                assert function.__doc__, function
+                assert "Any" not in re.findall(r"\w+", str(inspect.signature(function))), function
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.__name__)
@@ -113,7 +188,7 @@ def test_type_checkers_see_the_names_that_python_does(package):
     tree = ast.parse(Path(package.__file__).read_text())
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     seen = {alias.asname: node.module for node in imports for alias in node.names if alias.asname}
-    assert set(seen) - {"converters", "hal", "ir", "validation"} == set(package.__all__)
+    assert {name for name, home in seen.items() if home != "nntypes"} == set(package.__all__)
     for name, home in seen.items():
         assert getattr(package, name) is getattr(importlib.import_module(home), name)
     assert set(seen) <= set(dir(package))
