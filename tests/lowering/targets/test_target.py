@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes import ConversionError, DriverProfile, OperandType, OperationType
+from nntypes import ConversionError, DriverProfile, HalVersion, OperandType, OperationType
+from nntypes.ir.assembly import disassemble
+from nntypes.lowering.targets.target import chosen_target, target_of
 from tests.support.lowering_checks import operation_names
 from tests.support.random_models import random_model
 
@@ -115,3 +117,31 @@ def test_a_compatibility_and_its_parts_can_be_copied(duplicate, target):
         nntypes.random_inputs(nntypes.load(EXAMPLES / "classifier.tflite")),
     )
     assert part.convert_inputs(inputs)[0].dtype == np.uint8
+
+
+def only_node(model):
+    (node,) = disassemble(model)[0].main.nodes
+    return node
+
+
+def test_a_finding_names_the_missing_feature_and_the_version_that_has_it():
+    for model, feature, clause in (
+        (chain(("TANH",), type="TENSOR_FLOAT16"), "operand-type", "input is TENSOR_FLOAT16"),
+        (chain(("TANH",), type=UINT8, scale=0.5), "operation-of-type", f"input is {UINT8}"),
+    ):
+        (found,) = target_of(HalVersion.V1_1).needs(only_node(model))
+        assert (found.cause.id, found.cause.feature.id, found.needs) == (feature, feature, "1.2")
+        sentence = f"TANH's {clause}, which needs HAL 1.2 (Android 10)"
+        assert found.cause.summary == found.sentence == sentence
+        assert target_of(found.needs).needs(only_node(model)) == []
+
+
+def test_each_limit_of_a_driver_is_its_own_cause():
+    node = only_node(chain(("TANH",)))
+    for operations, cause in (
+        ({}, "driver-operation"),
+        ({"TANH": {"types": [UINT8]}}, "driver-type"),
+        ({"TANH": {"constant": ["input"]}}, "driver-constant"),
+    ):
+        (found,) = chosen_target(profile(**operations)).needs(node)
+        assert (found.rule, found.cause.id, found.needs) == ("driver-refuses", cause, None)
