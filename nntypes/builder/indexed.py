@@ -28,11 +28,11 @@ from nntypes.ir.checks import (
     as_indexes,
     as_integer,
     check_description,
+    checked_value,
     control_flow_faults,
-    described,
     known_code,
 )
-from nntypes.ir.core import Block, Node, Program, Region, Value
+from nntypes.ir.core import Block, Node, Program, Region, Value, is_variable
 from nntypes.ir.traversal import in_execution_order
 from nntypes.validation.extensions import name_fault
 from nntypes.validation.model import analyze
@@ -54,7 +54,8 @@ class IndexedBuilder:
         self._values: list[Value] = []
         self._indexes: dict[Value, OperandIndex] = {}
         self._nodes: list[Node] = []
-        self._ends: dict[Value, str] = {}
+        self._roles: dict[Value, str] = {}
+        """The model's inputs and outputs, in order, each as `AN_INPUT` or `AN_OUTPUT`."""
         self._written: set[Value] = set()
         self._prefixes: dict[str, int] = {}
         # What was given before, by identity. Each is held, so that no other can take its id.
@@ -194,11 +195,11 @@ class IndexedBuilder:
     def identify_inputs_and_outputs(self, inputs: Iterable[int], outputs: Iterable[int]) -> None:
         """Name the model's inputs and outputs, in order, in place of any named before."""
         self._require_open()
-        ends: dict[Value, str] = {}
+        roles: dict[Value, str] = {}
         for role, indexes in ((AN_INPUT, inputs), (AN_OUTPUT, outputs)):
             for index in as_indexes(indexes):
-                self._claim(index, role, ends)
-        self._ends = ends
+                self._claim(index, role, roles)
+        self._roles = roles
 
     def relax_computation_float32_to_float16(self, allow: bool = True) -> None:
         """Let drivers compute float32 with the range and precision of float16."""
@@ -208,11 +209,11 @@ class IndexedBuilder:
     def finish(self) -> canonical.Model:
         """The model: in execution order, validated, and simplified. No change can follow.
 
-        Raises `BuildError` with every fault, and the builder then stays open to be mended.
+        Raises `BuildError` with every fault, and the builder then stays open to be corrected.
         """
         self._require_open()
         inputs, outputs = (
-            [value for value, role in self._ends.items() if role == side]
+            [value for value, role in self._roles.items() if role == side]
             for side in (AN_INPUT, AN_OUTPUT)
         )
         graph = Block(inputs, in_execution_order(self._nodes), outputs)
@@ -256,23 +257,23 @@ class IndexedBuilder:
         return self._values[position]
 
     def _role(self, value: Value) -> str | None:
-        if value.is_constant or value.subgraph or value.present is False:
+        if not is_variable(value):
             return "a constant" if value.present else "omitted"
-        return self._ends.get(value)
+        return self._roles.get(value)
 
-    def _claim(self, index: int, role: str, ends: MutableMapping[Value, str]) -> None:
-        """Enter an operand in `ends` as an input or an output, if it can be one."""
+    def _claim(self, index: int, role: str, roles: MutableMapping[Value, str]) -> None:
+        """Enter an operand in `roles` as an input or an output, if it can be one."""
         value = self._operand(index)
-        other = ends.get(value) or (None if value in self._ends else self._role(value))
+        other = roles.get(value) or (None if value in self._roles else self._role(value))
         if role == AN_INPUT and value in self._written:
             other = "written by an operation"
         if other or value.type == OperandType.SUBGRAPH:
             raise BuildError(f"operand {index} can't be {role}, as it is {other or 'a SUBGRAPH'}")
-        ends[value] = role
+        roles[value] = role
 
     def _settable(self, index: int, *, subgraph: bool = False) -> Value:
         value = self._operand(index)
-        role = "written by an operation" if value in self._written else self._ends.get(value)
+        role = "written by an operation" if value in self._written else self._roles.get(value)
         if role:
             raise BuildError(f"operand {index} can't be given a value, as it is {role}")
         if (value.type == OperandType.SUBGRAPH) != subgraph:
@@ -311,4 +312,4 @@ class IndexedBuilder:
         zero_point: int,
         name: str | None,
     ) -> Value:
-        return described(self._code(OperandType, type), dimensions, scale, zero_point, name)
+        return checked_value(self._code(OperandType, type), dimensions, scale, zero_point, name)

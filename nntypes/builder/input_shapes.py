@@ -1,4 +1,4 @@
-"""Giving a finished model's inputs their sizes."""
+"""Resizing a finished model's inputs, which also makes dynamic shapes static."""
 
 from typing import TypeVar
 
@@ -37,13 +37,13 @@ def with_input_shapes(model: _Model, shapes: InputShapes) -> _Model:
             if (declared_shape(code, ()) == ()) != (shape == ()):
                 message = f"input {position} is {code_name(code)}, so it can't be {sizes(shape)}"
                 raise ConversionError(message)
-        opened = _with_shapes(
+        resized = _with_shapes(
             model, _starting_shapes(scope, {inputs[p]: s for p, s in given.items()})
         )
-        findings, (scope, *_) = analyze(opened, HalVersion.CANONICAL)
-        inferred = [tensor.shape for tensor in infer_graph(scope, Constants(opened))]
-        # Faults that came only of what was forgotten go once the sizes are back.
-        result = _with_shapes(opened, dict(enumerate(inferred)))
+        findings, (scope, *_) = analyze(resized, HalVersion.CANONICAL)
+        inferred = [tensor.shape for tensor in infer_graph(scope, Constants(resized))]
+        # Resetting stale sizes can itself make faults, so validate only once they are inferred.
+        result = _with_shapes(resized, dict(enumerate(inferred)))
         if faults := analyze(result, HalVersion.CANONICAL, shapes=True).findings.faults:
             raise ConversionError("the model can't take these input shapes", faults)
         return result

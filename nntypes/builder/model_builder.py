@@ -16,10 +16,10 @@ from nntypes.ir.checks import (
     as_integer,
     as_name,
     checked_constant,
-    wanted_output,
+    output_spec,
 )
 from nntypes.ir.core import Node, Value
-from nntypes.ir.tape import MAX_OUTPUTS, Argument, Wanted, make_node
+from nntypes.ir.tape import MAX_OUTPUTS, Argument, OutputSpec, make_node
 from nntypes.validation.shapes.call import Shape
 
 
@@ -44,7 +44,7 @@ class ModelBuilder(IndexedBuilder):
         value = self._describe(type, dimensions, scale, zero_point, name)
         if value.type == OperandType.SUBGRAPH:
             raise BuildError("a SUBGRAPH can't be an input")
-        self._ends[value] = AN_INPUT
+        self._roles[value] = AN_INPUT
         return self._add(value)
 
     def constant(
@@ -85,7 +85,7 @@ class ModelBuilder(IndexedBuilder):
         `zero_point` follow the input's, or what the operation fixes, unless they are given.
         """
         code = None if type is None else self._code(OperandType, type)
-        wanted = wanted_output(code, scale, zero_point)
+        wanted = output_spec(code, scale, zero_point)
         node = self._node(operation, args, named, wanted)
         node.outputs[0].name = as_name(name)
         return self._record(node)[0]
@@ -119,8 +119,8 @@ class ModelBuilder(IndexedBuilder):
         self._require_open()
         added: dict[Value, str] = {}
         for index in operands:
-            self._claim(index, AN_OUTPUT, ChainMap(added, self._ends))
-        self._ends.update(added)
+            self._claim(index, AN_OUTPUT, ChainMap(added, self._roles))
+        self._roles.update(added)
 
     def shape(self, index: int) -> Shape:
         """An operand's shape so far, with None for an unknown size or an unknown rank."""
@@ -131,7 +131,7 @@ class ModelBuilder(IndexedBuilder):
         operation: OperationType | int | str,
         args: Sequence[Argument],
         named: dict[str, Argument],
-        out: Sequence[Value | None] | Wanted | None,
+        out: Sequence[Value | None] | OutputSpec | None,
     ) -> Node:
         self._require_open()
         resolved = {name: self._resolve(item) for name, item in named.items()}

@@ -1,4 +1,9 @@
-"""The editable graph, in which operations hold their operands and not indexes to them."""
+"""The editable graph, in which operations hold their operands and not indexes to them.
+
+Start at `core`, which has the types. `assembly` converts them to and from a model, `tape` adds
+checked nodes, and `graph` is the public editor. `source` is what an importer returns, and
+`patterns` has the node sequences that importers and rewrites share.
+"""
 
 from typing import TYPE_CHECKING
 

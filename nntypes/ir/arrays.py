@@ -1,4 +1,4 @@
-"""Operands' values as numpy arrays."""
+"""Operand types as numpy dtypes, and constants as arrays. `core` and the kernels rest on this."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Between a model's structs and the editable graph."""
+"""Converting a model's structs to the editable graph (`disassemble`) and back (`assemble`)."""
 
 from collections.abc import Mapping, Sequence
 
@@ -82,7 +82,8 @@ def assemble(
     `main_values` fixes the main graph's operands and their order, and `replacements` are written
     in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
     ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With `hollow`, it
-    has no contents and their bytes are not read, which is enough to validate and date the model.
+    has no contents and their bytes are not read, which is enough to validate it and to find
+    its version.
     """
     with collector_paused():
         named = list(program.graphs(main_values or (), replacements))
@@ -113,11 +114,11 @@ def _length(constant: Value) -> int:
 class _Storage:
     """Gives each value of a model its lifetime and location."""
 
-    def __init__(self, graph_indexes: Mapping[Block, int], hollow: bool) -> None:
-        self._is_hollow = hollow
-        self._hollow_size = 0
+    def __init__(self, graph_indexes: Mapping[Block, int], without_weights: bool) -> None:
+        self._without_weights = without_weights
+        self._empty_pool_size = 0
         self._scalars: dict[tuple[int, bytes], canonical.Operand] = {}
-        """A hollow model's constant scalars, most of its operands, share a struct where equal."""
+        """Without weights, equal constant scalars share a struct. They are most of the operands."""
         self.copied = Packer()
         self._gathered = Packer(POOL_ALIGNMENT)
         self._places: dict[int, tuple[int, int]] = {}
@@ -133,9 +134,9 @@ class _Storage:
         )
 
     def _gathered_pool(self, packer: Packer, borrows: bool) -> Memory:
-        if self._is_hollow:
+        if self._without_weights:
             # The constructor would build a validator, which takes longer than a small import.
-            return Memory._defaults()._changed(name="ashmem", size=self._hollow_size)
+            return Memory._defaults()._changed(name="ashmem", size=self._empty_pool_size)
         if not borrows:
             return Memory.from_bytes(packer.contents())
         pool = Memory(name="ashmem", size=packer.size)
@@ -143,8 +144,8 @@ class _Storage:
         return pool
 
     def subgraph(self, graph: Block, values: list[Value]) -> canonical.Subgraph:
-        ends = dict.fromkeys(graph.inputs, Lifetime.SUBGRAPH_INPUT)
-        ends |= dict.fromkeys(graph.outputs, Lifetime.SUBGRAPH_OUTPUT)
+        lifetimes = dict.fromkeys(graph.inputs, Lifetime.SUBGRAPH_INPUT)
+        lifetimes |= dict.fromkeys(graph.outputs, Lifetime.SUBGRAPH_OUTPUT)
         index_of = {value: index for index, value in enumerate(values)}.__getitem__
         operations = [
             canonical.Operation._assemble(
@@ -156,8 +157,8 @@ class _Storage:
             )
             for node in graph.nodes
         ]
-        placed = self._shared if self._is_hollow else self._placed
-        operands = [v.operand(ends[v]) if v in ends else placed(v) for v in values]
+        placed = self._shared if self._without_weights else self._placed
+        operands = [v.operand(lifetimes[v]) if v in lifetimes else placed(v) for v in values]
         subgraph = canonical.Subgraph._assemble(
             {
                 "operands": tuple(operands),
@@ -183,10 +184,12 @@ class _Storage:
             memory, offset, length = value.region
             pool = self._pool_index(memory)
         elif (
-            self._is_hollow and value.is_constant and (length := _length(value)) > MAX_COPIED_BYTES
+            self._without_weights
+            and value.is_constant
+            and (length := _length(value)) > MAX_COPIED_BYTES
         ):
             pool, offset = self._pool_index(self._gathered), 0
-            self._hollow_size = max(self._hollow_size, length)
+            self._empty_pool_size = max(self._empty_pool_size, length)
         elif (contents := value._contents) is not None:
             length = len(contents)
             if length <= MAX_COPIED_BYTES:

@@ -1,4 +1,4 @@
-"""A limit on the constants that an import or a rewrite makes, so a small model stays small."""
+"""A size limit on the constants that an import or a rewrite makes, so small models stay small."""
 
 from typing import Self
 

@@ -1,4 +1,4 @@
-"""Checks of what a builder or a graph is given, which raise or report before anything changes."""
+"""Argument checks that `ModelBuilder` and `Graph` share. They run before anything changes."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program, Value
-from nntypes.ir.tape import Wanted
+from nntypes.ir.tape import OutputSpec
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
 from nntypes.validation.operands import description_faults
@@ -77,7 +77,7 @@ def known_code(enum: type[Code], key: int | str) -> Code:
         raise BuildError(str(error)) from None
 
 
-def described(
+def checked_value(
     code: int, dimensions: Iterable[int | None], scale: float, zero_point: int, name: str | None
 ) -> Value:
     """A value that has no contents yet, from a caller's description of it."""
@@ -118,9 +118,9 @@ def checked_constant(
     return made
 
 
-def wanted_output(code: int | None, scale: float | None, zero_point: int | None) -> Wanted:
-    """What a caller says of an operation's output."""
-    return Wanted(
+def output_spec(code: int | None, scale: float | None, zero_point: int | None) -> OutputSpec:
+    """The type and quantization that a caller asks for in an operation's output."""
+    return OutputSpec(
         code,
         None if scale is None else as_scale(scale),
         None if zero_point is None else as_integer(zero_point, "a zero point"),
@@ -128,7 +128,7 @@ def wanted_output(code: int | None, scale: float | None, zero_point: int | None)
 
 
 def control_flow_faults(node: Node) -> list[str]:
-    """What validation says of an IF or a WHILE in a graph of its own."""
+    """The validator's messages for an IF or a WHILE, checked in a graph of its own."""
     if node.type not in LEADING_INPUTS:
         return []
     for value in node.inputs:

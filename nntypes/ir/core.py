@@ -1,11 +1,12 @@
-"""An editable model, in which operations hold their operands and not indexes to them."""
+"""The IR's types: `Value`, `Node`, `Block` and `Program`. Nodes hold values, not indexes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
 from nntypes._plumbing.bulk import Bulk
-from nntypes.errors import Diagnostic
+from nntypes._plumbing.wording import near_miss, quote, series
+from nntypes.errors import BuildError, Diagnostic
 from nntypes.hal import canonical
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, OperandBase
 from nntypes.hal.catalog import code_name
@@ -13,7 +14,6 @@ from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import to_float32
 from nntypes.hal.memory import Memory
 from nntypes.ir.arrays import Array, constant_array
-from nntypes.ir.node_arguments import NodeArguments
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 from nntypes.validation.shapes.sizes import describe
@@ -22,11 +22,48 @@ from nntypes.validation.signatures.matching import operand_findings
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 from nntypes.validation.signatures.terms import Arg
 
+_Argument = TypeVar("_Argument")
+
 NOWHERE = canonical.DataLocation._defaults()
 _PICKLED = ("channel_quant", "extension_data", "name", "present", "region", "subgraph")
 
 Decoded: TypeAlias = "Value | list[Value] | float | None"
 """An argument as `Node.arguments` gives it. To a type checker, `float` covers enums and bools."""
+
+
+class NoSuchArgumentError(BuildError, KeyError):
+    """An operation was asked for an argument that it does not have."""
+
+
+def no_such_argument(operation: str, name: object, known: list[str]) -> NoSuchArgumentError:
+    """The error for a wrong name, which offers the near miss or else all the right ones."""
+    hint = near_miss(str(name), known) or f"; it has {series(known, 'and')}"
+    return NoSuchArgumentError(f"this {operation} has no argument {quote(name)}{hint}")
+
+
+class NodeArguments(Mapping[str, _Argument]):
+    """One node's arguments. `Graph.set_arguments` changes them."""
+
+    def __init__(self, operation: str, by_name: dict[str, _Argument]) -> None:
+        self._operation = operation
+        self._by_name = by_name
+
+    def __getitem__(self, name: str) -> _Argument:
+        if name not in self._by_name:
+            raise no_such_argument(self._operation, name, list(self._by_name))
+        return self._by_name[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __repr__(self) -> str:
+        return repr(self._by_name)
 
 
 class Region(NamedTuple):
@@ -81,7 +118,7 @@ class Value(OperandFacts):
 
     @property
     def _contents(self) -> Bulk | None:
-        """As `data`, but bytes that are made on demand, such as widened weights, stay unmade."""
+        """As `data`, but lazy bytes, such as those of dequantized weights, are not computed."""
         return self.data
 
     @property
@@ -121,9 +158,14 @@ class Value(OperandFacts):
         )
 
 
-def is_sized(value: Value) -> bool:
-    """Whether a value's rank and sizes are all known."""
+def has_static_shape(value: Value) -> bool:
+    """Whether a value's rank and sizes are all known before it runs."""
     return value.shape is not None and None not in value.shape
+
+
+def is_variable(value: Value) -> bool:
+    """Whether a value is computed or passed in: not a constant, a subgraph or omitted."""
+    return not (value.is_constant or value.subgraph is not None or value.present is False)
 
 
 def is_empty(value: Value) -> bool:
@@ -248,3 +290,6 @@ class Program:
                 if value.subgraph is not None and value.subgraph not in seen:
                     seen.add(value.subgraph)
                     queue.append(value.subgraph)
+
+
+is_sized = has_static_shape  # FORWARD

@@ -1,4 +1,4 @@
-"""Constants whose bytes are made only if they are read, and in pieces where that can be done."""
+"""Lazy constants, whose bytes are computed only if they are read, and streamed where possible."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ from nntypes._plumbing.bulk import (
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
 
-_DEEPEST = 8
+_MAX_DEPTH = 8
 
 Conversion = Callable[[Array, int], Array]
 """Gets a flat run of a constant's elements and the index of the first, and gives new ones."""
@@ -28,28 +28,28 @@ Conversion = Callable[[Array, int], Array]
 class Deferred(Value):
     """A constant that makes its bytes when `data` is first read. `_contents` does not make them."""
 
-    __slots__ = ("_held", "uniformly_from")
+    __slots__ = ("_bytes", "uniformly_from")
 
     def __init__(self, like: Value, contents: Bulk | None) -> None:
         super().__init__(like.type, like.shape, like.scale, like.zero_point)
         self.name, self.channel_quant = like.name, like.channel_quant
-        self._held = contents
+        self._bytes = contents
         self.uniformly_from: tuple[Value, Conversion] | None = None
-        """Another constant, and what makes each element from its like, wherever that lies."""
+        """The constant that this one is converted from, if all elements are converted alike."""
 
     @property
     def data(self) -> Piece | None:
         """The constant's bytes."""
-        return None if self._held is None else whole(self._held)
+        return None if self._bytes is None else whole(self._bytes)
 
     @data.setter
     def data(self, data: Piece | None) -> None:
-        self._held, self.uniformly_from = data, None
+        self._bytes, self.uniformly_from = data, None
 
     @property
     def _contents(self) -> Bulk | None:
         """The constant's bytes, which may not be made yet."""
-        return self._held
+        return self._bytes
 
 
 def byte_count(value: Value) -> int:
@@ -83,10 +83,10 @@ def _in_pieces(
 
 
 def _source_of(constant: Value) -> tuple[Bulk, int]:
-    """A constant's bytes, and their `Streamed.depth`. A long chain is cut, as it takes stack."""
+    """A constant's bytes, and their `Streamed.depth`. A long chain is evaluated, to save stack."""
     contents = constant._contents
     assert contents is not None
-    if isinstance(contents, Streamed) and contents.depth < _DEEPEST:
+    if isinstance(contents, Streamed) and contents.depth < _MAX_DEPTH:
         return contents, contents.depth
     return whole(contents), 0
 
@@ -96,7 +96,7 @@ def converted(
 ) -> Value:
     """A constant described as `like` is, with one element for each of another constant's.
 
-    `is_uniform` says that `convert` makes no use of where an element lies.
+    `is_uniform` says that `convert` ignores an element's index.
     """
     (contents, depth), dtype = _source_of(source), dtype_of(source.type)
 
@@ -115,7 +115,7 @@ def converted(
 def rearranged(source: Value, like: Value, arrange: Callable[[Array], Array]) -> Value:
     """A constant described as `like` is, whose elements are a numpy view of another constant's."""
     if isinstance(source, Deferred) and source.uniformly_from:
-        # All that is rearranged must be at hand at once, so it is better widened afterwards.
+        # Rearranging needs the whole array in memory, so do it first, on the narrower type.
         narrow, convert = source.uniformly_from
         moved = rearranged(
             Deferred(narrow.like(source.shape), narrow._contents), narrow.like(like.shape), arrange

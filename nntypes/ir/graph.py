@@ -1,4 +1,4 @@
-"""The graph that a tool walks and edits, which keeps each value's producer and consumers true."""
+"""`Graph`: the public way to walk and edit a model, which keeps use-def links consistent."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -6,20 +6,27 @@ from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
 from nntypes.converters.conversion import convert
 from nntypes.errors import BuildError, ConversionError
-from nntypes.hal.base import ExtensionNameAndPrefix, ModelBase
-from nntypes.hal.catalog import code_name
+from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import code_name, is_extension
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.ir.checks import as_name, checked_constant, described, known_code, wanted_output
-from nntypes.ir.core import Block, Decoded, Node, Program, Value
-from nntypes.ir.patterns.moves import copy
+from nntypes.ir.checks import (
+    as_name,
+    checked_constant,
+    checked_value,
+    control_flow_faults,
+    known_code,
+    output_spec,
+)
+from nntypes.ir.core import Block, Decoded, Node, Program, Value, is_variable, no_such_argument
+from nntypes.ir.patterns.movement import copy
 from nntypes.ir.tape import Argument, Tape, make_node
 from nntypes.ir.traversal import live_nodes
-from nntypes.ir.untabled_nodes import untabled_code, untabled_node
 from nntypes.ir.uses import Uses
 from nntypes.validation.confinement import structural_faults
+from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures import SIGNATURES
@@ -29,7 +36,7 @@ def edit(model: ModelBase) -> "Graph":
     """A model's main graph, to walk and to edit. The model itself is never touched.
 
     Shapes are inferred as far as they can be. An operation may be invalid, so that an edit can
-    mend it; any other fault raises `ConversionError`.
+    fix it; any other fault raises `ConversionError`.
     """
     with collector_paused():
         analysis = analyze(model, HalVersion.CANONICAL, shapes=True)
@@ -55,7 +62,7 @@ class Graph:
             raise BuildError("`Graph()` makes an empty graph; for a model's, call `nntypes.edit`")
         self._program = program or Program(Block())
         self._uses = Uses(self._program.main.nodes)
-        self._opened: dict[Block, Graph] = {}
+        self._subgraphs: dict[Block, Graph] = {}
         # For each shape that was inferred: what the model declared, and what was inferred.
         self._declared: dict[Value, tuple[Shape, Shape]] = {}
 
@@ -86,10 +93,10 @@ class Graph:
         block = expect(value, Value, "a value", BuildError).subgraph
         if block is None:
             raise BuildError(f"{value} names no subgraph")
-        if block not in self._opened:
-            self._opened[block] = Graph(Program(block, *self._beside_the_graph()))
-            self._opened[block]._opened = self._opened
-        return self._opened[block]
+        if block not in self._subgraphs:
+            self._subgraphs[block] = Graph(self._program_of(block))
+            self._subgraphs[block]._subgraphs = self._subgraphs
+        return self._subgraphs[block]
 
     def input(
         self,
@@ -102,7 +109,7 @@ class Graph:
     ) -> Value:
         """Add the graph's next input."""
         self.inputs.append(
-            described(known_code(OperandType, type), dimensions, scale, zero_point, name)
+            checked_value(known_code(OperandType, type), dimensions, scale, zero_point, name)
         )
         return self.inputs[-1]
 
@@ -132,10 +139,10 @@ class Graph:
         **named: Argument,
     ) -> Value:
         """Add an operation that has one output, as `ModelBuilder.op` does, and return it."""
-        wanted = wanted_output(
+        wanted = output_spec(
             None if type is None else known_code(OperandType, type), scale, zero_point
         )
-        if (code := untabled_code(operation)) is not None:
+        if (code := _code_without_signature(operation)) is not None:
             raise BuildError(f"add {code_name(code)} with multi_op, which takes its outputs")
         name = as_name(name)
         (output,) = self._add(make_node(operation, args, named, wanted))
@@ -155,12 +162,12 @@ class Graph:
         IF, WHILE and an extension's operation need `outputs`, and take only values as arguments.
         """
         like = None if outputs is None else _values(outputs)
-        if (code := untabled_code(operation)) is None:
+        if (code := _code_without_signature(operation)) is None:
             out = None if like is None else [value.like() for value in like]
             return self._add(make_node(operation, args, named, out))
         if like is None:
             raise BuildError(f"the results of {code_name(code)} can't be inferred; pass outputs=")
-        return self._add(untabled_node(code, args, named, like))
+        return self._add(_node_without_signature(code, args, named, like))
 
     def set_arguments(self, node: Node, /, **changes: Argument) -> None:
         """Give a node other arguments, by name. Its outputs stay, and their shapes must fit."""
@@ -170,7 +177,7 @@ class Graph:
             like = [value.like(value.shape) for value in node.outputs]
             inputs = make_node(node.type, (), named, like).inputs
         else:
-            inputs = untabled_node(node.type, (), named, node.outputs).inputs
+            inputs = _node_without_signature(node.type, (), named, node.outputs).inputs
         self._require_readable(inputs)
         if any(self._uses.upstream(value, [node]) for value in inputs):
             raise BuildError(f"{code_name(node.type)} can't read what depends on its own result")
@@ -214,14 +221,16 @@ class Graph:
         chosen = dict.fromkeys(self._require_own(nodes))
         if not chosen:
             raise BuildError("can't extract no nodes")
-        ordered, ends = self._uses.ordered(chosen), set(self.outputs)
+        ordered, graph_outputs = self._uses.ordered(chosen), set(self.outputs)
         read = dict.fromkeys(value for node in ordered for value in node.inputs)
-        inputs = [v for v in read if v.producer not in chosen and not _needs_no_producer(v)]
+        inputs = [v for v in read if v.producer not in chosen and is_variable(v)]
         outputs = [
             value
             for node in ordered
             for value in node.outputs
-            if value in ends or value not in read or not chosen.keys() >= set(value.consumers)
+            if value in graph_outputs
+            or value not in read
+            or not chosen.keys() >= set(value.consumers)
         ]
         return Graph(disassemble(self._assemble(Block(inputs, ordered, outputs)))[0])
 
@@ -233,11 +242,10 @@ class Graph:
         """
         with collector_paused():
             block = self._finished_block()
-            ends = set(block.inputs)
             inferred = [v for v, (_, shape) in self._declared.items() if v.shape == shape]
-            # What the model left open stays open, since an edit may have outdated the inference.
+            # Dynamic shapes stay dynamic, since an edit may have outdated the inference.
             try:
-                for value in set(inferred) - ends:
+                for value in set(inferred).difference(block.inputs):
                     value.shape = self._declared[value][0]
                 model = self._assemble(block)
             finally:
@@ -245,12 +253,12 @@ class Graph:
                     value.shape = self._declared[value][1]
             return convert(model, version)
 
-    def _beside_the_graph(self) -> tuple[bool, Sequence[ExtensionNameAndPrefix]]:
-        return self._program.relaxed, self._program.extensions
+    def _program_of(self, main: Block) -> Program:
+        return Program(main, self._program.relaxed, self._program.extensions)
 
     def _assemble(self, main: Block) -> ModelBase:
-        finished = {block: graph._finished_block() for block, graph in self._opened.items()}
-        return assemble(Program(main, *self._beside_the_graph()), replacements=finished)
+        finished = {block: graph._finished_block() for block, graph in self._subgraphs.items()}
+        return assemble(self._program_of(main), replacements=finished)
 
     def _finished_block(self) -> Block:
         tape, outputs = Tape(), dict[Value, None]()
@@ -278,15 +286,47 @@ class Graph:
 
     def _require_readable(self, values: Iterable[Value]) -> None:
         for value in values:
-            if not (
-                _needs_no_producer(value) or value.producer in self._uses or value in self.inputs
-            ):
+            if is_variable(value) and not (value.producer in self._uses or value in self.inputs):
                 raise BuildError(f"{value} is from another graph, or its node was removed")
-
-
-def _needs_no_producer(value: Value) -> bool:
-    return value.is_constant or value.subgraph is not None or value.present is False
 
 
 def _values(items: Iterable[Value]) -> list[Value]:
     return [expect(v, Value, "a value", BuildError) for v in as_list(items, "values", BuildError)]
+
+
+def _code_without_signature(operation: OperationType | int | str) -> int | None:
+    """The code of IF, WHILE or an extension's operation, which have no signature; else None."""
+    if isinstance(operation, int) and is_extension(operation):
+        return operation
+    code = known_code(OperationType, operation)
+    return None if code in SIGNATURES else code
+
+
+def _node_without_signature(
+    code: int, args: Sequence[Argument], named: Mapping[str, Argument], like: Sequence[Value]
+) -> Node:
+    """A checked node, with new outputs that are described as the values in `like` are.
+
+    Its arguments are named as in `Node.arguments`. Nothing says what types they have, so each must
+    be a `Value` already.
+    """
+    operation, names = code_name(code), [*LEADING_INPUTS.get(code, ()), "inputs"]
+    for name in named:
+        if name not in names:
+            raise no_such_argument(operation, name, names)
+    if args and named:
+        raise BuildError(f"give {operation}'s arguments all by position or all by name")
+    if missing := [name for name in names[:-1] if named and name not in named]:
+        raise BuildError(f"{operation} needs its {missing[0]}")
+    inputs = [
+        expect(member, Value, f"a value for each of {operation}'s inputs", BuildError)
+        for item in args or [named[name] for name in names if name in named]
+        for member in (item if isinstance(item, list | tuple) else [item])
+    ]
+    outputs = [value.like(value.shape) for value in like]
+    for output, value in zip(outputs, like, strict=True):
+        output.extension_data = value.extension_data
+    node = Node(code, inputs, outputs)
+    if faults := control_flow_faults(node):
+        raise BuildError("; ".join(faults))
+    return node

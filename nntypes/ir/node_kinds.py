@@ -1,4 +1,4 @@
-"""Telling which nodes are alike, so that what holds for one need not be worked out for each."""
+"""Equivalence classes of nodes, as cache keys for what holds for every node in a class."""
 
 from collections.abc import Hashable
 

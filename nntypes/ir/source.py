@@ -1,4 +1,4 @@
-"""A model as its file has it: the file's own operators and tensors, and NNAPI's form of each."""
+"""An importer's result: the file's own operators and tensors, each mapped to NNAPI's form."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.ir.core import Node, Program, Value
+from nntypes.ir.core import Node, Program, Value, is_variable
 from nntypes.ir.work import multiply_adds
 from nntypes.rules import IMPORT_DIFFERS, IMPORT_LIMIT
 
@@ -42,7 +42,7 @@ class FileOperator:
     host: int | None = None
     """For an operator with no nodes of its own, the operator whose nodes do its work too."""
     refused_multiply_adds: int = 0
-    """The work that a refused operator does elsewhere."""
+    """The work of a refused operator, which has no nodes to count it from."""
 
     @property
     def multiply_adds(self) -> int:
@@ -100,7 +100,7 @@ class Source:
         return list({note.cause: note for note in notes if note.rule == IMPORT_DIFFERS.id}.values())
 
     def open_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
-        """The name and the shape of each input that has an open size."""
+        """The name and the shape of each input that has a dynamic shape."""
         tensors = [self.tensors[index] for index in self.inputs]
         shapes = [(t.name, t.shape or (t.value and t.value.shape) or ()) for t in tensors]
         return [(name, shape) for name, shape in shapes if None in shape]
@@ -112,7 +112,7 @@ class Source:
         borrowing: bool = False,
         report: str = "nntypes.compatibility",
     ) -> canonical.Model:
-        """The whole file as a model, which with `hollow` lacks its weights.
+        """The whole file as a model, which with `hollow` has no weights.
 
         With `borrowing` the weights stay in the file, so the model must not outlive it.
         Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
@@ -131,7 +131,7 @@ class Source:
 def source_of(model: ModelBase) -> Source:
     """A valid model as its own source: each operation is an operator, each operand a tensor."""
     program, values = disassemble(model)
-    varies = [not (v.is_constant or v.subgraph or v.present is False) for v in values]
+    varies = list(map(is_variable, values))
     operators = [
         FileOperator(
             index,

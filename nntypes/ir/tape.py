@@ -1,4 +1,4 @@
-"""Adding operations by the names in their signatures, with their outputs inferred."""
+"""`Tape`, the node builder behind importers and rewrites: named arguments, inferred outputs."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
@@ -8,9 +8,9 @@ from nntypes.errors import BuildError, FormatError
 from nntypes.hal.catalog import TYPE_FACTS, lookup
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.fields import to_float32
-from nntypes.ir.arrangement import MAX_OUTPUTS, Argument, Wanted, arrange
 from nntypes.ir.constants import as_numbers, constant, encode, omitted
 from nntypes.ir.core import Node, Value
+from nntypes.ir.overloads import MAX_OUTPUTS, Argument, OutputSpec, resolve_overload
 from nntypes.validation.operands import description_faults
 from nntypes.validation.report import is_invalid
 from nntypes.validation.shapes.call import Call, Shape, ShapeError
@@ -19,10 +19,10 @@ from nntypes.validation.signatures.matching import match, operand_findings
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32
 from nntypes.validation.signatures.terms import Arg
 
-__all__ = ["MAX_OUTPUTS", "Argument", "Tape", "Wanted", "make_node"]
+__all__ = ["MAX_OUTPUTS", "Argument", "OutputSpec", "Tape", "make_node"]
 
-_MOST_REMEMBERED = 4096
-_LONGEST_REMEMBERED = 128
+_CACHE_SIZE = 4096
+_MAX_CACHED_BYTES = 128
 _UNQUANTIZED = frozenset({F32, F16, I32, B8})
 
 _inferred: dict[Hashable, Sequence[Shape]] = {}
@@ -73,10 +73,10 @@ def make_node(
     operation: OperationType | int | str,
     args: Sequence[Argument],
     named: Mapping[str, Argument],
-    out: Sequence[Value | None] | Wanted | None,
+    out: Sequence[Value | None] | OutputSpec | None,
 ) -> Node:
     """A checked node, whose outputs have their shapes inferred."""
-    code, form, slots, results = arrange(operation, args, named, out)
+    code, form, slots, results = resolve_overload(operation, args, named, out)
     given: list[Any] = [*args, *named.values()]
     inputs: list[Value] = []
     made: list[tuple[Arg, Value]] = []
@@ -92,22 +92,22 @@ def make_node(
             if item.present and item.shape:
                 made.append((arg, item))
         inputs.append(item)
-    wanted = Wanted()
-    if out is None or isinstance(out, Wanted):
-        wanted, out = out or wanted, [None] * len(results)
+    spec = OutputSpec()
+    if out is None or isinstance(out, OutputSpec):
+        spec, out = out or spec, [None] * len(results)
     outputs = []
     for (arg, type), value in zip(results, out, strict=True):
         if value is None:
             alike = [inputs[form.index_of[arg.like]]] if arg.like else inputs
-            value = _new_output(arg, type, alike, wanted)
+            value = _new_output(arg, type, alike, spec)
             made.append((arg, value))
         outputs.append(value)
 
-    key = _description([code, len(inputs), *[arg.name for arg, _ in made]], inputs + outputs)
+    key = _cache_key([code, len(inputs), *[arg.name for arg, _ in made]], inputs + outputs)
     if (shapes := _inferred.get(key)) is None:
         shapes = _checked_shapes(code, inputs, outputs, made)
         if key is not None:
-            if len(_inferred) >= _MOST_REMEMBERED:
+            if len(_inferred) >= _CACHE_SIZE:
                 _inferred.clear()
             _inferred[key] = shapes
     for output, shape in zip(outputs, shapes, strict=True):
@@ -115,15 +115,15 @@ def make_node(
     return Node(code, inputs, outputs)
 
 
-def _description(parts: list[Hashable], values: list[Value]) -> Hashable:
-    """All that the checks of a node look at, or None for one that is unlikely to come again."""
+def _cache_key(parts: list[Hashable], values: list[Value]) -> Hashable:
+    """All that the checks of a node depend on, or None for a node that is not worth caching."""
     for value in values:
         data = None
         if value.channel_quant is not None:
             return None
         # Of tensors, the checks read the contents of integer ones alone.
         if value.type == I32 or not value.shape:
-            if len(value.data or b"") > _LONGEST_REMEMBERED:
+            if len(value.data or b"") > _MAX_CACHED_BYTES:
                 return None
             data = None if value.data is None else bytes(value.data)
         parts += value.type, value.shape, value.scale, value.zero_point, value.present, data
@@ -178,14 +178,14 @@ def _integer_bytes(number: int, type: int) -> bytes:
     return encode(as_numbers(number), type)
 
 
-def _new_output(arg: Arg, type: OperandType, inputs: Sequence[Value], wanted: Wanted) -> Value:
+def _new_output(arg: Arg, type: OperandType, inputs: Sequence[Value], spec: OutputSpec) -> Value:
     scale, zero_point = 0.0, 0
     if TYPE_FACTS[type].scale == "positive":
         alike = ((value.scale, value.zero_point) for value in inputs if value.type == type)
         scale, zero_point = required_quantization(arg, inputs, type) or next(alike, (0.0, 0))
     return Value(
-        type if wanted.type is None else wanted.type,
+        type if spec.type is None else spec.type,
         None,
-        scale if wanted.scale is None else wanted.scale,
-        zero_point if wanted.zero_point is None else wanted.zero_point,
+        scale if spec.scale is None else spec.scale,
+        zero_point if spec.zero_point is None else spec.zero_point,
     )

@@ -1,4 +1,4 @@
-"""Orders in which operations can run, and in which graphs that run one another can be visited."""
+"""Graph algorithms: topological sort, dead node elimination, and call graph order."""
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -74,7 +74,7 @@ def callees_first(
 ) -> Iterator[_Graph]:
     """Each graph that `root` leads to, once, after those that it runs unless they form a cycle.
 
-    A graph is whatever names one, such as a `Block` or an index. Depth takes no stack.
+    A graph is whatever names one, such as a `Block` or an index. The search is not recursive.
     """
     trail, seen = [(root, iter(callees_of(root)))], {root}
     while trail:

@@ -1,4 +1,4 @@
-"""Keeping the links from values to the nodes that write and read them, through any edit."""
+"""Use-def links: each value's producer and consumers, kept consistent through any edit."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -35,11 +35,11 @@ class Uses:
         return in_execution_order(sorted(nodes, key=self._depths.__getitem__))
 
     def add(self, node: Node) -> None:
-        """Take in a node whose results nothing reads yet."""
+        """Add a node whose results nothing reads yet."""
         self._enter(node, self._least_depth(node))
 
     def remove(self, node: Node) -> None:
-        """Take out a node whose results nothing reads."""
+        """Remove a node whose results nothing reads."""
         self._set_inputs(node, node.inputs, ())
         for value in node.outputs:
             value.producer = None

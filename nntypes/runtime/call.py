@@ -1,10 +1,11 @@
-"""What a kernel is handed: an operation whose inputs all have their values."""
+"""The kernel interface: the call that a kernel gets, and the table of built-in kernels."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
+from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array
-from nntypes.runtime.quantization import to_real
+from nntypes.runtime.quantization import from_real, is_quantized, tabulated, to_real
 from nntypes.validation.shapes.call import Call, OperandFacts, Shape
 
 _T = TypeVar("_T")
@@ -18,7 +19,7 @@ class LiveTensor(OperandFacts):
     was_read: bool
     """Whether `elements` was called, so that more than the shape may have been relied on."""
 
-    def holding(self, array: Array | None) -> "LiveTensor":
+    def with_array(self, array: Array | None) -> "LiveTensor":
         """A tensor that is described as this one is, with a value, or omitted for None."""
         live = LiveTensor(self.type, self.shape, self.scale, self.zero_point)
         live.channel_quant = self.channel_quant
@@ -50,7 +51,7 @@ class KernelCall(Call[LiveTensor]):
     """Call this with the bytes of any scratch array that can far outgrow the inputs and outputs."""
     setups: dict[object, object]
 
-    def remembered(self, setup: Callable[["KernelCall"], _T]) -> _T:
+    def cached(self, setup: Callable[["KernelCall"], _T]) -> _T:
         """`setup(self)`, kept for later runs that have the same shapes and scalar arguments.
 
         `setup` must not use an input array's contents, and its result must never change.
@@ -94,3 +95,24 @@ class KernelCall(Call[LiveTensor]):
 
 Kernel = Callable[[KernelCall], Array | Sequence[Array]]
 """Returns an array for each output. The executor casts each to its output's dtype."""
+
+
+def map_real(call: KernelCall, function: Callable[[Array], Array]) -> Array:
+    """An element-wise function of float32, applied to a float or a quantized input."""
+    source, output = call["input"], call.outputs[0]
+    if not is_quantized(source):
+        return function(call.real("input"))
+    return tabulated(lambda q: from_real(function(to_real(q, source)), output), source.array)
+
+
+KERNELS: dict[int, Kernel] = {}
+
+
+def kernel(*operations: str) -> Callable[[Kernel], Kernel]:
+    """Make a function the kernel of some operations."""
+
+    def register(function: Kernel) -> Kernel:
+        KERNELS.update({OperationType[name]: function for name in operations})
+        return function
+
+    return register

@@ -1,4 +1,4 @@
-"""One run of a planned model."""
+"""The interpreter loop: one run of a planned model, within its memory limit and loop timeout."""
 
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -53,7 +53,7 @@ class Execution:
         self._memory_limit = memory_limit
         self._loop_timeout = loop_timeout
         self._observer = observer
-        self._held = 0
+        self._in_use = 0
         self._loop: tuple[str, float] | None = None
 
     def run(self, inputs: _Values) -> list[Array]:
@@ -74,14 +74,14 @@ class Execution:
 
     def _graph(self, subgraph: int | None, inputs: _Values) -> _Running:
         plan = self._plans[0 if subgraph is None else subgraph + 1]
-        held_outside = self._held
+        in_use_outside = self._in_use
         live = dict(plan.fixed)
         for position, (index, array) in enumerate(
             zip(plan.graph.input_indexes, inputs, strict=True)
         ):
             if subgraph is not None and array is not None:
                 _check_shape(f"{plan.prefix}inputIndexes[{position}]", array, plan.declared[index])
-            live[index] = plan.declared[index].holding(array)
+            live[index] = plan.declared[index].with_array(array)
         for number, step in enumerate(plan.steps):
             if self._loop and time.monotonic() > self._loop[1]:
                 raise LoopTimeout(
@@ -101,8 +101,8 @@ class Execution:
                 self._observer(Trace(subgraph, number, outputs))
             del operands, results
             for index in step.last_uses:
-                self._held -= live.pop(index).array.nbytes
-        self._held = held_outside
+                self._in_use -= live.pop(index).array.nbytes
+        self._in_use = in_use_outside
         return [live[index].array for index in plan.graph.output_indexes]
 
     def _store(
@@ -118,8 +118,8 @@ class Execution:
                 _check_shape(
                     f"{plan.title(number)}: output {position}", array, plan.declared[index]
                 )
-            live[index] = plan.declared[index].holding(array)
-            self._held += array.nbytes
+            live[index] = plan.declared[index].with_array(array)
+            self._in_use += array.nbytes
 
     def _compute(
         self, plan: Plan, number: int, step: PlannedStep, operands: list[LiveTensor]
@@ -128,7 +128,7 @@ class Execution:
         outputs = [plan.declared[index] for index in step.operation.outputs]
         if step.fit is None:
             # A caller's kernel must not change what others read, least of all the run's inputs.
-            operands = [t.holding(_read_only(t.array)) if t.present else t for t in operands]
+            operands = [t.with_array(_read_only(t.array)) if t.present else t for t in operands]
         call = KernelCall(step.operation.type, operands, outputs, step.fit)
         dtypes = [dtype_of(output.type) for output in outputs]
         try:
@@ -168,9 +168,9 @@ class Execution:
             raise ExecutionError(f"{plan.title(number)} failed: {error!r}") from error
 
     def _reserve(self, size: int) -> None:
-        if self._held + size > self._memory_limit:
+        if self._in_use + size > self._memory_limit:
             raise ExecutionError(
-                f"it needs {size:,} bytes, with {self._held:,} already in use; the limit is "
+                f"it needs {size:,} bytes, with {self._in_use:,} already in use; the limit is "
                 f"{self._memory_limit:,} (see memory_limit, or --memory-limit)"
             )
 
@@ -184,13 +184,15 @@ class Execution:
             return (yield plan.references[operation.inputs[1 if values[0].any() else 2]], passed)
 
         test, body = (plan.references[index] for index in operation.inputs[:2])
-        outer_loop, held_outside = self._loop, self._held
+        outer_loop, in_use_outside = self._loop, self._in_use
         self._loop = outer_loop or (plan.title(number), time.monotonic() + self._loop_timeout)
         while np.any((yield test, passed)[0]):
             state = yield body, passed
             passed = [*state, *passed[len(state) :]]
-            self._held = held_outside + sum(array.nbytes for array in state if array is not None)
-        self._loop, self._held = outer_loop, held_outside
+            self._in_use = in_use_outside + sum(
+                array.nbytes for array in state if array is not None
+            )
+        self._loop, self._in_use = outer_loop, in_use_outside
         return passed[: len(operation.outputs)]
 
 

@@ -1,9 +1,15 @@
-"""The integer arithmetic that quantized kernels rescale with, bit for bit.
+"""The fixed-point arithmetic of Android's quantized kernels, bit for bit.
 
 Values are int32s held in int64 arrays, so that products fit.
+
+The names that end in 16 are for 16-bit numbers. An argument of `logistic16` or `tanh16` has some
+integer bits, and a result has none: it counts in units of 2**-15. Android's results are several
+units off the true ones, and a cell state would accumulate the difference, so these round at each
+step as it does.
 """
 
-from functools import lru_cache
+import math
+from functools import cache, lru_cache
 
 import numpy as np
 import numpy.typing as npt
@@ -12,6 +18,10 @@ from nntypes.ir.arrays import Array
 
 INT32_RANGE = np.int64(-(2**31)), np.int64(2**31 - 1)
 """As numpy's own integers, which `clip` takes far more quickly than Python's."""
+
+FRACTION_BITS16 = 15
+ONE16 = 2**FRACTION_BITS16 - 1
+"""As near to 1 as a result gets."""
 
 
 def split_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
@@ -79,3 +89,70 @@ def rescale(values: Array, real: npt.ArrayLike) -> Array:
 
 
 _uniform_rescaler = lru_cache(maxsize=1024)(Rescaler)
+
+
+def saturate16(values: Array) -> Array:
+    """Integers clamped to int16's range, in the dtype that they have."""
+    return values.clip(-ONE16 - 1, ONE16)
+
+
+def multiply16(a: Array, b: Array | int) -> Array:
+    """A fixed-point product, with ties rounded up. The factors' integer bits add."""
+    product: Array = (a * b + 2 ** (FRACTION_BITS16 - 1)) >> FRACTION_BITS16
+    return product
+
+
+def logistic16(values: Array, integer_bits: int) -> Array:
+    """`1 / (1 + exp(-x))`."""
+    of_magnitude = _logistic_table(integer_bits)[np.abs(values)]
+    mirrored: Array = np.where(values < 0, ONE16 - of_magnitude, of_magnitude)
+    return mirrored
+
+
+def tanh16(values: Array, integer_bits: int) -> Array:
+    """The hyperbolic tangent."""
+    signed: Array = np.sign(values) * _tanh_table(integer_bits)[np.abs(values)]
+    return signed
+
+
+@cache
+def _logistic_table(integer_bits: int) -> Array:
+    table = saturate16(_two_over_one_plus(_decay_table(integer_bits)) << 1)
+    table[0] = _fixed16(0.5)
+    return table
+
+
+@cache
+def _tanh_table(integer_bits: int) -> Array:
+    # tanh(x) is 2 / (1 + exp(-2x)) - 1, and one more integer bit doubles x.
+    return saturate16((_two_over_one_plus(_decay_table(integer_bits + 1)) - _fixed16(1, 2)) << 2)
+
+
+def _decay_table(integer_bits: int) -> Array:
+    """`exp(-x)` for every magnitude x that an int16 can have, apart from 0."""
+    quarter = _fixed16(0.25, integer_bits)
+    quarters, rest = np.divmod(np.arange(-1, ONE16 + 1, dtype=np.int64), quarter)
+    # What is left after whole quarters is in (0, 1/4], so a Taylor series about 1/8 serves.
+    t = _fixed16(1 / 8) - ((rest + 1) << integer_bits)
+    square = multiply16(t, t)
+    high_terms = multiply16(square, t) + shift_right(multiply16(square, square), 2)
+    series = t + shift_right(square + multiply16(high_terms, _fixed16(1 / 3)), 1)
+    center = _fixed16(math.exp(-1 / 8))
+    decay = saturate16(center + multiply16(series, center))
+    for bit in range(integer_bits + 2):
+        factor = _fixed16(math.exp(-(2**bit) / 4))
+        decay = np.where(quarters >> bit & 1, multiply16(decay, factor), decay)
+    return decay
+
+
+def _two_over_one_plus(values: Array) -> Array:
+    """`2 / (1 + x)` for x in [0, 1], with two integer bits, by three of Newton's steps."""
+    divisor = shift_right(values + ONE16, 1)
+    estimate: Array = _fixed16(48 / 17, 2) + multiply16(divisor, _fixed16(-32 / 17, 2))
+    for _ in range(3):
+        estimate += multiply16(estimate, _fixed16(1, 2) - multiply16(divisor, estimate)) << 2
+    return estimate
+
+
+def _fixed16(real: float, integer_bits: int = 0) -> int:
+    return round(math.ldexp(real, FRACTION_BITS16 - integer_bits))

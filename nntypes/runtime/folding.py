@@ -1,4 +1,4 @@
-"""Computing ahead of time what depends only on constants, such as a shape or transposed weights."""
+"""Constant folding: running nodes that read only constants, such as a transpose of weights."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from nntypes.hal.enums import OperationType as Op
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.assembly import assemble
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Program, Value, is_sized
+from nntypes.ir.core import Block, Node, Program, Value, has_static_shape
 from nntypes.ir.deferred import Deferred, rearranged
 from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.validation.shapes.sizes import product
@@ -40,12 +40,12 @@ class NotFoldable(BuildError):
         self.needs = needs
 
 
-def is_fixed(value: Value) -> bool:
+def is_known_constant(value: Value) -> bool:
     """Whether a value is known before any run: a constant whose bytes are at hand, or omitted."""
     return (value.is_constant and value.region is None) or value.present is False
 
 
-def is_repeatable(code: int) -> bool:
+def is_deterministic(code: int) -> bool:
     """Whether the executor gives an operation the same results every time, with no subgraph."""
     return code in SIGNATURES and code != Op.RANDOM_MULTINOMIAL
 
@@ -67,7 +67,7 @@ def _as_view(nodes: Sequence[Node], results: Sequence[Value]) -> Value | None:
         return None
     node, (result,) = nodes[0], results
     source, like = node.inputs[0], result.like(result.shape)
-    if len(source._contents or b"") <= SMALL_BYTES or not is_sized(result):
+    if len(source._contents or b"") <= SMALL_BYTES or not has_static_shape(result):
         return None
     like.name = result.name
     if node.type in _RESHAPING and _bytes_in(source) == _bytes_in(result):
@@ -81,7 +81,7 @@ def _as_view(nodes: Sequence[Node], results: Sequence[Value]) -> Value | None:
 
 
 def evaluate(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> list[Value]:
-    """As constants, the `results` of nodes that read only fixed values and one another's outputs.
+    """As constants, the `results` of nodes that read only constants and one another's outputs.
 
     Raises `NotFoldable` or `OverBudget`.
     """
@@ -115,12 +115,12 @@ def fold(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> lis
 
     What they read and write is charged in full, so that the budget bounds an import's time too.
     """
-    if not nodes or not all(map(is_fixed, nodes[0].inputs)):
+    if not nodes or not all(map(is_known_constant, nodes[0].inputs)):
         return None
     read, written = _read_by(nodes), {value for node in nodes for value in node.outputs}
-    if not all(map(is_fixed, read)) or not written.issuperset(results):
+    if not all(map(is_known_constant, read)) or not written.issuperset(results):
         return None
-    if any(node.type in COSTLY or not is_repeatable(node.type) for node in nodes):
+    if any(node.type in COSTLY or not is_deterministic(node.type) for node in nodes):
         return None
     lengths = [_bytes_in(value) for value in read | written]
     if None in lengths:
@@ -131,3 +131,7 @@ def fold(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> lis
         return evaluate(nodes, results, Budget(size))
     except BuildError:
         return None
+
+
+is_fixed = is_known_constant  # FORWARD
+is_repeatable = is_deterministic  # FORWARD

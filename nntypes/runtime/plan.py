@@ -1,4 +1,4 @@
-"""A validated graph, laid out for running: its constants, its steps, and when to free what."""
+"""A validated graph's execution plan: its constants, its steps, and when to free what."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -57,7 +57,7 @@ class Plan:
         self.fixed: dict[int, LiveTensor] = {}
         """The operands that are the same in every run: constants, and omitted ones."""
         self.memos: dict[int, Memo] = {}
-        """By step, from the latest run that gave it other shapes."""
+        """Each step's cached shapes and setups, replaced when its input shapes change."""
 
         last_step = {}
         for step, operation in enumerate(graph.operations):
@@ -74,9 +74,9 @@ class Plan:
                     raise ExecutionError(
                         f"{self.title(step)} can't read {scope.operand(index)}: {error}"
                     ) from None
-                self.fixed[index] = tensor.holding(constant_array(tensor))
+                self.fixed[index] = tensor.with_array(constant_array(tensor))
             elif operand.lifetime in (Lifetime.NO_VALUE, Lifetime.SUBGRAPH):
-                self.fixed[index] = tensor.holding(None)
+                self.fixed[index] = tensor.with_array(None)
         self.steps = [
             PlannedStep(operation, fit, self._kernel(scope.model, step, kernels), last_uses[step])
             for step, (operation, fit) in enumerate(

@@ -1,4 +1,4 @@
-"""Running a model on arrays."""
+"""The executor's public interface: `run`, `prepare` and `PreparedModel`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial

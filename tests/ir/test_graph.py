@@ -128,7 +128,7 @@ def test_extract_is_independent_and_has_the_cut_as_its_interface():
     assert_links_are_true(graph)
 
 
-def test_sizes_that_the_model_left_open_stay_open():
+def test_dynamic_sizes_stay_dynamic():
     model = chain("NEG", "ABS")
     operands = [
         model.main.operands[0],

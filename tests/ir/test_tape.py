@@ -5,7 +5,7 @@ import pytest
 
 from nntypes.errors import BuildError
 from nntypes.ir.core import Value
-from nntypes.ir.tape import Tape, Wanted, make_node
+from nntypes.ir.tape import OutputSpec, Tape, make_node
 from nntypes.validation.signatures.shorthand import B8, F32, Q8
 
 
@@ -26,7 +26,7 @@ def test_a_node_that_passed_does_not_excuse_a_faulty_one():
         make_node("MUL", [x, x], {}, [Value(Q8, None, 0.125)])
     make_node("QUANTIZE", [Value(F32, (2,))], {}, [Value(Q8, None, 1.0, 300)])
     with pytest.raises(BuildError, match="zero point"):
-        make_node("QUANTIZE", [Value(F32, (2,))], {}, Wanted(Q8, 1.0, 300))
+        make_node("QUANTIZE", [Value(F32, (2,))], {}, OutputSpec(Q8, 1.0, 300))
 
 
 def test_an_output_type_that_no_input_has_is_a_build_error():

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from nntypes.ir.constants import constant
-from nntypes.runtime.quantization import from_real, is_quantized, round_away, saturate, to_real
+from nntypes.runtime.quantization import (
+    from_real,
+    is_quantized,
+    round_away,
+    saturate,
+    tabulated,
+    tabulated_pairs,
+    to_real,
+)
 from tests.support.operations import tensor
 
 UNSIGNED = tensor("TENSOR_QUANT8_ASYMM", None, 0.5, 10)
@@ -48,3 +56,12 @@ def test_from_real_rounds_before_it_adds_the_zero_point():
 def test_scales_go_along_the_channel_dimension(axis, expected):
     value = constant(np.array([[1, 2], [3, 4]], np.int8), scale=[1, 10], channel_dim=axis)
     assert to_real(value.array(), value).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize("size", [3, 300])
+def test_a_table_gives_what_its_function_does(dtype, size):
+    a = np.random.default_rng(0).integers(0, 256, (size, size)).astype(dtype).T
+    b = a[0, ::-1]
+    assert np.array_equal(tabulated(lambda x: x / 2, a), a / 2)
+    assert np.array_equal(tabulated_pairs(lambda x, y: x * 1000.0 + y, a, b), a * 1000.0 + b)

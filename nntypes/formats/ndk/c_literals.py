@@ -1,4 +1,4 @@
-"""Text, numbers and arrays as C spells them, in the subset that C11 and C++11 share."""
+"""Text, numbers and arrays as C literals, in the subset that C11 and C++11 share."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The choices in writing a model as C. Making them needs no numpy."""
+"""The options of `to_c`, apart from it so that a command can take them without numpy."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum, auto
-from graphlib import TopologicalSorter
 from itertools import count
 from typing import BinaryIO
 
@@ -19,6 +18,7 @@ from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
 from nntypes.hal.packing import POOL_ALIGNMENT
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.assembly import MAX_COPIED_BYTES
+from nntypes.ir.traversal import topological_order
 
 # The NDK's header has no names for these.
 _UNNAMED = {OperandType.OEM, OperandType.TENSOR_OEM_BYTE, OperationType.OEM_OPERATION}
@@ -174,4 +174,7 @@ def _callees_first(graphs: Sequence[SubgraphBase]) -> list[int]:
             named = [o for o in graphs[index].operands if o.lifetime == Lifetime.SUBGRAPH]
             callees[index] = [operand.location.offset for operand in named]
             pending += callees[index]
-    return list(TopologicalSorter(callees).static_order())
+    found = list(callees)
+    # As each is of a kind of its own, graphs are taken in the order in which they become ready.
+    order = topological_order(list(callees.values()), [[index] for index in found], kinds=found)
+    return [found[step] for step in order]

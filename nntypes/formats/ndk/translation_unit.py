@@ -1,4 +1,4 @@
-"""One C file for a model: its tables, set into the templates beside this module."""
+"""One C file for a model: its tables, substituted into the templates beside this module."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -11,8 +11,8 @@ from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.wording import quote
 from nntypes.errors import ConversionError, FormatError, InputError, WriteError
 from nntypes.formats.ndk import c_literals
+from nntypes.formats.ndk.main_data import Arrays, define_arguments, float_tolerance
 from nntypes.formats.ndk.options import DEFAULT_NAME, COptions
-from nntypes.formats.ndk.stored_case import Arrays, define_arguments, float_tolerance
 from nntypes.formats.ndk.tables import OptionalCall, Tables
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion

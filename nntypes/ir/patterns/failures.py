@@ -1,4 +1,4 @@
-"""Why an idiom can't be spelled. Each error holds as data what a caller needs to explain it."""
+"""Why a pattern can't be emitted. Each error holds as data what a caller needs to explain it."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -13,21 +13,21 @@ USUAL_MAX_RANK = 4
 
 
 class UnknownRank(BuildError):
-    """The idiom depends on a rank that is not known."""
+    """The pattern depends on a rank that is not known."""
 
     def __init__(self) -> None:
         super().__init__("a tensor's rank is not known")
 
 
-class OpenSizes(BuildError):
-    """The idiom depends on sizes of `shape` that are not known."""
+class DynamicShape(BuildError):
+    """The pattern needs a static shape, but `shape` has a dynamic size."""
 
     def __init__(self, shape: Sequence[Size]) -> None:
         super().__init__(f"the sizes of {sizes(shape)} are not all known")
         self.shape = tuple(shape)
 
 
-class SeveralOpenSizes(OpenSizes):
+class SeveralDynamicSizes(DynamicShape):
     """A RESHAPE from `before` to `shape` would have to work out more than one size."""
 
     def __init__(self, before: Sizes, shape: Sizes) -> None:
@@ -70,7 +70,11 @@ def ranked(value: Value) -> Sizes:
 
 
 def fixed(shape: Sequence[Size]) -> tuple[int, ...]:
-    """Sizes that must all be known."""
+    """A shape that must be static."""
     if None in shape:
-        raise OpenSizes(shape)
+        raise DynamicShape(shape)
     return cast("tuple[int, ...]", tuple(shape))
+
+
+OpenSizes = DynamicShape  # FORWARD
+SeveralOpenSizes = SeveralDynamicSizes  # FORWARD

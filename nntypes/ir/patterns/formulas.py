@@ -1,16 +1,35 @@
-"""Element-wise functions that NNAPI lacks, from those that it has."""
+"""Functions that NNAPI lacks, decomposed into the operations that it has.
+
+`erf` and `exact_gelu` are right to float32's rounding, and need only operations of 1.0.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import fixed, ranked
-from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.patterns.literals import full, holding
+from nntypes.ir.patterns.tape import PatternTape, constant_like, full
 from nntypes.ir.tape import Tape
 from nntypes.validation.signatures.shorthand import I32
+
+_ERF_SATURATION = 4.0
+"""From here on, erf is 1 in float32."""
+
+_ERF_COEFFICIENTS = (
+    4.51351698,
+    6.57727343,
+    -0.200123907,
+    -10.0700186,
+    22.1411807,
+    -19.942471,
+    1.48715141,
+    6.10886731,
+)
+"""Of u, u^3, ... in erf(4u) = tanh(polynomial), fitted for the least relative error on [0, 1]."""
 
 
 def total(tape: Tape, terms: Sequence[Value]) -> Value:
@@ -27,7 +46,7 @@ def ceiling(tape: Tape, x: Value) -> Value:
 
 
 def sign(tape: PatternTape, x: Value) -> Value:
-    """-1, 0 or 1, for int32, or for floats of fixed sizes. The sign of NaN is NaN."""
+    """-1, 0 or 1, for int32, or for floats of a static shape. The sign of NaN is NaN."""
     if x.type == I32:
         return tape.op("MINIMUM", tape.op("MAXIMUM", x, [-1]), [1])
     shape, result = fixed(ranked(x)), x
@@ -54,7 +73,7 @@ def leaky_relu(tape: Tape, x: Value, slope: float, out: Value | None = None) -> 
     """PRELU with one finite slope, for floats or 8 bits."""
     if not is_8_bit(x):
         return tape.op("PRELU", x, [slope], out=out)
-    alpha = holding(Value(x.type, None, abs(slope) or 1.0, 1), 1 + np.sign(slope))
+    alpha = constant_like(Value(x.type, None, abs(slope) or 1.0, 1), 1 + np.sign(slope))
     return tape.op("PRELU", x, alpha, out=out)
 
 
@@ -70,3 +89,40 @@ def truncating_divide(tape: PatternTape, a: Value, b: Value) -> Value:
 def floor_modulo(tape: Tape, a: Value, b: Value | Sequence[int]) -> Value:
     """The int32 remainder that has the sign of `b`, as in Python."""
     return tape.op("SUB", a, tape.op("MUL", tape.op("DIV", a, b), b))
+
+
+def erf(tape: Tape, x: Value, factor: float = 1.0) -> Value:
+    """erf(factor * x) of floats, within 3e-7 of its value."""
+    u = tape.op("MUL", x, [factor / _ERF_SATURATION], Activation.RELU1)
+    square = tape.op("MUL", u, u)
+    polynomial = tape.op("MUL", square, [_ERF_COEFFICIENTS[-1]])
+    for coefficient in _ERF_COEFFICIENTS[-2:0:-1]:
+        polynomial = tape.op("MUL", tape.op("ADD", polynomial, [coefficient]), square)
+    return tape.op("TANH", tape.op("MUL", tape.op("ADD", polynomial, [_ERF_COEFFICIENTS[0]]), u))
+
+
+def exact_gelu(tape: Tape, x: Value) -> Value:
+    """x * (1 + erf(x / sqrt(2))) / 2 of floats."""
+    gate = tape.op("ADD", erf(tape, x, math.sqrt(0.5)), [1.0])
+    return tape.op("MUL", tape.op("MUL", x, [0.5]), gate)
+
+
+class Standardized(NamedTuple):
+    """A standardized tensor and its statistics, which have size 1 along the axes that they span."""
+
+    result: Value
+    mean: Value
+    inverse_deviation: Value
+
+
+def standardize(tape: Tape, x: Value, axes: Sequence[int], epsilon: float) -> Standardized:
+    """(x - mean) / sqrt(variance + epsilon) of floats, over some axes.
+
+    This is the core of layer, instance and group normalization. The variance is that of the centred
+    elements, which stays accurate where the mean is large.
+    """
+    mean = tape.op("MEAN", x, list(axes), 1)
+    centred = tape.op("SUB", x, mean)
+    variance = tape.op("MEAN", tape.op("MUL", centred, centred), list(axes), 1)
+    inverse = tape.op("RSQRT", tape.op("ADD", variance, [epsilon]))
+    return Standardized(tape.op("MUL", centred, inverse), mean, inverse)

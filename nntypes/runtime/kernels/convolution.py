@@ -8,10 +8,9 @@ import numpy as np
 
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.runtime.call import KernelCall
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.layout import any_layout, known_slides, nhwc_output_shape, padded
-from nntypes.runtime.products import Products
+from nntypes.runtime.call import KernelCall, kernel
+from nntypes.runtime.kernels.layout import any_layout, known_slides, nhwc_output_shape, padded
+from nntypes.runtime.kernels.matrices import Products
 from nntypes.validation.shapes.windows import Slide
 
 # A band of rows has about this many outputs, so that its scratch arrays stay in the cache.
@@ -23,7 +22,7 @@ _LONG_AXIS = 2**10
 
 
 class _Layer(NamedTuple):
-    """All that a convolution's arguments and shapes fix. `shape` is the output's, as NHWC."""
+    """A convolution's setup, from its arguments and shapes. `shape` is the output's, as NHWC."""
 
     down: Slide
     across: Slide
@@ -44,7 +43,7 @@ class _Layer(NamedTuple):
 @kernel("CONV_2D", "GROUPED_CONV_2D")
 @any_layout
 def _convolution(call: KernelCall, image: Array) -> Array:
-    layer = call.remembered(_Layer.of)
+    layer = call.cached(_Layer.of)
     weights = layer.products.right(call.array("filter"))
     groups, depth = image.shape[3] // weights.shape[3], weights[0].size
     matrices = weights.reshape(groups, -1, depth).swapaxes(1, 2)
@@ -59,7 +58,7 @@ def _convolution(call: KernelCall, image: Array) -> Array:
 @kernel("DEPTHWISE_CONV_2D")
 @any_layout
 def _depthwise_convolution(call: KernelCall, image: Array) -> Array:
-    layer = call.remembered(_Layer.of)
+    layer = call.cached(_Layer.of)
     _, _, width, channels = layer.shape
     image, taps = layer.products.left(image), layer.products.right(call.array("filter")[0])
     if (multiplier := channels // image.shape[3]) > 1:
@@ -79,7 +78,7 @@ def _depthwise_convolution(call: KernelCall, image: Array) -> Array:
 @kernel("TRANSPOSE_CONV_2D")
 @any_layout
 def _transposed_convolution(call: KernelCall, image: Array) -> Array:
-    down, across, shape, products = call.remembered(_Layer.of)
+    down, across, shape, products = call.cached(_Layer.of)
     image, weights = products.left(image), products.right(call.array("filter"))
     call.reserve(math.prod(shape) * products.bytes_per_sum)
     sums = np.zeros(shape, products.dtype)

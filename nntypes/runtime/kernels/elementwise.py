@@ -1,14 +1,27 @@
-"""Element-wise functions, comparisons and choices."""
+"""Element-wise operations: functions, comparisons, selection, arithmetic and casts."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from nntypes.hal.enums import OperationType
-from nntypes.ir.arrays import Array
-from nntypes.runtime.call import KernelCall
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.quantization import is_quantized
-from nntypes.runtime.rescaling import restated
-from nntypes.runtime.tabulation import map_real
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.runtime.call import KernelCall, kernel, map_real
+from nntypes.runtime.fixed_point import rescale
+from nntypes.runtime.kernels.activations import clamp_finite, clamp_quantized
+from nntypes.runtime.quantization import (
+    centered,
+    from_real,
+    is_quantized,
+    requantize,
+    saturate,
+    scale_ratio,
+    tabulated,
+    tabulated_pairs,
+    to_real,
+)
+from nntypes.validation.shapes.call import OperandFacts
 
 _EXACT: dict[str, np.ufunc] = {
     "ABS": np.absolute,
@@ -38,6 +51,14 @@ _UFUNCS: dict[int, np.ufunc] = {
     OperationType[name]: ufunc
     for name, ufunc in (_EXACT | _ROUNDED | _COMPARISONS | _EXTREMES).items()
 }
+
+_ARITHMETIC: dict[int, np.ufunc] = {
+    OperationType.ADD: np.add,
+    OperationType.SUB: np.subtract,
+    OperationType.MUL: np.multiply,
+    OperationType.DIV: np.divide,
+}
+_SUM_FRACTION_BITS = 20
 
 
 def _apply(call: KernelCall, *arrays: Array) -> Array:
@@ -73,7 +94,7 @@ def _select(call: KernelCall) -> Array:
 
 
 def _choices(call: KernelCall) -> list[Array]:
-    return [restated(call.array(name), call[name], call.outputs[0]) for name in "ab"]
+    return [requantize(call.array(name), call[name], call.outputs[0]) for name in "ab"]
 
 
 @kernel("RSQRT")
@@ -87,3 +108,65 @@ def _rsqrt(call: KernelCall) -> Array:
         return root
 
     return map_real(call, rsqrt)
+
+
+@kernel("ADD", "SUB", "MUL", "DIV")
+def _arithmetic(call: KernelCall) -> Array:
+    a, b = call.array("a"), call.array("b")
+    ufunc, activation, output = _ARITHMETIC[call.type], call.integer("activation"), call.outputs[0]
+    result: Array
+    if a.dtype.kind == "f":
+        result = clamp_finite(ufunc(a, b, dtype=np.float32), activation)
+    elif is_quantized(output):
+        steps = _product(call) if ufunc is np.multiply else _sum(call, ufunc)
+        result = tabulated_pairs(
+            lambda a, b: clamp_quantized(steps(a, b) + output.zero_point, activation, output), a, b
+        )
+    else:
+        # As on Android, an integer quotient is floored, and is 0 where the divisor is.
+        result = np.floor_divide(a, b) if ufunc is np.divide else ufunc(a, b)
+    return result
+
+
+def _sum(call: KernelCall, ufunc: np.ufunc) -> Callable[[Array, Array], Array]:
+    """A sum or difference in the output's steps, by way of a fine scale that both terms share."""
+    first, second = call["a"], call["b"]
+    shared = 2 * max(first.scale, second.scale)
+
+    def term(tensor: OperandFacts, array: Array) -> Array:
+        return rescale(centered(array, tensor) << _SUM_FRACTION_BITS, tensor.scale / shared)
+
+    def steps(a: Array, b: Array) -> Array:
+        terms = tabulated(partial(term, first), a), tabulated(partial(term, second), b)
+        return rescale(ufunc(*terms), shared / 2**_SUM_FRACTION_BITS / call.outputs[0].scale)
+
+    return steps
+
+
+def _product(call: KernelCall) -> Callable[[Array, Array], Array]:
+    first, second = call["a"], call["b"]
+    ratio = scale_ratio(call.outputs[0], first, second)
+    return lambda a, b: rescale(centered(a, first) * centered(b, second), ratio)
+
+
+@kernel("CAST")
+def _cast(call: KernelCall) -> Array:
+    """Stored values convert as in C, whatever their scale: toward zero, and here saturating."""
+    array, output = call.array("input"), OperandFacts(call.outputs[0].type)
+    if np.can_cast(array.dtype, dtype := dtype_of(output.type)) or dtype.kind == "f":
+        return array
+    return saturate(array, output)
+
+
+@kernel("QUANTIZE")
+def _quantize(call: KernelCall) -> Array:
+    # Android's clamp takes NaN to the top of the range.
+    return from_real(np.fmin(call.real("input"), np.inf), call.outputs[0])
+
+
+@kernel("DEQUANTIZE")
+def _dequantize(call: KernelCall) -> Array:
+    source = call["input"]
+    if source.channel_quant:
+        return call.real("input")
+    return tabulated(lambda stored: to_real(stored, source), source.array)

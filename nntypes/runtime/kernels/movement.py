@@ -6,11 +6,9 @@ import numpy as np
 
 from nntypes.hal.enums import MirrorMode
 from nntypes.ir.arrays import Array
-from nntypes.runtime.call import KernelCall, LiveTensor
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.quantization import limits, round_away, saturate
-from nntypes.runtime.rescaling import same_steps
-from nntypes.runtime.tabulation import tabulated
+from nntypes.runtime.call import KernelCall, LiveTensor, kernel
+from nntypes.runtime.kernels.layout import any_layout, nhwc_output_shape, padded
+from nntypes.runtime.quantization import limits, round_away, same_quantization, saturate, tabulated
 from nntypes.validation.shapes.slicing import strided_window
 
 
@@ -81,13 +79,13 @@ def _mirror_pad(call: KernelCall) -> Array:
 
 @kernel("CONCATENATION")
 def _concatenation(call: KernelCall) -> Array:
-    parts = [_joinable(tensor, call.outputs[0]) for tensor in call.many("inputs")]
+    parts = [_concatenation_part(tensor, call.outputs[0]) for tensor in call.many("inputs")]
     return np.concatenate(parts, call.integer("axis"))
 
 
-def _joinable(source: LiveTensor, output: LiveTensor) -> Array:
+def _concatenation_part(source: LiveTensor, output: LiveTensor) -> Array:
     """A part in the output's steps. Ties fall as in TFLite's float32 formula for uint8."""
-    if same_steps(source, output):
+    if same_quantization(source, output):
         return source.array
     lowest = limits(source)[0]
     ratio = np.float32(source.scale) * (1 / np.float32(output.scale))
@@ -112,3 +110,37 @@ def _fill(call: KernelCall) -> Array:
 @kernel("RANK")
 def _rank(call: KernelCall) -> Array:
     return np.array(call.array("input").ndim)
+
+
+@kernel("DEPTH_TO_SPACE")
+@any_layout
+def _depth_to_space(call: KernelCall, image: Array) -> Array:
+    block = call.integer("block_size")
+    blocks = image.reshape(*image.shape[:3], block, block, -1)
+    return blocks.swapaxes(2, 3).reshape(nhwc_output_shape(call))
+
+
+@kernel("SPACE_TO_DEPTH")
+@any_layout
+def _space_to_depth(call: KernelCall, image: Array) -> Array:
+    block = call.integer("block_size")
+    batch, height, width, _ = shape = nhwc_output_shape(call)
+    return image.reshape(batch, height, block, width, block, -1).swapaxes(2, 3).reshape(shape)
+
+
+@kernel("BATCH_TO_SPACE_ND")
+@any_layout
+def _batch_to_space(call: KernelCall, image: Array) -> Array:
+    blocks = image.reshape(*call.integers("block_shape"), -1, *image.shape[1:])
+    return blocks.transpose(2, 3, 0, 4, 1, 5).reshape(nhwc_output_shape(call))
+
+
+@kernel("SPACE_TO_BATCH_ND")
+@any_layout
+def _space_to_batch(call: KernelCall, image: Array) -> Array:
+    rows, columns = call.integers("block_shape")
+    top, bottom, left, right = call.integers("paddings")
+    image = padded(call, image, (top, bottom), (left, right), call["input"].zero_point)
+    _, height, width, channels = shape = nhwc_output_shape(call)
+    blocks = image.reshape(-1, height, rows, width, columns, channels)
+    return blocks.transpose(2, 4, 0, 1, 3, 5).reshape(shape)

@@ -1,16 +1,17 @@
-"""The operations that scale a tensor by a sum along one axis."""
+"""L2, local response and instance normalization."""
 
 import numpy as np
 
 from nntypes.ir.arrays import Array
-from nntypes.runtime.call import KernelCall
+from nntypes.runtime.call import KernelCall, kernel
 from nntypes.runtime.fixed_point import high_product, shift_right
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.quantization import is_quantized, saturate
-from nntypes.runtime.rescaling import centered
+from nntypes.runtime.kernels.layout import any_layout
+from nntypes.runtime.quantization import centered, is_quantized, saturate
 from nntypes.validation.signatures.shorthand import Q8_SIGNED
 
 _LEAST_NORM = 1e-6
+
+_SPACE = 1, 2
 
 
 @kernel("L2_NORMALIZATION")
@@ -61,3 +62,19 @@ def _window_sums(rows: Array, radius: int) -> Array:
             sums += runs[covered : covered + len(rows)]
             covered += 2 << bit
     return sums
+
+
+@kernel("INSTANCE_NORMALIZATION")
+@any_layout
+def _instance_normalization(call: KernelCall, image: Array) -> Array:
+    real = image.astype(np.float32, copy=False)
+    centered = real - _spatial_mean(real)
+    deviation = np.sqrt(_spatial_mean(np.square(centered)) + call.number("epsilon"))
+    normalized: Array = centered * call.number("gamma") / deviation + call.number("beta")
+    return normalized
+
+
+def _spatial_mean(real: Array) -> Array:
+    # Numpy adds along outer axes one element at a time, which in float32 drifts on a large image.
+    mean: Array = real.mean(_SPACE, np.float64, keepdims=True)
+    return mean.astype(np.float32)

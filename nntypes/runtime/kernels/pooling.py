@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes.ir.arrays import Array
-from nntypes.runtime.activation import clamp_finite, clamp_quantized
-from nntypes.runtime.call import KernelCall
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.layout import any_layout, known_slides, nhwc_input, nhwc_output_shape
+from nntypes.runtime.call import KernelCall, kernel
+from nntypes.runtime.kernels.activations import clamp_finite, clamp_quantized
+from nntypes.runtime.kernels.layout import any_layout, known_slides, nhwc_input, nhwc_output_shape
 from nntypes.validation.shapes.windows import Slide
 
 _SCRATCH_BYTES = 24  # Three arrays of int64 at once.
@@ -49,13 +48,13 @@ class _Windows(NamedTuple):
 @kernel("MAX_POOL_2D")
 @any_layout
 def _max_pool(call: KernelCall, image: Array) -> Array:
-    return _activated(call, call.remembered(_Windows.of).reduce(np.maximum, image))
+    return _activated(call, call.cached(_Windows.of).reduce(np.maximum, image))
 
 
 @kernel("AVERAGE_POOL_2D")
 @any_layout
 def _average_pool(call: KernelCall, image: Array) -> Array:
-    windows = call.remembered(_Windows.of)
+    windows = call.cached(_Windows.of)
     if image.dtype.kind == "f":
         return _activated(call, windows.mean(image.astype(np.float32, copy=False)))
     sums, areas = windows.reduce(np.add, image.astype(np.int64)), windows.areas()
@@ -67,7 +66,7 @@ def _average_pool(call: KernelCall, image: Array) -> Array:
 @any_layout
 def _l2_pool(call: KernelCall, image: Array) -> Array:
     squares = np.square(image, dtype=np.float32)
-    return _activated(call, np.sqrt(call.remembered(_Windows.of).mean(squares)))
+    return _activated(call, np.sqrt(call.cached(_Windows.of).mean(squares)))
 
 
 def _activated(call: KernelCall, values: Array) -> Array:

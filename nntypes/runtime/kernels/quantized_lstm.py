@@ -11,25 +11,25 @@ import math
 import numpy as np
 
 from nntypes.ir.arrays import Array
-from nntypes.runtime.call import KernelCall
-from nntypes.runtime.fixed_point import high_product, rescale, shift_right
-from nntypes.runtime.kernels.int16_functions import (
-    FRACTION_BITS,
-    ONE,
-    logistic,
-    multiply,
+from nntypes.runtime.call import KernelCall, kernel
+from nntypes.runtime.fixed_point import (
+    FRACTION_BITS16,
+    ONE16,
+    high_product,
+    logistic16,
+    multiply16,
+    rescale,
     saturate16,
-    tanh,
+    shift_right,
+    tanh16,
 )
-from nntypes.runtime.kernels.registry import kernel
-from nntypes.runtime.quantization import saturate
-from nntypes.runtime.rescaling import centered
+from nntypes.runtime.quantization import centered, saturate
 from nntypes.validation.signatures.recurrent import GATES
 
 # The integer bits of a gate before its activation, and of QUANTIZED_16BIT_LSTM's cell state.
 _GATE_BITS = 3
 _STATE_BITS = 4
-_GATE_UNITS = 2 ** (FRACTION_BITS - _GATE_BITS)
+_GATE_UNITS = 2 ** (FRACTION_BITS16 - _GATE_BITS)
 # Layer normalization works with this many bits more than its input has.
 _NORM_BITS = 10
 _INT8 = (-128, 127)
@@ -45,31 +45,31 @@ def _quantized_16bit_lstm(call: KernelCall) -> list[Array]:
     for gate in GATES:
         halves = [_centered(call, f"{half}_to_{gate}_weights") for half in ("recurrent", "input")]
         sums = _weigh(joined, np.hstack(halves)) + call.array(f"{gate}_gate_bias")
-        activation = tanh if gate == "cell" else logistic
+        activation = tanh16 if gate == "cell" else logistic16
         gates[gate] = activation(saturate16(rescale(sums, factor)), _GATE_BITS)
-    added = shift_right(multiply(gates["input"], gates["cell"]), _STATE_BITS)
-    cell = saturate16(added + multiply(gates["forget"], _centered(call, "cell_state_in")))
-    squashed = tanh(saturate16(cell << _STATE_BITS - _GATE_BITS), _GATE_BITS)
-    output = shift_right(multiply(gates["output"], squashed), 8) + call.outputs[1].zero_point
+    added = shift_right(multiply16(gates["input"], gates["cell"]), _STATE_BITS)
+    cell = saturate16(added + multiply16(gates["forget"], _centered(call, "cell_state_in")))
+    squashed = tanh16(saturate16(cell << _STATE_BITS - _GATE_BITS), _GATE_BITS)
+    output = shift_right(multiply16(gates["output"], squashed), 8) + call.outputs[1].zero_point
     return [cell, saturate(output, call.outputs[1])]
 
 
 @kernel("QUANTIZED_LSTM")
 def _quantized_lstm(call: KernelCall) -> list[Array]:
     cell, exponent = _centered(call, "cell_state_in"), _cell_exponent(call)
-    kept = logistic(_gate(call, "forget", cell), _GATE_BITS)
+    kept = logistic16(_gate(call, "forget", cell), _GATE_BITS)
     if call.present("input_to_input_weights"):
-        admitted = logistic(_gate(call, "input", cell), _GATE_BITS)
+        admitted = logistic16(_gate(call, "input", cell), _GATE_BITS)
     else:
-        admitted = ONE - kept
-    candidate = tanh(_gate(call, "cell", cell), _GATE_BITS)
-    added = shift_right(admitted * candidate, 2 * FRACTION_BITS + exponent)
-    cell = saturate16(shift_right(kept * cell, FRACTION_BITS) + added)
-    cell = _clip(call, "cell_clip", cell, call["cell_state_in"].scale, ONE)
+        admitted = ONE16 - kept
+    candidate = tanh16(_gate(call, "cell", cell), _GATE_BITS)
+    added = shift_right(admitted * candidate, 2 * FRACTION_BITS16 + exponent)
+    cell = saturate16(shift_right(kept * cell, FRACTION_BITS16) + added)
+    cell = _clip(call, "cell_clip", cell, call["cell_state_in"].scale, ONE16)
 
-    shown = logistic(_gate(call, "output", cell), _GATE_BITS)
-    hidden_factor = np.float32(2.0 ** (-2 * FRACTION_BITS) / call.number("hidden_state_scale"))
-    hidden = rescale(shown * tanh(cell, FRACTION_BITS + exponent), hidden_factor)
+    shown = logistic16(_gate(call, "output", cell), _GATE_BITS)
+    hidden_factor = np.float32(2.0 ** (-2 * FRACTION_BITS16) / call.number("hidden_state_scale"))
+    hidden = rescale(shown * tanh16(cell, FRACTION_BITS16 + exponent), hidden_factor)
     output = _project(call, hidden)
     return [output, cell, output]
 

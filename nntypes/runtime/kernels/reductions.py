@@ -4,9 +4,8 @@ import numpy as np
 
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array
-from nntypes.runtime.call import KernelCall
+from nntypes.runtime.call import KernelCall, kernel
 from nntypes.runtime.fixed_point import high_product, shift_right
-from nntypes.runtime.kernels.registry import kernel
 from nntypes.runtime.quantization import is_quantized, saturate
 
 _UFUNCS: dict[int, np.ufunc] = {

@@ -281,9 +281,9 @@ def test_random_results_are_not_compared():
 @pytest.mark.parametrize("text", HOSTILE_NAMES)
 def test_text_stays_text(text):
     assert not set(c_literals.comment(text)[2:-2]) & set("*?\\\n\r\0")
-    spelt = c_literals.string(text)[1:-1]
-    assert not set(spelt) & set('"?\n')
-    assert spelt.encode().decode("unicode_escape").encode("latin-1") == text.encode(
+    literal = c_literals.string(text)[1:-1]
+    assert not set(literal) & set('"?\n')
+    assert literal.encode().decode("unicode_escape").encode("latin-1") == text.encode(
         errors="surrogatepass"
     )
 
@@ -314,8 +314,8 @@ def test_wrong_options_are_named_and_leave_no_side_file(tmp_path, options, messa
 
 def test_what_the_calls_cannot_build_is_named():
     model = every_kind_of_operand()
-    hollow = tuple(pool.model_copy(update={"data": None}) for pool in model.pools)
+    emptied = tuple(pool.model_copy(update={"data": None}) for pool in model.pools)
     with pytest.raises(nntypes.FormatError, match="the pool has no contents"):
-        nntypes.to_c(model.model_copy(update={"pools": hollow}))
+        nntypes.to_c(model.model_copy(update={"pools": emptied}))
     with pytest.raises(nntypes.ConversionError, match=r"no name for it|invalid model"):
         nntypes.to_c(model.model_copy(update={"extension_name_to_prefix": ()}))

@@ -1,15 +1,16 @@
-"""Adding nodes to a subgraph's records, beside whatever it already holds."""
+"""Appending nodes to a TFLite subgraph: their operators, tensors and boundary conversions."""
 
+import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from nntypes._plumbing.bulk import held_if_small, joined, whole
-from nntypes.formats.tflite.exporter.draft import TfliteCall, dims, integers
-from nntypes.formats.tflite.exporter.expressiveness import TENSOR_TYPES, tflite_calls
-from nntypes.formats.tflite.exporter.shared_contents import SharedContents
+from nntypes._plumbing.bulk import held_if_small, joined, pieces_of, whole
+from nntypes.formats.tflite.exporter.builder import TfliteCall, dims, integers
+from nntypes.formats.tflite.exporter.target import TENSOR_TYPES, tflite_calls
 from nntypes.formats.tflite.format.records import (
     UNQUANTIZED,
+    Contents,
     Operator,
     Quantization,
     Tensor,
@@ -26,7 +27,7 @@ _BROADCASTING = {
 
 
 def tensor_of(value: Value, name: str) -> Tensor:
-    """The record of a value. An unknown size is stored as 1, and marked as open."""
+    """The record of a value. A dynamic size is 1 in its shape, and -1 in its shape signature."""
     quantization = UNQUANTIZED
     if channels := value.channel_quant:
         scales = tuple(channels.scales)
@@ -57,7 +58,7 @@ class Appender:
         self,
         tensors: list[Tensor],
         bound: Mapping[Value, int] | None = None,
-        contents: SharedContents | None = None,
+        contents: "SharedContents | None" = None,
     ) -> None:
         self.tensors = tensors
         self._bound = {v: index for v, index in (bound or {}).items() if v._contents is None}
@@ -77,11 +78,11 @@ class Appender:
             self._bound[value] = index
 
     def append(self, nodes: Iterable[Node]) -> list[Operator]:
-        """The operators that compute some nodes, in order. Raises `Lacks` before any change."""
+        """The operators that compute some nodes, in order. `Unsupported` precedes any change."""
         return self.append_calls([call for node in nodes for call in tflite_calls(node)])
 
     def append_calls(self, calls: Iterable[TfliteCall]) -> list[Operator]:
-        """As `append`, for operators that are already spelt."""
+        """As `append`, for operators that are already emitted."""
         self._operators = []
         for call in calls:
             if not self._append_on_scalars(call):
@@ -98,8 +99,8 @@ class Appender:
         return index
 
     def _append(self, call: TfliteCall) -> None:
-        if call.name == "RESHAPE" and (ends := self._reshaped_ends(call)):
-            self._reshape(*ends)
+        if call.name == "RESHAPE" and (bound := self._reshaped_tensors(call)):
+            self._reshape(*bound)
             return
         inputs = list(map(self._read, call.inputs))
         outputs = [self._exact_tensor(value) for value in call.outputs]
@@ -108,20 +109,20 @@ class Appender:
             if self._bound.get(value, index) != index:
                 self._convert(index, self._bound[value])
 
-    def _reshaped_ends(self, call: TfliteCall) -> tuple[int, int] | None:
+    def _reshaped_tensors(self, call: TfliteCall) -> tuple[int, int] | None:
         """The tensors that a RESHAPE reads and writes, if one is the file's own in another shape.
 
-        Using that tensor directly spares a second RESHAPE. None if neither end is such a tensor.
+        Using that tensor directly spares a second RESHAPE. None if neither is such a tensor.
         """
         source, result = call.inputs[0], call.outputs[0]
-        ends = [
+        bound = [
             None if self._is_exact(v) else self._bound_in_any_shape(v) for v in (source, result)
         ]
-        if ends == [None, None] or None in dims(result):
+        if bound == [None, None] or None in dims(result):
             return None
         return (
-            self._read(source) if ends[0] is None else ends[0],
-            self._exact_tensor(result) if ends[1] is None else ends[1],
+            self._read(source) if bound[0] is None else bound[0],
+            self._exact_tensor(result) if bound[1] is None else bound[1],
         )
 
     def _append_on_scalars(self, call: TfliteCall) -> bool:
@@ -214,7 +215,7 @@ class Appender:
 
     def _reshape(self, source: int, result: int) -> None:
         want = self.tensors[result]
-        # A file may leave sizes open that it also stores, and a RESHAPE can work out only one.
+        # A RESHAPE can work out one dynamic size. With more, use the sizes that the file stores.
         shape = want.open_shape if want.open_shape.count(None) == 1 else want.fixed_shape
         if shape:
             self._add("RESHAPE", [source, self._read(integers([s or -1 for s in shape]))], [result])
@@ -253,3 +254,42 @@ def _same_shape(a: Tensor, b: Tensor) -> bool:
         return True
     shorter, longer = sorted((a, b), key=lambda tensor: len(tensor.shape))
     return not shorter.shape and longer.open_shape != (1,)
+
+
+class SharedContents:
+    """Finds one object for equal contents, which the writer then stores once."""
+
+    def __init__(self, tensors: Iterable[Tensor] = ()) -> None:
+        self._unread: dict[int, list[Contents]] = {}
+        self._by_digest: dict[bytes, Contents] = {}
+        # By identity. Each object is held, so that no other can take its id.
+        self._answers: dict[int, tuple[Contents, Contents]] = {}
+        for tensor in tensors:
+            if tensor.data is not None:
+                self.shared(tensor.data, compare=False)
+
+    def shared(self, data: Contents, compare: bool = True) -> Contents:
+        """Contents that came before and equal `data`, or else `data` itself."""
+        if id(data) not in self._answers:
+            answer = data
+            if compare and len(data) in self._unread:
+                answer = self._earlier(data)
+            else:
+                self._unread.setdefault(len(data), []).append(data)
+            self._answers[id(data)] = data, answer
+        return self._answers[id(data)][1]
+
+    def _earlier(self, data: Contents) -> Contents:
+        # Weights are read only once others of their length turn up.
+        unread = self._unread[len(data)]
+        for earlier in unread:
+            self._by_digest.setdefault(_digest(earlier), earlier)
+        unread.clear()
+        return self._by_digest.setdefault(_digest(data), data)
+
+
+def _digest(data: Contents) -> bytes:
+    digest = hashlib.sha256()
+    for piece in pieces_of(data):
+        digest.update(piece)
+    return digest.digest()

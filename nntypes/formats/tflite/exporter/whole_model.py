@@ -1,4 +1,4 @@
-"""A whole model as a file: lowered to what TFLite has, and then written graph by graph."""
+"""Exporting a whole model: lower it to what TFLite has, and then write it graph by graph."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,17 +9,16 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.errors import ConversionError
-from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
-from nntypes.formats.tflite.exporter.draft import TfliteCall, dims
-from nntypes.formats.tflite.exporter.expressiveness import TFLITE, tflite_calls
-from nntypes.formats.tflite.exporter.shared_contents import SharedContents
+from nntypes.formats.tflite.exporter.appending import Appender, SharedContents, tensor_of
+from nntypes.formats.tflite.exporter.builder import TfliteCall, dims
+from nntypes.formats.tflite.exporter.target import TFLITE, tflite_calls
 from nntypes.formats.tflite.format.records import Operator, SignatureDef, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import disassemble
-from nntypes.ir.core import Block, Node, Program, Value, is_sized
+from nntypes.ir.core import Block, Node, Program, Value, has_static_shape
 from nntypes.lowering.attempt import lower_program
 from nntypes.lowering.control_flow import fill_in_shapes
 from nntypes.rules import CANNOT_EXPORT
@@ -32,7 +31,7 @@ SIGNATURE_KEY = "serving_default"
 
 _FLOAT16 = (OperandType.FLOAT16, OperandType.TENSOR_FLOAT16)
 _MOST_SUBGRAPHS = 10_000
-# For an open first axis, which as a rule is the batch, and for any other.
+# For a dynamic first axis, which as a rule is the batch, and for any other.
 _TRIAL_SIZES = [(1, 1), (1, 32), (1, 256), (1, 3), (2, 2), (3, 3), (4, 4), (32, 32)]
 
 
@@ -42,11 +41,11 @@ def to_tflite(model: ModelBase) -> bytes:
     Inputs and outputs keep their order, names, types and shapes. Raises `ConversionError` for an
     invalid model, or with each operation that TFLite can't express and why.
     """
-    return write_file(exported(model))
+    return write_file(to_records(model))
 
 
 @stage("Exporting to TFLite")
-def exported(model: ModelBase) -> TfliteFile:
+def to_records(model: ModelBase) -> TfliteFile:
     """As `to_tflite`, but the file's records."""
     if faults := analyze(model, HalVersion.CANONICAL, shapes=True).findings.faults:
         raise ConversionError("can't export a model that is invalid or would fail to run", faults)
@@ -64,7 +63,7 @@ def exported(model: ModelBase) -> TfliteFile:
             raise ConversionError("can't export the model to TFLite", found)
         _infer_shapes(attempt.program)
         subgraphs = _Subgraphs(attempt.program.main, source.main).written()
-    main = subgraphs[0] = _with_first_sizes(subgraphs[0], source.main.inputs, model)
+    main = subgraphs[0] = _with_default_sizes(subgraphs[0], source.main.inputs, model)
     inputs, outputs = (
         tuple((main.tensors[index].name, index) for index in side)
         for side in (main.inputs, main.outputs)
@@ -73,18 +72,18 @@ def exported(model: ModelBase) -> TfliteFile:
     return TfliteFile(subgraphs, "Exported by nntypes.", signatures=[signature])
 
 
-def _with_first_sizes(main: Subgraph, inputs: Sequence[Value], model: ModelBase) -> Subgraph:
-    """A main graph whose inputs store, where their sizes are open, some that the model can take.
+def _with_default_sizes(main: Subgraph, inputs: Sequence[Value], model: ModelBase) -> Subgraph:
+    """A main graph whose dynamic inputs store default sizes that the model can take.
 
     LiteRT prepares a file with the stored sizes, before an app can set its own.
     """
-    opened = {p: dims(value) for p, value in enumerate(inputs) if not is_sized(value)}
-    if not opened:
+    dynamic = {p: dims(value) for p, value in enumerate(inputs) if not has_static_shape(value)}
+    if not dynamic:
         return main
     for first, other in _TRIAL_SIZES:
         shapes = {
             position: tuple([size or (other if axis else first) for axis, size in enumerate(shape)])
-            for position, shape in opened.items()
+            for position, shape in dynamic.items()
         }
         with suppress(ConversionError):
             with_input_shapes(model, dict(shapes.items()))
@@ -94,7 +93,7 @@ def _with_first_sizes(main: Subgraph, inputs: Sequence[Value], model: ModelBase)
                 tensors[index] = tensors[index]._replace(shape=shape)
             return main._replace(tensors=tensors)
     raise ConversionError(
-        f"input {min(opened)} has open sizes, and a .tflite file must store some that the model "
+        f"input {min(dynamic)} has open sizes, and a .tflite file must store some that the model "
         "can take; set them with with_input_shapes"
     )
 
@@ -121,7 +120,7 @@ class _Subgraphs:
         self._uses = [_GraphUse(main)]
         self._indexes: dict[_GraphUse, int] = {}
         self._contents = SharedContents()
-        # Lowering widens float16, but callers still pass and get it.
+        # Lowering casts float16 to float32, but callers still pass and get it.
         pairs = zip(main.inputs + main.outputs, source.inputs + source.outputs, strict=True)
         self._float16 = {value for value, original in pairs if original.type in _FLOAT16}
 
@@ -132,8 +131,8 @@ class _Subgraphs:
     def _subgraph(self, use: _GraphUse) -> Subgraph:
         graph, appender = use.graph, Appender([], contents=self._contents)
         is_main = use is self._uses[0]
-        inputs = tuple(self._ends(appender, graph.inputs, "input"))
-        outputs = tuple(self._ends(appender, graph.outputs, "output"))
+        inputs = tuple(self._boundary_tensors(appender, graph.inputs, "input"))
+        outputs = tuple(self._boundary_tensors(appender, graph.outputs, "output"))
         if use.is_loop_body:
             # NNAPI's body leaves out the values that don't change.
             outputs += inputs[len(outputs) :]
@@ -145,11 +144,13 @@ class _Subgraphs:
             )
         return Subgraph(appender.tensors, inputs, outputs, operators, "main" if is_main else "")
 
-    def _ends(self, appender: Appender, values: Sequence[Value], side: str) -> Iterator[int]:
+    def _boundary_tensors(
+        self, appender: Appender, values: Sequence[Value], side: str
+    ) -> Iterator[int]:
         for position, value in enumerate(values):
             # Lowering leaves a subgraph as it is if nothing there reads its float16 inputs.
-            widened = Value(F32, value.shape) if value.type in _FLOAT16 else value
-            tensor = tensor_of(widened, value.name or f"{side}_{position}")
+            as_float32 = Value(F32, value.shape) if value.type in _FLOAT16 else value
+            tensor = tensor_of(as_float32, value.name or f"{side}_{position}")
             if value in self._float16:
                 tensor = tensor._replace(type="float16")
             appender.bind(value, index := appender.new_tensor(tensor))
@@ -171,8 +172,8 @@ class _Subgraphs:
         return TfliteCall("WHILE", passed, [*node.outputs, *unread], options)
 
     def _index(self, use: _GraphUse) -> int:
-        # LiteRT sizes a subgraph for one caller, so one with open sizes can't have two.
-        if use not in self._indexes or not all(map(is_sized, use.graph.inputs)):
+        # LiteRT sizes a subgraph for one caller, so one with dynamic shapes can't have two.
+        if use not in self._indexes or not all(map(has_static_shape, use.graph.inputs)):
             if len(self._uses) == _MOST_SUBGRAPHS:
                 raise ConversionError(
                     f"the file would have over {_MOST_SUBGRAPHS:,} subgraphs, nntypes's limit"
@@ -180,3 +181,6 @@ class _Subgraphs:
             self._indexes[use] = len(self._uses)
             self._uses.append(use)
         return self._indexes[use]
+
+
+exported = to_records  # FORWARD

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes.formats.tflite.exporter.appending import Appender
-from nntypes.formats.tflite.exporter.draft import Lacks
+from nntypes.formats.tflite.exporter.builder import Unsupported
 from nntypes.formats.tflite.format.records import Quantization, Subgraph, Tensor, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.ir.tape import Tape
@@ -62,7 +62,7 @@ def test_constants_share_the_buffers_of_the_file():
 def test_nothing_is_appended_if_one_node_cannot_be():
     tape, x, tensors = Tape(), floats(2, 3), [Tensor("x", "float32", (2, 3))]
     tape.op("SOFTMAX", tape.op("NEG", x), axis=0)
-    with pytest.raises(Lacks, match="another axis"):
+    with pytest.raises(Unsupported, match="another axis"):
         Appender(tensors, {x: 0}).append(tape.nodes)
     assert len(tensors) == 1
 

@@ -99,7 +99,7 @@ def test_float16_ends_stay_float16():
     assert [op.name for op in main.operators] == ["CAST", "ABS", "CAST"]
 
 
-def test_open_sizes_stay_open_and_store_sizes_that_work():
+def test_dynamic_sizes_stay_dynamic_and_store_sizes_that_work():
     model = operation_model(
         "MAX_POOL_2D", floats(None, None, None, 1), filter_width=5, filter_height=5
     )
