@@ -11,8 +11,7 @@ from nntypes.formats.onnx.reference import onnx_reference
 from nntypes.formats.tflite.exporter.reference import export_reference
 from nntypes.formats.tflite.importer import operator_reference
 from nntypes.lowering.catalog import DETOURS, rewrite_reference
-from nntypes.reports.reference import Entry, Table, operation_entry
-from nntypes.reports.rule_index import RULES
+from nntypes.reports.reference import RULES, Entry, Table, operation_entry
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
 
 DOCS = Path(__file__).parent

@@ -1,4 +1,4 @@
-"""What long work is under way, for whoever wants to show it."""
+"""Progress reporting: any layer marks its long work as a `stage`, and the command draws them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

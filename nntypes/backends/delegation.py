@@ -1,18 +1,18 @@
-"""What the delegate makes of a graph, as plain data. Sentences are made only by `str`."""
+"""A backend's answer for a file, as plain data. Sentences are made only by `str`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nntypes.errors import Cause, Diagnostic, Spot
+from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import DELEGATE_FAILS, ErrorKind, FailureType
+from nntypes.rules import DELEGATE_FAILS, LEFT_ON_CPU, ErrorKind, FailureType
 
 _FAILURE_TYPES = frozenset(FailureType)
 
 
 @dataclass(frozen=True, slots=True)
 class RefusedOperator:
-    """An operator that the delegate leaves to the CPU, with every reason."""
+    """An operator that falls back to the CPU because it is refused, with every reason."""
 
     reasons: tuple[Diagnostic, ...]
 
@@ -58,9 +58,18 @@ class DelegationError(Diagnostic):
         return self.cause.sentence(self.detail, str(self.spot))
 
 
+def partition_limit(limit: int) -> Cause:
+    """Why the smallest partitions fall back to the CPU where only `limit` of them are kept."""
+    return Cause(
+        "partition-limit",
+        f"the delegate keeps only its {limit} largest partitions",
+        "Remove what splits the model, or raise the delegate's max_number_delegated_partitions.",
+    )
+
+
 @dataclass(frozen=True)
 class Delegation:
-    """What TFLite's NNAPI delegate does with one graph of a file, on one Android release.
+    """What a backend, such as TFLite's NNAPI delegate, does with one graph on one Android release.
 
     An operator is its index in that graph. The driver is taken to support all of its release,
     unless a profile says otherwise.
@@ -89,6 +98,13 @@ class Delegation:
     """The file's other graphs, by index: other signatures, and the bodies of loops and branches."""
     callees: Sequence[int] = field(default=(), repr=False)
     """The subgraphs that this graph's operators run."""
+    drop_cause: Cause = field(default=partition_limit(3), repr=False)
+    """Why the backend gives up the partitions in `dropped`."""
+
+    @property
+    def graphs(self) -> dict[int, "Delegation"]:
+        """This graph and the file's others, by index."""
+        return {self.subgraph: self, **self.subgraphs}
 
     @property
     def whole(self) -> bool:
@@ -107,6 +123,26 @@ class Delegation:
         if self.operator_names:
             return self._delegated() / len(self.operator_names)
         return float(self.whole)
+
+    def findings(self, subgraphs: Iterable[int] | None = None) -> Iterator[Diagnostic]:
+        """The error, the faults, the warnings, and then each reason for a CPU fallback.
+
+        `subgraphs` picks the graphs to report on, and is all of them by default. The error and the
+        faults are listed wherever they lie, since they fail the whole file.
+        """
+        graphs = self.graphs
+        if subgraphs is not None:
+            graphs = {index: graphs[index] for index in subgraphs}
+        if self.error:
+            yield self.error
+        yield from self.faults
+        yield from (warning for warning in self.warnings if warning.spot.subgraph in graphs)
+        for graph in graphs.values():
+            for refusal in graph.refusals.values():
+                yield from refusal.reasons
+            for index in (index for partition in graph.dropped for index in partition):
+                spot = Spot(graph.subgraph, index, graph.operator_names[index])
+                yield Diagnostic(LEFT_ON_CPU.id, Consequence.DROPPED, self.drop_cause, spot)
 
     def _delegated(self) -> int:
         return sum(map(len, self.partitions))

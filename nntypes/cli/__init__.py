@@ -1,4 +1,8 @@
-"""The `nntypes` command: arguments in, text out."""
+"""The `nntypes` command: arguments in, text out. What a script could want is in `reports`.
+
+`arguments` parses a command line, and `main` then calls `execute` in the module that has the
+command's name. `files`, `terminal` and `suggestions` are what the commands share.
+"""
 
 import atexit
 import errno
@@ -26,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     if arguments is None and threading.current_thread() is threading.main_thread():
-        _own_the_process()
+        _set_up_process()
     try:
         status = _dispatch(arguments)
         if sys.stdout:
@@ -34,25 +38,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status
     except Error as error:
         if isinstance(error.__cause__, MemoryError):
-            return _complain("out of memory", FAILURE)
+            return _print_error("out of memory", FAILURE)
         is_failure = isinstance(error, FormatError | InputError | WriteError)
-        return _complain(str(error), FAILURE if is_failure else FINDING)
+        return _print_error(str(error), FAILURE if is_failure else FINDING)
     except KeyboardInterrupt:
-        return _complain("interrupted", _INTERRUPTED)
+        return _print_error("interrupted", _INTERRUPTED)
     except MemoryError:
-        return _complain("out of memory", FAILURE)
+        return _print_error("out of memory", FAILURE)
     except OSError as error:
         if error.errno == errno.ENOMEM:
-            return _complain("out of memory", FAILURE)
+            return _print_error("out of memory", FAILURE)
         # Python flushes again as it exits, and would report this a second time.
         with suppress(OSError, ValueError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             return _PIPE_CLOSED
-        return _complain(f"can't write the output: {error.strerror}", FAILURE)
+        return _print_error(f"can't write the output: {error.strerror}", FAILURE)
 
 
-def _own_the_process() -> None:
+def _set_up_process() -> None:
     # Unwinding removes a half-written file, which being killed outright would leave.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # A short command would spend a sixth of its time collecting, as it imports and as it exits.
@@ -68,14 +72,14 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
     except SystemExit as stop:
         return int(stop.code or OK)
     if getattr(options, "output", None) is not None:
-        from nntypes.cli.overwriting import check_output
+        from nntypes.cli.files import check_output
 
         check_output(options)
     # Each command imports what it needs, so that `check` never waits for numpy.
     return int(import_module(f"{__name__}.{options.command}").execute(options))
 
 
-def _complain(message: str, status: int) -> int:
+def _print_error(message: str, status: int) -> int:
     with suppress(OSError):
         print(f"nntypes: {message}", file=sys.stderr)
     return status

@@ -1,35 +1,37 @@
 """`nntypes check`."""
 
-import math
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.wording import near_miss, quote, series
+from nntypes._plumbing.wording import count, near_miss, printable, quote, series
 from nntypes.cli import FAILURE, FINDING, OK, suggestions
-from nntypes.cli.check_output import Located, Outcome, report, report_skipped
 from nntypes.cli.files import InputFile, title_of
-from nntypes.cli.model_search import search
-from nntypes.cli.progress_display import progress_shown
-from nntypes.errors import ConversionError, Diagnostic, FormatError, Rule
+from nntypes.cli.terminal import Line, print_json, print_lines, progress_shown
+from nntypes.errors import ConversionError, Diagnostic, FormatError, Severity
 from nntypes.formats.detection import Format, identify
-from nntypes.formats.model_file import ModelFile
 from nntypes.formats.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import MALFORMED
-from nntypes.validation import aidl
-from nntypes.validation.model import analyze
+from nntypes.reports.check_formats import github_annotation, json_record, sarif_log
+from nntypes.reports.file_check import (
+    ClaimCheck,
+    FileResult,
+    Located,
+    check_claim,
+    find_models,
+    locate_error,
+    most_severe,
+)
 
 _FILES_WORTH_A_BAR = 10
 
-
-class _Judged(NamedTuple):
-    diagnostics: list[Diagnostic]
-    remark: str
+_MOST_SKIPPED = 10
+_STYLES: dict[Severity, str] = {"error": "bold red", "warning": "bold yellow"}
 
 
 def execute(options: Namespace) -> int:
@@ -40,38 +42,39 @@ def execute(options: Namespace) -> int:
     request = None
     if options.request is not None:
         request = InputFile.read(options.request, options.allow_outside_paths)
-    paths, skipped = search(options.paths)
-    outcomes, other_json = [], 0
-    patience = 0 if len(paths) >= _FILES_WORTH_A_BAR else math.inf
-    with progress_shown(patience), stage("Checking", len(paths)) as checking:
+    paths, skipped = find_models(options.paths)
+    results, other_json = [], 0
+    bar = progress_shown() if len(paths) >= _FILES_WORTH_A_BAR else nullcontext()
+    with bar, stage("Checking", len(paths)) as checking:
         for path, was_named in paths.items():
             file, may_skip = None, options.only_models or not was_named
             try:
                 if may_skip and path.lower().endswith(".onnx"):
                     require_extra()  # Without it, even a Git LFS pointer of that name is skipped.
                 file = InputFile.model_in(options, path)
-                outcomes.append(_check(file, request, ignored, options))
+                results.append(_check(file, request, ignored, options))
             except (FormatError, ConversionError) as error:
                 if may_skip and isinstance(error, MissingExtra):
                     skipped[path] = f"reading ONNX takes an extra, which `{INSTALL_COMMAND}` adds"
                 elif may_skip and file and kind_of(file.text) is not ModelBase:
                     other_json += 1
                 else:
-                    outcomes.append(Outcome(path, _unreadable(path, file, error), readable=False))
+                    found = locate_error(path, file.text if file else None, error)
+                    results.append(FileResult(path, found, readable=False))
             checking.done += 1
-    report_skipped(skipped, to_stderr=options.format != "text" or not outcomes)
-    if not (outcomes or options.only_models):
+    _print_skipped(skipped, to_stderr=options.format != "text" or not results)
+    if not (results or options.only_models):
         raise FormatError(f"there is no model in {series(map(title_of, options.paths))}")
-    report(outcomes, other_json, options.format, options.max_diagnostics)
-    if not all(outcome.readable for outcome in outcomes):
+    _print(results, other_json, options)
+    if not all(result.readable for result in results):
         return FAILURE
-    return OK if all(outcome.ok for outcome in outcomes) else FINDING
+    return OK if all(result.ok for result in results) else FINDING
 
 
 def _ignored_rules(options: Sequence[str]) -> set[str]:
     names = {name.strip() for option in options for name in option.split(",")} - {""}
     if names:
-        from nntypes.reports.rule_index import RULES
+        from nntypes.reports.reference import RULES
 
         warnings = [name for name, rule in RULES.items() if rule.consequence.severity == "warning"]
         for name in sorted(names.difference(warnings)):
@@ -85,97 +88,130 @@ def _ignored_rules(options: Sequence[str]) -> set[str]:
 @collector_paused()
 def _check(
     file: InputFile, request: InputFile | None, ignored: set[str], options: Namespace
-) -> Outcome:
-    """One file's outcome. Raises if the file can't be read, or not with the options given."""
+) -> FileResult:
+    """One file's result. Raises if the file can't be read, or not with the options given."""
 
     def located(name: str, text: bytes | None, found: Iterable[Diagnostic]) -> list[Located]:
         return Located.all(name, text, [each for each in found if each.rule not in ignored])
 
-    reading = file.reading()
-    judged = (_for_target if options.target else _for_claim)(file, reading, options)
-    is_json = identify(file.data) is Format.JSON
-    found = located(file.name, file.text if is_json else None, judged.diagnostics)
-    outcome = Outcome(file.name, found, judged.remark, is_for_target=bool(options.target))
+    model_file = file.reading()
+    by_signature: dict[str | None, list[Diagnostic]]
+    if options.target:
+        from nntypes.reports.gate import check_target
+
+        verdict = check_target(
+            model_file, options.target, min_share=options.min_share, shapes=options.shapes
+        )
+        by_signature, remark = {None: verdict.diagnostics}, verdict.summary
+    else:
+        claim = check_claim(model_file, shapes=options.shapes)
+        by_signature, remark = claim.diagnostics, _remark(file.name, claim, options)
+    text = file.text if identify(file.data) is Format.JSON else None
+    found = [
+        item._replace(signature=signature)
+        for signature, diagnostics in by_signature.items()
+        for item in located(file.name, text, diagnostics)
+    ]
+    result = FileResult(file.name, found, remark, is_for_target=bool(options.target))
     if request is None:
-        return outcome
+        return result
     from nntypes.validation.request import validate_request
 
     try:
         loaded = request.request()
     except FormatError as error:
-        return Outcome(file.name, found + _unreadable(request.name, request, error), readable=False)
-    if not outcome.ok:
-        return outcome
-    diagnostics = validate_request(loaded, reading.hollow_model()).diagnostics
-    remark = (
-        f"{judged.remark}; " * bool(options.target) + f"checked with the request {request.title}"
-    )
+        found += locate_error(request.name, request.text, error)
+        return FileResult(file.name, found, readable=False)
+    if not result.ok:
+        return result
+    diagnostics = validate_request(loaded, model_file.model_without_weights()).diagnostics
+    remark = f"{remark}; " * bool(options.target) + f"checked with the request {request.title}"
     found += located(request.name, request.text, diagnostics)
-    return outcome._replace(found=found, remark=remark)
+    return result._replace(found=found, remark=remark)
 
 
-def _for_target(file: InputFile, reading: ModelFile, options: Namespace) -> _Judged:
-    from nntypes.reports.gate import check_target
-
-    verdict = check_target(
-        reading, options.target, min_share=options.min_share, shapes=options.shapes
-    )
-    return _Judged(verdict.diagnostics, verdict.summary)
-
-
-def _for_claim(file: InputFile, reading: ModelFile, options: Namespace) -> _Judged:
-    """The faults of every signature, for the version that the model claims."""
-    found: list[Diagnostic] = []
-    needed, is_refused, is_sound = HalVersion.V1_0, False, True
-    for each in (reading, *reading.others()):
-        diagnostics = [] if isinstance(each.content, ModelBase) else each.content.refusals()
-        is_refused |= bool(diagnostics)
-        if not diagnostics:
-            model = each.hollow_model()
-            # An import has inferred each operation's shapes, though not across subgraphs.
-            is_inferred = model is not each.content and not model.referenced
-            findings = analyze(model, shapes=options.shapes and not is_inferred).findings
-            diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
-            needed, is_sound = max(needed, findings.version), is_sound and not findings.faults
-        found += diagnostics if each is reading else [_in_signature(d, each) for d in diagnostics]
-    if is_refused:
-        return _Judged(
-            found, f"`{suggestions.command('compat', file.name, options)}` reports on the rest"
-        )
-    return _Judged(found, _remark(file, model, needed, options) if is_sound else "")
-
-
-def _in_signature(found: Diagnostic, reading: ModelFile) -> Diagnostic:
-    path = ".".join(filter(None, [f"subgraphs[{reading.entry.subgraph}]", found.path]))
-    message = f"signature {quote(reading.signature)}: {found.message}"
-    return Rule(found.rule, "", consequence=found.consequence).at(path, message)
-
-
-def _unreadable(
-    path: str, file: InputFile | None, error: FormatError | ConversionError
-) -> list[Located]:
-    if isinstance(error, ConversionError):
-        return Located.all(path, None, [MALFORMED.at("", error.message), *error.diagnostics])
-    if error.diagnostics:
-        return Located.all(path, file.text if file else None, error.diagnostics)
-    diagnostic = MALFORMED.at("", error.reason)
-    if file and error.line:
-        return [Located.at(path, file.text, diagnostic, error.line, error.column or 1)]
-    return [Located(path, diagnostic)]
-
-
-def _remark(file: InputFile, model: ModelBase, needed: HalVersion, options: Namespace) -> str:
+def _remark(path: str, check: ClaimCheck, options: Namespace) -> str:
     """Which version the contents need, and what to do if that is not the one claimed."""
-    claim = model.hal_version
+    compat = suggestions.command("compat", path, options)
+    if check.model is None:
+        return f"`{compat}` reports on the rest"
+    claim, needed = check.model.hal_version, check.needs
+    if needed is None:
+        return ""
     if needed is claim or claim is HalVersion.CANONICAL:
         return f"it needs {needed.label}"
     if needed < claim:
         return f"it claims {claim.label}, and needs only {needed.label}"
-    to = HalVersion.CANONICAL if needed.is_aidl and any(aidl.model_refusals(model)) else needed
-    output = suggestions.new_file(file.name, to, ".json")
-    convert = suggestions.command(f"convert --to {to}", file.name, options, output=output)
+    to = check.version_to_convert_to()
+    output = suggestions.new_file(path, to, ".json")
+    convert = suggestions.command(f"convert --to {to}", path, options, output=output)
     # Only lowering can tell whether the claim can be kept, and checking JSON does not wait for it.
-    compat = suggestions.command("compat", file.name, options)
     return (
         f"it needs {needed.label}. Run `{convert}`, or `{compat}` to see how far it can be lowered"
     )
+
+
+def _print(results: Sequence[FileResult], skipped: int, options: Namespace) -> None:
+    found = [item for result in results for item in result.found]
+    if options.format == "text":
+        for result in results:
+            print_lines(_text(result, options.max_diagnostics), to_stderr=not result.readable)
+        if len(results) + skipped > 1:
+            print_lines([[_totals(results, skipped)]])
+    elif options.format == "github":
+        print_lines([github_annotation(item)] for item in found)
+    elif options.format == "sarif":
+        log, notes = sarif_log(found)
+        print_lines(([f"nntypes: {note}"] for note in notes), to_stderr=True)
+        print_json(log)
+    else:
+        print_json(list(map(json_record, results)))
+
+
+def _print_skipped(skipped: Mapping[str, str], *, to_stderr: bool) -> None:
+    """Say what a search of folders passed over, with the reason for each."""
+    by_reason: dict[str, list[str]] = {}
+    for path, reason in skipped.items():
+        by_reason.setdefault(reason, []).append(title_of(path))
+    for reason, titles in by_reason.items():
+        if len(titles) > _MOST_SKIPPED:
+            titles[_MOST_SKIPPED:] = [f"{len(titles) - _MOST_SKIPPED:,} more"]
+        print_lines([[f"Skipped {series(titles, 'and')}: {reason}."]], to_stderr=to_stderr)
+
+
+def _text(result: FileResult, limit: int) -> Iterator[Line]:
+    shown = most_severe(result.found, limit)
+    for item in shown:
+        file, found, line, column, excerpt, _ = item
+        style = _STYLES[found.severity]
+        place = title_of(file) + (f":{line}:{column}" if line else "")
+        path = f"{found.path}: " if found.path else ""
+        label = ("warning: " * (found.severity == "warning"), style)
+        yield [(place, "bold"), f": {path}", label, item.message, " ", (f"[{found.rule}]", style)]
+        if line and any(excerpt):
+            before, value, after = (printable(part.replace("\t", " ")) for part in excerpt)
+            yield [(f"{line:5} | ", "dim"), before, (value, style), after]
+            yield [
+                (f"{'':{len(f'{line:5}')}} | ", "dim"),
+                " " * len(before),
+                ("^" * max(len(value), 1), style),
+            ]
+    if hidden := len(result.found) - len(shown):
+        rules = Counter(item.diagnostic.rule for item in result.found).most_common()
+        tally = ", ".join(f"{number:,} {rule}" for rule, number in rules)
+        yield [f"... and {hidden:,} more, which --max-diagnostics 0 shows. In all: {tally}."]
+    if result.readable:
+        severities = Counter(item.diagnostic.severity for item in result.found)
+        words = ["ok"] * result.ok + [count(severities[s], s) for s in _STYLES if severities[s]]
+        verdict = (", ".join(words), "green" if result.ok else _STYLES["error"])
+        remark = f"; {result.remark}" if result.remark else ""
+        yield [(title_of(result.file), "bold"), ": ", verdict, remark]
+
+
+def _totals(results: Sequence[FileResult], skipped: int) -> str:
+    kinds = Counter(
+        "ok" if each.ok else "with errors" if each.readable else "unreadable" for each in results
+    )
+    tally = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items())
+    others = f" Skipped {count(skipped, 'JSON file')} of other kinds." if skipped else ""
+    return f"Checked {count(len(results), 'file')}{f': {tally}' * bool(tally)}.{others}"

@@ -1,4 +1,4 @@
-"""The text of `compat` on what NNAPI can express. For a .tflite file it is an appendix."""
+"""The text of `compat` on what NNAPI can express. For a file with a backend it is an appendix."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,7 @@ from itertools import groupby
 from nntypes._plumbing.wording import by_name, count, quote, series, sizes
 from nntypes.cli import suggestions
 from nntypes.cli.files import title_of
-from nntypes.cli.fix_offer import fix_offer
-from nntypes.cli.screen_layout import heading, within, wrapped
-from nntypes.cli.terminal import Line
+from nntypes.cli.terminal import Line, heading, truncated, wrapped
 from nntypes.errors import listing
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
@@ -18,7 +16,7 @@ from nntypes.ir.source import Source, SourceFormat
 from nntypes.lowering.partitioning import Part
 from nntypes.reports.causes import CauseGroup, CauseKind
 from nntypes.reports.compatibility import Compatibility
-from nntypes.reports.release_table import percent, work_words
+from nntypes.reports.delegate_report import describe_work, percent
 from nntypes.validation.features import IN_GENERAL
 
 _CAVEAT = "This is what NNAPI can express; a phone's driver may accept less."
@@ -43,10 +41,10 @@ def release_name(version: HalVersion) -> str:
 
 @dataclass
 class NnapiText:
-    """The lines on one graph."""
+    """The text on what NNAPI can express of one graph."""
 
     result: Compatibility
-    reading: ModelFile
+    file: ModelFile
     options: Namespace
 
     def lines(self, room: float) -> list[Line]:
@@ -62,11 +60,11 @@ class NnapiText:
         texts: dict[str, list[Line]] = {}
         for title, blocks, noun in sorted(sections, key=lambda section: sum(map(len, section[1]))):
             share = room / (len(sections) - len(texts))
-            texts[title] = [*heading(title), *within(share - 2, blocks, len(blocks), noun)]
+            texts[title] = [*heading(title), *truncated(share - 2, blocks, len(blocks), noun)]
             room -= len(texts[title])
         return [line for title, _, _ in sections for line in texts[title]]
 
-    def refusal_words(self) -> str:
+    def describe_refusals(self) -> str:
         """How many operators no version takes, and what the others need."""
         result = self.result
         declined = {i for c in result.causes if c.kind is CauseKind.OUR_LIMIT for i in c.operations}
@@ -113,8 +111,8 @@ class NnapiText:
                 yield ["It is invalid:"]
                 yield from ([f"  {line}"] for line in listing(result.diagnostics))
             else:
-                yield from wrapped(self.refusal_words(), "")
-                yield from self._open_inputs()
+                yield from wrapped(self.describe_refusals(), "")
+                yield from self._dynamic_inputs()
         if result.target and result.fits:
             yield [(f"It fits the target, {self._target_name()}.", "green")]
         elif result.target and required:
@@ -130,9 +128,9 @@ class NnapiText:
             )
             yield [(words, "bold yellow")]
 
-    def _open_inputs(self) -> list[Line]:
+    def _dynamic_inputs(self) -> list[Line]:
         """The names and ranks that --input-shape needs, which few owners of a file know."""
-        source = self.reading.content
+        source = self.file.content
         inputs = source.open_inputs() if isinstance(source, Source) else []
         named = [f"{quote(name)} {sizes(shape)}" for name, shape in inputs[:_MOST_INPUTS]]
         named += [f"{len(inputs) - len(named):,} more"] * (len(inputs) > len(named))
@@ -150,7 +148,7 @@ class NnapiText:
         if not options.target:
             return [[], [NAME_A_TARGET]]
         spelling = suggestions.target_as_given(options)
-        return [[], *fix_offer(self.reading, options.target, spelling, options)]
+        return [[], *suggestions.fix_offer(self.file, options.target, spelling, options)]
 
     def _target_name(self) -> str:
         assert self.result.target
@@ -161,15 +159,15 @@ class NnapiText:
         return len(self.result.parts) == 1 and self.result.parts[0].on_nnapi
 
     def _sections(self) -> Iterator[_Section]:
-        result, pressing = self.result, self._pressing()
-        blocks = [self._cause(cause, self._since(cause)) for cause in pressing]
+        result, blocking = self.result, self._blocking()
+        blocks = [self._cause(cause, self._since(cause)) for cause in blocking]
         yield "What holds it back", [*map(self._cause, result.driver_refusals), *blocks], "cause"
         milder = [
             wrapped(f"From {release_name(version)}: {'; '.join(c.summary for c in causes)}.", "  ")
-            for version, causes in groupby(result.causes[len(pressing) :], lambda c: c.version)
+            for version, causes in groupby(result.causes[len(blocking) :], lambda c: c.version)
             if version
         ]
-        yield f"What keeps it off {'still ' * bool(pressing)}older versions", milder, "version"
+        yield f"What keeps it off {'still ' * bool(blocking)}older versions", milder, "version"
         titles = {
             CauseKind.CPU_FAULT: "Faults of old releases",
             CauseKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
@@ -187,7 +185,7 @@ class NnapiText:
             parts[0][:0] = wrapped(self._shares(), "  ")
             yield f"Parts for {self._target_name()}, once lowered", parts, "part"
 
-    def _pressing(self) -> list[CauseGroup]:
+    def _blocking(self) -> list[CauseGroup]:
         """The causes to explain in full: those that block the target, or else the newest."""
         result = self.result
         versions = [cause.version for cause in result.causes if cause.version]
@@ -214,8 +212,8 @@ class NnapiText:
         lowered = [self.result.operations[index].lowered_version for index in cause.operations]
         is_lowerable = cause.version and lowered and all(v and v < cause.version for v in lowered)
         advice = [cause.advice] if cause.advice != IN_GENERAL or not is_lowerable else []
-        if way_out := " ".join(advice + ["Lowering removes it."] * bool(is_lowerable)):
-            lines += wrapped(f"Way out: {way_out}")
+        if workaround := " ".join(advice + ["Lowering removes it."] * bool(is_lowerable)):
+            lines += wrapped(f"Way out: {workaround}")
         return lines
 
     def _shares(self) -> str:
@@ -228,10 +226,9 @@ class NnapiText:
             )
         # An app's runtime decides what is on NNAPI, and it takes less.
         held = sum(len(part.operations) for part in result.parts if part.on_nnapi)
-        return (
-            f"In {parts}, NNAPI could express {held:,} of "
-            f"{count(len(result.operations), 'operator')}, {work_words(result.multiply_add_share)}."
-        )
+        total = count(len(result.operations), "operator")
+        work = describe_work(result.multiply_add_share)
+        return f"In {parts}, NNAPI could express {held:,} of {total}, {work}."
 
     def _part(self, number: int, part: Part) -> list[Line]:
         if part.on_nnapi:
@@ -239,8 +236,8 @@ class NnapiText:
             return [[f"  {number}. ", ("NNAPI", "green"), f": {size}"]]
         lines = wrapped(f"{number}. elsewhere: {self._operators(part.operations)}", "  ")
         # A refusal is explained among the causes, but why lowering failed is not.
-        stuck = [why for i, why in part.reasons.items() if self.result.operations[i].version]
-        for reason in dict.fromkeys(stuck) if self.options.verbose else ():
+        failures = [why for i, why in part.reasons.items() if self.result.operations[i].version]
+        for reason in dict.fromkeys(failures) if self.options.verbose else ():
             lead = (
                 ""
                 if self.result.format is SourceFormat.NNAPI

@@ -2,65 +2,83 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from nntypes._plumbing.files import Drafts, FilePath
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.suffixes import OutputFormat
-from nntypes._plumbing.wording import by_name, series
-from nntypes.cli import FINDING, OK
-from nntypes.cli.convert_output import pool_files_of, write_model, write_parts
-from nntypes.cli.files import InputFile, given_runs, is_stdout, pool_files_blamed
-from nntypes.cli.overwriting import model_format
-from nntypes.cli.progress_display import PATIENCE, progress_shown
-from nntypes.cli.terminal import Line, print_lines
-from nntypes.cli.ways_down import ways_down
+from nntypes._plumbing.wording import by_name, count, printable, quote, series
+from nntypes.cli import FINDING, OK, suggestions
+from nntypes.cli.files import (
+    InputFile,
+    given_runs,
+    is_stdout,
+    model_format,
+    pool_files_blamed,
+    refuse_to_overwrite,
+    title_of,
+    write_output,
+)
+from nntypes.cli.terminal import PROGRESS_DELAY, Line, plain, print_lines, progress_shown
 from nntypes.converters.conversion import convert, unchecked_convert
-from nntypes.errors import ConversionError, FormatError
+from nntypes.errors import ConversionError, Error, FormatError, WriteError
+from nntypes.formats.detection import Format, identify
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.ndk.options import COptions
+from nntypes.formats.saving import default_weights_file, encoded
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.report import NEEDS_NEWER_VERSION
+
+if TYPE_CHECKING:
+    from nntypes.ir.source import Source
+    from nntypes.lowering.partitioning import Part
 
 
-@progress_shown(PATIENCE)
+@progress_shown(PROGRESS_DELAY)
 def execute(options: Namespace) -> int:
     """Convert, lower or export one model, and write it only if all went well."""
     format = model_format(options)
     assert format is not None
-    if misuse := next(_misuses(options, format), None):
-        raise FormatError(misuse)
+    if usage_error := next(_usage_errors(options, format), None):
+        raise FormatError(usage_error)
     with InputFile.model_in(options).blamed() as file:
         subject = file.open() if options.parts else file.model()
     if options.parts:
-        return write_parts(subject, format, options)
+        return _write_parts(subject, format, options)
     assert isinstance(subject, ModelBase)
     model = subject
     if options.simplify:
         from nntypes.builder.simplify import simplify
 
         model = simplify(model)
-    account: list[Line] = []
+    log: list[Line] = []
     result: ModelBase | None = model
     if options.lower:
         with pool_files_blamed(model.pools):
-            result = _lower(model, options, account)
+            result = _lower(model, options, log)
     elif options.to:
         try:
             with stage("Converting"):
                 result = (unchecked_convert if options.unchecked else convert)(model, options.to)
         except ConversionError as error:
-            lines = [f"nntypes: {error}", *ways_down(model, file, options, error)]
+            lines = [f"nntypes: {error}", *_workarounds(model, file, options, error)]
             print_lines(([line] for line in lines), to_stderr=True)
             return FINDING
 
     if result is None:
-        account.append([("Nothing was written.", "bold red")])
+        log.append([("Nothing was written.", "bold red")])
     else:
         with pool_files_blamed(model.pools):
-            account += write_model(result, format, options, pool_files_of(model))
-    print_lines(account, to_stderr=is_stdout(options.output))
+            log += _write_model(result, format, options, _pool_files_of(model))
+    print_lines(log, to_stderr=is_stdout(options.output))
     return FINDING if result is None else OK
 
 
-def _misuses(options: Namespace, format: OutputFormat) -> Iterator[str]:
+def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
     is_rewritten = options.lower or options.parts
     if options.to is None and (is_rewritten or options.unchecked or format is OutputFormat.JSON):
         yield "name the version with --to; only a plain export to .tflite or C needs none"
@@ -68,8 +86,8 @@ def _misuses(options: Namespace, format: OutputFormat) -> Iterator[str]:
         yield "a driver's profile goes with --lower or --parts"
     if options.parts:
         given = ["output", "verify", "simplify", "unchecked", "weights", "inputs"]
-        if strangers := [f"--{name}" for name in given if getattr(options, name)]:
-            yield f"--parts does not go with {series(strangers)}"
+        if conflicts := [f"--{name}" for name in given if getattr(options, name)]:
+            yield f"--parts does not go with {series(conflicts)}"
     if not is_rewritten and (options.verify or options.lossy):
         yield "--verify and --lossy go with --lower"
     if format is not OutputFormat.C and (options.main or options.weights):
@@ -82,7 +100,7 @@ def _misuses(options: Namespace, format: OutputFormat) -> Iterator[str]:
         yield "--lower may change the inputs' types, so lower first, and then add --main --inputs"
 
 
-def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBase | None:
+def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase | None:
     from nntypes.lowering.attempt import lower
     from nntypes.lowering.verification import verify
 
@@ -95,12 +113,12 @@ def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBa
         rewrites.append(f"{title}: {by_name(names, 'operation')}" if names else title)
     for title, items in (("Rewrites:", rewrites), ("Changed types:", changes)):
         if items:
-            account += [[(title, "bold")], *([f"  {item}"] for item in items)]
+            log += [[(title, "bold")], *([f"  {item}"] for item in items)]
     if not lowered.rewrites:
-        account.append(["The model fits as it is, so nothing was rewritten."])
+        log.append(["The model fits as it is, so nothing was rewritten."])
     if lowered.warnings:
-        account.append([("No rewrite avoids these faults in the lowered model:", "bold yellow")])
-        account += [[f"  {found.path}: {found.message}"] for found in lowered.warnings]
+        log.append([("No rewrite avoids these faults in the lowered model:", "bold yellow")])
+        log += [[f"  {found.path}: {found.message}"] for found in lowered.warnings]
     if options.verify:
         verification = verify(
             model,
@@ -110,7 +128,141 @@ def _lower(model: ModelBase, options: Namespace, account: list[Line]) -> ModelBa
         )
         verdict, *differences = str(verification).splitlines()
         style = "green" if verification.ok else "bold red"
-        account += [[(f"{verdict.capitalize()}:", style)], *([line] for line in differences)]
+        log += [[(f"{verdict.capitalize()}:", style)], *([line] for line in differences)]
         if not verification.ok:
             return None
     return lowered.model
+
+
+def _workarounds(
+    model: ModelBase, file: InputFile, options: Namespace, error: ConversionError
+) -> Iterator[str]:
+    """Commands for a model that is too new. `--lower` is offered only if it is known to work."""
+    if {found.rule for found in error.diagnostics} != {NEEDS_NEWER_VERSION.id}:
+        return
+
+    def command(name: str, *flags: str, output: str | None = None) -> str:
+        return suggestions.command(name, file.name, options, *flags, output=output or "")
+
+    rest = [*["--simplify"] * options.simplify, *["--main"] * options.main]
+    rest += ["--format", options.format] if options.format else []
+    if _can_lower(model, options, lossy=False):
+        lower = command("convert", "--to", options.to, "--lower", *rest, output=options.output)
+        yield f"To rewrite what it lacks: {lower}"
+    elif _can_lower(model, options, lossy=True):
+        flags = ["--to", options.to, "--lower", "--lossy", *rest]
+        lower = command("convert", *flags, output=options.output)
+        yield f"To rewrite what it lacks, at a cost in accuracy: {lower}"
+    else:
+        show = command("show", "--target", options.to)
+        yield f"--lower can't rewrite all of it. To see which parts fit: {show}"
+    if (format := identify(file.data)) in (Format.TFLITE, Format.ONNX):
+        yield from map(plain, _advice_for_an_app(file.reading(), format, options))
+
+
+def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace) -> list[Line]:
+    from nntypes.backends.registry import backend_for
+    from nntypes.reports.gate import check_target
+
+    if backend_for(model_file) and check_target(model_file, options.to):
+        delegate = f"{format}'s delegate"
+        return [[f"An app needs no conversion: {delegate} takes this file whole there as it is."]]
+    return [
+        ["An app would ship a .tflite file."],
+        *suggestions.fix_offer(model_file, options.to, options.to, options),
+    ]
+
+
+def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:
+    from nntypes.lowering.attempt import lower
+
+    with suppress(Error):
+        lower(model, options.to, lossy=lossy)
+        return True
+    return False
+
+
+def _pool_files_of(model: ModelBase) -> list[Path]:
+    """The files that a model's weights are read from."""
+    files: list[Path] = []
+    for pool in model.pools:
+        # A path that leads nowhere is reported if its contents are needed.
+        with suppress(FormatError):
+            files += filter(None, [pool.file()])
+    return files
+
+
+def _write_model(
+    model: ModelBase, format: OutputFormat, options: Namespace, pool_files: list[Path]
+) -> list[Line]:
+    """Write a model, and any side file, to `-o` or standard output. Returns an account of that."""
+    output = None if is_stdout(options.output) else options.output
+    c = _c_options(model, output, options) if format is OutputFormat.C else COptions()
+    if output:
+        refuse_to_overwrite(output, pool_files)
+    if c.weights_file:
+        refuse_to_overwrite(c.weights_file, [options.model, *options.inputs, *pool_files])
+        if output and Path(output).resolve() == Path(c.weights_file).resolve():
+            raise WriteError(f"the source and the weights can't both go in {title_of(output)}")
+    with Drafts() as drafts:
+        contents = encoded(model, format, output, c, drafts)
+        side_files = drafts.paths or filter(None, [c.weights_file])
+        if output:
+            drafts.add(output, contents)
+        else:
+            write_output(None, contents)
+    forms = {OutputFormat.JSON: model.hal_version.label, OutputFormat.TFLITE: "TFLite"}
+    written = [(output, f" as {forms.get(format, 'C')}.")]
+    written += [(str(path), " with its weights.") for path in side_files]
+    return [["Wrote ", (title_of(path), "bold"), rest] for path, rest in written if path]
+
+
+def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) -> COptions:
+    from nntypes.runtime.sampling import random_inputs
+
+    weights_file = options.weights or (default_weights_file(model, output) if output else None)
+    if not options.main:
+        return COptions(weights_file)
+    (inputs,) = given_runs(options.inputs, model.main.input_names) or [
+        [*random_inputs(model, options.seed or 0)]
+    ]
+    return COptions(weights_file, True, inputs)
+
+
+def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: Namespace) -> int:
+    """Write each part that fits the target, all or none, and print an account of every part."""
+    from nntypes.reports.operator_view import view_of
+    from nntypes.reports.placement import partition_view
+
+    view = view_of(ModelFile(subject))
+    parts = partition_view(view, options.to, lossy=options.lossy)
+    assert view.source is not None
+    models = {number: part.model for number, part in enumerate(parts, 1) if part.model}
+    paths = {number: Path(options.parts, f"part-{number}.{format}") for number in models}
+    inputs = [options.model, *(_pool_files_of(subject) if isinstance(subject, ModelBase) else ())]
+    with Drafts() as drafts:
+        for number, model in models.items():
+            drafts.make_folder(options.parts)
+            is_c = format is OutputFormat.C
+            c = _c_options(model, paths[number], options) if is_c else COptions()
+            for path in filter(None, [paths[number], c.weights_file]):
+                refuse_to_overwrite(path, inputs)
+            drafts.add(paths[number], encoded(model, format, paths[number], c, drafts))
+    log: list[Line] = []
+    for number, part in enumerate(parts, 1):
+        place = title_of(str(paths[number])) if number in paths else "elsewhere"
+        log += _part_lines(f"{number}. {place}", part, view.source)
+    summary = f"Wrote {len(models):,} of {count(len(parts), 'part')}, for {options.to.label}."
+    print_lines([*log, [summary if models else "Nothing was written, as no part fits."]])
+    return OK if models else FINDING
+
+
+def _part_lines(title: str, part: "Part", source: "Source") -> Iterator[Line]:
+    names = {index: source.operators[index].name for index in part.operations}
+    yield [(title, "bold"), f": {by_name(names, 'operator')}"]
+    for verb, indexes in ("reads", part.inputs), ("writes", part.outputs):
+        named = [(index, source.tensors[index].name) for index in indexes]
+        tensors = [f"{index} ({quote(name)})" if name else str(index) for index, name in named]
+        yield [f"   {verb} tensor{'s' * (len(tensors) != 1)} {', '.join(tensors) or 'none'}"]
+    for reason in dict.fromkeys(part.reasons.values()):
+        yield [f"   {printable(reason)}"]

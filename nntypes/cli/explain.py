@@ -1,12 +1,11 @@
 """`nntypes explain`."""
 
-import json
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 
 from nntypes.cli import OK
-from nntypes.cli.terminal import Line, aligned, print_lines
+from nntypes.cli.terminal import Line, aligned, print_json, print_lines
 from nntypes.reports.reference import Entry, Table, changes_entry
 from nntypes.reports.topics import find_topic, index_entry
 from nntypes.validation.queries import changes
@@ -22,7 +21,7 @@ def execute(options: Namespace) -> int:
         kind, name, make_entry = find_topic(options.topic)
         entry = make_entry()
     if options.format == "json":
-        print_lines([[json.dumps({"kind": kind, "name": name, **_record(entry)}, indent=2)]])
+        print_json({"kind": kind, "name": name, **_record(entry)})
     else:
         print_lines(_lines(entry))
     return OK

@@ -1,19 +1,26 @@
-"""The files that a command line names, where - is standard input or output."""
+"""The files that a command line names, where - is standard input or output.
 
+It also keeps `-o` from replacing an input, or from writing a format that the name does not suggest.
+"""
+
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import Bulk, Piece, pieces_of
-from nntypes._plumbing.files import Drafts, read_file, read_stream
+from nntypes._plumbing.files import Drafts, FilePath, read_file, read_stream
 from nntypes._plumbing.progress import stage
+from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
 from nntypes.errors import ExecutionError, FormatError, WriteError
+from nntypes.formats.detection import Format, identify
 from nntypes.formats.loading import view_model_file
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
@@ -24,6 +31,9 @@ from nntypes.hal.request import RequestBase
 if TYPE_CHECKING:
     from nntypes.ir.arrays import Array
     from nntypes.ir.source import Source
+
+_READ_AS = {OutputFormat.JSON: Format.JSON, OutputFormat.TFLITE: Format.TFLITE}
+_ENOUGH_TO_IDENTIFY = 4096
 
 
 class InputFile(NamedTuple):
@@ -39,7 +49,7 @@ class InputFile(NamedTuple):
 
     @classmethod
     def model_in(cls, options: Namespace, path: str | None = None) -> "InputFile":
-        """Read the model of a command that has `add_model_options`, or the one at `path`."""
+        """Read a command's model, or the one at `path`, with its options for reading models."""
         path = options.model if path is None else path
         if path == "-":
             return cls.read(path, options.allow_outside_paths)._replace(options=options)
@@ -77,7 +87,7 @@ class InputFile(NamedTuple):
     def open(self) -> "ModelBase | Source":
         """The model, or for an imported file its source.
 
-        It tells of the signatures that it leaves out, and of results that can differ.
+        It warns of the signatures that it leaves out, and of results that can differ.
         """
         with stage(f"Reading {self.title}"):
             opened = self.reading().content
@@ -161,3 +171,52 @@ def write_output(path: str | None, data: Bulk) -> None:
             # An unbuffered stream may take only a part, and says so only by its count.
             while rest:
                 rest = rest[sys.stdout.buffer.write(rest) :]
+
+
+def model_format(options: Namespace) -> OutputFormat | None:
+    """The format in which a command writes a model, or None if it writes something else."""
+    if options.command == "fix":
+        return OutputFormat.TFLITE
+    if options.command != "convert":
+        return None
+    if options.format:
+        return OutputFormat(options.format)
+    return OutputFormat.JSON if is_stdout(options.output) else format_by_suffix(options.output)
+
+
+def check_output(options: Namespace) -> None:
+    """Refuse a command's `-o` before any work is done. Raises `WriteError`."""
+    output = options.output
+    if is_stdout(output):
+        return
+    written, model = model_format(options), getattr(options, "model", None)
+    keeps_format = written in _READ_AS and model and _format_of(model) is _READ_AS[written]
+    others = [getattr(options, "request", None), *(getattr(options, "inputs", None) or ())]
+    refuse_to_overwrite(output, others if keeps_format else [model, *others])
+    promised = format_by_suffix(output)
+    if promised not in (OutputFormat.JSON, written) and not getattr(options, "format", None):
+        raise WriteError(
+            f"can't write {title_of(output)}: it names a .{promised} file, which "
+            f"`{options.command}` does not write; `convert` does"
+        )
+
+
+def refuse_to_overwrite(output: FilePath, inputs: Iterable[FilePath | None]) -> None:
+    """Refuse to write over any of some files, under whatever name or link."""
+    for path in filter(None, inputs):
+        with suppress(OSError, ValueError, AttributeError):
+            status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
+            if os.path.samestat(status, Path(output).stat()):
+                raise WriteError(
+                    f"can't write {title_of(str(output))}: that would replace the input "
+                    f"{title_of(str(path))} with a file of another format"
+                )
+
+
+def _format_of(path: str) -> Format | None:
+    with suppress(OSError, FormatError):
+        # Reading a pipe would take the bytes from the command.
+        if (file := as_path(path)).is_file():
+            with file.open("rb") as stream:
+                return identify(stream.read(_ENOUGH_TO_IDENTIFY))
+    return None

@@ -9,8 +9,7 @@ import numpy as np
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, write_output
-from nntypes.cli.progress_display import progress_shown
-from nntypes.cli.terminal import Line, aligned, print_lines
+from nntypes.cli.terminal import Line, aligned, print_lines, progress_shown
 from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
 from nntypes.runtime.array_files import read_inputs

@@ -7,21 +7,18 @@ from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote
 from nntypes.backends.delegation import Delegation
+from nntypes.backends.registry import backend_for
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
-from nntypes.cli.screen_layout import heading
-from nntypes.cli.terminal import Line, plain, print_lines
+from nntypes.cli.terminal import Line, heading, plain, print_lines
 from nntypes.errors import FormatError
 from nntypes.ir.source import SourceFormat
 from nntypes.reports.causes import CauseKind, kind_of
-from nntypes.reports.compatibility import holding_versions
-from nntypes.reports.delegate_report import delegation_on
-from nntypes.reports.drawing import drawn, to_dot
+from nntypes.reports.delegate_report import delegation_on, describe_outcome, describe_target
+from nntypes.reports.drawing import render_svg, to_dot
 from nntypes.reports.listing import OperatorListing, Port, listings
 from nntypes.reports.operator_view import OperatorView, view_of
-from nntypes.reports.parts import partition_view, parts_words
-from nntypes.reports.placement import placements
-from nntypes.reports.release_table import outcome_words, target_words
+from nntypes.reports.placement import describe_parts, partition_view, placements
 
 _FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg"}
 _OTHER_PICTURES = (".png", ".jpg", ".jpeg", ".pdf")
@@ -41,24 +38,25 @@ def execute(options: Namespace) -> int:
         raise FormatError(f"can't draw {quote(suffix)}; write .svg, or .dot for Graphviz to draw")
     format = options.format or _FORMATS.get(suffix, "text")
     with InputFile.model_in(options).blamed() as file:
-        reading = file.reading()
+        model_file = file.reading()
         if format != "text":
-            dot = to_dot(reading, options.target, lossy=options.lossy, fold=options.fold)
+            dot = to_dot(model_file, options.target, lossy=options.lossy, fold=options.fold)
         else:
-            views = [(each, view_of(each)) for each in (reading, *reading.others())]
+            views = [(each, view_of(each)) for each in (model_file, *model_file.other_signatures())]
     if format != "text":
-        write_output(options.output, (dot if format == "dot" else drawn(dot)).encode())
+        write_output(options.output, (dot if format == "dot" else render_svg(dot)).encode())
         return OK
-    outcome = delegation_on(reading, options.target) if options.target and reading.tflite else None
+    backend = backend_for(model_file) if options.target else None
+    outcome = backend and delegation_on(backend, model_file, options.target)
     lines: list[Line] = []
     for each, view in views:
         signature = (
-            f", signature {quote(each.entry.signature)}"
-            if len(views) > 1 and each.entry.signature
+            f", signature {quote(each.signature_key)}"
+            if len(views) > 1 and each.signature_key
             else ""
         )
-        if outcome:
-            split = _as_delegated(outcome.subgraphs.get(each.entry.subgraph, outcome), options)
+        if backend and outcome:
+            split = _as_delegated(backend.name, outcome.graphs.get(each.subgraph, outcome), options)
         else:
             split = _as_lowered(view, options) if options.target else _Split("", {})
         lines += [*[[]] * bool(lines), *_text(file.title + signature, view, split)]
@@ -69,31 +67,29 @@ def execute(options: Namespace) -> int:
     return OK
 
 
-def _as_delegated(graph: Delegation, options: Namespace) -> _Split:
+def _as_delegated(backend: str, graph: Delegation, options: Namespace) -> _Split:
     places = {
-        index: f"partition {partition}, " * bool(partition)
-        + fate.value
-        + f": {cause}" * bool(cause)
-        for index, (fate, partition, cause) in enumerate(placements(graph))
+        index: f"partition {each.partition}, " * bool(each.partition)
+        + each.place
+        + f": {each.cause}" * bool(each.cause)
+        for index, each in enumerate(placements(graph))
     }
-    phone = target_words(options.target)
-    return _Split(f"With TFLite's NNAPI delegate on {phone}: {outcome_words(graph)}", places)
+    phone = describe_target(options.target)
+    return _Split(f"With {backend} on {phone}: {describe_outcome(graph)}", places)
 
 
 def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
-    inside = (
-        "on NNAPI" if view.source and view.source.format is SourceFormat.NNAPI else "expressible"
-    )
+    inside = "on NNAPI" if view.format is SourceFormat.NNAPI else "expressible"
     places = {
         index: f"part {number}, {inside if part.on_nnapi else 'elsewhere'}"
         for number, part in enumerate(partition_view(view, options.target, lossy=options.lossy), 1)
         for index in part.operations
     }
-    return _Split(parts_words(view, options.target), places)
+    return _Split(describe_parts(view, options.target), places)
 
 
 def _text(title: str, view: OperatorView, split: _Split) -> Iterator[Line]:
-    if versions := holding_versions(view):
+    if versions := view.compliant_versions():
         need = f"needs {versions[0].label}"
     elif {kind_of(op.refusal) for op in view.operators if op.refusal} == {CauseKind.OUR_LIMIT}:
         need = "nntypes does not import all of it"
@@ -114,18 +110,20 @@ def _text(title: str, view: OperatorView, split: _Split) -> Iterator[Line]:
 
 
 def _entry(entry: OperatorListing, place: str) -> Iterator[Line]:
-    version = (f"[{entry.version}]", "yellow") if entry.version else (f"[{entry.lack}]", "bold red")
+    version = (
+        (f"[{entry.version}]", "yellow") if entry.version else (f"[{entry.refusal}]", "bold red")
+    )
     yield [f"{entry.position:4}  ", (entry.name, "bold"), " ", version, place]
-    if entry.remark or not entry.steps:
+    if entry.remark or not entry.operations:
         yield ["        ", (printable(entry.remark) or "its result is a constant", "dim")]
-    for step in entry.steps:
+    for step in entry.operations:
         indent = " " * 8
-        if entry.version and (len(entry.steps) > 1 or step.name != entry.name):
+        if entry.version and (len(entry.operations) > 1 or step.name != entry.name):
             yield [indent, "as ", (step.name, "bold")]
             indent += "  "
         yield from _ports(step.inputs, indent)
-        if step.settings:
-            yield [indent, (" ".join(step.settings), "cyan")]
+        if step.arguments:
+            yield [indent, (" ".join(step.arguments), "cyan")]
         yield from _ports(step.outputs, f"{indent}-> ")
 
 

@@ -1,10 +1,19 @@
-"""The commands that output suggests, spelt so that they work when they are pasted into a shell."""
+"""The commands that output suggests, quoted so that they work when they are pasted into a shell."""
 
+import math
 import os
 import shlex
 from argparse import Namespace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nntypes.cli.terminal import Line, wrapped
+from nntypes.formats.model_file import ModelFile
+from nntypes.hal.versions import HalVersion
+
+if TYPE_CHECKING:
+    from nntypes.lowering.targets.profile import DriverProfile
 
 
 def command(name: str, path: str, options: Namespace, *flags: str, output: str = "") -> str:
@@ -31,6 +40,40 @@ def new_file(path: str, tag: str, suffix: str) -> str:
     stem = "model" if path == "-" else Path(path).stem[:100]
     names = (f"{stem}-{tag}{f'-{number}' * (number > 1)}{suffix}" for number in count(1))
     return next(name for name in names if not os.path.lexists(name))
+
+
+def fix_offer(
+    file: ModelFile, target: "HalVersion | DriverProfile", spelling: str, options: Namespace
+) -> list[Line]:
+    """What `fix` would gain on a target, with its command if that is anything.
+
+    `spelling` is the target as the command line names it.
+    """
+    from nntypes.backends.registry import backend_for
+    from nntypes.reports.delegate_report import describe_outcome, entry_points, passes, worst_of
+    from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
+
+    if not is_worth_forecasting(file, target):
+        return [["The fix command may help. Trying that here would take too long."]]
+    after = forecast(file, target, options.lossy)
+    if after is None and not options.lossy and file.has_quantized_tensors:
+        return [["The fix command has no exact rewrite that helps here. --lossy looks further."]]
+    if after is None:
+        return [["The fix command has no rewrite that helps here."]]
+    graphs = entry_points(after, options.signature)
+    worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * options.lossy]
+    # Without a share that it reaches, the command would write its file and then exit 1.
+    if not worst.whole and passes(graphs, 0):
+        flags += ["--min-share", str(math.floor(worst.multiply_add_share * 100))]
+    output = new_file(options.model, "fixed", ".tflite")
+    fix = command("fix", options.model, options, *flags, output=output)
+    if backend_for(file):
+        gain = "makes it whole" if worst.whole else f"improves it ({describe_outcome(worst)})"
+    else:
+        gain = f"makes a .tflite file for TFLite's delegate ({describe_outcome(worst)})"
+    # Only `fix` itself runs the file, so only it can tell what a lossy rewrite costs.
+    condition = ", if that costs little enough accuracy" * options.lossy
+    return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {fix}"]]
 
 
 def _operand(path: str) -> str:

@@ -1,22 +1,51 @@
-"""A model or a file as a caller gives it, of which each layer is read once and only if needed."""
+"""A model or a file in any format, as the reports and the backends take it.
 
+Each layer (the bytes, the format's own records, the imported model) is read once, and only if it
+is asked for. This module imports no numpy.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
-from nntypes._plumbing.bulk import Bulk, Piece, whole
+from nntypes._plumbing.bulk import Bulk, Piece, joined, whole
+from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
-from nntypes.errors import FormatError
+from nntypes.errors import FormatError, TensorLabel
 from nntypes.formats.detection import Format, identify
-from nntypes.formats.loading import open_data
+from nntypes.formats.loading import open_data, view_model_file
 from nntypes.hal.base import ModelBase
+from nntypes.hal.catalog import code_name
 from nntypes.hal.json.reading import Folder
 
 if TYPE_CHECKING:
     from nntypes.formats.tflite.format.records import TfliteFile
     from nntypes.formats.tflite.importer.entry_points import EntryPoint
     from nntypes.ir.source import Source
+
+
+class OutlineOperator(NamedTuple):
+    """One of a file's own operators. Its tensors are indexes, and constants are left out."""
+
+    name: str
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    subgraphs: Sequence[int] = ()
+    """The graphs that it runs."""
+    can_unpack_weights: bool = False
+    """Whether it is of a kind that dequantizes or densifies its input."""
+
+
+class GraphOutline(NamedTuple):
+    """A graph's own operators and tensors, as a backend sees them, in terms of no one format."""
+
+    inputs: Sequence[int]
+    outputs: Sequence[int]
+    operators: Sequence[OutlineOperator]
+    tensors: Mapping[int, TensorLabel]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +61,7 @@ class ModelFile:
     input_shapes: InputShapes | None = None
     signature: str | None = None
     borrows: bool = True
-    """Whether other files that hold its weights may be mapped, as nothing outlives them."""
+    """Whether external weights may be memory-mapped, as no result will outlive their files."""
 
     @classmethod
     def of_records(
@@ -43,9 +72,11 @@ class ModelFile:
         signature: str | None,
     ) -> Self:
         """A .tflite file whose records are at hand, so that its `contents` need not be read."""
-        reading = cls(contents, input_shapes=input_shapes, signature=signature)
-        vars(reading)["tflite"] = file
-        return reading
+        return cls(contents, input_shapes=input_shapes, signature=signature)._with_records(file)
+
+    def _with_records(self, records: "TfliteFile") -> Self:
+        vars(self)["tflite"] = records
+        return self
 
     @cached_property
     def tflite(self) -> "TfliteFile | None":
@@ -58,15 +89,31 @@ class ModelFile:
 
     @cached_property
     def entry(self) -> "EntryPoint":
-        """The graph of a .tflite file that is meant, with its input shapes."""
+        """The graph of a .tflite file that `signature` picks, with its input shapes."""
         from nntypes.formats.tflite.importer.entry_points import entry_point
 
         assert self.tflite
         return entry_point(self.tflite, self.signature, self.input_shapes)
 
+    @property
+    def subgraph(self) -> int:
+        """The index of the graph that is reported on."""
+        return self.entry.subgraph if self.tflite else 0
+
+    @property
+    def signature_key(self) -> str | None:
+        """The signature that runs that graph, whether or not the caller named it."""
+        return self.entry.signature if self.tflite else None
+
+    @property
+    def has_quantized_tensors(self) -> bool:
+        """Whether it is a .tflite file with a quantized tensor in any graph."""
+        graphs = self.tflite.subgraphs if self.tflite else ()
+        return any(tensor.quantization.scales for graph in graphs for tensor in graph.tensors)
+
     @cached_property
     def content(self) -> "ModelBase | Source":
-        """The model; or for a format that is imported its source, which may have refusals."""
+        """The model; or for an imported format its `Source`, which may have refused operators."""
         given, shapes, signature = self.given, self.input_shapes, self.signature
         if isinstance(given, Bulk) and self.tflite:
             from nntypes.formats.tflite.importer.graphs import import_file
@@ -91,20 +138,85 @@ class ModelFile:
 
         return with_input_shapes(given, shapes)
 
-    def hollow_model(self) -> ModelBase:
-        """The model, which if it is imported lacks its weights. Raises `ConversionError`."""
+    def model_without_weights(self) -> ModelBase:
+        """The model, without its weights if it is imported. Raises `ConversionError`."""
         content = self.content
         return content if isinstance(content, ModelBase) else content.as_model(hollow=True)
 
-    def others(self) -> list["ModelFile"]:
-        """A reading for each other graph that has a signature, unless one was chosen."""
+    def other_signatures(self) -> list["ModelFile"]:
+        """This file once for each other graph that has a signature, unless one was chosen."""
         if self.signature is not None or not self.tflite:
             return []
         keys = {each.subgraph: each.key for each in reversed(self.tflite.signatures)}
-        readings = [
-            replace(self, input_shapes=None, signature=keys[index])
-            for index in sorted(keys.keys() - {self.entry.subgraph})
+        return [
+            replace(self, input_shapes=None, signature=keys[index])._with_records(self.tflite)
+            for index in sorted(keys.keys() - {self.subgraph})
         ]
-        for reading in readings:
-            vars(reading)["tflite"] = self.tflite
-        return readings
+
+    def outline(self, subgraph: int) -> GraphOutline:
+        """One graph of an imported file, with the shapes that its runtime would infer."""
+        if self.tflite:
+            shapes = self.entry.shapes if subgraph == self.subgraph else None
+            return _outline_of_tflite(self.tflite, subgraph, shapes)
+        assert not isinstance(self.content, ModelBase)
+        return _outline_of_source(self.content)
+
+
+def _outline_of_tflite(
+    file: "TfliteFile", subgraph: int, input_shapes: Mapping[int, Sequence[int]] | None
+) -> GraphOutline:
+    from nntypes.formats.tflite.preparation.graphs import prepare_graph
+
+    prepared = prepare_graph(file, subgraph, input_shapes)
+    graph = prepared.graph
+    tensors = {
+        index: TensorLabel(index, tensor.name, str(tensor.type), prepared.shapes[index])
+        for index, tensor in enumerate(graph.tensors)
+    }
+    computed = {index for index, tensor in enumerate(graph.tensors) if tensor.data is None}
+    operators = [
+        OutlineOperator(
+            op.label,
+            [tensor for tensor in op.inputs if tensor in computed],
+            op.outputs,
+            op.subgraphs,
+            op.name in ("DEQUANTIZE", "DENSIFY"),
+        )
+        for op in graph.operators
+    ]
+    return GraphOutline(graph.inputs, graph.outputs, operators, tensors)
+
+
+def _outline_of_source(source: "Source") -> GraphOutline:
+    tensors = {}
+    for index, (name, value, _, shape) in source.tensors.items():
+        shape = shape or (value and value.shape) or ()
+        type = code_name(value.type) if value else "no NNAPI type"
+        tensors[index] = TensorLabel(index, name or "", type, tuple(size or 0 for size in shape))
+    operators = [OutlineOperator(op.name, op.inputs, op.outputs) for op in source.operators]
+    return GraphOutline(source.inputs, source.outputs, operators, tensors)
+
+
+Subject: TypeAlias = ModelBase | FilePath | FileBytes | ModelFile
+"""What a report is about: a model, or a file in any format by its path or its bytes."""
+
+
+def model_file_of(
+    subject: Subject, input_shapes: InputShapes | None = None, signature: str | None = None
+) -> ModelFile:
+    """A subject, ready to be read. A `ModelFile` has its options already. Raises `FormatError`."""
+    from nntypes.ir.source import Source
+
+    if isinstance(subject, ModelFile):
+        return subject
+    folder = None
+    if isinstance(subject, str | os.PathLike):
+        folder = os.path.dirname(subject) or "."  # noqa: PTH120 (Path refuses a null byte first)
+        # Parts are lowered when they are asked for, so a result can't rest on a mapped file.
+        subject = joined(view_model_file(subject))
+    elif isinstance(subject, bytearray | memoryview):
+        subject = bytes(subject)
+    if not isinstance(subject, bytes | ModelBase | Source):
+        kind = type(subject).__name__
+        raise FormatError(f"expected a model or a path, or a file's bytes, found {kind}")
+    return ModelFile(subject, folder, input_shapes=input_shapes, signature=signature, borrows=False)

@@ -1,18 +1,17 @@
-"""What holds a model back or may give it trouble, grouped by cause."""
+"""Findings cause_groups by cause, and the findings on what NNAPI can express."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 
 from nntypes._plumbing.wording import series
-from nntypes.errors import Cause, Diagnostic, Spot
+from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Block, Program
 from nntypes.lowering.targets.target import Target
 from nntypes.lowering.targets.version import target_of
-from nntypes.reports.operator_needs import Demand, cause_words
-from nntypes.reports.operator_view import OperatorView
+from nntypes.reports.operator_view import OperatorView, describe_feature
 from nntypes.rules import (
     DRIVER_REFUSES,
     IMPORT_DIFFERS,
@@ -25,8 +24,11 @@ from nntypes.validation.releases import faults_since, rank_dependent
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
 from nntypes.validation.report import NEEDS_NEWER_VERSION, Need, is_invalid
 
+CauseKey = tuple[Cause, Consequence, int]
+"""What findings are grouped by: their cause, their consequence and their subgraph."""
+
 _MOST_DETAILS = 3
-# The sentence of such a need says no more than its cause does.
+# The detail of such a need says no more than its cause does.
 _SELF_EVIDENT = {
     FeatureKind.OPERATION,
     FeatureKind.EXTENSION_OPERATION,
@@ -48,9 +50,9 @@ class CauseKind(Enum):
     DIFFERS = "differs"
     """The import is complete, but some inputs give another result than in the file's runtime."""
     ONNX_RUNTIME = "onnx-runtime"
-    """ONNX Runtime's NNAPI provider leaves it to the CPU, going by its documentation."""
+    """It falls back to the CPU in ONNX Runtime, going by the NNAPI provider's documentation."""
     DELEGATE = "delegate"
-    """TFLite's delegate refuses an operator, or hands it over and something then goes wrong."""
+    """The file's backend refuses an operator, or hands it over and something then goes wrong."""
     DRIVER = "driver"
     """A driver's profile lacks something that its version has."""
     CPU_FAULT = "cpu-fault"
@@ -74,7 +76,7 @@ def kind_of(finding: Diagnostic) -> CauseKind:
 
 @dataclass(frozen=True)
 class CauseGroup:
-    """One thing that holds a model back or may give trouble, with the operators that have it."""
+    """The findings that share a cause, and the operators at which they lie."""
 
     summary: str
     version: HalVersion | None
@@ -87,69 +89,81 @@ class CauseGroup:
     """Whose limit it is: NNAPI's, a driver's, the delegate's, or that of nntypes itself."""
 
 
-def placed(operator: int | None, finding: Diagnostic) -> Diagnostic:
-    """A finding at one of the file's operators, or at the whole model."""
+def at_operator(operator: int | None, finding: Diagnostic) -> Diagnostic:
+    """A finding, moved to an operator of the main graph, or with None to the whole model."""
     return replace(finding, spot=Spot(0, operator))
 
 
-def grouped(findings: Iterable[Diagnostic]) -> list[CauseGroup]:
-    """One group for all the findings that share a cause, in the order of first mention."""
-    groups: dict[str, CauseGroup] = {}
+def by_cause(findings: Iterable[Diagnostic]) -> dict[CauseKey, list[Diagnostic]]:
+    """The findings that share a cause and a consequence in one graph, in order of first mention."""
+    groups: dict[CauseKey, list[Diagnostic]] = {}
     for found in findings:
-        summary, index, detail = found.cause.summary, found.spot.operator, found.detail
-        if summary not in groups:
-            advice = found.cause.advice
-            groups[summary] = CauseGroup(summary, found.needs, [], [], advice, kind_of(found))
-        group = groups[summary]
-        if index is not None and group.operations[-1:] != [index]:
-            group.operations.append(index)
-        if detail and len(group.details) < _MOST_DETAILS and detail not in group.details:
-            group.details.append(detail)
-    return list(groups.values())
+        groups.setdefault((found.cause, found.consequence, found.spot.subgraph), []).append(found)
+    return groups
 
 
-def version_causes(view: OperatorView, demanded: Sequence[Demand]) -> list[CauseGroup]:
+def cause_groups(findings: Iterable[Diagnostic]) -> list[CauseGroup]:
+    """A `CauseGroup` for each cause among some findings."""
+    return [
+        CauseGroup(
+            group[0].cause.summary,
+            group[0].needs,
+            list(operators_of(group)),
+            list(dict.fromkeys(found.detail for found in group if found.detail))[:_MOST_DETAILS],
+            group[0].cause.advice,
+            kind_of(group[0]),
+        )
+        for group in by_cause(findings).values()
+    ]
+
+
+def operators_of(findings: Iterable[Diagnostic]) -> dict[int, str]:
+    """The name of each operator at which some findings lie, by its index, in order."""
+    names = {f.spot.operator: f.spot.operator_name for f in findings if f.spot.operator is not None}
+    return dict(sorted(names.items()))
+
+
+def version_causes(view: OperatorView) -> list[CauseGroup]:
     """What keeps a model out of 1.0, from the worst to the mildest."""
     found = []
-    for operator, demand in zip(view.operators, demanded, strict=True):
-        found += [placed(operator.index, operator.refusal)] if operator.refusal else []
-        for need in demand.needs:
-            found.append(_reworded(need, operator.index, cause_words(view, operator, need.cause)))
+    for operator, needs in zip(view.operators, view.operator_needs, strict=True):
+        found += [at_operator(operator.index, operator.refusal)] if operator.refusal else []
+        for need in needs:
+            summary = describe_feature(view, operator, need.cause)
+            found.append(_with_summary(need, operator.index, summary))
     # What the model as a whole needs is worth a mention only where no operator needs as much.
-    explained = max((demand.version or HalVersion.V1_0 for demand in demanded), default="")
+    explained = max((version or HalVersion.V1_0 for version in view.operator_versions), default="")
     for need in view.analysis.findings.needs if view.is_whole else ():
         if need.needs > explained:
-            found.append(_reworded(need, None, need.cause.summary))
+            found.append(_with_summary(need, None, need.cause.summary))
     return sorted(
-        grouped(found),
+        cause_groups(found),
         key=lambda c: (c.version is None, c.version or "", len(c.operations)),
         reverse=True,
     )
 
 
-def _reworded(need: Need, operator: int | None, summary: str) -> Diagnostic:
+def _with_summary(need: Need, operator: int | None, summary: str) -> Diagnostic:
     detail = "" if need.cause.kind in _SELF_EVIDENT else need.detail
     cause = Cause(need.cause.id, summary, need.cause.advice)
     return NEEDS_NEWER_VERSION.caused_by(cause, Spot(0, operator), detail, need.needs)
 
 
-def own_warnings(view: OperatorView) -> Iterator[Diagnostic]:
+def model_warnings(view: OperatorView) -> Iterator[Diagnostic]:
     """The warnings of validation, or of the import."""
-    yield from (placed(op.index, note) for op in view.operators for note in op.warnings)
+    yield from (at_operator(op.index, note) for op in view.operators for note in op.warnings)
     yield from view.source.warnings if view.source else ()
 
 
-def cpu_faults(
-    view: OperatorView, demanded: Sequence[Demand], oldest: HalVersion
-) -> Iterator[Diagnostic]:
-    """The faults that each operator meets on the releases, from `oldest` on, that can hold it."""
+def cpu_faults(view: OperatorView, oldest: HalVersion) -> Iterator[Diagnostic]:
+    """The bugs in NNAPI's CPU fallback that each operator meets, on releases from `oldest` on."""
     if view.source is None:
         return
     graph = view.source.program.main
     exposed = rank_dependent(graph.nodes, graph.outputs)
-    for operator, demand in zip(view.operators, demanded, strict=True):
+    for operator, version in zip(view.operators, view.operator_versions, strict=True):
         for node in operator.nodes:
-            since = max(oldest, demand.version or oldest)
+            since = max(oldest, version or oldest)
             for fault, releases in faults_since(node, since, exposed).items():
                 made = code_name(node.type)
                 subject = made if made == operator.name else f"the {made} that it becomes"
@@ -160,7 +174,7 @@ def cpu_faults(
                     "that code is the fallback, and a vendor's driver may not share the fault",
                     f"To avoid it, {fault.way_round}.",
                 )
-                yield placed(operator.index, note)
+                yield at_operator(operator.index, note)
 
 
 def driver_refusals(view: OperatorView, driver: Target) -> Iterator[Diagnostic]:
@@ -170,4 +184,4 @@ def driver_refusals(view: OperatorView, driver: Target) -> Iterator[Diagnostic]:
         for graph in Program(Block(nodes=list(operator.nodes))).graphs():
             for node in graph.nodes:
                 if not driver.fits(node) and version.fits(node):
-                    yield from (placed(operator.index, need) for need in driver.needs(node))
+                    yield from (at_operator(operator.index, need) for need in driver.needs(node))

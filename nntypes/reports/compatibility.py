@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
-from nntypes.errors import Diagnostic
-from nntypes.formats.model_file import ModelFile
-from nntypes.formats.subject import Subject, model_file_of
+from nntypes.backends.registry import backend_for
+from nntypes.errors import Cause, Diagnostic, Spot
+from nntypes.formats.model_file import ModelFile, Subject, model_file_of
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.ir.node_kinds import NodeKinds
 from nntypes.ir.source import SourceFormat
@@ -18,20 +18,17 @@ from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.lowering.targets.version import target_of
 from nntypes.reports.causes import (
     CauseGroup,
+    cause_groups,
     cpu_faults,
     driver_refusals,
-    grouped,
-    own_warnings,
-    placed,
+    model_warnings,
     version_causes,
 )
-from nntypes.reports.delegate_report import DelegateReport, delegate_report
-from nntypes.reports.operator_needs import Demand, demands
+from nntypes.reports.delegate_report import DelegateReport, delegate_report, describe_releases
 from nntypes.reports.operator_view import OperatorView, view_of
-from nntypes.reports.parts import partition_view
-from nntypes.reports.release_table import release_words
+from nntypes.reports.placement import partition_view
 from nntypes.rules import LEFT_ON_CPU
-from nntypes.validation import aidl
+from nntypes.validation.report import Need
 
 # The AIDL versions that are missing here added no operation and no type.
 _WORTH_LOWERING_TO = [v for v in DRIVER_VERSIONS if v not in (HalVersion.AIDL_1, HalVersion.AIDL_4)]
@@ -64,7 +61,7 @@ class Compatibility:
     causes: list[CauseGroup]
     """What keeps it out of 1.0, from the worst to the mildest."""
     warnings: list[CauseGroup]
-    """What fits but may still give trouble, such as an operator that TFLite's delegate refuses."""
+    """What fits but may still go wrong, such as an operator that TFLite's delegate refuses."""
     diagnostics: list[Diagnostic]
     """The faults of a model that is invalid beyond single operations."""
     target: HalVersion | None = None
@@ -77,7 +74,7 @@ class Compatibility:
     driver_refusals: list[CauseGroup] = field(default_factory=list)
     """What that driver refuses, although its version has it."""
     delegate: DelegateReport | None = None
-    """For a .tflite file, what TFLite's NNAPI delegate does with it."""
+    """What the file's backend does with it: for a .tflite file, TFLite's NNAPI delegate."""
     signatures: dict[str, "Compatibility"] = field(default_factory=dict)
     """If a file has several entry points and none was chosen, the answer for each.
 
@@ -118,13 +115,13 @@ def compatibility(
     and `signature` are as for `load`, but without a `signature` every one is reported on.
     """
     choice = None if target is None else chosen(target)
-    reading = model_file_of(subject, input_shapes, signature)
+    file = model_file_of(subject, input_shapes, signature)
     with collector_paused():
-        delegate = delegate_report(reading, choice) if reading.tflite else None
-        first = _of_graph(reading, choice, lossy, delegate)
-        if not (others := reading.others()):
+        delegate = delegate_report(file, choice) if backend_for(file) else None
+        first = _of_graph(file, choice, lossy, delegate)
+        if not (others := file.other_signatures()):
             return replace(first, delegate=delegate)
-        answers = {reading.entry.signature or "": first}
+        answers = {file.signature_key or "": first}
         answers |= {
             each.signature or "": _of_graph(each, choice, lossy, delegate) for each in others
         }
@@ -143,75 +140,68 @@ def _newest(versions: Sequence[HalVersion | None]) -> HalVersion | None:
 
 
 def _of_graph(
-    reading: ModelFile,
+    file: ModelFile,
     choice: HalVersion | DriverProfile | None,
     lossy: bool,
     delegate: DelegateReport | None,
 ) -> Compatibility:
-    view = view_of(reading, sparing=True)
+    view = view_of(file, skip_v1_0=True)
     version = version_of(choice) if choice else None
-    demanded, versions = demands(view), holding_versions(view)
+    versions = view.compliant_versions()
     required = min(versions, default=None)
-    whole, each = _lowered_versions(view, demanded, lossy)
+    whole, each = _lowered_versions(view, lossy)
 
-    # An app runs a .tflite file through the delegate, which finds the releases' faults itself.
-    warnings = list(own_warnings(view))
+    # A backend finds the releases' faults itself, in the operations that it really hands over.
+    warnings = list(model_warnings(view))
     if delegate:
-        warnings += _delegate_warnings(delegate, reading.entry.subgraph)
+        warnings += _delegate_warnings(delegate, file.subgraph)
     else:
-        warnings += cpu_faults(view, demanded, version or required or HalVersion.V1_0)
+        warnings += cpu_faults(view, version or required or HalVersion.V1_0)
     sentences: dict[int | None, list[str]] = {}
     for found in warnings:
         sentences.setdefault(found.spot.operator, []).append(found.sentence)
 
     profile = choice if isinstance(choice, DriverProfile) else None
-    refusals = grouped(driver_refusals(view, chosen_target(profile))) if profile else []
+    refusals = cause_groups(driver_refusals(view, chosen_target(profile))) if profile else []
     operations = [
         OperationCompatibility(
             operator.index,
             operator.name,
-            demand.version,
+            needed,
             lowered,
-            operator.refusal.sentence if operator.refusal else _reason(demand),
+            operator.refusal.sentence if operator.refusal else _reason(needed, needs),
             sentences.get(operator.index, []),
         )
-        for operator, demand, lowered in zip(view.operators, demanded, each, strict=True)
+        for operator, needed, needs, lowered in zip(
+            view.operators, view.operator_versions, view.operator_needs, each, strict=True
+        )
     ]
     return Compatibility(
         required,
         min([*versions, *whole], default=None),
         operations,
-        version_causes(view, demanded),
-        grouped(warnings),
+        version_causes(view),
+        cause_groups(warnings),
         list(view.faults),
         version,
         version in versions and not refusals if version else bool(versions),
         partition_view(view, choice, lossy=lossy) if choice and view.source else [],
         profile,
         refusals,
-        format=view.source.format if view.source else SourceFormat.NNAPI,
+        format=view.format,
     )
 
 
-def holding_versions(view: OperatorView) -> list[HalVersion]:
-    """Every version that the model converts to as it is."""
-    if not view.is_whole:
-        return []
-    in_aidl = not any(aidl.model_refusals(view.model))
-    oldest = view.analysis.findings.version
-    return [v for v in HalVersion if v >= oldest and (in_aidl or not v.is_aidl)]
-
-
-def _reason(demand: Demand) -> str:
-    decisive = [need.detail for need in demand.needs if need.needs is demand.version]
+def _reason(version: HalVersion | None, needs: Sequence[Need]) -> str:
+    decisive = [need.detail for need in needs if need.needs is version]
     return "; ".join(decisive) or "every version has it"
 
 
 def _lowered_versions(
-    view: OperatorView, demanded: Sequence[Demand], lossy: bool
+    view: OperatorView, lossy: bool
 ) -> tuple[list[HalVersion], list[HalVersion | None]]:
     """The oldest version that the whole model lowers to, if any, and that of each operator."""
-    each, kinds = [demand.version for demand in demanded], NodeKinds()
+    each, kinds = view.operator_versions, NodeKinds()
     for target in _WORTH_LOWERING_TO:
         if view.source is None or target >= view.analysis.findings.version:
             break
@@ -226,10 +216,11 @@ def _lowered_versions(
 
 
 def _delegate_warnings(delegate: DelegateReport, subgraph: int) -> Iterator[Diagnostic]:
-    for cause in delegate.causes:
-        if cause.subgraph == subgraph:
-            summary = f"on {release_words(cause.releases)}, {cause.summary}"
-            note = LEFT_ON_CPU.because(summary, "", cause.advice)
-            indexes = iter(cause.operators)
-            yield placed(next(indexes, None), replace(note, detail=cause.detail))
-            yield from (placed(index, note) for index in indexes)
+    """A finding at each operator of each of the backend's causes, which names its releases."""
+    for each in delegate.causes:
+        if each.subgraph == subgraph:
+            summary = f"on {describe_releases(each.releases)}, {each.summary}"
+            cause, detail = Cause(LEFT_ON_CPU.id, summary, each.advice), each.detail
+            for index in each.operators or [None]:
+                yield LEFT_ON_CPU.caused_by(cause, Spot(0, index), detail)
+                detail = ""  # It names a tensor of the first operator.

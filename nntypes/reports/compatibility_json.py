@@ -7,8 +7,7 @@ from nntypes.errors import Diagnostic, Spot
 from nntypes.hal.struct import hal_name
 from nntypes.reports.causes import CauseGroup
 from nntypes.reports.compatibility import Compatibility
-from nntypes.reports.delegate_report import FOLLOWS, DelegateReport
-from nntypes.reports.release_table import outcome_words
+from nntypes.reports.delegate_report import DelegateReport, describe_outcome
 
 Record = dict[str, object]
 
@@ -61,7 +60,7 @@ def _causes(causes: Iterable[CauseGroup]) -> list[Record]:
 
 def _delegate(report: DelegateReport) -> Record:
     return {
-        "follows": FOLLOWS,
+        "follows": report.follows,
         "releases": list(map(_delegation, report.releases.values())),
         "target": report.target and _delegation(report.target),
         "causes": [
@@ -88,7 +87,7 @@ def _graph(outcome: Delegation) -> Record:
     return {
         "subgraph": outcome.subgraph,
         "signatures": outcome.signatures,
-        "summary": outcome_words(outcome),
+        "summary": describe_outcome(outcome),
         "whole": outcome.whole,
         "multiplyAddShare": outcome.multiply_add_share,
         "partitions": outcome.partitions,

@@ -1,35 +1,33 @@
-"""What phones do with a .tflite file, with the troubles grouped by cause and ranked by cost."""
+"""What a file's backend does with it on each phone: the outcomes, their causes and wording."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import groupby
 
-from nntypes._plumbing.wording import by_name
-from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES
-from nntypes.backends.delegation import Delegation
-from nntypes.backends.tflite.decision import delegate_releases
-from nntypes.errors import Cause, Consequence, Spot
+from nntypes._plumbing.wording import by_name, count, printable, quote, series
+from nntypes.backends.backend import DEFAULT_OPTIONS, RELEASES, Backend, Phone
+from nntypes.backends.delegation import Delegation, DelegationError
+from nntypes.backends.registry import backend_for
+from nntypes.errors import Consequence, Diagnostic
 from nntypes.formats.model_file import ModelFile
-from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import callees_first
-from nntypes.lowering.targets.choice import chosen_target, version_of
+from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.release_table import entry_points
+from nntypes.reports.causes import CauseKey, by_cause, operators_of
+from nntypes.rules import ANDROID_REJECTS, ErrorKind
 
-FOLLOWS = "LiteRT 2.4.1"
-"""The runtime whose delegate these answers are for."""
-
-_OVER_THE_LIMIT = Cause(
-    "partition-limit",
-    f"the delegate keeps only its {DEFAULT_PARTITION_LIMIT} largest partitions",
-    "Remove what splits the model, or raise the delegate's max_number_delegated_partitions.",
-)
+_ERRORS = {
+    ErrorKind.DYNAMIC_TENSORS: "a tensor is dynamic",
+    ErrorKind.PARTITION_WITHOUT_IO: "a partition has no input or no output",
+    ErrorKind.BUILD: "a tensor can't be described to NNAPI",
+    ErrorKind.PREPARE: "TFLite can't prepare an operator",
+}
 
 
 @dataclass(frozen=True)
 class DelegateCause:
-    """One cause of trouble in one graph, with the file's operators that have it."""
+    """A backend's findings that share a cause in one graph, and the operators at which they lie."""
 
     summary: str
     advice: str
@@ -43,7 +41,7 @@ class DelegateCause:
     detail: str = ""
     """The tensor that is meant, for the first operator."""
     is_chief: bool = True
-    """False if each of its operators has a cause that lasts longer, so this one can wait."""
+    """False if each of its operators has another cause that holds on more releases."""
 
     @property
     def place(self) -> str:
@@ -54,7 +52,7 @@ class DelegateCause:
 
 @dataclass(frozen=True)
 class DelegateReport:
-    """What TFLite's NNAPI delegate does with a file. `Compatibility.delegate` is one."""
+    """What a file's backend does with it. `Compatibility.delegate` is one."""
 
     releases: dict[HalVersion, Delegation]
     """The outcome on Android 8.1 to 13, with a driver that takes all of its release."""
@@ -62,129 +60,121 @@ class DelegateReport:
     """The outcome on the target, if one was given, with its driver if it is a profile."""
     causes: list[DelegateCause]
     """The costliest first: those on the target, or without one, those on any release."""
+    backend: str = ""
+    """The backend's name, such as "TFLite's NNAPI delegate"."""
+    follows: str = ""
+    """The runtime and version whose decisions these are."""
 
 
-def delegate_report(
-    reading: ModelFile, target: HalVersion | DriverProfile | None
-) -> DelegateReport:
-    """The delegate's answers on a .tflite file."""
-    wanted = [*RELEASES, target] if isinstance(target, HalVersion) else RELEASES
-    outcomes = _delegations(reading, dict.fromkeys(wanted))
-    releases = {release: outcomes[release] for release in RELEASES}
-    if target is None:
-        return DelegateReport(releases, None, delegate_causes(reading, list(releases.values())))
-    outcome = outcomes[target] if isinstance(target, HalVersion) else delegation_on(reading, target)
-    return DelegateReport(releases, outcome, delegate_causes(reading, [outcome]))
-
-
-def delegation_on(reading: ModelFile, target: HalVersion | DriverProfile) -> Delegation:
-    """The delegate's answer for one release, or one driver."""
-    profile = target if isinstance(target, DriverProfile) else None
-    return _delegations(reading, [version_of(target)], profile)[version_of(target)]
-
-
-def _delegations(
-    reading: ModelFile, releases: Iterable[HalVersion], profile: DriverProfile | None = None
-) -> dict[HalVersion, Delegation]:
-    assert reading.tflite
-    return delegate_releases(
-        reading.tflite,
-        releases,
-        input_shapes=reading.entry.shapes,
-        subgraph=reading.entry.subgraph,
-        accepts=chosen_target(profile) if profile else None,
+def delegate_report(file: ModelFile, target: HalVersion | DriverProfile | None) -> DelegateReport:
+    """What a file's backend does on each release, and on a target. The file must have a backend."""
+    backend = backend_for(file)
+    assert backend
+    phones = [*map(Phone, RELEASES), *([Phone.of(target)] if target else [])]
+    outcomes = backend.delegations(file, phones, DEFAULT_OPTIONS)
+    return DelegateReport(
+        dict(zip(RELEASES, outcomes, strict=False)),
+        outcomes[-1] if target else None,
+        delegate_causes(outcomes[-1:] if target else outcomes, file.signature),
+        backend.name,
+        backend.follows,
     )
 
 
-def graphs_in_use(reading: ModelFile, outcome: Delegation) -> list[Delegation]:
-    """The entry points that are reported on, and then the loops and branches that they run."""
-    file, graphs = reading.tflite, {outcome.subgraph: outcome, **outcome.subgraphs}
-    assert file
-    used = dict.fromkeys(each.subgraph for each in entry_points(outcome, reading.signature))
-    if outcome.subgraphs:
-        for index in list(used):
-            used |= dict.fromkeys(sorted(callees_first(index, lambda i: _callees(file, i))))
+def delegation_on(
+    backend: Backend, file: ModelFile, target: HalVersion | DriverProfile
+) -> Delegation:
+    """What a backend does with a file on one release, or with one driver."""
+    return backend.delegations(file, [Phone.of(target)], DEFAULT_OPTIONS)[0]
+
+
+def entry_points(outcome: Delegation, signature: str | None = None) -> list[Delegation]:
+    """The graphs that an app calls: this one, and unless a signature was chosen, every other's."""
+    others = () if signature is not None else outcome.subgraphs.values()
+    return [outcome, *(each for each in others if each.signatures)]
+
+
+def graphs_in_use(outcome: Delegation, signature: str | None) -> list[Delegation]:
+    """The entry points, and then the loops and branches that they run."""
+    graphs = outcome.graphs
+    used = dict.fromkeys(each.subgraph for each in entry_points(outcome, signature))
+    for index in list(used):
+        reached = callees_first(index, lambda i: graphs[i].callees if i in graphs else ())
+        used |= dict.fromkeys(sorted(reached))
     return [graphs[index] for index in used if index in graphs]
 
 
-def _callees(file: TfliteFile, index: int) -> list[int]:
-    return [callee for op in file.subgraphs[index].operators for callee in op.subgraphs]
+def passes(entry_points: Sequence[Delegation], min_share: float | None = None) -> bool:
+    """Whether each graph is whole, or reaches a share of its multiply-adds with no failure."""
+    return all(
+        each.whole
+        or (
+            min_share is not None
+            and not (each.error or each.faults)
+            and each.multiply_add_share >= min_share
+        )
+        for each in entry_points
+    )
 
 
-class _Finding(NamedTuple):
-    consequence: Consequence
-    cause: Cause
-    spot: Spot
-    is_chief: bool = True
+def worst_of(graphs: Iterable[Delegation]) -> Delegation:
+    """The graph of which the delegate takes least."""
+    return min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))
 
 
-def _findings(outcome: Delegation, graphs: Sequence[Delegation]) -> Iterator[_Finding]:
-    if outcome.error:
-        yield _Finding(Consequence.ERROR, outcome.error.cause, outcome.error.spot)
-    yield from (_Finding(Consequence.FAULT, each.cause, each.spot) for each in outcome.faults)
-    used = {graph.subgraph for graph in graphs}
-    for each in outcome.warnings:
-        if each.spot.subgraph in used:
-            yield _Finding(Consequence.WRONG, each.cause, each.spot)
-    for graph in graphs:
-        for refusal in graph.refusals.values():
-            chief = refusal.chief if len(refusal.reasons) > 1 else refusal.reasons[0]
-            for reason in refusal.reasons:
-                if reason.consequence is Consequence.REFUSED:
-                    yield _Finding(Consequence.REFUSED, reason.cause, reason.spot, reason is chief)
-        for index in (index for partition in graph.dropped for index in partition):
-            spot = Spot(graph.subgraph, index, graph.operator_names[index])
-            yield _Finding(Consequence.DROPPED, _OVER_THE_LIMIT, spot)
+def is_chief(graph: Delegation, finding: Diagnostic) -> bool:
+    """False if a finding is one of several reasons to refuse an operator, and not the chief one."""
+    if finding.consequence is not Consequence.REFUSED or finding.spot.operator is None:
+        return True
+    refusal = graph.refusals[finding.spot.operator]
+    return len(refusal.reasons) == 1 or finding is refusal.chief
 
 
-def delegate_causes(reading: ModelFile, outcomes: Sequence[Delegation]) -> list[DelegateCause]:
-    """The causes of trouble on some releases, the costliest first."""
-    groups: dict[tuple[Consequence, Cause, int], dict[HalVersion, list[_Finding]]] = {}
+def delegate_causes(outcomes: Sequence[Delegation], signature: str | None) -> list[DelegateCause]:
+    """The causes of a file's findings on some releases, the costliest first. Notes are left out."""
+    groups: dict[CauseKey, list[tuple[Delegation, list[Diagnostic]]]] = {}
     for outcome in outcomes:
-        for found in _findings(outcome, graphs_in_use(reading, outcome)):
-            group = groups.setdefault((found.consequence, found.cause, found.spot.subgraph), {})
-            group.setdefault(outcome.release, []).append(found)
+        used, graphs = graphs_in_use(outcome, signature), outcome.graphs
+        findings = outcome.findings(graph.subgraph for graph in used)
+        for key, group in by_cause(findings).items():
+            if group[0].consequence is not Consequence.NOTE:
+                groups.setdefault(key, []).append((graphs[group[0].spot.subgraph], group))
 
-    graphs = {outcomes[0].subgraph: outcomes[0], **outcomes[0].subgraphs}
-    ranked = []
-    for (consequence, cause, subgraph), by_release in groups.items():
-        findings = [found for listed in by_release.values() for found in listed]
-        operators = _operators(findings)
-        tensor = findings[0].spot.tensor
-        gathered = DelegateCause(
-            cause.summary,
-            cause.advice,
-            consequence,
-            subgraph,
-            list(by_release),
-            operators,
-            _share(operators, graphs[subgraph].multiply_adds),
-            str(tensor) if tensor else "",
-            any(found.is_chief for found in findings),
-        )
-        losses = (_operators(listed) for listed in by_release.values())
-        ranked.append(
-            (sum(_cost(consequence, lost, graphs[subgraph]) for lost in losses), gathered)
-        )
-    ranked.sort(key=lambda pair: (pair[1].is_chief, pair[0]), reverse=True)
-    return [cause for _, cause in ranked]
+    def total_cost(on_releases: Sequence[tuple[Delegation, list[Diagnostic]]]) -> float:
+        return sum(_cost(graph, group) for graph, group in on_releases)
+
+    causes = map(_delegate_cause, sorted(groups.values(), key=total_cost, reverse=True))
+    return sorted(causes, key=lambda cause: not cause.is_chief)
 
 
-def _operators(findings: Iterable[_Finding]) -> dict[int, str]:
-    names = {f.spot.operator: f.spot.operator_name for f in findings if f.spot.operator is not None}
-    return dict(sorted(names.items()))
+def _delegate_cause(on_releases: Sequence[tuple[Delegation, list[Diagnostic]]]) -> DelegateCause:
+    """The view of one cause, given its graph and its findings on each release that has it."""
+    graph, (first, *_) = on_releases[0]
+    operators = operators_of(found for _, group in on_releases for found in group)
+    return DelegateCause(
+        first.cause.summary,
+        first.cause.advice,
+        first.consequence,
+        graph.subgraph,
+        [each.release for each, _ in on_releases],
+        operators,
+        _share(operators, graph.multiply_adds),
+        str(first.spot.tensor or ""),
+        any(is_chief(each, found) for each, group in on_releases for found in group),
+    )
 
 
 def _share(operators: Collection[int], amounts: Sequence[int]) -> float:
     return sum([amounts[index] for index in operators]) / (sum(amounts) or 1)
 
 
-def _cost(consequence: Consequence, operators: Collection[int], graph: Delegation) -> float:
+def _cost(graph: Delegation, findings: Sequence[Diagnostic]) -> float:
     """What a cause costs on one release, where 1 is all of the work running on the CPU.
 
     A failure costs more than any slowness. Dropped partitions follow from refusals, so they rank
-    below what can be mended.
+    below what can be fixed.
     """
+    consequence, operators = findings[0].consequence, operators_of(findings)
     if consequence in (Consequence.ERROR, Consequence.FAULT):
         return 2 * len(RELEASES)
     operator_share = len(operators) / max(len(graph.operator_names), 1)
@@ -192,3 +182,89 @@ def _cost(consequence: Consequence, operators: Collection[int], graph: Delegatio
         return 0
     work = 1 if consequence is Consequence.WRONG else _share(operators, graph.multiply_adds)
     return work + operator_share / 10
+
+
+def release_table(
+    *columns: Mapping[HalVersion, Delegation], target: HalVersion | None = None
+) -> list[list[str]]:
+    """A row for each run of releases that read alike in every column, such as a before and after.
+
+    A row names its releases, marked if `target` is among them, and then has each column's outcome.
+    """
+    rows = []
+    for outcomes, run in groupby(columns[0], lambda r: [describe_outcome(c[r]) for c in columns]):
+        releases = list(run)
+        has_target = target is not None and _release_of(target) in releases
+        rows.append([describe_releases(releases) + " (target)" * has_target, *outcomes])
+    return rows
+
+
+def _release_of(version: HalVersion) -> HalVersion:
+    """The one of `RELEASES` that stands for the Android release on which a version first runs."""
+    return next(release for release in RELEASES if release.android == version.android)
+
+
+def describe_releases(releases: Iterable[HalVersion]) -> str:
+    """Some releases as a sentence names them: "Android 8.1 and 10 to 13"."""
+    listed = set(map(_release_of, releases))
+    names = []
+    for is_listed, run in groupby(RELEASES, listed.__contains__):
+        numbers = [release.android for release in run if is_listed]
+        names += [f"{numbers[0]} to {numbers[-1]}"] if len(numbers) > 2 else numbers
+    return f"Android {series(names, 'and')}"
+
+
+def describe_target(target: HalVersion | DriverProfile) -> str:
+    """A release, or a driver on its release, as a sentence names it."""
+    release = f"Android {version_of(target).android}"
+    return (
+        f"{release} with {printable(target.name)}" if isinstance(target, DriverProfile) else release
+    )
+
+
+def describe_graph(graph: Delegation) -> str:
+    """One of a file's graphs, by its signature if it has one."""
+    if graph.signatures:
+        return f"signature {quote(graph.signatures[0])}"
+    return f"subgraph {graph.subgraph}"
+
+
+def describe_outcome(outcome: Delegation) -> str:
+    """A delegation in a few words: whole, so many partitions and such a share, or why it fails."""
+    if outcome.error:
+        return f"the delegate fails ({_describe_error(outcome.error)})"
+    if outcome.faults:
+        rejected = [fault for fault in outcome.faults if fault.rule == ANDROID_REJECTS.id]
+        if rejected:
+            return f"Android rejects {count(len(rejected), 'operator')} (BAD_DATA)"
+        return f"NNAPI's CPU code fails on {count(len(outcome.faults), 'operator')} (OP_FAILED)"
+    wrong = len({warning.path for warning in outcome.warnings})
+    warning = f"; {count(wrong, 'operator')} may give wrong results" if wrong else ""
+    if outcome.whole:
+        return f"whole{warning}"
+    if not outcome.partitions:
+        return f"nothing goes to NNAPI{warning}"
+    taken, total = sum(map(len, outcome.partitions)), len(outcome.operator_names)
+    work = f" and {describe_work(outcome.multiply_add_share)}" * any(outcome.multiply_adds)
+    partitions = count(len(outcome.partitions), "partition")
+    return f"{partitions}, with {taken:,} of {count(total, 'operator')}{work}{warning}"
+
+
+def _describe_error(error: DelegationError) -> str:
+    # A kernel that can't be prepared blames a tensor only if that is float16 weights left to it.
+    if error.kind is ErrorKind.PREPARE and error.spot.tensor:
+        return "float16 weights in too many partitions"
+    return _ERRORS[error.kind]
+
+
+def describe_work(share: float) -> str:
+    """A share of the multiply-adds. Even all of them is not "100%", which reads as "whole"."""
+    amount = "none" if share == 0 else "all" if share == 1 else percent(share)
+    return f"{amount} of the multiply-adds"
+
+
+def percent(share: float) -> str:
+    """A share, which reads 100% only if it is all, and 0.0% only if it is nothing."""
+    if share == 1:
+        return "100%"
+    return "under 0.1%" if 0 < share < 0.0005 else f"{min(share, 0.999):.1%}"

@@ -10,10 +10,9 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
-from nntypes.formats.subject import Subject, model_file_of
+from nntypes.formats.model_file import Subject, model_file_of
 from nntypes.lowering.targets.choice import TargetChoice, chosen
-from nntypes.reports.picture import Box, GraphPicture, Look, folded
-from nntypes.reports.picturing import picture_of
+from nntypes.reports.picture import Box, Colour, GraphPicture, folded, picture_of
 
 _LONGEST_COMPLAINT = 300
 _LINE_WIDTH, _MOST_LINES = 44, 4
@@ -48,7 +47,7 @@ def to_dot(
     numbers = {graph.number for graph in graphs}
     for graph in graphs:
         lines += _graph(graph, numbers)
-    lines += _legend(picture.legend, {box.look for graph in graphs for box in graph.boxes})
+    lines += _legend(picture.legend, {box.colour for graph in graphs for box in graph.boxes})
     if picture.caption:
         lines.append(f"label={_label(*picture.caption)}; labelloc=t; labeljust=c; fontsize=14;")
     return "\n  ".join(lines) + "\n}\n"
@@ -65,14 +64,14 @@ def to_svg(
     fold: bool = True,
 ) -> str:
     """The picture of `to_dot` as SVG. Raises `WriteError` unless Graphviz is installed."""
-    return drawn(
+    return render_svg(
         to_dot(
             subject, target, lossy=lossy, input_shapes=input_shapes, signature=signature, fold=fold
         )
     )
 
 
-def drawn(dot: str) -> str:
+def render_svg(dot: str) -> str:
     """The SVG that Graphviz makes of some DOT. Raises `WriteError`."""
     program = shutil.which("dot")
     if program is None:
@@ -113,14 +112,14 @@ def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]
     boxes = {f"{prefix}{min(box.operators)}": box for box in graph.boxes}
     if graph.number is not None:
         yield f"subgraph cluster_{prefix} {{ label={_label(graph.title)}; color=gray60;"
-    for side, role, ends in (("in", "input", graph.inputs), ("out", "output", graph.outputs)):
-        for position, end in enumerate(ends):
-            label = _label(f"{role} {position}", end.name)
+    for side, role, ports in (("in", "input", graph.inputs), ("out", "output", graph.outputs)):
+        for position, port in enumerate(ports):
+            label = _label(f"{role} {position}", port.name)
             yield f"{prefix}{side}{position} [label={label}, shape=oval, fillcolor=gray95];"
     frames: dict[str, list[str]] = {}
     for name, box in boxes.items():
         yield _node(name, box)
-        frames.setdefault(box.part, []).append(f"{name};")
+        frames.setdefault(box.frame, []).append(f"{name};")
     frames.pop("", None)
     for number, (title, members) in enumerate(frames.items(), 1):
         frame = f"label={_label(title)}; style=bold; color=black; {' '.join(members)}"
@@ -128,13 +127,13 @@ def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]
     if graph.number is not None:
         yield f"{prefix}entry [shape=point, style=invis]; }}"
 
-    writers = {end.tensor: f"{prefix}in{position}" for position, end in enumerate(graph.inputs)}
+    writers = {port.tensor: f"{prefix}in{position}" for position, port in enumerate(graph.inputs)}
     writers |= {tensor: name for name, box in boxes.items() for tensor in box.writes}
     reads = [(name, *read) for name, box in boxes.items() for read in box.reads.items()]
     reads += [
-        (f"{prefix}out{position}", end.tensor, end.form)
-        for position, end in enumerate(graph.outputs)
-        if end.tensor is not None
+        (f"{prefix}out{position}", port.tensor, port.form)
+        for position, port in enumerate(graph.outputs)
+        if port.tensor is not None
     ]
     edges: dict[tuple[str, str], list[str]] = {}
     for reader, tensor, form in reads:
@@ -149,9 +148,9 @@ def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]
 
 def _node(name: str, box: Box) -> str:
     title, *rest = box.lines
-    label = _label(title, *_wrapped([*rest, box.trouble]))
+    label = _label(title, *_wrapped([*rest, box.cause]))
     stacked = ", shape=box3d, style=filled, margin=0.12" * (len(box.operators) > 1)
-    return f'{name} [label={label}, fillcolor="{box.look.fill}"{stacked}];'
+    return f'{name} [label={label}, fillcolor="{box.colour.fill}"{stacked}];'
 
 
 def _wrapped(paragraphs: Sequence[str]) -> Iterator[str]:
@@ -163,10 +162,10 @@ def _wrapped(paragraphs: Sequence[str]) -> Iterator[str]:
             yield from textwrap.wrap(start, _LINE_WIDTH, max_lines=_MOST_LINES, placeholder=" ...")
 
 
-def _legend(title: str, looks: Iterable[Look]) -> Iterator[str]:
+def _legend(title: str, colours: Iterable[Colour]) -> Iterator[str]:
     yield f"subgraph cluster_legend {{ label={_label(title)}; color=gray80;"
-    for position, look in enumerate(sorted(looks)):
-        yield f'key{position} [label={_label(look.meaning)}, fillcolor="{look.fill}", height=0.3];'
+    for position, (_, meaning, fill) in enumerate(sorted(colours)):
+        yield f'key{position} [label={_label(meaning)}, fillcolor="{fill}", height=0.3];'
         if position:
             yield f"key{position - 1} -> key{position} [style=invis];"
     yield "}"

@@ -1,31 +1,38 @@
 """Whether a model is good enough for a target: the verdict on which a build can fail."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import by_name, printable, quote
+from nntypes.backends.delegation import Delegation
+from nntypes.backends.registry import backend_for
 from nntypes.errors import NOWHERE, Cause, Consequence, Diagnostic, FormatError, Spot, listing
-from nntypes.formats.model_file import ModelFile
-from nntypes.formats.subject import Subject, model_file_of
-from nntypes.hal.base import ModelBase
+from nntypes.formats.model_file import ModelFile, Subject, model_file_of
+from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import SourceFormat
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.causes import CauseKind, cpu_faults, driver_refusals, grouped, own_warnings
-from nntypes.reports.delegate_report import delegate_causes, delegation_on
-from nntypes.reports.operator_needs import Demand, demands
-from nntypes.reports.operator_view import OperatorView, view_of
-from nntypes.reports.release_table import (
-    entry_points,
-    graph_words,
-    outcome_words,
-    passes,
-    target_words,
+from nntypes.reports.causes import (
+    by_cause,
+    cpu_faults,
+    driver_refusals,
+    model_warnings,
+    operators_of,
 )
+from nntypes.reports.delegate_report import (
+    delegate_causes,
+    delegation_on,
+    describe_graph,
+    describe_outcome,
+    describe_target,
+    entry_points,
+    passes,
+)
+from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.rules import DELEGATE_FAILS, LEFT_ON_CPU, NOT_DELEGATED, ONNX_RUNTIME_LIMIT
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
@@ -63,87 +70,82 @@ def check_target(
     """
     if min_share is not None and not (isinstance(min_share, Real) and 0 <= min_share <= 1):
         raise FormatError(f"min_share is {quote(min_share)}; expected a share from 0 to 1")
-    choice, reading = chosen(target), model_file_of(subject, input_shapes, signature)
+    choice, file = chosen(target), model_file_of(subject, input_shapes, signature)
     with collector_paused():
-        if reading.tflite:
-            return _by_the_delegate(reading, choice, min_share)
-        return _by_fit(reading, choice, shapes)
+        if backend := backend_for(file):
+            outcome = delegation_on(backend, file, choice)
+            return _check_delegation(outcome, describe_target(choice), file.signature, min_share)
+        return _check_fit(file, choice, shapes)
 
 
-def _by_the_delegate(
-    reading: ModelFile, choice: HalVersion | DriverProfile, min_share: float | None
+def _check_delegation(
+    outcome: Delegation, phone: str, signature: str | None, min_share: float | None
 ) -> TargetReport:
-    outcome, phone = delegation_on(reading, choice), target_words(choice)
-    graphs = entry_points(outcome, reading.signature)
+    graphs = entry_points(outcome, signature)
     found: list[Diagnostic] = [*outcome.faults]
     if error := outcome.error:
-        found.append(DELEGATE_FAILS.at(error.spot.path, f"on {phone}, {error}"))
+        spot = Spot(error.spot.subgraph, error.spot.operator)
+        found.append(DELEGATE_FAILS.at(spot, f"on {phone}, {error}"))
     failing = [] if found else [graph for graph in graphs if not passes([graph], min_share)]
     wanted = "it whole" if min_share is None else f"{min_share * 100:g}% of the multiply-adds"
     for graph in failing:
-        named = f"{graph_words(graph)}: " if len(graphs) > 1 else ""
-        message = f"{named}on {phone}: {outcome_words(graph)}; the check asks for {wanted}"
-        found.append(NOT_DELEGATED.at(Spot(graph.subgraph, None).path, message))
+        named = f"{describe_graph(graph)}: " if len(graphs) > 1 else ""
+        message = f"{named}on {phone}: {describe_outcome(graph)}; the check asks for {wanted}"
+        found.append(NOT_DELEGATED.at(Spot(graph.subgraph), message))
 
     passing = {graph.subgraph for graph in graphs} - {graph.subgraph for graph in failing}
-    for cause in delegate_causes(reading, [outcome]) if failing else ():
-        is_on_cpu = cause.consequence in (Consequence.REFUSED, Consequence.DROPPED)
-        if is_on_cpu and cause.is_chief and cause.subgraph not in passing:
-            words = Cause(LEFT_ON_CPU.id, cause.summary, cause.advice).sentence(place=cause.detail)
-            path = Spot(cause.subgraph, min(cause.operators)).path
-            found.append(LEFT_ON_CPU.at(path, f"{cause.place}: {words}"))
+    for cause in delegate_causes([outcome], signature) if failing else ():
+        is_fallback = cause.consequence in (Consequence.REFUSED, Consequence.DROPPED)
+        if is_fallback and cause.is_chief and cause.subgraph not in passing:
+            why = Cause(LEFT_ON_CPU.id, cause.summary, cause.advice).sentence(place=cause.detail)
+            spot = Spot(cause.subgraph, min(cause.operators))
+            found.append(LEFT_ON_CPU.at(spot, f"{cause.place}: {why}"))
 
     if len(graphs) > 1 and not (outcome.error or outcome.faults):
-        verdict = "; ".join(f"{graph_words(graph)}: {outcome_words(graph)}" for graph in graphs)
+        verdict = "; ".join(
+            f"{describe_graph(graph)}: {describe_outcome(graph)}" for graph in graphs
+        )
     else:
-        verdict = outcome_words(outcome)
+        verdict = describe_outcome(outcome)
     return TargetReport([*found, *outcome.warnings], f"on {phone}: {verdict}")
 
 
-def _by_fit(reading: ModelFile, choice: HalVersion | DriverProfile, shapes: bool) -> TargetReport:
-    version, content, view = version_of(choice), reading.content, view_of(reading)
-    demanded = demands(view)
+def _check_fit(file: ModelFile, choice: HalVersion | DriverProfile, shapes: bool) -> TargetReport:
+    version, content, view = version_of(choice), file.content, view_of(file)
+    at_operators: list[Diagnostic] = []
+    if isinstance(choice, DriverProfile):
+        at_operators += driver_refusals(view, chosen_target(choice))
+    if shapes:
+        at_operators += cpu_faults(view, version)
     if isinstance(content, ModelBase):
         found = _faults_of_model(content, version, shapes)
-        prefix = f"{next(iter(content.subgraphs()))[0]}operations"
+        found += [_in_document(content, each) for each in at_operators]
     else:
-        found = [*content.refusals(), *_needs_of_import(view, demanded, version)]
-        prefix = "operators"
-    found += _limits_of_onnx_runtime(view)
-    notes: list[Diagnostic] = []
-    if isinstance(choice, DriverProfile):
-        notes += driver_refusals(view, chosen_target(choice))
-    if shapes:
-        notes += cpu_faults(view, demanded, version)
-    found += [
-        Diagnostic(
-            note.rule,
-            note.consequence,
-            note.cause,
-            Spot(field=(prefix, note.spot.operator or 0)),
-            note.detail,
-        )
-        for note in notes
-    ]
+        found = [*content.refusals(), *_needs_of_import(view, version)]
+        found += [*_limits_of_onnx_runtime(view), *at_operators]
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)
     summary = f"it {'fits' if fits else 'does not pass for'} {choice.label}"
-    if fits and view.source and view.source.format is SourceFormat.ONNX:
+    if fits and view.format is SourceFormat.ONNX:
         summary += ", though ONNX Runtime's provider takes less than NNAPI can express"
     return TargetReport(found, summary)
 
 
+def _in_document(model: ModelBase, finding: Diagnostic) -> Diagnostic:
+    """A finding at an operator of the main graph, with that operation's field in the document."""
+    main = () if isinstance(model, SubgraphBase) else ("main",)
+    field = (*main, "operations", finding.spot.operator or 0)
+    return replace(finding, spot=finding.spot._replace(field=field))
+
+
 def _limits_of_onnx_runtime(view: OperatorView) -> Iterator[Diagnostic]:
-    """One warning for each limit, since one open size alone touches every operator."""
-    for cause in grouped(own_warnings(view)):
-        if cause.kind is CauseKind.ONNX_RUNTIME:
-            names = {index: view.operators[index].name for index in cause.operations}
-            place = f"{by_name(names, 'operator')}: " if names else ""
-            note = ONNX_RUNTIME_LIMIT.because(
-                cause.summary, "".join(cause.details[:1]), cause.advice
-            )
-            path = f"operators[{min(names)}]" if names else ""
-            yield ONNX_RUNTIME_LIMIT.at(path, place + printable(note.sentence))
+    """One warning for each cause, since one dynamic shape alone touches every operator."""
+    limits = (found for found in model_warnings(view) if found.rule == ONNX_RUNTIME_LIMIT.id)
+    for group in by_cause(limits).values():
+        names = {index: view.operators[index].name for index in operators_of(group)}
+        place = f"{by_name(names, 'operator')}: " if names else ""
+        sentence = group[0].cause.sentence(next((f.detail for f in group if f.detail), ""))
+        yield ONNX_RUNTIME_LIMIT.at(Spot(0, min(names, default=None)), place + printable(sentence))
 
 
 def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> list[Diagnostic]:
@@ -155,15 +157,13 @@ def _faults_of_model(model: ModelBase, version: HalVersion, shapes: bool) -> lis
     return [*found, *(aidl.model_refusals(model) if version.is_aidl else ())]
 
 
-def _needs_of_import(
-    view: OperatorView, demanded: Iterable[Demand], version: HalVersion
-) -> Iterator[Diagnostic]:
+def _needs_of_import(view: OperatorView, version: HalVersion) -> Iterator[Diagnostic]:
     limit, is_explained = f"the target is {version}", False
-    for operator, demand in zip(view.operators, demanded, strict=True):
-        if demand.needs and demand.needs[0].needs > version:
-            need, is_explained = demand.needs[0], True
-            finding = f"{printable(operator.name)}: {need.detail}"
-            yield replace(need, spot=Spot(0, operator.index), detail=finding).against(limit)
+    for operator, needs in zip(view.operators, view.operator_needs, strict=True):
+        if needs and needs[0].needs > version:
+            need, is_explained = needs[0], True
+            detail = f"{printable(operator.name)}: {need.detail}"
+            yield replace(need, spot=Spot(0, operator.index), detail=detail).against(limit)
     if not is_explained:
         needs = view.analysis.findings.needs
         yield from (

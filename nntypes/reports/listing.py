@@ -10,9 +10,8 @@ from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants, unpack
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.source import Source
+from nntypes.ir.source import FileOperator, Source
 from nntypes.reports.causes import CauseKind, kind_of
-from nntypes.reports.operator_needs import demands
 from nntypes.reports.operator_view import OperatorView
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.scope import Scope
@@ -22,7 +21,7 @@ from nntypes.validation.signatures.matching import match
 from nntypes.validation.signatures.terms import Arg
 
 _MOST_ELEMENTS = 8
-_LACKS = {CauseKind.OUR_LIMIT: "not imported by nntypes", CauseKind.MALFORMED: "invalid"}
+_REFUSALS = {CauseKind.OUR_LIMIT: "not imported by nntypes", CauseKind.MALFORMED: "invalid"}
 _SHORT_TYPES: dict[int, str] = {
     OperandType.TENSOR_FLOAT32: "float32",
     OperandType.TENSOR_FLOAT16: "float16",
@@ -62,7 +61,7 @@ class OperationListing(NamedTuple):
 
     name: str
     inputs: list[Port]
-    settings: list[str]
+    arguments: list[str]
     """The small constant arguments, as `name=value`."""
     outputs: list[Port]
     subgraphs: list[int]
@@ -74,9 +73,9 @@ class OperatorListing(NamedTuple):
     position: int
     name: str
     version: HalVersion | None
-    steps: list[OperationListing]
+    operations: list[OperationListing]
     remark: str
-    lack: str = ""
+    refusal: str = ""
     """If it has no version, why not, in two or three words."""
 
 
@@ -89,37 +88,28 @@ class GraphListing(NamedTuple):
     outputs: list[Port]
 
 
-def lack_words(kind: CauseKind) -> str:
-    """Why an operator that is refused in some way has no version."""
-    return _LACKS.get(kind, "not in NNAPI")
-
-
 def listings(view: OperatorView) -> Iterator[GraphListing]:
     """The main graph and then each referenced one, valid or not. All text is safe to print."""
     constants = Constants(view.model)
     for scope in view.analysis.scopes:
-        reader = _Lister(scope, constants)
-        steps = list(map(reader.step, range(len(scope.graph.operations))))
+        lister = _GraphLister(scope, constants)
+        steps = list(map(lister.operation, range(len(scope.graph.operations))))
         if scope.index is None:
             entries = [
                 OperatorListing(
                     op.index,
                     printable(op.name),
-                    demand.version,
+                    version,
                     [],
-                    op.refusal.sentence
-                    if op.refusal
-                    else ""
-                    if op.host is None
-                    else f"part of operator {op.host}",
-                    lack_words(kind_of(op.refusal)) if op.refusal else "",
+                    _remark(op),
+                    _REFUSALS.get(kind_of(op.refusal), "not in NNAPI") if op.refusal else "",
                 )
-                for op, demand in zip(view.operators, demands(view), strict=True)
+                for op, version in zip(view.operators, view.operator_versions, strict=True)
             ]
             for owner, step in zip(view.owners, steps, strict=True):
-                entries[owner].steps.append(step)
+                entries[owner].operations.append(step)
             if view.source and view.operands is not None:
-                yield _with_file_tensors(entries, view.source, view.operands, reader)
+                yield _with_file_tensors(entries, view.source, view.operands, lister)
                 continue
         else:
             versions = map(HalVersion.at_level, scope.operation_levels)
@@ -128,7 +118,7 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
                 for position, (step, version) in enumerate(zip(steps, versions, strict=True))
             ]
         inputs, outputs = (
-            [reader.port(f"{side} {position}", index) for position, index in enumerate(indexes)]
+            [lister.port(f"{side} {position}", index) for position, index in enumerate(indexes)]
             for side, indexes in (
                 ("input", scope.graph.input_indexes),
                 ("output", scope.graph.output_indexes),
@@ -137,8 +127,17 @@ def listings(view: OperatorView) -> Iterator[GraphListing]:
         yield GraphListing(scope.index, inputs, entries, outputs)
 
 
+def _remark(operator: FileOperator) -> str:
+    if operator.refusal:
+        return operator.refusal.sentence
+    return "" if operator.host is None else f"part of operator {operator.host}"
+
+
 def _with_file_tensors(
-    entries: list[OperatorListing], source: Source, operands: Mapping[int, int], reader: "_Lister"
+    entries: list[OperatorListing],
+    source: Source,
+    operands: Mapping[int, int],
+    lister: "_GraphLister",
 ) -> GraphListing:
     """An imported file's main graph, with its refused operators and its own inputs and outputs."""
     untyped: dict[int, int] = {}
@@ -148,22 +147,22 @@ def _with_file_tensors(
         for position, tensor in enumerate(tensors):
             role = f"{side} {position}"
             if tensor in operands:
-                found.append(reader.port(role, operands[tensor]))
+                found.append(lister.port(role, operands[tensor]))
             else:
-                number = untyped.setdefault(tensor, reader.operand_count + len(untyped))
+                number = untyped.setdefault(tensor, lister.operand_count + len(untyped))
                 found.append(Port(role, number, source.tensors[tensor].name, "no NNAPI type", ""))
         return found
 
     for entry, op in zip(entries, source.operators, strict=True):
         if op.refusal:
             inputs, outputs = ports("input", op.inputs), ports("output", op.outputs)
-            entry.steps.append(OperationListing(entry.name, inputs, [], outputs, []))
+            entry.operations.append(OperationListing(entry.name, inputs, [], outputs, []))
     return GraphListing(
         None, ports("input", source.inputs), entries, ports("output", source.outputs)
     )
 
 
-class _Lister:
+class _GraphLister:
     def __init__(self, scope: Scope, constants: Constants) -> None:
         self._scope = scope
         self._constants = constants
@@ -173,17 +172,17 @@ class _Lister:
         operands = self._scope.graph.operands
         return operands[index] if 0 <= index < len(operands) else None
 
-    def step(self, position: int) -> OperationListing:
+    def operation(self, position: int) -> OperationListing:
         operation = self._scope.graph.operations[position]
-        ends = operation.inputs, operation.outputs
-        input_args: Sequence[Arg | None] = [None] * len(ends[0])
-        output_args: Sequence[Arg | None] = [None] * len(ends[1])
+        sides = operation.inputs, operation.outputs
+        input_args: Sequence[Arg | None] = [None] * len(sides[0])
+        output_args: Sequence[Arg | None] = [None] * len(sides[1])
         if operation.type in SIGNATURES:
-            types = [tuple(getattr(self._operand(i), "type", None) for i in side) for side in ends]
+            types = [tuple(getattr(self._operand(i), "type", None) for i in side) for side in sides]
             fit = match(operation.type, *types)
             input_args, output_args = (
                 [form.arg_at(i, len(side)) if form else None for i in range(len(side))]
-                for form, side in zip((fit.inputs, fit.outputs), ends, strict=True)
+                for form, side in zip((fit.inputs, fit.outputs), sides, strict=True)
             )
         leading = dict(enumerate(LEADING_INPUTS.get(operation.type, ())))
         step = OperationListing(code_name(operation.type), [], [], [], [])
@@ -191,18 +190,18 @@ class _Lister:
             role = arg.name if arg else leading.get(place, f"input {place}")
             if index in self._scope.references:
                 step.subgraphs.append(self._scope.references[index])
-                step.settings.append(f"{role}=referenced[{step.subgraphs[-1]}]")
+                step.arguments.append(f"{role}=referenced[{step.subgraphs[-1]}]")
             elif getattr(self._operand(index), "lifetime", None) == Lifetime.NO_VALUE:
                 continue
-            elif (value := self._setting(arg, index)) is not None:
-                step.settings.append(f"{role}={value}")
+            elif (value := self._argument(arg, index)) is not None:
+                step.arguments.append(f"{role}={value}")
             else:
                 step.inputs.append(self.port(role, index))
         for place, (arg, index) in enumerate(zip(output_args, operation.outputs, strict=True)):
             step.outputs.append(self.port(arg.name if arg else f"output {place}", index))
         return step
 
-    def _setting(self, arg: Arg | None, index: int) -> str | None:
+    def _argument(self, arg: Arg | None, index: int) -> str | None:
         """A constant scalar, or a short list of plain integers, as text."""
         operand = self._operand(index)
         if operand is None or index in self._scope.faulty or operand.byte_size is None:

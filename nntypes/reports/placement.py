@@ -1,49 +1,101 @@
-"""Where each of a .tflite file's operators runs on one phone, and why."""
+"""Where each operator runs: in the parts that lowering makes, or by a backend's decision."""
 
-from enum import Enum
+import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.backends.delegation import Delegation
-from nntypes.errors import Consequence
+from nntypes.errors import Consequence, ConversionError, Diagnostic
+from nntypes.formats.model_file import Subject, model_file_of
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import SourceFormat
+from nntypes.lowering.partitioning import Part, partition_source
+from nntypes.lowering.targets.choice import TargetChoice, chosen_target
+from nntypes.lowering.targets.profile import DriverProfile
+from nntypes.reports.delegate_report import is_chief
+from nntypes.reports.operator_view import OperatorView, view_of
+
+_PLACES = {
+    Consequence.ERROR: "makes the delegate or Android fail",
+    Consequence.FAULT: "makes the delegate or Android fail",
+    Consequence.WRONG: "on NNAPI, perhaps with wrong results",
+    Consequence.REFUSED: "on the CPU",
+    Consequence.DROPPED: "on the CPU, over the limit on partitions",
+    Consequence.NOTE: "on the CPU, at little cost",
+}
+_RANKS = {consequence: rank for rank, consequence in enumerate(Consequence)}
 
 
-class Fate(Enum):
-    """What becomes of an operator, from the best to the worst. The value is for a reader."""
+def partition(
+    subject: Subject,
+    /,
+    version: TargetChoice,
+    *,
+    exclude: Iterable[int | str] = (),
+    lossy: bool = False,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+) -> list[Part]:
+    """Split a model or a file into as few parts as can be, in an order in which they can run.
 
-    DELEGATED = "on NNAPI"
-    WIDENS_WEIGHTS = "on the CPU, at little cost"
-    NOT_RUN = "not run, as the delegate fails"
-    DROPPED = "on the CPU, over the limit on partitions"
-    DOUBTFUL = "on NNAPI, perhaps with wrong results"
-    REFUSED = "on the CPU"
-    FAILS = "makes the delegate or Android fail"
+    Each part is lowered to `version`, which may be a driver's profile, or must run elsewhere:
+    because NNAPI can't express its operators, because they can't be lowered, or because `exclude`
+    names them, by index or by `OperationType`. `lossy=True` allows rewrites that cost accuracy.
+    `input_shapes` and `signature` are as for `load`. Raises `ConversionError` if the graph
+    itself is invalid.
+    """
+    view = view_of(model_file_of(subject, input_shapes, signature))
+    if view.source and view.source.other_signatures:
+        warnings.warn(view.source.other_signatures.sentence, stacklevel=2)
+    return partition_view(view, version, exclude, lossy)
+
+
+def partition_view(
+    view: OperatorView, target: TargetChoice, exclude: Iterable[int | str] = (), lossy: bool = False
+) -> list[Part]:
+    """`partition`, for a subject that was already read."""
+    if view.source is None:
+        raise ConversionError("can't partition an invalid model", view.faults)
+    return partition_source(view.source, chosen_target(target), exclude, lossy)
+
+
+def describe_parts(view: OperatorView, target: HalVersion | DriverProfile) -> str:
+    """What a listing's or a picture's parts are, as a title."""
+    if view.format is SourceFormat.ONNX:
+        return f"What NNAPI could express for {target.label}; ONNX Runtime's provider takes less"
+    return f"Parts for {target.label}, once lowered"
 
 
 class Placement(NamedTuple):
-    """One operator's fate. `partition` counts from 1."""
+    """Where a backend runs one operator. `partition` counts from 1, and is None off NNAPI."""
 
-    fate: Fate
     partition: int | None = None
-    cause: str = ""
+    finding: Diagnostic | None = None
+    """The operator's worst finding."""
+
+    @property
+    def place(self) -> str:
+        """Where it runs, as a phrase."""
+        if self.finding:
+            return _PLACES[self.finding.consequence]
+        return "on NNAPI" if self.partition else "not run, as the delegate fails"
+
+    @property
+    def cause(self) -> str:
+        """The summary of its finding, unless `place` says all that there is to say."""
+        self_evident = (Consequence.NOTE, Consequence.DROPPED)
+        found = self.finding
+        return found.cause.summary if found and found.consequence not in self_evident else ""
 
 
 def placements(graph: Delegation) -> list[Placement]:
     """The placement of each operator of one graph."""
-    found = [Placement(Fate.NOT_RUN)] * len(graph.operator_names)
-    for number, partition in enumerate(graph.partitions, 1):
-        for index in partition:
-            found[index] = Placement(Fate.DELEGATED, number)
-    for index in (index for partition in graph.dropped for index in partition):
-        found[index] = Placement(Fate.DROPPED)
-    for index, refusal in graph.refusals.items():
-        if refusal.chief.consequence is Consequence.NOTE:
-            found[index] = Placement(Fate.WIDENS_WEIGHTS)
-        else:
-            found[index] = Placement(Fate.REFUSED, None, refusal.chief.cause.summary)
-    troubles = [(Fate.DOUBTFUL, each.spot, each.cause) for each in graph.warnings]
-    troubles += [(Fate.FAILS, each.spot, each.cause) for each in graph.faults]
-    troubles += [(Fate.FAILS, graph.error.spot, graph.error.cause)] if graph.error else []
-    for fate, spot, cause in troubles:
-        if spot.subgraph == graph.subgraph and spot.operator is not None:
-            found[spot.operator] = Placement(fate, found[spot.operator].partition, cause.summary)
-    return found
+    numbers = {i: number for number, part in enumerate(graph.partitions, 1) for i in part}
+    mildest_first = sorted(graph.findings([graph.subgraph]), key=lambda f: -_RANKS[f.consequence])
+    worst = {
+        found.spot.operator: found
+        for found in mildest_first
+        if found.spot.subgraph == graph.subgraph and is_chief(graph, found)
+    }
+    return [Placement(numbers.get(i), worst.get(i)) for i in range(len(graph.operator_names))]

@@ -1,10 +1,12 @@
-"""Reference entries on operations, types and versions, for `explain` and for the docs."""
+"""Entries on operations, types and versions, and the rules, for `explain` and the docs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from nntypes import rules
 from nntypes._plumbing.wording import count, series
+from nntypes.errors import Rule
 from nntypes.hal.catalog import (
     OPERATION_SINCE,
     TYPE_FACTS,
@@ -13,11 +15,43 @@ from nntypes.hal.catalog import (
 )
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
+from nntypes.validation import (
+    aidl,
+    capabilities,
+    control_flow,
+    dataflow,
+    driver_types,
+    extensions,
+    locations,
+    memory_desc,
+    operands,
+    operations,
+    pools,
+    references,
+    report,
+    request,
+)
 from nntypes.validation.control_flow import CONDITION, LEADING_INPUTS, SUBGRAPH_INTERFACE
 from nntypes.validation.queries import FormArgument, VersionChanges, changes, signatures, supports
-from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.releases import warning
+from nntypes.validation.shapes import inference
+from nntypes.validation.signatures import SIGNATURES, constraints, terms
 from nntypes.validation.signatures.matching import type_since
 from nntypes.validation.signatures.terms import ANY_RANK, Arg, Form, Types
+
+# Each rule is defined beside its check.
+_RULE_MODULES = (
+    *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
+    *(locations, extensions, aidl, inference, warning, request, memory_desc, rules),
+    *(capabilities, driver_types),
+)
+
+RULES: dict[str, Rule] = {
+    rule.id: rule
+    for rule in (rules.MALFORMED, *(v for module in _RULE_MODULES for v in vars(module).values()))
+    if isinstance(rule, Rule)
+}
+"""Every rule, by name."""
 
 
 class Table(NamedTuple):

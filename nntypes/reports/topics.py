@@ -1,4 +1,4 @@
-"""Everything that `explain` knows, and the way from a name as people paste it to its entry."""
+"""Every topic of `explain`, and the look-up of one by a name as people paste it from a log."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -11,10 +11,8 @@ from nntypes.hal import structs
 from nntypes.hal.catalog import plain_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.reports.delegate_terms import ERROR_KINDS, FAILURE_TYPES
-from nntypes.reports.reference import Entry, operation_entry, type_entry, version_entry
-from nntypes.reports.result_codes import RESULT_CODES, ResultCode
-from nntypes.reports.rule_index import RULES
+from nntypes.reports.error_codes import ERROR_KINDS, FAILURE_TYPES, RESULT_CODES, ResultCode
+from nntypes.reports.reference import RULES, Entry, operation_entry, type_entry, version_entry
 from nntypes.rules import ErrorKind, FailureType
 
 _NDK_PREFIX = "ANEURALNETWORKS_"

@@ -138,7 +138,7 @@ def test_sarif_has_what_github_requires_of_a_binary_file_too(cli):
 
 
 def test_sarif_keeps_errors_first_within_githubs_limit_and_says_so(cli, save, monkeypatch):
-    monkeypatch.setattr("nntypes.cli.check_output._MOST_SARIF_RESULTS", 1)
+    monkeypatch.setattr("nntypes.reports.check_formats._MOST_SARIF_RESULTS", 1)
     _, out, err = cli("check", save("a.json", WARNED), save("b.json", TOO_NEW), "--format", "sarif")
     (run,) = json.loads(out)["runs"]
     (note,) = run["invocations"][0]["toolExecutionNotifications"]

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from nntypes.hal import canonical
-from nntypes.reports.result_codes import RESULT_CODES
+from nntypes.reports.error_codes import RESULT_CODES
 from nntypes.reports.topics import topics
 from nntypes.rules import ErrorKind, FailureType
 from tests.support.shared import ROOT

@@ -11,7 +11,7 @@ import pytest
 
 from nntypes.cli import suggestions
 from nntypes.cli.arguments import parse
-from nntypes.reports.rule_index import RULES
+from nntypes.reports.reference import RULES
 from tests.support import samples
 from tests.support.shared import ROOT
 

@@ -5,7 +5,7 @@ import pytest
 
 import nntypes
 from nntypes import HalVersion
-from nntypes.reports.release_table import percent, release_cells, release_words, work_words
+from nntypes.reports.delegate_report import describe_releases, describe_work, percent, release_table
 from tests.support import samples
 from tests.support.samples import CLASSIFIER, NPU, OPEN_BATCH, TWO_SIGNATURES
 
@@ -63,16 +63,16 @@ def test_input_shapes_reach_every_report(form):
 
 def test_the_table_joins_releases_that_behave_alike():
     releases = nntypes.compatibility(samples.UNEVEN_SPLIT).delegate.releases
-    assert release_cells(releases, target=HalVersion.AIDL_2) == [
+    assert release_table(releases, target=HalVersion.AIDL_2) == [
         ["Android 8.1 to 10", "nothing goes to NNAPI"],
         ["Android 11 to 13 (target)", "whole"],
     ]
     assert (
-        release_words(map(HalVersion, ["1.0", "1.2", "1.3", "aidl-1"]))
+        describe_releases(map(HalVersion, ["1.0", "1.2", "1.3", "aidl-1"]))
         == "Android 8.1 and 10 to 12"
     )
 
 
 def test_a_share_is_never_rounded_to_all_or_nothing():
     assert list(map(percent, [0, 1e-9, 0.5, 0.99999])) == ["0.0%", "under 0.1%", "50.0%", "99.9%"]
-    assert work_words(1) == "all of the multiply-adds"
+    assert describe_work(1) == "all of the multiply-adds"

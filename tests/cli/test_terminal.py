@@ -6,7 +6,7 @@ import pytest
 
 from nntypes._plumbing.progress import stage, watched_by
 from nntypes.cli import main
-from nntypes.cli.progress_display import progress_shown
+from nntypes.cli.terminal import progress_shown
 from tests.test_large_files import layers
 
 

@@ -1,0 +1,104 @@
+"""The results of checking files as other programs read them: JSON, GitHub annotations and SARIF."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nntypes import __version__
+from nntypes.reports.file_check import FileResult, Located, most_severe
+
+_MOST_SARIF_RESULTS = 25_000
+"""GitHub refuses an upload that has more in one run."""
+
+
+def json_record(result: FileResult) -> dict[str, object]:
+    """One file's entry in `check --format json`."""
+    diagnostics = [
+        {
+            "rule": item.diagnostic.rule,
+            "severity": item.diagnostic.severity,
+            "path": item.diagnostic.path,
+            "message": item.message,
+            "file": item.file,
+            "line": item.line,
+            "column": item.column,
+        }
+        for item in result.found
+    ]
+    verdict = {"summary": result.remark} if result.is_for_target else {}
+    return {"file": result.file, "ok": result.ok, **verdict, "diagnostics": diagnostics}
+
+
+def _sentence(item: Located) -> str:
+    path = item.diagnostic.path
+    return f"{path}: {item.message}" if path else item.message
+
+
+def github_annotation(item: Located) -> str:
+    """A GitHub Actions workflow command, escaped so that no text can start another."""
+
+    def escape(text: object, special: str = "%\r\n") -> str:
+        return str(text).translate({ord(c): f"%{ord(c):02X}" for c in special})
+
+    found = item.diagnostic
+    fields = {"file": item.file, "line": item.line, "col": item.column, "title": found.rule}
+    in_field = "%\r\n:,"
+    listed = ",".join(f"{key}={escape(value, in_field)}" for key, value in fields.items() if value)
+    return f"::{found.severity} {listed}::{escape(_sentence(item))}"
+
+
+def sarif_log(found: list[Located]) -> tuple[dict[str, object], list[str]]:
+    """A SARIF log of as many findings as GitHub takes, and a note if that is not all of them."""
+    kept, notes = most_severe(found, _MOST_SARIF_RESULTS), []
+    if len(kept) < len(found):
+        notes.append(
+            f"Only {len(kept):,} of {len(found):,} results are listed, errors first, as GitHub "
+            "takes no more. --format json lists them all."
+        )
+    return _sarif(kept, notes), notes
+
+
+def _sarif(found: Sequence[Located], notes: Sequence[str]) -> dict[str, object]:
+    from urllib.parse import quote_from_bytes
+
+    from nntypes.reports.reference import RULES
+
+    def entry(item: Located) -> dict[str, object]:
+        path = Path(item.file)
+        relative = quote_from_bytes(path.as_posix().encode(errors="surrogateescape"))
+        # GitHub wants a region even in a binary file, which gets its first character.
+        line, column = item.line or 1, item.column or 1
+        place = {
+            "artifactLocation": {"uri": path.as_uri() if path.is_absolute() else relative},
+            "region": {
+                "startLine": line,
+                "startColumn": column,
+                "endLine": line,
+                "endColumn": column + max(len(item.excerpt[1]), 1),
+            },
+        }
+        return {
+            "ruleId": item.diagnostic.rule,
+            "level": item.diagnostic.severity,
+            "message": {"text": _sentence(item)},
+            "locations": [{"physicalLocation": place}],
+        }
+
+    rules = [
+        {
+            "id": rule.id,
+            "shortDescription": {"text": rule.id.replace("-", " ").capitalize()},
+            "fullDescription": {"text": rule.summary},
+            "help": {"text": rule.summary, "markdown": rule.summary},
+            "defaultConfiguration": {"level": rule.consequence.severity},
+        }
+        for rule in RULES.values()
+    ]
+    notifications = [{"level": "warning", "message": {"text": note}} for note in notes]
+    run = {
+        "tool": {"driver": {"name": "nntypes", "version": __version__, "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "results": list(map(entry, found)),
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return {"$schema": schema, "version": "2.1.0", "runs": [run]}

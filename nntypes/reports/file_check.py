@@ -1,0 +1,206 @@
+"""Checking files: finding the models in folders, validating each, and the line of each finding.
+
+Checking JSON imports no numpy, so the check for a target stands apart, in `gate`.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nntypes._plumbing.wording import printable, quote
+from nntypes.errors import NOWHERE, ConversionError, Diagnostic, FormatError
+from nntypes.formats.model_file import ModelFile
+from nntypes.hal.base import ModelBase
+from nntypes.hal.json.positions import locate
+from nntypes.hal.json.text import to_utf8
+from nntypes.hal.versions import HalVersion
+from nntypes.rules import MALFORMED
+from nntypes.validation import aidl
+from nntypes.validation.model import analyze
+
+_SUFFIXES = (".json", ".tflite", ".onnx", ".ptl", ".pt")
+_UNSUPPORTED = {
+    ".ort": "ONNX Runtime",
+    ".h5": "Keras",
+    ".keras": "Keras",
+    ".pb": "TensorFlow",
+    ".pth": "PyTorch checkpoint",
+    ".pte": "ExecuTorch",
+    ".safetensors": "safetensors",
+    ".gguf": "GGUF",
+    ".mlmodel": "Core ML",
+}
+# TFLite's tools also write these, but a search that began to read them could fail a passing check.
+_READ_IF_NAMED = (".lite", ".tfl")
+_BEFORE, _WIDTH = 60, 120
+
+
+class FoundModels(NamedTuple):
+    """What was found under some paths."""
+
+    files: dict[str, bool]
+    """Each file to check, and whether it was named, as opposed to found in a folder."""
+    skipped: dict[str, str]
+    """What might hold a model and is not checked, with a clause that says why."""
+
+
+def find_models(paths: Sequence[str]) -> FoundModels:
+    """The files among `paths`, and those in the folders among them, leaving out hidden ones."""
+
+    def unreadable(error: OSError) -> None:
+        raise FormatError(f"can't read {printable(str(error.filename))}: {error.strerror}")
+
+    found, named = FoundModels({}, {}), set(paths)
+    for path in paths:
+        if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
+            found.files[path] = True
+            continue
+        for folder, folders, names in os.walk(path, onerror=unreadable):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for name in folders:
+                inner = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
+                if Path(inner).is_symlink() and not named & {inner, inner + os.sep}:
+                    found.skipped[inner] = "a link to a folder; name it to have it checked"
+            for name in sorted(name for name in names if not name.startswith(".")):
+                inner, suffix = os.path.join(folder, name), Path(name).suffix.lower()  # noqa: PTH118
+                if inner in named or (suffix in _SUFFIXES and not Path(inner).is_fifo()):
+                    found.files[inner] = inner in named
+                elif suffix in _UNSUPPORTED:
+                    found.skipped[inner] = f"nntypes does not read {_UNSUPPORTED[suffix]} files"
+                elif suffix in _READ_IF_NAMED:
+                    found.skipped[inner] = (
+                        "its name does not end in .tflite; name it to have it checked"
+                    )
+    return found
+
+
+class ClaimCheck(NamedTuple):
+    """The validation of a file for the version that it claims."""
+
+    diagnostics: dict[str | None, list[Diagnostic]]
+    """The first graph's under None, and each other entry point's under its signature."""
+    model: ModelBase | None
+    """None if NNAPI can't express an operator."""
+    needs: HalVersion | None
+    """The oldest version that has all that the file uses, or None if no version will do."""
+
+    def version_to_convert_to(self) -> HalVersion:
+        """The oldest form that holds a model that needs more than it claims."""
+        assert self.model and self.needs
+        is_beyond_aidl = self.needs.is_aidl and any(aidl.model_refusals(self.model))
+        return HalVersion.CANONICAL if is_beyond_aidl else self.needs
+
+
+def check_claim(file: ModelFile, *, shapes: bool = True) -> ClaimCheck:
+    """Validate every signature of a file. `shapes` is as for `validate`. Raises `FormatError`."""
+    found: dict[str | None, list[Diagnostic]] = {}
+    needed, is_refused, is_valid = HalVersion.V1_0, False, True
+    for each in (file, *file.other_signatures()):
+        diagnostics = [] if isinstance(each.content, ModelBase) else each.content.refusals()
+        is_refused |= bool(diagnostics)
+        if not diagnostics:
+            model = each.model_without_weights()
+            # An import has inferred each operation's shapes, though not across subgraphs.
+            is_inferred = model is not each.content and not model.referenced
+            findings = analyze(model, shapes=shapes and not is_inferred).findings
+            diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
+            needed, is_valid = max(needed, findings.version), is_valid and not findings.faults
+        if each is file:
+            found[None] = diagnostics
+        else:
+            found[each.signature] = [_in_subgraph(one, each.subgraph) for one in diagnostics]
+    if is_refused:
+        return ClaimCheck(found, None, None)
+    return ClaimCheck(found, model, needed if is_valid else None)
+
+
+def _in_subgraph(found: Diagnostic, subgraph: int) -> Diagnostic:
+    """A finding on a graph that was imported by itself, placed in the whole file."""
+    field = ("subgraphs", subgraph, *found.spot.location)
+    return replace(found, spot=found.spot._replace(subgraph=subgraph, field=field))
+
+
+class Located(NamedTuple):
+    """A diagnostic in a file. In JSON it has a line, a column, and an excerpt around its value."""
+
+    file: str
+    diagnostic: Diagnostic
+    line: int | None = None
+    column: int | None = None
+    excerpt: tuple[str, str, str] = ("", "", "")
+    """The text before the value, of the value, and after it, cut to one line of a screen."""
+    signature: str | None = None
+    """The entry point that it is about, unless that is the file's first."""
+
+    @property
+    def message(self) -> str:
+        """The diagnostic's message, after the signature if there is one."""
+        lead = "" if self.signature is None else f"signature {quote(self.signature)}: "
+        return lead + self.diagnostic.message
+
+    @classmethod
+    def all(cls, file: str, data: bytes | None, found: Sequence[Diagnostic]) -> list["Located"]:
+        """Diagnostics placed by their paths in a file's JSON, if it is JSON."""
+        if data is None or not found:
+            return [cls(file, diagnostic) for diagnostic in found]
+        text = to_utf8(data).decode()
+        positions = locate(text, {diagnostic.path for diagnostic in found})
+        located = []
+        for diagnostic in found:
+            line, column, start, end = positions[diagnostic.path]
+            located.append(cls(file, diagnostic, line, column, _excerpt(text, column, start, end)))
+        return sorted(located, key=lambda item: (item.line, item.column))
+
+    @classmethod
+    def at(cls, file: str, data: bytes, found: Diagnostic, line: int, column: int) -> "Located":
+        """A diagnostic whose place is known, in text that may not be JSON."""
+        text = to_utf8(data).decode(errors="replace").split("\n", line - 1)[-1]
+        return cls(file, found, line, column, _excerpt(text, column, column - 1, column))
+
+
+def _excerpt(text: str, column: int, start: int, end: int) -> tuple[str, str, str]:
+    shown = min(column - 1, _BEFORE)
+    before = ("..." if shown < column - 1 else "") + text[start - shown : start]
+    rest, *more = text[start : start + _WIDTH - shown + 1].split("\n", 1)
+    is_cut = not more and len(rest) > _WIDTH - shown
+    rest = rest.rstrip("\r")
+    return before, rest[: end - start], rest[end - start :] + "..." * is_cut
+
+
+def locate_error(
+    path: str, text: bytes | None, error: FormatError | ConversionError
+) -> list[Located]:
+    """Why a file can't be read, as diagnostics. `text` is None if it could not be opened."""
+    if isinstance(error, ConversionError):
+        return Located.all(path, None, [MALFORMED.at(NOWHERE, error.message), *error.diagnostics])
+    if error.diagnostics:
+        return Located.all(path, text, error.diagnostics)
+    diagnostic = MALFORMED.at(NOWHERE, error.reason)
+    if text is not None and error.line:
+        return [Located.at(path, text, diagnostic, error.line, error.column or 1)]
+    return [Located(path, diagnostic)]
+
+
+def most_severe(found: list[Located], limit: int) -> list[Located]:
+    """All the findings; or if a limit above 0 is passed, that many, with the errors first."""
+    if 0 < limit < len(found):
+        return sorted(found, key=lambda item: item.diagnostic.severity != "error")[:limit]
+    return found
+
+
+class FileResult(NamedTuple):
+    """What was found in one model file, with a remark on the file as a whole."""
+
+    file: str
+    found: list[Located]
+    remark: str = ""
+    readable: bool = True
+    is_for_target: bool = False
+    """Whether the remark is the verdict for a target."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error."""
+        return all(item.diagnostic.severity != "error" for item in self.found)
