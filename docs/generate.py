@@ -35,13 +35,13 @@ def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = 
 
 
 def _fault_entry(fault: ReleaseFault) -> Entry:
-    detours = [f"`{rule.info.name}`" for rule in DETOURS.get(fault.name, ())]
+    workarounds = [f"`{rule.info.name}`" for rule in DETOURS.get(fault.name, ())]
     facts = [
         f"Android: {', '.join(release.android for release in fault.releases)}",
         f"When: {' or '.join(map(str, fault.operations))} {fault.when}",
         f"What happens: the CPU code {fault.effect.clause}",
         f"Way round: {fault.way_round}",
-        f"Rewrites: {', '.join(detours) or 'none of its own'}",
+        f"Rewrites: {', '.join(workarounds) or 'none of its own'}",
         f"Evidence: {'seen in the compiled code' if fault.observed else 'read from the source'}",
     ]
     return Entry(fault.name, [fault.reason, "\n".join(f"- {fact}" for fact in facts)])

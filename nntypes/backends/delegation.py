@@ -144,5 +144,12 @@ class Delegation:
                 spot = Spot(graph.subgraph, index, graph.operator_names[index])
                 yield Diagnostic(LEFT_ON_CPU.id, Consequence.DROPPED, self.drop_cause, spot)
 
+    def is_chief(self, finding: Diagnostic) -> bool:
+        """False if a finding in this graph is a lesser one of the reasons to refuse an operator."""
+        if finding.consequence is not Consequence.REFUSED or finding.spot.operator is None:
+            return True
+        refusal = self.refusals[finding.spot.operator]
+        return len(refusal.reasons) == 1 or finding == refusal.chief
+
     def _delegated(self) -> int:
         return sum(map(len, self.partitions))

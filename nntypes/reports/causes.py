@@ -98,7 +98,11 @@ def by_cause(findings: Iterable[Diagnostic]) -> dict[CauseKey, list[Diagnostic]]
     """The findings that share a cause and a consequence in one graph, in order of first mention."""
     groups: dict[CauseKey, list[Diagnostic]] = {}
     for found in findings:
-        groups.setdefault((found.cause, found.consequence, found.spot.subgraph), []).append(found)
+        cause = found.cause
+        if found.rule == ONNX_RUNTIME_LIMIT.id:
+            # Such a limit has no advice at an operator that NNAPI lacks, and is still one cause.
+            cause = replace(cause, advice="")
+        groups.setdefault((cause, found.consequence, found.spot.subgraph), []).append(found)
     return groups
 
 

@@ -122,14 +122,6 @@ def worst_of(graphs: Iterable[Delegation]) -> Delegation:
     return min(graphs, key=lambda graph: (graph.whole, graph.multiply_add_share))
 
 
-def is_chief(graph: Delegation, finding: Diagnostic) -> bool:
-    """False if a finding is one of several reasons to refuse an operator, and not the chief one."""
-    if finding.consequence is not Consequence.REFUSED or finding.spot.operator is None:
-        return True
-    refusal = graph.refusals[finding.spot.operator]
-    return len(refusal.reasons) == 1 or finding is refusal.chief
-
-
 def delegate_causes(outcomes: Sequence[Delegation], signature: str | None) -> list[DelegateCause]:
     """The causes of a file's findings on some releases, the costliest first. Notes are left out."""
     groups: dict[CauseKey, list[tuple[Delegation, list[Diagnostic]]]] = {}
@@ -160,7 +152,7 @@ def _delegate_cause(on_releases: Sequence[tuple[Delegation, list[Diagnostic]]]) 
         operators,
         _share(operators, graph.multiply_adds),
         str(first.spot.tensor or ""),
-        any(is_chief(each, found) for each, group in on_releases for found in group),
+        any(each.is_chief(found) for each, group in on_releases for found in group),
     )
 
 

@@ -7,7 +7,6 @@ Boxes are coloured by the version that each operator needs, or by where a backen
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, quote, series, sizes
@@ -128,7 +127,8 @@ def _runs(boxes: Sequence[Box], kind_of: Callable[[Box], Hashable]) -> list[list
         writers |= dict.fromkeys(box.writes, position)
     writes = [[position] for position in range(len(boxes))]
     order = topological_order(reads, writes, list(map(kind_of, boxes)))
-    return [list(run) for _, run in groupby((boxes[position] for position in order), kind_of)]
+    ordered = (boxes[position] for position in order)
+    return [list(run) for _, run in itertools.groupby(ordered, kind_of)]
 
 
 def _live_tensors(boxes: Sequence[Box]) -> list[int]:
@@ -139,7 +139,7 @@ def _live_tensors(boxes: Sequence[Box]) -> list[int]:
         for tensor in box.writes:
             changes[position] += 1
             changes[max(last_read.get(tensor, 0), position)] -= 1
-    return list(accumulate(changes))
+    return list(itertools.accumulate(changes))
 
 
 def _pieces(run: Sequence[Box], live: Sequence[int], length: int) -> Iterator[Sequence[Box]]:

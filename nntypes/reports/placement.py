@@ -13,7 +13,6 @@ from nntypes.ir.source import SourceFormat
 from nntypes.lowering.partitioning import Part, partition_source
 from nntypes.lowering.targets.choice import TargetChoice, chosen_target
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.delegate_report import is_chief
 from nntypes.reports.operator_view import OperatorView, view_of
 
 _PLACES = {
@@ -96,6 +95,6 @@ def placements(graph: Delegation) -> list[Placement]:
     worst = {
         found.spot.operator: found
         for found in mildest_first
-        if found.spot.subgraph == graph.subgraph and is_chief(graph, found)
+        if found.spot.subgraph == graph.subgraph and graph.is_chief(found)
     }
     return [Placement(numbers.get(i), worst.get(i)) for i in range(len(graph.operator_names))]
