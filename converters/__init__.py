@@ -1,4 +1,8 @@
-"""The conversion graph: moving a model, unchanged, between HAL versions. Start at `conversion`."""
+"""The conversion graph: moving a model, unchanged, between HAL versions.
+
+Start at `conversion.convert`. It asks `blockers` what keeps a value out of the target version, and
+has `relabeling` rebuild it in that version's classes.
+"""
 
 from typing import TYPE_CHECKING
 

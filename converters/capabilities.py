@@ -28,7 +28,7 @@ _QUANTIZED = (
 _RELAXED = "relaxed_float32_to_float16_performance"
 
 
-def _to_hub(source: CapabilitiesBase) -> canonical.Capabilities:
+def _to_canonical(source: CapabilitiesBase) -> canonical.Capabilities:
     fields = dict(source)
     if not isinstance(source, CapabilitiesByType):
         costs = dict.fromkeys(_FLOATS, fields["float32_performance"])
@@ -48,15 +48,15 @@ def _to_hub(source: CapabilitiesBase) -> canonical.Capabilities:
 
 def relabel_capabilities(source: CapabilitiesBase, version: HalVersion) -> CapabilitiesBase:
     """Capabilities in a version's form, without the costs of types that the version lacks."""
-    hub, known = _to_hub(source), operand_types(version)
+    costs, known = _to_canonical(source), operand_types(version)
     fields = {
-        **dict(hub),
-        "float32_performance": hub.performance(_FLOATS[0]),
-        "quantized8_performance": hub.performance(_QUANTIZED[0]),
-        _RELAXED: hub.relaxed_float32_to_float16_performance_tensor,
+        **dict(costs),
+        "float32_performance": costs.performance(_FLOATS[0]),
+        "quantized8_performance": costs.performance(_QUANTIZED[0]),
+        _RELAXED: costs.relaxed_float32_to_float16_performance_tensor,
         "operand_performance": [
             entry
-            for entry in hub.operand_performance
+            for entry in costs.operand_performance
             if entry.type in known or is_extension(entry.type)
         ],
     }
@@ -68,16 +68,16 @@ def capabilities_blockers(source: CapabilitiesBase, version: HalVersion) -> Iter
     """The costs that a version would have to merge although they differ."""
     if version >= HalVersion.V1_2:
         return
-    hub = _to_hub(source)
+    costs = _to_canonical(source)
     # An AIDL driver can't list the OEM types, which is no difference in cost.
-    unlisted_oem = OEM_OPERAND_TYPES.difference(entry.type for entry in hub.operand_performance)
+    unlisted_oem = OEM_OPERAND_TYPES.difference(entry.type for entry in costs.operand_performance)
     floats, quantized = (
-        {str(code): hub.performance(code) for code in group if code not in unlisted_oem}
+        {str(code): costs.performance(code) for code in group if code not in unlisted_oem}
         for group in (_FLOATS, _QUANTIZED)
     )
     relaxed = {
-        "relaxed tensors": hub.relaxed_float32_to_float16_performance_tensor,
-        "relaxed scalars": hub.relaxed_float32_to_float16_performance_scalar,
+        "relaxed tensors": costs.relaxed_float32_to_float16_performance_tensor,
+        "relaxed scalars": costs.relaxed_float32_to_float16_performance_scalar,
     }
     is_first = version is HalVersion.V1_0
     for group in (floats | relaxed, quantized) if is_first else (floats, relaxed, quantized):
@@ -85,4 +85,4 @@ def capabilities_blockers(source: CapabilitiesBase, version: HalVersion) -> Iter
         for name, other in others:
             if other != cost:
                 message = f"the costs of {name} and {first} differ; {version} has one for both"
-                yield COSTS_DIFFER.at("", message)
+                yield COSTS_DIFFER.at((), message)

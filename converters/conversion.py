@@ -7,13 +7,14 @@ from pydantic import ValidationError
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes.converters import relabeling
-from nntypes.converters.blockers import Convertible, judge, parts_of
-from nntypes.converters.driver_types import driver_type_losses, relabel_driver_type
+from nntypes.converters.blockers import Convertible, check_versions, parts_of
 from nntypes.converters.pointers import flush_model, flush_request
+from nntypes.converters.relabeling import driver_type_losses, relabel_driver_type
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal import structs
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase
 from nntypes.hal.capabilities import CapabilitiesBase
+from nntypes.hal.document import spot_at
 from nntypes.hal.driver_types import (
     DeviceStatus,
     DeviceTypeBase,
@@ -62,9 +63,9 @@ def convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
     """
     version = HalVersion(version)
     with collector_paused():
-        verdict = judge(value, version)
-        if blockers := verdict.blockers(version):
-            why = ", as it is invalid" if verdict.findings.faults else ""
+        check = check_versions(value, version)
+        if blockers := check.blockers(version):
+            why = ", as it is invalid" if check.findings.faults else ""
             raise ConversionError(f"can't convert this to {version.label}{why}", blockers)
         flushed: Convertible = value
         if getattr(value, "hal_version", None) is HalVersion.CANONICAL is not version:
@@ -82,7 +83,7 @@ def unchecked_convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
         losses = list(_losses(value, version))
         if not losses:
             result = _relabel(value, version)
-            losses = _misfits(value, result, version)
+            losses = _out_of_range(value, result, version)
         if losses:
             raise ConversionError(f"{version.label} has no field for some values", losses)
         return cast("_Kind", result)
@@ -91,18 +92,18 @@ def unchecked_convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
 def compliant_with(value: Convertible, /, version: HalVersion | str) -> bool:
     """Whether `convert` would succeed."""
     version = HalVersion(version)
-    return not judge(value, version).blockers(version)
+    return not check_versions(value, version).blockers(version)
 
 
 def required_version(value: Convertible, /) -> HalVersion:
     """The oldest version that `convert` can reach: `CANONICAL` for a runtime-only model.
 
-    Raises `ConversionError` for a fault that no version would forgive.
+    Raises `ConversionError` for a fault that holds in every version.
     """
-    verdict = judge(value, HalVersion.CANONICAL)
-    if faults := verdict.findings.faults:
+    check = check_versions(value, HalVersion.CANONICAL)
+    if faults := check.findings.faults:
         raise ConversionError("no version can hold this, as it is invalid", faults)
-    return verdict.oldest()
+    return check.oldest()
 
 
 def _relabel(value: Convertible, version: HalVersion) -> object:
@@ -139,32 +140,32 @@ def _losses(value: Convertible, version: HalVersion) -> Iterable[Diagnostic]:
     if isinstance(value, DriverType):
         return driver_type_losses(value, version)
     if isinstance(value, MemoryDescBase) and version < HalVersion.V1_3:
-        return [NO_FIELD.at("", f"{version} has no memory descriptors")]
+        return [NO_FIELD.at((), f"{version} has no memory descriptors")]
     if isinstance(value, MemoryDescBase | CapabilitiesBase | ErrorStatusBase):
         return ()
     return [
         loss
-        for prefix, part in parts_of(value).items()
+        for at, part in parts_of(value).items()
         if isinstance(part, OperandBase)
-        for loss in relabeling.operand_losses(part, version, prefix)
+        for loss in relabeling.operand_losses(part, version, at)
     ]
 
 
-def _misfits(source: Convertible, result: object, version: HalVersion) -> list[Diagnostic]:
+def _out_of_range(source: Convertible, result: object, version: HalVersion) -> list[Diagnostic]:
     """The integers that don't fit their new fields, which only a move to or from AIDL can cause."""
     claim = getattr(source, "hal_version", None)
     if claim is not None and claim.is_aidl == version.is_aidl:
         return []
-    misfits = []
+    losses = []
     for index, struct in enumerate(result if isinstance(result, list) else [result]):
         if isinstance(struct, Struct):
             try:
                 struct.model_validate(struct.model_dump())
             except ValidationError as error:
-                prefix = f"[{index}]." if isinstance(result, list) else ""
+                at = (index,) if isinstance(result, list) else ()
                 found = explain(error, type(struct).__name__, version).diagnostics
-                misfits += [NO_FIELD.at(prefix + d.path, d.message) for d in found]
-    return misfits
+                losses += [NO_FIELD.at(spot_at(at + d.spot.field), d.message) for d in found]
+    return losses
 
 
 _Model_co = TypeVar("_Model_co", covariant=True)

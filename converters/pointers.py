@@ -5,8 +5,7 @@ from typing import TypeVar
 from nntypes.errors import ConversionError
 from nntypes.hal.base import LocationBase, ModelBase, OperandBase
 from nntypes.hal.enums import ArgumentLifetime, Lifetime
-from nntypes.hal.memory import Memory
-from nntypes.hal.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
+from nntypes.hal.memory import MAX_OFFSET, POOL_ALIGNMENT, Memory, Packer
 from nntypes.hal.request import ArgumentBase, RequestBase
 
 _Holder = TypeVar("_Holder", OperandBase, ArgumentBase)

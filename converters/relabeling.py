@@ -8,7 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import cast
 
-from nntypes.errors import Diagnostic
+from pydantic import ValidationError
+
+from nntypes.errors import Diagnostic, Location
 from nntypes.hal import structs
 from nntypes.hal.base import (
     ExtraParams,
@@ -20,7 +22,10 @@ from nntypes.hal.base import (
     count_consumers,
 )
 from nntypes.hal.catalog import OEM_OPERAND_TYPES
+from nntypes.hal.document import spot_at
+from nntypes.hal.driver_types import DeviceStatus, DeviceTypeBase, DriverType, TimingBase
 from nntypes.hal.enums import ArgumentLifetime, Lifetime
+from nntypes.hal.json.form_errors import explain
 from nntypes.hal.memory import Memory
 from nntypes.hal.request import ArgumentBase, MemoryDescBase, MemoryToken, RequestBase
 from nntypes.hal.struct import Struct
@@ -77,7 +82,7 @@ class Relabeler:
                 fields["location"] = self._nowhere
                 if place["length"] or any(place.values()):
                     moved.append(fields)
-                    places.append(_within(blank, place))
+                    places.append(_with_defaults(blank, place))
             if counted:
                 fields["number_of_consumers"] = consumers if counts is None else counts[index]
             if has_extra:
@@ -141,12 +146,14 @@ class Relabeler:
         return self._make(
             self._classes.RequestArgument,
             argument,
-            location=self._nowhere._assemble(_within(vars(self._nowhere), vars(argument.location))),
+            location=self._nowhere._assemble(
+                _with_defaults(vars(self._nowhere), vars(argument.location))
+            ),
             has_no_value=argument.lifetime == ArgumentLifetime.NO_VALUE,
         )
 
 
-def _within(defaults: dict[str, object], given: dict[str, object]) -> dict[str, object]:
+def _with_defaults(defaults: dict[str, object], given: dict[str, object]) -> dict[str, object]:
     """The fields of `defaults`, with the given values where there are any."""
     fields = defaults | given
     return fields if len(fields) == len(defaults) else {name: fields[name] for name in defaults}
@@ -155,39 +162,70 @@ def _within(defaults: dict[str, object], given: dict[str, object]) -> dict[str, 
 def model_losses(model: ModelBase, version: HalVersion) -> Iterator[Diagnostic]:
     """The values in a model that a version has no field for, and may not drop."""
     if model.referenced and version < HalVersion.V1_3:
-        yield NO_FIELD.at("referenced", f"{version} has no subgraphs, which came with 1.3")
+        yield NO_FIELD.at(("referenced",), f"{version} has no subgraphs, which came with 1.3")
     if model.extension_name_to_prefix and version < HalVersion.V1_2:
         message = f"{version} has no table of extensions, which came with 1.2"
-        yield NO_FIELD.at("extensionNameToPrefix", message)
-    for prefix, graph in model.subgraphs():
+        yield NO_FIELD.at(("extensionNameToPrefix",), message)
+    for at, graph in model.located_subgraphs():
         for index, operand in enumerate(graph.operands):
-            yield from operand_losses(operand, version, f"{prefix}operands[{index}].")
+            yield from operand_losses(operand, version, (*at, "operands", index))
 
 
-def operand_losses(operand: OperandBase, version: HalVersion, prefix: str) -> Iterator[Diagnostic]:
-    """The values in an operand that a version has no field for. `prefix` is its path."""
+def operand_losses(operand: OperandBase, version: HalVersion, at: Location) -> Iterator[Diagnostic]:
+    """The values in an operand that a version has no field for. `at` is its location."""
     if operand.extra_params and version < HalVersion.V1_2 and operand.type not in OEM_OPERAND_TYPES:
         message = f"{version} has no extraParams, which came with 1.2"
-        yield NO_FIELD.at(f"{prefix}extraParams", message)
+        yield NO_FIELD.at(spot_at((*at, "extraParams")), message)
     if operand.lifetime == Lifetime.POINTER and version is not HalVersion.CANONICAL:
-        yield _pointer_loss(version, prefix)
+        yield _pointer_loss(version, at)
 
 
 def request_losses(request: RequestBase, version: HalVersion) -> Iterator[Diagnostic]:
     """The values in a request that a version has no field for."""
     for index, pool in enumerate(request.pools):
         if isinstance(pool, MemoryToken) and version < HalVersion.V1_3:
-            yield NO_FIELD.at(f"pools[{index}]", f"{version} has no tokens, which came with 1.3")
+            yield NO_FIELD.at(("pools", index), f"{version} has no tokens, which came with 1.3")
     for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
         for index, argument in enumerate(arguments):
             flagged = argument.lifetime in (ArgumentLifetime.POOL, ArgumentLifetime.NO_VALUE)
             if not flagged and version is not HalVersion.CANONICAL:
-                yield _pointer_loss(version, f"{side}[{index}].")
+                yield _pointer_loss(version, (side, index))
 
 
-def _pointer_loss(version: HalVersion, prefix: str) -> Diagnostic:
+def _pointer_loss(version: HalVersion, at: Location) -> Diagnostic:
     message = (
         f"{version} has no POINTER values; a checked conversion of the whole document moves them "
         "into a pool"
     )
-    return NO_FIELD.at(f"{prefix}lifetime", message)
+    return NO_FIELD.at(spot_at((*at, "lifetime")), message)
+
+
+def relabel_driver_type(value: DriverType, version: HalVersion) -> object:
+    """A value as a version's class. It must have no `driver_type_losses` for that version."""
+    target = getattr(structs(version), _class_name(value))
+    if isinstance(value, DeviceStatus | DeviceTypeBase):
+        return target[value.name]
+    if isinstance(value, TimingBase):
+        return target.from_nanoseconds(*value.nanoseconds)
+    return target.model_validate(value.model_dump())
+
+
+def driver_type_losses(value: DriverType, version: HalVersion) -> list[Diagnostic]:
+    """What a version has no type, no member or no wide enough field for."""
+    name = _class_name(value)
+    target = getattr(structs(version), name, None)
+    if target is None:
+        return [NO_FIELD.at((), f"{version} has no {name}")]
+    if isinstance(value, DeviceTypeBase) and value.name not in target.__members__:
+        return [NO_FIELD.at((), f"{version} has no {name} {value}")]
+    try:
+        relabel_driver_type(value, version)
+    except ValidationError as error:
+        return [NO_FIELD.at(d.spot, d.message) for d in explain(error, name, version).diagnostics]
+    return []
+
+
+def _class_name(value: DriverType) -> str:
+    """The name that every version gives a value's class, which may be a caller's subclass."""
+    ours = (cls for cls in type(value).__mro__ if cls.__module__.startswith("nntypes."))
+    return next(ours).__name__

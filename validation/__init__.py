@@ -1,5 +1,9 @@
 """Whether a model, a request or a memory descriptor is legal, and which version it needs.
 
+Start at `model.analyze`, which runs each check over a `Scope` for each graph. A rule stands beside
+its check. `signatures/` has what each operation takes, `shapes/` what it gives, and `releases/` the
+bugs of old Android releases. `queries` answers from the same tables without a model.
+
 The query `signatures` is offered by `nntypes` alone, since here that name is a subpackage's.
 """
 

@@ -1,8 +1,9 @@
-"""Rules for IF and WHILE, whose signatures are those of the subgraphs that they run."""
+"""Rules for IF and WHILE, whose signatures are those of their subgraphs, and for how those nest."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from nntypes._plumbing.limits import MAX_SUBGRAPH_DEPTH
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Diagnostic, Rule, Spot
 from nntypes.hal.base import OperandBase, OperationBase
@@ -52,7 +53,7 @@ class _Check:
         self.operation = operation
         self.leading = LEADING_INPUTS[operation.type]
         self.inputs, self.outputs = (
-            [None if i in scope.misdescribed else scope.graph.operands[i] for i in indexes]
+            [None if i in scope.bad_description else scope.graph.operands[i] for i in indexes]
             for indexes in (operation.inputs, operation.outputs)
         )
         self.passed = self.inputs[len(self.leading) :]
@@ -75,7 +76,11 @@ class _Check:
         """The subgraph that an input names, if it names one that takes the values passed."""
         operand, index = self.inputs[position], self.operation.inputs[position]
         title = f"{self.operation.type}'s {self.leading[position]} subgraph"
-        if operand and operand.type != OperandType.SUBGRAPH and index not in self.scope.misplaced:
+        if (
+            operand
+            and operand.type != OperandType.SUBGRAPH
+            and index not in self.scope.bad_lifetime
+        ):
             message = f"{title} is {code_name(operand.type)}; it must be SUBGRAPH"
             self.add(ARGUMENT_TYPE.at(("inputs", position), message))
         if index not in self.scope.references:
@@ -89,14 +94,14 @@ class _Check:
             self.add(SUBGRAPH_INTERFACE.at(("inputs",), message))
             return None
 
-        def sound(indexes: Sequence[int]) -> _Operands:
-            ends = [graph.operands[i] if 0 <= i < len(graph.operands) else None for i in indexes]
-            return [end if end and not any(description_faults(end)) else None for end in ends]
+        def valid_operands(indexes: Sequence[int]) -> _Operands:
+            listed = [graph.operands[i] if 0 <= i < len(graph.operands) else None for i in indexes]
+            return [each if each and not any(description_faults(each)) else None for each in listed]
 
         # Past this many, the count is at fault and the outputs themselves are not looked at.
         most = max(len(self.passed), len(self.outputs)) + 1
-        outputs = list(sound(graph.output_indexes[:most]))
-        callee = _Interface(title, position, sound(graph.input_indexes), outputs)
+        outputs = list(valid_operands(graph.output_indexes[:most]))
+        callee = _Interface(title, position, valid_operands(graph.input_indexes), outputs)
         self.compare("inputs", len(self.leading), self.passed, callee.inputs, callee)
         return callee
 
@@ -132,7 +137,7 @@ class _Check:
             self.add(CONDITION.at(("inputs", 0), message))
 
     def known_sizes(self, side: str, start: int, operands: _Operands) -> None:
-        """A driver can't be handed a loop over values whose size is not known in advance."""
+        """Only the runtime can run a WHILE over dynamic shapes; no driver can."""
         for index, operand in enumerate(operands, start):
             if operand is None or is_extension(operand.type):
                 continue
@@ -216,3 +221,57 @@ CONTROL_FLOW_CHECKS: dict[int, Callable[[Scope, OperationBase], Iterator[Diagnos
     OperationType.IF: _check_if,
     OperationType.WHILE: _check_while,
 }
+
+
+SUBGRAPH_CYCLE = Rule(
+    "subgraph-cycle", "No subgraph names itself, whether directly or through other subgraphs."
+)
+SUBGRAPH_DEPTH = Rule(
+    "subgraph-depth",
+    f"Subgraphs nest at most {MAX_SUBGRAPH_DEPTH:,} deep. The limit is this package's: Android "
+    "states none, and runs out of stack.",
+)
+
+
+def check_references(scopes: Sequence[Scope]) -> list[int]:
+    """Check for cycles and depth, and return each subgraph's feature level, callees included."""
+    levels = [graph_level(scope) for scope in scopes]
+    depths: dict[int, int] = {}
+    for root in range(len(scopes)):
+        if root in depths:
+            continue
+        stack = [(root, iter(scopes[root].references.items()))]
+        on_stack = {root}
+        while stack:
+            current, remaining = stack[-1]
+            for operand, target in remaining:
+                if target in on_stack:
+                    _report_cycle(scopes[current], operand, target)
+                elif target not in depths:
+                    stack.append((target, iter(scopes[target].references.items())))
+                    on_stack.add(target)
+                    break
+            else:
+                stack.pop()
+                on_stack.remove(current)
+                targets = scopes[current].references.values()
+                levels[current] = max([levels[current], *(levels[t] for t in targets)])
+                depths[current] = 1 + max((depths.get(t, 0) for t in targets), default=0)
+    if (depth := max(depths.values(), default=0)) > MAX_SUBGRAPH_DEPTH:
+        message = f"subgraphs nest {depth:,} deep; the limit is {MAX_SUBGRAPH_DEPTH:,}"
+        scopes[0].findings.add(SUBGRAPH_DEPTH.at(("referenced",), message))
+    return levels
+
+
+def graph_level(scope: Scope) -> int:
+    """The level that a graph's own operands and operations need."""
+    return max(max(scope.operand_levels, default=1), max(scope.operation_levels, default=1))
+
+
+def _report_cycle(scope: Scope, operand: int, target: int) -> None:
+    where = "its own subgraph" if target == scope.index else "a subgraph that leads back here"
+    message = (
+        f"{scope.operand(operand)} names referenced[{target}], {where}; subgraphs may not form a "
+        "cycle"
+    )
+    scope.add(SUBGRAPH_CYCLE.at(("operands", operand, "location", "offset"), message))

@@ -49,21 +49,21 @@ def check_dataflow(scope: Scope) -> None:
         ("operations", "operation", graph.operations),
     ):
         if not items:
-            scope.add(EMPTY_GRAPH, field, f"the graph has no {noun}; it needs at least one")
+            scope.add(EMPTY_GRAPH.at((field,), f"the graph has no {noun}; it needs at least one"))
     if not graph.operands:
         return
     lifetimes = scope.lifetimes
-    ends = (
+    sides = (
         ("inputIndexes", graph.input_indexes, Lifetime.SUBGRAPH_INPUT),
         ("outputIndexes", graph.output_indexes, Lifetime.SUBGRAPH_OUTPUT),
     )
-    strays = [_check_listed(scope, lifetimes, *end) for end in ends]
-    for (field, indexes, lifetime), stray_count in zip(ends, strays, strict=True):
-        unlisted = sorted(_having({lifetime}, lifetimes).difference(indexes, scope.misplaced))
+    strays = [_check_listed(scope, lifetimes, *side) for side in sides]
+    for (field, indexes, lifetime), stray_count in zip(sides, strays, strict=True):
+        unlisted = sorted(_having({lifetime}, lifetimes).difference(indexes, scope.bad_lifetime))
         for index in _unexplained(unlisted, stray_count):
             message = f"{scope.operand(index)} is {lifetimes[index]}, but is not in {field}"
-            scope.add(INPUTS_AND_OUTPUTS, f"operands[{index}].lifetime", message)
-            scope.misplaced.add(index)
+            scope.add(INPUTS_AND_OUTPUTS.at(("operands", index, "lifetime"), message))
+            scope.bad_lifetime.add(index)
     if graph.operations:
         _check_order(scope, lifetimes)
         _check_consumers(scope)
@@ -76,7 +76,7 @@ def _having(wanted: Set[int], lifetimes: list[int]) -> set[int]:
 def _unexplained(missed: list[int], stray_count: int) -> list[int]:
     """The operands to report as never listed or written.
 
-    There are none if as many wrong indexes were reported already, as those may be the same slips.
+    There are none if as many wrong indexes were reported already, as those may be the cause.
     """
     return missed if len(missed) > stray_count else []
 
@@ -90,13 +90,13 @@ def _check_listed(
     for position, index in enumerate(indexes):
         if not 0 <= index < len(lifetimes):
             message = f"there is no operand {index}; the graph has {len(lifetimes):,}"
-            scope.add(INDEX, f"{field}[{position}]", message)
+            scope.add(INDEX.at((field, position), message))
         elif index in seen:
             message = f"{scope.operand(index)} is listed twice; it may be listed once"
             if lifetime == Lifetime.SUBGRAPH_OUTPUT:
                 message += f". To return it twice, {_ADD_A_COPY}"
-            scope.add(INPUTS_AND_OUTPUTS, f"{field}[{position}]", message)
-        elif lifetimes[index] != lifetime and index not in scope.misplaced:
+            scope.add(INPUTS_AND_OUTPUTS.at((field, position), message))
+        elif lifetimes[index] != lifetime and index not in scope.bad_lifetime:
             wanted = structs(scope.model.hal_version).OperandLifeTime(lifetime)
             message = f"{scope.operand(index)} is {lifetimes[index]}; here it must be {wanted}"
             if lifetime == Lifetime.SUBGRAPH_OUTPUT and lifetimes[index] in _GIVEN:
@@ -105,15 +105,15 @@ def _check_listed(
                 lifetimes[index] == Lifetime.SUBGRAPH_OUTPUT and index in scope.graph.output_indexes
             ):
                 message += f". To return an input, {_ADD_A_COPY}"
-            scope.add(INPUTS_AND_OUTPUTS, f"{field}[{position}]", message)
-            scope.misplaced.add(index)
+            scope.add(INPUTS_AND_OUTPUTS.at((field, position), message))
+            scope.bad_lifetime.add(index)
         seen.add(index)
     return len(scope.findings.entries) - before
 
 
 def _check_order(scope: Scope, lifetimes: list[int]) -> None:
     operations = scope.graph.operations
-    awaited = _having(_WRITTEN, lifetimes) - scope.misplaced
+    awaited = _having(_WRITTEN, lifetimes) - scope.bad_lifetime
     writers: dict[int, int] = {}
     early_reads: dict[int, tuple[int, int]] = {}
     stray_writes = 0
@@ -126,7 +126,7 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
             if index in awaited:
                 awaited.remove(index)
                 writers[index] = step
-            elif index not in scope.misplaced:
+            elif index not in scope.bad_lifetime:
                 stray_writes += 1
                 scope.matches[step] = None
                 if index in writers:
@@ -138,7 +138,7 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
                 message = (
                     f"{code_name(operation.type)} writes {scope.operand(index)}, which {reason}"
                 )
-                scope.add_at_operation(SINGLE_WRITE, step, f".outputs[{position}]", message)
+                scope.add(SINGLE_WRITE.at(("operations", step, "outputs", position), message))
 
     for index, (step, position) in early_reads.items():
         if index in writers:
@@ -148,10 +148,10 @@ def _check_order(scope: Scope, lifetimes: list[int]) -> None:
                 f"{name} reads {scope.operand(index)}, which {source}; an operation must come "
                 "after those that write its inputs"
             )
-            scope.add_at_operation(EXECUTION_ORDER, step, f".inputs[{position}]", message)
+            scope.add(EXECUTION_ORDER.at(("operations", step, "inputs", position), message))
     for index in _unexplained(sorted(awaited), stray_writes + scope.miscounted_outputs):
         message = f"{scope.operand(index)} is {lifetimes[index]}, but no operation writes it"
-        scope.add(NEVER_WRITTEN, f"operands[{index}]", message)
+        scope.add(NEVER_WRITTEN.at(("operands", index), message))
 
 
 def _check_consumers(scope: Scope) -> None:
@@ -170,4 +170,4 @@ def _check_consumers(scope: Scope) -> None:
             f"{scope.operand(index)} has numberOfConsumers {claims[index]}, but is read "
             f"{count(reads[index], 'time')}; correct the field or leave it out"
         )
-        scope.add(CONSUMER_COUNT, f"operands[{index}].numberOfConsumers", message)
+        scope.add(CONSUMER_COUNT.at(("operands", index, "numberOfConsumers"), message))

@@ -6,6 +6,7 @@ from nntypes._plumbing.wording import quote
 from nntypes.errors import Consequence, Rule
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, extension_prefix
+from nntypes.hal.document import spot_at
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.report import Findings, Need
 
@@ -37,24 +38,22 @@ def name_fault(name: str) -> str | None:
 def check_extension_table(model: ModelBase, findings: Findings) -> None:
     """Check the table's entries."""
     if model.extension_name_to_prefix:
-        finding = "the model names extensions"
-        findings.need(
-            Need.of(EXTENSIONS_SINCE, (_TABLE,), finding, Feature.of(FeatureKind.EXTENSION_TABLE))
-        )
+        cause = Feature.of(FeatureKind.EXTENSION_TABLE)
+        findings.add(Need.of(EXTENSIONS_SINCE, (_TABLE,), "the model names extensions", cause))
     first_use: dict[object, int] = {}
     for index, entry in enumerate(model.extension_name_to_prefix):
         if message := name_fault(entry.name):
-            findings.add(EXTENSION_TABLE, f"{_TABLE}[{index}].name", message)
+            findings.add(EXTENSION_TABLE.at((_TABLE, index, "name"), message))
         for field, value in (("name", entry.name), ("prefix", entry.prefix)):
             if (first := first_use.setdefault(value, index)) != index:
                 message = f"entry {first} already has the {field} {quote(value)}; each is used once"
-                findings.add(EXTENSION_TABLE, f"{_TABLE}[{index}].{field}", message)
+                findings.add(EXTENSION_TABLE.at((_TABLE, index, field), message))
 
 
 def check_prefixes(model: ModelBase, findings: Findings) -> None:
     """Warn, once for each prefix, of extension types that the table does not name."""
     named = {0, *(entry.prefix for entry in model.extension_name_to_prefix)}
-    for path, graph in model.subgraphs():
+    for at, graph in model.located_subgraphs():
         for field, items in (("operands", graph.operands), ("operations", graph.operations)):
             codes = [item.__dict__["type"] for item in items]
             if named.issuperset(map(extension_prefix, set(codes))):
@@ -63,4 +62,6 @@ def check_prefixes(model: ModelBase, findings: Findings) -> None:
                 if prefix not in named:
                     named.add(prefix)
                     message = f"the type's prefix, {prefix}, is not in {_TABLE}; add its name there"
-                    findings.add(UNNAMED_EXTENSION, f"{path}{field}[{index}].type", message)
+                    # It is about the table, so the prefix's first user is not to blame.
+                    spot = spot_at((*at, field, index, "type"))._replace(operator=None)
+                    findings.add(UNNAMED_EXTENSION.at(spot, message))

@@ -1,4 +1,4 @@
-"""The things in a model that only newer versions have, and how to do without each."""
+"""The features that only newer versions have, and advice on how to do without each."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -88,7 +88,7 @@ IN_GENERAL = "Replace it with what the older version has, or move it out of the 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Feature(Cause):
-    """The cause of needing a newer version. Its summary is a noun that names each set field."""
+    """The cause of a `Need`. Its summary is a noun, such as "CONV_2D of TENSOR_FLOAT16"."""
 
     kind: FeatureKind = field(compare=False)
     operation: int | None = field(compare=False)
@@ -123,11 +123,11 @@ class Feature(Cause):
         )
 
     def with_name(self, operation: str) -> str:
-        """The summary, with its operation under another name."""
+        """The summary, with a file's own name for the operator in place of NNAPI's."""
         return _noun(self.kind, operation, self.type, self.argument, self.rank)
 
     def sentence(self, detail: str = "", place: object = None) -> str:
-        """The detail alone, which names the feature where it stands."""
+        """The detail alone, since it already names the feature."""
         return detail
 
 

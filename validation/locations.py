@@ -66,7 +66,7 @@ def lifetime_faults(operand: OperandBase, version: HalVersion) -> Iterator[Diagn
         )
     else:
         return
-    yield LIFETIME.at("lifetime", clause)
+    yield LIFETIME.at(("lifetime",), clause)
 
 
 def _lifetime_name(operand: OperandBase) -> str:
@@ -90,11 +90,11 @@ def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iter
             clause = (
                 f"has {found}; with the lifetime {_lifetime_name(operand)} it must have {allowed}"
             )
-            yield LOCATION.at(f"location.{field}", clause)
+            yield LOCATION.at(("location", field), clause)
 
     if lifetime == Lifetime.SUBGRAPH and place.offset >= len(model.referenced):
         clause = f"names subgraph {place.offset}; the model has {len(model.referenced)} referenced"
-        yield LOCATION.at("location.offset", clause)
+        yield LOCATION.at(("location", "offset"), clause)
     if lifetime not in CONSTANT_LIFETIMES:
         return
 
@@ -103,29 +103,29 @@ def location_faults(operand: OperandBase, model: ModelBase, sized: bool) -> Iter
     if needed is not None and needed != length:
         described = f"{operand.type} {sizes(operand.dimensions)}".removesuffix(" []")
         clause = f"has a length of {count(length, 'byte')}; {described} takes {needed:,}"
-        yield LENGTH.at("location.length", clause)
+        yield LENGTH.at(("location", "length"), clause)
         length = min(length, needed)
 
     if lifetime == Lifetime.POINTER:
         if place.pointer is None:
-            yield LOCATION.at("location", 'has the lifetime POINTER, but no "pointer"')
+            yield LOCATION.at(("location",), 'has the lifetime POINTER, but no "pointer"')
         elif len(place.pointer) not in (place.length, needed):
             clause = f"points at {count(len(place.pointer), 'byte')}; its length is {place.length}"
-            yield POINTER_CONTENTS.at("location.pointer", clause)
+            yield POINTER_CONTENTS.at(("location", "pointer"), clause)
         return
     if lifetime == Lifetime.CONSTANT_COPY:
         holder, room = "operandValues", len(model.operand_values)
     elif place.pool_index >= len(model.pools):
         clause = f"lies in pool {place.pool_index}; the model has {count(len(model.pools), 'pool')}"
-        yield LOCATION.at("location.poolIndex", clause)
+        yield LOCATION.at(("location", "poolIndex"), clause)
         return
     else:
         if place.pointer is not None:
-            yield POINTER_CONTENTS.at("location.pointer", "has a pointer that is never read")
+            yield POINTER_CONTENTS.at(("location", "pointer"), "has a pointer that is never read")
         pool = model.pools[place.pool_index]
         holder, room = f"pool {place.pool_index} ({pool.name})", pool.addressable_size
         if has_bad_size(pool):
             return
     if place.offset + length > room:
         clause = f"ends at byte {place.offset + length:,}; {holder} has {count(room, 'byte')}"
-        yield LOCATION.at("location", clause)
+        yield LOCATION.at(("location",), clause)

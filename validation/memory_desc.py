@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.wording import count, sizes
-from nntypes.errors import Rule
+from nntypes.errors import Location, Rule
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name, is_extension
 from nntypes.hal.fields import short_float32
@@ -33,27 +33,28 @@ def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> M
     models = [expect(model, ModelBase, "a model") for model in as_list(models, "models")]
     findings = Findings(desc.hal_version)
     if desc.hal_version.is_aidl:
-        findings.entries += aidl.dimension_refusals(desc.dimensions, "")
+        findings.entries += aidl.dimension_refusals(desc.dimensions)
     if not desc.input_roles and not desc.output_roles:
-        findings.add(MEMORY_ROLE, "inputRoles", "the descriptor has no role; it needs at least one")
+        message = "the descriptor has no role; it needs at least one"
+        findings.add(MEMORY_ROLE.at(("inputRoles",), message))
 
     first, dimensions = None, desc.dimensions
-    for path, operand in _role_operands(desc, models, findings):
+    for at, operand in _role_operands(desc, models, findings):
         first = first or operand
         if difference := _difference(operand, first):
             message = f"this role's operand has {difference[0]}; the first has {difference[1]}"
-            findings.add(MEMORY_OPERANDS, path, message)
+            findings.add(MEMORY_OPERANDS.at(at, message))
         elif (merged := merge_dimensions(dimensions, operand.dimensions)) is None:
             message = (
                 f"this role's operand has the dimensions {sizes(operand.dimensions)}; the "
                 f"descriptor and the roles before it say {sizes(dimensions)}"
             )
-            findings.add(MEMORY_OPERANDS, path, message)
+            findings.add(MEMORY_OPERANDS.at(at, message))
         else:
             dimensions = merged
     if first and dimensions and first.type in TYPE_FACTS and not TYPE_FACTS[first.type].is_tensor:
         message = f"the dimensions are {sizes(dimensions)}; {first.type} is a scalar, with none"
-        findings.add(MEMORY_OPERANDS, "dimensions", message)
+        findings.add(MEMORY_OPERANDS.at(("dimensions",), message))
 
     if first is None or findings.faults:
         return MemoryDescReport(findings.faults)
@@ -67,22 +68,22 @@ def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> M
 
 def _role_operands(
     desc: MemoryDescBase, models: Sequence[ModelBase], findings: Findings
-) -> Iterator[tuple[str, OperandBase]]:
+) -> Iterator[tuple[Location, OperandBase]]:
     valid: dict[int, bool] = {}
     for side, roles in (("input", desc.input_roles), ("output", desc.output_roles)):
         seen = set()
         for position, role in enumerate(roles):
-            path, number = f"{side}Roles[{position}]", role.model_index
+            at, number = (f"{side}Roles", position), role.model_index
             if not 0 < role.probability <= 1:
                 field = "frequency" if desc.hal_version is HalVersion.V1_3 else "probability"
                 value = short_float32(role.probability)
                 message = f"the {field} is {value}; it must be above 0 and at most 1"
-                findings.add(MEMORY_ROLE, f"{path}.{field}", message)
+                findings.add(MEMORY_ROLE.at((*at, field), message))
             if not 0 <= number < len(models):
                 message = (
                     f"there is no model {number} among the {count(len(models), 'model')} given"
                 )
-                findings.add(MEMORY_ROLE, f"{path}.modelIndex", message)
+                findings.add(MEMORY_ROLE.at((*at, "modelIndex"), message))
                 continue
             if number not in valid:
                 valid[number] = require_valid(models[number], f"model {number}", findings)
@@ -90,13 +91,13 @@ def _role_operands(
             indexes = graph.input_indexes if side == "input" else graph.output_indexes
             if not 0 <= role.io_index < len(indexes):
                 message = f"there is no {side} {role.io_index}; model {number} has {len(indexes)}"
-                findings.add(MEMORY_ROLE, f"{path}.ioIndex", message)
+                findings.add(MEMORY_ROLE.at((*at, "ioIndex"), message))
             elif (number, role.io_index) in seen:
                 message = f"{side} {role.io_index} of model {number} already has a role"
-                findings.add(MEMORY_ROLE, path, message)
+                findings.add(MEMORY_ROLE.at(at, message))
             elif valid[number]:
                 seen.add((number, role.io_index))
-                yield path, graph.operands[indexes[role.io_index]]
+                yield at, graph.operands[indexes[role.io_index]]
 
 
 def _difference(operand: OperandBase, first: OperandBase) -> tuple[str, str] | None:

@@ -4,19 +4,35 @@ from typing import NamedTuple
 
 from nntypes._plumbing.arguments import expect
 from nntypes._plumbing.collector import collector_paused
+from nntypes.errors import Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
 from nntypes.hal.versions import HalVersion
 from nntypes.validation import aidl
-from nntypes.validation.dataflow import check_dataflow
+from nntypes.validation.control_flow import (
+    CONDITION,
+    SUBGRAPH_INTERFACE,
+    check_references,
+    graph_level,
+)
+from nntypes.validation.dataflow import EXECUTION_ORDER, SINGLE_WRITE, check_dataflow
 from nntypes.validation.extensions import check_extension_table, check_prefixes
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operand_pass import check_operands
-from nntypes.validation.operations import check_operations
+from nntypes.validation.operations import INDEX, check_operations
 from nntypes.validation.pools import check_pool_files, check_pools
-from nntypes.validation.references import check_references, graph_level
-from nntypes.validation.report import Findings, Need, Report, level_if_ok
+from nntypes.validation.report import Findings, Need, Report
 from nntypes.validation.scope import Scope
+
+_STRUCTURAL = (
+    INDEX,
+    SINGLE_WRITE,
+    EXECUTION_ORDER,
+    CONDITION,
+    SUBGRAPH_INTERFACE,
+    aidl.NOT_IN_AIDL,
+)
+"""The rules that make a whole graph unusable, although they are reported at one operation."""
 
 
 class Analysis(NamedTuple):
@@ -36,7 +52,7 @@ def validate(model: ModelBase, *, shapes: bool = False) -> Report:
     findings, scopes = analyze(model, shapes=shapes)
     return Report(
         findings.diagnostics(f"the model claims {model.hal_version}"),
-        level_if_ok(findings),
+        findings.level_if_ok,
         findings.runtime_only,
         scopes[0].operation_levels,
     )
@@ -55,15 +71,11 @@ def analyze(
         check_pools(model.pools, findings)
         check_extension_table(model, findings)
         if model.referenced:
-            finding = "the model has referenced subgraphs"
-            findings.need(
-                Need.of(
-                    HalVersion.V1_3, ("referenced",), finding, Feature.of(FeatureKind.SUBGRAPHS)
-                )
-            )
+            cause, detail = Feature.of(FeatureKind.SUBGRAPHS), "the model has referenced subgraphs"
+            findings.add(Need.of(HalVersion.V1_3, ("referenced",), detail, cause))
         scopes = [
-            Scope(model, index if index >= 0 else None, prefix, graph, findings)
-            for index, (prefix, graph) in enumerate(model.subgraphs(), -1)
+            Scope(model, index if index >= 0 else None, location, graph, findings)
+            for index, (location, graph) in enumerate(model.located_subgraphs(), -1)
         ]
         for scope in scopes:
             if model.hal_version.is_aidl:
@@ -79,27 +91,37 @@ def analyze(
         ):
             check_prefixes(model, findings)
         if shapes:
-            from nntypes.validation.shapes.inference import check_shapes
+            from nntypes.validation.inference import check_shapes
 
             check_pool_files(model.pools, findings)
             check_shapes(scopes)
     return Analysis(findings, scopes)
 
 
+def structural_faults(analysis: Analysis, *, in_any_graph: bool = False) -> list[Diagnostic]:
+    """The errors that are not confined to one operation of the main graph, or of any graph."""
+    return [
+        fault
+        for fault in analysis.findings.faults
+        if fault.spot.operator is None
+        or fault.cause in _STRUCTURAL
+        or (fault.spot.subgraph and not in_any_graph)
+    ]
+
+
 def _check_aidl(scope: Scope) -> None:
     for index, operand in enumerate(scope.graph.operands):
         if not aidl.is_plain(operand):
-            refusals = list(aidl.operand_refusals(operand, f"{scope.prefix}operands[{index}]."))
+            refusals = list(aidl.operand_refusals(operand, (*scope.location, "operands", index)))
             if refusals:
                 scope.findings.entries += refusals
                 scope.faulty.add(index)
-                scope.misdescribed.add(index)
-                scope.misshapen.add(index)
+                scope.bad_description.add(index)
+                scope.bad_shape.add(index)
     for index, operation in enumerate(scope.graph.operations):
         if operation.type >> 8:
-            prefix = f"{scope.prefix}operations[{index}]."
-            for refusal in aidl.operation_refusals(operation, prefix):
-                scope.note_at_operation(index, refusal)
+            at = (*scope.location, "operations", index)
+            scope.findings.entries += aidl.operation_refusals(operation, at)
 
 
 def _raise_callers(main: Scope, subgraph_levels: list[int]) -> None:

@@ -1,9 +1,8 @@
-"""The pass over a graph's operands, which applies the rules only to those in doubt."""
+"""The pass over a graph's operands: a fast check of all, then the full rules for the rest."""
 
 import math
 from dataclasses import replace
 
-from nntypes.errors import Spot
 from nntypes.hal.catalog import (
     TYPE_FACTS,
 )
@@ -14,7 +13,7 @@ from nntypes.validation.operands import (
     SCALE,
     ZERO_POINT,
     description_faults,
-    operand_needs,
+    description_needs,
     type_facts,
 )
 from nntypes.validation.report import is_invalid
@@ -23,41 +22,40 @@ from nntypes.validation.scope import Scope
 
 def check_operands(scope: Scope) -> None:
     """Check each operand of a graph, and note the level that it needs."""
-    for index in _sift(scope):
+    for index in _fast_check(scope):
         operand = scope.graph.operands[index]
         faults = list(description_faults(operand))
         if faults:
-            scope.misdescribed.add(index)
+            scope.bad_description.add(index)
             if any(fault.cause not in (SCALE, ZERO_POINT) for fault in faults):
-                scope.misshapen.add(index)
+                scope.bad_shape.add(index)
             scope.types[index] = operand.type if type_facts(operand.type) else None
-        if misplaced := list(lifetime_faults(operand, scope.model.hal_version)):
-            scope.misplaced.add(index)
+        if wrong_lifetime := list(lifetime_faults(operand, scope.model.hal_version)):
+            scope.bad_lifetime.add(index)
         sized = all(fault.cause is not DIMENSIONS for fault in faults)
-        faults += misplaced
+        faults += wrong_lifetime
         # An AIDL operand that is already faulty has a size or a location that is out of range.
-        if not misplaced and index not in scope.faulty:
+        if not wrong_lifetime and index not in scope.faulty:
             faults += location_faults(operand, scope.model, sized)
         for fault in faults:
-            spot = Spot(field=(f"{scope.prefix}operands[{index}].{fault.path}",))
             detail = f"{scope.operand(index)} {fault.detail}"
-            scope.findings.entries.append(replace(fault, spot=spot, detail=detail))
+            scope.add(replace(fault, detail=detail), ("operands", index))
             if is_invalid(fault):
                 scope.faulty.add(index)
-        if operand.lifetime == Lifetime.SUBGRAPH and not misplaced:
+        if operand.lifetime == Lifetime.SUBGRAPH and not wrong_lifetime:
             target = operand.location.offset
             if 0 <= target < len(scope.model.referenced):
                 scope.references[index] = target
         scope.operand_levels[index] = max(
-            [version.feature_level for version, _, _ in operand_needs(operand)], default=1
+            [need.needs.feature_level for need in description_needs(operand)], default=1
         )
 
 
-def _sift(scope: Scope) -> list[int]:
-    """Note the levels of plainly sound operands, and return the indexes of all the others.
+def _fast_check(scope: Scope) -> list[int]:
+    """Record the levels of clearly valid operands, and return the indexes of all the others.
 
-    This is the hot loop of validation. It may doubt a sound operand but never pass a faulty one,
-    and a test holds it to the rules.
+    This is the hot loop of validation. It may return a valid operand but never passes an invalid
+    one, and a test holds it to the rules.
     """
     plain = {
         code: (f.since.feature_level, f.is_tensor, f.element_size, f.scale, f.zero_points)
@@ -68,7 +66,7 @@ def _sift(scope: Scope) -> list[int]:
     copied, pooled = int(Lifetime.CONSTANT_COPY), int(Lifetime.CONSTANT_REFERENCE)
     values_size = len(scope.model.operand_values)
     pool_sizes = {i: pool.addressable_size for i, pool in enumerate(scope.model.pools)}
-    levels, doubted, product = scope.operand_levels, [], math.prod
+    levels, unchecked, product = scope.operand_levels, [], math.prod
     types, lifetimes, claims = scope.types, scope.lifetimes, scope.consumer_claims
     for operand in scope.graph.operands:
         fields = operand.__dict__
@@ -99,6 +97,6 @@ def _sift(scope: Scope) -> list[int]:
             ):
                 levels.append(level)
                 continue
-        doubted.append(len(levels))
+        unchecked.append(len(levels))
         levels.append(1)
-    return doubted
+    return unchecked

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
+from functools import lru_cache
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Diagnostic, Rule
@@ -20,6 +21,7 @@ from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature, FeatureKind
+from nntypes.validation.report import Need
 
 UNKNOWN_OPERAND_TYPE = Rule(
     "unknown-operand-type",
@@ -57,26 +59,33 @@ _SCALES = {
 }
 
 
-def operand_needs(operand: OperandBase) -> Iterator[tuple[HalVersion, str, Feature]]:
-    """What an operand has that 1.0 lacks: the version, a clause, and the cause."""
-    facts = type_facts(operand.type)
+def description_needs(operand: OperandBase) -> tuple[Need, ...]:
+    """What an operand has that 1.0 lacks. Each detail is a clause that follows its name."""
+    has_rank = bool(operand.dimensions) or operand.lifetime in CONSTANT_LIFETIMES
+    return _type_needs(operand.type, has_rank)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _type_needs(code: int, has_rank: bool) -> tuple[Need, ...]:
+    facts = type_facts(code)
     if facts is None:
-        return
-    if is_extension(operand.type):
-        yield (
-            facts.since,
-            f"has the type {code_name(operand.type)}",
-            Feature.of(FeatureKind.EXTENSION_TYPE),
-        )
-        return
+        return ()
+    if is_extension(code):
+        cause = Feature.of(FeatureKind.EXTENSION_TYPE)
+        return (Need.of(facts.since, (), f"has the type {code_name(code)}", cause),)
+    needs = []
     if facts.since > HalVersion.V1_0:
-        yield (
-            facts.since,
-            f"is {operand.type}",
-            Feature.of(FeatureKind.OPERAND_TYPE, type=operand.type),
-        )
-    if facts.is_tensor and not operand.dimensions and operand.lifetime not in CONSTANT_LIFETIMES:
-        yield _UNKNOWN_RANK_SINCE, "has an unknown rank", Feature.of(FeatureKind.UNKNOWN_RANK)
+        cause = Feature.of(FeatureKind.OPERAND_TYPE, type=code)
+        needs.append(Need.of(facts.since, (), f"is {code}", cause))
+    if facts.is_tensor and not has_rank:
+        cause = Feature.of(FeatureKind.UNKNOWN_RANK)
+        needs.append(Need.of(_UNKNOWN_RANK_SINCE, (), "has an unknown rank", cause))
+    return tuple(needs)
+
+
+def operand_needs(operand: OperandBase) -> list[tuple[HalVersion, str, Feature]]:  # TEMPORARY
+    """`description_needs`, for callers that still take tuples."""
+    return [(need.needs, need.detail, need.cause) for need in description_needs(operand)]
 
 
 def type_facts(code: int) -> TypeFacts | None:
@@ -89,32 +98,32 @@ def description_faults(operand: OperandBase) -> Iterator[Diagnostic]:
     facts, name = type_facts(operand.type), code_name(operand.type)
     if facts is None:
         clause = f"has the type {name}, which is neither one of Android's nor an extension's"
-        yield UNKNOWN_OPERAND_TYPE.at("type", clause)
+        yield UNKNOWN_OPERAND_TYPE.at(("type",), clause)
         return
     wrong_dimensions = _dimensions_fault(operand, facts)
     if wrong_dimensions:
-        yield DIMENSIONS.at("dimensions", wrong_dimensions)
+        yield DIMENSIONS.at(("dimensions",), wrong_dimensions)
 
     scale = operand.scale
     compare, allowed = _SCALES[facts.scale]
     if compare and not compare(scale, 0):
         clause = f"has a scale of {short_float32(scale):g}; for {name} it must be {allowed}"
-        yield SCALE.at("scale", clause)
+        yield SCALE.at(("scale",), clause)
 
     points = facts.zero_points
     if operand.zero_point not in points:
         allowed = f"from {points[0]} to {points[-1]}" if points[-1] else "0"
         clause = f"has a zero point of {operand.zero_point}; for {name} it must be {allowed}"
-        yield ZERO_POINT.at("zeroPoint", clause)
+        yield ZERO_POINT.at(("zeroPoint",), clause)
 
     if operand.type == OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL:
         yield from _channel_faults(operand, sized=not wrong_dimensions)
     elif is_extension(operand.type):
         if operand.channel_quant:
             clause = 'has "channelQuant"; an extension type takes only "extension"'
-            yield EXTRA_PARAMS.at("extraParams", clause)
+            yield EXTRA_PARAMS.at(("extraParams",), clause)
     elif operand.extra_params and operand.type not in OEM_OPERAND_TYPES:
-        yield EXTRA_PARAMS.at("extraParams", f"has extraParams; {name} takes none")
+        yield EXTRA_PARAMS.at(("extraParams",), f"has extraParams; {name} takes none")
 
 
 def _dimensions_fault(operand: OperandBase, facts: TypeFacts) -> str | None:
@@ -145,24 +154,24 @@ def _channel_faults(operand: OperandBase, sized: bool) -> Iterator[Diagnostic]:
     params, dimensions = operand.channel_quant, operand.dimensions
     if params is None:
         clause = f'is {operand.type} without "channelQuant", which must give its scales'
-        yield EXTRA_PARAMS.at("extraParams", clause)
+        yield EXTRA_PARAMS.at(("extraParams",), clause)
         return
-    field, axis = "extraParams.channelQuant", params.channel_dim
+    at, axis = ("extraParams", "channelQuant"), params.channel_dim
     if not sized:
         pass
     elif not 0 <= axis < len(dimensions):
         clause = f"has channelDim {axis}; it must be an index into {sizes(dimensions)}"
-        yield EXTRA_PARAMS.at(f"{field}.channelDim", clause)
+        yield EXTRA_PARAMS.at((*at, "channelDim"), clause)
     elif dimensions[axis] == 0:
         clause = f"has scales along dimension {axis}, whose size is unknown; it must be known"
-        yield EXTRA_PARAMS.at(f"{field}.channelDim", clause)
+        yield EXTRA_PARAMS.at((*at, "channelDim"), clause)
     elif dimensions[axis] != len(params.scales):
         clause = (
             f"has {count(len(params.scales), 'scale')}; dimension {axis} needs {dimensions[axis]}"
         )
-        yield EXTRA_PARAMS.at(f"{field}.scales", clause)
+        yield EXTRA_PARAMS.at((*at, "scales"), clause)
     for channel, scale in enumerate(params.scales):
         if not scale > 0:
             clause = f"has a scale of {short_float32(scale):g}; each one must be above 0"
-            yield EXTRA_PARAMS.at(f"{field}.scales[{channel}]", clause)
+            yield EXTRA_PARAMS.at((*at, "scales", channel), clause)
             break

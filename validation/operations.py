@@ -5,14 +5,14 @@ from dataclasses import replace
 from itertools import chain
 from operator import itemgetter
 
-from nntypes.errors import Diagnostic, Rule, Spot
+from nntypes.errors import Diagnostic, Rule
 from nntypes.hal.base import OperationBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE, OPERATION_SINCE, code_name, is_extension
 from nntypes.hal.enums import OperandType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
 from nntypes.validation.features import Feature, FeatureKind
-from nntypes.validation.operands import operand_needs
+from nntypes.validation.operands import description_needs
 from nntypes.validation.report import Need, is_invalid
 from nntypes.validation.scope import Scope
 from nntypes.validation.signatures import SIGNATURES
@@ -38,8 +38,8 @@ def check_operations(scope: Scope) -> None:
     ceiling = scope.findings.ceiling.feature_level
     types = scope.types
     type_of, level_of = types.__getitem__, scope.operand_levels.__getitem__
-    misdescribed, faulty = scope.misdescribed, scope.faulty
-    explained: set[int] = set()
+    bad_description, faulty = scope.bad_description, scope.faulty
+    recorded: set[int] = set()
 
     # Most graphs have no stray index and only 1.0's operands, which is quicker to see at once.
     wiring = list(map(itemgetter("type", "inputs", "outputs"), map(vars, operations)))
@@ -59,35 +59,35 @@ def check_operations(scope: Scope) -> None:
             level, found = fit.level, list(fit.findings if fit.level > ceiling else fit.faults)
             if fit.ranked or fit.constraints:
                 ins, outs = [operands[i] for i in inputs], [operands[i] for i in outputs]
-                if not misdescribed or misdescribed.isdisjoint(used):
+                if not bad_description or bad_description.isdisjoint(used):
                     found += operand_findings(code, fit, ins, outs)
                 else:
-                    sized = scope.misshapen.isdisjoint(used)
+                    sized = scope.bad_shape.isdisjoint(used)
                     more = operand_findings(code, fit, ins, outs, sound=sized)
                     found += [
                         each for each in more if each.cause in (ARGUMENT_RANK, ARGUMENT_SIZES)
                     ]
         else:
-            level, found = 1, _check_unsigned(scope, operation)
+            level, found = 1, _check_without_signature(scope, operation)
         sound = not faulty or faulty.isdisjoint(used)
         if found:
-            level = max(level, _note(scope, step, operation, found))
+            level = max(level, _record(scope, step, operation, found))
             sound = sound and not any(is_invalid(finding) for finding in found)
         operand_level = max(map(level_of, used)) if highest > 1 and used else 1
         if operand_level > ceiling:
-            _explain_operands(scope, step, operation, fit, explained)
+            _record_operand_needs(scope, step, operation, fit, recorded)
         scope.operation_levels.append(level if level > operand_level else operand_level)
         scope.matches.append(fit if sound else None)
 
     if highest > ceiling:
         for index, level in enumerate(scope.operand_levels):
-            if level > ceiling and index not in explained:
-                for version, clause, cause in operand_needs(operands[index]):
-                    finding = f"{scope.operand(index)} {clause}"
-                    scope.need(version, f"operands[{index}]", finding, cause, operand=index)
+            if level > ceiling and index not in recorded:
+                for need in description_needs(operands[index]):
+                    detail = f"{scope.operand(index)} {need.detail}"
+                    scope.add(replace(need, detail=detail), ("operands", index), index)
 
 
-def _check_unsigned(scope: Scope, operation: OperationBase) -> list[Diagnostic]:
+def _check_without_signature(scope: Scope, operation: OperationBase) -> list[Diagnostic]:
     """Check an operation that has no entry in the table of signatures."""
     found = type_findings(operation.type)
     if check := CONTROL_FLOW_CHECKS.get(operation.type):
@@ -99,12 +99,8 @@ def type_findings(code: int) -> list[Diagnostic]:
     """What there is to say about an operation from its type alone."""
     name = code_name(code)
     if is_extension(code):
-        finding = f"the operation is {name}"
-        return [
-            Need.of(
-                EXTENSIONS_SINCE, ("type",), finding, Feature.of(FeatureKind.EXTENSION_OPERATION)
-            )
-        ]
+        cause = Feature.of(FeatureKind.EXTENSION_OPERATION)
+        return [Need.of(EXTENSIONS_SINCE, ("type",), f"the operation is {name}", cause)]
     if code not in OPERATION_SINCE:
         message = f"the operation has {name}, which is neither one of Android's nor an extension's"
         return [UNKNOWN_OPERATION.at(("type",), message)]
@@ -135,25 +131,22 @@ def _check_with_stray_indexes(
         found += [*fit.findings, *operand_findings(operation.type, fit, inputs, (), sound=False)]
     else:
         found += type_findings(operation.type)
-    scope.operation_levels.append(_note(scope, step, operation, found))
+    scope.operation_levels.append(_record(scope, step, operation, found))
     scope.matches.append(None)
 
 
-def _note(scope: Scope, step: int, operation: OperationBase, found: Iterable[Diagnostic]) -> int:
-    """Pass findings on with their paths, and return the level that they need."""
+def _record(scope: Scope, step: int, operation: OperationBase, found: Iterable[Diagnostic]) -> int:
+    """Record an operation's findings, and return the feature level that they need."""
     level = 1
     for finding in found:
         field, position = argument_of(finding)
-        place = f".{finding.path}"
         if isinstance(finding, Need):
             operand = None if position is None else getattr(operation, field)[position]
-            path = f"operations[{step}]{place}"
-            scope.need(finding.needs, path, finding.detail, finding.cause, step, operand)
+            scope.add(finding, ("operations", step), operand)
             if finding.needs is not HalVersion.CANONICAL:
                 level = max(level, finding.needs.feature_level)
             continue
-        spot = Spot(field=(f"{scope.prefix}operations[{step}]{place}",))
-        scope.note_at_operation(step, replace(finding, spot=spot))
+        scope.add(finding, ("operations", step))
         if position is None and is_invalid(finding) and _may_be_short(operation, field):
             scope.miscounted_inputs += field == "inputs"
             scope.miscounted_outputs += field == "outputs"
@@ -169,22 +162,21 @@ def _may_be_short(operation: OperationBase, side: str) -> bool:
     return any(form.least > len(getattr(operation, side)) for form in forms)
 
 
-def _explain_operands(
-    scope: Scope, step: int, operation: OperationBase, fit: Match | None, explained: set[int]
+def _record_operand_needs(
+    scope: Scope, step: int, operation: OperationBase, fit: Match | None, recorded: set[int]
 ) -> None:
     """Report each operand that needs a newer version once, where it is first used."""
     name = code_name(operation.type)
     for side, indexes in (("inputs", operation.inputs), ("outputs", operation.outputs)):
         form = getattr(fit, side, None)
         for position, index in enumerate(indexes):
-            if index in explained or scope.operand_levels[index] == 1:
+            if index in recorded or scope.operand_levels[index] == 1:
                 continue
-            explained.add(index)
+            recorded.add(index)
             arg = form.arg_at(position, len(indexes)) if form else None
             if arg and scope.graph.operands[index].type == OperandType.BOOL in arg.types.allowed:
                 continue  # Every flag came with BOOL or later, so its need is already reported.
             role = arg.name if arg else f"{side[:-1]} {position}"
-            for version, clause, cause in operand_needs(scope.graph.operands[index]):
-                finding = f"{name}'s {role}{scope.named(index)} {clause}"
-                path = f"operations[{step}].{side}[{position}]"
-                scope.need(version, path, finding, cause, step, index)
+            for need in description_needs(scope.graph.operands[index]):
+                detail = f"{name}'s {role}{scope.named(index)} {need.detail}"
+                scope.add(replace(need, detail=detail), ("operations", step, side, position), index)

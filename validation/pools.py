@@ -26,37 +26,24 @@ POOL_CONTENTS = Rule(
 def check_pools(pools: Sequence[Memory | MemoryToken], findings: Findings) -> None:
     """Check each pool, and note the version that its kind needs."""
     for index, pool in enumerate(pools):
-        path = f"pools[{index}]"
+        at = ("pools", index)
         if isinstance(pool, MemoryToken):
-            findings.need(
-                Need.of(
-                    HalVersion.V1_3,
-                    (path,),
-                    f"pool {index} is a token",
-                    Feature.of(FeatureKind.MEMORY_TOKEN),
-                )
-            )
+            cause = Feature.of(FeatureKind.MEMORY_TOKEN)
+            findings.add(Need.of(HalVersion.V1_3, at, f"pool {index} is a token", cause))
             if pool.token <= 0:
-                findings.add(
-                    POOL, f"{path}.token", f"the token is {pool.token}; it must be above 0"
-                )
+                message = f"the token is {pool.token}; it must be above 0"
+                findings.add(POOL.at((*at, "token"), message))
             continue
         if is_hardware_buffer(pool):
-            finding = f"pool {index} is a {pool.name}"
-            findings.need(
-                Need.of(
-                    HalVersion.V1_2,
-                    (f"{path}.name",),
-                    finding,
-                    Feature.of(FeatureKind.HARDWARE_BUFFER),
-                )
-            )
+            cause = Feature.of(FeatureKind.HARDWARE_BUFFER)
+            detail = f"pool {index} is a {pool.name}"
+            findings.add(Need.of(HalVersion.V1_2, (*at, "name"), detail, cause))
         if has_bad_size(pool):
             message = f"pool {index} has a size of {pool.size}; it must be above 0"
-            findings.add(POOL, f"{path}.size", message)
+            findings.add(POOL.at((*at, "size"), message))
         elif pool.data is not None and len(pool.data) != pool.size:
             message = f"pool {index} holds {count(len(pool.data), 'byte')}; its size is {pool.size}"
-            findings.add(POOL_CONTENTS, f"{path}.data", message)
+            findings.add(POOL_CONTENTS.at((*at, "data"), message))
 
 
 def check_pool_files(pools: Sequence[Memory], findings: Findings) -> None:
@@ -65,9 +52,9 @@ def check_pool_files(pools: Sequence[Memory], findings: Findings) -> None:
         try:
             if pool.file() and (held := len(pool.contents())) < pool.size:
                 message = f"pool {index}'s file has {count(held, 'byte')}; its size is {pool.size}"
-                findings.add(POOL_CONTENTS, f"pools[{index}].path", message)
+                findings.add(POOL_CONTENTS.at(("pools", index, "path"), message))
         except FormatError as error:
-            findings.add(POOL_CONTENTS, f"pools[{index}].path", str(error))
+            findings.add(POOL_CONTENTS.at(("pools", index, "path"), str(error)))
 
 
 def has_bad_size(pool: Memory) -> bool:

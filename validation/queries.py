@@ -169,7 +169,7 @@ def _forms(code: OperationType, version: HalVersion) -> tuple[OperationForm, ...
         return ()
     if code in SIGNATURES:
         return tuple(_listed_forms(code, SIGNATURES[code], version))
-    return (_open_form(code, version),)
+    return (_variadic_form(code, version),)
 
 
 def _listed_forms(
@@ -195,7 +195,7 @@ def _listed_forms(
             yield OperationForm(label, described[:split], described[split:], tuple(sorted(rows)))
 
 
-def _open_form(code: OperationType, version: HalVersion) -> OperationForm:
+def _variadic_form(code: OperationType, version: HalVersion) -> OperationForm:
     """The form of IF, WHILE or OEM_OPERATION, which take any number of values of any types."""
     since, types, fewest = OPERATION_SINCE[code], operand_types(version), 0
     leading = [

@@ -1,9 +1,10 @@
-"""Rules, what they find, and the reports that callers get."""
+"""The findings of one validation, and the reports that callers get."""
 
 from dataclasses import dataclass, field
 
-from nntypes.errors import Consequence, Diagnostic, Location, Rule, Spot, listing
+from nntypes.errors import Consequence, Diagnostic, Location, Rule, Spot, TensorLabel, listing
 from nntypes.hal.base import OperandBase
+from nntypes.hal.document import spot_at
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.features import Feature
 
@@ -17,7 +18,7 @@ NEEDS_NEWER_VERSION = Rule(
 
 
 class Need(Diagnostic):
-    """A finding whose cause is a feature that only the version in `needs`, and later ones, have.
+    """A version requirement: the use of a feature that came with the version in `needs`.
 
     Its detail is a clause: "CONV_2D's filter is TENSOR_FLOAT16".
     """
@@ -34,7 +35,7 @@ class Need(Diagnostic):
         return cls(rule.id, rule.consequence, cause, spot, detail, version)
 
     def against(self, limit: str) -> Diagnostic:
-        """This need as an error, given a clause that says what it exceeds."""
+        """This need as an error. `limit` is a clause, such as "the model claims 1.0"."""
         detail = f"{self.detail}, which needs {self.needs.label}; {limit}"
         return NEEDS_NEWER_VERSION.caused_by(self.cause, self.spot, detail, self.needs)
 
@@ -44,8 +45,20 @@ def is_invalid(finding: Diagnostic) -> bool:
     return finding.consequence is Consequence.INVALID
 
 
+def within(field: Location, finding: Diagnostic, operand: int | None = None) -> Diagnostic:
+    """A finding about a part of a document, placed under the field that holds the part."""
+    tensor = None if operand is None else TensorLabel(operand)
+    spot = spot_at(field + finding.spot.field, tensor)
+    return type(finding)(
+        finding.rule, finding.consequence, finding.cause, spot, finding.detail, finding.needs
+    )
+
+
 class Findings:
-    """Gathers one validation's results. Needs are kept only where they exceed `ceiling`."""
+    """Collects one validation's findings, and the feature level that the document needs.
+
+    A `Need` always counts toward that level, but is listed only if it exceeds `ceiling`.
+    """
 
     def __init__(self, ceiling: HalVersion) -> None:
         self.ceiling = ceiling
@@ -53,18 +66,21 @@ class Findings:
         self.level = 1
         self.runtime_only = False
 
-    def add(self, rule: Rule, path: str, message: str) -> None:
-        """Note a fault or a warning."""
-        self.entries.append(rule.at(path, message))
+    def add(self, finding: Diagnostic) -> None:
+        """Record an error, a warning or a `Need`."""
+        if isinstance(finding, Need):
+            if finding.needs is HalVersion.CANONICAL:
+                self.runtime_only = True
+            else:
+                self.level = max(self.level, finding.needs.feature_level)
+            if finding.needs <= self.ceiling:
+                return
+        self.entries.append(finding)
 
-    def need(self, need: Need) -> None:
-        """Note that the document needs a version."""
-        if need.needs is HalVersion.CANONICAL:
-            self.runtime_only = True
-        else:
-            self.level = max(self.level, need.needs.feature_level)
-        if need.needs > self.ceiling:
-            self.entries.append(need)
+    @property
+    def level_if_ok(self) -> int | None:
+        """The feature level for a `Report`, which is None if there is any error."""
+        return None if self.faults or self.needs else self.level
 
     @property
     def version(self) -> HalVersion:
@@ -73,13 +89,13 @@ class Findings:
 
     @property
     def needs(self) -> list[Need]:
-        """All that exceeds the ceiling."""
+        """The version requirements that exceed the ceiling."""
         return [entry for entry in self.entries if isinstance(entry, Need)]
 
     @property
     def faults(self) -> list[Diagnostic]:
-        """The errors that no version would forgive."""
-        return [e for e in self.entries if e.severity == "error" and not isinstance(e, Need)]
+        """The errors that hold in every version."""
+        return [e for e in self.entries if is_invalid(e)]
 
     def diagnostics(self, limit: str) -> list[Diagnostic]:
         """Everything found, with each need as an error that ends in the clause `limit`."""
@@ -87,8 +103,8 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Judgement:
-    """Diagnostics, as a verdict that is true if none of them is an error."""
+class CheckResult:
+    """The diagnostics of a check. It is true if none of them is an error."""
 
     diagnostics: list[Diagnostic]
 
@@ -115,7 +131,7 @@ class Judgement:
 
 
 @dataclass(frozen=True)
-class Report(Judgement):
+class Report(CheckResult):
     """The result of a validation: every independent fault, and what the document needs."""
 
     feature_level: int | None = None
@@ -136,6 +152,4 @@ class MemoryDescReport(Report):
     """The first role's operand, with the combined dimensions. None unless `ok`."""
 
 
-def level_if_ok(findings: Findings) -> int | None:
-    """The feature level for a report on these findings."""
-    return None if findings.faults or findings.needs else findings.level
+Judgement = CheckResult  # FORWARD

@@ -2,7 +2,7 @@
 
 from nntypes._plumbing.arguments import expect
 from nntypes._plumbing.wording import count, sizes
-from nntypes.errors import Rule
+from nntypes.errors import Diagnostic, Location, Rule
 from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import TYPE_FACTS, byte_size
 from nntypes.hal.enums import ArgumentLifetime
@@ -15,7 +15,7 @@ from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.model import validate
 from nntypes.validation.operands import overflows
 from nntypes.validation.pools import check_pools, has_bad_size
-from nntypes.validation.report import Findings, Need, Report, level_if_ok
+from nntypes.validation.report import Findings, Need, Report, within
 
 INVALID_MODEL = Rule(
     "invalid-model",
@@ -51,18 +51,18 @@ def validate_request(
     expect(request, RequestBase, "a request")
     expect(model, ModelBase, "a model")
     findings = Findings(max(request.hal_version, model.hal_version))
-    misplaced = check_request_alone(request, findings)
+    bad_locations = check_request_alone(request, findings)
     if require_valid(model, "the model", findings):
-        check_against(request, model, findings, misplaced, allow_unspecified_output)
+        check_against(request, model, findings, bad_locations, allow_unspecified_output)
     limit = f"the request claims {request.hal_version}"
-    return Report(findings.diagnostics(limit), level_if_ok(findings))
+    return Report(findings.diagnostics(limit), findings.level_if_ok)
 
 
 def check_against(
     request: RequestBase,
     model: ModelBase,
     findings: Findings,
-    misplaced: set[str],
+    bad_locations: set[Location],
     allow_unspecified_output: bool = True,
 ) -> None:
     """Check a request's arguments against a valid model's inputs and outputs."""
@@ -73,15 +73,15 @@ def check_against(
         if len(arguments) != len(indexes):
             have = count(len(arguments), side[:-1])
             message = f"the request has {have}; the model has {len(indexes)}"
-            findings.add(REQUEST_COUNT, side, message)
+            findings.add(REQUEST_COUNT.at((side,), message))
             continue
-        may_stay_open = side == "outputs" and allow_unspecified_output
+        may_be_dynamic = side == "outputs" and allow_unspecified_output
         for position, (argument, index) in enumerate(zip(arguments, indexes, strict=True)):
             if argument.lifetime != ArgumentLifetime.NO_VALUE:
-                path, operand = f"{side}[{position}]", model.main.operands[index]
-                sized = _check_dimensions(argument, operand, path, may_stay_open, findings)
-                if sized and path not in misplaced:
-                    _check_length(argument, operand, path, findings)
+                at, operand = (side, position), model.main.operands[index]
+                sized = _check_dimensions(argument, operand, at, may_be_dynamic, findings)
+                if sized and at not in bad_locations:
+                    _check_length(argument, operand, at, findings)
 
 
 def require_valid(model: ModelBase, title: str, findings: Findings) -> bool:
@@ -89,47 +89,50 @@ def require_valid(model: ModelBase, title: str, findings: Findings) -> bool:
     errors = validate(model).errors
     if errors:
         message = f"{title} has {count(len(errors), 'error')}, the first being {errors[0]}"
-        findings.add(INVALID_MODEL, "", message)
+        findings.add(INVALID_MODEL.at((), message))
     return not errors
 
 
-def check_request_alone(request: RequestBase, findings: Findings) -> set[str]:
-    """Check a request's pools and locations, and return the paths of the arguments at fault."""
+def check_request_alone(request: RequestBase, findings: Findings) -> set[Location]:
+    """Check a request's pools and locations, and return the locations of the arguments at fault."""
     check_pools(request.pools, findings)
-    misplaced = set()
+    bad_locations: set[Location] = set()
     is_aidl = request.hal_version.is_aidl
     findings.entries += aidl.request_refusals(request) if is_aidl else ()
     for side, arguments in (("inputs", request.inputs), ("outputs", request.outputs)):
         for position, argument in enumerate(arguments):
-            path = f"{side}[{position}]"
-            if is_aidl and any(aidl.argument_refusals(argument, "")):
-                misplaced.add(path)
+            at = (side, position)
+            if is_aidl and any(aidl.argument_refusals(argument)):
+                bad_locations.add(at)
             elif fault := _location_fault(argument, request):
-                findings.add(REQUEST_LOCATION, f"{path}.{fault[0]}", fault[1])
-                misplaced.add(path)
-    return misplaced
+                findings.add(within(at, fault))
+                bad_locations.add(at)
+    return bad_locations
 
 
-def _location_fault(argument: ArgumentBase, request: RequestBase) -> tuple[str, str] | None:
+def _location_fault(argument: ArgumentBase, request: RequestBase) -> Diagnostic | None:
     place, lifetime = argument.location, argument.lifetime
     if lifetime == ArgumentLifetime.NO_VALUE:
         if place != place._defaults():
-            return "location", "the argument is omitted, so its location must be all zeros"
+            message = "the argument is omitted, so its location must be all zeros"
+            return REQUEST_LOCATION.at(("location",), message)
         if argument.dimensions:
-            return "dimensions", "the argument is omitted, so it must have no dimensions"
+            message = "the argument is omitted, so it must have no dimensions"
+            return REQUEST_LOCATION.at(("dimensions",), message)
     elif lifetime == ArgumentLifetime.POINTER:
         if place.pointer is None or not place.length or place.pool_index or place.offset:
-            return (
-                "location",
-                "a POINTER argument has a pointer and a length, and no pool or offset",
-            )
+            message = "a POINTER argument has a pointer and a length, and no pool or offset"
+            return REQUEST_LOCATION.at(("location",), message)
     elif lifetime != ArgumentLifetime.POOL:
-        return "lifetime", f"the lifetime is code {lifetime}; it must be POOL, NO_VALUE or POINTER"
+        message = f"the lifetime is code {lifetime}; it must be POOL, NO_VALUE or POINTER"
+        return REQUEST_LOCATION.at(("lifetime",), message)
     elif place.pointer is not None:
-        return "location.pointer", "the argument lies in a pool, so it must have no pointer"
+        message = "the argument lies in a pool, so it must have no pointer"
+        return REQUEST_LOCATION.at(("location", "pointer"), message)
     elif place.pool_index >= len(request.pools):
         have = count(len(request.pools), "pool")
-        return "location.poolIndex", f"there is no pool {place.pool_index}; the request has {have}"
+        message = f"there is no pool {place.pool_index}; the request has {have}"
+        return REQUEST_LOCATION.at(("location", "poolIndex"), message)
     else:
         pool = request.pools[place.pool_index]
         if isinstance(pool, Memory) and has_bad_size(pool):
@@ -138,36 +141,41 @@ def _location_fault(argument: ArgumentBase, request: RequestBase) -> tuple[str, 
         end = place.offset + place.length + place.padding
         if end > room:
             limit = f"has {count(room, 'byte')}" if room else "is opaque, so it must end at 0"
-            return "location", f"the argument ends at byte {end:,}; pool {place.pool_index} {limit}"
+            message = f"the argument ends at byte {end:,}; pool {place.pool_index} {limit}"
+            return REQUEST_LOCATION.at(("location",), message)
         if room and not place.length:
-            return "location.length", "the length is 0; an argument in a pool needs some bytes"
+            message = "the length is 0; an argument in a pool needs some bytes"
+            return REQUEST_LOCATION.at(("location", "length"), message)
     return None
 
 
 def _check_dimensions(
-    argument: ArgumentBase, operand: OperandBase, path: str, may_stay_open: bool, found: Findings
+    argument: ArgumentBase,
+    operand: OperandBase,
+    at: Location,
+    may_be_dynamic: bool,
+    findings: Findings,
 ) -> bool:
     given, declared = argument.dimensions, operand.dimensions
-    path += ".dimensions"
+    at += ("dimensions",)
     if given and declared and merge_dimensions(given, declared) != given:
         message = f"the dimensions are {sizes(given)}; the model declares {sizes(declared)}"
-        found.add(REQUEST_DIMENSIONS, path, message)
+        findings.add(REQUEST_DIMENSIONS.at(at, message))
         return False
     known = given or declared
     is_tensor = operand.type in TYPE_FACTS and TYPE_FACTS[operand.type].is_tensor
     if 0 in known or (is_tensor and not known):
-        finding = f"the size of {sizes(known)} is left open" if known else "the rank is left open"
-        if may_stay_open:
-            found.need(
-                Need.of(HalVersion.V1_2, (path,), finding, Feature.of(FeatureKind.UNSIZED_OUTPUT))
-            )
+        detail = f"the size of {sizes(known)} is left open" if known else "the rank is left open"
+        if may_be_dynamic:
+            cause = Feature.of(FeatureKind.UNSIZED_OUTPUT)
+            findings.add(Need.of(HalVersion.V1_2, at, detail, cause))
         else:
-            found.add(REQUEST_DIMENSIONS, path, f"{finding}; the request must give every size")
+            findings.add(REQUEST_DIMENSIONS.at(at, f"{detail}; the request must give every size"))
     return True
 
 
 def _check_length(
-    argument: ArgumentBase, operand: OperandBase, path: str, findings: Findings
+    argument: ArgumentBase, operand: OperandBase, at: Location, findings: Findings
 ) -> None:
     length, dimensions = argument.location.length, argument.dimensions or operand.dimensions
     needed = byte_size(operand.type, dimensions)
@@ -177,4 +185,4 @@ def _check_length(
         described = f"{operand.type} {sizes(dimensions)}".removesuffix(" []")
         takes = f"{needed:,}" if needed else "more than 64 bits can count"
         message = f"the length is {count(length, 'byte')}; {described} takes {takes}"
-        findings.add(REQUEST_LENGTH, f"{path}.location.length", message)
+        findings.add(REQUEST_LENGTH.at((*at, "location", "length"), message))

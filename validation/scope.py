@@ -1,11 +1,9 @@
 """One graph under validation, and what the checks so far have learnt about it."""
 
 from nntypes._plumbing.wording import quote
-from nntypes.errors import Diagnostic, Rule, Spot, TensorLabel
+from nntypes.errors import Diagnostic, Location, Spot
 from nntypes.hal.base import ModelBase, SubgraphBase
-from nntypes.hal.versions import HalVersion
-from nntypes.validation.features import Feature
-from nntypes.validation.report import Findings, Need
+from nntypes.validation.report import Findings, Need, within
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures.matching import Match
 
@@ -17,23 +15,29 @@ class Scope:
     """
 
     def __init__(
-        self, model: ModelBase, index: int | None, prefix: str, graph: SubgraphBase, found: Findings
+        self,
+        model: ModelBase,
+        index: int | None,
+        location: Location,
+        graph: SubgraphBase,
+        found: Findings,
     ) -> None:
         self.model = model
         self.index = index
-        self.prefix = prefix
+        """The graph's index in `referenced`, or None for the main graph."""
+        self.location = location
         self.graph = graph
         self.findings = found
         self._names = graph.operand_names
 
         self.faulty: set[int] = set()
         """Operands with any error."""
-        self.misdescribed: set[int] = set()
-        """Operands whose type, dimensions or quantization can't be trusted."""
-        self.misshapen: set[int] = set()
-        """Those of them whose fault is not just in a scale or a zero point."""
-        self.misplaced: set[int] = set()
-        """Operands whose lifetime can't be trusted."""
+        self.bad_description: set[int] = set()
+        """Operands whose type, dimensions or quantization is invalid."""
+        self.bad_shape: set[int] = set()
+        """Those of them that have an error in more than their scale or zero point."""
+        self.bad_lifetime: set[int] = set()
+        """Operands whose lifetime is invalid, or disagrees with the graph's inputs and outputs."""
         self.references: dict[int, int] = {}
         """For each operand that names an existing subgraph, that subgraph's index."""
         self.miscounted_inputs = 0
@@ -50,36 +54,27 @@ class Scope:
         """Each operand's inferred shape, once shapes have been checked."""
         self.matches: list[Match | None] = []
         """For each sound operation that has a signature, how it fits that signature."""
-        self.operation_diagnostics: list[tuple[int, Diagnostic]] = []
-        """The faults and warnings that are about one operation, each with that one's index."""
 
-    def add(self, rule: Rule, path: str, message: str) -> None:
-        """Note a finding at a path within this graph."""
-        self.findings.add(rule, self.prefix + path, message)
+    def add(self, finding: Diagnostic, field: Location = (), operand: int | None = None) -> None:
+        """Record a finding whose place starts from this graph, or from one of its fields."""
+        self.findings.add(within(self.location + field, finding, operand))
 
-    def add_at_operation(self, rule: Rule, step: int, field: str, message: str) -> None:
-        """Note a finding about an operation, or about a field of it such as ".inputs[0]"."""
-        self.note_at_operation(step, rule.at(f"{self.prefix}operations[{step}]{field}", message))
+    @property
+    def prefix(self) -> str:  # TEMPORARY
+        """`location` as text, with a final dot."""
+        return f"{Spot(field=self.location).path}." if self.location else ""
 
-    def note_at_operation(self, step: int, diagnostic: Diagnostic) -> None:
-        """As `add_at_operation`, for a finding that has its path already."""
-        self.findings.entries.append(diagnostic)
-        self.operation_diagnostics.append((step, diagnostic))
-
-    def need(
-        self,
-        version: HalVersion,
-        path: str,
-        finding: str,
-        cause: Feature,
-        operation: int | None = None,
-        operand: int | None = None,
-    ) -> None:
-        """Note that something at a path within this graph needs a version."""
+    @property
+    def operation_diagnostics(self) -> list[tuple[int, Diagnostic]]:  # TEMPORARY
+        """The errors and warnings about this graph's operations, each with that one's index."""
         subgraph = 0 if self.index is None else self.index + 1
-        tensor = None if operand is None else TensorLabel(operand)
-        spot = Spot(subgraph, operation, "", tensor, (self.prefix + path,))
-        self.findings.need(Need.of(version, spot, finding, cause))
+        return [
+            (found.spot.operator, found)
+            for found in self.findings.entries
+            if found.spot.subgraph == subgraph
+            and found.spot.operator is not None
+            and not isinstance(found, Need)
+        ]
 
     def named(self, index: int) -> str:
         """An operand's name in brackets, if it was imported with one, to follow a mention of it."""

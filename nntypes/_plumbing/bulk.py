@@ -1,4 +1,4 @@
-"""Bytes that are too many to hold at once: a mapped file's, and those that are made in pieces."""
+"""Streaming of data that is too large to hold in memory: mapped files, and computed weights."""
 
 import io
 import mmap
@@ -23,7 +23,7 @@ class MappedFile(mmap.mmap):
     _resident = 0
 
     def passed(self, size: int) -> None:
-        """Note that so many more bytes were gone through, and now and then give their pages back.
+        """Count bytes as read, and release the file's resident pages after every few megabytes.
 
         The system would keep them all, and counts them as the process's memory.
         """
@@ -34,7 +34,7 @@ class MappedFile(mmap.mmap):
 
 
 class Streamed:
-    """Bytes of a known size, which are made anew whenever they are gone through.
+    """Lazy bytes of a known size, which are computed again each time that they are read.
 
     `make` gives them as flat pieces, none of which ends within an element.
     """
@@ -45,7 +45,7 @@ class Streamed:
         self._size, self._make = size, make
         self._kept: bytes | None = None
         self.depth = depth
-        """Through how many others, one from the next, its bytes are made."""
+        """The length of the chain of `Streamed` objects that its bytes are computed from."""
 
     def __len__(self) -> int:
         return self._size
@@ -55,7 +55,7 @@ class Streamed:
         return self._make() if self._kept is None else [self._kept]
 
     def kept(self) -> bytes:
-        """All of the bytes, which are made only once."""
+        """All of the bytes, computed once and cached."""
         if self._kept is None:
             self._kept = joined(self)
         return self._kept
@@ -65,7 +65,7 @@ Bulk: TypeAlias = bytes | memoryview | Streamed
 
 
 def pieces_of(data: Bulk) -> Iterator[Piece]:
-    """Some bytes in small pieces. Going through them takes little memory, wherever they lie."""
+    """Iterate over data in small pieces, in little memory whether it is mapped or streamed."""
     for part in data.pieces() if isinstance(data, Streamed) else [data]:
         view = memoryview(part)
         for start in range(0, len(view), PIECE_BYTES):
@@ -74,19 +74,19 @@ def pieces_of(data: Bulk) -> Iterator[Piece]:
 
 
 def note_passed(data: Piece, size: int) -> None:
-    """As `MappedFile.passed`, if some bytes are a view of one."""
+    """Call `MappedFile.passed`, if the data is a view of a mapped file."""
     if isinstance(data, memoryview) and isinstance(data.obj, MappedFile):
         data.obj.passed(size)
 
 
 def chained(parts: Iterable[Bulk]) -> Streamed:
-    """Some runs of bytes, one after another, uncopied."""
+    """The concatenation of some data, without a copy."""
     runs = list(parts)
     return Streamed(sum(map(len, runs)), lambda: chain.from_iterable(map(pieces_of, runs)))
 
 
 def joined(data: Bulk) -> bytes:
-    """Some bytes as an object of their own, which needs no more memory than its size to make."""
+    """The data as `bytes`, made with no more memory than its size."""
     if isinstance(data, bytes):
         return data
     if len(data) <= PIECE_BYTES:
@@ -98,10 +98,10 @@ def joined(data: Bulk) -> bytes:
 
 
 def held_if_small(data: Bulk) -> Bulk:
-    """Some bytes, in one piece if they are few."""
+    """The data in one piece if it is small, and otherwise as it is."""
     return whole(data) if len(data) <= SMALL_BYTES else data
 
 
 def whole(data: Bulk) -> Piece:
-    """Some bytes in one piece, which is a copy only if they are streamed."""
+    """The data in one piece, which is a copy only if it is streamed."""
     return data.kept() if isinstance(data, Streamed) else data

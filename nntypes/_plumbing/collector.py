@@ -1,4 +1,4 @@
-"""Keeping the cycle collector off large models, which have millions of objects and no cycle.
+"""Pausing the garbage collector for large models, which have millions of objects and no cycle.
 
 The collector belongs to the program that uses us, so a pause only puts a collection off. It raises
 the first threshold and leaves `gc.enable` and `gc.disable` to the program, which another of its

@@ -1,4 +1,4 @@
-"""Reading a file within the size limit or mapping it, and writing one whole or not at all."""
+"""Files: reading within the size limit, mapping, atomic writing, and output formats by suffix."""
 
 import errno
 import mmap
@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -92,7 +93,7 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _blaming(path: FilePath) -> Iterator[None]:
+def _as_write_error(path: FilePath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -119,7 +120,7 @@ def _durable(draft: Path) -> Iterator[BinaryIO]:
 
 
 class Drafts:
-    """Files that take the places of others together, once every one of them is written.
+    """An atomic write of several files: temporary files replace them once all are written.
 
     Use it in a `with` statement. If that ends in an exception, no file is changed.
     """
@@ -134,7 +135,7 @@ class Drafts:
         leftovers = [draft for _, draft, _ in self._drafts]
         try:
             for path, draft, target in () if failure else self._drafts:
-                with _blaming(path):
+                with _as_write_error(path):
                     leftovers += [] if os.path.lexists(target) else [target]
                     draft.replace(target)
             del leftovers[len(self._drafts) :]
@@ -154,7 +155,7 @@ class Drafts:
 
         digest, draft = hashlib.sha256(), _draft_for(stem)
         self._drafts.append((stem, draft, stem))
-        with _blaming(f"{stem}.*{suffix}"), _durable(draft) as stream:
+        with _as_write_error(f"{stem}.*{suffix}"), _durable(draft) as stream:
             _write(stream, data, "Writing the weights", digest.update)
         target = stem.with_name(f"{stem.name}.{digest.hexdigest()[:12]}{suffix}")
         self._drafts[-1] = target, draft, target
@@ -167,14 +168,14 @@ class Drafts:
 
     def make_folder(self, path: FilePath) -> None:
         """Make a folder for files to come, unless it exists. Raises `WriteError`."""
-        with _blaming(path):
+        with _as_write_error(path):
             as_path(path, WriteError).mkdir(parents=True, exist_ok=True)
 
     @contextmanager
     def open(self, path: FilePath) -> Iterator[BinaryIO]:
         """A stream for the new contents of `path`. Raises `WriteError`."""
         named = as_path(path, WriteError)
-        with _blaming(path):
+        with _as_write_error(path):
             if is_stream(named) or str(path).endswith(("/", os.sep)):
                 # A device or a pipe must be written to, not replaced.
                 with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
@@ -193,8 +194,22 @@ class Drafts:
                 draft.chmod(mode)
 
 
-@contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """A stream that takes the place of the file at `path` only once all of it is written."""
-    with Drafts() as drafts, drafts.open(path) as stream:
-        yield stream
+class OutputFormat(StrEnum):
+    """A format. Its value is its name on the command line, and its suffix after the dot."""
+
+    JSON = "json"
+    TFLITE = "tflite"
+    C = "c"
+
+
+def format_by_suffix(path: FilePath) -> OutputFormat:
+    """The format of a file's suffix, or else that of the file that it links to.
+
+    JSON is the format of every other suffix.
+    """
+    named = as_path(path, WriteError)
+    for name in (named.name, Path(os.path.realpath(named)).name):
+        for format in (OutputFormat.TFLITE, OutputFormat.C):
+            if name.lower().endswith(f".{format}"):
+                return format
+    return OutputFormat.JSON

@@ -1,6 +1,8 @@
 """What a model is: versions, enums, each version's structs, and their JSON form.
 
-The modules `v1_0` to `v1_3`, `aidl` and `canonical` hold the structs, and load on first use.
+Start at `base`, through whose classes any version reads alike. The modules `v1_0` to `v1_3`, `aidl`
+and `canonical` hold each version's structs, and load on first use. `catalog` says which version has
+which type and operation. Pickles name the modules of the structs and enums, so those can't move.
 """
 
 from importlib import import_module

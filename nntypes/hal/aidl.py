@@ -164,7 +164,7 @@ class Model(base.ModelBase, frozen=True):
 
 
 class RequestArgument(request.FlaggedArgument, frozen=True):
-    """Where one input or output of an execution lies, and the sizes that its model left open."""
+    """Where one input or output of an execution lies, with the sizes of a dynamic shape."""
 
     location: DataLocation = DataLocation._defaults()
     dimensions: SignedDimensions = ()

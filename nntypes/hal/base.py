@@ -5,23 +5,23 @@ its default there.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Self, Unpack
+from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, Unpack
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
-    GetCoreSchemaHandler,
     PrivateAttr,
     model_validator,
 )
-from pydantic_core import CoreSchema
 
+from nntypes.errors import Location, Spot
 from nntypes.hal import catalog
-from nntypes.hal.byte_fields import Base64, HoldsBytes
+from nntypes.hal.document import Document
 from nntypes.hal.fields import (
+    Base64,
     Dimensions,
     Float32,
+    HoldsBytes,
     Int32,
     OperandCode,
     OperationCode,
@@ -32,7 +32,6 @@ from nntypes.hal.fields import (
 )
 from nntypes.hal.memory import Memory
 from nntypes.hal.struct import SharedBase, Struct
-from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
@@ -151,34 +150,6 @@ class SubgraphBase(SharedBase, frozen=True):
         return names[index] if 0 <= index < len(names) else None
 
 
-class Document(SharedBase, frozen=True):
-    """A struct that can stand alone as JSON, and so says which version it claims."""
-
-    hal_version: HalVersion
-
-    if not TYPE_CHECKING:
-
-        def __new__(cls, /, **fields: object) -> "Document":
-            # Calling a base, such as `RequestBase`, makes the class of the version that is claimed.
-            if Document in cls.__bases__ and (
-                claim := fields.get("hal_version") or fields.get("halVersion")
-            ):
-                from nntypes.hal.json.reading import document_class
-
-                cls = document_class(cls, HalVersion(claim))
-            return super().__new__(cls)
-
-    @classmethod
-    def __get_pydantic_core_schema__(
-        cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
-    ) -> CoreSchema:
-        if Document not in cls.__bases__:
-            return super().__get_pydantic_core_schema__(source, handler)
-        from nntypes.hal.any_model import document_schema  # It needs every version's classes.
-
-        return document_schema(cls, handler)
-
-
 class ModelBase(Document, HoldsBytes, frozen=True):
     """A model of any version. Before 1.3 a model has one graph, and is its own `main`."""
 
@@ -196,11 +167,22 @@ class ModelBase(Document, HoldsBytes, frozen=True):
         @property
         def extension_name_to_prefix(self) -> Sequence[ExtensionNameAndPrefix]: ...
 
+    def located_subgraphs(self) -> Iterator[tuple[Location, SubgraphBase]]:
+        """The main graph and then the referenced ones, each with its location in the document."""
+        yield (() if isinstance(self, SubgraphBase) else ("main",)), self.main
+        for index, subgraph in enumerate(self.referenced):
+            yield ("referenced", index), subgraph
+
     def subgraphs(self) -> Iterator[tuple[str, SubgraphBase]]:
         """The main graph and then the referenced ones, each with the prefix of its paths."""
-        yield ("" if isinstance(self, SubgraphBase) else "main."), self.main
-        for index, subgraph in enumerate(self.referenced):
-            yield f"referenced[{index}].", subgraph
+        for location, subgraph in self.located_subgraphs():
+            yield (f"{Spot(field=location).path}." if location else ""), subgraph
+
+
+AnyModel: TypeAlias = Annotated[
+    ModelBase, Field(description="An NNAPI model of any version, told apart by halVersion.")
+]
+"""The type for a Pydantic field that holds any version's Model, and gives the same one back."""
 
 
 def count_consumers(operations: Sequence[OperationBase], operand_count: int) -> list[int]:

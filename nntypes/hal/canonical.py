@@ -6,7 +6,6 @@ from pydantic import Field
 
 from nntypes.hal import base, driver_types, request
 from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, SymmPerChannelQuantParams
-from nntypes.hal.byte_fields import Base64, HoldsBytes
 from nntypes.hal.capabilities import (
     CapabilitiesWithControlFlow,
     OperandPerformance,
@@ -23,9 +22,11 @@ from nntypes.hal.enums import (
     Priority,
 )
 from nntypes.hal.fields import (
+    Base64,
     EnumForm,
     Flag,
     Float32,
+    HoldsBytes,
     LifetimeForm,
     UInt32,
     UInt64,
@@ -144,7 +145,7 @@ class Model(base.ModelBase, frozen=True):
 
 
 class RequestArgument(request.ArgumentBase, frozen=True):
-    """Where one input or output of an execution lies, and the sizes that its model left open."""
+    """Where one input or output of an execution lies, with the sizes of a dynamic shape."""
 
     location: DataLocation = DataLocation._defaults()
     lifetime: Annotated[ArgumentLifetime | int, EnumForm(ArgumentLifetime, "a lifetime")] = (

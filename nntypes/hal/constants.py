@@ -40,7 +40,7 @@ class Constants:
         return source[location.offset : end]
 
     def peek(self, operand: OperandBase) -> memoryview | None:
-        """An operand's bytes, or None if it is no constant or they are not at hand."""
+        """An operand's bytes, or None if it is no constant or they can't be read without work."""
         if operand.lifetime not in CONSTANT_LIFETIMES:
             return None
         if self._borrowed and isinstance(self.borrowed(operand), Streamed):

@@ -1,8 +1,11 @@
-"""The forms of single fields: integer widths, float32, and enums by name or code."""
+"""The types of single fields: integer widths, float32, enums by name or code, and base64."""
 
+import binascii
 import operator
 import struct
 from collections.abc import Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
 from typing import Annotated
 
 from pydantic import (
@@ -10,6 +13,12 @@ from pydantic import (
     Field,
     GetCoreSchemaHandler,
     GetJsonSchemaHandler,
+    PlainSerializer,
+    PlainValidator,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    WithJsonSchema,
+    model_serializer,
 )
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
@@ -18,6 +27,7 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import near_miss, quote
 from nntypes.hal.catalog import INT32_RANGE, plain_name
 from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
+from nntypes.hal.struct import Struct
 
 _FLOAT32 = struct.Struct("<f")
 _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
@@ -206,3 +216,61 @@ Dimensions = Annotated[tuple[UInt32, ...], Field(max_length=MAX_RANK)]
 SignedDimensions = Annotated[tuple[Int32, ...], Field(max_length=MAX_RANK)]
 OperandCode = Annotated[OperandType | int, EnumForm(OperandType, "an operand type")]
 OperationCode = Annotated[OperationType | int, EnumForm(OperationType, "an operation")]
+
+
+_DIGIT = "[A-Za-z0-9+/]"
+_JSON_SCHEMA = {
+    "type": "string",
+    "contentEncoding": "base64",
+    # With {4} in the loop, JavaScript runs out of stack on a large model's weights.
+    "pattern": f"^(?:{_DIGIT * 4})*(?:{_DIGIT}{{2}}==|{_DIGIT}{{3}}=)?$",
+    # In some dialects, `$` also matches before a last line break.
+    "not": {"pattern": r"\n"},
+}
+
+
+decoded_ahead: ContextVar[Mapping[str, bytes]] = ContextVar(
+    "decoded_ahead", default=MappingProxyType({})
+)
+"""While a document is read, the bytes of its long fields, by the tokens that took their places."""
+
+
+def _read(value: object) -> bytes:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if not isinstance(value, str):
+        raise ValueError(f"expected a base64 string, found {quote(value)}")
+    if decoded := decoded_ahead.get().get(value):
+        return decoded
+    try:
+        return binascii.a2b_base64(value, strict_mode=True)
+    except ValueError as error:
+        raise ValueError(f"expected base64, found {quote(value)} ({str(error).lower()})") from None
+
+
+def _write(data: bytes | str) -> str:
+    return data if isinstance(data, str) else binascii.b2a_base64(data, newline=False).decode()
+
+
+Base64 = Annotated[
+    bytes,
+    PlainValidator(_read),
+    PlainSerializer(_write, when_used="json"),
+    WithJsonSchema(_JSON_SCHEMA),
+]
+
+
+class HoldsBytes(Struct, frozen=True):
+    """A struct that has a `Base64` field."""
+
+    # `serialize_as_any` skips the serializers of types, and would write the bytes as UTF-8. A
+    # field's own serializer is not skipped, but stops `exclude_defaults` from leaving it out.
+    # Pydantic would put a return annotation in the JSON Schema, in place of the fields.
+    @model_serializer(mode="wrap")
+    def _serialize(self, write: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        if not (info.serialize_as_any and info.mode_is_json()):
+            return write(self)
+        texts = {name: _write(data) for name, data in self if isinstance(data, bytes) and data}
+        spelt = self._changed(**texts)
+        spelt._note_given(self.model_fields_set)
+        return write(spelt)

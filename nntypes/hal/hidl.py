@@ -88,7 +88,7 @@ class FlatModel(ModelBase, CountedSubgraph, frozen=True):
 
 
 class RequestArgument(FlaggedArgument, frozen=True):
-    """Where one input or output of an execution lies, and the sizes that its model left open."""
+    """Where one input or output of an execution lies, with the sizes of a dynamic shape."""
 
     location: DataLocation = DataLocation._defaults()
 

@@ -1,9 +1,9 @@
-"""Memory pools, and the way to their contents."""
+"""Memory pools: reading their contents, and packing constants into them."""
 
 import mmap
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self, Unpack, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self, Unpack, cast, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -15,13 +15,46 @@ from pydantic import (
 )
 
 from nntypes._plumbing.arguments import as_path
-from nntypes._plumbing.bulk import MappedFile
+from nntypes._plumbing.bulk import Bulk, MappedFile, Streamed, chained, joined
 from nntypes._plumbing.files import raise_if_out_of_memory
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
-from nntypes.hal.byte_fields import Base64, HoldsBytes
-from nntypes.hal.fields import Text, UInt64, has
-from nntypes.hal.packing import Packer
+from nntypes.hal.fields import Base64, HoldsBytes, Text, UInt64, has
+
+POOL_ALIGNMENT = 64
+MAX_OFFSET = 2**32 - 1
+
+
+class Packer:
+    """Gathers values. Each starts at a multiple of `alignment`, or else of its element's size."""
+
+    def __init__(self, alignment: int | None = None) -> None:
+        self._alignment = alignment
+        self._chunks: list[Bulk] = []
+        self.values: dict[int, Bulk] = {}
+        """What was added, by offset."""
+        self.size = 0
+
+    def add(self, data: Bulk) -> int:
+        """Append a value, and return its offset."""
+        length = len(data)
+        if gap := -self.size % (self._alignment or (4 if length >= 4 else 2 if length >= 2 else 1)):
+            self._chunks.append(bytes(gap))
+        self._chunks.append(data)
+        self.values[self.size + gap] = data
+        self.size += gap + length
+        return self.size - length
+
+    def streamed(self) -> Streamed:
+        """The buffer so far, uncopied."""
+        return chained(self._chunks)
+
+    def contents(self) -> bytes:
+        """The buffer so far."""
+        if all(isinstance(chunk, bytes) for chunk in self._chunks):
+            return b"".join(cast("list[bytes]", self._chunks))
+        return joined(self.streamed())
+
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from pydantic import Discriminator, Tag
 
-from nntypes.hal.base import Document, LocationBase
+from nntypes.hal.base import LocationBase
+from nntypes.hal.document import Document
 from nntypes.hal.enums import ArgumentLifetime
 from nntypes.hal.fields import Dimensions, Flag, UInt32
 from nntypes.hal.memory import Memory
@@ -31,7 +32,7 @@ MemoryOrToken = Annotated[
 
 
 class ArgumentBase(SharedBase, frozen=True):
-    """Where one input or output of an execution lies, and the sizes that its model left open."""
+    """Where one input or output of an execution lies, with the sizes of a dynamic shape."""
 
     location: LocationBase
     dimensions: Dimensions = ()

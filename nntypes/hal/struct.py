@@ -1,7 +1,9 @@
 """The Pydantic base of every struct, tuned for models with a million operands.
 
 This is the only module that touches Pydantic's internals, and its tests also run on the oldest
-Pydantic that we allow.
+Pydantic that we allow. `_assemble` and `_changed` make structs without validating, several times
+faster than `model_construct` and `model_copy`. They are for code that runs for each operand, and
+for module constants, which would otherwise build a validator on import.
 """
 
 import threading
@@ -101,7 +103,7 @@ class Struct(BaseModel, frozen=True):
         return struct
 
     def _completed(self, **derived: object) -> Self:
-        """A copy with values that we worked out, which do not count as given."""
+        """A copy with derived values, which stay out of `model_fields_set`."""
         struct = self._assemble(self.__dict__ | derived)
         struct._note_given(self.model_fields_set)
         return struct

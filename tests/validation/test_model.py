@@ -6,7 +6,7 @@ import nntypes
 from nntypes import Lifetime, OperandType
 from nntypes.validation import operand_pass
 from tests.support import documents
-from tests.support.documents import VERSIONS, edited, found, load, operand, tiny
+from tests.support.documents import VERSIONS, chain, edited, found, load, operand, tiny
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -77,7 +77,7 @@ def test_an_operation_needs_what_its_subgraphs_need():
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.3", "aidl-1", "canonical"])
-def test_the_quick_sift_passes_only_what_the_rules_pass(version, monkeypatch):
+def test_the_fast_check_passes_only_what_the_rules_pass(version, monkeypatch):
     draw = random.Random(version)
     source = tiny(version)
     fields = ["poolIndex", "offset", "length"] + ["padding"] * (version > "1.3")
@@ -90,14 +90,14 @@ def test_the_quick_sift_passes_only_what_the_rules_pass(version, monkeypatch):
         source.get("main", source)["operands"].append(
             operand(kind, dimensions, lifetime, location=place, **more)
         )
-    model, doubted, sift = load(source), [], operand_pass._sift
+    model, doubted, sift = load(source), [], operand_pass._fast_check
 
     def doubt_all(scope):
         doubted.extend(sift(scope))
         return range(len(scope.graph.operands))
 
     quick = nntypes.validate(model)
-    monkeypatch.setattr(operand_pass, "_sift", doubt_all)
+    monkeypatch.setattr(operand_pass, "_fast_check", doubt_all)
     assert nntypes.validate(model) == quick
     assert len(model.main.operands) - len(doubted) > 50
 
@@ -105,3 +105,27 @@ def test_the_quick_sift_passes_only_what_the_rules_pass(version, monkeypatch):
 def test_anything_but_a_model_is_refused():
     with pytest.raises(nntypes.Error, match="expected a model, found str"):
         nntypes.validate("model.json")
+
+
+@pytest.mark.parametrize(
+    ("changes", "location", "subgraph", "operator"),
+    [
+        ({"main.operations.0.inputs.0": 99}, ("main", "operations", 0, "inputs", 0), 0, 0),
+        ({"main.operations.1.type": 10000}, ("main", "operations", 1, "type"), 0, 1),
+        ({"main.operands.0.scale": 1}, ("main", "operands", 0, "scale"), 0, None),
+        ({"referenced.0.operations.1.type": 999}, ("referenced", 0, "operations", 1, "type"), 1, 1),
+        ({"referenced.0.operands.0.scale": 1}, ("referenced", 0, "operands", 0, "scale"), 1, None),
+    ],
+)
+def test_a_finding_knows_its_subgraph_and_operation(changes, location, subgraph, operator):
+    source = {**chain(2, "aidl-1"), "referenced": [chain(2, "aidl-1")["main"]]}
+    model = load(edited(source, changes))
+    (found,) = nntypes.validate(model).errors
+    assert (found.spot.location, found.spot.subgraph, found.spot.operator) == (
+        location,
+        subgraph,
+        operator,
+    )
+    with pytest.raises(nntypes.ConversionError) as raised:
+        nntypes.convert(model, "aidl-4")
+    assert raised.value.diagnostics == [found]

@@ -5,7 +5,7 @@ import pytest
 import nntypes
 from nntypes import rules
 from nntypes.reports.rule_index import RULES
-from nntypes.validation import references
+from nntypes.validation import control_flow
 from tests.support import documents
 from tests.support.documents import DELETE, b64, edited, found, load, one_operation, operand, tiny
 
@@ -186,7 +186,7 @@ def test_an_output_may_stay_open_unless_the_caller_forbids_it():
 
 
 def test_subgraph_depth(monkeypatch):
-    monkeypatch.setattr(references, "MAX_SUBGRAPH_DEPTH", 3)
+    monkeypatch.setattr(control_flow, "MAX_SUBGRAPH_DEPTH", 3)
     assert nntypes.validate(load(documents.nested_ifs(3))).ok
     report = nntypes.validate(load(documents.nested_ifs(4)))
     assert found(report) == [("subgraph-depth", "referenced")]

@@ -1,4 +1,4 @@
-"""The conditions under which an operation meets each fault, and the limits in them."""
+"""The conditions under which an operation triggers each fault, and the limits in them."""
 
 import math
 
@@ -20,7 +20,7 @@ _LIKELY_BATCH_SIZES = range(1, 9)
 
 
 def always(call: Call[OperandFacts], release: HalVersion) -> bool:
-    """Every operation of the type meets the fault."""
+    """Every operation of the type triggers the fault."""
     return True
 
 
@@ -75,7 +75,7 @@ def miscounts_rows(call: Call[OperandFacts], release: HalVersion) -> bool:
     """The float kernel of FULLY_CONNECTED takes its input for another number of rows than it has.
 
     It multiplies the sizes from the last one on, and starts afresh each time that the product
-    equals the depth, though only the first time should count. One open size is taken to be a
+    equals the depth, though only the first time should count. One dynamic size is taken to be a
     small batch.
     """
     source, weights = call.inputs[:2]

@@ -4,10 +4,75 @@ The facts come from `common/` in LineageOS/android_packages_modules_NeuralNetwor
 (8.1), 716043724 (9) and 654b735b8 (10).
 """
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from nntypes._plumbing.wording import series
+from nntypes.hal.enums import OperationType
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.releases import conditions as meets
-from nntypes.validation.releases.fault import Effect, ReleaseFault
+from nntypes.validation.releases import conditions
+from nntypes.validation.shapes.call import Call, OperandFacts
+
+Condition = Callable[[Call[OperandFacts], HalVersion], bool]
+"""Whether an operation is known to trigger a fault on a release. It is false where only a run
+can tell, unless a likely run would trigger it."""
+
+
+class Effect(StrEnum):
+    """What happens when a release's CPU code hits a fault."""
+
+    FAILS = "fails"
+    """The execution returns an error."""
+    CRASHES = "crashes"
+    """The process dies or hangs."""
+    WRONG = "wrong"
+    """The execution succeeds, with wrong numbers for some inputs or all."""
+
+    @property
+    def clause(self) -> str:
+        """What the code does with the operation, as the end of a sentence."""
+        return _CLAUSES[self]
+
+
+_CLAUSES = {
+    Effect.FAILS: "fails to run it",
+    Effect.CRASHES: "crashes or hangs on it",
+    Effect.WRONG: "can give wrong results for it",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ReleaseFault:
+    """A kind of valid operation that the CPU code of some releases does not run right."""
+
+    name: str
+    releases: tuple[HalVersion, ...]
+    """Each release that has the fault, as the version that came with it."""
+    operations: tuple[OperationType, ...]
+    when: str
+    """The condition as a clause that follows an operation's name: "has a rank other than 4"."""
+    effect: Effect
+    reason: str
+    """What the release's code does, as a sentence."""
+    way_round: str
+    """The workaround, as a command: "pad at rank 4"."""
+    is_triggered: Condition = field(repr=False)
+    only_if_rank_matters: bool = False
+    """Whether it does harm only where something depends on the rank of the operation's output."""
+    observed: bool = True
+    """Whether the release's compiled code showed it. If not, it was only read from the source."""
+
+    def describe(self, operation: int, releases: Iterable[HalVersion]) -> str:
+        """A sentence on an operation of some type that triggers this fault on some releases."""
+        return (
+            f"{OperationType(operation)} {self.when}, and NNAPI's CPU code in Android "
+            f"{series((release.android for release in releases), 'and')} {self.effect.clause} "
+            f"({self.name}). A vendor's driver may not share the fault. To avoid it, "
+            f"{self.way_round}"
+        )
+
 
 ANDROID_8_1, ANDROID_9, ANDROID_10 = OLD_RELEASES = (
     HalVersion.V1_0,
@@ -25,7 +90,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "The kernel can only scale its sums down. Android's validator means to refuse such a model "
         "before 1.2, but compares the wrong scale.",
         "give the convolution a larger output scale, and rescale its result with an ADD",
-        meets.multiplier_reaches_1,
+        conditions.multiplier_reaches_1,
     ),
     ReleaseFault(
         "depthwise-channels",
@@ -37,7 +102,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "channels on 8.1, and 2,048 on 9. On 10 it holds 2,048 quantized channels, or 4,832 float "
         "ones going by TFLite's source, and a per-channel filter has no limit.",
         "convolve the channels in groups of at most 1,024 on 8.1, or 2,048 later",
-        meets.too_many_filters,
+        conditions.too_many_filters,
     ),
     ReleaseFault(
         "fully-connected-rows",
@@ -50,27 +115,27 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "with a depth of 4 on [2, 6]. Android 9 is right where the number of rows equals the "
         "depth. An open size is warned of if it would go wrong at 8 or less.",
         "reshape the input to [rows, depth], or if those are equal use a 1x1 CONV_2D",
-        meets.miscounts_rows,
+        conditions.miscounts_rows,
     ),
     ReleaseFault(
         "average-window",
         OLD_RELEASES,
         (Op.AVERAGE_POOL_2D,),
-        f"is quantized, with a window of more than {meets.MOST_AVERAGED} elements",
+        f"is quantized, with a window of more than {conditions.MOST_AVERAGED} elements",
         Effect.WRONG,
         "The sum is kept in 16 bits, and wraps around.",
         "pool in stages, or sum with a DEPTHWISE_CONV_2D",
-        meets.window_overflows,
+        conditions.window_overflows,
     ),
     ReleaseFault(
         "pooling-channels",
         (ANDROID_8_1, ANDROID_9),
         (Op.AVERAGE_POOL_2D, Op.MAX_POOL_2D),
-        f"is quantized, with more than {meets.MOST_POOLED_CHANNELS:,} channels",
+        f"is quantized, with more than {conditions.MOST_POOLED_CHANNELS:,} channels",
         Effect.CRASHES,
         "The kernel writes past a buffer on the stack.",
-        f"pool the channels in groups of at most {meets.MOST_POOLED_CHANNELS:,}",
-        meets.too_deep_to_pool,
+        f"pool the channels in groups of at most {conditions.MOST_POOLED_CHANNELS:,}",
+        conditions.too_deep_to_pool,
     ),
     ReleaseFault(
         "l2-pool-activation",
@@ -80,7 +145,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.WRONG,
         "The kernel ignores the activation.",
         "apply the activation as an operation of its own",
-        meets.has_upper_clamp,
+        conditions.has_upper_clamp,
     ),
     ReleaseFault(
         "pad-rank",
@@ -90,7 +155,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.FAILS,
         "The code that works out the output's shape insists on rank 4.",
         "pad at rank 4",
-        meets.rank_is_not_4,
+        conditions.rank_is_not_4,
     ),
     ReleaseFault(
         "quantized-mean",
@@ -100,7 +165,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.WRONG,
         "The sum is kept in 8 bits, and wraps around. Only the mean of a single element is safe.",
         "use AVERAGE_POOL_2D",
-        meets.sums_bytes,
+        conditions.sums_bytes,
     ),
     ReleaseFault(
         "omitted-argument",
@@ -110,7 +175,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.FAILS,
         "The executor requires every input of these operations.",
         "supply the axes or the permutation",
-        meets.second_input_omitted,
+        conditions.second_input_omitted,
     ),
     ReleaseFault(
         "no-axis-left",
@@ -121,8 +186,8 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "The result gets rank 0 and not the shape [1]. That fails as a model's output, and as the "
         "input of most operations. RESHAPE and the operations that broadcast accept it.",
         "follow it with a RESHAPE to [1]",
-        meets.drops_every_axis,
-        needs_rank_read=True,
+        conditions.drops_every_axis,
+        only_if_rank_matters=True,
     ),
     ReleaseFault(
         "sparse-projection",
@@ -132,7 +197,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.FAILS,
         "That type came with Android 10, though no validator asks for 1.2.",
         "use SPARSE_DEPRECATED (1), and add each hash function's offset in the app",
-        meets.is_new_sparse,
+        conditions.is_new_sparse,
     ),
     ReleaseFault(
         "instance-variance",
@@ -142,7 +207,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.WRONG,
         "The kernel takes the mean of the squares for the variance.",
         "spell the normalization out with MEAN, SUB, MUL and SQRT",
-        meets.has_several_pixels,
+        conditions.has_several_pixels,
     ),
     ReleaseFault(
         "cast-rank",
@@ -153,7 +218,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "The code that works out the output's shape compares its rank with the input's first. A "
         "request that gives a model output's dimensions gets past that.",
         "declare the output's rank",
-        meets.output_rank_undeclared,
+        conditions.output_rank_undeclared,
         observed=False,
     ),
     ReleaseFault(
@@ -165,7 +230,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         "Parallel linking, in which the backward cell reads the auxiliary input, came after "
         "Android 10. Some such models crash it.",
         "run each direction as a unidirectional operation",
-        meets.links_in_parallel,
+        conditions.links_in_parallel,
     ),
     ReleaseFault(
         "svdf-rank",
@@ -175,7 +240,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.FAILS,
         "The rank is ignored, so each filter is taken for a unit.",
         "spell it out with FULLY_CONNECTED and MUL",
-        meets.rank_is_above_1,
+        conditions.rank_is_above_1,
     ),
     ReleaseFault(
         "svdf-state",
@@ -185,7 +250,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.WRONG,
         "The state is laid out with one element fewer for each filter than later releases give it.",
         "spell it out with FULLY_CONNECTED and MUL",
-        meets.always,
+        conditions.always,
     ),
     ReleaseFault(
         "cell-relu1",
@@ -195,7 +260,7 @@ RELEASE_FAULTS: tuple[ReleaseFault, ...] = (
         Effect.CRASHES,
         "The code that applies a cell's activation does not know RELU1, and ends the process.",
         "use another activation, or for SVDF apply RELU1 as an operation of its own",
-        meets.cell_has_relu1,
+        conditions.cell_has_relu1,
         observed=False,
     ),
 )

@@ -4,10 +4,8 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes.hal.enums import Activation, OperandType, OperationType
 from nntypes.hal.fields import short_float32
 from nntypes.validation.shapes.axes import up_to_rank
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import positive
-from nntypes.validation.shapes.sizes import at_least, broadcast, check_axis, with_sizes
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, shape_rule
+from nntypes.validation.shapes.sizes import at_least, broadcast, check_axis, positive, with_sizes
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
 

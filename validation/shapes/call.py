@@ -1,16 +1,20 @@
-"""An operation with its arguments by name, and all that is known of each."""
+"""What a shape rule is given: an operation with its arguments by name, and the facts about each.
 
-from collections.abc import Sequence
+The table of shape rules is here too, for each family's module to fill.
+"""
+
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Generic, Self, TypeVar, cast
 
-from nntypes.hal.base import OperandBase, SymmPerChannelQuantParams
+from nntypes.hal.base import OperandBase, OperationBase, SubgraphBase, SymmPerChannelQuantParams
 from nntypes.hal.catalog import TYPE_FACTS
-from nntypes.hal.constants import unpack
-from nntypes.hal.enums import Lifetime
+from nntypes.hal.constants import Constants, unpack
+from nntypes.hal.enums import Lifetime, OperationType
+from nntypes.hal.versions import HalVersion
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import Match, match
-from nntypes.validation.signatures.terms import Form
+from nntypes.validation.signatures.terms import Arg, Form
 
 Size = int | None
 """None is an unknown size. Unlike in a document, 0 is a size: that of an empty tensor."""
@@ -166,3 +170,60 @@ class Call(Generic[T_co]):
     def integers(self, name: str) -> Sequence[int] | None:
         """A TENSOR_INT32's elements, flat."""
         return cast("Sequence[int] | None", self[name].elements())
+
+
+def restates_default(arg: Arg, given: OperandFacts) -> bool:
+    """Whether an argument is given as a constant scalar that holds its default."""
+    return arg.default is not None and not given.shape and given.elements() == (arg.default,)
+
+
+def shortest_form(form: Form, can_leave_off: Callable[[Arg], bool]) -> Form:
+    """A form without as many of its trailing groups of arguments as can be left off."""
+    while form.shorter and all(map(can_leave_off, form.args[len(form.shorter.args) :])):
+        form = form.shorter
+    return form
+
+
+def arguments_in_use(call: Call[OperandFacts], since: HalVersion) -> list[Arg]:
+    """The arguments that came with a version or later, and that are not at their defaults.
+
+    A later argument can only be given along with the earlier ones, so these alone are to blame
+    for the version that an operation needs.
+    """
+    return [
+        arg
+        for arg, given in zip(call.form.args, call.inputs, strict=False)
+        if arg.since >= since and not restates_default(arg, given)
+    ]
+
+
+def call_of(
+    operation: OperationBase, graph: SubgraphBase, constants: Constants
+) -> Call[OperandFacts]:
+    """A valid operation of a model with its arguments by name, and the values of constant ones."""
+
+    def known(operand: OperandBase) -> OperandFacts:
+        tensor = OperandFacts.of(operand)
+        tensor.data = constants.peek(operand)
+        return tensor
+
+    inputs, outputs = (
+        [known(graph.operands[index]) for index in side]
+        for side in (operation.inputs, operation.outputs)
+    )
+    return Call(operation.type, inputs, outputs)
+
+
+ShapeRule = Callable[[Call[OperandFacts]], Sequence[Shape]]
+
+SHAPE_RULES: dict[int, ShapeRule] = {}
+
+
+def shape_rule(*operations: str) -> Callable[[ShapeRule], ShapeRule]:
+    """Make a function the shape rule of some operations."""
+
+    def register(rule: ShapeRule) -> ShapeRule:
+        SHAPE_RULES.update({OperationType[name]: rule for name in operations})
+        return rule
+
+    return register

@@ -3,12 +3,26 @@
 from collections.abc import Sequence
 
 from nntypes.hal.enums import OperandType
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
+from nntypes.validation.shapes.call import (
+    Call,
+    OperandFacts,
+    Shape,
+    ShapeError,
+    Size,
+    Sizes,
+    shape_rule,
+)
 from nntypes.validation.shapes.layout import any_layout, from_nhwc
-from nntypes.validation.shapes.named_sizes import NamedSizes
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import not_empty, not_negative, positive, quantized_as
-from nntypes.validation.shapes.sizes import at_least, describe, product
+from nntypes.validation.shapes.sizes import (
+    NamedSizes,
+    at_least,
+    describe,
+    not_empty,
+    not_negative,
+    positive,
+    product,
+    quantized_as,
+)
 from nntypes.validation.signatures.detection import PIXEL_EIGHTHS
 
 CORNERS = 4

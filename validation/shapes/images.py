@@ -11,12 +11,18 @@ from nntypes._plumbing.limits import MAX_SIZE
 from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import OperationType, Padding
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
+from nntypes.validation.shapes.call import (
+    Call,
+    OperandFacts,
+    Shape,
+    ShapeError,
+    Size,
+    Sizes,
+    shape_rule,
+)
 from nntypes.validation.shapes.layout import any_layout, from_nhwc, to_nhwc
 from nntypes.validation.shapes.matrices import biased_size
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import not_empty
-from nntypes.validation.shapes.sizes import at_least, product, with_rank, with_sizes
+from nntypes.validation.shapes.sizes import at_least, not_empty, product, with_rank, with_sizes
 from nntypes.validation.shapes.windows import DIRECTIONS, Direction, slide
 
 
@@ -62,19 +68,19 @@ def _in_layout(rule: _Rule, call: Call[OperandFacts], shape: Sizes, nchw: bool) 
 
 
 def _places(call: Call[OperandFacts], image: _Image, direction: Direction) -> Size:
-    """How many places the operation's window takes in one direction."""
-    way, size = slide(call, direction, image.nchw), image.size(direction)
+    """The output size of a convolution or a pooling in one direction."""
+    window, size = slide(call, direction, image.nchw), image.size(direction)
     if size is None:
         return None
-    if way is None:
+    if window is None:
         stride = call.integer(f"stride_{direction.extent}")
         is_same = "padding" in call and call.integer("padding") == Padding.SAME
         return -(-size // stride) if is_same and stride else None
-    if (places := way.places(size)) < 1:
+    if (places := window.places(size)) < 1:
         raise ShapeError(
             "filter" if "filter" in call else f"filter_{direction.extent}",
-            f"makes a window of {direction.extent} {way.span}; it must be at most the padded "
-            f"input's, {way.before + size + way.after}",
+            f"makes a window of {direction.extent} {window.span}; it must be at most the padded "
+            f"input's, {window.before + size + window.after}",
         )
     return places
 
@@ -144,11 +150,11 @@ def _transposed_convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
 
 
 def _covered(call: Call[OperandFacts], image: _Image, direction: Direction) -> Size:
-    way, size = slide(call, direction, image.nchw), image.size(direction)
-    if way is None or size is None:
+    window, size = slide(call, direction, image.nchw), image.size(direction)
+    if window is None or size is None:
         return None
-    if (covered := way.covered(size)) < 1:
-        padding = way.before + way.after
+    if (covered := window.covered(size)) < 1:
+        padding = window.before + window.after
         raise ShapeError(
             "padding" if "padding" in call else direction.edges[0],
             f"leaves no output: the two edges cut {padding} from a {direction.extent} of "

@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TypeVar
 
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes
-from nntypes.validation.shapes.registry import ShapeRule
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, ShapeRule, Sizes
 
 _T = TypeVar("_T")
 

@@ -3,10 +3,23 @@
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import not_empty
-from nntypes.validation.shapes.sizes import describe, product, with_rank, with_ranks, with_sizes
+from nntypes.validation.shapes.call import (
+    Call,
+    OperandFacts,
+    Shape,
+    ShapeError,
+    Size,
+    Sizes,
+    shape_rule,
+)
+from nntypes.validation.shapes.sizes import (
+    describe,
+    not_empty,
+    product,
+    with_rank,
+    with_ranks,
+    with_sizes,
+)
 
 _BIAS_SCALE_TOLERANCE = 1e-6
 

@@ -5,11 +5,26 @@ from collections.abc import Sequence
 
 from nntypes._plumbing.wording import series
 from nntypes.hal.fields import short_float32
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
-from nntypes.validation.shapes.named_sizes import NamedSizes
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import not_empty, not_negative, positive, quantized_as
-from nntypes.validation.shapes.sizes import agree, at_least, describe, product
+from nntypes.validation.shapes.call import (
+    Call,
+    OperandFacts,
+    Shape,
+    ShapeError,
+    Size,
+    Sizes,
+    shape_rule,
+)
+from nntypes.validation.shapes.sizes import (
+    NamedSizes,
+    agree,
+    at_least,
+    describe,
+    not_empty,
+    not_negative,
+    positive,
+    product,
+    quantized_as,
+)
 from nntypes.validation.signatures.recurrent import GATES
 
 DIRECTIONS = ("fw_", "bw_")
@@ -46,11 +61,11 @@ def _bidirectional_rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
     _all_or_none(call, "fw_aux_weights", "bw_aux_weights")
     sizes.fit("aux_input", *steps, "aux_features")
     features = _features(call, "fw_aux_weights", "bw_aux_weights")
-    for way in DIRECTIONS:
-        _rnn_weights(sizes, way, features[way])
-        sizes.fit(way + "aux_weights", way + "units", "aux_features")
-        sizes.fit(way + "hidden_state_in", "batch", way + "units")
-    states = [sizes.shape("batch", way + "units") for way in DIRECTIONS]
+    for prefix in DIRECTIONS:
+        _rnn_weights(sizes, prefix, features[prefix])
+        sizes.fit(prefix + "aux_weights", prefix + "units", "aux_features")
+        sizes.fit(prefix + "hidden_state_in", "batch", prefix + "units")
+    states = [sizes.shape("batch", prefix + "units") for prefix in DIRECTIONS]
     return _two_way_outputs(sizes, steps, "units", states)
 
 
@@ -101,20 +116,22 @@ def _sequence_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
 def _bidirectional_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
     sizes, steps = _sequence(call)
     not_negative(call, *_CLIPS)
-    aux_weights = [f"{way}aux_input_to_{gate}_weights" for way in DIRECTIONS for gate in GATES[1:]]
+    aux_weights = [
+        f"{prefix}aux_input_to_{gate}_weights" for prefix in DIRECTIONS for gate in GATES[1:]
+    ]
     _all_or_none(call, *aux_weights)
     crossed = _group_present(call, *aux_weights)
     sizes.fit("aux_input", *steps, "features" if crossed else "aux_features")
     features = _features(call, *aux_weights)
     states = []
-    for way in DIRECTIONS:
-        _needs(call, way + "projection_weights", way + "projection_bias")
-        _lstm_weights(sizes, way, features[way])
-        _per_gate(call, way, "aux_input_to_{}_weights")
+    for prefix in DIRECTIONS:
+        _needs(call, prefix + "projection_weights", prefix + "projection_bias")
+        _lstm_weights(sizes, prefix, features[prefix])
+        _per_gate(call, prefix, "aux_input_to_{}_weights")
         for gate in GATES:
-            sizes.fit(f"{way}aux_input_to_{gate}_weights", way + "cells", "features")
-        states.append(_flat_state(sizes, way + "output_state_in", way + "outputs"))
-        states.append(_flat_state(sizes, way + "cell_state_in", way + "cells"))
+            sizes.fit(f"{prefix}aux_input_to_{gate}_weights", prefix + "cells", "features")
+        states.append(_flat_state(sizes, prefix + "output_state_in", prefix + "outputs"))
+        states.append(_flat_state(sizes, prefix + "cell_state_in", prefix + "cells"))
     return _two_way_outputs(sizes, steps, "outputs", states)
 
 
@@ -188,37 +205,37 @@ def _two_way_outputs(
             f"is {'false' if merged else 'true'}, so there must be {series(allowed)} outputs, not "
             f"{len(call.outputs)}",
         )
-    forward, backward = (sizes[way + width] for way in DIRECTIONS)
+    forward, backward = (sizes[prefix + width] for prefix in DIRECTIONS)
     both = None if forward is None or backward is None else forward + backward
     widths: list[Size] = [both] if merged else [forward, backward]
     return [*(sizes.shape(*steps, size) for size in widths), *states][: len(call.outputs)]
 
 
-def _rnn_weights(sizes: NamedSizes, way: str = "", features: str = "features") -> None:
-    units = way + "units"
-    sizes.fit(way + "weights", units, features)
-    sizes.fit(way + "recurrent_weights", units, units)
-    sizes.fit(way + "bias", units)
+def _rnn_weights(sizes: NamedSizes, prefix: str = "", features: str = "features") -> None:
+    units = prefix + "units"
+    sizes.fit(prefix + "weights", units, features)
+    sizes.fit(prefix + "recurrent_weights", units, units)
+    sizes.fit(prefix + "bias", units)
 
 
-def _lstm_weights(sizes: NamedSizes, way: str = "", features: str = "features") -> None:
-    call, cells, outputs = sizes.call, way + "cells", way + "outputs"
-    _all_or_none(call, *_input_gate(way))
-    _per_gate(call, way, "{}_layer_norm_weights")
-    _per_gate(call, way, "cell_to_{}_weights", spare_allowed=True)
+def _lstm_weights(sizes: NamedSizes, prefix: str = "", features: str = "features") -> None:
+    call, cells, outputs = sizes.call, prefix + "cells", prefix + "outputs"
+    _all_or_none(call, *_input_gate(prefix))
+    _per_gate(call, prefix, "{}_layer_norm_weights")
+    _per_gate(call, prefix, "cell_to_{}_weights", spare_allowed=True)
     # The output gate comes first: it is the one that Android measures the others against.
     for gate in reversed(GATES):
-        sizes.fit(f"{way}input_to_{gate}_weights", cells, features)
-        sizes.fit(f"{way}recurrent_to_{gate}_weights", cells, outputs)
+        sizes.fit(f"{prefix}input_to_{gate}_weights", cells, features)
+        sizes.fit(f"{prefix}recurrent_to_{gate}_weights", cells, outputs)
         for vector in ("cell_to_{}_weights", "{}_gate_bias", "{}_layer_norm_weights"):
-            if (name := way + vector.format(gate)) in call:
+            if (name := prefix + vector.format(gate)) in call:
                 sizes.fit(name, cells)
-    sizes.fit(way + "projection_weights", outputs, cells)
-    sizes.fit(way + "projection_bias", outputs)
-    if call.present(way + "projection_weights") is False:
+    sizes.fit(prefix + "projection_weights", outputs, cells)
+    sizes.fit(prefix + "projection_bias", outputs)
+    if call.present(prefix + "projection_weights") is False:
         if not agree(sizes.shape(cells), sizes.shape(outputs)):
             raise ShapeError(
-                way + "projection_weights",
+                prefix + "projection_weights",
                 "has no value; it must have one, since the recurrent weights are not square but "
                 + describe(sizes.shape(cells, outputs)),
             )
@@ -254,29 +271,29 @@ def _cell_scale(call: Call[OperandFacts], exponents: range) -> None:
         )
 
 
-def _input_gate(way: str = "") -> list[str]:
+def _input_gate(prefix: str = "") -> list[str]:
     names = ("input_to_input_weights", "recurrent_to_input_weights", "input_gate_bias")
-    return [way + name for name in names]
+    return [prefix + name for name in names]
 
 
 def _per_gate(
-    call: Call[OperandFacts], way: str, pattern: str, *, spare_allowed: bool = False
+    call: Call[OperandFacts], prefix: str, pattern: str, *, spare_allowed: bool = False
 ) -> None:
     """Check that an optional argument is given for all gates or for none.
 
     A cell that has no input gate leaves out that gate's.
     """
-    names = [name for gate in GATES if (name := way + pattern.format(gate)) in call]
+    names = [name for gate in GATES if (name := prefix + pattern.format(gate)) in call]
     if not names:
         return
     for_input, *others = names
     _all_or_none(call, *others)
     for other in others:
         _needs(call, other, for_input)
-        for part in _input_gate(way):
+        for part in _input_gate(prefix):
             _needs(call, for_input, other, part)
     if not spare_allowed:
-        for part in _input_gate(way):
+        for part in _input_gate(prefix):
             _needs(call, part, for_input)
 
 

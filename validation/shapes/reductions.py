@@ -5,10 +5,8 @@ from collections.abc import Collection
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperationType
 from nntypes.validation.shapes.axes import along_axis, axis_set, common, up_to_rank, without
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes
-from nntypes.validation.shapes.registry import shape_rule
-from nntypes.validation.shapes.requirements import not_empty
-from nntypes.validation.shapes.sizes import at_least, with_rank, with_sizes
+from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes, shape_rule
+from nntypes.validation.shapes.sizes import at_least, not_empty, with_rank, with_sizes
 
 
 @shape_rule("REDUCE_SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ALL", "REDUCE_ANY")

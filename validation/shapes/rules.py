@@ -10,15 +10,13 @@ from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     arithmetic,
     detection,
     images,
-    lookups,
     matrices,
     movement,
     recurrent,
     reductions,
     slicing,
 )
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError
-from nntypes.validation.shapes.registry import SHAPE_RULES
+from nntypes.validation.shapes.call import SHAPE_RULES, Call, OperandFacts, Shape, ShapeError
 from nntypes.validation.shapes.sizes import agree, describe, merge
 from nntypes.validation.signatures.terms import Arg, Form
 

@@ -1,10 +1,11 @@
-"""Arithmetic and checks on sizes that may be unknown, for the rules to share."""
+"""Arithmetic on dynamic shapes, and the checks of arguments that the shape rules share."""
 
 import math
 from collections.abc import Iterable
 from itertools import zip_longest
 
 from nntypes._plumbing.wording import series, sizes
+from nntypes.hal.fields import short_float32
 from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
 
 
@@ -90,3 +91,60 @@ def check_axis(name: str, axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise ShapeError(name, f"is {axis}; for rank {rank} it must be from {-rank} to {rank - 1}")
     return axis % rank
+
+
+def positive(call: Call[OperandFacts], *names: str) -> None:
+    """Float scalars must be above 0."""
+    for name in names:
+        if (value := call.number(name)) is not None and not value > 0:
+            raise ShapeError(name, f"is {value:g}; it must be above 0")
+
+
+def not_negative(call: Call[OperandFacts], *names: str) -> None:
+    """Float scalars must be 0 or more."""
+    for name in names:
+        if (value := call.number(name)) is not None and not value >= 0:
+            raise ShapeError(name, f"is {value:g}; it must be 0 or more")
+
+
+def not_empty(call: Call[OperandFacts], *names: str) -> None:
+    """Tensors must have elements: these, or without names, all inputs."""
+    for name in names or call.form.index_of:
+        if 0 in ((shape := call.shape(name)) or ()):
+            raise ShapeError(name, f"is {describe(shape)}; it must have no size of 0")
+
+
+def quantized_as(call: Call[OperandFacts], name: str, scale: float, zero_point: int) -> None:
+    """An input must have one scale and zero point."""
+    tensor = call[name]
+    if (tensor.scale, tensor.zero_point) != (scale, zero_point):
+        raise ShapeError(
+            name,
+            f"has the scale {short_float32(tensor.scale)} and zero point {tensor.zero_point}; it "
+            f"must have {short_float32(scale)} and {zero_point}",
+        )
+
+
+class NamedSizes(dict[str, Size]):
+    """What is known so far of each size. The first argument that knows a size sets it."""
+
+    def __init__(self, call: Call[OperandFacts]) -> None:
+        super().__init__()
+        self.call = call
+
+    def __missing__(self, name: str) -> Size:
+        return None
+
+    def shape(self, *pattern: str | Size) -> Sizes:
+        """The shape that a pattern of names and plain sizes stands for."""
+        return tuple([self[size] if isinstance(size, str) else size for size in pattern])
+
+    def fit(self, argument: str, *pattern: str | Size) -> None:
+        """Check an argument against a pattern, unless it is omitted, and learn from it."""
+        found = with_sizes(self.call, argument, *self.shape(*pattern))
+        for name, size in zip(pattern, found, strict=True):
+            if isinstance(name, str) and self[name] is None:
+                self[name] = size
+        if found != self.shape(*pattern):
+            # A name that stands twice has only now become known.
+            with_sizes(self.call, argument, *self.shape(*pattern))

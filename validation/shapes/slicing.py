@@ -4,8 +4,15 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import MirrorMode
 from nntypes.validation.shapes.axes import entries, ranked_input, representable, without
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
-from nntypes.validation.shapes.registry import shape_rule
+from nntypes.validation.shapes.call import (
+    Call,
+    OperandFacts,
+    Shape,
+    ShapeError,
+    Size,
+    Sizes,
+    shape_rule,
+)
 
 
 @shape_rule("SLICE")

@@ -22,7 +22,7 @@ DIRECTIONS = VERTICAL, HORIZONTAL
 
 
 class Slide(NamedTuple):
-    """A window's way along one axis, with its padding made explicit.
+    """A window's size, stride, dilation and explicit padding along one axis.
 
     In a transposed convolution the window moves over the output, and the padding is cut from it.
     There, `after` can be negative.
@@ -40,11 +40,11 @@ class Slide(NamedTuple):
         return _span(self.taps, self.dilation)
 
     def places(self, size: int) -> int:
-        """How many places the window takes along an axis of some size."""
+        """The output size along this axis, for an input size."""
         return (self.before + size + self.after - self.span) // self.stride + 1
 
     def covered(self, places: int) -> int:
-        """The size that a number of places covers, less the padding."""
+        """A transposed convolution's output size, for an input size."""
         return (places - 1) * self.stride + self.span - self.before - self.after
 
 

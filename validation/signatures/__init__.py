@@ -3,6 +3,8 @@
 The table drives validation, required versions, argument names in messages and kernels, the
 builder's short form, the removal of default arguments, `explain` and the operation reference.
 IF and WHILE are not here, as their signatures are their subgraphs'.
+
+Start at `terms`, in which each family's module writes its table. `matching` checks an operation.
 """
 
 from nntypes.hal.enums import OperationType

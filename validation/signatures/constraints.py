@@ -100,9 +100,8 @@ def early_filter_scale(code: int, inputs: Operands, outputs: Operands) -> _Found
     # Android means to compare the output's scale here, but reads it from input 0.
     if not source.scale > product:
         finding = f"{code}'s filter has a scale of {short_float32(inputs[1].scale)}, not below 1"
-        yield Need.of(
-            V1_2, ("inputs", 1), finding, Feature.of(FeatureKind.LARGE_FILTER_SCALE, code)
-        )
+        cause = Feature.of(FeatureKind.LARGE_FILTER_SCALE, code)
+        yield Need.of(V1_2, ("inputs", 1), finding, cause)
     elif not outputs[0].scale > product and inputs[1].type == Q8:
         message = f"{code}'s {_scales(outputs[0], inputs)}; a driver before 1.2 may refuse that"
         yield HAL_PROSE.at(("outputs", 0), message)
@@ -135,9 +134,8 @@ def early_equal_scales(code: int, inputs: Operands, outputs: Operands) -> _Found
     for position, operand in enumerate(inputs[:-1]):
         if not _same_quantization(operand, outputs[0]):
             finding = f"{code}'s input {position} differs from its output in scale or zero point"
-            yield Need.of(
-                V1_2, ("inputs", position), finding, Feature.of(FeatureKind.DIFFERING_SCALES, code)
-            )
+            cause = Feature.of(FeatureKind.DIFFERING_SCALES, code)
+            yield Need.of(V1_2, ("inputs", position), finding, cause)
             return
 
 

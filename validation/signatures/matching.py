@@ -36,7 +36,7 @@ class Match(NamedTuple):
     outputs: Form | None
     level: int
     findings: tuple[Diagnostic, ...]
-    """The faults, and what is needed beyond 1.0 that the operands' types alone don't need."""
+    """The errors, and each `Need` that does not follow from the operands' types alone."""
     faults: tuple[Diagnostic, ...]
     ranked: tuple[tuple[int, Arg], ...]
     """The inputs whose rank is limited, by position."""
@@ -110,7 +110,7 @@ def match(code: int, input_types: TypeCodes, output_types: TypeCodes) -> Match:
 def operand_findings(
     code: int, fit: Match, inputs: Operands, outputs: Operands, *, sound: bool = True
 ) -> list[Diagnostic]:
-    """What there is to say beyond the types: ranks, and for sound operands the constraints."""
+    """The findings beyond types: those of ranks, and for valid operands those of constraints."""
     found = []
     for position, arg in fit.ranked:
         rank = len(inputs[position].dimensions)
@@ -152,9 +152,9 @@ def _counts(forms: Sequence[Form]) -> str:
 
 
 def _distance(slots: list[_Slot], binding: _Binding) -> tuple[int, int]:
-    """Fewer misfits are closer. On a tie, the earlier operands are taken to be the right ones."""
-    misfits = [i for i, s in enumerate(slots) if s.actual not in (None, binding[s.arg.types])]
-    return len(misfits), -misfits[0] if misfits else 0
+    """Fewer mismatches are closer. On a tie, the earlier operands are taken to be right."""
+    mismatches = [i for i, s in enumerate(slots) if s.actual not in (None, binding[s.arg.types])]
+    return len(mismatches), -mismatches[0] if mismatches else 0
 
 
 def _type_faults(

@@ -1,1 +1,5 @@
-"""The JSON form of models, requests and memory descriptors: reading, writing and schemas."""
+"""The JSON form of models, requests and memory descriptors.
+
+Start at `reading` and `writing`. `text` handles encodings and syntax errors, and `form_errors`
+malformed fields. `positions` finds a diagnostic's line, and `schema` makes the JSON Schemas.
+"""

@@ -1,4 +1,4 @@
-"""Pydantic's complaints about a document, reworded in the document's own terms."""
+"""Pydantic's validation errors for a document, reworded in the document's own terms."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
@@ -8,13 +8,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from nntypes._plumbing.wording import closest, count, near_miss, printable, quote, series
-from nntypes.errors import Diagnostic, FormatError
+from nntypes.errors import Diagnostic, FormatError, Location
 from nntypes.hal import structs
+from nntypes.hal.document import NOUNS, spot_at
 from nntypes.hal.struct import Struct, hal_name
 from nntypes.hal.versions import HalVersion
 from nntypes.rules import MALFORMED
 
-NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
 _EXPECTED = {
     "int_type": "an integer",
     "float_type": "a number",
@@ -34,13 +34,13 @@ class _UnknownField(NamedTuple):
     meant: str | None = None
 
 
-def malformed(path: str, message: str) -> FormatError:
-    """The error for one fault of form."""
-    return FormatError("malformed document", [MALFORMED.at(path, message)])
+def malformed(field: Location | str, message: str) -> FormatError:
+    """The error for one malformed field."""
+    return FormatError("malformed document", [MALFORMED.at(field, message)])
 
 
 def explain(error: ValidationError, class_name: str, version: HalVersion) -> FormatError:
-    """The error that lists every fault of form in a model, a request or a memory descriptor."""
+    """The error that lists every malformed field of a model, a request or a memory descriptor."""
     diagnostics = _diagnose(error, partial(_unknown_field, class_name, version))
     return FormatError(f"malformed {version} {NOUNS.get(class_name, class_name)}", diagnostics)
 
@@ -48,7 +48,7 @@ def explain(error: ValidationError, class_name: str, version: HalVersion) -> For
 def explain_fields(
     error: ValidationError, fields_at: Callable[[_Route], Sequence[str]]
 ) -> list[Diagnostic]:
-    """Every fault of form in a document that has no versions, given the fields at each place."""
+    """Every malformed field in a document that has no versions, given the fields at each place."""
     return _diagnose(error, lambda route, key: _not_among(fields_at(route), key))
 
 
@@ -70,13 +70,13 @@ def _diagnose(
             message = f"the required field {quote(steps[-1])} is missing"
         else:
             message = _wrong_value(detail)
-        diagnostics.append(MALFORMED.at(_path(steps), message))
+        diagnostics.append(MALFORMED.at(spot_at(_printable(steps)), message))
     return diagnostics
 
 
-def _path(steps: Sequence[str | int]) -> str:
-    words = [f"[{s}]" if isinstance(s, int) else f".{printable(s[:80])}" for s in steps]
-    return "".join(words).removeprefix(".")
+def _printable(steps: Sequence[str | int]) -> Location:
+    """A location whose keys, which may be any text from the file, are short and safe to print."""
+    return tuple(step if isinstance(step, int) else printable(step[:80]) for step in steps)
 
 
 def _wrong_value(detail: ErrorDetails) -> str:

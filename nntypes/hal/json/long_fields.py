@@ -1,6 +1,6 @@
-"""Keeping a document's long base64 fields from Pydantic's parser.
+"""Decoding a document's long base64 fields before Pydantic parses it.
 
-It would copy each of them twice, and it ends the process if it can't get the memory for that.
+Its parser would copy each of them twice, and it ends the process if it runs out of memory.
 """
 
 import binascii
@@ -39,7 +39,7 @@ def set_aside(utf8: bytes) -> tuple[bytes, dict[str, bytes]]:
 
 
 def with_true_column(error: FormatError, short: bytes, decoded: Mapping[str, bytes]) -> FormatError:
-    """An error in the text that `set_aside` gave, as one in the original."""
+    """A syntax error in the text that `set_aside` gave, with its column in the original."""
     if not (decoded and error.line and error.column):
         return error
     before = short.split(b"\n", error.line)[error.line - 1].decode(errors="replace")[: error.column]

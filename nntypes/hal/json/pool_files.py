@@ -1,4 +1,4 @@
-"""Where a document's pools go when it is written: by their paths, into it, or beside it."""
+"""How a document's pools are written: as a path to their file, embedded, or in a new file."""
 
 import os
 import re
@@ -44,15 +44,15 @@ def portable_pools(
             struct, contents = portable[index]
             if excess > 0 and contents:
                 file = drafts.add_by_contents(named.with_name(stem), POOL_SUFFIX, contents)
-                portable[index] = PortablePool(struct._changed(path=file.name))
+                portable[index] = PortablePool(struct.model_copy(update={"path": file.name}))
                 excess -= sizes[index]
     return portable
 
 
 def holding_own_pools(model: ModelBase) -> ModelBase:
-    """A model that was just read, once it no longer needs the pool files that `dump` made for it.
+    """Read the pool files that `dump` wrote beside a document into its newly loaded model.
 
-    They are a part of the document. A file that its author named stays a reference.
+    They are a part of the document. A file that the author named stays a reference.
     """
     for pool in model.pools:
         if isinstance(origin := pool._origin, Origin) and _OWN_NAME.fullmatch(pool.path or ""):
@@ -77,7 +77,7 @@ def _portable(pool: Struct, destination: Path | None) -> PortablePool:
         return PortablePool(pool, pool._borrowed.streamed())
     if pool.data is None and _keeps_its_path(pool, destination):
         return PortablePool(pool)
-    return PortablePool(pool._changed(data=None, path=None), pool.contents())
+    return PortablePool(pool.model_copy(update={"data": None, "path": None}), pool.contents())
 
 
 def _keeps_its_path(pool: Memory, destination: Path | None) -> bool:

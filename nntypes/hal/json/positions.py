@@ -1,12 +1,13 @@
-"""Finding a diagnostic's path in the JSON text that it came from."""
+"""Finding the line and column of a diagnostic's location in the JSON text that it came from."""
 
 import json
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from nntypes.errors import Location
+
 _SEPARATORS = re.compile(r"[\s,:]*")
-_STEP = re.compile(r"\[(\d+)\]|([^.\[]+)")
 _skip_value = json.JSONDecoder(parse_int=len).raw_decode
 
 
@@ -20,38 +21,46 @@ class Position(NamedTuple):
 
 
 class _Step:
-    """A node in the tree of wanted paths."""
+    """A node in the tree of wanted locations."""
 
     def __init__(self) -> None:
         self.children: dict[str | int, _Step] = {}
         self.span: tuple[int, int] | None = None
 
 
-def locate(text: str, paths: Iterable[str]) -> dict[str, Position]:
-    """Where each path's value starts in well-formed JSON, in one pass over the text.
+def find_positions(text: str, locations: Iterable[Location]) -> dict[Location, Position]:
+    """Where each location's value starts in well-formed JSON, in one pass over the text.
 
-    A path to a field that was left out is placed at the nearest value that encloses it.
+    A field that was left out is placed at the nearest value that encloses it.
     """
     root = _Step()
-    routes: dict[str, list[_Step]] = {}
-    for path in paths:
-        route = routes[path] = [root]
-        for index, key in _STEP.findall(path):
-            route.append(route[-1].children.setdefault(key or int(index), _Step()))
+    routes: dict[Location, list[_Step]] = {}
+    for location in locations:
+        route = routes[location] = [root]
+        for key in location:
+            route.append(route[-1].children.setdefault(key, _Step()))
     _scan(text, _skip_separators(text, 0), root)
 
     spans = {
-        path: next(step.span for step in reversed(route) if step.span)
-        for path, route in routes.items()
+        location: next(step.span for step in reversed(route) if step.span)
+        for location, route in routes.items()
     }
     positions = {}
     line, line_start, counted = 1, 0, 0
-    for path, (start, end) in sorted(spans.items(), key=lambda item: item[1]):
+    for location, (start, end) in sorted(spans.items(), key=lambda item: item[1]):
         line += text.count("\n", counted, start)
         line_start = text.rfind("\n", counted, start) + 1 or line_start
         counted = start
-        positions[path] = Position(line, start - line_start + 1, start, end)
+        positions[location] = Position(line, start - line_start + 1, start, end)
     return positions
+
+
+def locate(text: str, paths: Iterable[str]) -> dict[str, Position]:  # TEMPORARY
+    """`find_positions`, for callers that still hold paths as text."""
+    step = re.compile(r"\[(\d+)\]|([^.\[]+)")
+    parsed = {path: tuple(key or int(index) for index, key in step.findall(path)) for path in paths}
+    found = find_positions(text, parsed.values())
+    return {path: found[location] for path, location in parsed.items()}
 
 
 def _skip_separators(text: str, position: int) -> int:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -12,11 +12,12 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import check_size
 from nntypes._plumbing.wording import near_miss, quote
 from nntypes.errors import FormatError
-from nntypes.hal import structs
-from nntypes.hal.base import Document, ModelBase
-from nntypes.hal.byte_fields import decoded_ahead
+from nntypes.hal.base import ModelBase
+from nntypes.hal.document import Document, class_name, document_class, noun
+from nntypes.hal.document import read_claim as read_claim  # FORWARD
+from nntypes.hal.fields import decoded_ahead
 from nntypes.hal.json import text as json_text
-from nntypes.hal.json.form_errors import NOUNS, explain, malformed
+from nntypes.hal.json.form_errors import explain, malformed
 from nntypes.hal.json.long_fields import set_aside, with_true_column
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
@@ -26,14 +27,9 @@ from nntypes.hal.versions import HalVersion
 Folder = str | os.PathLike[str] | None
 _Document = TypeVar("_Document", bound=Document)
 
-CLASS_NAMES: dict[type[Document], str] = {
-    ModelBase: "Model",
-    RequestBase: "Request",
-    MemoryDescBase: "MemoryDesc",
-}
 _PLAIN_CLAIM = re.compile(rb'"halVersion"\s*:\s*"([-.\w]{3,9})"')
 _SCHEMA_MEMBER = re.compile(rb'"\$schema"\s*:\s*(%s)' % json_text.STRING.encode())
-_TELLING_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
+_DISTINCTIVE_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
 
 
 def loads_model(
@@ -95,15 +91,6 @@ def _kind_by_keys(fields: dict[str, object]) -> type[Document] | None:
     return RequestBase if fields.keys() >= {"inputs", "outputs"} else ModelBase
 
 
-def document_class(kind: type[_Document], version: HalVersion) -> type[_Document]:
-    """A version's Model, Request or MemoryDesc class."""
-    if kind is MemoryDescBase and version < HalVersion.V1_3:
-        raise FormatError(
-            f"memory descriptors came with {HalVersion.V1_3.label}; {version} has none"
-        )
-    return cast("type[_Document]", getattr(structs(version), CLASS_NAMES[kind]))._built()
-
-
 def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:
     text = as_text_or_bytes(text)
     utf8 = json_text.to_utf8(text)
@@ -112,15 +99,15 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
     token = decoded_ahead.set(decoded)
     try:
         with collector_paused():
-            return _read_plain(kind, short, origin) or _read_with_care(kind, short, origin)
+            return _read_fast(kind, short, origin) or _read_and_diagnose(kind, short, origin)
     except FormatError as error:
         raise with_true_column(error, short, decoded) from None
     finally:
         decoded_ahead.reset(token)
 
 
-def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:
-    """A document straight from its text, which is twice as quick; None for anything unusual."""
+def _read_fast(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:
+    """The fast path, in which Pydantic parses the text itself. None for anything unusual."""
     claim = _PLAIN_CLAIM.search(utf8)
     if claim is None:
         return None
@@ -144,22 +131,23 @@ def _read_plain(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _D
     return document if utf8.count(b":") == tally.given_fields - before else None
 
 
-def _read_with_care(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
+def _read_and_diagnose(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
+    """The slow path, which takes every accepted spelling and explains every error."""
     fields = json_text.parse_object(utf8)
     fields.pop("$schema", None)
     if _is_driver_profile(fields):
         found = "a driver profile, which is passed as a target (--target)"
-        raise malformed("", f"expected a {NOUNS[CLASS_NAMES[kind]]}, but this document is {found}")
+        raise malformed((), f"expected a {noun(kind)}, but this document is {found}")
     version = fields["halVersion"] = _claimed_version(fields, utf8)
-    if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _TELLING_KEYS:
-        found, wanted = (NOUNS[CLASS_NAMES[k]] for k in (meant or kind, kind))
-        raise malformed("", f"expected a {wanted}, but this document is a {found}")
+    if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _DISTINCTIVE_KEYS:
+        found, wanted = noun(meant or kind), noun(kind)
+        raise malformed((), f"expected a {wanted}, but this document is a {found}")
     try:
         return document_class(kind, version).model_validate(
             fields, by_alias=True, by_name=False, context=origin
         )
     except ValidationError as error:
-        raise explain(error, CLASS_NAMES[kind], version) from None
+        raise explain(error, class_name(kind), version) from None
 
 
 def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
@@ -169,24 +157,11 @@ def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
         misspelt = [key for key in list(fields)[:100] if near_miss(key, ["halVersion"])][:1]
         hint = "".join(f", though it has {quote(key)}" for key in misspelt)
         raise malformed(
-            "halVersion",
+            ("halVersion",),
             f'the object at line {line} has no "halVersion"{hint}; expected one of '
             f"{', '.join(HalVersion)}",
         )
     try:
         return read_claim(fields["halVersion"])
     except FormatError as error:
-        raise malformed("halVersion", error.message) from None
-
-
-def read_claim(claim: object) -> HalVersion:
-    """The version that the value of a document's `halVersion` names."""
-    # JavaScript writes the number 1.0 as 1.
-    if type(claim) is int and claim == 1:
-        return HalVersion.V1_0
-    try:
-        return HalVersion(claim if isinstance(claim, str) else quote(claim))
-    except FormatError:
-        raise FormatError(
-            f"expected one of {', '.join(HalVersion)}, found {quote(claim)}"
-        ) from None
+        raise malformed(("halVersion",), error.message) from None

@@ -2,11 +2,17 @@
 
 from nntypes._plumbing.wording import quote, series
 from nntypes.errors import FormatError
-from nntypes.hal.json.reading import CLASS_NAMES, document_class
+from nntypes.hal.base import ModelBase
+from nntypes.hal.document import Document, document_class
+from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.versions import HalVersion
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
-KINDS = dict(zip(("model", "request", "memory-desc"), CLASS_NAMES, strict=True))
+KINDS: dict[str, type[Document]] = {
+    "model": ModelBase,
+    "request": RequestBase,
+    "memory-desc": MemoryDescBase,
+}
 
 # A field means the same in every struct and version that has it, so it is described once.
 _DESCRIPTIONS = {

@@ -1,4 +1,4 @@
-"""JSON as people save it: its encodings, and a cause and a line for each fault of syntax."""
+"""JSON text as people save it: its encodings, and a cause and a line for each syntax error."""
 
 import codecs
 import json
@@ -55,11 +55,6 @@ def _check_structure(utf8: bytes) -> None:
         _fail(text, position, fault)
 
 
-def line_and_column(text: str, position: int) -> tuple[int, int]:
-    """Where an offset lies, counting from 1."""
-    return text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-
-
 def syntax_error(line: int, column: int, cause: str) -> FormatError:
     """The error for a fault at a place in a text."""
     message = f"line {line}, column {column}: {cause}"
@@ -67,7 +62,8 @@ def syntax_error(line: int, column: int, cause: str) -> FormatError:
 
 
 def _fail(text: str, position: int, cause: str) -> NoReturn:
-    raise syntax_error(*line_and_column(text, position), cause) from None
+    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+    raise syntax_error(line, column, cause) from None
 
 
 def _structure_faults(text: str) -> Iterator[tuple[int, str]]:
@@ -111,7 +107,7 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         cause = "JSON strings take double quotes"
     elif text.startswith("```", position):
         cause = "this is a Markdown code fence; keep only the JSON inside it"
-    elif re.fullmatch(r"[^\s{\[\"]{1,300}\.(json|tflite|ptl?)", text):
+    elif len(text.split()) == 1 and text.endswith((".json", ".tflite", ".pt", ".ptl")):
         cause = "this is a file's name and not its contents; use load"
     elif cause.startswith("EOF"):
         cause = "the JSON ends too soon; the file may be cut off"

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from nntypes._plumbing.arguments import expect
 from nntypes._plumbing.bulk import Bulk, Streamed, chained, joined, pieces_of
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.files import Drafts, FilePath
+from nntypes._plumbing.files import Drafts, FilePath, OutputFormat, format_by_suffix
 from nntypes._plumbing.limits import MAX_FILE_BYTES
-from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
 from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
-from nntypes.hal.base import Document, ModelBase, SubgraphBase
+from nntypes.hal.base import ModelBase, SubgraphBase
+from nntypes.hal.document import Document
 from nntypes.hal.json.pool_files import PortablePool, portable_pools
 from nntypes.hal.struct import Struct, hal_name
 
@@ -59,10 +59,10 @@ def streamed_json(
             bulky["operand_values"] = _base64(document.operand_values)
         text = chained([*_block(document, b"\n", bulky), b"\n"])
     if len(text) > MAX_FILE_BYTES:
-        way = "write it to a file, which gets its pools in files beside it"
+        advice = "write it to a file, which gets its pools in files beside it"
         raise WriteError(
             f"the JSON would take {len(text):,} bytes, and nntypes reads no more than "
-            f"{MAX_FILE_BYTES:,}" + f"; {way}" * any(pool.embedded for pool in pools)
+            f"{MAX_FILE_BYTES:,}" + f"; {advice}" * any(pool.embedded for pool in pools)
         )
     return text
 

@@ -143,7 +143,7 @@ def test_a_fault_of_syntax_names_its_cause_and_line(text, line, cause):
 def test_a_schema_key_is_read_the_quick_way(monkeypatch, place, url):
     expected, members = load(tiny()), list(tiny().items())
     members.insert(place, ("$schema", url))
-    monkeypatch.delattr(reading, "_read_with_care")
+    monkeypatch.delattr(reading, "_read_and_diagnose")
     assert load(dict(members)) == expected
 
 

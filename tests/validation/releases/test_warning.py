@@ -59,5 +59,5 @@ def test_a_rank_that_is_inferred_still_counts_as_undeclared():
 
 
 def test_the_faults_need_no_numpy():
-    code = "import sys, nntypes.validation.releases.warning; sys.exit('numpy' in sys.modules)"
+    code = "import sys, nntypes.validation.releases.lookup; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
