@@ -1,1 +1,6 @@
-"""Model files in and out. Start at `loading` and `saving`; each format has a package."""
+"""Reading and writing model files.
+
+Start at `loading`, which detects a file's format, and `saving`. Each format has a package. The
+TFLite and ONNX importers share `refusal` (why an operator can't be imported) and `boundaries` (a
+graph's inputs and outputs).
+"""

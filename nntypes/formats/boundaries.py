@@ -1,13 +1,13 @@
-"""Making an imported graph's inputs and outputs what NNAPI demands of them.
+"""Legalizing an imported graph's inputs and outputs for NNAPI.
 
-Where that takes work that no operator of the file does, operators named INPUT and OUTPUT are added
-after the file's own.
+Where that needs a copy or a refusal that belongs to no operator of the file, synthetic operators
+named INPUT and OUTPUT are appended to the file's own.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from nntypes.errors import BuildError, Diagnostic
-from nntypes.formats.refusal import Mention, Refusal, explain
+from nntypes.formats.refusal import Refusal, TensorInfo, explain
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Value
 from nntypes.ir.patterns.idiom_tape import PatternTape
@@ -19,9 +19,9 @@ from nntypes.rules import UNSUPPORTED_OPERATOR
 def refuse_inputs(operators: list[FileOperator], refused: Mapping[int, Diagnostic]) -> None:
     """Add a refused INPUT for each input that NNAPI can't take, unless its reader is refused."""
     blamed = {tensor for operator in operators if operator.refusal for tensor in operator.inputs}
-    for index, note in refused.items():
+    for index, reason in refused.items():
         if index not in blamed:
-            operators.append(FileOperator(len(operators), "INPUT", [index], [], refusal=note))
+            operators.append(FileOperator(len(operators), "INPUT", [index], [], refusal=reason))
 
 
 def connect_outputs(
@@ -57,12 +57,12 @@ def connect_outputs(
             index = added
         outputs.append(index)
     if not any(operator.nodes or operator.refusal for operator in operators):
-        note = UNSUPPORTED_OPERATOR.because(
+        reason = UNSUPPORTED_OPERATOR.because(
             "an NNAPI graph must compute something",
             "this one has no output",
             "Export the model with its outputs.",
         )
-        operators.append(FileOperator(len(operators), "OUTPUT", [], [], refusal=note))
+        operators.append(FileOperator(len(operators), "OUTPUT", [], [], refusal=reason))
     return outputs
 
 
@@ -81,7 +81,7 @@ def _copied(
     except Refusal as refusal:
         operator.refusal = refusal.note
     except BuildError as error:
-        operator.refusal = explain(error, "OUTPUT", [Mention(f"tensor {index}", "")], []).note
+        operator.refusal = explain(error, "OUTPUT", [TensorInfo(f"tensor {index}", "")], []).note
     else:
         value.name, operator.nodes = tensor.name, tape.nodes
         return tensor._replace(value=value, shape=None if tensor.shape else tensor.shape)
@@ -94,6 +94,6 @@ def block_of(
     inputs: Sequence[int],
     outputs: Sequence[int],
 ) -> Block:
-    """The operators' nodes, between those of these tensors that have a value."""
+    """A block of all the operators' nodes. Inputs and outputs that have no value are left out."""
     taken, given = ([v for i in side if (v := tensors[i].value)] for side in (inputs, outputs))
     return Block(taken, [node for operator in operators for node in operator.nodes], given)

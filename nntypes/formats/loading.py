@@ -68,7 +68,7 @@ def loads(
 
 
 def view_model_file(path: FilePath | FileBytes) -> Piece:
-    """A model file's bytes. Those of a large one in a binary format are mapped: see `map_file`."""
+    """A model file's bytes. A large binary file is memory-mapped: see `map_file`."""
     if isinstance(path, FileBytes):
         return bytes(path)
     data = map_file(path)

@@ -1,4 +1,4 @@
-"""How an importer gives up on one operator, in the words that all formats share."""
+"""`Refusal`, which an importer raises for an unsupported operator, and the common reasons."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,10 @@ MOVE_OUT = "Move it to the start or end of the model or out of it, or leave it t
 
 
 class Refusal(Exception):
-    """An operator can't be imported, or a tensor has no value in NNAPI. `note` says why."""
+    """An operator or a tensor can't be imported. `note` is the diagnostic that says why.
+
+    The importer catches it, marks that one operator for CPU fallback, and goes on with the rest.
+    """
 
     def __init__(
         self, cause: str, detail: str = "", advice: str = "", rule: Rule = UNSUPPORTED_OPERATOR
@@ -27,14 +30,14 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, finding: Diagnostic) -> "Refusal":
-        """The refusal for a finding that was made earlier, such as that of a tensor."""
+        """A refusal for an existing diagnostic, such as that of an unsupported tensor."""
         refusal = cls(finding.cause.summary)
         refusal.note = finding
         return refusal
 
 
-class Mention(NamedTuple):
-    """A tensor of a file, as a refusal speaks of it."""
+class TensorInfo(NamedTuple):
+    """What a refusal's message needs to know of a file's tensor."""
 
     title: str
     """Such as 'tensor 3 ("logits")'."""
@@ -44,12 +47,12 @@ class Mention(NamedTuple):
 
 
 def malformed(operator: str, detail: str) -> Refusal:
-    """The refusal for an operator that makes no sense in its own format."""
+    """The refusal for an operator that is invalid in its own format."""
     advice = "No runtime can run this either. Export the model again."
     return Refusal(f"this {operator} is malformed", detail, advice, MALFORMED_OPERATOR)
 
 
-def no_type(tensor: Mention) -> Refusal:
+def unsupported_type(tensor: TensorInfo) -> Refusal:
     """The refusal for a tensor of a type that NNAPI lacks."""
     advice = "Use int32 in its place." if tensor.type == "int64" else USE_FLOAT_OR_8_BITS
     if tensor.type in ("string", "resource", "variant"):
@@ -57,13 +60,13 @@ def no_type(tensor: Mention) -> Refusal:
     return Refusal(f"NNAPI has no {tensor.type} tensors", f"{tensor.title} is one", advice)
 
 
-def sixteen_bits(tensor: Mention) -> Refusal:
+def unsupported_int16(tensor: TensorInfo) -> Refusal:
     """The refusal for a 16-bit integer tensor, which only a few of NNAPI's operations take."""
     cause = "NNAPI does not compute on 16-bit integers"
     return Refusal(cause, f"{tensor.title} is {tensor.type}", USE_FLOAT_OR_8_BITS)
 
 
-def empty(tensor: Mention) -> Refusal:
+def empty(tensor: TensorInfo) -> Refusal:
     """The refusal for a tensor with no elements."""
     return Refusal(
         "NNAPI can't declare an empty tensor",
@@ -73,7 +76,7 @@ def empty(tensor: Mention) -> Refusal:
 
 
 def over_budget(error: OverBudget) -> Refusal:
-    """The refusal for constants that nntypes declines to make, though NNAPI might take them."""
+    """The refusal for constants that exceed the import's memory budget."""
     return Refusal(
         "nntypes makes no constants that are out of all proportion to the file",
         f"this needs {error.size:,} more bytes of them, {OUR_OWN}",
@@ -83,9 +86,9 @@ def over_budget(error: OverBudget) -> Refusal:
 
 
 def explain(
-    error: BuildError, operator: str, inputs: Sequence[Mention], outputs: Sequence[Mention]
+    error: BuildError, operator: str, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]
 ) -> Refusal:
-    """The refusal for an error from a tape or an idiom, in terms of the file's own operator."""
+    """Translate an error from building NNAPI nodes into a refusal of the file's own operator."""
     tensors = [*inputs, *outputs]
     wide = next((tensor for tensor in tensors if tensor.type in ("int16", "uint16")), None)
     match error:
@@ -94,7 +97,7 @@ def explain(
         case failures.ShapeMismatch():
             return malformed(operator, error.message)
         case failures.NoElements():
-            return empty(outputs[0] if outputs else Mention("its result", ""))
+            return empty(outputs[0] if outputs else TensorInfo("its result", ""))
         case failures.UnknownRank():
             return Refusal(
                 f"{operator} needs its input's rank to be known",
@@ -120,9 +123,14 @@ def explain(
                 advice,
             )
         case failures.Rejected() if wide and error.types & {Q16, Q16_SYMM}:
-            return sixteen_bits(wide)
+            return unsupported_int16(wide)
     return Refusal(
         f"NNAPI can't take the operands of this {operator}",
         str(error),
         "Change this operator's types or options, or leave it to run on the CPU.",
     )
+
+
+Mention = TensorInfo  # FORWARD
+no_type = unsupported_type  # FORWARD
+sixteen_bits = unsupported_int16  # FORWARD

@@ -19,8 +19,8 @@ def _info(name, dtype, shape):
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape)
 
 
-class Sketch:
-    """A graph in the making. An operator takes names, and arrays or lists to make constants of."""
+class OnnxBuilder:
+    """Builds a graph. An operator takes names, and arrays or lists to make constants of."""
 
     def __init__(self, opset=17):
         self.opset = opset
@@ -82,7 +82,7 @@ def narrowed(array):
 
 
 def assert_matches(model, feeds, *, step=0, expected=None, **options):
-    """Import a model or a path, and hold it to ONNX Runtime's outputs. `step` is a further leeway."""
+    """Import a model or a path, and hold it to ONNX Runtime's outputs. `step` is a further tolerance."""
     expected = expected or runtime_outputs(model, feeds)
     if isinstance(model, onnx.ModelProto):
         imported = nntypes.loads(model.SerializeToString(), **options)
@@ -102,3 +102,6 @@ def assert_matches(model, feeds, *, step=0, expected=None, **options):
 def operations(model):
     """The names of a model's operations, in order."""
     return [operation.type.name for operation in model.main.operations]
+
+
+Sketch = OnnxBuilder  # FORWARD

@@ -6,13 +6,13 @@ import random
 import numpy as np
 from onnx import shape_inference
 
-from tests.support.onnx_graphs import Sketch, floats, runtime_outputs
+from tests.support.onnx_graphs import OnnxBuilder, floats, runtime_outputs
 
 
 class _Grower:
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.g = Sketch(self.random.choice([9, 10, 11, 12, 13, 17, 18, 19, 21]))
+        self.g = OnnxBuilder(self.random.choice([9, 10, 11, 12, 13, 17, 18, 19, 21]))
         self.shapes = {}
 
     def weights(self, *shape):
@@ -231,7 +231,7 @@ class _Grower:
 
 
 def random_graph(seed, steps=10):
-    """A sketch, and the names of some of its tensors to have as outputs."""
+    """A builder, and the names of some of its tensors to have as outputs."""
     grower = _Grower(seed)
     pick = grower.random.choice
     shape = (pick([1, 1, 2]), pick([1, 3, 4]), pick([1, 5, 6, 8]), pick([4, 6, 7]))

@@ -1,4 +1,9 @@
-"""Reading ONNX files. Every other module here needs the `onnx` package, which is an extra."""
+"""The ONNX importer. Every module but this one needs the optional `onnx` package.
+
+Start at `graph_importer`: it reads the file (`reader`), imports each node (`node_importer`), and
+runs `fusion` and `qdq_fusion`. To add an operator, write a mapper in `operators/`, with the API in
+`context`. Mappers work on `tensors`, which have `symbolic_shapes` and a lazy `layout`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -41,6 +46,6 @@ def read_onnx(
     mapped and not read, so the source must not outlive those files.
     """
     require_extra()
-    from nntypes.formats.onnx.main_graph import import_model
+    from nntypes.formats.onnx.graph_importer import import_model
 
     return import_model(data, folder, input_shapes, borrowing)

@@ -9,40 +9,45 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count
-from nntypes.errors import Diagnostic
-from nntypes.formats.onnx.file import OnnxOperator
-from nntypes.formats.onnx.open_sizes import Extents, is_fixed, spelt
-from nntypes.formats.onnx.tensors import INT32, Held, Known, declared_of, mention
+from nntypes.errors import Cause, Diagnostic
+from nntypes.formats.onnx.reader import OnnxOperator
+from nntypes.formats.onnx.symbolic_shapes import Shape, is_static, shape_text
+from nntypes.formats.onnx.tensors import INT32, AnyTensor, Constant, tensor_info, type_of
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.ir.source import FileOperator
 from nntypes.rules import ONNX_RUNTIME_LIMIT
 
 _PROVIDER = "ONNX Runtime's NNAPI provider"
 _SOURCE = "by its documentation"
-_USE_TFLITE = "NNAPI can express it, so a .tflite file may get there where this one does not."
-_FIX_SIZES = (
-    "Export with fixed sizes, or set them with onnxruntime.tools.make_dynamic_shape_fixed. To see "
-    "what that would give, pass --input-shape."
-)
+_UNSUPPORTED, _DYNAMIC_SHAPE = "provider-unsupported", "provider-dynamic-shape"
+_ADVICE = {
+    _UNSUPPORTED: "NNAPI can express it, so a .tflite file may get there where this one does not.",
+    _DYNAMIC_SHAPE: "Export with fixed sizes, or set them with "
+    "onnxruntime.tools.make_dynamic_shape_fixed. To see what that would give, pass --input-shape.",
+    ONNX_RUNTIME_LIMIT.id: "",
+}
+"""The advice for each cause, by its id."""
 
 
 class _Candidate(NamedTuple):
-    """An operator as a limit sees it."""
+    """What a limit can check of an operator."""
 
-    inputs: Mapping[int, Held]
+    inputs: Mapping[int, AnyTensor]
     attributes: Mapping[str, object]
     outputs: int
 
-    def shape(self, position: int = 0) -> Extents | None:
-        return declared_of(self.inputs[position]).shape if position in self.inputs else None
+    def shape(self, position: int = 0) -> Shape | None:
+        return type_of(self.inputs[position]).shape if position in self.inputs else None
 
     def varies(self, *positions: int) -> bool:
-        return any(not isinstance(self.inputs[p], Known) for p in positions if p in self.inputs)
+        return any(not isinstance(self.inputs[p], Constant) for p in positions if p in self.inputs)
 
     def integers(self, name: str, position: int) -> list[int]:
         given = self.inputs.get(position)
         listed = (
-            given.array.ravel().tolist() if isinstance(given, Known) else self.attributes.get(name)
+            given.array.ravel().tolist()
+            if isinstance(given, Constant)
+            else self.attributes.get(name)
         )
         return [n for n in listed if isinstance(n, int)] if isinstance(listed, list) else []
 
@@ -91,7 +96,7 @@ PROVIDER_LIST: dict[str, Sequence[ProviderLimit]] = {
     "Gather": [
         ProviderLimit(
             "with indices that are constant or int32",
-            lambda use: use.varies(1) and declared_of(use.inputs[1]).dtype != INT32,
+            lambda use: use.varies(1) and type_of(use.inputs[1]).dtype != INT32,
         )
     ],
     "Gemm": [
@@ -125,59 +130,62 @@ PROVIDER_LIST: dict[str, Sequence[ProviderLimit]] = {
 """Each operator that the provider takes, and the limits that it puts on it."""
 
 
-def _note(finding: str, detail: str = "", advice: str = _USE_TFLITE) -> Diagnostic:
-    return ONNX_RUNTIME_LIMIT.because(f"{_PROVIDER} {finding}, {_SOURCE}", detail, advice)
+def _warning(cause: str, clause: str, detail: str = "") -> Diagnostic:
+    summary = f"{_PROVIDER} {clause}, {_SOURCE}"
+    return ONNX_RUNTIME_LIMIT.caused_by(Cause(cause, summary, _ADVICE[cause]), detail=detail)
 
 
-def provider_notes(
-    operator: OnnxOperator, held: Sequence[Held | None], attributes: Mapping[str, object]
+def provider_warnings(
+    operator: OnnxOperator, tensors: Sequence[AnyTensor | None], attributes: Mapping[str, object]
 ) -> list[Diagnostic]:
-    """Each reason for which the provider leaves an operator to the CPU."""
-    inputs = {position: tensor for position, tensor in enumerate(held) if tensor is not None}
+    """Each reason why the provider makes an operator fall back to the CPU."""
+    inputs = {position: tensor for position, tensor in enumerate(tensors) if tensor is not None}
     computed = {
-        operator.inputs[position]: declared_of(tensor)
+        operator.inputs[position]: type_of(tensor)
         for position, tensor in inputs.items()
-        if not isinstance(tensor, Known) or tensor.is_open
+        if not isinstance(tensor, Constant) or tensor.is_symbolic
     }
-    opened = [name for name, each in computed.items() if not is_fixed(each.shape or ())]
+    dynamic = [name for name, each in computed.items() if not is_static(each.shape or ())]
     # ONNX Runtime works out constants, and fixed shapes, before a provider sees the graph.
-    if not computed or (operator.name in ("Shape", "Size") and not opened):
+    if not computed or (operator.name in ("Shape", "Size") and not dynamic):
         return []
-    use, notes = _Candidate(inputs, attributes, len(operator.outputs)), []
+    use, warnings = _Candidate(inputs, attributes, len(operator.outputs)), []
     if operator.name not in PROVIDER_LIST:
-        notes.append(_note(f"does not take {operator.title}"))
+        warnings.append(_warning(_UNSUPPORTED, f"does not take {operator.title}"))
     for limit in PROVIDER_LIST.get(operator.name, ()):
         if limit.is_broken(use):
-            notes.append(_note(f"takes {operator.name} only {limit.demand}"))
+            warnings.append(_warning(_UNSUPPORTED, f"takes {operator.name} only {limit.demand}"))
     high = [name for name, each in computed.items() if len(each.shape or ()) > USUAL_MAX_RANK]
-    for names, finding, advice in (
-        (opened, "takes no tensor with an open size", _FIX_SIZES),
-        (high, f"takes no tensor of a rank above {USUAL_MAX_RANK}", _USE_TFLITE),
+    for names, cause, clause in (
+        (dynamic, _DYNAMIC_SHAPE, "takes no tensor with an open size"),
+        (high, _UNSUPPORTED, f"takes no tensor of a rank above {USUAL_MAX_RANK}"),
     ):
         for name in names[:1]:
-            shape = spelt(computed[name].shape or ())
-            notes.append(
-                _note(finding, f"{mention(name, computed[name]).title} is {shape}", advice)
+            shape = shape_text(computed[name].shape or ())
+            warnings.append(
+                _warning(cause, clause, f"{tensor_info(name, computed[name]).title} is {shape}")
             )
-    return notes
+    return warnings
 
 
-def without_way_out(notes: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """The notes of an operator that NNAPI can't express, which a .tflite file won't help."""
+def without_tflite_advice(warnings: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Warnings without the advice to use TFLite, for an operator that NNAPI can't express."""
     return [
-        replace(note, cause=replace(note.cause, advice=""))
-        if note.cause.advice is _USE_TFLITE
-        else note
-        for note in notes
+        replace(warning, cause=replace(warning.cause, advice=""))
+        if warning.cause.id == _UNSUPPORTED
+        else warning
+        for warning in warnings
     ]
 
 
 def provider_summary(operators: Iterable[FileOperator], *, has_given_shapes: bool) -> Diagnostic:
-    """The note for a whole file, which says that NNAPI's share is not ONNX Runtime's."""
-    left = sum(any(note.rule == ONNX_RUNTIME_LIMIT.id for note in op.warnings) for op in operators)
+    """The warning for a whole file, that ONNX Runtime hands NNAPI less than it can express."""
+    left = sum(
+        any(warning.rule == ONNX_RUNTIME_LIMIT.id for warning in op.warnings) for op in operators
+    )
     detail = f"that leaves {count(left, 'operator')} of this file to the CPU"
     if not left:
         detail = "that rules out no operator of this file, though its code checks more"
     if has_given_shapes:
         detail += ", once the file itself has the input shapes that were given"
-    return _note("takes less than NNAPI can express", detail, "")
+    return _warning(ONNX_RUNTIME_LIMIT.id, "takes less than NNAPI can express", detail)

@@ -1,4 +1,4 @@
-"""The three ways in which a file's tensor is held while it is imported."""
+"""An ONNX tensor during import: a constant, computed at run time, or unsupported by NNAPI."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,11 +8,17 @@ import numpy as np
 
 from nntypes._plumbing.wording import quote
 from nntypes.errors import Diagnostic
-from nntypes.formats.onnx.element_order import Layout
-from nntypes.formats.onnx.file import Declared
-from nntypes.formats.onnx.open_sizes import Extents, Open, as_sizes, spelt
-from nntypes.formats.onnx.stored import DType
-from nntypes.formats.refusal import FIX_SIZES, Mention, Refusal, empty, no_type, sixteen_bits
+from nntypes.formats.onnx.layout import Layout
+from nntypes.formats.onnx.reader import DType, TensorType
+from nntypes.formats.onnx.symbolic_shapes import Shape, SymbolicDim, as_sizes, shape_text
+from nntypes.formats.refusal import (
+    FIX_SIZES,
+    Refusal,
+    TensorInfo,
+    empty,
+    unsupported_int16,
+    unsupported_type,
+)
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import fixed
@@ -27,8 +33,8 @@ TYPES = {FLOAT32: F32, FLOAT16: F32, INT32: I32, INT64: I32, UINT8: Q8, INT8: Q8
 """The type that each dtype is computed in."""
 
 
-class Grid(NamedTuple):
-    """The quantization that a constant's numbers had in the file: one for all, or for a channel."""
+class QuantParams(NamedTuple):
+    """The quantization that a constant had in the file, per tensor or per channel."""
 
     scales: Array
     zero_points: Array
@@ -36,49 +42,51 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Known:
+class Constant:
     """A tensor whose elements are known at import.
 
-    A shape that has open sizes is an array of objects, some of which are `Open`.
+    The result of Shape on a dynamic shape is an array of objects, some of which are `SymbolicDim`.
     """
 
     array: Array
     dtype: DType
-    grid: Grid | None = None
+    quant_params: QuantParams | None = None
 
     @classmethod
-    def of(cls, elements: object, dtype: DType | None = None) -> "Known":
-        """Numbers in some dtype, by default their own."""
+    def of(cls, elements: object, dtype: DType | None = None) -> "Constant":
+        """A constant from numbers, in some dtype or else their own."""
         array = np.asarray(elements)
         dtype = array.dtype if dtype is None else dtype
-        is_open = array.dtype == object and any(isinstance(item, Open) for item in array.flat)
-        return cls(array if is_open else array.astype(dtype, copy=False), dtype)
+        is_symbolic = array.dtype == object and any(
+            isinstance(item, SymbolicDim) for item in array.flat
+        )
+        return cls(array if is_symbolic else array.astype(dtype, copy=False), dtype)
 
     @property
-    def shape(self) -> Extents:
+    def shape(self) -> Shape:
         """Its shape."""
         return self.array.shape
 
     @property
-    def is_open(self) -> bool:
-        """Whether some of its elements are open sizes."""
+    def is_symbolic(self) -> bool:
+        """True if some of its elements are symbolic dimensions."""
         return self.array.dtype != self.dtype
 
     @property
     def numbers(self) -> Array:
-        """Its elements, none of which may be an open size."""
-        if self.is_open:
+        """Its elements. Raises `Refusal` if any is symbolic."""
+        if self.is_symbolic:
             cause = "NNAPI has no operation that gives a tensor's sizes"
-            raise Refusal(cause, f"it computes with {spelt(self.array.flat)}", FIX_SIZES)
+            raise Refusal(cause, f"it computes with {shape_text(self.array.flat)}", FIX_SIZES)
         return self.array
 
-    def moved(self, elements: object) -> "Known":
-        """A tensor that holds some of this one's elements."""
-        return replace(Known.of(elements, self.dtype), grid=self.grid)
+    def with_elements(self, elements: object) -> "Constant":
+        """A constant with other elements, and this one's dtype and quantization."""
+        return replace(Constant.of(elements, self.dtype), quant_params=self.quant_params)
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Computed:
     """A tensor that is computed as the model runs, and the value that holds its elements.
 
     An 8-bit tensor's elements are plain integers in ONNX, whatever scale its value has.
@@ -87,88 +95,97 @@ class View:
     value: Value
     layout: Layout
     dtype: DType
-    maker: int | None = None
-    """The operator that is charged with moving its elements, if that is not the one that reads."""
+    producer: int | None = None
+    """The operator that a later RESHAPE or TRANSPOSE of it belongs to, if not its reader."""
 
     @property
-    def shape(self) -> Extents:
+    def shape(self) -> Shape:
         """Its shape in the file."""
         return self.layout.shape
 
-    def known(self, stored: Array | None) -> Known:
+    def as_constant(self, stored: Array | None) -> Constant:
         """The tensor as a constant, given the elements of its value."""
         factors, shape = (fixed(as_sizes(each)) for each in (self.layout.factors, self.shape))
         ordered = np.reshape(np.asarray(stored), factors).transpose(self.layout.sequence)
-        return Known.of(ordered.reshape(shape), self.dtype)
+        return Constant.of(ordered.reshape(shape), self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
-class Absent:
-    """A tensor that no value holds, and the refusal for the operators that read it."""
+class Unsupported:
+    """A tensor that NNAPI can't represent, and why."""
 
-    note: Diagnostic
-    declared: Declared
+    diagnostic: Diagnostic
+    tensor_type: TensorType
+
+    def refusal(self) -> Refusal:
+        """The refusal for an operator that reads this tensor."""
+        return Refusal.of(self.diagnostic)
 
 
-Operand = Known | View
-Held = Known | View | Absent
+Tensor = Constant | Computed
+"""What a mapper reads and returns."""
+AnyTensor = Constant | Computed | Unsupported
 
 
-def is_byte(tensor: Operand) -> bool:
+def is_byte(tensor: Tensor) -> bool:
     """Whether a tensor is uint8 or int8."""
     return tensor.dtype in (UINT8, INT8)
 
 
-def declared_of(held: Held) -> Declared:
-    """All that is known of a tensor's type."""
-    return held.declared if isinstance(held, Absent) else Declared(held.dtype, held.shape)
+def type_of(tensor: AnyTensor) -> TensorType:
+    """A tensor's dtype and shape, as far as they are known."""
+    return (
+        tensor.tensor_type
+        if isinstance(tensor, Unsupported)
+        else TensorType(tensor.dtype, tensor.shape)
+    )
 
 
 def _type_name(dtype: DType | None) -> str:
     return "" if dtype is None else dtype.name.replace("object", "string")
 
 
-def mention(name: str, tensor: Declared) -> Mention:
-    """A tensor as a refusal speaks of it."""
+def tensor_info(name: str, tensor: TensorType) -> TensorInfo:
+    """A tensor's description, for a refusal's message."""
     shape = as_sizes(tensor.shape or ())
-    return Mention(f"the tensor {quote(name)}", _type_name(tensor.dtype), shape)
+    return TensorInfo(f"the tensor {quote(name)}", _type_name(tensor.dtype), shape)
 
 
-def lacking_type(title: str, dtype: DType) -> Refusal:
+def unsupported_dtype(title: str, dtype: DType) -> Refusal:
     """The refusal for a tensor whose dtype is not among `TYPES`."""
-    tensor = Mention(title, _type_name(dtype))
-    return sixteen_bits(tensor) if tensor.type in ("int16", "uint16") else no_type(tensor)
+    tensor = TensorInfo(title, _type_name(dtype))
+    return (
+        unsupported_int16(tensor)
+        if tensor.type in ("int16", "uint16")
+        else unsupported_type(tensor)
+    )
 
 
-def from_outside(name: str, tensor: Declared) -> View | Absent:
-    """A tensor that NNAPI is handed: an input of the model, or a refused operator's result."""
-    said = mention(name, tensor)
+def partition_input(name: str, tensor: TensorType) -> Computed | Unsupported:
+    """A tensor that enters NNAPI: a model's input, or the result of an unsupported operator."""
+    info = tensor_info(name, tensor)
     if tensor.kind != "tensor":
         advice = "Export with plain tensors in its place."
-        return Absent(
-            UNSUPPORTED_OPERATOR.because(
-                f"NNAPI has no {tensor.kind}s", f"{said.title} is one", advice
-            ),
-            tensor,
-        )
+        summary, detail = f"NNAPI has no {tensor.kind}s", f"{info.title} is one"
+        return Unsupported(UNSUPPORTED_OPERATOR.because(summary, detail, advice), tensor)
     if tensor.dtype is not None and tensor.dtype not in TYPES:
-        return Absent(lacking_type(said.title, tensor.dtype).note, tensor)
+        return Unsupported(unsupported_dtype(info.title, tensor.dtype).note, tensor)
     if tensor.dtype is None or tensor.shape is None:
-        note = IMPORT_LIMIT.because(
+        reason = IMPORT_LIMIT.because(
             "the file does not give an input's type and rank",
-            f"{said.title} lacks them",
+            f"{info.title} lacks them",
             "Give a model's input its sizes with --input-shape, and any other tensor a value_info.",
         )
-        return Absent(note, tensor)
+        return Unsupported(reason, tensor)
     if 0 in tensor.shape:
-        return Absent(empty(said).note, tensor)
+        return Unsupported(empty(info).note, tensor)
     layout = Layout.of(tensor.shape)
     code = F16 if tensor.dtype == FLOAT16 else TYPES[tensor.dtype]
     value = Value(code, as_sizes(layout.stored), float(code in (Q8, Q8_SIGNED)))
     if is_too_large(value):
-        return Absent(too_large(said.title).note, tensor)
+        return Unsupported(too_large(info.title).note, tensor)
     value.name = name
-    return View(value, layout, tensor.dtype)
+    return Computed(value, layout, tensor.dtype)
 
 
 def is_too_large(value: Value) -> bool:

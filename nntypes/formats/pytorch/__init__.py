@@ -1,4 +1,8 @@
-"""Reading the NNAPI model in a PyTorch export, without torch and without running its code."""
+"""Reading the NNAPI model in a PyTorch export, without torch and without running its code.
+
+Start at `read_pytorch`. `archive` opens the zip, `inert_pickle` reads its pickle as plain data, and
+`blob` parses the serialized NNAPI model.
+"""
 
 from nntypes.formats.pytorch.archive import Archive
 from nntypes.formats.pytorch.blob import read_blob

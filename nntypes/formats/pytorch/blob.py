@@ -46,9 +46,8 @@ class _Cursor:
 def read_blob(blob: bytes, weights: Sequence[bytes], relaxed: bool) -> canonical.Model:
     """The model that a blob describes. Sizes that PyTorch fills in at load time stay unknown."""
     cursor = _Cursor(blob)
-    version, operand_count, value_count, operation_count, input_count, output_count = cursor.words(
-        6
-    )
+    version, *counts = cursor.words(6)
+    operand_count, value_count, operation_count, input_count, output_count = counts
     if version != _VERSION:
         raise FormatError(f"the file's NNAPI model has format {version}; only {_VERSION} is known")
     operand_rows = cursor.rows("<iifi", operand_count)

@@ -10,7 +10,7 @@ from onnx import AttributeProto, numpy_helper
 
 import nntypes
 from nntypes.formats.onnx import read_onnx
-from nntypes.formats.onnx.step import MAPPERS
+from nntypes.formats.onnx.context import MAPPERS
 from tests.support.onnx_random import random_graph
 from tests.support.shared import assert_none
 

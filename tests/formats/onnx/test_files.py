@@ -11,13 +11,13 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 import nntypes
 from nntypes.cli import main
 from nntypes.rules import IMPORT_LIMIT
-from tests.support.onnx_graphs import Sketch, assert_matches, floats, operations
+from tests.support.onnx_graphs import OnnxBuilder, assert_matches, floats, operations
 
 X = floats(1, 2, 4, 4)
 
 
 def convolution():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Relu", g("Conv", g.input(X), floats(3, 2, 3, 3)))
     return g
 
@@ -71,7 +71,7 @@ def test_external_data_that_can_not_be_used(location, words, tmp_path):
 
 
 def test_external_data_of_more_than_a_gibibyte_can_be_checked(tmp_path):
-    g, path, rows = Sketch(), tmp_path / "model.onnx", 2**18 + 1
+    g, path, rows = OnnxBuilder(), tmp_path / "model.onnx", 2**18 + 1
     g("Gemm", g.input(floats(1, 1024)), floats(1, 1024), transB=1)
     model = g.model()
     model.graph.initializer[0].dims[0] = rows
@@ -107,14 +107,14 @@ def test_functions_nest_and_pass_attributes_and_omitted_inputs():
         attribute_protos=[helper.make_attribute("slope", 0.5)],
     )
     call = helper.make_node("Inner", ["x"], ["y"], domain="own", slope=2.0)
-    g = Sketch()
+    g = OnnxBuilder()
     g.functions = [inner, function("Outer", [call])]
     g("own.Inner", g("own.Outer", g.input(X)), -0.75)
     assert operations(g.check()) == ["PRELU", "PRELU", "MAXIMUM"]
 
 
 def test_a_refusal_inside_a_function_names_the_inner_operator():
-    g = Sketch()
+    g = OnnxBuilder()
     g.functions = [function("Angle", [helper.make_node("Atan", ["x"], ["y"])])]
     g("Relu", g("own.Angle", g.input(X)))
     first, second = g.source().operators
@@ -123,7 +123,7 @@ def test_a_refusal_inside_a_function_names_the_inner_operator():
 
 
 def test_a_function_that_calls_itself_is_damage():
-    g = Sketch()
+    g = OnnxBuilder()
     g.functions = [function("Again", [helper.make_node("Again", ["x"], ["y"], domain="own")])]
     g("own.Again", g.input(X))
     with pytest.raises(nntypes.FormatError, match="call one another"):
@@ -131,7 +131,7 @@ def test_a_function_that_calls_itself_is_damage():
 
 
 def branching(condition):
-    g = Sketch()
+    g = OnnxBuilder()
     x = g("Neg", g.input(X))
     branches = {
         key: helper.make_graph(
@@ -160,7 +160,7 @@ def test_a_computed_branch_is_refused_with_what_it_reads():
 
 
 def test_outputs_keep_their_order_and_names_even_if_they_compute_nothing():
-    g = Sketch()
+    g = OnnxBuilder()
     x, unused = g.input(X), g.input(np.arange(3))
     y = g("Relu", x)
     names = [g("Shape", x), y, g("Identity", y), x, g.constant(floats(2)), g("Identity", x)]
@@ -188,7 +188,7 @@ def test_stored_inputs_sparse_tensors_and_unsorted_operators():
 
 
 def test_a_given_size_holds_for_all_of_its_name():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Add", g.input(X, ["n", 2, 4, 4]), g.input(X, ["n", 2, "h", 4]))
     main = g.check(input_shapes={"in0": X.shape}).main
     assert [main.operands[index].dimensions for index in main.input_indexes] == [
@@ -214,7 +214,7 @@ def test_the_operators_after_a_custom_one_import_and_stay_in_their_part():
 
 
 def test_a_type_that_nothing_tells_is_assumed_with_a_warning():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Add", g("acme.Magic", x := g.input(X)), x)
     magic, add = g.source().operators
     assert add.nodes
@@ -222,7 +222,7 @@ def test_a_type_that_nothing_tells_is_assumed_with_a_warning():
 
 
 def test_a_refused_layer_counts_in_the_share_of_work():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Conv", g.input(floats(1, 2, 3, 3, 3)), floats(4, 2, 2, 2, 2))
     assert g.source().operators[0].multiply_adds == 4 * 8 * 16
 
@@ -244,15 +244,15 @@ def test_a_refused_layer_counts_in_the_share_of_work():
         (lambda g: g("LSTM", g.input(floats(2, 1, 3)), floats(1, 4, 3), floats(1, 4, 1), clip=1.0), "with a clip"),
     ],
 )  # fmt: skip
-def test_a_refusal_gives_its_reason_and_a_way_out(build, words):
-    build(g := Sketch())
+def test_a_refusal_gives_its_reason_and_a_workaround(build, words):
+    build(g := OnnxBuilder())
     note = next(op.refusal for op in g.source().operators if op.refusal)
     assert words in note.sentence
     assert note.cause.advice
 
 
 def test_operators_from_before_opset_7_are_refused():
-    g = Sketch(6)
+    g = OnnxBuilder(6)
     g("Add", g.input(X), floats(2), broadcast=1, axis=1)
     assert "onnx.version_converter" in str(g.source().refusals()[0])
 
@@ -313,7 +313,7 @@ def test_without_the_extra_a_file_names_it_and_a_folder_still_passes(tmp_path, m
     ],
 )
 def test_the_commands_take_a_file_and_its_input_shapes(command, tmp_path, monkeypatch):
-    g = Sketch()
+    g = OnnxBuilder()
     g("Mul", x := g.input(X, ["n", 2, 4, 4]), g("Cast", g("Size", x), to=1))
     monkeypatch.chdir(tmp_path)
     onnx.save(g.model(), "model.onnx")

@@ -7,7 +7,7 @@ import pytest
 from onnx import numpy_helper
 
 import nntypes
-from tests.support.onnx_graphs import Sketch, floats, operations
+from tests.support.onnx_graphs import OnnxBuilder, floats, operations
 
 IMAGE = floats(1, 4, 6, 7)
 NONE = np.zeros(0, np.float32)
@@ -83,7 +83,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_against_onnx_runtime(name):
     opset, array, build = CASES[name]
-    g = Sketch(opset)
+    g = OnnxBuilder(opset)
     results = build(g, g.input(array))
     g.check(*[results] if isinstance(results, str) else results)
 
@@ -92,8 +92,8 @@ def test_against_onnx_runtime(name):
     ("mode", "coordinates"),
     list(itertools.product(["nearest", "linear"], ["half_pixel", "asymmetric", "align_corners"])),
 )
-def test_the_usual_resizes_are_one_operation_even_at_open_sizes(mode, coordinates):
-    g = Sketch(13)
+def test_the_usual_resizes_are_one_operation_even_at_dynamic_shapes(mode, coordinates):
+    g = OnnxBuilder(13)
     x = g.input(IMAGE, ["n", 4, "h", "w"])
     rounding = {"asymmetric": "floor", "align_corners": "round_prefer_ceil"}.get(coordinates)
     g(
@@ -112,7 +112,7 @@ def test_the_usual_resizes_are_one_operation_even_at_open_sizes(mode, coordinate
 
 
 def between_transposes(build, array=IMAGE):
-    g = Sketch(17)
+    g = OnnxBuilder(17)
     g("Conv", build(g, g("Conv", g.input(array), floats(4, 4, 1, 1))), floats(2, 4, 1, 1))
     first, _, *names, _, last = operations(g.check())
     assert first == last == "TRANSPOSE"
@@ -151,7 +151,7 @@ def test_what_is_left_between_two_convolutions(build, names):
     ],
 )
 def test_padding_is_implicit_where_that_is_the_same(size, stride, pads, arguments):
-    g = Sketch()
+    g = OnnxBuilder()
     g(
         "Conv",
         g.input(floats(1, 2, size, size)),
@@ -162,16 +162,16 @@ def test_padding_is_implicit_where_that_is_the_same(size, stride, pads, argument
     assert len(g.check().main.operations[1].inputs) == arguments
 
 
-def test_a_shape_with_an_open_batch_goes_into_a_reshape():
-    g = Sketch()
+def test_a_shape_with_a_dynamic_batch_goes_into_a_reshape():
+    g = OnnxBuilder()
     x = g("Conv", g.input(floats(3, 4, 6, 7), ["n", 4, 6, 7]), floats(2, 4, 1, 1))
     batch = g("Unsqueeze", g("Gather", g("Shape", x), 0), [0])
     g("Gemm", g("Reshape", x, g("Concat", batch, [-1], axis=0)), floats(84, 5))
     assert operations(g.check()) == ["TRANSPOSE", "CONV_2D", "RESHAPE", "FULLY_CONNECTED"]
 
 
-def test_constants_are_repeated_to_an_open_batch():
-    g = Sketch()
+def test_constants_are_repeated_to_a_dynamic_batch():
+    g = OnnxBuilder()
     x = g.input(floats(3, 5, 4), ["n", 5, 4])
     wanted = g("Concat", g("Slice", g("Shape", x), [0], [1]), [-1, -1], axis=0)
     ones = g("ConstantOfShape", g("Shape", wanted), value=numpy_helper.from_array(np.array([1])))
@@ -182,13 +182,13 @@ def test_constants_are_repeated_to_an_open_batch():
 
 
 def test_float16_is_computed_in_float32_between_casts():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Relu", g("Conv", g.input(IMAGE.astype(np.float16)), floats(2, 4, 3, 3).astype(np.float16)))
     assert operations(g.check(step=2**-7)) == ["CAST", "TRANSPOSE", "CONV_2D", "TRANSPOSE", "CAST"]
 
 
 def test_weights_that_layers_share_are_stored_once():
-    g = Sketch()
+    g = OnnxBuilder()
     x, weights = g.input(floats(1, 64)), g.constant(floats(64, 64) / 8)
     for _ in range(5):
         x = g("Mul", g("MatMul", x, weights), 0.5)

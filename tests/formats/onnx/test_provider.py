@@ -10,7 +10,7 @@ import pytest
 from nntypes.formats.onnx.provider import PROVIDER_LIST
 from nntypes.reports.causes import CauseKind, kind_of
 from nntypes.rules import ONNX_RUNTIME_LIMIT
-from tests.support.onnx_graphs import Sketch, floats
+from tests.support.onnx_graphs import OnnxBuilder, floats
 
 IMAGE, LINE, BYTE = floats(1, 4, 4, 6), floats(1, 4, 6), np.uint8(0)
 BYTES, KERNEL = np.ones((1, 4, 4, 6), np.uint8), np.ones((2, 4, 1, 1), np.uint8)
@@ -74,7 +74,7 @@ def notes_of(g, **options):
 
 @pytest.mark.parametrize(("name", "words", "build"), BROKEN)
 def test_each_limit_gives_its_own_warning(name, words, build):
-    build(g := Sketch())
+    build(g := OnnxBuilder())
     (note,) = notes_of(g)
     assert re.search(f"takes {name} only .*{words}.*by its documentation", note.cause.summary)
 
@@ -86,7 +86,7 @@ def test_every_limit_has_a_case():
 
 
 def test_an_operator_that_is_not_listed_is_warned_of_though_nnapi_has_it():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Relu", g("HardSwish", g.input(IMAGE)))
     source = g.source()
     (note,), (summary,) = source.operators[0].warnings, source.warnings
@@ -99,7 +99,7 @@ def test_an_operator_that_is_not_listed_is_warned_of_though_nnapi_has_it():
 
 
 def test_what_onnx_runtime_folds_first_is_not_warned_of():
-    g = Sketch()
+    g = OnnxBuilder()
     x = g.input(IMAGE, ["n", 4, 4, 6])
     g("Add", g("Reshape", x, g("Shape", x)), g("Erf", floats(6)))
     assert not notes_of(g, input_shapes={0: IMAGE.shape})
@@ -112,7 +112,7 @@ def test_what_onnx_runtime_folds_first_is_not_warned_of():
 
 
 def test_a_rank_above_4_is_warned_of_though_the_import_avoids_it():
-    g = Sketch()
+    g = OnnxBuilder()
     g("Flatten", g("Reshape", g.input(IMAGE), [1, 2, 2, 4, 6]))
     (note,) = notes_of(g)
     assert "rank above 4" in note.cause.summary

@@ -32,7 +32,7 @@ def test_every_graph_imports_and_matches():
     assert_none(failures)
 
 
-def test_with_open_sizes_a_graph_matches_or_is_refused_for_them():
+def test_with_dynamic_shapes_a_graph_matches_or_is_refused_for_them():
     def open_sizes(g, draw):
         for axis in draw.choice([[0], [0], [0, 2, 3], [3]]):
             g.inputs[0].type.tensor_type.shape.dim[axis].dim_param = f"size{axis}"

@@ -7,9 +7,9 @@ from typing import cast
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import common_shape, elementwise
-from nntypes.formats.onnx.step import Step, maps
-from nntypes.formats.onnx.tensors import FLOAT32, Known, Operand, is_byte
+from nntypes.formats.onnx.context import NodeContext, maps
+from nntypes.formats.onnx.operators.layout_propagation import common_shape, elementwise
+from nntypes.formats.onnx.tensors import FLOAT32, Constant, Tensor, is_byte
 from nntypes.formats.refusal import USE_FLOAT_OR_8_BITS
 from nntypes.ir.core import Value
 from nntypes.ir.patterns import formulas
@@ -19,45 +19,47 @@ from nntypes.ir.patterns.idiom_tape import PatternTape
 _LARGEST_MULTIPLIED_POWER = 4
 
 
-def floats(op: Step, position: int = 0) -> Operand:
+def floats(op: NodeContext, position: int = 0) -> Tensor:
     """An input for which only floats are mapped."""
     x = op.input(position)
     if x.dtype.kind != "f":
-        raise op.unmapped(f"of {x.dtype}", "Cast it to float32.")
+        raise op.unsupported(f"of {x.dtype}", "Cast it to float32.")
     return x
 
 
-def _numbers(op: Step) -> list[Operand]:
+def _numbers(op: NodeContext) -> list[Tensor]:
     """The inputs of an operator that can overflow, which in 8 bits would have to wrap."""
     tensors = op.all_inputs()
     if any(map(is_byte, tensors)):
-        raise op.unmapped("of plain 8-bit integers", f"Cast them to int32. {USE_FLOAT_OR_8_BITS}")
+        raise op.unsupported(
+            "of plain 8-bit integers", f"Cast them to int32. {USE_FLOAT_OR_8_BITS}"
+        )
     return tensors
 
 
-def scalar_of(x: Operand | None) -> float | None:
+def scalar_of(x: Tensor | None) -> float | None:
     """The one element of a constant, or None for any other tensor."""
-    if isinstance(x, Known) and x.array.size == 1 and x.array.dtype.kind in "biuf":
+    if isinstance(x, Constant) and x.array.size == 1 and x.array.dtype.kind in "biuf":
         return cast("float", x.array.item())
     return None
 
 
-def _leaves_alone(x: Operand, other: Operand, neutral: float) -> bool:
-    is_plain = not (isinstance(other, Known) and other.grid)
+def _is_identity(x: Tensor, other: Tensor, neutral: float) -> bool:
+    is_plain = not (isinstance(other, Constant) and other.quant_params)
     return is_plain and scalar_of(other) == neutral and common_shape(x, other) == x.shape
 
 
 @maps("Add Mul Sum")
-def _commutative(op: Step) -> Operand:
+def _commutative(op: NodeContext) -> Tensor:
     """ADD or MUL. A constant goes into the weights or the bias of the layer before, if it can."""
     operation, neutral = ("MUL", 1) if op.name == "Mul" else ("ADD", 0)
 
-    def combine(a: Operand, b: Operand) -> Operand:
+    def combine(a: Tensor, b: Tensor) -> Tensor:
         a, b = _constant_last(a, b)
-        if _leaves_alone(a, b, neutral):
+        if _is_identity(a, b, neutral):
             return a
         result = elementwise(op, partial(op.emit, operation), a, b)
-        if operation == "ADD" and isinstance(b, Known) and b.dtype.kind == "f":
+        if operation == "ADD" and isinstance(b, Constant) and b.dtype.kind == "f":
             # Android's ADD stops at the largest float, and an attention mask relies on infinity.
             op.reserve(b.shape, 1)
             if (infinite := np.isinf(b.array)).any():
@@ -68,25 +70,25 @@ def _commutative(op: Step) -> Operand:
 
 
 @maps("Sub")
-def _subtract(op: Step) -> Operand:
+def _subtract(op: NodeContext) -> Tensor:
     """SUB, or ADD for a constant of floats."""
     a, b = _numbers(op)
-    if isinstance(b, Known) and b.dtype.kind == "f" and b.grid is None:
+    if isinstance(b, Constant) and b.dtype.kind == "f" and b.quant_params is None:
         return op.apply("Add", a, op.apply("Neg", b))
     return elementwise(op, partial(op.emit, "SUB"), a, b)
 
 
 @maps("Mean")
-def _mean(op: Step) -> Operand:
+def _mean(op: NodeContext) -> Tensor:
     """ADDs and a MUL."""
     return op.apply("Mul", op.apply("Sum", floats(op), *op.inputs[1:]), 1 / len(op.inputs))
 
 
 @maps("Div")
-def _divide(op: Step) -> Operand:
+def _divide(op: NodeContext) -> Tensor:
     """DIV, corrected for integers, which NNAPI rounds down and ONNX toward zero."""
     a, b = _numbers(op)
-    if _leaves_alone(a, b, 1):
+    if _is_identity(a, b, 1):
         return a
     if a.dtype.kind == "f":
         return elementwise(op, partial(op.emit, "DIV"), a, b)
@@ -94,18 +96,20 @@ def _divide(op: Step) -> Operand:
 
 
 @maps("Mod")
-def _modulo(op: Step) -> Operand:
+def _modulo(op: NodeContext) -> Tensor:
     """DIV, MUL and SUB, for integers only."""
     a, b = _numbers(op)
     if a.dtype.kind == "f":
-        raise op.unmapped("of floats", "Write it as a - floor(a / b) * b, if that is close enough.")
+        raise op.unsupported(
+            "of floats", "Write it as a - floor(a / b) * b, if that is close enough."
+        )
     if op.integer("fmod", 0):
         return op.apply("Sub", a, op.apply("Mul", op.apply("Div", a, b), b))
     return elementwise(op, partial(formulas.floor_modulo, op.tape), a, b)
 
 
 @maps("Max Min")
-def _extreme(op: Step) -> Operand:
+def _extreme(op: NodeContext) -> Tensor:
     """MAXIMUM or MINIMUM."""
     tensors = op.all_inputs()
     if is_byte(tensors[0]):
@@ -115,12 +119,12 @@ def _extreme(op: Step) -> Operand:
     return reduce(lambda a, b: elementwise(op, compute, *_constant_last(a, b)), tensors)
 
 
-def _constant_last(a: Operand, b: Operand) -> tuple[Operand, Operand]:
-    return (b, a) if isinstance(a, Known) else (a, b)
+def _constant_last(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    return (b, a) if isinstance(a, Constant) else (a, b)
 
 
 @maps("Pow")
-def _power(op: Step) -> Operand:
+def _power(op: NodeContext) -> Tensor:
     """POW of floats. A constant exponent from 1 to 4 takes MULs, also for integers."""
     x, exponent = op.input(0), op.input(1)
     number = scalar_of(exponent) if common_shape(x, exponent) == x.shape else None
@@ -132,13 +136,13 @@ def _power(op: Step) -> Operand:
 
 
 @maps("Abs Exp Floor Log Sin Sqrt Tanh")
-def _function(op: Step) -> Operand:
+def _function(op: NodeContext) -> Tensor:
     """The operation of that name."""
     return elementwise(op, partial(op.emit, op.name.upper()), *_numbers(op))
 
 
 @maps("Neg")
-def _negative(op: Step) -> Operand:
+def _negative(op: NodeContext) -> Tensor:
     """MUL by -1, or for integers NEG."""
     (x,) = _numbers(op)
     if x.dtype.kind == "f":
@@ -147,7 +151,7 @@ def _negative(op: Step) -> Operand:
 
 
 @maps("Reciprocal")
-def _reciprocal(op: Step) -> Operand:
+def _reciprocal(op: NodeContext) -> Tensor:
     """DIV."""
     return op.apply("Div", 1, floats(op))
 
@@ -191,13 +195,13 @@ _FORMULAS: dict[str, Callable[[PatternTape, Value], Value]] = {
 
 
 @maps(" ".join(_FORMULAS))
-def _formula(op: Step) -> Operand:
+def _formula(op: NodeContext) -> Tensor:
     """A few element-wise operations, which agree with it to float32's rounding."""
     return elementwise(op, partial(_FORMULAS[op.name], op.tape), floats(op))
 
 
 @maps("Log1p")
-def _log_of_one_more(op: Step) -> Operand:
+def _log_of_one_more(op: NodeContext) -> Tensor:
     """LOG of 1 + x, corrected near 0 for the rounding of that sum."""
     x = floats(op)
     whole = op.apply("Add", x, 1)
@@ -208,6 +212,6 @@ def _log_of_one_more(op: Step) -> Operand:
 
 
 @maps("Sign")
-def _sign(op: Step) -> Operand:
+def _sign(op: NodeContext) -> Tensor:
     """Comparisons and SELECTs, where the sizes are fixed."""
     return elementwise(op, partial(formulas.sign, op.tape), *_numbers(op))

@@ -1,4 +1,4 @@
-"""Operators that give constants, and numpy's forms of those that exporters apply to constants."""
+"""Operators that give constants, and constant folding in numpy."""
 
 import math
 from collections.abc import Callable
@@ -6,11 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import common_shape
-from nntypes.formats.onnx.open_sizes import Extent, Open, as_sizes, quotient
-from nntypes.formats.onnx.step import FOLDERS, Malformed, Step, maps
-from nntypes.formats.onnx.stored import element_type
-from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Known, Operand
+from nntypes.formats.onnx.context import FOLDERS, Malformed, NodeContext, maps
+from nntypes.formats.onnx.operators.layout_propagation import common_shape
+from nntypes.formats.onnx.reader import element_type
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, quotient
+from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Constant, Tensor
 from nntypes.ir.arrays import Array
 from nntypes.ir.patterns.failures import fixed
 
@@ -25,65 +25,65 @@ _PLAIN_VALUES = {
 
 
 @maps("Constant")
-def _constant(op: Step) -> Known:
+def _constant(op: NodeContext) -> Constant:
     """A constant."""
     if len(op.attributes) != 1:
         raise Malformed("it must have one value")
     ((name, value),) = op.attributes.items()
-    return Known.of(value, _PLAIN_VALUES.get(name))
+    return Constant.of(value, _PLAIN_VALUES.get(name))
 
 
 @maps("ConstantOfShape")
-def _constant_of_shape(op: Step) -> Operand:
+def _constant_of_shape(op: NodeContext) -> Tensor:
     """As Expand of a constant."""
-    element = Known.of(op.attributes.get("value", np.float32(0))).array.reshape(())
-    return op.apply("Expand", Known.of(element), op.known(0, "sizes"))
+    element = Constant.of(op.attributes.get("value", np.float32(0))).array.reshape(())
+    return op.apply("Expand", Constant.of(element), op.constant(0, "sizes"))
 
 
 @maps("Shape")
-def _shape(op: Step) -> Known:
-    """A constant. Open sizes in it may go into the shape of a Reshape."""
+def _shape(op: NodeContext) -> Constant:
+    """A constant. Dynamic dimensions in it may go into the shape of a Reshape."""
     shape = op.input().shape
     taken = shape[op.integer("start", 0) : op.integer("end", len(shape))]
-    return Known.of(np.array(taken, object), INT64)
+    return Constant.of(np.array(taken, object), INT64)
 
 
 @maps("Size")
-def _size(op: Step) -> Known:
+def _size(op: NodeContext) -> Constant:
     """A constant, where the sizes are fixed."""
-    return Known.of(math.prod(fixed(as_sizes(op.input().shape))), INT64)
+    return Constant.of(math.prod(fixed(as_sizes(op.input().shape))), INT64)
 
 
 @maps("Range")
-def _range(op: Step) -> Known:
+def _range(op: NodeContext) -> Constant:
     """A constant, where the bounds are."""
-    bounds = [op.known(position, "bounds") for position in range(3)]
+    bounds = [op.constant(position, "bounds") for position in range(3)]
     start, limit, delta = (bound.numbers.item() for bound in bounds)
     if not delta or not math.isfinite((limit - start) / delta):
         raise Malformed(f"it goes from {start} to {limit} in steps of {delta}")
     (length,) = op.reserve([max(math.ceil((limit - start) / delta), 0)])
-    return Known.of(start + np.arange(length) * delta, bounds[0].dtype)
+    return Constant.of(start + np.arange(length) * delta, bounds[0].dtype)
 
 
 @maps("EyeLike")
-def _eye_like(op: Step) -> Known:
+def _eye_like(op: NodeContext) -> Constant:
     """A constant, where the sizes are fixed."""
     rows, columns = op.reserve(op.input().shape)
     dtype = element_type(op.integer("dtype", 0)) or op.input().dtype
-    return Known.of(np.eye(rows, columns, op.integer("k", 0), bool), dtype)
+    return Constant.of(np.eye(rows, columns, op.integer("k", 0), bool), dtype)
 
 
 @maps("NonZero")
-def _non_zero(op: Step) -> Known:
+def _non_zero(op: NodeContext) -> Constant:
     """A constant, where the input is one. NNAPI has no such result whose size depends on data."""
     x = op.input()
-    if not isinstance(x, Known):
-        raise op.unmapped(
+    if not isinstance(x, Constant):
+        raise op.unsupported(
             "(its result's size depends on the data)",
             "Use a mask with Where, or TopK, which give a fixed size.",
         )
     op.reserve((len(x.shape), *x.shape))
-    return Known.of(np.nonzero(np.atleast_1d(x.numbers)), INT64)
+    return Constant.of(np.nonzero(np.atleast_1d(x.numbers)), INT64)
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -128,8 +128,8 @@ _TESTS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-def _fold(op: Step) -> Known | None:
-    tensors = [op.known(position, "inputs") for position in range(len(op.inputs) or 1)]
+def _fold(op: NodeContext) -> Constant | None:
+    tensors = [op.constant(position, "inputs") for position in range(len(op.inputs) or 1)]
     kinds = "biuf" if op.name in (*_TESTS, "Not", "Where") else "iuf"
     if any(tensor.dtype.kind not in kinds for tensor in tensors):
         return None
@@ -137,35 +137,35 @@ def _fold(op: Step) -> Known | None:
     op.reserve(common_shape(*tensors), dtype.itemsize)
     arrays = [tensor.array for tensor in tensors]
     if op.name == "Where":
-        return Known.of(np.where(*arrays), dtype)
-    if any(tensor.is_open for tensor in tensors):
-        return _with_open_sizes(op, tensors)
+        return Constant.of(np.where(*arrays), dtype)
+    if any(tensor.is_symbolic for tensor in tensors):
+        return _fold_symbolic(op, tensors)
     if op.name in _UNARY:
-        return Known.of(_UNARY[op.name](*arrays), dtype)
+        return Constant.of(_UNARY[op.name](*arrays), dtype)
     if op.name == "Mod":
-        return Known.of(reduce(np.fmod if op.integer("fmod", 0) else np.mod, arrays), dtype)
-    return Known.of(reduce(_ARITHMETIC.get(op.name) or _TESTS[op.name], arrays), dtype)
+        return Constant.of(reduce(np.fmod if op.integer("fmod", 0) else np.mod, arrays), dtype)
+    return Constant.of(reduce(_ARITHMETIC.get(op.name) or _TESTS[op.name], arrays), dtype)
 
 
-def _with_open_sizes(op: Step, tensors: list[Known]) -> Known | None:
-    """The arithmetic that exporters do on a shape. A size that can't be followed is a new one."""
+def _fold_symbolic(op: NodeContext, tensors: list[Constant]) -> Constant | None:
+    """Fold arithmetic on a dynamic shape. A result that can't be expressed is a fresh symbol."""
     if op.name not in ("Add", "Sub", "Mul", "Div", "Equal"):
         return None
 
-    def compute(a: Extent, b: Extent) -> Extent | None:
+    def compute(a: Dim, b: Dim) -> Dim | None:
         if isinstance(a, int) and isinstance(b, int):
             return int((_ARITHMETIC | _TESTS)[op.name](np.array(a), np.array(b)))
         is_never_a_size = any(isinstance(size, int) and size < 0 for size in (a, b))
         if op.name == "Equal":
             return True if a == b else False if is_never_a_size else None
         if is_never_a_size or op.name in ("Add", "Sub"):
-            return Open.new()
-        return a * b if op.name == "Mul" else quotient(a, b) or Open.new()
+            return SymbolicDim.fresh()
+        return a * b if op.name == "Mul" else quotient(a, b) or SymbolicDim.fresh()
 
     results = np.asarray(np.frompyfunc(compute, 2, 1)(*[tensor.array for tensor in tensors]))
     if any(item is None for item in results.flat):
         return None
-    return Known.of(results, BOOL if op.name == "Equal" else tensors[0].dtype)
+    return Constant.of(results, BOOL if op.name == "Equal" else tensors[0].dtype)
 
 
 FOLDERS.update(dict.fromkeys([*_UNARY, *_ARITHMETIC, *_TESTS, "Mod", "Where"], _fold))

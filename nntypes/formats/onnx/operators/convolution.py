@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import reshaped
-from nntypes.formats.onnx.open_sizes import Open, as_sizes, is_fixed, spelt
+from nntypes.formats.onnx.context import Malformed, NodeContext, maps
 from nntypes.formats.onnx.operators.arithmetic import floats
+from nntypes.formats.onnx.operators.layout_propagation import reshaped
 from nntypes.formats.onnx.operators.windows import (
     AUTO_PADS,
     NHWC,
@@ -17,35 +17,37 @@ from nntypes.formats.onnx.operators.windows import (
     window_arguments,
     window_of,
 )
-from nntypes.formats.onnx.step import Malformed, Step, maps
-from nntypes.formats.onnx.tensors import FLOAT32, Known, Operand
+from nntypes.formats.onnx.symbolic_shapes import SymbolicDim, as_sizes, is_static, shape_text
+from nntypes.formats.onnx.tensors import FLOAT32, Constant, Tensor
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import fixed
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 
-def bias_value(op: Step, bias: Operand | None, units: int) -> Value:
+def bias_value(op: NodeContext, bias: Tensor | None, units: int) -> Value:
     """A layer's bias, or zeros."""
     if bias is None:
-        bias = Known.of(np.broadcast_to(np.float32(0), op.reserve([units], 0)), FLOAT32)
-    return op.shop.place(bias)
+        bias = Constant.of(np.broadcast_to(np.float32(0), op.reserve([units], 0)), FLOAT32)
+    return op.context.materialize(bias)
 
 
-def _filter_shape(op: Step) -> tuple[int, ...]:
+def _filter_shape(op: NodeContext) -> tuple[int, ...]:
     shape, groups = fixed(as_sizes(op.input(1).shape)), op.integer("group", 1)
     is_sound = len(shape) == len(op.input().shape) and groups > 0 and shape[0] % groups == 0
     if not is_sound or op.integers("kernel_shape", shape[2:]) != list(shape[2:]):
-        raise Malformed(f"its filter, {spelt(shape)}, does not fit its input or its attributes")
+        raise Malformed(
+            f"its filter, {shape_text(shape)}, does not fit its input or its attributes"
+        )
     return shape
 
 
 @maps("Conv")
-def _convolution(op: Step) -> Operand:
+def _convolution(op: NodeContext) -> Tensor:
     """CONV_2D, DEPTHWISE_CONV_2D or GROUPED_CONV_2D, in one or two dimensions."""
     source, groups = floats(op), op.integer("group", 1)
     x, kernel = as_planar(op, source), as_planar(op, op.input(1))
     units, depth, *taps = _filter_shape(op)
-    if x.shape[1] != depth * groups and not isinstance(x.shape[1], Open):
+    if x.shape[1] != depth * groups and not isinstance(x.shape[1], SymbolicDim):
         raise Malformed(f"its input has {x.shape[1]} channels, and its filter {depth * groups}")
     window = window_of(op, source, taps).in_plane()
     if any(max(slide.before, slide.after) >= slide.span for slide in window.slides):
@@ -64,42 +66,42 @@ def _convolution(op: Step) -> Operand:
         operation, dilations = "GROUPED_CONV_2D", {"groups": groups}
     elif groups > 1:
         kernel = _without_groups(op, kernel, groups)
-    operands = op.shop.place(x, NHWC), op.shop.place(kernel, order)
+    operands = op.context.materialize(x, NHWC), op.context.materialize(kernel, order)
     bias = bias_value(op, op.optional(2), units)
     result = op.emit(operation, *operands, bias, out=None, **arguments, **dilations)
     return from_nhwc(op, result, source)
 
 
-def _without_groups(op: Step, kernel: Operand, groups: int) -> Operand:
+def _without_groups(op: NodeContext, kernel: Tensor, groups: int) -> Tensor:
     """A filter whose second axis spans all the groups, with zeros between different ones."""
     first, second, *taps = fixed(as_sizes(kernel.shape))
     op.reserve((groups, groups), 1)
-    mask = Known.of(np.eye(groups, dtype=bool).reshape(groups, 1, groups, 1))
+    mask = Constant.of(np.eye(groups, dtype=bool).reshape(groups, 1, groups, 1))
     blocks = reshaped(op, kernel, (groups, first // groups, 1, second * taps[0] * taps[1]))
     spread = reshaped(op, op.apply("Where", mask, blocks, 0), (first, groups * second, *taps))
     return (
-        kernel.moved(spread.array)
-        if isinstance(kernel, Known) and isinstance(spread, Known)
+        kernel.with_elements(spread.array)
+        if isinstance(kernel, Constant) and isinstance(spread, Constant)
         else spread
     )
 
 
-def _undilated(op: Step, slides: list[Slide]) -> Known:
+def _undilated(op: NodeContext, slides: list[Slide]) -> Constant:
     """The filter with zeros between its taps."""
-    kernel = op.known(1, "weights where it is dilated")
+    kernel = op.constant(1, "weights where it is dilated")
     spread = np.zeros(op.reserve((*kernel.shape[:2], *(s.span for s in slides))), kernel.dtype)
     steps = [1, 1, *(slide.dilation for slide in slides)]
     spread[tuple(slice(None, None, step) for step in steps)] = kernel.array
-    return kernel.moved(spread)
+    return kernel.with_elements(spread)
 
 
 @maps("ConvTranspose")
-def _transposed_convolution(op: Step) -> Operand:
+def _transposed_convolution(op: NodeContext) -> Tensor:
     """TRANSPOSE_CONV_2D, in one or two dimensions. Groups and dilation become filter zeros."""
     source, kernel, groups = floats(op), op.input(1), op.integer("group", 1)
     x = as_planar(op, source)
     _, units, *taps = _filter_shape(op)
-    slides = _trimmed(op, source, plain_slides(op, taps))
+    slides = _output_crop(op, source, plain_slides(op, taps))
     if any(slide.dilation > 1 for slide in slides):
         kernel = _undilated(op, slides)
     kernel = as_planar(op, kernel)
@@ -109,16 +111,16 @@ def _transposed_convolution(op: Step) -> Operand:
     for direction, slide in zip(DIRECTIONS, Window(slides).in_plane().slides, strict=True):
         arguments[f"stride_{direction.extent}"] = slide.stride
         arguments.update(zip(direction.edges, (slide.before, slide.after), strict=True))
-    operands = op.shop.place(x, NHWC), op.shop.place(kernel, (1, 2, 3, 0))
+    operands = op.context.materialize(x, NHWC), op.context.materialize(kernel, (1, 2, 3, 0))
     bias = bias_value(op, op.optional(2), units * groups)
     return from_nhwc(
         op, op.emit("TRANSPOSE_CONV_2D", *operands, bias, out=None, **arguments), source
     )
 
 
-def _trimmed(op: Step, x: Operand, slides: list[Slide]) -> list[Slide]:
+def _output_crop(op: NodeContext, x: Tensor, slides: list[Slide]) -> list[Slide]:
     """A transposed convolution's slides, with what is cut from each end of its output."""
-    rank, scheme = spatial_rank(x), op.word("auto_pad", *AUTO_PADS)
+    rank, scheme = spatial_rank(x), op.string("auto_pad", *AUTO_PADS)
     extras = op.integers("output_padding", [0] * rank)
     targets = op.integers("output_shape")[-rank:] if "output_shape" in op.attributes else None
     trimmed = []
@@ -134,17 +136,17 @@ def _trimmed(op: Step, x: Operand, slides: list[Slide]) -> list[Slide]:
     return trimmed
 
 
-def scaled(op: Step, x: Operand, factor: Operand, offset: Operand) -> Operand:
+def scaled(op: NodeContext, x: Tensor, factor: Tensor, offset: Tensor) -> Tensor:
     """x * factor + offset, where those are numbers or have an element for each index of axis 1.
 
     For a quantized tensor this is a depthwise convolution, which has no result in between.
     """
-    is_constant = isinstance(factor, Known) and isinstance(offset, Known)
+    is_constant = isinstance(factor, Constant) and isinstance(offset, Constant)
     if (
         is_constant
-        and op.shop.is_dequantized(x)
+        and op.context.is_dequantized(x)
         and 2 <= len(x.shape) <= 4
-        and is_fixed(x.shape[1:2])
+        and is_static(x.shape[1:2])
     ):
         channels = x.shape[1]
         image = reshaped(op, x, (*x.shape, 1, 1)[:4])

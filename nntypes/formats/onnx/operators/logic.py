@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import common_shape, elementwise
+from nntypes.formats.onnx.context import Malformed, NodeContext, maps
 from nntypes.formats.onnx.operators.arithmetic import floats
-from nntypes.formats.onnx.step import Malformed, Step, maps
-from nntypes.formats.onnx.stored import DType, element_type
+from nntypes.formats.onnx.operators.layout_propagation import common_shape, elementwise
+from nntypes.formats.onnx.reader import DType, element_type
 from nntypes.formats.onnx.tensors import (
     BOOL,
     FLOAT16,
     FLOAT32,
     TYPES,
-    Known,
-    Operand,
-    View,
+    Computed,
+    Constant,
+    Tensor,
     is_byte,
-    lacking_type,
+    unsupported_dtype,
 )
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.moves import choose
@@ -39,20 +39,20 @@ _OPERATIONS = {
 
 
 @maps(" ".join(_OPERATIONS))
-def _test(op: Step) -> Operand:
+def _test(op: NodeContext) -> Tensor:
     """The comparison or logical operation of that meaning."""
     tensors = [op.cast(x, FLOAT32) if is_byte(x) else x for x in op.all_inputs()]
     return elementwise(op, partial(op.emit, _OPERATIONS[op.name]), *tensors, dtype=BOOL)
 
 
 @maps("IsNaN")
-def _is_nan(op: Step) -> Operand:
+def _is_nan(op: NodeContext) -> Tensor:
     """NOT_EQUAL of the input and itself."""
     return elementwise(op, lambda x: op.emit("NOT_EQUAL", x, x), floats(op), dtype=BOOL)
 
 
 @maps("IsInf")
-def _is_infinite(op: Step) -> Operand:
+def _is_infinite(op: NodeContext) -> Tensor:
     """EQUAL."""
     x, signs = floats(op), (op.integer("detect_positive", 1), op.integer("detect_negative", 1))
     if all(signs):
@@ -61,7 +61,7 @@ def _is_infinite(op: Step) -> Operand:
 
 
 @maps("Where")
-def _where(op: Step) -> Operand:
+def _where(op: NodeContext) -> Tensor:
     """SELECT, after its inputs are broadcast to one shape."""
     condition, a, b = op.all_inputs()
     if a.dtype == BOOL:
@@ -76,7 +76,7 @@ def _where(op: Step) -> Operand:
 
 
 @maps("Cast CastLike")
-def _cast(op: Step) -> Operand:
+def _cast(op: NodeContext) -> Tensor:
     """CAST, or a comparison or SELECT for bool. Between int32 and int64, nothing."""
     x = op.input()
     dtype = op.input(1).dtype if op.name == "CastLike" else element_type(op.integer("to"))
@@ -85,20 +85,25 @@ def _cast(op: Step) -> Operand:
     if x.dtype == dtype:
         return x
     # numpy does not round to ONNX's own types, such as float8, as ONNX does.
-    if isinstance(x, Known) and x.dtype.kind != "O" and dtype.isbuiltin == 1 and dtype.kind != "O":
+    if (
+        isinstance(x, Constant)
+        and x.dtype.kind != "O"
+        and dtype.isbuiltin == 1
+        and dtype.kind != "O"
+    ):
         op.reserve(x.shape, dtype.itemsize)
-        return Known.of(x.array if dtype.kind == "i" else x.numbers, dtype)
+        return Constant.of(x.array if dtype.kind == "i" else x.numbers, dtype)
     if dtype not in TYPES:
-        raise lacking_type("its result", dtype)
-    if isinstance(x, Known):
-        raise lacking_type("its input", x.dtype)
+        raise unsupported_dtype("its result", dtype)
+    if isinstance(x, Constant):
+        raise unsupported_dtype("its input", x.dtype)
     return _converted(op, x, dtype)
 
 
-def _converted(op: Step, x: View, dtype: DType) -> Operand:
+def _converted(op: NodeContext, x: Computed, dtype: DType) -> Tensor:
     source, target = TYPES[x.dtype], TYPES[dtype]
 
-    def through(*types: int) -> Operand:
+    def through(*types: int) -> Tensor:
         def compute(value: Value) -> Value:
             for type in types:
                 value = op.emit("CAST", value, out=Value(type))
@@ -108,9 +113,11 @@ def _converted(op: Step, x: View, dtype: DType) -> Operand:
 
     if is_byte(x):
         if dtype.itemsize == 1 and dtype != BOOL:
-            raise op.unmapped("between uint8 and int8", "Use one of the two throughout.")
+            raise op.unsupported("between uint8 and int8", "Use one of the two throughout.")
         dequantize = partial(op.emit, "DEQUANTIZE", out=Value(F32))
-        return op.cast(elementwise(op, dequantize, op.shop.rescaled(x, 1, 0), dtype=FLOAT32), dtype)
+        return op.cast(
+            elementwise(op, dequantize, op.context.rescaled(x, 1, 0), dtype=FLOAT32), dtype
+        )
     if dtype == BOOL:
         return elementwise(op, lambda value: op.emit("NOT_EQUAL", value, [0]), x, dtype=BOOL)
     if x.dtype == BOOL:
@@ -123,8 +130,8 @@ def _converted(op: Step, x: View, dtype: DType) -> Operand:
     return replace(x, dtype=dtype) if source == target else through(target)
 
 
-def _to_byte(op: Step, x: View, dtype: DType) -> Operand:
-    """Integers wrap. Floats go toward zero, and ONNX leaves those that are out of range open."""
+def _to_byte(op: NodeContext, x: Computed, dtype: DType) -> Tensor:
+    """Integers wrap. Floats are truncated, and ONNX leaves those out of range undefined."""
     whole = op.cast(x, np.dtype(np.int32))
     if TYPES[x.dtype] == I32:
         lowest = int(np.iinfo(dtype.name).min)

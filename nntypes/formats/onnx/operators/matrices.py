@@ -5,28 +5,39 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.formats.onnx.element_order import Layout
-from nntypes.formats.onnx.frames import order_of, reshaped, transposed, with_rank
-from nntypes.formats.onnx.open_sizes import Open, as_sizes, broadcast_extents, spelt, volume
+from nntypes.formats.onnx.context import FOLDERS, Malformed, NodeContext, maps
+from nntypes.formats.onnx.layout import Layout
 from nntypes.formats.onnx.operators.convolution import bias_value
-from nntypes.formats.onnx.step import FOLDERS, Malformed, Step, maps
-from nntypes.formats.onnx.tensors import Known, Operand, View, is_byte
+from nntypes.formats.onnx.operators.layout_propagation import (
+    order_of,
+    reshaped,
+    transposed,
+    with_rank,
+)
+from nntypes.formats.onnx.symbolic_shapes import (
+    SymbolicDim,
+    as_sizes,
+    broadcast_shapes,
+    shape_text,
+    volume,
+)
+from nntypes.formats.onnx.tensors import Computed, Constant, Tensor, is_byte
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
 
 
 @maps("Gemm")
-def _gemm(op: Step) -> Operand:
+def _gemm(op: NodeContext) -> Tensor:
     """FULLY_CONNECTED."""
     a, b = op.input(0), op.input(1)
     if len(b.shape) != 2:
-        raise Malformed(f"its B is {spelt(b.shape)}, which is no matrix")
+        raise Malformed(f"its B is {shape_text(b.shape)}, which is no matrix")
     if op.integer("transA", 0) and (rank := len(a.shape)) > 1:
         a = transposed(op, a, (*range(rank - 2), rank - 1, rank - 2))
     if op.integer("transB", 0):
         b = transposed(op, b, (1, 0))
     alpha, beta = op.number("alpha", 1.0), op.number("beta", 1.0)
     if a.dtype.kind != "f" and not (alpha.is_integer() and beta.is_integer()):
-        raise op.unmapped("of integers with fractional factors", "Cast them to float32.")
+        raise op.unsupported("of integers with fractional factors", "Cast them to float32.")
     product = op.apply("Mul", op.apply("MatMul", a, b), alpha)
     if not op.has(2) or not beta:
         return product
@@ -35,29 +46,31 @@ def _gemm(op: Step) -> Operand:
     )
 
 
-def _fold(op: Step) -> Known | None:
-    a, b = op.known(0, "inputs"), op.known(1, "inputs")
+def _fold(op: NodeContext) -> Constant | None:
+    a, b = op.constant(0, "inputs"), op.constant(1, "inputs")
     if not 0 < len(b.shape) <= 2 or not a.shape or a.dtype.kind not in "iuf":
         return None
     # A byte of the budget for 16 multiply-adds bounds the time as well as the result.
     op.reserve((*a.shape[:-1], *b.shape[1:], 8 + a.array.shape[-1] // 16), 1)
-    return Known.of(np.matmul(a.numbers, b.numbers), a.dtype)
+    return Constant.of(np.matmul(a.numbers, b.numbers), a.dtype)
 
 
 FOLDERS["MatMul"] = _fold
 
 
 @maps("MatMul")
-def _matrix_product(op: Step) -> Operand:
+def _matrix_product(op: NodeContext) -> Tensor:
     """FULLY_CONNECTED by one matrix, and BATCH_MATMUL by a batch of them."""
     a, b = op.input(0), op.input(1)
-    mismatch = Malformed(f"it multiplies {spelt(a.shape)} by {spelt(b.shape)}")
+    mismatch = Malformed(f"it multiplies {shape_text(a.shape)} by {shape_text(b.shape)}")
     if not a.shape or not b.shape or is_byte(a):
         raise mismatch
     left, right = with_rank(op, a, 2), b if len(b.shape) > 1 else reshaped(op, b, (*b.shape, 1))
-    batch = broadcast_extents([left.shape[:-2], right.shape[:-2]])
+    batch = broadcast_shapes([left.shape[:-2], right.shape[:-2]])
     depths = left.shape[-1], right.shape[-2]
-    if batch is None or (depths[0] != depths[1] and not any(isinstance(n, Open) for n in depths)):
+    if batch is None or (
+        depths[0] != depths[1] and not any(isinstance(n, SymbolicDim) for n in depths)
+    ):
         raise mismatch
     if volume(right.shape[:-2]) == 1 and a.dtype.kind == "f" and None not in as_sizes(right.shape):
         result = _dense(op, left, reshaped(op, right, right.shape[-2:]))
@@ -67,14 +80,14 @@ def _matrix_product(op: Step) -> Operand:
     return reshaped(op, result, (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]))
 
 
-def _dense(op: Step, x: Operand, matrix: Operand) -> Operand:
+def _dense(op: NodeContext, x: Tensor, matrix: Tensor) -> Tensor:
     """The product with one matrix. Where the input's rows lie whole in its value, none moves."""
     depth, units = fixed(as_sizes(matrix.shape))
     shape, rows = (*x.shape[:-1], units), volume(x.shape[:-1])
     layout = Layout.of(shape, None, (rows, units))
-    inner = x.layout.axes[-1] if isinstance(x, View) else ()
+    inner = x.layout.axes[-1] if isinstance(x, Computed) else ()
     if (
-        isinstance(x, View)
+        isinstance(x, Computed)
         and inner
         and min(inner) == len(x.layout.factors) - len(inner)
         and x.shape[-1] == depth
@@ -83,20 +96,22 @@ def _dense(op: Step, x: Operand, matrix: Operand) -> Operand:
         # The matrix's rows are put in the order in which the input has its columns.
         split = reshaped(op, matrix, (*(factors[factor] for factor in inner), units))
         order = [len(inner), *sorted(range(len(inner)), key=inner.__getitem__)]
-        weights = op.shop.place(split, order, (units, depth))
+        weights = op.context.materialize(split, order, (units, depth))
         last = (first,) if units > 1 else ()
         layout = Layout((rows, units), (*factors[:first], *[units] * len(last)), (*axes[:-1], last))
         stored = x.layout.stored
         stored = stored if len(stored) > 1 and stored[-1] == depth else (rows, depth)
-        value = op.shop.place(op.relaid(x, Layout.of(stored, None, x.layout.stored)), None, stored)
+        value = op.context.materialize(
+            op.with_layout(x, Layout.of(stored, None, x.layout.stored)), None, stored
+        )
     else:
-        weights = op.shop.place(matrix, (1, 0))
-        value = op.shop.place(x, None, (rows, depth))
+        weights = op.context.materialize(matrix, (1, 0))
+        value = op.context.materialize(x, None, (rows, depth))
     result = op.emit("FULLY_CONNECTED", value, weights, bias_value(op, None, units))
-    return op.view(result, layout, x.dtype)
+    return op.computed(result, layout, x.dtype)
 
 
-def _batched(op: Step, a: Operand, b: Operand) -> Operand:
+def _batched(op: NodeContext, a: Tensor, b: Tensor) -> Tensor:
     """The product of two batches of one shape."""
     *batch, rows, _ = a.shape
     stored = tuple(batch) if len(a.shape) <= USUAL_MAX_RANK else (volume(batch),)
@@ -106,20 +121,20 @@ def _batched(op: Step, a: Operand, b: Operand) -> Operand:
         is_swapped = order_of(x).index(last) > order_of(x).index(last + 1) and 1 not in x.shape[-2:]
         pair = (last + 1, last) if is_swapped else (last, last + 1)
         sizes = (*stored, *(x.shape[axis] for axis in pair))
-        values.append(op.shop.place(x, (*range(last), *pair), sizes))
+        values.append(op.context.materialize(x, (*range(last), *pair), sizes))
         adjoints.append(is_swapped)
     matrix = rows, b.shape[-1]
     result = op.emit("BATCH_MATMUL", *values, *adjoints)
-    return op.view(result, Layout.of((*batch, *matrix), None, (*stored, *matrix)), a.dtype)
+    return op.computed(result, Layout.of((*batch, *matrix), None, (*stored, *matrix)), a.dtype)
 
 
 @maps("Einsum")
-def _einsum(op: Step) -> Operand:
+def _einsum(op: NodeContext) -> Tensor:
     """Transposes, sums and matrix products, where no input repeats a letter."""
     tensors = op.all_inputs()
-    *terms, result = _subscripts(op.word("equation").replace(" ", ""), tensors)
+    *terms, result = _subscripts(op.string("equation").replace(" ", ""), tensors)
     if any(len(set(term)) < len(term) for term in terms):
-        raise op.unmapped("that takes a diagonal", "Take it with Gather.", is_ours=True)
+        raise op.unsupported("that takes a diagonal", "Take it with Gather.", is_ours=True)
     x, held = tensors[0], terms[0]
     for position in range(1, len(tensors)):
         later = {letter for term in (*terms[position + 1 :], result) for letter in term}
@@ -137,7 +152,7 @@ def _einsum(op: Step) -> Operand:
     return transposed(op, x, list(map(held.index, result)))
 
 
-def _subscripts(equation: str, tensors: Sequence[Operand]) -> list[list[str]]:
+def _subscripts(equation: str, tensors: Sequence[Tensor]) -> list[list[str]]:
     """The letters of each input and of the result. An ellipsis becomes numbered ones."""
     inputs, arrow, output = equation.partition("->")
     terms = inputs.split(",")
@@ -152,20 +167,21 @@ def _subscripts(equation: str, tensors: Sequence[Operand]) -> list[list[str]]:
         head, dots, tail = term.partition("...")
         expanded.append([*head, *map(str, range(span if dots else 0, 0, -1)), *tail])
     *given, result = expanded
-    if [len(term) for term in given] != [len(x.shape) for x in tensors] or len(set(result)) < len(
-        result
-    ):
+    ranks_agree = [len(term) for term in given] == [len(x.shape) for x in tensors]
+    if not ranks_agree or len(set(result)) < len(result):
         raise Malformed("its equation does not fit its inputs")
     return expanded
 
 
-def _summed(op: Step, x: Operand, letters: list[str], kept: set[str]) -> tuple[Operand, list[str]]:
+def _summed(
+    op: NodeContext, x: Tensor, letters: list[str], kept: set[str]
+) -> tuple[Tensor, list[str]]:
     axes = [axis for axis, letter in enumerate(letters) if letter not in kept]
     result = op.apply("ReduceSum", x, axes, keepdims=0) if axes else x
     return result, [letter for letter in letters if letter in kept]
 
 
-def _grouped(op: Step, x: Operand, letters: list[str], *groups: list[str]) -> Operand:
+def _grouped(op: NodeContext, x: Tensor, letters: list[str], *groups: list[str]) -> Tensor:
     """A tensor with the first group's axes, and then one axis for each other group."""
     sizes = dict(zip(letters, x.shape, strict=True))
     ordered = transposed(op, x, [letters.index(letter) for group in groups for letter in group])

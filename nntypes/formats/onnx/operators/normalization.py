@@ -4,52 +4,55 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import Frame, reshaped, unravelled
-from nntypes.formats.onnx.open_sizes import quotient, volume
+from nntypes.formats.onnx.context import Malformed, NodeContext, axis_in, maps
 from nntypes.formats.onnx.operators.arithmetic import floats
 from nntypes.formats.onnx.operators.convolution import scaled
-from nntypes.formats.onnx.operators.taps import Taps, blend
-from nntypes.formats.onnx.operators.windows import NHWC, from_nhwc, spatial_rank
-from nntypes.formats.onnx.step import Malformed, Step, axis_in, maps
-from nntypes.formats.onnx.tensors import FLOAT32, Operand, View
+from nntypes.formats.onnx.operators.layout_propagation import AxisMap, reshaped, split_interleaved
+from nntypes.formats.onnx.operators.windows import NHWC, Taps, blend, from_nhwc, spatial_rank
+from nntypes.formats.onnx.symbolic_shapes import quotient, volume
+from nntypes.formats.onnx.tensors import FLOAT32, Computed, Tensor
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.ir.patterns.standardizing import standardize
 
 
 @maps("BatchNormalization")
-def _batch_normalization(op: Step) -> Operand:
+def _batch_normalization(op: NodeContext) -> Tensor:
     """Part of the convolution or the Gemm before it, or else MUL and ADD."""
     if op.integer("training_mode", 0) or len(op.wanted) > 1 or not op.integer("spatial", 1):
-        raise op.unmapped("in training mode", "Export the model in evaluation mode.")
+        raise op.unsupported("in training mode", "Export the model in evaluation mode.")
     scale, bias, mean, variance = (op.cast(op.input(i), FLOAT32) for i in range(1, 5))
     deviation = op.apply("Sqrt", op.apply("Add", variance, op.number("epsilon", 1e-5)))
     factor = op.apply("Div", scale, deviation)
     return scaled(op, floats(op), factor, op.apply("Sub", bias, op.apply("Mul", mean, factor)))
 
 
-def _standardized(op: Step, x: Operand, axes: Sequence[int]) -> list[Operand]:
+def _standardized(op: NodeContext, x: Tensor, axes: Sequence[int]) -> list[Tensor]:
     """The tensor standardized over its last axes, their mean, and their inverse deviation."""
     shape, first = x.shape, axes[0]
     small = (*shape[:first], *[1] * len(axes))
-    if isinstance(x, View) and small != shape and (found := unravelled(op, x, [x], [small])):
-        kept, (frame, (x,)) = x.layout.factored(small), found
+    if (
+        isinstance(x, Computed)
+        and small != shape
+        and (found := split_interleaved(op, x, [x], [small]))
+    ):
+        kept, (axis_map, (x,)) = x.layout.factored(small), found
     else:
         if len(shape) > USUAL_MAX_RANK:
             x = reshaped(op, x, (*shape[:first], volume(shape[first:])))
-        kept, frame = small[: len(x.shape)], Frame.around([x], axes)
-    spans = frame.sizes(x.shape)
-    units = [place for place, size in enumerate(frame.sizes(kept)) if size == 1]
+        kept, axis_map = small[: len(x.shape)], AxisMap.choose([x], axes)
+    spans = axis_map.sizes(x.shape)
+    units = [place for place, size in enumerate(axis_map.sizes(kept)) if size == 1]
     places = [place for place in units if spans[place] != 1] or units
     epsilon = op.number("epsilon", 1e-5)
-    result, *statistics = standardize(op.tape, frame.load(op, x), places, epsilon)
+    result, *statistics = standardize(op.tape, axis_map.materialize(op, x), places, epsilon)
     return [
-        reshaped(op, frame.view(op, result, x.shape, x.dtype), shape),
-        *(reshaped(op, frame.view(op, each, kept, FLOAT32), small) for each in statistics),
+        reshaped(op, axis_map.computed(op, result, x.shape, x.dtype), shape),
+        *(reshaped(op, axis_map.computed(op, each, kept, FLOAT32), small) for each in statistics),
     ]
 
 
 @maps("LayerNormalization")
-def _layer_normalization(op: Step) -> list[Operand]:
+def _layer_normalization(op: NodeContext) -> list[Tensor]:
     """MEANs, RSQRT and arithmetic."""
     rank = len(floats(op).shape)
     axes = range(axis_in(op.integer("axis", -1), rank), rank)
@@ -59,14 +62,14 @@ def _layer_normalization(op: Step) -> list[Operand]:
 
 
 @maps("InstanceNormalization")
-def _instance_normalization(op: Step) -> Operand:
+def _instance_normalization(op: NodeContext) -> Tensor:
     """MEANs, RSQRT and arithmetic."""
     axes = range(2, 2 + spatial_rank(floats(op)))
     return scaled(op, _standardized(op, op.input(), axes)[0], op.input(1), op.input(2))
 
 
 @maps("GroupNormalization")
-def _group_normalization(op: Step) -> Operand:
+def _group_normalization(op: NodeContext) -> Tensor:
     """MEANs, RSQRT and arithmetic."""
     x, groups = floats(op), op.integer("num_groups")
     share = quotient(x.shape[1], groups) if groups > 0 else None
@@ -80,7 +83,7 @@ def _group_normalization(op: Step) -> Operand:
 
 
 @maps("LpNormalization")
-def _unit_norm(op: Step) -> Operand:
+def _unit_norm(op: NodeContext) -> Tensor:
     """A reduction and DIV."""
     x, power = floats(op), op.integer("p", 2)
     if power not in (1, 2):
@@ -90,7 +93,7 @@ def _unit_norm(op: Step) -> Operand:
 
 
 @maps("LRN")
-def _local_response(op: Step) -> Operand:
+def _local_response(op: NodeContext) -> Tensor:
     """LOCAL_RESPONSE_NORMALIZATION, or for an even size or another rank than 4 its formula."""
     x, size = floats(op), op.integer("size")
     if size < 1:
@@ -98,7 +101,9 @@ def _local_response(op: Step) -> Operand:
     bias, alpha, beta = op.number("bias", 1.0), op.number("alpha", 1e-4), op.number("beta", 0.75)
     if size % 2 and len(x.shape) == 4:
         arguments = size // 2, bias, alpha / size, beta
-        result = op.emit("LOCAL_RESPONSE_NORMALIZATION", op.shop.place(x, NHWC), *arguments)
+        result = op.emit(
+            "LOCAL_RESPONSE_NORMALIZATION", op.context.materialize(x, NHWC), *arguments
+        )
         return from_nhwc(op, result, x)
     _, channels = op.reserve((size, *x.shape[1:2]))
     indices = np.add.outer(np.arange(size) - (size - 1) // 2, np.arange(channels))

@@ -2,30 +2,34 @@
 
 import numpy as np
 
-from nntypes.formats.onnx.open_sizes import as_sizes
+from nntypes.formats.onnx.context import Malformed, NodeContext, maps
 from nntypes.formats.onnx.operators.arithmetic import floats
-from nntypes.formats.onnx.operators.taps import Taps, blend, pick
 from nntypes.formats.onnx.operators.windows import (
     NHWC,
+    Taps,
     Window,
     as_planar,
+    blend,
     from_nhwc,
     padded_first,
+    pick,
     spatial_rank,
     window_arguments,
     window_of,
 )
-from nntypes.formats.onnx.step import Malformed, Step, maps
-from nntypes.formats.onnx.tensors import Operand
+from nntypes.formats.onnx.symbolic_shapes import as_sizes
+from nntypes.formats.onnx.tensors import Tensor
 from nntypes.ir.patterns.failures import fixed
 from nntypes.validation.shapes.windows import Slide
 
 
 @maps("MaxPool AveragePool")
-def _pool(op: Step) -> Operand:
+def _pool(op: NodeContext) -> Tensor:
     """MAX_POOL_2D or AVERAGE_POOL_2D, after a PAD for `count_include_pad`. Dilated, GATHERs."""
     if op.wants(1):
-        raise op.unmapped("that gives indices", "Export it without them, and unpool with Resize.")
+        raise op.unsupported(
+            "that gives indices", "Export it without them, and unpool with Resize."
+        )
     x = op.input() if op.name == "MaxPool" else floats(op)
     window = window_of(op, x, op.integers("kernel_shape"))
     slides, is_same = window
@@ -44,7 +48,7 @@ def _pool(op: Step) -> Operand:
     image, window = as_planar(op, x), Window(slides, is_same).in_plane()
     result = op.emit(
         "MAX_POOL_2D" if op.name == "MaxPool" else "AVERAGE_POOL_2D",
-        op.shop.place(image, NHWC),
+        op.context.materialize(image, NHWC),
         filter_height=window.slides[0].taps,
         filter_width=window.slides[1].taps,
         out=None,
@@ -61,7 +65,7 @@ def _overhang(slide: Slide, size: int) -> int:
     return max(slide.covered(places) - size, 0)
 
 
-def _along(op: Step, x: Operand, axis: int, slide: Slide) -> Operand:
+def _along(op: NodeContext, x: Tensor, axis: int, slide: Slide) -> Tensor:
     """A pooling along one axis, tap by tap."""
     size = fixed(as_sizes(x.shape[2:]))[axis - 2]
     taps, places = op.reserve((slide.taps, slide.places(size)))
@@ -78,7 +82,7 @@ def _along(op: Step, x: Operand, axis: int, slide: Slide) -> Operand:
 
 
 @maps("LpPool")
-def _norm_pool(op: Step) -> Operand:
+def _norm_pool(op: NodeContext) -> Tensor:
     """AVERAGE_POOL_2D between powers."""
     x, power = floats(op), op.integer("p", 2)
     window = window_of(op, x, op.integers("kernel_shape"))
@@ -99,14 +103,14 @@ def _norm_pool(op: Step) -> Operand:
 
 
 @maps("GlobalAveragePool GlobalMaxPool")
-def _global_pool(op: Step) -> Operand:
-    """A pooling whose window is the image, or where its sizes are open a reduction."""
+def _global_pool(op: NodeContext) -> Tensor:
+    """A pooling whose window is the image, or for a dynamic shape a reduction."""
     axes = list(range(2, 2 + spatial_rank(op.input())))
     return op.apply("ReduceMax" if op.name == "GlobalMaxPool" else "ReduceMean", floats(op), axes)
 
 
 @maps("GlobalLpPool")
-def _global_norm_pool(op: Step) -> Operand:
+def _global_norm_pool(op: NodeContext) -> Tensor:
     """REDUCE_SUM between powers."""
     x, power = floats(op), op.integer("p", 2)
     axes = list(range(2, 2 + spatial_rank(x)))

@@ -2,55 +2,64 @@
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import Frame, batches, reshaped, transposed, with_rank, with_size
-from nntypes.formats.onnx.open_sizes import (
-    Extent,
-    Open,
-    as_sizes,
-    broadcast_extents,
-    is_fixed,
-    quotient,
-    spelt,
-    volume,
+from nntypes.formats.onnx.context import Malformed, NodeContext, axes_in, axis_in, maps
+from nntypes.formats.onnx.operators.layout_propagation import (
+    AxisMap,
+    axis_batches,
+    reshaped,
+    transposed,
+    with_rank,
+    with_size,
 )
 from nntypes.formats.onnx.operators.slicing import sliced
 from nntypes.formats.onnx.operators.windows import NHWC, from_nhwc
-from nntypes.formats.onnx.step import Malformed, Step, axes_in, axis_in, maps
-from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Known, Operand, View, is_byte
+from nntypes.formats.onnx.symbolic_shapes import (
+    Dim,
+    SymbolicDim,
+    as_sizes,
+    broadcast_shapes,
+    is_static,
+    quotient,
+    shape_text,
+    volume,
+)
+from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
 from nntypes.ir.patterns.failures import fixed
 from nntypes.ir.patterns.moves import broadcast
 from nntypes.ir.patterns.pieces import concatenate
 
 
 @maps("Identity")
-def _identity(op: Step) -> Operand:
+def _identity(op: NodeContext) -> Tensor:
     """Nothing."""
     return op.input()
 
 
 @maps("Reshape")
-def _reshape(op: Step) -> Operand:
+def _reshape(op: NodeContext) -> Tensor:
     """A RESHAPE where the next operation needs one, at rank 4 or less."""
-    x, given = op.input(), op.extents(1, "sizes")
+    x, given = op.input(), op.dims(1, "sizes")
     shape = list(given)
     if not op.integer("allowzero", 0):
         shape = [x.shape[i] if n == 0 and i < len(x.shape) else n for i, n in enumerate(given)]
     total = volume(x.shape)
     free = [axis for axis, size in enumerate(shape) if size == -1]
     if not free and volume(shape) != total:
-        # An open size that came of a sum must be whatever is left.
-        free = [axis for axis, size in enumerate(shape) if isinstance(size, Open)]
+        # A symbolic dimension that came from a sum is inferred, as -1 would be.
+        free = [axis for axis, size in enumerate(shape) if isinstance(size, SymbolicDim)]
     if len(free) == 1:
         rest = quotient(total, volume(with_size(tuple(shape), free[0])))
-        shape[free[0]] = Open.new() if rest is None and isinstance(total, Open) else rest or 0
+        shape[free[0]] = (
+            SymbolicDim.fresh() if rest is None and isinstance(total, SymbolicDim) else rest or 0
+        )
     is_negative = any(isinstance(size, int) and size < 0 for size in shape)
-    if is_negative or (volume(shape) != total and not isinstance(total, Open)):
-        raise Malformed(f"{spelt(x.shape)} can't be reshaped to {spelt(given)}")
+    if is_negative or (volume(shape) != total and not isinstance(total, SymbolicDim)):
+        raise Malformed(f"{shape_text(x.shape)} can't be reshaped to {shape_text(given)}")
     return reshaped(op, x, shape)
 
 
 @maps("Flatten")
-def _flatten(op: Step) -> Operand:
+def _flatten(op: NodeContext) -> Tensor:
     """As Reshape. The weights of a Gemm after it are reordered in place of the elements."""
     x, axis = op.input(), op.integer("axis", 1)
     axis = axis if axis == len(x.shape) else axis_in(axis, len(x.shape))
@@ -58,64 +67,64 @@ def _flatten(op: Step) -> Operand:
 
 
 @maps("Squeeze")
-def _squeeze(op: Step) -> Operand:
+def _squeeze(op: NodeContext) -> Tensor:
     """As Reshape."""
     x = op.input()
-    axes = axes_in(op.listed("axes", 1) or [], len(x.shape))
+    axes = axes_in(op.integer_list("axes", 1) or [], len(x.shape))
     axes = axes or [axis for axis, size in enumerate(fixed(as_sizes(x.shape))) if size == 1]
     if set(fixed(as_sizes(x.shape[axis] for axis in axes))) - {1}:
-        raise Malformed(f"it drops an axis of {spelt(x.shape)} whose size is not 1")
+        raise Malformed(f"it drops an axis of {shape_text(x.shape)} whose size is not 1")
     return reshaped(op, x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
 
 @maps("Unsqueeze")
-def _unsqueeze(op: Step) -> Operand:
+def _unsqueeze(op: NodeContext) -> Tensor:
     """As Reshape."""
-    x, listed = op.input(), op.listed("axes", 1) or []
+    x, listed = op.input(), op.integer_list("axes", 1) or []
     rank, sizes = len(x.shape) + len(listed), iter(x.shape)
     axes = set(axes_in(listed, rank))
     return reshaped(op, x, [1 if axis in axes else next(sizes) for axis in range(rank)])
 
 
 @maps("Transpose")
-def _transpose(op: Step) -> Operand:
+def _transpose(op: NodeContext) -> Tensor:
     """A TRANSPOSE where the next operation needs one, at rank 4 or less."""
     rank = len(op.input().shape)
     return transposed(op, op.input(), axes_in(op.integers("perm", range(rank)[::-1]), rank))
 
 
 @maps("Expand")
-def _expand(op: Step) -> Operand:
-    """TILE, or for a constant a larger one. To an input's open size, MAXIMUM or ADD."""
-    x, target = op.input(), op.extents(1, "sizes")
-    shape = broadcast_extents([x.shape, target])
+def _expand(op: NodeContext) -> Tensor:
+    """TILE, or for a constant a larger one. To an input's dynamic dimension, MAXIMUM or ADD."""
+    x, target = op.input(), op.dims(1, "sizes")
+    shape = broadcast_shapes([x.shape, target])
     if shape is None:
-        raise Malformed(f"{spelt(x.shape)} does not broadcast to {spelt(target)}")
+        raise Malformed(f"{shape_text(x.shape)} does not broadcast to {shape_text(target)}")
     x = with_rank(op, x, len(shape))
     if x.shape == shape:
         return x
     for axis, size in enumerate(shape):
-        if isinstance(size, Open) and x.shape[axis] == 1 and size in op.shop.carriers:
-            return _along_open_axis(
+        if isinstance(size, SymbolicDim) and x.shape[axis] == 1 and size in op.context.dim_sources:
+            return _expand_dynamic_axis(
                 op, op.apply("Expand", x, with_size(shape, axis, 1)), axis, size
             )
-    if isinstance(x, Known):
-        return x.moved(np.broadcast_to(x.array, op.reserve(shape, 0)))
+    if isinstance(x, Constant):
+        return x.with_elements(np.broadcast_to(x.array, op.reserve(shape, 0)))
     grown = [axis for axis, size in enumerate(x.shape) if size != shape[axis]]
     fixed(as_sizes(shape[axis] * x.shape[axis] for axis in grown))
-    for axes in batches(grown, len(shape)):
-        frame = Frame.around([x], axes)
+    for axes in axis_batches(grown, len(shape)):
+        axis_map = AxisMap.choose([x], axes)
         after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
-        result = broadcast(op.tape, frame.load(op, x), as_sizes(frame.sizes(after)))
-        x = frame.view(op, result, after, x.dtype)
+        result = broadcast(op.tape, axis_map.materialize(op, x), as_sizes(axis_map.sizes(after)))
+        x = axis_map.computed(op, result, after, x.dtype)
     return x
 
 
-def _along_open_axis(op: Step, x: Operand, axis: int, size: Open) -> Operand:
-    """A tensor repeated to an open size, against zeros that are made of an input of that size."""
-    carrier, along = op.shop.carriers[size]
-    firsts = {other: slice(1) for other in range(len(carrier.shape)) if other != along}
-    line = op.cast(sliced(op, op.shop.computable(carrier), firsts), FLOAT32)
+def _expand_dynamic_axis(op: NodeContext, x: Tensor, axis: int, size: SymbolicDim) -> Tensor:
+    """Broadcast to a dynamic dimension, against zeros that are made of an input that has it."""
+    source, along = op.context.dim_sources[size]
+    firsts = {other: slice(1) for other in range(len(source.shape)) if other != along}
+    line = op.cast(sliced(op, op.context.without_float16(source), firsts), FLOAT32)
     line = reshaped(op, line, with_size((1,) * len(x.shape), axis, size))
     zeros = op.apply("Mul", op.apply("Clip", line, -1, 1), 0)
     if x.dtype == BOOL:
@@ -127,27 +136,31 @@ def _along_open_axis(op: Step, x: Operand, axis: int, size: Open) -> Operand:
 
 
 @maps("Tile")
-def _tile(op: Step) -> Operand:
+def _tile(op: NodeContext) -> Tensor:
     """TILE."""
-    x, repeats = op.input(), op.listed("repeats", 1) or []
+    x, repeats = op.input(), op.integer_list("repeats", 1) or []
     if len(repeats) != len(x.shape) or min(repeats, default=1) < 0:
-        raise Malformed(f"it repeats {spelt(x.shape)} by {spelt(repeats)}")
-    if isinstance(x, Known):
+        raise Malformed(f"it repeats {shape_text(x.shape)} by {shape_text(repeats)}")
+    if isinstance(x, Constant):
         op.reserve([size * times for size, times in zip(x.shape, repeats, strict=True)])
-        return x.moved(np.tile(x.array, repeats))
+        return x.with_elements(np.tile(x.array, repeats))
     if x.dtype == BOOL:
         return op.cast(op.apply("Tile", op.cast(x, FLOAT32), repeats), BOOL)
-    for axes in batches([axis for axis, times in enumerate(repeats) if times != 1], len(repeats)):
-        frame = Frame.around([x], axes)
+    for axes in axis_batches(
+        [axis for axis, times in enumerate(repeats) if times != 1], len(repeats)
+    ):
+        axis_map = AxisMap.choose([x], axes)
         times = tuple(repeats[axis] if axis in axes else 1 for axis in range(len(repeats)))
-        result = op.emit("TILE", frame.load(op, x), list(fixed(as_sizes(frame.sizes(times)))))
+        result = op.emit(
+            "TILE", axis_map.materialize(op, x), list(fixed(as_sizes(axis_map.sizes(times))))
+        )
         shape = tuple(size * n for size, n in zip(x.shape, times, strict=True))
-        x = frame.view(op, result, shape, x.dtype)
+        x = axis_map.computed(op, result, shape, x.dtype)
     return x
 
 
 @maps("Concat")
-def _concatenate(op: Step) -> Operand:
+def _concatenate(op: NodeContext) -> Tensor:
     """CONCATENATION, or for integers a sum of GATHERs."""
     parts = op.all_inputs()
     parts = [part for part in parts if 0 not in part.shape] or parts
@@ -157,26 +170,28 @@ def _concatenate(op: Step) -> Operand:
     if len(parts) == 1:
         return first
     lengths = [part.shape[axis] for part in parts]
-    length: Extent = sum(fixed(as_sizes(lengths))) if is_fixed(lengths) else Open.new()
-    shape = with_size(_agreed(parts, axis), axis, length)
-    views = [part for part in parts if isinstance(part, View)]
-    if not views:
+    length: Dim = sum(fixed(as_sizes(lengths))) if is_static(lengths) else SymbolicDim.fresh()
+    shape = with_size(_shared_dims(parts, axis), axis, length)
+    computed = [part for part in parts if isinstance(part, Computed)]
+    if not computed:
         op.reserve(shape, first.dtype.itemsize)
-        arrays = [part.array for part in parts if isinstance(part, Known)]
-        return Known.of(np.concatenate(arrays, axis), first.dtype)
+        arrays = [part.array for part in parts if isinstance(part, Constant)]
+        return Constant.of(np.concatenate(arrays, axis), first.dtype)
     if first.dtype == BOOL:
         joined = op.apply("Concat", *[op.cast(part, FLOAT32) for part in parts], axis=axis)
         return op.cast(joined, BOOL)
-    frame = Frame.around(parts, [axis])
-    values = [frame.load(op, part) for part in parts]
+    axis_map = AxisMap.choose(parts, [axis])
+    values = [axis_map.materialize(op, part) for part in parts]
     if is_byte(first):
-        values = [op.shop.relabelled(value, views[0].value) for value in values]
-    return frame.view(op, concatenate(op.tape, values, frame.axis(axis)), shape, first.dtype)
+        values = [op.context.reinterpreted(value, computed[0].value) for value in values]
+    return axis_map.computed(
+        op, concatenate(op.tape, values, axis_map.axis(axis)), shape, first.dtype
+    )
 
 
-def _agreed(parts: list[Operand], axis: int) -> tuple[Extent, ...]:
+def _shared_dims(parts: list[Tensor], axis: int) -> tuple[Dim, ...]:
     """The sizes that the parts must share, fixed where any part has them fixed."""
-    shape: list[Extent] = []
+    shape: list[Dim] = []
     for other, sizes in enumerate(zip(*[part.shape for part in parts], strict=True)):
         known = {size for size in sizes if isinstance(size, int)}
         if len(known) > 1 and other != axis:
@@ -186,21 +201,21 @@ def _agreed(parts: list[Operand], axis: int) -> tuple[Extent, ...]:
 
 
 @maps("DepthToSpace SpaceToDepth")
-def _move_depth(op: Step) -> Operand:
+def _move_depth(op: NodeContext) -> Tensor:
     """DEPTH_TO_SPACE or SPACE_TO_DEPTH, with the channels reordered for the mode CRD."""
     x, block = op.input(), op.integer("blocksize")
     if len(x.shape) != 4 or block < 1:
-        raise Malformed(f"it moves blocks of {block} in {spelt(x.shape)}")
-    is_by_channel = op.word("mode", "DCR", "CRD") == "CRD"
+        raise Malformed(f"it moves blocks of {block} in {shape_text(x.shape)}")
+    is_by_channel = op.string("mode", "DCR", "CRD") == "CRD"
 
-    def swapped(image: Operand, is_block_first: bool) -> Operand:
+    def swapped(image: Tensor, is_block_first: bool) -> Tensor:
         (channels,) = fixed(as_sizes(image.shape[1:2]))
         pair = [block**2, channels // block**2][:: 1 if is_block_first else -1]
         split = op.apply("Reshape", image, with_size(image.shape, 1, *pair))
         return reshaped(op, transposed(op, split, (0, 2, 1, 3, 4)), image.shape)
 
     if op.name == "DepthToSpace":
-        image = op.shop.place(swapped(x, False) if is_by_channel else x, NHWC)
+        image = op.context.materialize(swapped(x, False) if is_by_channel else x, NHWC)
         return from_nhwc(op, op.emit("DEPTH_TO_SPACE", image, block), x)
-    result = from_nhwc(op, op.emit("SPACE_TO_DEPTH", op.shop.place(x, NHWC), block), x)
+    result = from_nhwc(op, op.emit("SPACE_TO_DEPTH", op.context.materialize(x, NHWC), block), x)
     return swapped(result, True) if is_by_channel else result

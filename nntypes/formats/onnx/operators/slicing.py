@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nntypes.formats.onnx.frames import Frame, batches, with_size
-from nntypes.formats.onnx.open_sizes import Extent, Open, as_sizes, spelt
+from nntypes.formats.onnx.context import Malformed, NodeContext, axes_in, axis_in, maps
 from nntypes.formats.onnx.operators.arithmetic import scalar_of
-from nntypes.formats.onnx.operators.taps import pick
-from nntypes.formats.onnx.step import Malformed, Step, axes_in, axis_in, maps
-from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Known, Operand, View, is_byte
+from nntypes.formats.onnx.operators.layout_propagation import AxisMap, axis_batches, with_size
+from nntypes.formats.onnx.operators.windows import pick
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, shape_text
+from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
 from nntypes.ir.arrays import Array
 from nntypes.ir.patterns.failures import fixed
 from nntypes.ir.patterns.pieces import cut
@@ -18,10 +18,12 @@ from nntypes.ir.patterns.pieces import cut
 _FAR = 2**31 - 1
 
 
-def sliced(op: Step, x: Operand, cuts: Mapping[int, slice]) -> Operand:
+def sliced(op: NodeContext, x: Tensor, cuts: Mapping[int, slice]) -> Tensor:
     """A tensor with a range, as Python means it, taken along some of its axes."""
-    if isinstance(x, Known):
-        return x.moved(x.array[tuple(cuts.get(axis, slice(None)) for axis in range(len(x.shape)))])
+    if isinstance(x, Constant):
+        return x.with_elements(
+            x.array[tuple(cuts.get(axis, slice(None)) for axis in range(len(x.shape)))]
+        )
     shape, plain = list(x.shape), {}
     for axis, taken in cuts.items():
         size = x.shape[axis]
@@ -35,27 +37,27 @@ def sliced(op: Step, x: Operand, cuts: Mapping[int, slice]) -> Operand:
                 )
                 shape[axis] = len(indices)
         elif (taken.start or 0, taken.stop, taken.step or 1) != (0, None, 1):
-            plain[axis], shape[axis] = taken, Open.new()
+            plain[axis], shape[axis] = taken, SymbolicDim.fresh()
     if 0 in shape:
-        return Known.of(np.zeros(op.reserve(shape, 0), x.dtype))
+        return Constant.of(np.zeros(op.reserve(shape, 0), x.dtype))
     if x.dtype == BOOL and plain:
         return op.cast(sliced(op, op.cast(x, FLOAT32), plain), BOOL)
-    for axes in batches(list(plain), len(shape)):
-        frame = Frame.around([x], axes)
-        placed = {frame.axis(axis): plain[axis] for axis in axes}
-        ranges = [placed.get(place, slice(None)) for place in range(len(frame.groups))]
+    for axes in axis_batches(list(plain), len(shape)):
+        axis_map = AxisMap.choose([x], axes)
+        placed = {axis_map.axis(axis): plain[axis] for axis in axes}
+        ranges = [placed.get(place, slice(None)) for place in range(len(axis_map.groups))]
         after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
-        x = frame.view(op, cut(op.tape, frame.load(op, x), ranges), after, x.dtype)
+        x = axis_map.computed(op, cut(op.tape, axis_map.materialize(op, x), ranges), after, x.dtype)
     return x
 
 
 @maps("Slice")
-def _slice(op: Step) -> Operand:
+def _slice(op: NodeContext) -> Tensor:
     """STRIDED_SLICE, or for integers GATHER."""
     x = op.input()
-    starts, ends = op.listed("starts", 1) or [], op.listed("ends", 2) or []
-    axes = axes_in(op.listed("axes", 3) or range(len(starts)), len(x.shape))
-    steps = op.listed("steps", 4) or [1] * len(starts)
+    starts, ends = op.integer_list("starts", 1) or [], op.integer_list("ends", 2) or []
+    axes = axes_in(op.integer_list("axes", 3) or range(len(starts)), len(x.shape))
+    steps = op.integer_list("steps", 4) or [1] * len(starts)
     if 0 in steps or not len(starts) == len(ends) == len(axes) == len(steps):
         raise Malformed("it has a step of 0, or lists of different lengths")
     cuts = {}
@@ -71,15 +73,19 @@ def _slice(op: Step) -> Operand:
 
 
 @maps("Split")
-def _split(op: Step) -> list[Operand | None]:
+def _split(op: NodeContext) -> list[Tensor | None]:
     """A STRIDED_SLICE for each part."""
     x, parts = op.input(), len(op.wanted)
     axis = axis_in(op.integer("axis", 0), len(x.shape))
     (size,) = fixed(as_sizes(x.shape[axis : axis + 1]))
     share = -(-size // parts)
-    lengths = op.listed("split", 1) or [min(share, max(size - i * share, 0)) for i in range(parts)]
+    lengths = op.integer_list("split", 1) or [
+        min(share, max(size - i * share, 0)) for i in range(parts)
+    ]
     if len(lengths) != parts or sum(lengths) != size or min(lengths) < 0:
-        raise Malformed(f"it splits a size of {size} into {spelt(lengths)} for {parts} outputs")
+        raise Malformed(
+            f"it splits a size of {size} into {shape_text(lengths)} for {parts} outputs"
+        )
     bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
     return [
         sliced(op, x, {axis: slice(*ends)}) if op.wants(position) else None
@@ -88,11 +94,11 @@ def _split(op: Step) -> list[Operand | None]:
 
 
 @maps("Pad")
-def _pad(op: Step) -> Operand:
+def _pad(op: NodeContext) -> Tensor:
     """PAD or PAD_V2 for a constant, and GATHERs to reflect, wrap or repeat the edge."""
-    x, mode = op.input(), op.word("mode", "constant", "reflect", "edge", "wrap")
-    axes = axes_in(op.listed("axes", 3) or range(len(x.shape)), len(x.shape))
-    pads = op.listed("pads", 1) or []
+    x, mode = op.input(), op.string("mode", "constant", "reflect", "edge", "wrap")
+    axes = axes_in(op.integer_list("axes", 3) or range(len(x.shape)), len(x.shape))
+    pads = op.integer_list("pads", 1) or []
     if len(pads) != 2 * len(axes):
         raise Malformed(f"it has {len(pads)} pads for {len(axes)} axes")
     cuts, edges = {}, {}
@@ -106,11 +112,11 @@ def _pad(op: Step) -> Operand:
     x = sliced(op, x, cuts)
     if mode != "constant":
         for axis, (head, tail) in edges.items():
-            x = pick(op, x, axis, _continued(op, x.shape[axis], head, tail, mode))
+            x = pick(op, x, axis, _padding_indices(op, x.shape[axis], head, tail, mode))
         return x
-    filler = op.optional(2) or Known.of(op.number("value", 0.0), x.dtype)
+    filler = op.optional(2) or Constant.of(op.number("value", 0.0), x.dtype)
     number = scalar_of(filler)
-    if isinstance(x, View) and number is not None and (x.dtype.kind == "f" or is_byte(x)):
+    if isinstance(x, Computed) and number is not None and (x.dtype.kind == "f" or is_byte(x)):
         return _padded(op, x, edges, number)
     for axis, (head, tail) in edges.items():
         ends = [
@@ -121,7 +127,7 @@ def _pad(op: Step) -> Operand:
     return x
 
 
-def _continued(op: Step, extent: Extent, head: int, tail: int, mode: str) -> Array:
+def _padding_indices(op: NodeContext, extent: Dim, head: int, tail: int, mode: str) -> Array:
     """The indices of an axis that is reflected, wrapped or repeated at its ends."""
     (size,) = fixed(as_sizes([extent]))
     op.reserve([head + size + tail])
@@ -131,28 +137,30 @@ def _continued(op: Step, extent: Extent, head: int, tail: int, mode: str) -> Arr
     return places % max(size, 1) if mode == "wrap" else places.clip(0, size - 1)
 
 
-def _padded(op: Step, x: View, edges: Mapping[int, tuple[int, int]], filler: float) -> View:
-    for axes in batches(list(edges), len(x.shape)):
-        frame = Frame.around([x], axes)
-        placed = {frame.axis(axis): edges[axis] for axis in axes}
-        table = [placed.get(place, (0, 0)) for place in range(len(frame.groups))]
-        value = frame.load(op, x)
+def _padded(
+    op: NodeContext, x: Computed, edges: Mapping[int, tuple[int, int]], filler: float
+) -> Computed:
+    for axes in axis_batches(list(edges), len(x.shape)):
+        axis_map = AxisMap.choose([x], axes)
+        placed = {axis_map.axis(axis): edges[axis] for axis in axes}
+        table = [placed.get(place, (0, 0)) for place in range(len(axis_map.groups))]
+        value = axis_map.materialize(op, x)
         if filler == value.zero_point:
             result = op.emit("PAD", value, table)
         else:
             result = op.emit("PAD_V2", value, table, filler)
-        shape: list[Extent] = list(x.shape)
+        shape: list[Dim] = list(x.shape)
         for axis in axes:
             size = shape[axis]
-            shape[axis] = size + sum(edges[axis]) if isinstance(size, int) else Open.new()
-        x = frame.view(op, result, tuple(shape), x.dtype)
+            shape[axis] = size + sum(edges[axis]) if isinstance(size, int) else SymbolicDim.fresh()
+        x = axis_map.computed(op, result, tuple(shape), x.dtype)
     return x
 
 
 @maps("Trilu")
-def _triangle(op: Step) -> Operand:
+def _triangle(op: NodeContext) -> Tensor:
     """SELECT by a constant mask."""
-    x, (offset,) = op.input(), op.listed("k", 1) or [0]
+    x, (offset,) = op.input(), op.integer_list("k", 1) or [0]
     rows, columns = op.reserve(x.shape[-2:])
     distances = np.arange(columns) - np.arange(rows)[:, None]
     mask = distances >= offset if op.integer("upper", 1) else distances <= offset

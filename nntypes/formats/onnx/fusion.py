@@ -1,11 +1,11 @@
-"""Merging the nodes after a layer into it."""
+"""Fusing an activation, a bias or a scale into the float layer before it."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from nntypes.formats.onnx.workshop import Workshop
+from nntypes.formats.onnx.context import ImportContext
 from nntypes.hal.enums import Activation, OperandType
 from nntypes.hal.enums import OperationType as Op
 from nntypes.ir.arrays import Array
@@ -36,16 +36,18 @@ def count_reads(nodes: Sequence[Node], kept: Collection[Value]) -> Counter[Value
     return Counter([*kept, *(value for node in nodes for value in node.inputs)])
 
 
-def fused(nodes: Sequence[Node], kept: Collection[Value], shop: Workshop) -> list[Node]:
-    """Nodes in which an activation, a bias or a scale is part of the float operation before it."""
+def fuse_into_layers(
+    nodes: Sequence[Node], kept: Collection[Value], context: ImportContext
+) -> list[Node]:
+    """The nodes that remain after fusion. The values in `kept` are read from outside them."""
     reads, remaining = count_reads(nodes, kept), []
     writers: dict[Value, Node] = {}
     factors: dict[Node, Array] = {}
     origins: dict[Node, list[int]] = {}
 
     def may_scale(weights: Value) -> bool:
-        # Weights that layers share would be copied, and quantized ones would leave their grid.
-        return weights.is_constant and reads[weights] == 1 and weights not in shop.grids
+        # Weights that layers share would be copied, and quantized ones would no longer be exact.
+        return weights.is_constant and reads[weights] == 1 and weights not in context.quant_params
 
     for node in nodes:
         source = node.inputs[0]

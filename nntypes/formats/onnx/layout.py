@@ -1,20 +1,20 @@
-"""Where the elements of a file's tensor lie in the NNAPI value that holds it.
+"""Lazy layouts: where the elements of an ONNX tensor lie in the NNAPI value that holds it.
 
-A Reshape or a Transpose changes only this description. Elements move when an operation needs them
-in another order, so moves that cancel cost nothing, and a shuffle that the file does at rank 5 is
-done at the rank that it really has.
+A Reshape or a Transpose changes only the layout. Data moves when an operation needs it in another
+order, so NCHW and NHWC transposes that cancel cost nothing, and a channel shuffle that the file
+does at rank 5 is done at a rank that NNAPI supports.
 """
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nntypes.formats.onnx.open_sizes import Extent, Extents, quotient, volume
+from nntypes.formats.onnx.symbolic_shapes import Dim, Shape, quotient, volume
 
 
 class Move(NamedTuple):
-    """How to reorder a value's elements: take them in `shape`, and transpose that."""
+    """A data movement: reshape a value to `shape`, and then transpose it."""
 
-    shape: Extents
+    shape: Shape
     permutation: tuple[int, ...]
 
 
@@ -24,15 +24,15 @@ class Layout(NamedTuple):
     Each axis of the file's tensor is some of those factors, from the outermost to the innermost.
     """
 
-    stored: Extents
+    stored: Shape
     """The shape of the value."""
-    factors: Extents
+    factors: Shape
     """None of them is 1."""
     axes: tuple[tuple[int, ...], ...]
 
     @classmethod
     def of(
-        cls, shape: Extents, order: Sequence[int] | None = None, stored: Extents | None = None
+        cls, shape: Shape, order: Sequence[int] | None = None, stored: Shape | None = None
     ) -> "Layout":
         """The layout of a tensor whose axes are stored in some order, by default their own."""
         order = range(len(shape)) if order is None else order
@@ -44,7 +44,7 @@ class Layout(NamedTuple):
         )
 
     @property
-    def shape(self) -> Extents:
+    def shape(self) -> Shape:
         """The shape of the file's tensor."""
         return tuple([volume([self.factors[factor] for factor in axis]) for axis in self.axes])
 
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
 
     @property
     def is_in_order(self) -> bool:
-        """Whether the value has the elements in the tensor's own order."""
+        """True if the value stores the elements in the tensor's row-major order."""
         return self.sequence == list(range(len(self.factors)))
 
     @property
@@ -74,10 +74,10 @@ class Layout(NamedTuple):
 
     @property
     def is_interleaved(self) -> bool:
-        """Whether some axis is not stored in one piece, as after an NHWC image is flattened."""
+        """True if some axis is not contiguous, as after an NHWC image is flattened."""
         return any(axis != tuple(range(axis[0], axis[0] + len(axis))) for axis in self.axes if axis)
 
-    def factored(self, shape: Extents) -> Extents:
+    def factored(self, shape: Shape) -> Shape:
         """A shape that broadcasts to the tensor's, with each axis split into its factors."""
         pairs = zip(self.axes, shape, strict=True)
         return tuple([1 if size == 1 else self.factors[f] for axis, size in pairs for f in axis])
@@ -86,11 +86,11 @@ class Layout(NamedTuple):
         """The layout of the tensor with its axes in another order."""
         return self._replace(axes=tuple([self.axes[axis] for axis in permutation]))
 
-    def reshaped(self, shape: Extents) -> "Layout | None":
+    def reshaped(self, shape: Shape) -> "Layout | None":
         """The layout of the tensor in another shape, or None if elements must move for that."""
         runs = self._runs()
         pending = [(start, size) for start, size in reversed(runs)]
-        pieces: list[tuple[int, Extent]] = []
+        pieces: list[tuple[int, Dim]] = []
         spans = []
         for wanted in shape:
             first = len(pieces)
@@ -115,10 +115,10 @@ class Layout(NamedTuple):
         axes = tuple([tuple([place[piece] for piece in span]) for span in spans])
         return Layout(self.stored, tuple([pieces[piece][1] for piece in stored]), axes)
 
-    def move(self, target: Extents) -> Move | None:
-        """What brings the elements into the tensor's own order, or None if they are in it.
+    def move(self, target: Shape) -> Move | None:
+        """The transpose that restores the tensor's row-major order, or None if none is needed.
 
-        It transposes the value's shape or gives `target` where it can, to spare a RESHAPE.
+        It transposes the value's shape or gives `target` where it can, to save a RESHAPE.
         """
         runs = self._runs()
         if len(runs) < 2:
@@ -136,9 +136,9 @@ class Layout(NamedTuple):
             return Move(shape, tuple(map(before.index, range(len(target)))))
         return Move(tuple([size for _, size in stored]), tuple(map(stored.index, runs)))
 
-    def _runs(self) -> list[tuple[int, Extent]]:
-        """The first factor and the size of each stretch that is stored as the tensor has it."""
-        runs: list[tuple[int, Extent]] = []
+    def _runs(self) -> list[tuple[int, Dim]]:
+        """The first factor and the size of each run of factors that is stored contiguously."""
+        runs: list[tuple[int, Dim]] = []
         last = -2
         for factor in self.sequence:
             start, size = runs.pop() if factor == last + 1 else (factor, 1)
@@ -147,13 +147,13 @@ class Layout(NamedTuple):
         return runs
 
 
-def _grouped(shape: Extents, volumes: Sequence[Extent]) -> list[list[int]] | None:
+def _grouped(shape: Shape, volumes: Sequence[Dim]) -> list[list[int]] | None:
     """The neighbouring axes, but for those of size 1, that make up each of some volumes."""
     long = iter([axis for axis, size in enumerate(shape) if size != 1])
     groups: list[list[int]] = []
     for wanted in volumes:
         groups.append([])
-        left: Extent | None = wanted
+        left: Dim | None = wanted
         while left != 1:
             if left is None or (axis := next(long, None)) is None:
                 return None
@@ -162,8 +162,8 @@ def _grouped(shape: Extents, volumes: Sequence[Extent]) -> list[list[int]] | Non
     return groups
 
 
-def _with_units(long: list[int], shape: Extents, target: Extents) -> tuple[int, ...]:
-    """An order of a shape's long axes, with the others put where `target` has them if it can."""
+def _with_units(long: list[int], shape: Shape, target: Shape) -> tuple[int, ...]:
+    """A permutation: the axes `long`, and those of size 1 where `target` has them if possible."""
     units = [axis for axis, size in enumerate(shape) if size == 1]
     if len(target) != len(shape) or target.count(1) != len(units):
         return (*units, *long)

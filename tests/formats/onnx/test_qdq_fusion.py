@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes.hal.enums import OperandType
-from tests.support.onnx_graphs import Sketch, assert_matches, floats, operations
+from tests.support.onnx_graphs import OnnxBuilder, assert_matches, floats, operations
 from tests.support.onnx_quantizer import quantize
 
 
@@ -45,7 +45,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", LAYERS)
 def test_no_float_is_left_inside(name, form, tmp_path):
-    g = Sketch()
+    g = OnnxBuilder()
     LAYERS[name](g, g.input(floats(1, 4, 8, 8)))
     quantized, step = quantize(g.model(), g.feeds, tmp_path, **FORMS[form])
     main = assert_matches(quantized, g.feeds, step=2 * step).main
@@ -58,7 +58,7 @@ def test_no_float_is_left_inside(name, form, tmp_path):
 
 
 def test_a_quantized_input_takes_its_readers_scale():
-    g = Sketch()
+    g = OnnxBuilder()
     x = g.input(np.arange(24, dtype=np.uint8).reshape(1, 2, 3, 4))
     real = g("DequantizeLinear", g("Transpose", x, perm=[0, 3, 1, 2]), 0.5, np.uint8(3))
     pooled = g("MaxPool", real, kernel_shape=[2, 2])
@@ -69,7 +69,7 @@ def test_a_quantized_input_takes_its_readers_scale():
 
 
 def test_a_tensor_that_is_read_under_two_scales_keeps_its_elements():
-    g = Sketch()
+    g = OnnxBuilder()
     x = g.input(np.arange(-6, 6, dtype=np.int8))
     g.check(
         g("DequantizeLinear", x, 0.5, np.int8(3)), g("DequantizeLinear", x, 2.0), g("Cast", x, to=1)
@@ -77,7 +77,7 @@ def test_a_tensor_that_is_read_under_two_scales_keeps_its_elements():
 
 
 def test_weights_that_are_quantized_in_the_graph_become_quantized_constants():
-    g = Sketch()
+    g = OnnxBuilder()
 
     def pair(x, scale, zero_point):
         return g("DequantizeLinear", g("QuantizeLinear", x, scale, zero_point), scale, zero_point)
@@ -92,14 +92,14 @@ def test_weights_that_are_quantized_in_the_graph_become_quantized_constants():
 
 
 def test_a_quantized_table_is_looked_up_in_8_bits():
-    g = Sketch()
+    g = OnnxBuilder()
     table = g("DequantizeLinear", np.arange(12, dtype=np.uint8).reshape(4, 3), 0.5)
     rows = g("QuantizeLinear", g("Gather", table, g.input(np.array([3, 0]))), 0.5)
     assert operations(g.check(rows))[-1] == "GATHER"
 
 
 def test_a_layer_that_must_stay_in_floats_is_warned_of():
-    g = Sketch()
+    g = OnnxBuilder()
     x = g("DequantizeLinear", g.input(np.arange(8, dtype=np.uint8).reshape(1, 2, 2, 2)), 0.5)
     stored = np.uint8([255, 0, 3, 255]).reshape(2, 2, 1, 1)
     kernel = g("DequantizeLinear", stored, [0.01, 0.02], np.uint8([3, 200]), axis=0)
@@ -110,7 +110,7 @@ def test_a_layer_that_must_stay_in_floats_is_warned_of():
 
 
 def test_a_result_far_finer_than_nnapis_own_stays_in_floats():
-    g = Sketch()
+    g = OnnxBuilder()
     x = g("DequantizeLinear", g.input(np.arange(200, dtype=np.uint8)), 0.001)
     g("QuantizeLinear", g("Softmax", x), 0.0001)
     assert "DEQUANTIZE" in operations(g.check(step=1))
