@@ -1,9 +1,8 @@
-"""`DriverProfile`, which lists the operations that a driver supports, and a caller's target choice.
+"""`DriverProfile`: the JSON document that lists the operations that a driver supports.
 
-Commands read both before any model, so this module must not import numpy.
+`schema` and argument parsing read it, so this module must not import numpy.
 """
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, TypeVar, cast
@@ -211,29 +210,3 @@ class DriverProfile(_ProfilePart, frozen=True):
 
 def _fields_at(route: tuple[str, ...]) -> list[str]:
     return [hal_name(name) for name in (OperationSupport if route else DriverProfile).model_fields]
-
-
-TargetChoice: TypeAlias = HalVersion | DriverProfile | FilePath | FileBytes
-"""A version in any spelling, a driver's profile, or the path or the bytes of a profile's file."""
-
-
-def chosen(choice: TargetChoice) -> HalVersion | DriverProfile:
-    """Parse a target choice. Text that spells a version is never read as a path."""
-    if isinstance(choice, DriverProfile):
-        return choice
-    if isinstance(choice, os.PathLike | FileBytes):
-        return DriverProfile.load(choice)
-    if not isinstance(choice, str | int | float):
-        kind = type(choice).__name__
-        raise FormatError(f"expected a version, a DriverProfile or a profile's path, found {kind}")
-    try:
-        return HalVersion(choice)
-    except FormatError:
-        if isinstance(choice, str) and (choice.lower().endswith(".json") or os.path.exists(choice)):  # noqa: PTH110 (Path.exists can raise)
-            return DriverProfile.load(choice)
-        raise
-
-
-def version_of(choice: HalVersion | DriverProfile) -> HalVersion:
-    """A version itself, or the one that a profile's driver implements."""
-    return choice.hal_version if isinstance(choice, DriverProfile) else choice

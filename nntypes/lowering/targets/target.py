@@ -10,7 +10,7 @@ from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operan
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Program, Value, is_empty, is_sized
-from nntypes.lowering.targets.profile import OperationSupport, TargetChoice, chosen
+from nntypes.lowering.targets.profile import DriverProfile, OperationSupport
 from nntypes.rules import CANNOT_LOWER, DRIVER_REFUSES
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import LEADING_INPUTS
@@ -313,13 +313,10 @@ def target_of(version: HalVersion) -> VersionTarget:
     return VersionTarget(version)
 
 
-def chosen_target(choice: TargetChoice) -> Target:
-    """The target for a version, a driver's profile, or a profile's file."""
-    meant = chosen(choice)
-    if isinstance(meant, HalVersion):
-        return target_of(meant)
-    limits = dict[int, OperationSupport](meant.operations.items())
-    return NarrowedTarget(target_of(meant.hal_version), meant.label, limits.get)
+def driver_target(profile: DriverProfile) -> Target:
+    """The target that a profile describes."""
+    limits = dict[int, OperationSupport](profile.operations.items())
+    return NarrowedTarget(target_of(profile.hal_version), profile.label, limits.get)
 
 
 def without(target: Target, operations: Collection[int]) -> Target:

@@ -8,7 +8,7 @@ import pytest
 import nntypes
 from nntypes import ConversionError, DriverProfile, HalVersion, OperandType, OperationType
 from nntypes.ir.assembly import disassemble
-from nntypes.lowering.targets.target import chosen_target, target_of
+from nntypes.lowering.targets.target import driver_target, target_of
 from tests.support.lowering_checks import operation_names
 from tests.support.random_models import random_model
 
@@ -143,5 +143,5 @@ def test_each_limit_of_a_driver_is_its_own_cause():
         ({"TANH": {"types": [UINT8]}}, "driver-type"),
         ({"TANH": {"constant": ["input"]}}, "driver-constant"),
     ):
-        (found,) = chosen_target(profile(**operations)).needs(node)
+        (found,) = driver_target(profile(**operations)).needs(node)
         assert (found.rule, found.cause.id, found.needs) == ("driver-refuses", cause, None)
