@@ -41,13 +41,6 @@ _get_given = _SLOTS["__pydantic_fields_set__"].__get__
 _shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
 _share = _shared_names.setdefault
 
-
-class _Tally(threading.local):
-    given_fields = 0
-    """How many fields this thread's structs were given. Reading compares it with a text's keys."""
-
-
-tally = _Tally()
 _building = threading.RLock()
 
 
@@ -175,7 +168,6 @@ class Struct(BaseModel, frozen=True):
 
     def _note_given(self, names: set[str]) -> None:
         given = tuple(names)
-        tally.given_fields += len(given)
         _set_given(self, _share(given, given))
 
     if not TYPE_CHECKING:

@@ -21,7 +21,6 @@ from nntypes.hal.json.form_errors import explain, malformed
 from nntypes.hal.json.long_fields import set_aside, with_true_column
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
-from nntypes.hal.struct import tally
 from nntypes.hal.versions import HalVersion
 
 Folder = str | os.PathLike[str] | None
@@ -113,22 +112,20 @@ def _read_fast(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Do
         return None
     try:
         struct_class = document_class(kind, HalVersion(claim[1].decode()))
-        before = tally.given_fields
+        text = utf8
         if member := _SCHEMA_MEMBER.search(utf8):
             json_text.parse(member[1])
             # A second claim takes its place: that too is legal at the top and nowhere else.
             whole = memoryview(utf8)
-            utf8 = b"".join([whole[: member.start()], claim[0], whole[member.end() :]])
-            before -= 1
+            text = b"".join([whole[: member.start()], claim[0], whole[member.end() :]])
         # Strict integers are read without entering Python.
         document = struct_class.model_validate_json(
-            utf8, strict=True, by_alias=True, by_name=False, context=origin
+            text, strict=True, by_alias=True, by_name=False, context=origin
         )
     except (ValidationError, FormatError):
         return None
-    # The parser keeps the last of two equal keys. Each key has a colon, so if the colons are no
-    # more than the fields that were given, no key was repeated.
-    return document if utf8.count(b":") == tally.given_fields - before else None
+    json_text.refuse_duplicate_keys(utf8)
+    return document
 
 
 def _read_and_diagnose(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:

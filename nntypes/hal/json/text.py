@@ -41,15 +41,26 @@ def parse(utf8: bytes) -> object:
 def parse_object(utf8: bytes) -> dict[str, object]:
     """The fields of a JSON text that must be an object, in which no key is repeated."""
     fields = parse(utf8)
-    _check_structure(utf8)
+    refuse_duplicate_keys(utf8)
     if not isinstance(fields, dict):
         reason = f"expected a JSON object, found {quote(fields)}"
         raise FormatError(f"line 1: {reason}", line=1, reason=reason)
     return fields
 
 
-def _check_structure(utf8: bytes) -> None:
-    """Refuse a text that repeats a key in one object, or that nests past the limit."""
+def refuse_duplicate_keys(utf8: bytes) -> None:
+    """Refuse well-formed JSON that repeats a key in one object. Pydantic would keep the last."""
+
+    def check(members: list[tuple[str, object]]) -> None:
+        if len(dict(members)) < len(members):
+            _explain_structure(utf8)
+
+    # No value is kept, and `len` is the quickest way not to convert the numbers.
+    json.loads(utf8, object_pairs_hook=check, parse_int=len, parse_float=len)
+
+
+def _explain_structure(utf8: bytes) -> None:
+    """Raise for the first repeated key or nesting past the limit, with its line. This is slow."""
     text = utf8.decode(errors="replace")
     for position, fault in _structure_faults(text):
         _fail(text, position, fault)
@@ -91,7 +102,7 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
     if not text.strip():
         raise FormatError("the document is empty; expected JSON", line=1, column=1) from None
     if "recursion limit" in complaint:
-        _check_structure(utf8)
+        _explain_structure(utf8)
     cause, position = complaint, 0
     if place := re.fullmatch(r"(.*) at line (\d+) column (\d+)", complaint):
         line_start = len(utf8) - len(utf8.split(b"\n", int(place[2]) - 1)[-1])
