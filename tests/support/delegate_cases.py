@@ -13,16 +13,18 @@ from pathlib import Path
 
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import float16
-from nntypes.backends.tflite.acceptance import REQUIREMENTS
-from nntypes.backends.tflite.decision import delegate_releases
-from nntypes.backends.tflite.requirement_kinds import NewestVersion, TakesTypes
-from nntypes.backends.tflite.views import Views
+from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
+from nntypes.formats.tflite.operators import ENTRIES, all_delegate_rules
+from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
+from nntypes.formats.tflite.operators.terms.requirements import NewestVersion, TakesTypes
+from nntypes.formats.tflite.prepare import prepare_graph
 from tests.support.shared import shared_path
 
 SAMPLE = Path(__file__).parents[1] / "backends/tflite/sample.jsonl.xz"
 SEED = 0
+
+REQUIREMENTS = {name: rules.requirements for name, rules in all_delegate_rules().items()}
 
 
 def _read(path):
@@ -49,22 +51,26 @@ def file_of(case):
 def operators_of(file):
     """The main graph's operators as the delegate is asked about them."""
     prepared = prepare_graph(file)
-    views = Views(prepared.graph.tensors, 0, prepared)
-    stated = [views.operator(*pair) for pair in enumerate(prepared.graph.operators)]
-    asked = [] if prepared.dynamic else float16.bypassing(stated)
-    return [op for op in asked if not op.widens_weights]
+    asked = [] if prepared.dynamic else float16.bypass_dequantize(prepared.operators)
+    return [op for op in asked if not dequantizes_float16_weights(op)]
+
+
+def variant_of(op):
+    """An operator's key in `REQUIREMENTS`."""
+    variant = op.name in ENTRIES and ENTRIES[op.name].delegate_variant
+    return variant.name if variant and variant.applies(op) else op.name
 
 
 def rows_shown(file):
     """Each requirement that a file is put to, whether it fails, and the type or version tried."""
     for op in operators_of(file):
-        for number, row in enumerate(REQUIREMENTS.get(op.variant, ())):
+        for number, row in enumerate(REQUIREMENTS.get(variant_of(op), ())):
             tried = None
             if isinstance(row, TakesTypes):
                 tried = (op.output if row.role == "output" else op.input)(row.position).type
             elif isinstance(row, NewestVersion):
-                tried = min(op.version, row.newest + 1)
-            yield op.variant, number, row.check(op) is not None, tried
+                tried = min(op.record.version, row.newest + 1)
+            yield variant_of(op), number, row.check(op) is not None, tried
 
 
 def _shown(case):
@@ -78,7 +84,9 @@ def _shown(case):
         if not outcome.error and "android" not in expected:
             taken = {index for part in outcome.partitions for index in part}
             found |= {
-                (op.variant, release, op.output().type) for op in operators if op.position in taken
+                (variant_of(op), release, op.output().type)
+                for op in operators
+                if op.position in taken
             }
     return found
 

@@ -1,5 +1,7 @@
 """What TFLite's NNAPI delegate does with a file on each Android release.
 
-It follows LiteRT at commit f6745779, with the delegate's default options. `decision.delegate_file`
-is the way in.
+It follows LiteRT at commit f6745779, with the delegate's default options. Start at `delegate`. It
+finds the `refusals`, cuts the graph (`partitioning`), builds each partition's NNAPI model
+(`building`), and checks that against Android (`android`). What is particular to an operator is in
+its entry, in `formats/tflite/operators/`.
 """

@@ -1,32 +1,52 @@
-"""Putting an operator to the delegate's requirements."""
+"""Which operators fall back to the CPU: those that the delegate or the driver refuses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from nntypes._plumbing.wording import printable
 from nntypes.backends.delegation import RefusedOperator
-from nntypes.backends.tflite.acceptance import REQUIREMENTS
-from nntypes.backends.tflite.common_requirements import AVOID
-from nntypes.backends.tflite.views import SeenOperator
+from nntypes.backends.tflite.building import PartitionModel
 from nntypes.errors import Cause, Diagnostic
+from nntypes.formats.tflite.operators import all_delegate_rules, delegate_rules
+from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
+from nntypes.formats.tflite.operators.terms.requirements import AVOID, Requirement, android
+from nntypes.formats.tflite.view import OperatorView
+from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import LEFT_ON_CPU, FailureType
+from nntypes.ir.core import Node
+from nntypes.lowering.targets.target import Target
+from nntypes.rules import DRIVER_REFUSES, LEFT_ON_CPU, FailureType
 
-Shortfalls = Sequence[tuple[HalVersion, Diagnostic]]
+UnmetRequirements = Sequence[tuple[HalVersion, Diagnostic]]
 """Each reason to refuse an operator on some release, with the first release that has it."""
 
+Driver = Callable[[Node], bool] | Target
+"""A driver: a test on each operation, or a target, which can also say why it refuses one."""
 
-def shortfalls(op: SeenOperator) -> Shortfalls:
-    """All that the delegate has against an operator, on any release."""
-    if op.variant not in REQUIREMENTS:
-        name = (
-            f"the custom operator {printable(op.record.label)}" if op.record.is_custom else op.name
-        )
-        cause = Cause(FailureType.OPERATOR, f"the delegate has no mapping for {name}", AVOID)
-        return [(HalVersion.V1_0, LEFT_ON_CPU.caused_by(cause, op.spot()))]
-    return [(row.since, reason) for row in REQUIREMENTS[op.variant] if (reason := row.check(op))]
+_WITHIN_PROFILE = "Keep to the operations and types that the driver has."
+WHOLE_FLOAT16_GRAPH = Cause(
+    "whole-float16-graph",
+    "with float16 weights, the delegate takes nothing once the driver refuses any operator",
+    "Export with float32 weights.",
+)
+WHOLE_SPARSE_PARTITION = Cause(
+    "whole-sparse-partition",
+    "with sparse weights, the delegate drops a whole partition once the driver refuses part of it",
+    "Export without the sparsity optimization.",
+)
+
+COLUMNS = ("operator", "what is refused", "where", "failure type")
 
 
-def refusal_on(release: HalVersion, found: Shortfalls) -> RefusedOperator | None:
+def unmet_requirements(op: OperatorView) -> UnmetRequirements:
+    """Every reason for which the delegate refuses an operator, on any release."""
+    if rules := delegate_rules(op):
+        return [(row.since, reason) for row in rules.requirements if (reason := row.check(op))]
+    name = f"the custom operator {printable(op.record.label)}" if op.record.is_custom else op.name
+    cause = Cause(FailureType.OPERATOR, f"the delegate has no mapping for {name}", AVOID)
+    return [(HalVersion.V1_0, LEFT_ON_CPU.caused_by(cause, op.spot()))]
+
+
+def refusal_on(release: HalVersion, found: UnmetRequirements) -> RefusedOperator | None:
     """Why the delegate refuses an operator on one release, if it does."""
     reasons = tuple(
         reason
@@ -34,3 +54,56 @@ def refusal_on(release: HalVersion, found: Shortfalls) -> RefusedOperator | None
         if since <= release and not (reason.needs and reason.needs <= release)
     )
     return RefusedOperator(reasons) if reasons else None
+
+
+def driver_refusals(model: PartitionModel, accepts: Driver) -> dict[int, Diagnostic]:
+    """The operators of a partition that have an operation that a driver refuses."""
+    fits = accepts if callable(accepts) else accepts.fits
+    found = {}
+    for mapping, nodes in model.steps:
+        if refused := next((node for node in nodes if not fits(node)), None):
+            needs = [] if callable(accepts) else accepts.needs(refused)
+            summary = ": ".join(
+                [
+                    f"the driver refuses {code_name(refused.type)}",
+                    *(each.cause.summary for each in needs[:1]),
+                ]
+            )
+            cause = Cause(DRIVER_REFUSES.id, summary, _WITHIN_PROFILE)
+            found[mapping.op.position] = LEFT_ON_CPU.caused_by(cause, mapping.op.spot())
+    return found
+
+
+def also_dropped(
+    models: Sequence[PartitionModel], refused: dict[int, Diagnostic], *, has_float16_weights: bool
+) -> dict[int, Diagnostic]:
+    """The other operators that the delegate drops when it learns of a driver's refusals."""
+    found: dict[int, Diagnostic] = {}
+    for model in models:
+        members = [step.mapping.op for step in model.steps]
+        is_sparse = any(
+            not nodes and not dequantizes_float16_weights(each.op) for each, nodes in model.steps
+        )
+        if has_float16_weights:
+            cause = WHOLE_FLOAT16_GRAPH
+        elif is_sparse and any(op.position in refused for op in members):
+            cause = WHOLE_SPARSE_PARTITION
+        else:
+            continue
+        found |= {op.position: LEFT_ON_CPU.caused_by(cause, op.spot()) for op in members}
+    return {index: reason for index, reason in found.items() if index not in refused}
+
+
+def requirement_reference() -> list[tuple[str, str, str, str]]:
+    """Each requirement of each operator that the delegate maps, under `COLUMNS`."""
+    return [
+        (name, row.describe(), _span(row), row.failure or "")
+        for name, rules in sorted(all_delegate_rules().items())
+        for row in dict.fromkeys(rules.requirements)
+    ]
+
+
+def _span(row: Requirement) -> str:
+    start = [f"from {android(row.since)}"] * (row.since > HalVersion.V1_0)
+    end = [f"before {android(row.until)}"] if row.until else []
+    return ", ".join(start + end) or "always"

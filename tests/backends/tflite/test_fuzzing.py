@@ -8,12 +8,11 @@ import random
 import pytest
 
 import nntypes
-from nntypes.backends.tflite.acceptance import REQUIREMENTS
-from nntypes.backends.tflite.decision import delegate_releases
-from nntypes.formats.tflite.format.enums import OPERATORS, TYPES
+from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import Quantization, options_of
-from tests.support.delegate_cases import file_of, sample
+from nntypes.formats.tflite.format.schema import OPERATORS, TYPES
+from tests.support.delegate_cases import REQUIREMENTS, file_of, sample
 
 ROUNDS = int(os.environ.get("NNTYPES_FUZZ_ROUNDS", "1200"))
 NAMES = [name for name in REQUIREMENTS if name in OPERATORS]

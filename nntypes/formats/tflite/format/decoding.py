@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from nntypes._plumbing.bulk import SMALL_BYTES, MappedFile, Piece
 from nntypes.errors import FormatError
-from nntypes.formats.tflite.format.damage import corrupt
-from nntypes.formats.tflite.format.layouts import Field, Storage, Variant, fields_of
 from nntypes.formats.tflite.format.records import DamagedText
+from nntypes.formats.tflite.format.schema import Field, Storage, Variant, fields_of
+from nntypes.formats.tflite.format.well_formedness import corrupt
 
 _Unpack = Callable[[memoryview, int], tuple[Any, ...]]
 

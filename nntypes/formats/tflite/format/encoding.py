@@ -8,8 +8,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nntypes.formats.tflite.format.layouts import IDENTIFIER, Field, Storage, fields_of
 from nntypes.formats.tflite.format.records import Contents, DamagedText
+from nntypes.formats.tflite.format.schema import IDENTIFIER, Field, Storage, fields_of
 
 ALIGNMENT = 16
 """What LiteRT's kernels and XNNPACK expect of weights."""

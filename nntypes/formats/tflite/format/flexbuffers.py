@@ -6,7 +6,7 @@ The format is specified at https://flatbuffers.dev/flexbuffers/. Only numbers an
 import struct
 
 from nntypes._plumbing.bulk import Piece
-from nntypes.formats.tflite.format.damage import corrupt
+from nntypes.formats.tflite.format.well_formedness import corrupt
 
 _MAP = 9
 _BOOL = 26

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 
-from nntypes.formats.tflite.format.layouts import Variant
 from nntypes.formats.tflite.format.records import (
     OMITTED,
     Operator,
@@ -11,6 +10,7 @@ from nntypes.formats.tflite.format.records import (
     Tensor,
     TfliteFile,
 )
+from nntypes.formats.tflite.format.schema import Variant
 
 # These hints hold the numbers of operators or tensors. LiteRT works out the same without them.
 _NUMBERED_METADATA = ("model_control_dependencies", "OfflineMemoryAllocation")

@@ -6,10 +6,7 @@ from typing import Any
 
 from nntypes._plumbing.bulk import Piece
 from nntypes.errors import FormatError
-from nntypes.formats.tflite.format.damage import corrupt
 from nntypes.formats.tflite.format.decoding import Decoder
-from nntypes.formats.tflite.format.enums import OPERATORS
-from nntypes.formats.tflite.format.layouts import IDENTIFIER, OPTIONS_TABLES, SCHEMA_VERSION
 from nntypes.formats.tflite.format.records import (
     UNQUANTIZED,
     AbsentOptions,
@@ -26,7 +23,13 @@ from nntypes.formats.tflite.format.records import (
     TfliteFile,
     VariantElement,
 )
-from nntypes.formats.tflite.format.well_formedness import check_file, check_indexes
+from nntypes.formats.tflite.format.schema import (
+    IDENTIFIER,
+    OPERATORS,
+    OPTIONS_TABLES,
+    SCHEMA_VERSION,
+)
+from nntypes.formats.tflite.format.well_formedness import check_file, check_indexes, corrupt
 
 _Fields = dict[str, Any]
 _LONGEST_PADDING = 64

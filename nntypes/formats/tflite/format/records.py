@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from nntypes._plumbing.bulk import Bulk, Piece
 from nntypes._plumbing.wording import quote
-from nntypes.formats.tflite.format.layouts import OPTIONS_TABLES, Variant, fields_of, zero_of
+from nntypes.formats.tflite.format.schema import OPTIONS_TABLES, Variant, fields_of, zero_of
 
 OMITTED = -1
 """The tensor index of an optional input that is left out."""

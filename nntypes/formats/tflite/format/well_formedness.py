@@ -4,13 +4,20 @@ from collections.abc import Sequence
 from itertools import chain
 
 from nntypes._plumbing.wording import count, sizes
-from nntypes.formats.tflite.format.damage import corrupt
+from nntypes.errors import FormatError
 from nntypes.formats.tflite.format.records import OMITTED, Subgraph, Tensor, TfliteFile
+from nntypes.formats.tflite.format.schema import CALLERS
+
+
+def corrupt(fault: str) -> FormatError:
+    """The error for a file that no TFLite runtime would load."""
+    return FormatError(
+        f"this TFLite file is truncated or corrupt: {fault}. Download or export it again"
+    )
+
 
 RANK_LIMIT = 32
 """Far above any rank that TFLite computes with, and within numpy's limit."""
-
-_CALLERS = ("IF", "WHILE", "CALL_ONCE", "STABLEHLO")
 
 
 def check_file(file: TfliteFile) -> None:
@@ -23,7 +30,7 @@ def check_file(file: TfliteFile) -> None:
             _check_tensor(index, tensor)
         _check_wiring(graph)
         for operator in graph.operators:
-            if operator.name.startswith(_CALLERS):
+            if operator.name in CALLERS:
                 check_indexes(operator.subgraphs, len(graphs), "subgraph")
     for signature in file.signatures:
         check_indexes([signature.subgraph], len(graphs), "subgraph")

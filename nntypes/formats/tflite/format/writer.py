@@ -6,8 +6,6 @@ from nntypes._plumbing.bulk import Streamed, chained, joined
 from nntypes._plumbing.wording import series
 from nntypes.errors import ConversionError
 from nntypes.formats.tflite.format.encoding import ALIGNMENT, Encoder, Outside
-from nntypes.formats.tflite.format.enums import OPERATORS, TYPES
-from nntypes.formats.tflite.format.layouts import OPTIONS_TABLES, SCHEMA_VERSION, UNIONS, Variant
 from nntypes.formats.tflite.format.records import (
     UNQUANTIZED,
     AbsentOptions,
@@ -20,6 +18,14 @@ from nntypes.formats.tflite.format.records import (
     Tensor,
     TfliteFile,
     options_of,
+)
+from nntypes.formats.tflite.format.schema import (
+    OPERATORS,
+    OPTIONS_TABLES,
+    SCHEMA_VERSION,
+    TYPES,
+    UNIONS,
+    Variant,
 )
 
 FLATBUFFER_LIMIT = 2**31 - 2

@@ -9,9 +9,10 @@ from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.records import OMITTED, Operator
 from nntypes.formats.tflite.importer.graphs import file_tensor, import_operator
-from nntypes.formats.tflite.importer.numbering import NumberedTensor, numbered
+from nntypes.formats.tflite.importer.registry import runs_subgraphs
 from nntypes.formats.tflite.importer.state import FileImport, GraphImport, Held, bound_of
-from nntypes.formats.tflite.preparation.prepared import PreparedGraph
+from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
+from nntypes.formats.tflite.view import GraphView, TensorView
 from nntypes.hal.catalog import INT32_RANGE
 from nntypes.hal.enums import OperationType
 from nntypes.ir.budget import Budget
@@ -41,11 +42,11 @@ class Fragment(NamedTuple):
     """The constants that operators outside the fragment compute, with the tensor of each."""
 
 
-class RefusedStep(Refusal):
-    """The refusal of the first operator of a fragment that has one."""
+class FragmentRefused(Refusal):
+    """Some operators of a fragment can't be imported. `note` is the refusal of the first."""
 
     def __init__(self, notes: Mapping[int, Diagnostic]) -> None:
-        self.step, first = next(iter(notes.items()))
+        first = next(iter(notes.values()))
         super().__init__(first.cause.summary)
         self.note = first
         self.notes = notes
@@ -62,14 +63,10 @@ class Fragments:
     def __init__(self, prepared: PreparedGraph, budget: Budget) -> None:
         graph = self._graph = prepared.graph
         self._prepared, self._whole = prepared, FileImport(budget)
-        self._tensors = [
-            tensor if tensor.number in prepared.unsized else tensor.with_shape(shape)
-            for tensor, shape in zip(
-                map(numbered, range(len(graph.tensors)), graph.tensors),
-                prepared.shapes,
-                strict=True,
-            )
-        ]
+        self._tensors = GraphView.of_all(graph.tensors)
+        for index, shape in enumerate(prepared.shapes):
+            if index not in prepared.unsized:
+                self._tensors[index].resize(shape)
         self._own_tensors = len(self._tensors)
         self._readers: dict[int, set[int | None]] = {index: {None} for index in graph.outputs}
         self._writers: dict[int, list[int | None]] = {index: [None] for index in graph.inputs}
@@ -84,7 +81,7 @@ class Fragments:
     def _derived_constants(self) -> Iterator[tuple[int, Held]]:
         scope = GraphImport(self._whole, self._tensors, is_main=False)
         scope.varying.update(self._writers)
-        scope.varying.update(t.number for t in self._tensors if t.record.is_variable)
+        scope.varying.update(t.index for t in self._tensors.values() if t.record.is_variable)
         for step, operator in enumerate(self._graph.operators):
             if any(len(self._writers[index]) > 1 for index in operator.outputs):
                 continue
@@ -99,8 +96,8 @@ class Fragments:
                     scope.varying.discard(index)
                     yield index, held
 
-    def _prepared_constant(self, tensor: NumberedTensor) -> Held | None:
-        numbers = self._prepared.values.get(tensor.number)
+    def _prepared_constant(self, tensor: TensorView) -> Held | None:
+        numbers = self._prepared.values.get(tensor.index)
         if not numbers or len(numbers) != tensor.size or tensor.type not in ("int32", "int64"):
             return None
         if min(numbers) not in INT32_RANGE or max(numbers) not in INT32_RANGE:
@@ -114,7 +111,7 @@ class Fragments:
         return self._known[index].value if index in self._known else None
 
     def fragment(self, steps: Sequence[int], *, merge_ends: bool = False) -> Fragment:
-        """The operators at `steps`, in that order, with prepared shapes. Raises `RefusedStep`.
+        """The operators at `steps`, in that order, with prepared shapes. Raises `FragmentRefused`.
 
         With `merge_ends`, an input or output above rank 4 may be held at a lower rank, which
         `Fragment.tensors` shows. The caller must then reshape it outside NNAPI.
@@ -134,8 +131,7 @@ class Fragments:
         They may use tensors that were appended to the graph's. With `all_results`, each of their
         results is an output, whichever operators read it.
         """
-        tensors, records = self._tensors, self._graph.tensors
-        tensors += [numbered(index, records[index]) for index in range(len(tensors), len(records))]
+        tensors = self._tensors
         scope = GraphImport(self._whole, tensors, is_main=True)
         written = dict.fromkeys(i for operator in operators.values() for i in operator.outputs)
         outputs = [
@@ -166,12 +162,12 @@ class Fragments:
                 if note.rule == IMPORT_DIFFERS.id:
                     differences[step] = note
         if refusals:
-            raise RefusedStep(refusals)
+            raise FragmentRefused(refusals)
 
         try:
             results = [scope[index].value for index in outputs]
         except Refusal as refusal:
-            raise RefusedStep({max(operators): refusal.note}) from None
+            raise FragmentRefused({max(operators): refusal.note}) from None
         nodes = _tidied(nodes, results)
         read = {value for node in nodes for value in node.inputs}
         held = {index: found for index, found in scope.held.items() if isinstance(found, Held)}
@@ -196,10 +192,10 @@ class Fragments:
         """The refusal of an operator that has more effects than its results."""
         used = [self._tensors[i] for i in operator.inputs + operator.outputs if i != OMITTED]
         reasons = {
-            "runs a subgraph": operator.name in ("IF", "WHILE"),
+            "runs a subgraph": runs_subgraphs(operator),
             "keeps state in a variable": any(tensor.record.is_variable for tensor in used),
             "uses a tensor that is set twice": any(
-                len(self._writers.get(tensor.number, ())) > 1 for tensor in used
+                len(self._writers.get(tensor.index, ())) > 1 for tensor in used
             ),
         }
         for reason, applies in reasons.items():
@@ -209,7 +205,7 @@ class Fragments:
         return None
 
 
-def _declare(scope: GraphImport, tensor: NumberedTensor, may_merge: bool) -> None:
+def _declare(scope: GraphImport, tensor: TensorView, may_merge: bool) -> None:
     shape = tensor.signature if tensor.has_rank else None
     if not (may_merge and shape == tensor.shape and len(tensor.shape) > USUAL_MAX_RANK):
         scope.declare(tensor, shape)
@@ -217,8 +213,8 @@ def _declare(scope: GraphImport, tensor: NumberedTensor, may_merge: bool) -> Non
     split = len(tensor.shape) - USUAL_MAX_RANK + 1
     runs = [range(split), *([axis] for axis in range(split, len(tensor.shape)))]
     scope.declare(tensor, tuple(merged(tensor.shape, runs)))
-    if isinstance(held := scope.held[tensor.number], Held):
-        scope.held[tensor.number] = held._replace(own_shape=shape)
+    if isinstance(held := scope.held[tensor.index], Held):
+        scope.held[tensor.index] = held._replace(own_shape=shape)
 
 
 def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
@@ -236,3 +232,6 @@ def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
             inputs[0] = origins[node.outputs[0]] = origins.get(inputs[0], inputs[0])
         node.inputs = inputs
     return live_nodes(nodes, results)
+
+
+RefusedStep = FragmentRefused  # FORWARD

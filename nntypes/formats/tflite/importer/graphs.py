@@ -1,7 +1,9 @@
-"""A TFLite file as a `Source`."""
+"""Importing a TFLite file as a `Source`, graph by graph."""
 
+import math
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from mmap import mmap
 from typing import NamedTuple
 
@@ -10,24 +12,31 @@ import numpy as np
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.wording import printable
-from nntypes.errors import Diagnostic
+from nntypes._plumbing.wording import count, printable, series, sizes
+from nntypes.errors import ConversionError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
-from nntypes.formats.refusal import Refusal
+from nntypes.formats.refusal import FIX_SIZES, Refusal
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
-from nntypes.formats.tflite.importer import mapping
+from nntypes.formats.tflite.format.records import Operator, Subgraph, TfliteFile
+from nntypes.formats.tflite.format.well_formedness import corrupt, overwritten_tensor
+from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.importer.entry_points import entry_point
-from nntypes.formats.tflite.importer.numbering import NumberedTensor, numbered, written_once
-from nntypes.formats.tflite.importer.sizing import Sizing
+from nntypes.formats.tflite.importer.registry import runs_subgraphs
 from nntypes.formats.tflite.importer.state import FileImport, GraphImport, Held
 from nntypes.formats.tflite.importer.translation import translate
-from nntypes.formats.tflite.importer.warnings import file_warnings
+from nntypes.formats.tflite.operators import entry_of, multiply_adds
+from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import GraphView, TensorView
+from nntypes.ir.arrays import dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Program
+from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import callees_first
-from nntypes.rules import UNSUPPORTED_OPERATOR
+from nntypes.rules import IMPORT_NOTE, UNSUPPORTED_OPERATOR
+from nntypes.validation.shapes.call import Shape
+from nntypes.validation.shapes.sizes import agree
 
 
 class _Imported(NamedTuple):
@@ -83,7 +92,7 @@ def import_file(
             imported.outputs,
             [
                 *filter(None, [entry.other_signatures]),
-                *file_warnings(imported.scope, imported.graph),
+                *_file_warnings(imported.scope, imported.graph),
             ],
             signatures=tuple(found.key for found in file.signatures),
             signature=entry.signature,
@@ -92,7 +101,7 @@ def import_file(
 
 
 def _callees(graph: Subgraph) -> Iterator[int]:
-    return (index for op in graph.operators if op.name in ("IF", "WHILE") for index in op.subgraphs)
+    return (index for op in graph.operators if runs_subgraphs(op) for index in op.subgraphs)
 
 
 def _refusal_of(index: int, imported: _Imported) -> Diagnostic | None:
@@ -113,12 +122,12 @@ def _import_graph(
     input_shapes: Mapping[int, tuple[int, ...]],
     is_main: bool,
 ) -> _Imported:
-    graph = written_once(file.subgraphs[index])
-    records = list(map(numbered, range(len(graph.tensors)), graph.tensors))
-    sizing = Sizing(file, index, graph, input_shapes, records)
-    scope = GraphImport(whole, records, is_main)
+    graph = _written_once(file.subgraphs[index])
+    views = GraphView.of_all(graph.tensors)
+    sizing = _Sizing(file, index, graph, input_shapes, views)
+    scope = GraphImport(whole, views, is_main)
     for number in graph.inputs:
-        scope.declare(records[number], records[number].signature)
+        scope.declare(views[number], views[number].signature)
     wanted, read = set(graph.outputs), {i for op in graph.operators for i in op.inputs}
     operators = []
     with stage("Importing operators", len(graph.operators)) as importing:
@@ -131,7 +140,7 @@ def _import_graph(
                 for number, shape in zip(
                     record.outputs, sizing.result_shapes(step, scope), strict=True
                 ):
-                    scope.declare(records[number], shape)
+                    scope.declare(views[number], shape)
 
     inputs = {number: scope.held[number] for number in graph.inputs}
     refuse_inputs(
@@ -139,7 +148,7 @@ def _import_graph(
     )
     for number in graph.outputs:
         scope.find(number)
-    tensors = {t.number: file_tensor(t, scope.held.get(t.number)) for t in records}
+    tensors = {t.index: file_tensor(t, scope.held.get(t.index)) for t in views.values()}
     outputs = connect_outputs(
         operators, tensors, graph.outputs, lambda i: scope[i].value, whole.budget, is_main=is_main
     )
@@ -150,12 +159,12 @@ def _import_graph(
 def import_operator(
     scope: GraphImport, index: int, record: Operator, outputs: Container[int], read: Container[int]
 ) -> FileOperator:
-    """Map an operator, and unless it is refused, record what holds its results.
+    """Import an operator, and unless it is refused, record what holds its results.
 
     `outputs` and `read` are as for `translate`.
     """
     inputs = [tensor for tensor in record.inputs if tensor in scope.varying]
-    op = mapping.Mapping(scope, record, (index,) if scope.is_main else ())
+    op = ImportContext(scope, index, record)
     operator = FileOperator(index, op.name, inputs, record.outputs)
     try:
         results = translate(op, outputs, read)
@@ -168,16 +177,16 @@ def import_operator(
             scope.held[number] = held
             if not (isinstance(held, Held) and held.value.is_constant):
                 scope.varying.add(number)
-    for number in record.inputs:
-        if number != OMITTED and scope.tensors[number].record.is_variable:
-            _retire_variable(scope, scope.tensors[number], index)
+    for tensor in op.inputs:
+        if tensor and tensor.record.is_variable:
+            _retire_variable(scope, tensor, index)
     return operator
 
 
-def _retire_variable(scope: GraphImport, tensor: NumberedTensor, user: int) -> None:
+def _retire_variable(scope: GraphImport, tensor: TensorView, user: int) -> None:
     """An operator may change a variable in place, so no later one can have its starting value."""
     scope.changed.setdefault(
-        tensor.number,
+        tensor.index,
         UNSUPPORTED_OPERATOR.because(
             "NNAPI can't share a variable between operators",
             f"{tensor.title} is the state of operator {user}",
@@ -186,10 +195,147 @@ def _retire_variable(scope: GraphImport, tensor: NumberedTensor, user: int) -> N
     )
 
 
-def file_tensor(tensor: NumberedTensor, held: Held | Diagnostic | None) -> FileTensor:
+def file_tensor(tensor: TensorView, held: Held | Diagnostic | None) -> FileTensor:
     """A tensor as a `Source` has it."""
     name = tensor.record.name or None
     if not isinstance(held, Held):
         return FileTensor(name, None)
     dtype = np.dtype(np.int64) if tensor.type == "int64" else None
     return FileTensor(name, held.value, dtype, held.own_shape)
+
+
+class _Sizing:
+    """The shapes that the import can't infer: those of inputs and of refused operators' results."""
+
+    def __init__(
+        self,
+        file: TfliteFile,
+        index: int,
+        graph: Subgraph,
+        input_shapes: Mapping[int, tuple[int, ...]],
+        tensors: GraphView,
+    ) -> None:
+        self._file, self._index, self._graph = file, index, graph
+        self._input_shapes, self._tensors = input_shapes, tensors
+        given = {graph.inputs[position]: shape for position, shape in input_shapes.items()}
+        if not all(agree(tensors[number].signature, shape) for number, shape in given.items()):
+            # A size that the file took for fixed has changed, so no stored result can be believed.
+            for number in (number for op in graph.operators for number in op.outputs):
+                tensors[number].forget_sizes()
+        for number, shape in given.items():
+            tensors[number].resize(shape)
+
+    @cached_property
+    def _prepared(self) -> PreparedGraph:
+        graphs = [*self._file.subgraphs]
+        graphs[self._index] = self._graph
+        return prepare_graph(self._file._replace(subgraphs=graphs), self._index, self._input_shapes)
+
+    def multiply_adds(self, step: int) -> int:
+        """The work of the operator at `step`, where a dynamic size counts as the stored one."""
+        return multiply_adds(self._prepared.operators[step])
+
+    def check_given_shapes(self, step: int) -> None:
+        """Raise `ConversionError` if the operator at `step` is refused for the caller's shapes."""
+        misfit = self._prepared.misfit if self._input_shapes else None
+        if misfit and misfit.spot.operator == step:
+            name = printable(self._graph.operators[step].label)
+            raise ConversionError(
+                f"the model can't take these input shapes: at operator {step} ({name}), "
+                f"{misfit.cause}"
+            )
+
+    def result_shapes(self, step: int, scope: GraphImport) -> list[Shape]:
+        """The shapes of a refused operator's results: LiteRT's if they are sure, or the file's."""
+        operator = self._graph.operators[step]
+        results = [self._tensors[number] for number in operator.outputs]
+        shapes: list[Shape] = [found.signature if found.has_rank else None for found in results]
+        # Only the main graph's shapes are not a caller's to choose.
+        if not scope.is_main or not entry_of(operator).shape:
+            return shapes
+        prepared = self._prepared
+        for number in scope.varying.intersection(operator.inputs):
+            held = scope.held[number]
+            if not isinstance(held, Held):
+                return shapes
+            shape = held.value.shape if held.own_shape is None else held.own_shape
+            if shape != prepared.shapes[number]:
+                return shapes
+        return [
+            stated if tensor.index in prepared.unsized else prepared.shapes[tensor.index]
+            for tensor, stated in zip(results, shapes, strict=True)
+        ]
+
+
+def _file_warnings(scope: GraphImport, graph: Subgraph) -> list[Diagnostic]:
+    """The warnings about the main graph as a whole."""
+    tensors, notes = scope.tensors, []
+    growth = sum(
+        math.prod(fixed(ranked(narrow))) * (4 - dtype_of(narrow.type).itemsize)
+        for narrow in scope.whole.widened
+    )
+    if growth:
+        notes.append(
+            IMPORT_NOTE.because(
+                "float16 and 8-bit weights that meet float activations became float32",
+                f"the model grows by {count(growth, 'byte')}",
+                "Quantize the activations too, to keep the weights small.",
+            )
+        )
+    if opened := [tensors[i] for i in graph.inputs if None in tensors[i].signature]:
+        notes.append(
+            IMPORT_NOTE.because(
+                "TFLite's delegate fixes open sizes when it is applied, unless its option "
+                "allow_dynamic_dimensions is set, and few drivers take open sizes",
+                series([f"{t.title} is {sizes(t.signature)}" for t in opened[:3]], "and"),
+                FIX_SIZES,
+            )
+        )
+    if scope.changed:
+        notes.append(
+            IMPORT_NOTE.because(
+                "variables start from zero on every run, where TFLite keeps them between runs",
+                f"{tensors[next(iter(scope.changed))].title} is the first of {len(scope.changed)}",
+                "To carry state from one run to the next, make it an input and an output.",
+            )
+        )
+    for index in graph.outputs:
+        if tensors[index].type == "int64" and isinstance(scope.held.get(index), Held):
+            cause = "an int64 output is int32 in NNAPI, with the same values"
+            notes.append(IMPORT_NOTE.because(cause, tensors[index].title, "Export it as int32."))
+    return notes
+
+
+def _written_once(graph: Subgraph) -> Subgraph:
+    """The graph with a further tensor for each time that one is set anew, as LiteRT allows."""
+    if overwritten_tensor(graph) is None:
+        return graph
+    tensors, latest, used = list(graph.tensors), dict[int, int](), set[int]()
+
+    def read(indexes: tuple[int, ...]) -> tuple[int, ...]:
+        used.update(indexes)
+        return tuple(latest.get(index, index) for index in indexes)
+
+    def write(index: int) -> int:
+        if index in used:
+            latest[index] = len(tensors)
+            tensors.append(tensors[index]._replace(is_variable=False))
+        used.add(index)
+        return latest.get(index, index)
+
+    inputs, operators = tuple(map(write, graph.inputs)), []
+    for operator in graph.operators:
+        for index in operator.outputs:
+            if index in operator.inputs and not operator.is_custom:
+                raise corrupt(
+                    f"{tensors[index].title(index)} is an operator's input and its output"
+                )
+            if index in used and tensors[index].data is not None:
+                raise corrupt(f"an operator writes to the constant {tensors[index].title(index)}")
+        reads = read(operator.inputs)
+        operators.append(
+            operator._replace(inputs=reads, outputs=tuple(map(write, operator.outputs)))
+        )
+    return graph._replace(
+        tensors=tensors, inputs=inputs, outputs=read(graph.outputs), operators=operators
+    )

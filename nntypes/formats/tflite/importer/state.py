@@ -1,6 +1,6 @@
 """What an import knows: of the whole file, and of each tensor of one graph."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal, over_budget
-from nntypes.formats.tflite.importer.numbering import NumberedTensor
 from nntypes.formats.tflite.importer.tensors import declared, stored
+from nntypes.formats.tflite.view import GraphView, TensorView
 from nntypes.ir.assembly import MAX_COPIED_BYTES
 from nntypes.ir.budget import Budget, OverBudget
 from nntypes.ir.core import Block, Value
@@ -52,7 +52,7 @@ class GraphImport:
     def __init__(
         self,
         whole: FileImport,
-        tensors: Sequence[NumberedTensor] | Mapping[int, NumberedTensor],
+        tensors: GraphView,
         is_main: bool,
     ) -> None:
         self.whole = whole
@@ -64,13 +64,13 @@ class GraphImport:
         self.changed: dict[int, Diagnostic] = {}
         """The variables that an operator has used, each with the reason that no other can."""
 
-    def declare(self, tensor: NumberedTensor, shape: Shape) -> None:
+    def declare(self, tensor: TensorView, shape: Shape) -> None:
         """Give a value to a tensor that comes from outside NNAPI, such as a graph's input."""
-        self.varying.add(tensor.number)
+        self.varying.add(tensor.index)
         try:
-            self.held[tensor.number] = Held(declared(tensor, shape), () if shape == () else None)
+            self.held[tensor.index] = Held(declared(tensor, shape), () if shape == () else None)
         except Refusal as refusal:
-            self.held[tensor.number] = refusal.note
+            self.held[tensor.index] = refusal.note
 
     def __getitem__(self, index: int) -> Held:
         held = self.held.get(index)
@@ -91,7 +91,7 @@ class GraphImport:
                 self.held[index] = over_budget(error).note
         return self.changed.get(index) or self.held[index]
 
-    def _constant(self, tensor: NumberedTensor) -> Held:
+    def _constant(self, tensor: TensorView) -> Held:
         record, whole = tensor.record, self.whole
         if record.is_variable and not self.is_main:
             raise Refusal(

@@ -7,11 +7,10 @@ import numpy as np
 
 from nntypes._plumbing.bulk import Streamed, whole
 from nntypes._plumbing.wording import count, sizes
-from nntypes.formats.refusal import Refusal, empty, no_type, sixteen_bits
-from nntypes.formats.tflite.format.damage import corrupt
-from nntypes.formats.tflite.format.records import Contents
-from nntypes.formats.tflite.importer.numbering import NumberedTensor
-from nntypes.formats.tflite.importer.sparse import densify, places_of
+from nntypes.formats.refusal import Mention, Refusal, empty, no_type, sixteen_bits
+from nntypes.formats.tflite.format.records import Contents, Sparsity
+from nntypes.formats.tflite.format.well_formedness import corrupt
+from nntypes.formats.tflite.view import TensorView
 from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import INT32_RANGE, TYPE_FACTS
 from nntypes.ir.arrays import Array, dtype_of
@@ -48,11 +47,11 @@ OPERAND_TYPES = {
 _CARRIED_TYPES = OPERAND_TYPES | {"int64": I32, "int4": Q8_SIGNED}
 
 
-def described(tensor: NumberedTensor, shape: Shape = None) -> Value:
+def described(tensor: TensorView, shape: Shape = None) -> Value:
     """A new value with a tensor's type and quantization."""
     type = _CARRIED_TYPES.get(tensor.type)
     if type is None:
-        raise no_type(tensor.mention)
+        raise no_type(mention(tensor))
     value, facts, quantization = Value(type, shape), TYPE_FACTS[type], tensor.record.quantization
     scales = quantization.scales
     if facts.scale != "positive":
@@ -84,12 +83,12 @@ def described(tensor: NumberedTensor, shape: Shape = None) -> Value:
     return value
 
 
-def _check_quantization(tensor: NumberedTensor, value: Value) -> None:
+def _check_quantization(tensor: TensorView, value: Value) -> None:
     faults = [fault.detail for fault in description_faults(value.operand())]
     if not math.isfinite(sum(tensor.record.quantization.scales)):
         faults.append("has a scale that is not finite")
     if faults and value.type == Q16_SYMM and value.zero_point:
-        raise sixteen_bits(tensor.mention)
+        raise sixteen_bits(mention(tensor))
     if faults:
         raise Refusal(
             "NNAPI can't describe a tensor's quantization",
@@ -98,18 +97,18 @@ def _check_quantization(tensor: NumberedTensor, value: Value) -> None:
         )
 
 
-def declared(tensor: NumberedTensor, shape: Shape) -> Value:
+def declared(tensor: TensorView, shape: Shape) -> Value:
     """A value for a tensor that comes from outside NNAPI, and so may hold anything."""
     if tensor.type not in OPERAND_TYPES:
-        raise no_type(tensor.mention)
+        raise no_type(mention(tensor))
     if shape and 0 in shape:
-        raise empty(tensor.mention)
+        raise empty(mention(tensor))
     value = described(tensor, (1,) if shape == () else shape)
     value.name = tensor.record.name or None
     return value
 
 
-def stored(tensor: NumberedTensor, budget: Budget) -> Value:
+def stored(tensor: TensorView, budget: Budget) -> Value:
     """A constant for a tensor whose contents are in the file, or for a variable as it starts.
 
     Its bytes are a view of the file's. Any that must be unpacked are so when they are first read.
@@ -123,7 +122,7 @@ def stored(tensor: NumberedTensor, budget: Budget) -> Value:
             IMPORT_LIMIT,
         )
     if not size:
-        raise empty(tensor.mention)
+        raise empty(mention(tensor))
     if not record.data and not record.is_variable:
         raise Refusal(
             "it reads a tensor that has no value",
@@ -149,15 +148,15 @@ def stored(tensor: NumberedTensor, budget: Budget) -> Value:
     if tensor.type == "int64":
         array = unpack()
         if int(array.min()) not in INT32_RANGE or int(array.max()) not in INT32_RANGE:
-            raise no_type(tensor.mention)
+            raise no_type(mention(tensor))
     return deferred(value, unpack)
 
 
-def _stored_dtype(tensor: NumberedTensor) -> np.dtype[np.generic]:
+def _stored_dtype(tensor: TensorView) -> np.dtype[np.generic]:
     return np.dtype("<i8") if tensor.type == "int64" else dtype_of(_CARRIED_TYPES[tensor.type])
 
 
-def _used_part(tensor: NumberedTensor, data: Contents) -> Contents:
+def _used_part(tensor: TensorView, data: Contents) -> Contents:
     """As much of a buffer as a tensor takes. Raises `FormatError` if it is too short."""
     width, is_sparse = _stored_dtype(tensor).itemsize, tensor.record.sparsity is not None
     length = (tensor.size + 1) // 2 if tensor.type == "int4" else tensor.size * width
@@ -169,7 +168,7 @@ def _used_part(tensor: NumberedTensor, data: Contents) -> Contents:
     return data if is_sparse or len(data) == length else memoryview(whole(data))[:length]
 
 
-def _unpacker(tensor: NumberedTensor, data: Contents) -> Callable[[], Array]:
+def _unpacker(tensor: TensorView, data: Contents) -> Callable[[], Array]:
     """What gives a tensor's elements. A sparse layout is checked now, without reading them."""
     packed, sparsity = np.frombuffer(whole(data), _stored_dtype(tensor)), tensor.record.sparsity
     length = min(2 * packed.size, tensor.size) if tensor.type == "int4" else packed.size
@@ -184,3 +183,61 @@ def _unpacker(tensor: NumberedTensor, data: Contents) -> Callable[[], Array]:
         return densify(array, tensor, sparsity) if sparsity else array
 
     return unpack
+
+
+def densify(stored: Array, tensor: TensorView, sparsity: Sparsity) -> Array:
+    """The whole of a tensor, from the elements that its file stores."""
+    dense = np.zeros(tensor.size, stored.dtype)
+    dense[places_of(tensor, sparsity, len(stored))] = stored
+    return dense
+
+
+def places_of(tensor: TensorView, sparsity: Sparsity, stored: int) -> Array:
+    """Where each of so many stored elements lies in the flat tensor. Raises `FormatError`."""
+    order, block_map, levels = sparsity
+    rank = len(tensor.shape)
+    fault = corrupt(f"the sparse layout of {tensor.title} does not fit its shape and contents")
+    if (
+        len(levels) != rank + len(block_map)
+        or sorted(order) != list(range(len(levels)))
+        or len(set(block_map) & set(range(rank))) != len(block_map)
+    ):
+        raise fault
+
+    # A blocked axis is split in two: the block, and the place inside it, which is a further axis.
+    extents = list(tensor.shape)
+    strides = [int(np.prod(tensor.shape[axis + 1 :])) for axis in range(rank)]
+    for inner, axis in enumerate(block_map, rank):
+        block = levels[order.index(inner)].dense_size
+        if not block or block < 0 or extents[axis] % block:
+            raise fault
+        extents.append(block)
+        strides.append(strides[axis])
+        extents[axis] //= block
+        strides[axis] *= block
+
+    offsets = np.zeros(1, np.int64)
+    for axis, level in zip(order, levels, strict=True):
+        if level.format == "DENSE":
+            if level.dense_size != extents[axis] or len(offsets) * level.dense_size > tensor.size:
+                raise fault
+            offsets = np.add.outer(offsets, np.arange(level.dense_size) * strides[axis]).ravel()
+            continue
+        segments, indices = np.array(level.segments, np.int64), np.array(level.indices, np.int64)
+        counts = segments[1:] - segments[:-1]
+        if (
+            len(counts) != len(offsets)
+            or counts.min(initial=0) < 0
+            or counts.sum() != len(indices)
+            or np.any((indices < 0) | (indices >= extents[axis]))
+        ):
+            raise fault
+        offsets = np.repeat(offsets, counts) + indices * strides[axis]
+    if len(offsets) != stored:
+        raise fault
+    return offsets
+
+
+def mention(tensor: TensorView) -> Mention:
+    """A tensor as a refusal speaks of it."""
+    return Mention(tensor.title, tensor.type, tensor.signature)

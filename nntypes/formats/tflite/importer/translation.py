@@ -1,4 +1,4 @@
-"""Mapping one operator, and making its results the values of its output tensors."""
+"""Calling one operator's importer, and making its results the values of the output tensors."""
 
 import math
 from collections.abc import Container
@@ -7,12 +7,12 @@ from nntypes._plumbing.wording import sizes
 from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.refusal import Refusal, empty, explain, no_type
 from nntypes.formats.tflite.format.records import OMITTED
-from nntypes.formats.tflite.importer import operators  # noqa: F401 (they fill the tables)
-from nntypes.formats.tflite.importer.mappers import CUSTOM_MAPPERS, MAPPERS, Mapper, Result
-from nntypes.formats.tflite.importer.mapping import Mapping
-from nntypes.formats.tflite.importer.numbering import NumberedTensor
+from nntypes.formats.tflite.importer import operators  # noqa: F401 (it fills `IMPORTERS`)
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Importer, Result, importer_of, missing_importer
 from nntypes.formats.tflite.importer.state import Held, bound_of
-from nntypes.formats.tflite.importer.unmapped import unmapped
+from nntypes.formats.tflite.importer.tensors import mention
+from nntypes.formats.tflite.view import TensorView
 from nntypes.hal.catalog import INT32_RANGE, code_name
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, Rejected
@@ -32,31 +32,28 @@ _SURELY_SMALL = 2**60
 
 
 def translate(
-    op: Mapping, outputs: Container[int], read: Container[int]
+    op: ImportContext, outputs: Container[int], read: Container[int]
 ) -> list[Held | Diagnostic]:
     """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`.
 
     `outputs` are the tensors that an operation must write even if they are constant, and `read`
     those that later operators read, which are held at rank 4 or less where that can be done.
     """
-    mapper = (CUSTOM_MAPPERS if op.operator.is_custom else MAPPERS).get(op.name)
-    if mapper is None:
-        raise Refusal.of(unmapped(op.name, op.operator.is_custom))
+    importer = importer_of(op.record)
+    if importer is None:
+        raise Refusal.of(missing_importer(op.record))
     try:
-        values, shapes = _results(op, mapper, read)
-        return _held(op, mapper, values, shapes, outputs)
+        values, shapes = _results(op, importer, read)
+        return _held(op, importer, values, shapes, outputs)
     except BuildError as error:
-        taken, given = (
-            [op.scope.tensors[index].mention for index in side if index != OMITTED]
-            for side in (op.operator.inputs, op.operator.outputs)
-        )
+        taken, given = ([mention(t) for t in side if t] for side in (op.inputs, op.outputs))
         raise explain(error, op.name, taken, given) from None
 
 
-def _elementwise(op: Mapping, mapper: Mapper) -> Result | None:
+def _elementwise(op: ImportContext, importer: Importer) -> Result | None:
     """The result of an element-wise operator whose rank is 0 or above 4, or else None."""
     operands = []
-    for index in op.operator.inputs:
+    for index in op.record.inputs:
         held = None if index == OMITTED else op.scope.find(index)
         if not isinstance(held, Held) or held.value.shape is None:
             return None
@@ -69,20 +66,20 @@ def _elementwise(op: Mapping, mapper: Mapper) -> Result | None:
         op.stand_ins.update(enumerate(aligned(op.tape, operands)))
     elif shape:
         return None
-    result = mapper.function(op)
+    result = importer.function(op)
     assert isinstance(result, Value)
     return Shaped(result, shape)
 
 
 def _results(
-    op: Mapping, mapper: Mapper, read: Container[int]
+    op: ImportContext, importer: Importer, read: Container[int]
 ) -> tuple[list[Value | None], list[Sizes | None]]:
-    """The mapper's results, each in its output's type, and the `own_shape` of each."""
-    returned = (mapper.is_elementwise and _elementwise(op, mapper)) or mapper.function(op)
+    """The importer's results, each in its output's type, and the `own_shape` of each."""
+    returned = (importer.is_elementwise and _elementwise(op, importer)) or importer.function(op)
     results = [returned] if isinstance(returned, Value | Shaped) else returned
-    if len(results) != len(op.operator.outputs):
-        raise op.malformed(f"it has {len(op.operator.outputs)} outputs, not {len(results)}")
-    if not mapper.takes_plain_integers:
+    if len(results) != len(op.outputs):
+        raise op.malformed(f"it has {len(op.outputs)} outputs, not {len(results)}")
+    if not importer.takes_plain_integers:
         op.require_scales()
     values: list[Value | None] = []
     shapes: list[Sizes | None] = []
@@ -92,22 +89,22 @@ def _results(
             value = _in_declared_type(op, position, value)
             if shape and (len(shape) <= USUAL_MAX_RANK or len(shape) == len(value.shape or ())):
                 shape = None
-            elif shape and op.operator.outputs[position] not in read:
+            elif shape and op.record.outputs[position] not in read:
                 value, shape = reshape(op.tape, value, shape), None
         values.append(value)
         shapes.append(shape)
     return values, shapes
 
 
-def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
+def _in_declared_type(op: ImportContext, position: int, value: Value) -> Value:
     if value.channel_quant is not None:
         return value
-    tensor = op.output_tensor(position)
+    tensor = op.output(position)
     wanted = value if op.described.get(position) is value else op.result(position)
     if tensor.type == "int4":
-        raise no_type(tensor.mention)
+        raise no_type(mention(tensor))
     if value.shape and 0 in value.shape:
-        raise empty(tensor.mention)
+        raise empty(mention(tensor))
     if math.prod(filter(None, value.shape or ())) >= _SURELY_SMALL and overflows(value.operand()):
         raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
     if value.type == F32 and is_8_bit(wanted):
@@ -123,8 +120,8 @@ def _in_declared_type(op: Mapping, position: int, value: Value) -> Value:
 
 
 def _held(
-    op: Mapping,
-    mapper: Mapper,
+    op: ImportContext,
+    importer: Importer,
     values: list[Value | None],
     own_shapes: list[Sizes | None],
     outputs: Container[int],
@@ -136,7 +133,7 @@ def _held(
     unclaimed = {value for node in nodes for value in node.outputs}
     held: list[Held | Diagnostic] = []
     for position, (value, own_shape) in enumerate(zip(values, own_shapes, strict=True)):
-        tensor = op.output_tensor(position)
+        tensor = op.output(position)
         if value is None:
             cause = f"NNAPI does not give {op.name}'s scratch results"
             held.append(
@@ -145,8 +142,8 @@ def _held(
                 )
             )
             continue
-        bound = _bound(op, mapper, tensor, value) if tensor.type == "int64" else 0
-        if value.is_constant and tensor.number not in outputs:
+        bound = _bound(op, importer, tensor, value) if tensor.type == "int64" else 0
+        if value.is_constant and tensor.index not in outputs:
             value = twin(value)
         elif value not in unclaimed:
             value = copy(op.tape, value)
@@ -159,23 +156,23 @@ def _held(
     return held
 
 
-def _bound(op: Mapping, mapper: Mapper, tensor: NumberedTensor, value: Value) -> int:
+def _bound(op: ImportContext, importer: Importer, tensor: TensorView, value: Value) -> int:
     """How large an int64 result's elements can be, as `Held.bound`. It must fit int32."""
     bound = op.bound
-    if bound is None and mapper.selects:
-        inputs = [i for i in range(len(op.operator.inputs)) if op.has(i)]
-        bound = max((op.bound_of(i) for i in inputs if op.tensor(i).type == "int64"), default=None)
+    if bound is None and importer.selects:
+        inputs = [i for i in range(len(op.inputs)) if op.is_given(i)]
+        bound = max((op.bound_of(i) for i in inputs if op.input(i).type == "int64"), default=None)
     if bound is None or bound not in INT32_RANGE:
-        raise no_type(tensor.mention)
+        raise no_type(mention(tensor))
     return bound_of(value) if value.is_constant else bound
 
 
-def _completed(op: Mapping, inferred: Shape, tensor: NumberedTensor) -> Shape:
+def _completed(op: ImportContext, inferred: Shape, tensor: TensorView) -> Shape:
     """An inferred shape, with its gaps filled from the file's where that can be believed.
 
     TFLite infers shapes anew, so a file may hold stale ones, or ones for a single batch size.
     """
-    inputs = [op.scope.held.get(index) for index in op.operator.inputs]
+    inputs = [op.scope.held.get(index) for index in op.record.inputs]
     shapes = [held.value.shape for held in inputs if isinstance(held, Held)]
     has_fixed_inputs = all(shape is not None and None not in shape for shape in shapes)
     stated = tensor.signature or (1,)

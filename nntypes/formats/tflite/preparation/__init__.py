@@ -1,1 +1,1 @@
-"""What LiteRT's interpreter knows of a graph once it has prepared it."""
+"""Moved to `formats.tflite.prepare`."""

@@ -3,7 +3,6 @@
 import io
 import zipfile
 
-from nntypes.formats.tflite.format.layouts import Variant
 from nntypes.formats.tflite.format.records import (
     AbsentOptions,
     DamagedText,
@@ -20,6 +19,7 @@ from nntypes.formats.tflite.format.records import (
     VariantElement,
     options_of,
 )
+from nntypes.formats.tflite.format.schema import Variant
 
 WEIGHTS = bytes(range(24))
 BLOCKS = Variant(

@@ -13,9 +13,9 @@ import nntypes
 from nntypes.formats.tflite.format.pruning import pruned
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import Quantization, Tensor
-from nntypes.formats.tflite.format.versions import least_version
 from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
 from nntypes.formats.tflite.format.writer import write_file
+from nntypes.formats.tflite.operators import least_version
 from tests.formats.tflite.format.bindings import flatbuffers, packed_table, schema
 from tests.formats.tflite.format.rich_file import RICH_FILE, with_zip
 from tests.support.tflite_records import Sketch
@@ -187,6 +187,6 @@ def test_weights_are_not_copied():
 
 
 def test_neither_layer_imports_numpy():
-    modules = "format.reader format.writer format.versions preparation.graphs preparation.work"
+    modules = "format.reader format.writer operators prepare"
     imports = "".join(f"import nntypes.formats.tflite.{name}\n" for name in modules.split())
     subprocess.run([sys.executable, "-c", imports + "import sys; assert 'numpy' not in sys.modules"], check=True)  # fmt: skip

@@ -9,7 +9,7 @@ from nntypes.formats.tflite.importer import read_tflite
 from nntypes.ir.assembly import assemble
 from tests.support.tflite_writer import Net, run_litert
 
-OPEN_SIZE = 3
+DYNAMIC_SIZE = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class T:
     def sample(self, rng):
         if self.values is not None:
             return np.array(self.values, self.dtype).reshape(self.shape)
-        shape, dtype = [size or OPEN_SIZE for size in self.shape], np.dtype(self.dtype)
+        shape, dtype = [size or DYNAMIC_SIZE for size in self.shape], np.dtype(self.dtype)
         if dtype.kind == "f":
             return np.array(rng.uniform(*self.limits or (-3, 3), shape), dtype)
         whole = {"bool": (0, 1), "uint8": (0, 255), "int8": (-127, 127)}.get(self.dtype, (-40, 40))

@@ -7,7 +7,7 @@ import nntypes
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.importer.fragments import Fragments
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
+from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.ir.assembly import assemble
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Program

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.formats.tflite.importer.mappers import MAPPERS
+from nntypes.formats.tflite.importer.registry import IMPORTERS
 from tests.formats.tflite.importer.cases import (
     BOOL,
     I32,
@@ -406,7 +406,7 @@ def test_the_result_is_litert_s(one):
 
 
 def test_the_cases_cover_every_mapped_operator():
-    assert {one.name for one in CASES} | ELSEWHERE == set(MAPPERS)
+    assert {one.name for one in CASES} | ELSEWHERE == set(IMPORTERS)
 
 
 def test_local_response_normalization_is_that_of_litert_s_usual_kernel():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nntypes.formats.tflite.importer import operator_reference
-from nntypes.formats.tflite.importer.mappers import MAPPERS
+from nntypes.formats.tflite.importer.registry import IMPORTERS
 from tests.formats.tflite.importer.cases import BOOL, I32, I64, S8, U8, F, T, case
 from tests.formats.tflite.importer.test_operators import TANH, W8, integer_lstm, lstm_cell
 from tests.support.tflite_writer import schema
@@ -113,5 +113,5 @@ def test_the_reference_has_a_line_for_every_builtin_operator():
     assert set(lines) >= {name for name in vars(schema.BuiltinOperator) if name.isupper()}
     for name, line in lines.items():
         assert line.endswith(".") and "\n" not in line and "{" not in line
-        assert line.startswith("Refused: ") == (name not in MAPPERS)
+        assert line.startswith("Refused: ") == (name not in IMPORTERS)
     assert lines["MAX_POOL_2D"] == "MAX_POOL_2D."

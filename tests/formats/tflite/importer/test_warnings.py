@@ -2,11 +2,11 @@
 
 import pytest
 
-from nntypes.backends.tflite.acceptance import REQUIREMENTS
 from nntypes.formats.tflite.importer import read_tflite
-from nntypes.formats.tflite.importer.mappers import MAPPERS
+from nntypes.formats.tflite.importer.registry import IMPORTERS
 from tests.formats.tflite.importer.cases import I32, I64, S8, U8, F, case
 from tests.formats.tflite.importer.test_operators import W8, layer, other
+from tests.support.delegate_cases import REQUIREMENTS
 
 RNN = [F(2, 3), W8.const(4, 3), W8.const(4, 4), F.const(4), F.state(2, 4)]
 
@@ -41,4 +41,4 @@ def test_what_concerns_the_whole_file(words, one):
 
 
 def test_all_that_the_delegate_maps_is_mapped():
-    assert {name.partition("(")[0] for name in REQUIREMENTS} <= set(MAPPERS)
+    assert {name.partition("(")[0] for name in REQUIREMENTS} <= set(IMPORTERS)

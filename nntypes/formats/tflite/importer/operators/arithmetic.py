@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from nntypes.formats.refusal import Refusal
-from nntypes.formats.tflite.importer.mappers import maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import imports
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.ir.core import Value, is_8_bit
@@ -25,11 +25,11 @@ from nntypes.ir.patterns.quantizing import alike, requantize
 from nntypes.validation.signatures.shorthand import I32
 
 
-def _reals(op: Mapping) -> tuple[Value, Value]:
-    return op.real(op.input(0)), op.real(op.input(1))
+def _reals(op: ImportContext) -> tuple[Value, Value]:
+    return op.real(op.value(0)), op.real(op.value(1))
 
 
-def _clamped(op: Mapping, x: Value, activation: int) -> Value:
+def _clamped(op: ImportContext, x: Value, activation: int) -> Value:
     """A fused activation for int32, on which NNAPI's operations take none."""
     low, high = {1: (0, None), 2: (-1, 1), 3: (0, 6)}.get(activation, (None, None))
     if low is not None:
@@ -37,189 +37,189 @@ def _clamped(op: Mapping, x: Value, activation: int) -> Value:
     return x if high is None else op.emit("MINIMUM", x, [high])
 
 
-@maps("ADD SUB MUL", elementwise=True)
-def _add_or_multiply(op: Mapping) -> Value:
+@imports("ADD SUB MUL", elementwise=True)
+def _add_or_multiply(op: ImportContext) -> Value:
     """{}. An 8-bit product whose output scale is too small for NNAPI goes through float32."""
-    a, b, result = op.input(0), op.input(1), op.result()
+    a, b, result = op.value(0), op.value(1), op.result()
     if a.type == I32:
         bounds = op.bound_of(0) + 1, op.bound_of(1) + 1
         op.bound = math.prod(bounds) if op.name == "MUL" else sum(bounds)
-        return _clamped(op, op.emit(op.name, a, b), op.activation())
+        return _clamped(op, op.emit(op.name, a, b), op.fused_activation())
     if op.name == "MUL" and is_8_bit(a) and result.scale <= to_float32(a.scale * b.scale):
-        return op.emit("MUL", *_reals(op), op.activation())
-    return op.emit(op.name, a, b, op.activation(), out=result)
+        return op.emit("MUL", *_reals(op), op.fused_activation())
+    return op.emit(op.name, a, b, op.fused_activation(), out=result)
 
 
-@maps("DIV", elementwise=True)
-def _divide(op: Mapping) -> Value:
+@imports("DIV", elementwise=True)
+def _divide(op: ImportContext) -> Value:
     """DIV, through float32 for 8 bits. For int32, with steps to round toward zero."""
     a, b = _reals(op)
-    if is_8_bit(op.input()):
+    if is_8_bit(op.value()):
         op.differs(
             "TFLite's 8-bit DIV overflows for some small quotients, where NNAPI's float32 does not",
-            f"{op.output_tensor().title} then differs widely",
+            f"{op.output().title} then differs widely",
             "Leave this operator in float32.",
         )
     if a.type != I32:
-        return op.emit("DIV", a, b, op.activation())
-    return _clamped(op, truncating_divide(op.tape, a, b), op.activation())
+        return op.emit("DIV", a, b, op.fused_activation())
+    return _clamped(op, truncating_divide(op.tape, a, b), op.fused_activation())
 
 
-@maps("FLOOR_DIV", elementwise=True)
-def _floor_divide(op: Mapping) -> Value:
+@imports("FLOOR_DIV", elementwise=True)
+def _floor_divide(op: ImportContext) -> Value:
     """DIV, which rounds integers down. For floats a FLOOR after it, with a warning."""
     op.bound = op.bound_of(0) + 1
-    quotient = op.emit("DIV", _plain(op, 0), op.input(1))
+    quotient = op.emit("DIV", _plain(op, 0), op.value(1))
     if quotient.type == I32:
         return quotient
-    divisor = op.input(1).array()
+    divisor = op.value(1).array()
     if divisor is None or np.any(np.abs(np.frexp(divisor)[0]) != 0.5):
         op.differs(
             "TFLite's FLOOR_DIV divides in double precision, which NNAPI lacks",
-            f"{op.output_tensor().title} is 1 too high where a quotient is just below a whole "
+            f"{op.output().title} is 1 too high where a quotient is just below a whole "
             "number: 1 // 0.1 is 10 and not 9",
             "Divide integers, or by a constant power of two.",
         )
     return op.emit("FLOOR", quotient)
 
 
-@maps("FLOOR_MOD", elementwise=True)
-def _floor_modulo(op: Mapping) -> Value:
+@imports("FLOOR_MOD", elementwise=True)
+def _floor_modulo(op: ImportContext) -> Value:
     """DIV, MUL and SUB, for integers only."""
-    a, b = op.input(0), op.input(1)
+    a, b = op.value(0), op.value(1)
     if a.type != I32:
         raise Refusal(
             "NNAPI has no exact remainder but for int32",
-            f"{op.tensor(0).title} is {op.tensor(0).type}",
+            f"{op.input(0).title} is {op.input(0).type}",
             "Write it as a - floor(a / b) * b, if that is close enough.",
         )
     op.bound = op.bound_of(1)
     return floor_modulo(op.tape, a, b)
 
 
-def _plain(op: Mapping, position: int) -> Value:
+def _plain(op: ImportContext, position: int) -> Value:
     """An input, which is refused if it has 8 bits: this operator would ignore its scale."""
-    if is_8_bit(op.input(position)):
-        tensor = op.tensor(position)
+    if is_8_bit(op.value(position)):
+        tensor = op.input(position)
         cause = f"NNAPI has no {op.name} of plain 8-bit integers"
         raise Refusal(cause, f"{tensor.title} is {tensor.type}", "Cast it to int32 or float32.")
-    return op.input(position)
+    return op.value(position)
 
 
-@maps("ADD_N", elementwise=True)
-def _add_all(op: Mapping) -> Value:
+@imports("ADD_N", elementwise=True)
+def _add_all(op: ImportContext) -> Value:
     """A chain of ADDs."""
-    return total(op.tape, [_plain(op, i) for i in range(len(op.operator.inputs) or 1)])
+    return total(op.tape, [_plain(op, i) for i in range(len(op.inputs) or 1)])
 
 
-@maps("SQUARE", elementwise=True)
-def _square(op: Mapping) -> Value:
+@imports("SQUARE", elementwise=True)
+def _square(op: ImportContext) -> Value:
     """MUL of the input by itself."""
-    x = op.real(op.input())
+    x = op.real(op.value())
     return op.emit("MUL", x, x)
 
 
-@maps("SQUARED_DIFFERENCE", elementwise=True)
-def _squared_difference(op: Mapping) -> Value:
+@imports("SQUARED_DIFFERENCE", elementwise=True)
+def _squared_difference(op: ImportContext) -> Value:
     """SUB and MUL, through float32 for 8 bits so that it rounds once."""
     difference = op.emit("SUB", *_reals(op))
     return op.emit("MUL", difference, difference)
 
 
-@maps("MAXIMUM MINIMUM", selects=True, elementwise=True)
-def _extreme(op: Mapping) -> Value:
+@imports("MAXIMUM MINIMUM", selects=True, elementwise=True)
+def _extreme(op: ImportContext) -> Value:
     """{}."""
     return op.emit(op.name, op.kept(0), op.kept(1))
 
 
-@maps("LOGICAL_AND LOGICAL_OR POW", elementwise=True)
-def _binary(op: Mapping) -> Value:
+@imports("LOGICAL_AND LOGICAL_OR POW", elementwise=True)
+def _binary(op: ImportContext) -> Value:
     """{}."""
-    return op.emit(op.name, op.input(0), op.input(1))
+    return op.emit(op.name, op.value(0), op.value(1))
 
 
-@maps("ABS EXP SIN SQRT", elementwise=True)
-def _function(op: Mapping) -> Value:
+@imports("ABS EXP SIN SQRT", elementwise=True)
+def _function(op: ImportContext) -> Value:
     """{}, through float32 for 8 bits."""
-    return op.emit(op.name, op.real(op.input()))
+    return op.emit(op.name, op.real(op.value()))
 
 
-@maps("LOG", elementwise=True)
-def _logarithm(op: Mapping) -> Value:
+@imports("LOG", elementwise=True)
+def _logarithm(op: ImportContext) -> Value:
     """LOG, through float32 for 8 bits, where a negative input gives the lowest value."""
-    x = op.input()
+    x = op.value()
     return op.emit("LOG", op.emit("RELU", op.real(x)) if is_8_bit(x) else x)
 
 
-@maps("FLOOR NEG LOGICAL_NOT", elementwise=True)
-def _plain_function(op: Mapping) -> Value:
+@imports("FLOOR NEG LOGICAL_NOT", elementwise=True)
+def _plain_function(op: ImportContext) -> Value:
     """{}."""
     return op.emit(op.name, _plain(op, 0))
 
 
-@maps("HARD_SWISH RSQRT", elementwise=True)
-def _rescaling_function(op: Mapping) -> Value:
+@imports("HARD_SWISH RSQRT", elementwise=True)
+def _rescaling_function(op: ImportContext) -> Value:
     """{}."""
-    return op.emit(op.name, op.input(), out=op.result())
+    return op.emit(op.name, op.value(), out=op.result())
 
 
-@maps("CEIL", elementwise=True)
-def _ceiling(op: Mapping) -> Value:
+@imports("CEIL", elementwise=True)
+def _ceiling(op: ImportContext) -> Value:
     """FLOOR between two MULs by -1."""
     return ceiling(op.tape, _plain(op, 0))
 
 
-@maps("SIGN", elementwise=True)
-def _sign(op: Mapping) -> Value:
+@imports("SIGN", elementwise=True)
+def _sign(op: ImportContext) -> Value:
     """GREATER, LESS and two SELECTs, where the sizes are fixed; for int32, a clamp."""
     return sign(op.tape, _plain(op, 0))
 
 
-@maps("COS", elementwise=True)
-def _cosine(op: Mapping) -> Value:
+@imports("COS", elementwise=True)
+def _cosine(op: ImportContext) -> Value:
     """1 - 2 SIN(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
-    return cosine(op.tape, op.real(op.input()))
+    return cosine(op.tape, op.real(op.value()))
 
 
-@maps("RELU RELU6 RELU_N1_TO_1", elementwise=True)
-def _relu(op: Mapping) -> Value:
+@imports("RELU RELU6 RELU_N1_TO_1", elementwise=True)
+def _relu(op: ImportContext) -> Value:
     """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
-    x, result, name = op.input(), op.result(), op.name.replace("_N1_TO_", "")
+    x, result, name = op.value(), op.result(), op.name.replace("_N1_TO_", "")
     if is_8_bit(x) and not alike(x, result):
         return requantize(op.tape, x, result, Activation[name])
     return op.emit(name, x)
 
 
-@maps("RELU_0_TO_1", elementwise=True)
-def _unit_relu(op: Mapping) -> Value:
+@imports("RELU_0_TO_1", elementwise=True)
+def _unit_relu(op: ImportContext) -> Value:
     """RELU1 and RELU, through float32 if the scales differ."""
-    x = op.input() if alike(op.input(), op.result()) else op.real(op.input())
+    x = op.value() if alike(op.value(), op.result()) else op.real(op.value())
     return op.emit("RELU", op.emit("RELU1", x))
 
 
-@maps("PRELU", elementwise=True)
-def _prelu(op: Mapping) -> Value:
+@imports("PRELU", elementwise=True)
+def _prelu(op: ImportContext) -> Value:
     """PRELU."""
-    return op.emit("PRELU", op.input(0), op.input(1), out=op.result())
+    return op.emit("PRELU", op.value(0), op.value(1), out=op.result())
 
 
-@maps("LEAKY_RELU", elementwise=True)
-def _leaky_relu(op: Mapping) -> Value:
+@imports("LEAKY_RELU", elementwise=True)
+def _leaky_relu(op: ImportContext) -> Value:
     """PRELU with a constant slope."""
-    x, slope = op.input(), op.options["alpha"]
+    x, slope = op.value(), op.options["alpha"]
     if not math.isfinite(slope):
         raise op.malformed(f"its alpha is {slope}")
     return leaky_relu(op.tape, x, slope, op.result() if is_8_bit(x) else None)
 
 
-@maps("ELU", elementwise=True)
-def _elu(op: Mapping) -> Value:
+@imports("ELU", elementwise=True)
+def _elu(op: ImportContext) -> Value:
     """ELU with an alpha of 1, through float32 for 8 bits."""
-    return op.emit("ELU", op.real(op.input()))
+    return op.emit("ELU", op.real(op.value()))
 
 
-@maps("GELU", elementwise=True)
-def _gelu(op: Mapping) -> Value:
+@imports("GELU", elementwise=True)
+def _gelu(op: ImportContext) -> Value:
     """MULs and ADDs around TANH, to float32 rounding for the exact form too."""
     formula = tanh_gelu if op.options["approximate"] else exact_gelu
-    return formula(op.tape, op.real(op.input()))
+    return formula(op.tape, op.real(op.value()))

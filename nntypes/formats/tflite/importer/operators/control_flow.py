@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal
-from nntypes.formats.tflite.importer.mappers import Results, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Results, imports
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Value
@@ -15,9 +15,9 @@ from nntypes.validation.shapes.sizes import agree, describe
 from nntypes.validation.signatures.shorthand import B8
 
 
-def _subgraphs(op: Mapping) -> list[Block]:
+def _subgraphs(op: ImportContext) -> list[Block]:
     graphs = []
-    for index in op.operator.subgraphs:
+    for index in op.record.subgraphs:
         found = op.scope.whole.subgraphs.get(index)
         if found is None:
             cause = "NNAPI's subgraphs can't run themselves"
@@ -33,7 +33,7 @@ def _description(value: Value) -> str:
     return f"{code_name(value.type)} {describe(value.shape)}{scale if value.scale else ''}"
 
 
-def _check_match(op: Mapping, given: Sequence[Value], taken: Sequence[Value]) -> None:
+def _check_match(op: ImportContext, given: Sequence[Value], taken: Sequence[Value]) -> None:
     if len(given) != len(taken):
         raise op.malformed(f"it passes {len(given)} values where {len(taken)} are expected")
     for position, (a, b) in enumerate(zip(given, taken, strict=True)):
@@ -48,7 +48,7 @@ def _check_match(op: Mapping, given: Sequence[Value], taken: Sequence[Value]) ->
             )
 
 
-def _check_condition(op: Mapping, values: Sequence[Value]) -> None:
+def _check_condition(op: ImportContext, values: Sequence[Value]) -> None:
     if [(value.type, value.shape) for value in values] != [(B8, (1,))]:
         raise Refusal(
             f"NNAPI's {op.name} needs a condition of one bool, of rank 0 or 1",
@@ -64,7 +64,7 @@ def _either(a: Shape, b: Shape) -> Shape:
     return tuple(x if x == y else None for x, y in zip(a, b, strict=True))
 
 
-def _add(op: Mapping, inputs: Sequence[Value | Block], outputs: list[Value]) -> Results:
+def _add(op: ImportContext, inputs: Sequence[Value | Block], outputs: list[Value]) -> Results:
     if not outputs:
         raise Refusal(f"NNAPI's {op.name} must return something", advice="Remove it.")
     operands = []
@@ -74,21 +74,21 @@ def _add(op: Mapping, inputs: Sequence[Value | Block], outputs: list[Value]) -> 
             operands[-1].subgraph = item
     op.tape.nodes.append(Node(OperationType[op.name], operands, outputs, op.tape.origin))
     # The last subgraph is a branch or the body, whose outputs are the operator's.
-    scalars = op.scope.whole.scalar_outputs[op.operator.subgraphs[-1]]
+    scalars = op.scope.whole.scalar_outputs[op.record.subgraphs[-1]]
     return [
         Shaped(value, ()) if is_scalar and value.shape == (1,) else value
         for value, is_scalar in zip(outputs, scalars, strict=True)
     ]
 
 
-@maps("IF", plain=True)
-def _if(op: Mapping) -> Results:
+@imports("IF", plain=True)
+def _if(op: ImportContext) -> Results:
     """IF, when all that is in both branches is mapped."""
     then, otherwise = _subgraphs(op)
-    condition = op.input(0)
-    passed = [op.input(i) for i in range(1, len(op.operator.inputs))]
+    condition = op.value(0)
+    passed = [op.value(i) for i in range(1, len(op.inputs))]
     _check_condition(op, [condition])
-    if len(then.outputs) != len(op.operator.outputs):
+    if len(then.outputs) != len(op.outputs):
         raise op.malformed("it has another number of outputs than its branch")
     results = [value.like() for value in then.outputs]
     for branch in (then, otherwise):
@@ -99,11 +99,11 @@ def _if(op: Mapping) -> Results:
     return _add(op, [condition, then, otherwise, *passed], results)
 
 
-@maps("WHILE", plain=True)
-def _while(op: Mapping) -> Results:
+@imports("WHILE", plain=True)
+def _while(op: ImportContext) -> Results:
     """WHILE, when all that is in its condition and body is mapped."""
     test, body = _subgraphs(op)
-    passed = [op.input(i) for i in range(len(op.operator.inputs))]
+    passed = [op.value(i) for i in range(len(op.inputs))]
     for taker in (test, body):
         _check_match(op, passed, taker.inputs)
         _check_match(op, body.outputs, taker.inputs)

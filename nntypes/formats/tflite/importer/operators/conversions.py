@@ -6,10 +6,10 @@ from nntypes._plumbing.wording import sizes
 from nntypes.formats.refusal import FIX_SIZES, Refusal
 from nntypes.formats.tflite.format.records import UNQUANTIZED
 from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
-from nntypes.formats.tflite.importer.mappers import Result, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
-from nntypes.formats.tflite.importer.numbering import NumberedTensor
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Result, imports
 from nntypes.formats.tflite.importer.tensors import stored
+from nntypes.formats.tflite.view import TensorView
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import along_axis, converted
@@ -22,40 +22,40 @@ from nntypes.ir.patterns.quantizing import requantize, widen
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
 
-@maps("QUANTIZE", elementwise=True)
-def _quantize(op: Mapping) -> Value:
+@imports("QUANTIZE", elementwise=True)
+def _quantize(op: ImportContext) -> Value:
     """QUANTIZE. To requantize, a MUL by 1, or DEQUANTIZE and QUANTIZE if the type changes."""
-    if is_8_bit(op.input()):
-        return requantize(op.tape, op.input(), op.result())
-    return op.emit("QUANTIZE", op.input(), out=op.result())
+    if is_8_bit(op.value()):
+        return requantize(op.tape, op.value(), op.result())
+    return op.emit("QUANTIZE", op.value(), out=op.result())
 
 
-@maps("DEQUANTIZE", elementwise=True)
-def _dequantize(op: Mapping) -> Value:
+@imports("DEQUANTIZE", elementwise=True)
+def _dequantize(op: ImportContext) -> Value:
     """DEQUANTIZE, or CAST from float16. Constant weights become a float32 constant."""
-    tensor = op.tensor(0)
-    is_stored = tensor.record.data is not None and tensor.number not in op.scope.varying
+    tensor = op.input(0)
+    is_stored = tensor.record.data is not None and tensor.index not in op.scope.varying
     if is_stored and tensor.type in ("int4", "int8", "uint8") and _is_asymmetric(tensor):
         return _asymmetric_weights(op, tensor)
-    x = op.input()
+    x = op.value()
     if x.is_constant:
         return widen(op.tape, x)
     return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
 
 
-def _is_asymmetric(tensor: NumberedTensor) -> bool:
+def _is_asymmetric(tensor: TensorView) -> bool:
     """Whether a tensor has a zero point for each channel, which no type of NNAPI's can hold."""
     stated = tensor.record.quantization
     is_asymmetric = any(stated.zero_points) or tensor.type == "uint8"
     return len(stated.scales) > 1 and not stated.details and is_asymmetric
 
 
-def _asymmetric_weights(op: Mapping, tensor: NumberedTensor) -> Value:
+def _asymmetric_weights(op: ImportContext, tensor: TensorView) -> Value:
     stated = tensor.record.quantization
     scales, zero_points, axis = stated.scales, stated.channel_zero_points, stated.axis
     if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
         raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
-    plain = tensor._replace(record=tensor.record._replace(quantization=UNQUANTIZED))
+    plain = TensorView(tensor.index, tensor.record._replace(quantization=UNQUANTIZED))
     steps = widen(op.tape, stored(plain, op.tape.budget))
     scale, zero = (np.array(each, np.float32) for each in (scales, zero_points))
 
@@ -66,16 +66,16 @@ def _asymmetric_weights(op: Mapping, tensor: NumberedTensor) -> Value:
     return converted(steps, steps, convert)
 
 
-@maps("DENSIFY", plain=True)
-def _densify(op: Mapping) -> Value:
+@imports("DENSIFY", plain=True)
+def _densify(op: ImportContext) -> Value:
     """A dense constant."""
     return op.constant(0, "sparse tensor")
 
 
-@maps("CAST", elementwise=True, plain=True)
-def _cast(op: Mapping) -> Value:
+@imports("CAST", elementwise=True, plain=True)
+def _cast(op: ImportContext) -> Value:
     """CAST. From bool it is SELECT, to bool NOT_EQUAL, and int32 wraps around into uint8."""
-    x, result = op.input(), op.result()
+    x, result = op.value(), op.result()
     if x.type == I32:
         op.bound = op.bound_of(0)
     elif x.type in (B8, Q8, Q8_SIGNED):
@@ -93,93 +93,95 @@ def _cast(op: Mapping) -> Value:
     return x if x.type == result.type else op.emit("CAST", x, out=result)
 
 
-@maps("SHAPE", plain=True)
-def _shape(op: Mapping) -> Value:
+@imports("SHAPE", plain=True)
+def _shape(op: ImportContext) -> Value:
     """A constant, where the sizes are fixed."""
-    shape = op.shape()
+    shape = op.value_shape()
     if None in shape:
-        detail = f"{op.tensor(0).title} is {sizes(shape)}"
+        detail = f"{op.input(0).title} is {sizes(shape)}"
         raise Refusal("NNAPI can't read a tensor's sizes as it runs", detail, FIX_SIZES)
     op.bound = max(fixed(shape), default=0)
     if op.bound >= 2**31:
-        raise op.malformed(f"{op.tensor(0).title} comes out as {sizes(shape)}")
+        raise op.malformed(f"{op.input(0).title} comes out as {sizes(shape)}")
     return holding(Value(I32), np.array(shape))
 
 
-@maps("RANK", plain=True)
-def _rank(op: Mapping) -> Result:
+@imports("RANK", plain=True)
+def _rank(op: ImportContext) -> Result:
     """A constant."""
-    return Shaped(holding(Value(I32), len(op.shape())), ())
+    return Shaped(holding(Value(I32), len(op.value_shape())), ())
 
 
-@maps("ZEROS_LIKE", selects=True, elementwise=True)
-def _zeros_like(op: Mapping) -> Value:
+@imports("ZEROS_LIKE", selects=True, elementwise=True)
+def _zeros_like(op: ImportContext) -> Value:
     """A constant, where the sizes are fixed."""
-    return full(op.tape, op.result(), fixed(ranked(op.input())), 0)
+    return full(op.tape, op.result(), fixed(ranked(op.value())), 0)
 
 
-@maps("FILL", selects=True)
-def _fill(op: Mapping) -> Result:
+@imports("FILL", selects=True)
+def _fill(op: ImportContext) -> Result:
     """A constant, or TILE of a computed value, or FILL of a computed shape."""
-    if op.has(0) and not op.input(0).is_constant:
-        return op.emit("FILL", op.input(0), _element(op, 1, "value"), out=op.result())
+    if op.is_given(0) and not op.value(0).is_constant:
+        return op.emit("FILL", op.value(0), _element(op, 1, "value"), out=op.result())
     shape = _target_shape(op, 0)
-    if op.input(1).is_constant:
+    if op.value(1).is_constant:
         return Shaped(full(op.tape, op.kept(1), shape, _element(op, 1, "value")), shape)
     return _repeated(op, 1, shape)
 
 
-@maps("BROADCAST_TO", selects=True)
-def _broadcast_to(op: Mapping) -> Result:
+@imports("BROADCAST_TO", selects=True)
+def _broadcast_to(op: ImportContext) -> Result:
     """TILE, to a constant shape."""
     return _repeated(op, 0, _target_shape(op, 1))
 
 
-def _repeated(op: Mapping, position: int, shape: tuple[int, ...]) -> Shaped:
+def _repeated(op: ImportContext, position: int, shape: tuple[int, ...]) -> Shaped:
     x = op.elements(position)
     if len(shape) > USUAL_MAX_RANK and x.can_merge:
         return repeated(op.tape, x, shape)
     return Shaped(broadcast(op.tape, reshape(op.tape, *x), shape), shape)
 
 
-@maps("RANGE", selects=True)
-def _range(op: Mapping) -> Value:
+@imports("RANGE", selects=True)
+def _range(op: ImportContext) -> Value:
     """A constant, for constant integer limits."""
-    if op.input().type != I32:
+    if op.value().type != I32:
         cause = "NNAPI has no RANGE"
         raise Refusal(cause, "only one of integers is made a constant", "Store it as a constant.")
-    start, limit, step = (op.integer(i, role) for i, role in enumerate(("start", "limit", "step")))
+    start, limit, step = (
+        op.constant_integer(i, role) for i, role in enumerate(("start", "limit", "step"))
+    )
     if not step:
         raise op.malformed("its step is 0")
     op.tape.budget.spend(8 * len(range(start, limit, step)))
     return holding(Value(I32), np.arange(start, limit, step))
 
 
-@maps("ONE_HOT", plain=True)
-def _one_hot(op: Mapping) -> Value:
+@imports("ONE_HOT", plain=True)
+def _one_hot(op: ImportContext) -> Value:
     """EQUAL and SELECT, where the sizes are fixed and the depth and both values are constant."""
-    shape, depth = op.shape(), max(op.integer(1, "depth"), 0)
+    shape, depth = op.value_shape(), max(op.constant_integer(1, "depth"), 0)
     axis = op.axis(op.options["axis"], len(shape) + 1)
     op.tape.budget.spend(8 * depth)
     classes = np.arange(depth).reshape(depth, *[1] * (len(shape) - axis))
     hits = op.emit(
-        "EQUAL", op.emit("EXPAND_DIMS", op.input(), axis) if shape else op.input(), classes
+        "EQUAL", op.emit("EXPAND_DIMS", op.value(), axis) if shape else op.value(), classes
     )
-    if op.input(3).type != op.input(2).type:
+    if op.value(3).type != op.value(2).type:
         raise op.malformed("its on and off values differ in type")
     return choose(
         op.tape, hits, op.kept(2), _element(op, 2, "on value"), _element(op, 3, "off value")
     )
 
 
-def _target_shape(op: Mapping, position: int) -> tuple[int, ...]:
+def _target_shape(op: ImportContext, position: int) -> tuple[int, ...]:
     """A constant input that is the shape of the result."""
-    shape = op.integers(position, "shape")
+    shape = op.constant_integers(position, "shape")
     if len(shape) > RANK_LIMIT or min(shape, default=0) < 0:
         raise op.malformed(f"it makes the shape {sizes(shape)}")
     return tuple(shape)
 
 
-def _element(op: Mapping, position: int, role: str) -> float:
+def _element(op: ImportContext, position: int, role: str) -> float:
     element: float = op.array(position, role).flat[0].item()
     return element

@@ -8,9 +8,9 @@ import numpy as np
 
 from nntypes._plumbing.wording import sizes
 from nntypes.formats.refusal import Refusal
-from nntypes.formats.tflite.importer.mappers import CUSTOM_MAPPERS, Result, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.importer.operators.images import window
+from nntypes.formats.tflite.importer.registry import CUSTOM_IMPORTERS, Result, imports
 from nntypes.hal.enums import Padding
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value, is_8_bit
@@ -24,14 +24,14 @@ from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
 
-def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
+def _bias(op: ImportContext, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
     """The bias, or zeros. TFLite ignores an integer one's scale, where NNAPI prescribes it."""
     like = Value(I32, None, x.scale * kernel.scale) if is_8_bit(x) else x
     if not math.isfinite(like.scale):
         raise op.malformed("the product of its input's and its weights' scales is infinite")
-    if position is None or not op.has(position):
+    if position is None or not op.is_given(position):
         return full(op.tape, like, fixed((units,)), 0)
-    bias = op.input(position)
+    bias = op.value(position)
     if bias.type != I32 or bias.scale == like.scale:
         bias = op.weights(position, x)
     elif bias.is_constant:
@@ -41,23 +41,23 @@ def _bias(op: Mapping, position: int | None, x: Value, kernel: Value, units: Siz
     return bias if len(bias.shape or ()) < 2 else reshape(op.tape, bias, [units])
 
 
-def _filter(op: Mapping, position: int, x: Value) -> tuple[Value, Sizes]:
+def _filter(op: ImportContext, position: int, x: Value) -> tuple[Value, Sizes]:
     kernel = op.weights(position, x)
     if kernel.type == Q8_SIGNED and kernel.zero_point:
-        raise op.malformed(f"its int8 filter, {op.tensor(position).title}, has a zero point")
-    return kernel, op.shape_of_rank(position, 4)
+        raise op.malformed(f"its int8 filter, {op.input(position).title}, has a zero point")
+    return kernel, op.value_shape_of_rank(position, 4)
 
 
-def _channels(op: Mapping) -> Size:
-    """The input's channels: where they are left open, the stored ones, as TFLite takes them."""
-    stored = op.tensor(0).shape
-    return op.shape_of_rank(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
+def _channels(op: ImportContext) -> Size:
+    """The input's channels: where they are dynamic, the stored ones, as TFLite takes them."""
+    stored = op.input(0).shape
+    return op.value_shape_of_rank(0, 4)[3] or (stored[3] if len(stored) == 4 else None)
 
 
-@maps("CONV_2D")
-def _convolution(op: Mapping) -> Value:
+@imports("CONV_2D")
+def _convolution(op: ImportContext) -> Value:
     """CONV_2D, or undilated GROUPED_CONV_2D. Int8 weights with float inputs become float32."""
-    x, options = op.input(), window(op)
+    x, options = op.value(), window(op)
     kernel, (units, _, _, depth) = _filter(op, 1, x)
     operands = x, kernel, _bias(op, 2, x, kernel, units)
     channels = _channels(op)
@@ -75,49 +75,49 @@ def _convolution(op: Mapping) -> Value:
     )
 
 
-@maps("DEPTHWISE_CONV_2D")
-def _depthwise_convolution(op: Mapping) -> Value:
+@imports("DEPTHWISE_CONV_2D")
+def _depthwise_convolution(op: ImportContext) -> Value:
     """DEPTHWISE_CONV_2D. Int8 weights with float inputs become float32."""
-    x = op.input()
+    x = op.value()
     kernel, shape = _filter(op, 1, x)
     # TFLite too works the multiplier out, as old files state a wrong one.
     units, channels = fixed((shape[3], _channels(op) or None))
     bias = _bias(op, 2, x, kernel, units)
-    stated = op.tensor(1).record.quantization
-    if x.type == F32 and op.tensor(1).type == "int8" and len(stated.scales) < units:
+    stated = op.input(1).record.quantization
+    if x.type == F32 and op.input(1).type == "int8" and len(stated.scales) < units:
         op.differs(
             "beside float activations, TFLite's DEPTHWISE_CONV_2D reads a scale for each channel",
-            f"{op.tensor(1).title} has only one, which NNAPI applies to all",
+            f"{op.input(1).title} has only one, which NNAPI applies to all",
             "Quantize the weights per channel.",
         )
     options = {**window(op), "depth_multiplier": units // channels}
     return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
 
 
-@maps("TRANSPOSE_CONV")
-def _transposed_convolution(op: Mapping) -> Value:
+@imports("TRANSPOSE_CONV")
+def _transposed_convolution(op: ImportContext) -> Value:
     """TRANSPOSE_CONV_2D, with the padding that gives the file's output size."""
-    op.shape_of_rank(2, 4)
-    # Where only the batch is left open, the file states the rest of a computed shape.
-    target = op.output_tensor().signature
-    if op.input(0).is_constant or None not in target:
-        target = tuple(op.integers(0, "output shape", 4))
+    op.value_shape_of_rank(2, 4)
+    # Where only the batch is dynamic, the file states the rest of a computed shape.
+    target = op.output().signature
+    if op.value(0).is_constant or None not in target:
+        target = tuple(op.constant_integers(0, "output shape", 4))
     if len(target) != 4:
         raise op.malformed(f"its output has the shape {sizes(target)}")
     return _transposed(op, 2, 3, fixed(target[1:3]), window(op))
 
 
-@maps("Convolution2DTransposeBias", table=CUSTOM_MAPPERS)
-def _mediapipe_transposed_convolution(op: Mapping) -> Value:
+@imports("Convolution2DTransposeBias", table=CUSTOM_IMPORTERS)
+def _mediapipe_transposed_convolution(op: ImportContext) -> Value:
     """TRANSPOSE_CONV_2D, for MediaPipe's custom form of it."""
-    stored = op.operator.custom_options
+    stored = op.record.custom_options
     padding, *strides = struct.unpack_from("<3i", stored) if len(stored) == 12 else (0, 0, 0)
     if padding not in (Padding.SAME, Padding.VALID) or min(strides) < 1:
         raise op.malformed("its options are not a padding and two strides")
     target = []
     for size, length, stride in zip(
-        fixed(op.shape_of_rank(0, 4)[1:3]),
-        fixed(op.shape_of_rank(1, 4)[1:3]),
+        fixed(op.value_shape_of_rank(0, 4)[1:3]),
+        fixed(op.value_shape_of_rank(1, 4)[1:3]),
         strides[::-1],
         strict=True,
     ):
@@ -128,15 +128,15 @@ def _mediapipe_transposed_convolution(op: Mapping) -> Value:
 
 
 def _transposed(
-    op: Mapping, source: int, bias: int, target: tuple[int, ...], options: dict[str, Any]
+    op: ImportContext, source: int, bias: int, target: tuple[int, ...], options: dict[str, Any]
 ) -> Value:
-    x = op.input(source)
+    x = op.value(source)
     kernel, shape = _filter(op, 1, x)
     operands = x, kernel, _bias(op, bias, x, kernel, shape[0])
     padding = options.pop("padding")
     for edges, size, length, wanted, stride in zip(
         (("pad_top", "pad_bottom"), ("pad_left", "pad_right")),
-        fixed(op.shape_of_rank(source, 4)[1:3]),
+        fixed(op.value_shape_of_rank(source, 4)[1:3]),
         fixed(shape[1:3]),
         target,
         (options["stride_height"], options["stride_width"]),
@@ -153,8 +153,8 @@ def _transposed(
     return op.emit("TRANSPOSE_CONV_2D", *operands, out=op.result(), **options)
 
 
-@maps("FULLY_CONNECTED")
-def _fully_connected(op: Mapping) -> Result:
+@imports("FULLY_CONNECTED")
+def _fully_connected(op: ImportContext) -> Result:
     """FULLY_CONNECTED, or a 1x1 CONV_2D for per-channel weights, with RESHAPEs as needed."""
     if op.options["weights_format"] != "DEFAULT":
         raise Refusal(
@@ -162,23 +162,29 @@ def _fully_connected(op: Mapping) -> Result:
             "its weights_format is SHUFFLED4x16INT8",
             "Export with the default format of weights.",
         )
-    units, depth = fixed(op.shape_of_rank(1, 2))
+    units, depth = fixed(op.value_shape_of_rank(1, 2))
     x = _rows(op, depth)
-    result = _dense(op, x, op.weights(1, x), 2, op.activation(), units, depth)
+    result = _dense(op, x, op.weights(1, x), 2, op.fused_activation(), units, depth)
     if op.options["keep_num_dims"]:
-        return shaped(op.tape, result, (*op.shape()[:-1], units))
+        return shaped(op.tape, result, (*op.value_shape()[:-1], units))
     return result
 
 
-def _rows(op: Mapping, depth: int) -> Value:
+def _rows(op: ImportContext, depth: int) -> Value:
     """The first input of a matrix product. Above rank 4, it is flattened to rows of `depth`."""
     if not op.is_merged():
-        return op.input()
+        return op.value()
     return reshape(op.tape, op.held().value, (None, depth))
 
 
 def _dense(
-    op: Mapping, x: Value, kernel: Value, bias: int | None, activation: int, units: int, depth: int
+    op: ImportContext,
+    x: Value,
+    kernel: Value,
+    bias: int | None,
+    activation: int,
+    units: int,
+    depth: int,
 ) -> Value:
     offsets = _bias(op, bias, x, kernel, units)
     elements = None if x.shape is None else product(x.shape)
@@ -188,7 +194,7 @@ def _dense(
         return op.emit("FULLY_CONNECTED", x, kernel, offsets, activation, out=op.result())
     op.warn(
         "NNAPI's FULLY_CONNECTED takes no per-channel weights",
-        f"{op.tensor(1).title} has a scale for each unit, and is imported as a 1x1 CONV_2D",
+        f"{op.input(1).title} has a scale for each unit, and is imported as a 1x1 CONV_2D",
         "Set the converter's _experimental_disable_per_channel_quantization_for_dense_layers.",
     )
     filter = retyped(kernel, kernel.type, 0.0)
@@ -200,10 +206,10 @@ def _dense(
     return reshape(op.tape, result, (rows, units))
 
 
-@maps("BATCH_MATMUL")
-def _batch_matmul(op: Mapping) -> Result:
+@imports("BATCH_MATMUL")
+def _batch_matmul(op: ImportContext) -> Result:
     """BATCH_MATMUL after a TILE to broadcast, or FULLY_CONNECTED for a constant matrix."""
-    left, right = op.shape(0), op.shape(1)
+    left, right = op.value_shape(0), op.value_shape(1)
     if min(len(left), len(right)) < 2:
         raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
     a = op.held(0)
@@ -212,7 +218,7 @@ def _batch_matmul(op: Mapping) -> Result:
         if op.held(1).value.type != a.value.type
         else op.held(1)
     )
-    if op.tensor(1).type != op.tensor(0).type and sum(size != 1 for size in left[:-2]) > 1:
+    if op.input(1).type != op.input(0).type and sum(size != 1 for size in left[:-2]) > 1:
         op.differs(
             "without XNNPACK, TFLite scales the rows of this BATCH_MATMUL wrongly",
             f"it has 8-bit weights, and several batch dimensions in {sizes(left)}",
@@ -240,7 +246,7 @@ def _batch_matmul(op: Mapping) -> Result:
     return Shaped(result, batch + ranked(result)[-2:])
 
 
-def _transposed_matrix(op: Mapping, matrix: Value) -> Value:
+def _transposed_matrix(op: ImportContext, matrix: Value) -> Value:
     def make() -> Value:
         shape = fixed(ranked(matrix))
         op.tape.budget.spend(math.prod(shape) * dtype_of(matrix.type).itemsize)

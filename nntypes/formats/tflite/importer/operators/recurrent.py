@@ -5,8 +5,8 @@ import numpy as np
 from nntypes._plumbing.wording import sizes
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.records import OMITTED
-from nntypes.formats.tflite.importer.mappers import Results, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Results, imports
 from nntypes.hal.enums import CellActivation
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import fixed
@@ -23,63 +23,63 @@ _PROJECTION, _PROJECTION_BIAS = 16, 17
 _LAYER_NORM = range(20, 24)
 
 
-def _floats(op: Mapping, positions: range) -> list[Argument]:
+def _floats(op: ImportContext, positions: range) -> list[Argument]:
     """Some inputs of a float cell, which stand in the same order in NNAPI."""
-    x = op.input()
+    x = op.value()
     if is_8_bit(x):
         raise Refusal(
             f"NNAPI has no quantized {op.name}",
-            f"{op.tensor(0).title} is {op.tensor(0).type}",
+            f"{op.input(0).title} is {op.input(0).type}",
             _USE_FLOAT,
         )
-    return [op.weights(i, x) if op.has(i) else None for i in positions]
+    return [op.weights(i, x) if op.is_given(i) else None for i in positions]
 
 
-def _activation(op: Mapping) -> int:
-    return op.activation(highest=CellActivation.TANH)
+def _activation(op: ImportContext) -> int:
+    return op.fused_activation(highest=CellActivation.TANH)
 
 
-def _cell_options(op: Mapping) -> list[Argument]:
+def _cell_options(op: ImportContext) -> list[Argument]:
     if not _activation(op):
         op.differs(
             "TFLite's LSTMs leave the cell state out of their result if they have no activation",
-            f"{op.output_tensor().title} follows the usual formula in NNAPI",
+            f"{op.output().title} follows the usual formula in NNAPI",
             "Give the cell an activation, such as tanh.",
         )
     return [_activation(op), op.options["cell_clip"], op.options["proj_clip"]]
 
 
-def _flags(op: Mapping, *names: str) -> list[Argument]:
+def _flags(op: ImportContext, *names: str) -> list[Argument]:
     return [op.options[name] for name in names]
 
 
-@maps("RNN")
-def _rnn(op: Mapping) -> Value:
+@imports("RNN")
+def _rnn(op: ImportContext) -> Value:
     """RNN. Int8 weights become float32."""
     return op.tape.multi("RNN", *_floats(op, range(5)), _activation(op))[-1]
 
 
-@maps("SVDF")
-def _svdf(op: Mapping) -> Value:
+@imports("SVDF")
+def _svdf(op: ImportContext) -> Value:
     """SVDF, for float activations. Int8 weights become float32."""
     return op.tape.multi("SVDF", *_floats(op, range(5)), op.options["rank"], _activation(op))[-1]
 
 
-@maps("UNIDIRECTIONAL_SEQUENCE_RNN")
-def _sequence_rnn(op: Mapping) -> Value:
+@imports("UNIDIRECTIONAL_SEQUENCE_RNN")
+def _sequence_rnn(op: ImportContext) -> Value:
     """{}. Int8 weights become float32."""
     return op.emit(op.name, *_floats(op, range(5)), _activation(op), int(op.options["time_major"]))
 
 
-@maps("BIDIRECTIONAL_SEQUENCE_RNN")
-def _two_way_rnn(op: Mapping) -> Results:
+@imports("BIDIRECTIONAL_SEQUENCE_RNN")
+def _two_way_rnn(op: ImportContext) -> Results:
     """{}. Int8 weights become float32."""
     flags = _flags(op, "time_major", "merge_outputs")
     return op.tape.multi(op.name, *_floats(op, range(12)), _activation(op), *flags)
 
 
-@maps("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def _sequence_lstm(op: Mapping) -> Value:
+@imports("UNIDIRECTIONAL_SEQUENCE_LSTM")
+def _sequence_lstm(op: ImportContext) -> Value:
     """{}, for float activations. Int8 weights become float32."""
     if op.options["diagonal_recurrent_tensors"]:
         raise Refusal(
@@ -87,10 +87,10 @@ def _sequence_lstm(op: Mapping) -> Value:
             "its option diagonal_recurrent_tensors is on",
             "Store the recurrent weights as full matrices.",
         )
-    if is_8_bit(op.input()) and not op.has(_LAYER_NORM[1]):
+    if is_8_bit(op.value()) and not op.is_given(_LAYER_NORM[1]):
         raise Refusal(
             f"NNAPI has no quantized {op.name}",
-            f"{op.tensor(0).title} is {op.tensor(0).type}, and a QUANTIZED_LSTM for each step "
+            f"{op.input(0).title} is {op.input(0).type}, and a QUANTIZED_LSTM for each step "
             "would drop the gates' biases, as it does without layer normalization",
             _USE_FLOAT,
         )
@@ -98,33 +98,33 @@ def _sequence_lstm(op: Mapping) -> Value:
     return op.emit(op.name, *cell, *_floats(op, _LAYER_NORM))
 
 
-@maps("BIDIRECTIONAL_SEQUENCE_LSTM")
-def _two_way_lstm(op: Mapping) -> Results:
+@imports("BIDIRECTIONAL_SEQUENCE_LSTM")
+def _two_way_lstm(op: ImportContext) -> Results:
     """{}. Int8 weights become float32."""
     flags = _flags(op, "merge_outputs", "time_major")
-    if flags == [True, False] and op.shape_of_rank(0, 3)[0] != 1:
+    if flags == [True, False] and op.value_shape_of_rank(0, 3)[0] != 1:
         op.differs(
             "TFLite's two-way LSTM mixes up the states of a batch whose outputs it merges",
-            f"{op.output_tensor().title} follows the usual formula in NNAPI",
+            f"{op.output().title} follows the usual formula in NNAPI",
             "Make the layer time-major, or concatenate its two outputs afterwards.",
         )
     return op.tape.multi(op.name, *_floats(op, range(48)), *_cell_options(op), *flags)
 
 
-@maps("LSTM")
-def _lstm(op: Mapping) -> Results:
+@imports("LSTM")
+def _lstm(op: ImportContext) -> Results:
     """LSTM, QUANTIZED_LSTM for int8, or QUANTIZED_16BIT_LSTM for the basic uint8 kernel."""
     if op.options["kernel_type"] != "FULL":
         return _basic_lstm(op)
-    if op.input().type == Q8_SIGNED:
+    if op.value().type == Q8_SIGNED:
         return _integer_lstm(op)
     cell = [*_floats(op, range(20)), *_cell_options(op), *_floats(op, _LAYER_NORM)]
     return op.tape.multi("LSTM", *cell)[-1]
 
 
-def _basic_lstm(op: Mapping) -> Results:
+def _basic_lstm(op: ImportContext) -> Results:
     """The kernel whose gates share one matrix, and whose state is among its inputs and outputs."""
-    x, matrix, bias = op.input(0), op.array(2, "weight matrix"), op.array(3, "bias")
+    x, matrix, bias = op.value(0), op.array(2, "weight matrix"), op.array(3, "bias")
     units = len(matrix) // 4
     if (
         matrix.ndim != 2
@@ -141,12 +141,12 @@ def _basic_lstm(op: Mapping) -> Results:
     halves = [matrix[:, units:], matrix[:, :units]]
     if x.type != Q8:
         halves = [matrix[:, :-units], matrix[:, -units:]]
-    named: dict[str, Argument] = {"output_state_in": op.input(1), "cell_state_in": op.input(4)}
+    named: dict[str, Argument] = {"output_state_in": op.value(1), "cell_state_in": op.value(4)}
     for block, gate in enumerate(("input", "cell", "forget", "output")):
         rows = slice(block * units, (block + 1) * units)
-        named[f"input_to_{gate}_weights"] = holding(op.input(2), halves[0][rows])
-        named[f"recurrent_to_{gate}_weights"] = holding(op.input(2), halves[1][rows])
-        named[f"{gate}_gate_bias"] = holding(op.input(3), bias[rows])
+        named[f"input_to_{gate}_weights"] = holding(op.value(2), halves[0][rows])
+        named[f"recurrent_to_{gate}_weights"] = holding(op.value(2), halves[1][rows])
+        named[f"{gate}_gate_bias"] = holding(op.value(3), bias[rows])
     if x.type == Q8:
         state, output = op.tape.multi("QUANTIZED_16BIT_LSTM", x, out=None, **named)
     else:
@@ -154,9 +154,9 @@ def _basic_lstm(op: Mapping) -> Results:
     return [output, state, None, None]
 
 
-def _integer_lstm(op: Mapping) -> Value:
+def _integer_lstm(op: ImportContext) -> Value:
     tensors = op.scope.tensors
-    steps = [tensors[i].record.quantization for i in op.operator.intermediates if i != OMITTED]
+    steps = [tensors[i].record.quantization for i in op.record.intermediates if i != OMITTED]
     if len(steps) != 5 or not steps[4].scales or not 0 < steps[4].scales[0] < np.inf:
         raise Refusal(
             "NNAPI's QUANTIZED_LSTM has 16-bit gates and 5 intermediate scales",
@@ -166,15 +166,17 @@ def _integer_lstm(op: Mapping) -> Value:
     hidden_scale, hidden_zero_point = steps[4].scales[0], steps[4].channel_zero_points[0]
     _check_integer_lstm(op, hidden_zero_point)
     scales = [2.0**-12] * len(GATES)
-    if op.has(_LAYER_NORM[1]):
+    if op.is_given(_LAYER_NORM[1]):
         scales = [(step.scales or scales)[0] for step in steps[:4]]
-    inputs: list[Argument] = [op.input(i) if op.has(i) else None for i in range(24)]
+    inputs: list[Argument] = [op.value(i) if op.is_given(i) else None for i in range(24)]
     for position in (*range(1, 9), _PROJECTION):
-        if op.has(position):
+        if op.is_given(position):
             op.constant(position, "weight matrix")
-            inputs[position] = retyped(op.input(position), Q8_SYMM, op.input(position).scale or 1.0)
-    if op.has(_PROJECTION) and not op.has(_PROJECTION_BIAS):
-        inputs[_PROJECTION_BIAS] = full(op.tape, Value(I32), fixed(op.shape(_PROJECTION)[:1]), 0)
+            inputs[position] = retyped(op.value(position), Q8_SYMM, op.value(position).scale or 1.0)
+    if op.is_given(_PROJECTION) and not op.is_given(_PROJECTION_BIAS):
+        inputs[_PROJECTION_BIAS] = full(
+            op.tape, Value(I32), fixed(op.value_shape(_PROJECTION)[:1]), 0
+        )
     return op.tape.multi(
         "QUANTIZED_LSTM",
         *inputs,
@@ -183,25 +185,25 @@ def _integer_lstm(op: Mapping) -> Value:
         *scales,
         hidden_zero_point,
         hidden_scale,
-        out=[op.input(18).like(), op.input(19).like(), op.result()],
+        out=[op.value(18).like(), op.value(19).like(), op.result()],
     )[-1]
 
 
-def _check_integer_lstm(op: Mapping, hidden_zero_point: int) -> None:
+def _check_integer_lstm(op: ImportContext, hidden_zero_point: int) -> None:
     """Refuse the cells for which Android's kernel computes something else than TFLite's."""
     differences = {
-        "drops the gates' biases without layer normalization": not op.has(_LAYER_NORM[1])
-        and any(op.array(i, "bias").any() for i in _GATE_BIASES if op.has(i)),
-        "clips a projection in another scale than TFLite": op.has(_PROJECTION)
+        "drops the gates' biases without layer normalization": not op.is_given(_LAYER_NORM[1])
+        and any(op.array(i, "bias").any() for i in _GATE_BIASES if op.is_given(i)),
+        "clips a projection in another scale than TFLite": op.is_given(_PROJECTION)
         and op.options["proj_clip"] > 0,
-        "takes a projection's zero point with the other sign than TFLite": op.has(_PROJECTION)
+        "takes a projection's zero point with the other sign than TFLite": op.is_given(_PROJECTION)
         and hidden_zero_point != 0,
         "takes symmetric int8 weights with one scale each": any(
-            op.input(i).type != Q8_SIGNED or op.input(i).zero_point
+            op.value(i).type != Q8_SIGNED or op.value(i).zero_point
             for i in (*range(1, 9), _PROJECTION)
-            if op.has(i)
+            if op.is_given(i)
         ),
     }
     for difference, applies in differences.items():
         if applies:
-            raise Refusal(f"NNAPI's QUANTIZED_LSTM {difference}", op.tensor(0).title, _USE_FLOAT)
+            raise Refusal(f"NNAPI's QUANTIZED_LSTM {difference}", op.input(0).title, _USE_FLOAT)

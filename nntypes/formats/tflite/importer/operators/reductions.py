@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from nntypes.formats.tflite.importer.mappers import Result, Results, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Result, Results, imports
 from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
@@ -16,16 +16,16 @@ from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures import SIGNATURES
 
 
-def _reduce(op: Mapping, name: str, prepare: Callable[[Value], Value]) -> Result:
+def _reduce(op: ImportContext, name: str, prepare: Callable[[Value], Value]) -> Result:
     """A reduction of the first input, once `prepare` has put that in the type to compute in."""
     keep_dims = op.options["keep_dims"]
     flag = int(keep_dims) if name == "MEAN" else keep_dims
-    if op.has(1) and not op.input(1).is_constant:
-        result = op.emit(name, prepare(op.input()), op.input(1), flag)
-        is_scalar = result.shape == (1,) and not op.output_tensor().shape
+    if op.is_given(1) and not op.value(1).is_constant:
+        result = op.emit(name, prepare(op.value()), op.value(1), flag)
+        is_scalar = result.shape == (1,) and not op.output().shape
         return Shaped(result, ()) if is_scalar else result
     x, shape = op.held()
-    axes = sorted({op.axis(axis, len(shape) or 1) for axis in op.integers(1, "axes")})
+    axes = sorted({op.axis(axis, len(shape) or 1) for axis in op.constant_integers(1, "axes")})
     reduced = [axis in axes for axis in range(len(shape))]
     left = tuple(
         1 if gone else n for n, gone in zip(shape, reduced, strict=True) if keep_dims or not gone
@@ -36,74 +36,74 @@ def _reduce(op: Mapping, name: str, prepare: Callable[[Value], Value]) -> Result
         x = prepare(reshape(op.tape, x, merged(fixed(shape), runs)))
         axes = [axis for axis, run in enumerate(runs) if reduced[run[0]]]
         return shaped(op.tape, op.emit(name, x, axes, flag) if axes else x, left)
-    return Shaped(op.emit(name, prepare(op.input()), axes, flag), left)
+    return Shaped(op.emit(name, prepare(op.value()), axes, flag), left)
 
 
-@maps("MEAN")
-def _mean(op: Mapping) -> Result:
+@imports("MEAN")
+def _mean(op: ImportContext) -> Result:
     """MEAN. If the scales differ it goes through float32, so that it rounds once."""
-    x = op.scope[op.tensor(0).number].value
+    x = op.scope[op.input(0).index].value
     if is_8_bit(x) and not alike(x, op.result()):
         op.warn(
             "MEAN changes the scale or zero point, which NNAPI's MEAN must keep",
-            f"{op.tensor(0).title} is averaged in float32",
+            f"{op.input(0).title} is averaged in float32",
             "Use AVERAGE_POOL_2D, whose scales the converter keeps equal.",
         )
         return _reduce(op, "MEAN", op.real)
     return _reduce(op, "MEAN", lambda x: x)
 
 
-@maps("SUM REDUCE_PROD")
-def _accumulate(op: Mapping) -> Result:
+@imports("SUM REDUCE_PROD")
+def _accumulate(op: ImportContext) -> Result:
     """REDUCE_SUM or REDUCE_PROD, through float32 for 8 bits."""
-    if op.name == "REDUCE_PROD" and op.tensor(0).type in ("int8", "uint8"):
+    if op.name == "REDUCE_PROD" and op.input(0).type in ("int8", "uint8"):
         op.differs(
             "TFLite's 8-bit REDUCE_PROD rounds after each factor, and NNAPI's float32 only once",
-            f"{op.output_tensor().title} may differ by many steps",
+            f"{op.output().title} may differ by many steps",
             "Leave this operator in float32.",
         )
     return _reduce(op, op.name.replace("SUM", "REDUCE_SUM"), op.real)
 
 
-@maps("REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL", plain=True)
-def _pick(op: Mapping) -> Result:
+@imports("REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL", plain=True)
+def _pick(op: ImportContext) -> Result:
     """{}."""
     return _reduce(op, op.name, op.relabelled)
 
 
-@maps("ARG_MAX ARG_MIN", plain=True)
-def _index_of_extreme(op: Mapping) -> Result:
+@imports("ARG_MAX ARG_MIN", plain=True)
+def _index_of_extreme(op: ImportContext) -> Result:
     """ARGMAX or ARGMIN, with a constant axis. An int64 result is carried as int32."""
-    shape = op.shape() or (1,)
-    axis = op.axis(op.integer(1, "axis"), len(shape))
+    shape = op.value_shape() or (1,)
+    axis = op.axis(op.constant_integer(1, "axis"), len(shape))
     op.bound = shape[axis] or 2**31 - 1
     name, left = op.name.replace("_", ""), shape[:axis] + shape[axis + 1 :]
     if op.is_merged():
         return shaped(op.tape, op.emit(name, around(op.tape, op.held(), axis), 1), left)
-    return Shaped(op.emit(name, op.input(), axis), left)
+    return Shaped(op.emit(name, op.value(), axis), left)
 
 
-@maps("TOPK_V2", selects=True)
-def _top_k(op: Mapping) -> Results:
+@imports("TOPK_V2", selects=True)
+def _top_k(op: ImportContext) -> Results:
     """TOPK_V2, with a constant k."""
     op.differs(
         "NNAPI's TOPK_V2 does not say which of two equal values comes first",
-        f"{op.output_tensor(1).title} may differ from TFLite's where values tie",
+        f"{op.output(1).title} may differ from TFLite's where values tie",
         "Do not rely on the order of ties.",
     )
-    return op.tape.multi("TOPK_V2", op.kept(), op.integer(1, "k"))
+    return op.tape.multi("TOPK_V2", op.kept(), op.constant_integer(1, "k"))
 
 
-def _with_fixed_range(op: Mapping, *args: Argument) -> Value:
+def _with_fixed_range(op: ImportContext, *args: Argument) -> Value:
     """An operation whose 8-bit results NNAPI allows only one scale and zero point."""
-    x, result = op.input(), op.result()
+    x, result = op.value(), op.result()
     if is_8_bit(x):
         output = SIGNATURES[OperationType[op.name]].output_forms[0].args[0]
         fixed = required_quantization(output, [x], x.type) or (0.0, 0)
         if is_8_bit(result) and not alike(Value(x.type, None, *fixed), result):
             op.warn(
                 f"NNAPI's 8-bit {op.name} allows only one output scale and zero point",
-                f"{op.output_tensor().title} has others than {fixed[0]:g} and {fixed[1]}, so it "
+                f"{op.output().title} has others than {fixed[0]:g} and {fixed[1]}, so it "
                 "goes through float32",
                 "Quantize the model again with a current converter.",
             )
@@ -111,7 +111,7 @@ def _with_fixed_range(op: Mapping, *args: Argument) -> Value:
     return op.emit(op.name, x, *args)
 
 
-def _along_rows(op: Mapping, compute: Callable[[], Value]) -> Result:
+def _along_rows(op: ImportContext, compute: Callable[[], Value]) -> Result:
     """An operator along the last axis, for which an input above rank 4 becomes a matrix."""
     if not op.is_merged():
         return compute()
@@ -120,32 +120,32 @@ def _along_rows(op: Mapping, compute: Callable[[], Value]) -> Result:
     return Shaped(compute(), shape)
 
 
-@maps("LOGISTIC TANH", elementwise=True)
-def _squash(op: Mapping) -> Value:
+@imports("LOGISTIC TANH", elementwise=True)
+def _squash(op: ImportContext) -> Value:
     """{}, through float32 if its 8-bit output has another scale than NNAPI's."""
     return _with_fixed_range(op)
 
 
-@maps("SOFTMAX")
-def _softmax(op: Mapping) -> Result:
+@imports("SOFTMAX")
+def _softmax(op: ImportContext) -> Result:
     """SOFTMAX, through float32 if its 8-bit output has another scale than NNAPI's."""
     return _along_rows(op, lambda: _with_fixed_range(op, op.options["beta"]))
 
 
-@maps("L2_NORMALIZATION")
-def _l2_normalization(op: Mapping) -> Result:
+@imports("L2_NORMALIZATION")
+def _l2_normalization(op: ImportContext) -> Result:
     """L2_NORMALIZATION, without an activation."""
-    op.activation(highest=Activation.NONE)
+    op.fused_activation(highest=Activation.NONE)
     return _along_rows(op, lambda: _with_fixed_range(op))
 
 
-@maps("LOG_SOFTMAX")
-def _log_softmax(op: Mapping) -> Result:
+@imports("LOG_SOFTMAX")
+def _log_softmax(op: ImportContext) -> Result:
     """LOG_SOFTMAX, through float32 for 8 bits."""
-    return _along_rows(op, lambda: op.emit("LOG_SOFTMAX", op.real(op.input())))
+    return _along_rows(op, lambda: op.emit("LOG_SOFTMAX", op.real(op.value())))
 
 
-@maps("LOCAL_RESPONSE_NORMALIZATION")
-def _local_response_normalization(op: Mapping) -> Value:
+@imports("LOCAL_RESPONSE_NORMALIZATION")
+def _local_response_normalization(op: ImportContext) -> Value:
     """{}."""
-    return op.emit(op.name, op.input(), **op.options)
+    return op.emit(op.name, op.value(), **op.options)

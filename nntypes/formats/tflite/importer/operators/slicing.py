@@ -6,8 +6,8 @@ from itertools import accumulate, pairwise
 from nntypes._plumbing.wording import count, sizes
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
-from nntypes.formats.tflite.importer.mappers import Result, Results, maps
-from nntypes.formats.tflite.importer.mapping import Mapping
+from nntypes.formats.tflite.importer.context import ImportContext
+from nntypes.formats.tflite.importer.registry import Result, Results, imports
 from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.ir.patterns.merging import Shaped, around, shaped
 from nntypes.ir.patterns.pieces import Cut, cut, cut_at_any_rank
@@ -15,7 +15,7 @@ from nntypes.ir.patterns.pieces import Cut, cut, cut_at_any_rank
 _ALL = slice(None)
 
 
-def _cut(op: Mapping, cuts: Sequence[Cut], output: int = 0) -> Shaped:
+def _cut(op: ImportContext, cuts: Sequence[Cut], output: int = 0) -> Shaped:
     """The first input with a cut along each of its axes."""
     if op.is_merged():
         return cut_at_any_rank(op.tape, op.elements(0, output), cuts)
@@ -24,18 +24,21 @@ def _cut(op: Mapping, cuts: Sequence[Cut], output: int = 0) -> Shaped:
     return Shaped(x, ranked(x) if any(isinstance(taken, slice) for taken in cuts) else ())
 
 
-def _along(op: Mapping, axis: int, taken: Cut, output: int) -> Shaped:
-    cuts = [taken if other == axis else _ALL for other in range(len(op.shape()))]
+def _along(op: ImportContext, axis: int, taken: Cut, output: int) -> Shaped:
+    cuts = [taken if other == axis else _ALL for other in range(len(op.value_shape()))]
     return _cut(op, cuts, output)
 
 
-@maps("SLICE", selects=True)
-def _slice(op: Mapping) -> Result:
+@imports("SLICE", selects=True)
+def _slice(op: ImportContext) -> Result:
     """SLICE."""
-    if not (op.is_merged() and op.input(1).is_constant and op.input(2).is_constant):
-        return op.emit("SLICE", op.kept(), op.input(1), op.input(2))
-    shape, cuts = fixed(op.shape()), []
-    begins, lengths = op.integers(1, "begin", len(shape)), op.integers(2, "size", len(shape))
+    if not (op.is_merged() and op.value(1).is_constant and op.value(2).is_constant):
+        return op.emit("SLICE", op.kept(), op.value(1), op.value(2))
+    shape, cuts = fixed(op.value_shape()), []
+    begins, lengths = (
+        op.constant_integers(1, "begin", len(shape)),
+        op.constant_integers(2, "size", len(shape)),
+    )
     for whole, begin, length in zip(shape, begins, lengths, strict=True):
         end = whole if length == -1 else begin + length
         if not 0 <= begin <= end <= whole:
@@ -44,23 +47,23 @@ def _slice(op: Mapping) -> Result:
     return _cut(op, cuts)
 
 
-@maps("SPLIT", selects=True)
-def _split(op: Mapping) -> Results:
+@imports("SPLIT", selects=True)
+def _split(op: ImportContext) -> Results:
     """SPLIT, with a constant axis."""
-    shape, parts = op.shape(1), len(op.operator.outputs)
-    axis = op.axis(op.integer(0, "axis"), len(shape))
+    shape, parts = op.value_shape(1), len(op.outputs)
+    axis = op.axis(op.constant_integer(0, "axis"), len(shape))
     if not op.is_merged(1):
         return op.tape.multi("SPLIT", op.kept(1), axis, parts)
     pieces = op.tape.multi("SPLIT", around(op.tape, op.elements(1), axis), 1, parts)
     return [Shaped(x, (*shape[:axis], ranked(x)[1], *shape[axis + 1 :])) for x in pieces]
 
 
-@maps("SPLIT_V", selects=True)
-def _split_unevenly(op: Mapping) -> Results:
+@imports("SPLIT_V", selects=True)
+def _split_unevenly(op: ImportContext) -> Results:
     """A STRIDED_SLICE for each part, with constant sizes and axis. For int32, a GATHER."""
-    axis = op.axis(op.integer(2, "axis"), len(op.shape()))
-    lengths = op.integers(1, "list of sizes", len(op.operator.outputs))
-    whole = op.shape()[axis]
+    axis = op.axis(op.constant_integer(2, "axis"), len(op.value_shape()))
+    lengths = op.constant_integers(1, "list of sizes", len(op.outputs))
+    whole = op.value_shape()[axis]
     if -1 in lengths:
         lengths[lengths.index(-1)] = fixed((whole,))[0] - sum(lengths) - 1
     if min(lengths, default=0) < 0 or whole not in (None, sum(lengths)):
@@ -69,23 +72,23 @@ def _split_unevenly(op: Mapping) -> Results:
     return [_along(op, axis, slice(*edge), output) for output, edge in enumerate(edges)]
 
 
-@maps("UNPACK", selects=True)
-def _unpack(op: Mapping) -> Results:
+@imports("UNPACK", selects=True)
+def _unpack(op: ImportContext) -> Results:
     """A STRIDED_SLICE for each part. For int32, a GATHER and a RESHAPE."""
-    axis, parts = op.axis(op.options["axis"], len(op.shape())), len(op.operator.outputs)
-    if op.shape()[axis] not in (None, parts):
-        raise op.malformed(f"it unpacks {sizes(op.shape())} into {count(parts, 'output')}")
+    axis, parts = op.axis(op.options["axis"], len(op.value_shape())), len(op.outputs)
+    if op.value_shape()[axis] not in (None, parts):
+        raise op.malformed(f"it unpacks {sizes(op.value_shape())} into {count(parts, 'output')}")
     return [_along(op, axis, index, index) for index in range(parts)]
 
 
-@maps("STRIDED_SLICE", selects=True)
-def _strided_slice(op: Mapping) -> Result:
+@imports("STRIDED_SLICE", selects=True)
+def _strided_slice(op: ImportContext) -> Result:
     """STRIDED_SLICE, with an ellipsis spelled out and a RESHAPE for new axes; for int32, GATHER."""
     options = dict(op.options)
     unknown_to_nnapi = [
         key for key in ("ellipsis_mask", "new_axis_mask", "offset") if options.pop(key)
     ]
-    bounds = [op.input(position) for position in (1, 2, 3)]
+    bounds = [op.value(position) for position in (1, 2, 3)]
     if not all(bound.is_constant for bound in bounds):
         if unknown_to_nnapi:
             raise Refusal(
@@ -95,7 +98,8 @@ def _strided_slice(op: Mapping) -> Result:
             )
         result = op.emit("STRIDED_SLICE", op.kept(), *bounds, **options)
         is_scalar = result.shape == (1,) and (
-            options["shrink_axis_mask"] % 2 ** len(op.shape()) == 2 ** len(op.shape()) - 1
+            options["shrink_axis_mask"] % 2 ** len(op.value_shape())
+            == 2 ** len(op.value_shape()) - 1
         )
         return Shaped(result, ()) if is_scalar else result
 
@@ -109,10 +113,12 @@ def _strided_slice(op: Mapping) -> Result:
     return shaped(op.tape, x.value, [1 if entry is None else next(remaining) for entry in kept])
 
 
-def _entries(op: Mapping) -> list[Cut | None]:
+def _entries(op: ImportContext) -> list[Cut | None]:
     """The slice as a Python subscript, with a cut for every axis and None for a new one."""
-    begins = op.integers(1, "begin")
-    ends, strides = (op.integers(i, role, len(begins)) for i, role in ((2, "end"), (3, "strides")))
+    begins = op.constant_integers(1, "begin")
+    ends, strides = (
+        op.constant_integers(i, role, len(begins)) for i, role in ((2, "end"), (3, "strides"))
+    )
     entries: list[Cut | None] = []
     ellipsis = None
     for position, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
@@ -135,9 +141,9 @@ def _entries(op: Mapping) -> list[Cut | None]:
             end += begin if op.options["offset"] else 0
             start = None if "begin_mask" in masks else begin
             entries.append(slice(start, None if "end_mask" in masks else end, stride))
-    spare = len(op.shape()) - sum(entry is not None for entry in entries)
+    spare = len(op.value_shape()) - sum(entry is not None for entry in entries)
     if spare < 0 or len(entries) > RANK_LIMIT:
-        raise op.malformed(f"it has {count(len(begins), 'range')} for {sizes(op.shape())}")
+        raise op.malformed(f"it has {count(len(begins), 'range')} for {sizes(op.value_shape())}")
     place = len(entries) if ellipsis is None else ellipsis
     entries[place:place] = [_ALL] * spare
     return entries

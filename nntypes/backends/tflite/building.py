@@ -1,0 +1,152 @@
+"""Building the NNAPI model of a partition from its operators' mappings."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from nntypes.backends.delegation import DelegationError
+from nntypes.backends.tflite.partitioning import Partition
+from nntypes.errors import Cause
+from nntypes.formats.tflite.operators import delegate_rules
+from nntypes.formats.tflite.operators.conversions import (
+    densified_tensors,
+    dequantizes_float16_weights,
+)
+from nntypes.formats.tflite.operators.terms.mapping import (
+    MappedNode,
+    MappedOperand,
+    MappingError,
+    NnapiMapping,
+    OperandCache,
+)
+from nntypes.formats.tflite.view import OperatorView
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.rules import ErrorKind
+
+NO_INPUT = Cause(
+    ErrorKind.PARTITION_WITHOUT_IO,
+    "a partition gets nothing but constants, and the delegate can't make a memory pool of 0 bytes",
+    "Fold those operators into a constant.",
+)
+NO_OUTPUT = Cause(
+    ErrorKind.PARTITION_WITHOUT_IO,
+    "nothing uses a partition's results, and the delegate can't make a memory pool of 0 bytes",
+    "Remove those operators.",
+)
+
+
+class MappedOperator(NamedTuple):
+    """One operator within a partition."""
+
+    mapping: NnapiMapping
+    nodes: Sequence[Node]
+    """Its operations, on the operands that the partition really has."""
+
+
+class PartitionModel(NamedTuple):
+    """What the delegate builds for one partition."""
+
+    partition: Partition
+    steps: list[MappedOperator]
+    operands: dict[int, MappedOperand]
+    """The operand for each tensor that some operation mentions."""
+
+    def outputs(self) -> set[Value]:
+        """The operands that the model gives out."""
+        shared = [self.operands[i] for i in self.partition.outputs if i in self.operands]
+        return {*shared, *[state for step in self.steps for state in step.mapping.states]}
+
+
+class ModelBuilder:
+    """Builds partitions of one graph. Releases share what they would build alike."""
+
+    def __init__(self, operators: Sequence[OperatorView]) -> None:
+        self._operators = operators
+        self._cache: OperandCache = {}
+        self._mappings: dict[tuple[int, bool, bool], NnapiMapping] = {}
+        self._changes = list(map(_mapping_change, operators))
+        self._models: dict[Hashable, PartitionModel | DelegationError] = {}
+
+    def build(self, partition: Partition, release: HalVersion) -> PartitionModel | DelegationError:
+        """A partition's model, or why the delegate fails to build it."""
+        changes = {self._changes[index] for index in partition.operators}
+        reached = frozenset(change for change in changes if change and release >= change)
+        key = (
+            tuple(partition.operators),
+            frozenset(partition.inputs),
+            frozenset(partition.outputs),
+            reached,
+        )
+        if key not in self._models:
+            self._models[key] = self._build(partition, release)
+        return self._models[key]
+
+    def _build(self, partition: Partition, release: HalVersion) -> PartitionModel | DelegationError:
+        model = PartitionModel(partition, [], {})
+        members = [self._operators[index] for index in partition.operators]
+        densified = densified_tensors(members)
+        for op in sorted(members, key=lambda op: not dequantizes_float16_weights(op)):
+            try:
+                mapping = self._map(op, release, densified)
+            except MappingError as error:
+                return DelegationError.of(error.cause, op.spot(error.tensor))
+            model.steps.append(MappedOperator(mapping, _join(mapping, model.operands)))
+        return model
+
+    def _map(self, op: OperatorView, release: HalVersion, densified: set[int]) -> NnapiMapping:
+        rules = delegate_rules(op)
+        assert rules
+        densifies = rules.densifies_filter and op.input(1).index in densified
+        change = self._changes[op.position]
+        key = (op.position, change is not None and release >= change, densifies)
+        if key not in self._mappings:
+            mapping = NnapiMapping(
+                op,
+                release,
+                self._cache,
+                rules.flags(op, release),
+                scalars_as_vectors=rules.scalars_as_vectors,
+                densifies=densifies,
+            )
+            rules.mapping(mapping)
+            self._mappings[key] = mapping
+        return self._mappings[key]
+
+
+def _mapping_change(op: OperatorView) -> HalVersion | None:
+    """The release from which the delegate maps an operator in another way, if there is one."""
+    if (rules := delegate_rules(op)) and rules.mapping_changes_in:
+        return rules.mapping_changes_in
+    return HalVersion.V1_3 if "int8" in [tensor.type for tensor in op.tensors()] else None
+
+
+def missing_io(model: PartitionModel) -> DelegationError | None:
+    """The error for a partition that has no input, or no output, with any elements."""
+    first = model.steps[0].mapping.op
+    tensors = first.graph
+    fed = [tensors[i] for i in model.partition.inputs if i in model.operands]
+    if not any(math.prod(tensor.shape) for tensor in fed if not tensor.is_constant):
+        return DelegationError.of(NO_INPUT, first.spot())
+    has_state = any(step.mapping.states for step in model.steps)
+    if not has_state and not any(math.prod(tensors[i].shape) for i in model.partition.outputs):
+        return DelegationError.of(NO_OUTPUT, first.spot())
+    return None
+
+
+def _join(mapping: NnapiMapping, operands: dict[int, MappedOperand]) -> Sequence[Node]:
+    """An operator's nodes, using the operands that the partition already has for its tensors."""
+    swaps: dict[Value, Value] = {
+        wanted: operands[index]
+        for index, wanted in mapping.operands.items()
+        if operands.setdefault(index, wanted) is not wanted
+    }
+    return [with_operands(node, swaps) for node in mapping.nodes] if swaps else mapping.nodes
+
+
+def with_operands(node: Node, swaps: dict[Value, Value]) -> Node:
+    """A node with some of its operands replaced, or the same node if it has none of them."""
+    if not swaps or swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
+        return node
+    inputs, outputs = ([swaps.get(v, v) for v in side] for side in (node.inputs, node.outputs))
+    return MappedNode(node.type, inputs, outputs, *node.origin)

@@ -1,0 +1,349 @@
+"""The delegate's decision on a file, as a pure function of the file, release and options."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
+from nntypes._plumbing.wording import count, printable
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES, AppOptions, Phone
+from nntypes.backends.delegation import Delegation, DelegationError, RefusedOperator
+from nntypes.backends.tflite import float16
+from nntypes.backends.tflite.android import AndroidChecker
+from nntypes.backends.tflite.building import ModelBuilder, PartitionModel, missing_io
+from nntypes.backends.tflite.partitioning import (
+    Partition,
+    apply_limit,
+    control_dependencies,
+    partition_graph,
+)
+from nntypes.backends.tflite.refusals import (
+    Driver,
+    also_dropped,
+    driver_refusals,
+    refusal_on,
+    unmet_requirements,
+)
+from nntypes.errors import Cause, Consequence, Diagnostic, FormatError, Spot
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.tflite.format.records import Operator, Tensor, TfliteFile
+from nntypes.formats.tflite.operators import multiply_adds
+from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
+from nntypes.formats.tflite.operators.terms.preparing import DynamicCause, PreparedGraph
+from nntypes.formats.tflite.operators.terms.requirements import FIXED_SIZES
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import GraphView, OperatorView
+from nntypes.hal.versions import HalVersion
+from nntypes.rules import LEFT_ON_CPU, WRONG_RESULT, ErrorKind
+
+# LiteRT applies no delegate to the graphs that its acceleration benchmark adds to a file.
+_SKIPPED_PREFIX = "VALIDATION:"
+
+_INTO_THE_APP = "Move that step out of the model, into the app."
+_DYNAMIC_ADVICE = {
+    DynamicCause.COMPUTED_ARGUMENT: FIXED_SIZES,
+    DynamicCause.SUBGRAPH: "Keep the shapes of a loop's variables and a branch's results fixed.",
+}
+
+
+class TfliteDelegate:
+    """Decides on .tflite files as LiteRT's NNAPI delegate does."""
+
+    name = "TFLite's NNAPI delegate"
+    follows = "LiteRT 2.4.1"
+
+    def delegations(
+        self, file: ModelFile, phones: Sequence[Phone], options: AppOptions
+    ) -> list[Delegation]:
+        """What the delegate does with a file on each phone, told from the file's entry point."""
+        assert file.tflite
+        found: dict[Phone, Delegation] = {}
+        for driver in dict.fromkeys(phone.driver for phone in phones):
+            outcomes = delegate_releases(
+                file.tflite,
+                dict.fromkeys(phone.release for phone in phones if phone.driver is driver),
+                max_partitions=options.max_partitions,
+                input_shapes=file.entry.shapes,
+                subgraph=file.entry.subgraph,
+                accepts=driver,
+            )
+            found |= {Phone(release, driver): outcome for release, outcome in outcomes.items()}
+        return [found[phone] for phone in phones]
+
+
+def delegate_file(
+    file: TfliteFile,
+    release: HalVersion,
+    *,
+    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    input_shapes: InputShapes | None = None,
+    subgraph: int = 0,
+    accepts: Driver | None = None,
+) -> Delegation:
+    """What the delegate does with a file on one release, told from one graph's point of view.
+
+    `input_shapes` resizes that graph's inputs first, as an app may. An operator falls back to the
+    CPU if `accepts` is false for any of its operations. Raises `FormatError`.
+    """
+    return delegate_releases(
+        file,
+        [release],
+        max_partitions=max_partitions,
+        input_shapes=input_shapes,
+        subgraph=subgraph,
+        accepts=accepts,
+    )[release]
+
+
+@collector_paused()
+def delegate_releases(
+    file: TfliteFile,
+    releases: Iterable[HalVersion] = RELEASES,
+    *,
+    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    input_shapes: InputShapes | None = None,
+    subgraph: int = 0,
+    accepts: Driver | None = None,
+) -> dict[HalVersion, Delegation]:
+    """As `delegate_file` for several releases, doing once the work that they share."""
+    limit = as_integer(max_partitions, "a number of partitions")
+    if limit < 0:
+        raise FormatError(f"max_partitions is {limit}; expected a limit, or 0 for none")
+    if not 0 <= subgraph < len(file.subgraphs):
+        total = count(len(file.subgraphs), "subgraph")
+        raise FormatError(f"there is no subgraph {subgraph}; the file has {total}")
+    signatures: dict[int, list[str]] = {}
+    for signature in file.signatures:
+        signatures.setdefault(signature.subgraph, []).append(signature.key)
+
+    delegates, facts, waits_for = {}, {}, control_dependencies(file)
+    for index, prepared in _prepare(file, subgraph, input_shapes).items():
+        delegates[index] = _GraphDelegate(prepared, waits_for[index])
+        names = tuple([op.label for op in prepared.graph.operators])
+        facts[index] = names, tuple(map(multiply_adds, prepared.operators))
+
+    callees = {
+        index: tuple([each for op in file.subgraphs[index].operators for each in op.subgraphs])
+        for index in delegates
+    }
+    outcomes = {}
+    for release in releases:
+        level = min(release, RELEASES[-1])
+        decisions = {i: each.decide(level, limit, accepts) for i, each in delegates.items()}
+        error = next((each.error for each in decisions.values() if each.error), None)
+        findings = [] if error else [f for each in decisions.values() for f in each.findings]
+        faults = [finding for finding in findings if finding.severity == "error"]
+        warnings = [finding for finding in findings if finding.severity == "warning"]
+        graphs = {
+            index: Delegation(
+                level,
+                [] if error else decision.partitions,
+                decision.refusals,
+                error,
+                faults,
+                warnings,
+                decision.dropped,
+                *facts[index],
+                index,
+                tuple(signatures.get(index, ())),
+                callees=callees[index],
+            )
+            for index, decision in decisions.items()
+        }
+        outcomes[release] = replace(graphs.pop(subgraph), subgraphs=graphs)
+    return outcomes
+
+
+def check_operators(
+    operators: Sequence[Operator],
+    tensors: Sequence[Tensor],
+    release: HalVersion,
+    *,
+    accepts: Driver | None = None,
+) -> list[Diagnostic]:
+    """Why some operators that are in no file yet would not run correctly as one partition.
+
+    That is their refusals, or else a build error, or else their faults and warnings. The operators
+    index `tensors`, whose stored shapes are trusted, and each of their results is taken to be
+    needed outside. The cost does not depend on the number of tensors.
+    """
+    graph = GraphView(tensors)
+    members = [OperatorView(graph, *pair) for pair in enumerate(operators)]
+    refusals = [refusal_on(release, unmet_requirements(op)) for op in members]
+    if reasons := [reason for refusal in refusals if refusal for reason in refusal.reasons]:
+        return [*reasons]
+    results = {tensor.index for op in members for tensor in op.outputs}
+    model = ModelBuilder(members).build(Partition([*range(len(members))], set(), results), release)
+    if isinstance(model, DelegationError):
+        return [model]
+    by_driver = driver_refusals(model, accepts).values() if accepts else ()
+    return [*by_driver, *AndroidChecker().findings(model, release)]
+
+
+def _prepare(
+    file: TfliteFile, subgraph: int, input_shapes: InputShapes | None
+) -> dict[int, PreparedGraph]:
+    """Each graph that gets the delegate, in order. A loop's body has the shapes of its caller."""
+    chosen = file.subgraphs[subgraph]
+    shapes = shapes_by_position(input_shapes, [chosen.tensors[i].name for i in chosen.inputs])
+    found: dict[int, PreparedGraph] = {}
+    for root, graph in [(subgraph, chosen), *enumerate(file.subgraphs)]:
+        if root in found or (graph is not chosen and graph.name.startswith(_SKIPPED_PREFIX)):
+            continue
+        pending = [(root, prepare_graph(file, root, shapes if root == subgraph else None))]
+        for index, prepared in pending:
+            if found.setdefault(index, prepared) is prepared:
+                for caller, callees in prepared.callees.items():
+                    called = prepared.graph.operators[caller].subgraphs
+                    pending += [p for p in zip(called, callees, strict=True) if p[0] not in found]
+    return dict(sorted(found.items()))
+
+
+def _preparation_error(prepared: PreparedGraph) -> DelegationError | None:
+    """The first operator that LiteRT can't prepare, or whose result is a dynamic tensor."""
+    operators, tensors, misfit = prepared.graph.operators, prepared.tensors, prepared.misfit
+    for tensor, (index, why, argument) in prepared.dynamic.items():
+        if misfit and index is not None and (misfit.spot.operator or 0) < index:
+            break
+        name = "" if index is None else operators[index].label
+        subject = f"{printable(name)}'s result" if name else "an output"
+        cause = Cause(
+            ErrorKind.DYNAMIC_TENSORS,
+            f"the delegate takes no graph with a dynamic tensor, and {subject} is one: {why.value}",
+            _DYNAMIC_ADVICE.get(why, _INTO_THE_APP),
+        )
+        blamed = tensors[tensor if argument is None else argument].label()
+        return DelegationError.of(cause, Spot(tensors.subgraph, index, name, blamed))
+    if misfit is None:
+        return None
+    cause = Cause(
+        ErrorKind.PREPARE,
+        f"TFLite itself can't prepare an operator, as {misfit.cause}",
+        "Give the inputs shapes that the model was made for, or export it again.",
+    )
+    return DelegationError.of(cause, misfit.spot)
+
+
+@dataclass
+class _GraphDecision:
+    """The decision on one graph, leaving aside the file's other graphs."""
+
+    refusals: dict[int, RefusedOperator] = field(default_factory=dict)
+    partitions: list[list[int]] = field(default_factory=list)
+    dropped: list[list[int]] = field(default_factory=list)
+    error: DelegationError | None = None
+    findings: list[Diagnostic] = field(default_factory=list)
+    """Faults and warnings alike."""
+
+
+class _DelegateFails(Exception):
+    def __init__(self, error: DelegationError) -> None:
+        self.error = error
+
+
+class _GraphDelegate:
+    """Decides on one prepared graph for any release, doing once what releases share."""
+
+    def __init__(self, prepared: PreparedGraph, waits_for: Mapping[int, Sequence[int]]) -> None:
+        self._prepared, self._waits_for = prepared, waits_for
+        self._error = _preparation_error(prepared)
+        self._stated = () if self._error else prepared.operators
+        self._rewired = float16.bypass_dequantize(self._stated)
+        self._dequantizing = {
+            op.position for op in self._rewired if dequantizes_float16_weights(op)
+        }
+        self._unmet = {
+            op.position: found for op in self._rewired if (found := unmet_requirements(op))
+        }
+        self._builder, self._android = ModelBuilder(self._rewired), AndroidChecker()
+        self._partitions: dict[frozenset[int], list[Partition]] = {}
+
+    def decide(self, release: HalVersion, limit: int, accepts: Driver | None) -> _GraphDecision:
+        """The decision on one release, with at most `limit` partitions unless that is 0."""
+        if self._error:
+            return _GraphDecision(error=self._error)
+        decision = _GraphDecision()
+        try:
+            self._decide(decision, release, limit, accepts)
+        except _DelegateFails as stop:
+            decision.error = stop.error
+        decision.refusals = dict(sorted(decision.refusals.items()))
+        return decision
+
+    def _decide(
+        self, decision: _GraphDecision, release: HalVersion, limit: int, accepts: Driver | None
+    ) -> None:
+        refusals = decision.refusals
+        for index, found in self._unmet.items():
+            if index not in self._dequantizing and (refusal := refusal_on(release, found)):
+                refusals[index] = refusal
+        partitions = self._partition_around(refusals)
+        # From Android 10 the delegate builds every partition first, to ask the driver about it.
+        asks_driver = release >= HalVersion.V1_2
+        models = self._build(partitions, release) if asks_driver or accepts else None
+        if models and accepts and (reasons := self._ask_driver(accepts, models, asks_driver)):
+            refusals.update({index: RefusedOperator((each,)) for index, each in reasons.items()})
+            partitions, models = self._partition_around(refusals), None
+
+        kept, dropped = apply_limit(partitions, limit)
+        decision.dropped = [each.operators for each in dropped]
+        returned = [index for each in dropped for index in each.operators]
+        if dropped:
+            taken = {index for each in kept for index in each.operators}
+            kept, models = self._partition(taken, taken.union(returned)), None
+        models = self._build(kept, release) if models is None else models
+        pairs = [(self._stated[index], self._rewired[index]) for index in returned]
+        for op, tensor, is_noticed in float16.stranded_weights(pairs):
+            if is_noticed:
+                raise _DelegateFails(DelegationError.of(float16.STRANDED, op.spot(tensor)))
+            decision.findings.append(WRONG_RESULT.caused_by(float16.MISREAD, op.spot(tensor)))
+        decision.partitions = [each.operators for each in kept]
+        for model in models:
+            decision.findings += self._android.findings(model, release)
+
+    def _ask_driver(
+        self, accepts: Driver, models: Sequence[PartitionModel], delegate_learns: bool
+    ) -> dict[int, Diagnostic]:
+        """The operators that fall back to the CPU as the driver refuses them, with the reasons.
+
+        From Android 10 the delegate learns of these, and gives up others with them. Before that,
+        NNAPI falls back to its own CPU code and the delegate never knows.
+        """
+        reasons = {
+            i: each for model in models for i, each in driver_refusals(model, accepts).items()
+        }
+        if reasons and delegate_learns:
+            reasons |= also_dropped(models, reasons, has_float16_weights=bool(self._dequantizing))
+        return reasons
+
+    def _partition_around(self, refusals: dict[int, RefusedOperator]) -> list[Partition]:
+        """The partitions around refused operators, which float16 DEQUANTIZEs then join."""
+        for index in self._dequantizing if refusals else ():
+            reason = Diagnostic(
+                LEFT_ON_CPU.id, Consequence.NOTE, float16.STAYS_BEHIND, self._stated[index].spot()
+            )
+            refusals[index] = RefusedOperator((reason,))
+        refused = frozenset(refusals)
+        if refused not in self._partitions:
+            taken = set(range(len(self._stated))) - refused
+            self._partitions[refused] = self._partition(taken, taken)
+        return self._partitions[refused]
+
+    def _partition(self, taken: Collection[int], rewired: Collection[int]) -> list[Partition]:
+        operators = [
+            after if after.position in rewired else before
+            for before, after in zip(self._stated, self._rewired, strict=True)
+        ]
+        return partition_graph(operators, taken, self._prepared.graph.outputs, self._waits_for)
+
+    def _build(self, partitions: Iterable[Partition], release: HalVersion) -> list[PartitionModel]:
+        models = []
+        for each in partitions:
+            model = self._builder.build(each, release)
+            if isinstance(model, DelegationError):
+                raise _DelegateFails(model)
+            if error := missing_io(model):
+                raise _DelegateFails(error)
+            models.append(model)
+        return models

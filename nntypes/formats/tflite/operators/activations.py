@@ -1,0 +1,193 @@
+"""Activations and normalizations."""
+
+import math
+from dataclasses import replace
+
+from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
+from nntypes.formats.tflite.operators.terms.mapping import (
+    ACTIVATION_NONE,
+    MappedOperand,
+    NnapiMapping,
+    TensorFlag,
+    integer,
+    never,
+    real,
+    same_operation,
+    with_options,
+)
+from nntypes.formats.tflite.operators.terms.preparing import broadcast, like_input, require
+from nntypes.formats.tflite.operators.terms.requirements import (
+    ANDROID_10,
+    ANDROID_11,
+    FOR_INT8,
+    FROM_10,
+    FROM_11,
+    NO_ACTIVATION,
+    ON_FLOATS,
+    ON_REALS,
+    REAL,
+    VERSION_1,
+    VERSION_2,
+    NewestVersion,
+    TakesTypes,
+    output_in,
+    rank_in,
+    types,
+    up_to_rank_4,
+)
+from nntypes.formats.tflite.view import OperatorView, Shape
+from nntypes.hal.enums import Activation
+from nntypes.hal.enums import OperationType as Op
+from nntypes.hal.fields import to_float32
+from nntypes.hal.versions import HalVersion
+from nntypes.rules import FailureType as F
+from nntypes.validation.signatures.shorthand import F32, Q8, Q8_SIGNED
+
+
+def _slope(m: NnapiMapping) -> MappedOperand:
+    """LEAKY_RELU's alpha as PRELU takes it. A quantized one is 1, with alpha for its scale."""
+    type = m.op.input(0).type
+    if type == "float32":
+        return MappedOperand(F32, [1], is_stored=True)
+    is_signed = type == "int8" and TensorFlag.SIGNED in m.flags
+    return MappedOperand(Q8_SIGNED if is_signed else Q8, [1], m.op.options["alpha"], is_stored=True)
+
+
+def _prelu_shape(op: OperatorView) -> Shape:
+    shape, slopes = op.shape(0), op.shape(1)
+    require(broadcast(shape, slopes) == shape, "it can't stretch {} to {}", slopes, shape)
+    return shape
+
+
+def _spanning(shape: tuple[int, ...], low: float, high: float) -> MappedOperand:
+    """A uint8 temporary for a range of values."""
+    scale = to_float32(to_float32(high - low) / 255)
+    zero_point = to_float32(-low / scale) if 0 < scale < math.inf else 0
+    return MappedOperand(Q8, shape, scale, int(min(max(zero_point, 0), 255)))
+
+
+def _map_hard_swish(m: NnapiMapping) -> None:
+    """Before Android 11: with half = x / 2, the sum of half and half * RELU1(x / 3)."""
+    if m.release >= HalVersion.V1_3:
+        m.emit(Op.HARD_SWISH, m.inputs())
+        return
+    data, x = m.op.input(0), m.input(0, m.flags)
+    if data.type == "float32":
+        factors = [MappedOperand(F32, [1], is_stored=True) for _ in range(2)]
+        gate, half, product = (MappedOperand(F32, data.shape) for _ in range(3))
+    else:
+        # Each factor is the stored number 64, under the scale that gives it its value.
+        factors = [MappedOperand(Q8, [1], to_float32(1 / n) / 64, is_stored=True) for n in (3, 2)]
+        low, high = (to_float32((end - x.zero_point) * data.scale) for end in (0, 255))
+        gate_low, gate_high = max(to_float32(low / 3), -1), min(to_float32(high / 3), 1)
+        gate = _spanning(data.shape, gate_low, gate_high)
+        half = MappedOperand(Q8, data.shape, data.scale / 2, x.zero_point)
+        product = _spanning(data.shape, 0, to_float32(max(gate_low * low, gate_high * high) / 2))
+    m.emit(Op.MUL, [x, factors[0], integer(Activation.RELU1)], [gate])
+    m.emit(Op.MUL, [x, factors[1], ACTIVATION_NONE], [half])
+    m.emit(Op.MUL, [gate, half, ACTIVATION_NONE], [product])
+    m.emit(Op.ADD, [half, product, ACTIVATION_NONE])
+
+
+TABLE = {
+    "RELU": Entry(
+        versions="3 int16; 2 int8|uint8",
+        shape=like_input,
+        delegate=DelegateRules([VERSION_2, ON_REALS]),
+    ),
+    "RELU6": Entry(
+        versions="3 int16; 2 int8", shape=like_input, delegate=DelegateRules([VERSION_2, ON_REALS])
+    ),
+    "RELU_N1_TO_1": Entry(
+        shape=like_input,
+        delegate=DelegateRules([VERSION_2, ON_REALS], same_operation(named=Op.RELU1)),
+    ),
+    "RELU_0_TO_1": Entry(shape=like_input),
+    "LEAKY_RELU": Entry(
+        versions="2 int16",
+        shape=like_input,
+        delegate=DelegateRules(
+            [VERSION_1, FROM_10, ON_REALS],
+            same_operation(lambda m: [m.input(0), _slope(m)], named=Op.PRELU),
+            scalars_as_vectors=True,
+        ),
+    ),
+    "PRELU": Entry(
+        shape=_prelu_shape,
+        delegate=DelegateRules(
+            [VERSION_1, FROM_10, ON_REALS], scalars_as_vectors=True, unchecked_float16=(1,)
+        ),
+    ),
+    "ELU": Entry(
+        shape=like_input,
+        delegate=DelegateRules(
+            [VERSION_1, FROM_11, ON_FLOATS], same_operation(lambda m: [m.input(0), real(1)])
+        ),
+    ),
+    "GELU": Entry(versions="3 float16; 2 int8|uint8", shape=like_input),
+    "HARD_SWISH": Entry(
+        shape=like_input,
+        delegate=DelegateRules([ON_REALS], _map_hard_swish, mapping_changes_in=ANDROID_11),
+    ),
+    "LOGISTIC": Entry(
+        versions="3 int16 out0=int16; 2 int8",
+        shape=like_input,
+        delegate=DelegateRules([VERSION_2, ON_REALS]),
+    ),
+    "TANH": Entry(
+        versions="3 int16 out0=int16; 2 int8",
+        shape=like_input,
+        delegate=DelegateRules(
+            [VERSION_2, TakesTypes(types("float32", uint8=ANDROID_10, int8=ANDROID_10))]
+        ),
+    ),
+    "SOFTMAX": Entry(
+        versions="4 float16; 3 int16; 2 int8",
+        shape=like_input,
+        overwrites=1,
+        delegate=DelegateRules(
+            [
+                VERSION_2,
+                ON_REALS,
+                output_in(REAL),
+                up_to_rank_4(),
+                rank_in((2, 4), F.OPERAND_RANK, ANDROID_10),
+            ],
+            with_options(real, "beta"),
+        ),
+    ),
+    "LOG_SOFTMAX": Entry(
+        versions="2 int8",
+        shape=like_input,
+        delegate=DelegateRules(
+            [NewestVersion(1, {2: FOR_INT8}), FROM_10, ON_FLOATS],
+            same_operation(lambda m: [m.input(0), real(1), integer(-1)]),
+        ),
+    ),
+    "L2_NORMALIZATION": Entry(
+        versions="2 out0=int8",
+        shape=like_input,
+        delegate=DelegateRules(
+            [
+                VERSION_2,
+                replace(ON_FLOATS, until=ANDROID_10),
+                rank_in((4,), F.OPERATOR_VARIANT, ANDROID_10),
+                NO_ACTIVATION,
+            ]
+        ),
+    ),
+    "LOCAL_RESPONSE_NORMALIZATION": Entry(
+        shape=like_input,
+        delegate=DelegateRules(
+            [VERSION_1],
+            same_operation(
+                lambda m: [
+                    m.input(0),
+                    integer(m.op.options["radius"]),
+                    *[real(m.op.options[name]) for name in ("bias", "alpha", "beta")],
+                ]
+            ),
+            int8_as_uint8=never,
+        ),
+    ),
+}

@@ -1,0 +1,304 @@
+"""Slices, and operators that look elements up by index or by key."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
+from nntypes.formats.tflite.operators.terms.mapping import (
+    MappedOperand,
+    NnapiMapping,
+    TensorFlag,
+    absent,
+    integer,
+    never,
+    same_operation,
+    with_options,
+)
+from nntypes.formats.tflite.operators.terms.preparing import (
+    Blame,
+    elements_along,
+    elements_at,
+    if_dynamic_size,
+    inputs_are_known,
+    require,
+    require_same_start,
+    spliced,
+    unless_known,
+)
+from nntypes.formats.tflite.operators.terms.requirements import (
+    ANDROID_10,
+    AVOID,
+    FLOAT,
+    FOR_BOOL,
+    FOR_FLOAT16,
+    FOR_HIGH_RANK,
+    FOR_INT4,
+    FROM_9,
+    FROM_10,
+    HALF,
+    INT32,
+    NUMBER,
+    ON_NUMBERS,
+    ON_REALS,
+    VERSION_1,
+    NewestVersion,
+    TakesTypes,
+    output_in,
+    refuses,
+    where,
+)
+from nntypes.formats.tflite.view import OperatorView, Shape, UnknownValueError
+from nntypes.hal.enums import LshType
+from nntypes.rules import FailureType as F
+from nntypes.validation.signatures.shorthand import F32
+
+
+def _keeps_stored_shape(op: OperatorView) -> bool:
+    """Whether a SLICE's result has a whole stored shape, which LiteRT then never changes."""
+    return bool(op.outputs[0].record.shape) and -1 not in op.outputs[0].record.shape_signature
+
+
+class _Selection(NamedTuple):
+    """The indexes taken along each axis of the input, and the shape that they make."""
+
+    picks: list[range]
+    shape: Shape
+
+
+def _slice_selection(op: OperatorView) -> _Selection:
+    """What a SLICE takes."""
+    shape, starts, lengths = op.shape(0), op.integers(1), op.integers(2)
+    picks = [
+        range(start, size if length == -1 else start + length)
+        for size, start, length in zip(shape, starts, lengths, strict=False)
+    ]
+    fits = len(picks) == len(shape) and all(
+        pick.start <= pick.stop <= size for pick, size in zip(picks, shape, strict=True)
+    )
+    require(fits, "it can't take {} elements from {} of {}", lengths, starts, shape)
+    return _Selection(picks, tuple(map(len, picks)))
+
+
+def _slice_shape(op: OperatorView) -> Shape:
+    if not _keeps_stored_shape(op):
+        return _slice_selection(op).shape
+    stored = op.outputs[0].record.fixed_shape
+    if op.is_known(1) and op.is_known(2) and -1 not in op.input(0).record.shape_signature:
+        taken = _slice_selection(op).shape
+        require(taken == stored, "it takes {}, but the file fixes its result at {}", taken, stored)
+    return stored
+
+
+def _slice_is_dynamic(op: OperatorView) -> Blame | None:
+    return None if _keeps_stored_shape(op) else unless_known(1, 2)(op) or if_dynamic_size(op)
+
+
+def _strided_selection(op: OperatorView) -> _Selection:
+    """What a STRIDED_SLICE takes. Its masks have a bit for each entry of its arguments."""
+    shape, strides = op.shape(0), op.integers(3)
+    entries = range(len(strides))
+    require(0 not in strides and len(strides) <= 32, "its strides are {}", strides)
+
+    def marked(mask: str) -> set[int]:
+        return {entry for entry in entries if op.options[mask + "_mask"] >> entry & 1}
+
+    ellipses, shrunk = marked("ellipsis"), marked("shrink_axis")
+    new_axes = marked("new_axis") - ellipses
+    from_first, to_last = marked("begin"), marked("end")
+    starts, ends = op.integers(1), op.integers(2)
+    picks: list[range] = []
+    result: list[int] = []
+    for entry in entries:
+        rest = shape[len(picks) :]
+        if entry in ellipses:
+            later = sum(other not in new_axes for other in entries[entry + 1 :])
+            covered = rest[: max(len(rest) - later, 1)]
+            picks += map(range, covered)
+            result += covered
+        elif entry in new_axes:
+            result.append(1)
+        elif rest:
+            start = None if entry in from_first else starts[entry]
+            pick = range(rest[0])[
+                start : None if entry in to_last else ends[entry] : strides[entry]
+            ]
+            if entry in shrunk:
+                picks.append(range(pick.start, pick.start + 1))
+                continue
+            if op.options["offset"]:
+                pick = range(pick.start, pick.start + ends[entry], pick.step)
+            picks.append(pick)
+            result.append(len(pick))
+    rest = shape[len(picks) :]
+    return _Selection([*picks, *map(range, rest)], (*result, *rest))
+
+
+def _strided_slice_shape(op: OperatorView) -> Shape:
+    """The shape of a STRIDED_SLICE. With `offset`, its ends are lengths and no start matters."""
+    if not op.options["offset"] or op.options["ellipsis_mask"] or op.options["new_axis_mask"]:
+        return _strided_selection(op).shape
+    lengths = zip(op.integers(2), op.integers(3), strict=True)
+    taken = [len(range(0, length, stride)) for length, stride in lengths]
+    whole = (*taken, *op.shape(0)[len(taken) :])
+    shrunk = op.options["shrink_axis_mask"]
+    return tuple(size for axis, size in enumerate(whole) if not shrunk >> axis & 1)
+
+
+def _strided_slice_is_dynamic(op: OperatorView) -> Blame | None:
+    return (unless_known(2, 3) if op.options["offset"] else unless_known(1, 2, 3))(op)
+
+
+def _gather_shape(op: OperatorView) -> Shape:
+    indexes = op.shape(1)
+    batch_axes = len(indexes[: op.options["batch_dims"]])
+    require_same_start(op, 0, 1, batch_axes)
+    return spliced(op.shape(0), op.options["axis"], *indexes[batch_axes:])
+
+
+def _gather_values(op: OperatorView, result: Shape) -> Iterable[float]:
+    if op.options["batch_dims"]:
+        raise UnknownValueError
+    return elements_along(op, 0, op.options["axis"], op.integers(1))
+
+
+def _gather_nd_shape(op: OperatorView) -> Shape:
+    shape, indexes = op.shape(0), op.shape(1)
+    require(indexes[-1] <= len(shape), "indexes of {} are too long for {}", indexes, shape)
+    return indexes[:-1] + shape[indexes[-1] :]
+
+
+def _lookup_shape(op: OperatorView, table: int) -> Shape:
+    return spliced(op.shape(table), 0, *op.shape(0, 1))
+
+
+def _projection_shape(op: OperatorView) -> Shape:
+    functions, bits = op.shape(0, 2)
+    return (functions if op.options["type"] == "SPARSE" else functions * bits,)
+
+
+def _is_sparse_projection(op: OperatorView) -> bool:
+    """Whether an LSH_PROJECTION packs the bits of each hash into one number."""
+    return bool(op.options["type"] == "SPARSE")
+
+
+def _projection_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    kind = m.op.options["type"]
+    if kind == "SPARSE":
+        return [*m.inputs(), absent(F32), integer(LshType.SPARSE)]
+    return [*m.inputs(), integer(LshType.DENSE if kind == "DENSE" else 0)]
+
+
+TABLE = {
+    "SLICE": Entry(
+        versions="8 float16; 7 int4; 6 uint32; 5 rank>4; 4 int16; 3 string; 2 int8",
+        shape=_slice_shape,
+        values=lambda op, _: elements_at(op, 0, _slice_selection(op).picks),
+        dynamic=_slice_is_dynamic,
+        moves=slice(1),
+        delegate=DelegateRules(
+            [
+                NewestVersion(2, {5: FOR_HIGH_RANK, 8: FOR_FLOAT16}),
+                FROM_10,
+                ON_NUMBERS,
+                TakesTypes(INT32, 1, "begin"),
+                TakesTypes(INT32, 2, "size"),
+            ]
+        ),
+    ),
+    "STRIDED_SLICE": Entry(
+        versions=(
+            "8 offset; 7 uint32; 6 ellipsis_mask; 6 new_axis_mask; 5 string; 4 rank>4; "
+            "3 bool; 2 int8"
+        ),
+        shape=_strided_slice_shape,
+        values=lambda op, _: elements_at(op, 0, _strided_selection(op).picks),
+        folds=inputs_are_known,
+        dynamic=_strided_slice_is_dynamic,
+        moves=slice(1),
+        delegate=DelegateRules(
+            [
+                NewestVersion(
+                    2,
+                    {
+                        4: FOR_HIGH_RANK,
+                        6: ("an ellipsis or a new axis", "Write a plain range for every axis."),
+                        8: ("an offset", "Give the end of each range, and not its length."),
+                    },
+                ),
+                ON_REALS,
+                FROM_9,
+            ],
+            with_options(integer, "begin_mask", "end_mask", "shrink_axis_mask"),
+        ),
+    ),
+    "GATHER": Entry(
+        versions="8 float8; 7 int4; 6 in1=int16; 5 batch_dims; 4 int16; 3 bool; 2 int8",
+        shape=_gather_shape,
+        values=_gather_values,
+        folds=inputs_are_known,
+        moves=slice(1),
+        delegate=DelegateRules(
+            [
+                NewestVersion(
+                    2,
+                    {
+                        3: FOR_BOOL,
+                        5: ("batch_dims", "Gather from one batch at a time."),
+                        7: FOR_INT4,
+                    },
+                ),
+                FROM_10,
+                TakesTypes(NUMBER | HALF),
+                TakesTypes(INT32, 1, "indices"),
+                refuses(
+                    F.OPERAND_RANK,
+                    "with a scalar index",
+                    where(lambda t: not t.shape, 1),
+                    "Give it the shape [1].",
+                ),
+            ],
+            same_operation(
+                lambda m: [m.input(0), integer(m.op.options["axis"]), m.input(1, TensorFlag.NONE)]
+            ),
+        ),
+    ),
+    "GATHER_ND": Entry(
+        versions="6 float8; 5 bool; 4 in1=int16; 3 int16; 2 string",
+        shape=_gather_nd_shape,
+        moves=slice(1),
+    ),
+    "EMBEDDING_LOOKUP": Entry(
+        versions="4 in1=int4; 4 per_channel_table; 5 in1=int2",
+        shape=lambda op: _lookup_shape(op, 1),
+        delegate=DelegateRules(
+            [
+                NewestVersion(1, {4: ("a per-channel or 4-bit table", "Use a float32 table.")}),
+                TakesTypes(FLOAT, 1, "table"),
+            ]
+        ),
+    ),
+    "HASHTABLE_LOOKUP": Entry(
+        shape=lambda op: [_lookup_shape(op, 2), op.shape(0)],
+        delegate=DelegateRules([VERSION_1, output_in(FLOAT)]),
+    ),
+    "LSH_PROJECTION": Entry(
+        shape=_projection_shape,
+        delegate=DelegateRules(
+            [
+                VERSION_1,
+                refuses(
+                    F.INPUT_TYPE, "of the sparse kind", _is_sparse_projection, AVOID, ANDROID_10
+                ),
+                refuses(
+                    F.OPERATOR_VARIANT,
+                    "of the sparse kind with weights",
+                    lambda op: _is_sparse_projection(op) and len(op.inputs) != 2,
+                    "Drop the weights.",
+                ),
+            ],
+            same_operation(_projection_arguments),
+            int8_as_uint8=never,
+            unchecked_float16=(0, 1, 2),
+        ),
+    ),
+}

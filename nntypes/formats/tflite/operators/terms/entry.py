@@ -1,0 +1,106 @@
+"""An entry: all that nntypes knows of one kind of TFLite operator, but for its importer."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from nntypes.formats.tflite.operators.terms.mapping import (
+    MappingRule,
+    TensorFlag,
+    has_int8_input,
+    same_operation,
+)
+from nntypes.formats.tflite.operators.terms.preparing import (
+    CallRule,
+    DynamicRule,
+    ShapeRule,
+    ValueRule,
+)
+from nntypes.formats.tflite.operators.terms.requirements import Requirement, hybrid_weights
+from nntypes.formats.tflite.view import OperatorView
+from nntypes.hal.versions import HalVersion
+
+
+class DelegateRules(NamedTuple):
+    """What TFLite's NNAPI delegate requires of an operator, and how it maps it to NNAPI."""
+
+    requirements: Sequence[Requirement]
+    """In the order in which the delegate logs its failures."""
+    mapping: MappingRule = same_operation()
+    """Emits the NNAPI operations. By default, the one of the same name, on the same inputs."""
+    mapping_changes_in: HalVersion | None = None
+    """The release from which `mapping` emits something else, even without an int8 tensor."""
+    scalars_as_vectors: bool = False
+    """Whether a scalar input gets the shape [1]."""
+    int8_as_uint8: Callable[[OperatorView], bool] = has_int8_input
+    """Whether int8 tensors are shifted to uint8 before Android 11."""
+    hybrid_weights: int | None = None
+    """The input that makes the operator hybrid, if it has 8 bits and the first is float32."""
+    densifies_filter: bool = False
+    """Whether the delegate itself unpacks a sparse input 1."""
+    unchecked_float16: Sequence[int] = ()
+    """The inputs whose type the CPU kernel does not check, so that it misreads float16 ones."""
+
+    def flags(self, op: OperatorView, release: HalVersion) -> TensorFlag:
+        """How the delegate describes the operator's 8-bit tensors on a release."""
+        if self.hybrid_weights and hybrid_weights(op, self.hybrid_weights):
+            return TensorFlag.HYBRID
+        if release >= HalVersion.V1_3:
+            return TensorFlag.SIGNED
+        return TensorFlag.AS_UINT8 if self.int8_as_uint8(op) else TensorFlag.NONE
+
+
+class DelegateVariant(NamedTuple):
+    """A form of an operator that the delegate treats as an operator of its own."""
+
+    name: str
+    applies: Callable[[OperatorView], bool]
+    rules: DelegateRules
+
+
+class NoImporter(NamedTuple):
+    """Why an operator has no importer, and what to do. The importer has a default for each."""
+
+    reason: str = ""
+    advice: str = ""
+
+
+class Entry(NamedTuple):
+    """One kind of operator. The schema links it to its options table, by its name."""
+
+    versions: str = "1"
+    """The version that the converter gives it, in the notation of `terms.versions`."""
+
+    shape: ShapeRule | None = None
+    """Its results' shapes. Without a rule, the stored ones hold while no input is resized."""
+    call: CallRule | None = None
+    """In place of `shape`, for an operator that runs subgraphs."""
+    values: ValueRule | None = None
+    """Its results' elements, for an operator with which graphs compute shapes."""
+    reads_only_shape: bool = False
+    """Whether `values` needs no more of its input than the shape."""
+    folds: Callable[[OperatorView], bool] | None = None
+    """Whether LiteRT's kernel computes the result while it prepares. Few ever do."""
+    dynamic: DynamicRule | None = None
+    """Why LiteRT's kernel makes the results dynamic tensors, if it does."""
+    static_last_output: bool = False
+    """Whether the last output has a static shape even where the others are dynamic."""
+    static_handle: bool = False
+    """Whether its result is static although it is a resource."""
+    work: Callable[[OperatorView], int] | None = None
+    """Its multiply-adds."""
+
+    is_control_flow: bool = False
+    """Whether LiteRT keeps it in order with all else that may have side effects."""
+    moves: slice | None = None
+    """For an operator that only moves data: the inputs whose elements, or zeros, it gives."""
+    picks: slice | None = None
+    """For one that chooses or converts: the inputs among whose values its results are."""
+    shares_memory: bool = False
+    """Whether LiteRT's CPU gives its result the memory of its first input."""
+    overwrites: int = 0
+    """The number of leading inputs that LiteRT's CPU may write its result over."""
+
+    delegate: DelegateRules | None = None
+    """None if the delegate has no mapping for it."""
+    delegate_variant: DelegateVariant | None = None
+    no_importer: NoImporter = NoImporter()

@@ -1,0 +1,368 @@
+"""The terms in which the delegate's NNAPI mappings are written.
+
+A mapping is a function that emits, into an `NnapiMapping`, the operations that the delegate builds
+for one operator. It reproduces the delegate's bugs, and reports them.
+"""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from enum import Flag, auto
+from functools import cache, lru_cache
+
+from nntypes._plumbing.bulk import Streamed
+from nntypes.errors import Cause, Diagnostic, Rule
+from nntypes.formats.tflite.operators.terms.requirements import advice_on_type
+from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, TensorView
+from nntypes.hal.base import SymmPerChannelQuantParams
+from nntypes.hal.catalog import TYPE_FACTS
+from nntypes.hal.enums import Activation, OperandType
+from nntypes.hal.enums import OperationType as Op
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.rules import WRONG_RESULT, ErrorKind
+from nntypes.validation.signatures.shorthand import (
+    B8,
+    F16,
+    F32,
+    I32,
+    Q8,
+    Q8_CHANNEL,
+    Q8_SIGNED,
+    Q8_SYMM,
+    Q16_SYMM,
+)
+
+OPERAND_TYPES = {
+    "float32": F32,
+    "float16": F16,
+    "int32": I32,
+    "int16": Q16_SYMM,
+    "int8": Q8_SYMM,
+    "uint8": Q8,
+    "bool": B8,
+}
+"""The tensor types that the delegate can describe, and what each is without a `TensorFlag`."""
+
+_UNSCALED_TYPES = (F32, F16, B8)
+
+HALF_PAD_VALUE = Cause(
+    "half-pad-value",
+    "the delegate takes the bits of a float16 pad value for the number itself",
+    advice_on_type("float16"),
+)
+
+
+class TensorFlag(Flag):
+    """How the delegate changes a tensor's type or shape when it describes it to NNAPI."""
+
+    NONE = 0
+    AS_UINT8 = auto()
+    """int8 becomes uint8, with 128 added to its values and its zero point."""
+    SIGNED = auto()
+    """int8 becomes the signed type of Android 11."""
+    HYBRID = auto()
+    """uint8 is taken for symmetric int8, which is how old converters stored such weights."""
+    PER_CHANNEL = auto()
+    """int8 is per-channel even if it has one scale."""
+    AS_FLOAT32 = auto()
+    """A float16 constant becomes float32."""
+    AS_VECTOR = auto()
+    """A scalar gets the shape [1]."""
+
+
+class MappedOperand(Value):
+    """An operand of a model that the delegate builds.
+
+    `data` is None for a constant that the delegate converts, so that no weights are copied. It is
+    set for a value that LiteRT folded, which the model takes as an input.
+    """
+
+    __slots__ = ("is_stored", "source")
+
+    def __init__(
+        self,
+        type: int,
+        shape: Sequence[int],
+        scale: float = 0.0,
+        zero_point: int = 0,
+        *,
+        is_stored: bool = False,
+    ) -> None:
+        # To NNAPI a size of 0 is an unknown size, and a tensor of rank 0 has an unknown rank.
+        sizes = tuple([size or None for size in shape] if 0 in shape else shape)
+        super().__init__(type, (sizes or None) if TYPE_FACTS[type].is_tensor else ())
+        self.scale, self.zero_point, self.is_stored = scale, zero_point, is_stored
+        self.source: TensorView | None = None
+        """The file's tensor that it stands for."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.is_stored
+
+    def description(self) -> tuple[object, ...]:
+        """What can differ between two operands that the delegate makes for the same tensor."""
+        return self.type, self.shape, self.scale, self.zero_point
+
+
+class MappedNode(Node):
+    """An operation of such a model. Nothing edits it, so it is fitted to its signature once."""
+
+    __slots__ = ()
+
+    def __init__(
+        self, type: int, inputs: Sequence[Value], outputs: Sequence[Value], operator: int
+    ) -> None:
+        super().__init__(type, inputs, outputs, (operator,))
+        self._fit = self.fit
+
+
+def tensor_behind(value: Value | None) -> TensorView | None:
+    """The file's tensor that an operand stands for, unless the delegate made the operand up."""
+    return value.source if isinstance(value, MappedOperand) else None
+
+
+def _operand_for(tensor: TensorView, flags: TensorFlag) -> MappedOperand:
+    """A new operand for a tensor whose type is one of `OPERAND_TYPES`."""
+    type, (scale, zero_point) = OPERAND_TYPES[tensor.type], tensor.quantization
+    is_converted = False
+    if type in _UNSCALED_TYPES:
+        scale, zero_point = 0.0, 0
+        if is_converted := tensor.is_float16_constant and TensorFlag.AS_FLOAT32 in flags:
+            type = F32
+    elif type == Q8_SYMM or (type == Q8 and TensorFlag.HYBRID in flags):
+        type, scale = Q8_SYMM, scale or 1.0
+        if len(tensor.scales) > (0 if TensorFlag.PER_CHANNEL in flags else 1):
+            type, scale, zero_point = Q8_CHANNEL, 0.0, 0
+        elif TensorFlag.SIGNED in flags:
+            type = Q8_SIGNED
+        elif is_converted := TensorFlag.AS_UINT8 in flags:
+            type, zero_point = Q8, zero_point + 128
+    elif type == Q8:
+        scale = scale or 1.0
+    shape = tensor.shape or (1,) * (TensorFlag.AS_VECTOR in flags)
+    value = MappedOperand(type, shape, scale, zero_point, is_stored=tensor.is_constant)
+    value.source, value.name = tensor, tensor.record.name
+    length = math.prod(shape) * TYPE_FACTS[type].element_size
+    # A sparse or damaged tensor stores another number of bytes.
+    if (data := tensor.data) is not None and shape and len(data) == length > 0 and not is_converted:
+        # No check reads weights, so those that are not made yet stay so.
+        value.data = None if isinstance(data, Streamed) else data
+    if type == Q8_CHANNEL:
+        fields = {"scales": tensor.scales, "channel_dim": tensor.record.quantization.axis}
+        value.channel_quant = SymmPerChannelQuantParams._assemble(fields)
+    return value
+
+
+@lru_cache(maxsize=1024)
+def scalar(type: OperandType, number: float) -> MappedOperand:
+    """A constant scalar, which all operations share."""
+    value = MappedOperand(type, (), is_stored=True)
+    value.data = struct.pack(f"<{TYPE_FACTS[type].element_format}", number)
+    return value
+
+
+def integer(number: int) -> MappedOperand:
+    """A constant INT32. One that is too large wraps, as in the delegate."""
+    return scalar(OperandType.INT32, _wrapped(number))
+
+
+def real(number: float) -> MappedOperand:
+    """A constant FLOAT32."""
+    return scalar(OperandType.FLOAT32, number)
+
+
+def boolean(flag: object) -> MappedOperand:
+    """A constant BOOL."""
+    return scalar(OperandType.BOOL, bool(flag))
+
+
+def vector(numbers: Sequence[int]) -> MappedOperand:
+    """A constant TENSOR_INT32. With no elements, it is an omitted argument."""
+    if not numbers:
+        return absent(I32)
+    value = MappedOperand(I32, [len(numbers)], is_stored=True)
+    value.data = struct.pack(f"<{len(numbers)}i", *map(_wrapped, numbers))
+    return value
+
+
+def absent(type: int) -> MappedOperand:
+    """An omitted argument."""
+    value = MappedOperand(type, [0], float(TYPE_FACTS[type].scale == "positive"))
+    value.present = False
+    return value
+
+
+def _wrapped(number: int) -> int:
+    return (number + 2**31) % 2**32 - 2**31
+
+
+ACTIVATION_NONE = integer(Activation.NONE)
+
+OperandCache = dict[tuple[object, ...], MappedOperand]
+"""The operands of one graph, so that equal descriptions of a tensor are one object."""
+
+
+class MappingError(Exception):
+    """The delegate has accepted an operator, and fails while it maps it."""
+
+    def __init__(self, cause: Cause, tensor: TensorView | None) -> None:
+        super().__init__(cause.summary)
+        self.cause, self.tensor = cause, tensor
+
+
+class NnapiMapping:
+    """The NNAPI operations that the delegate builds for one operator on one release.
+
+    A partition describes each tensor once, as its first operator to mention it asks. `operands`
+    holds what this operator asks for.
+    """
+
+    def __init__(
+        self,
+        op: OperatorView,
+        release: HalVersion,
+        cache: OperandCache,
+        flags: TensorFlag,
+        *,
+        scalars_as_vectors: bool,
+        densifies: bool,
+    ) -> None:
+        self.op, self.release, self._cache = op, release, cache
+        self.densifies = densifies
+        """Whether it is a CONV_2D whose sparse filter the delegate unpacks itself."""
+        self.nodes: list[Node] = []
+        self.operands: dict[int, MappedOperand] = {}
+        self.states: list[MappedOperand] = []
+        """Outputs of the partition that the file lacks, which the delegate feeds back."""
+        self.findings: list[Diagnostic] = []
+        """The delegate's own bugs in this mapping."""
+        self.flags = flags
+        self._input_flags, self._output_flags = _side_flags(flags, scalars_as_vectors)
+
+    def report(self, rule: Rule, cause: Cause, tensor: TensorView) -> None:
+        """Record a bug of the delegate: Android rejects the model, or the result differs."""
+        self.findings.append(rule.caused_by(cause, self.op.spot(tensor)))
+
+    def tensor(self, tensor: TensorView, flags: TensorFlag) -> MappedOperand:
+        """The operand for one of the file's tensors."""
+        if tensor.index not in self.operands:
+            if tensor.type not in OPERAND_TYPES:
+                raise self.cannot_build(tensor)
+            value = _operand_for(tensor, flags)
+            key = (tensor.index, *value.description())
+            self.operands[tensor.index] = self._cache.setdefault(key, value)
+        return self.operands[tensor.index]
+
+    def input(self, position: int, flags: TensorFlag | None = None) -> MappedOperand:
+        """An input, in the operator's usual flags unless others are given."""
+        return self.tensor(self.op.input(position), self._input_flags if flags is None else flags)
+
+    def inputs(self, flags: TensorFlag | None = None) -> list[MappedOperand]:
+        """All inputs, as `input` gives each."""
+        return [self.input(position, flags) for position in range(len(self.op.inputs))]
+
+    def outputs(self, flags: TensorFlag | None = None) -> list[MappedOperand]:
+        """All outputs, in the operator's usual flags unless others are given."""
+        flags = self._output_flags if flags is None else flags
+        return [self.tensor(tensor, flags) for tensor in self.op.outputs]
+
+    def computed_scalar(self, position: int, type: OperandType) -> MappedOperand:
+        """An input of one element that is not stored, as the scalar that NNAPI wants there."""
+        tensor = self.op.input(position)
+        value = MappedOperand(type, ())
+        value.source = tensor
+        return self.operands.setdefault(tensor.index, value)
+
+    def temporary(self, like: TensorView, shape: Sequence[int]) -> MappedOperand:
+        """A new operand with a tensor's type and quantization."""
+        types = {"float32": F32, "uint8": Q8, "int8": Q8_SIGNED}
+        if like.type not in types:
+            raise self.cannot_build(like)
+        if TensorFlag.AS_UINT8 in self.flags:
+            return MappedOperand(Q8, shape, like.scale, like.zero_point + 128)
+        return MappedOperand(types[like.type], shape, *like.quantization)
+
+    def cannot_build(self, tensor: TensorView) -> MappingError:
+        """The error for a tensor of a type that the operator's mapping lacks."""
+        summary = (
+            f"the delegate accepts {self.op.name} with a tensor of {tensor.type}, and then can't "
+            "describe that to NNAPI"
+        )
+        return MappingError(Cause(ErrorKind.BUILD, summary, advice_on_type(tensor.type)), tensor)
+
+    def emit(
+        self,
+        type: Op,
+        inputs: Sequence[MappedOperand],
+        outputs: Sequence[MappedOperand] | None = None,
+    ) -> None:
+        """Add an operation, which by default writes the operator's own outputs."""
+        outputs = self.outputs() if outputs is None else outputs
+        self.nodes.append(MappedNode(type, inputs, outputs, self.op.position))
+
+    def emit_temporary(
+        self, type: Op, inputs: Sequence[MappedOperand], result: MappedOperand
+    ) -> MappedOperand:
+        """Add an operation that writes a temporary, and return that."""
+        self.emit(type, inputs, [result])
+        return result
+
+
+@cache
+def _side_flags(flags: TensorFlag, scalars_as_vectors: bool) -> tuple[TensorFlag, TensorFlag]:
+    """The usual flags of an operator's inputs and of its outputs."""
+    as_vector = TensorFlag.AS_VECTOR if scalars_as_vectors else TensorFlag.NONE
+    return flags | TensorFlag.AS_FLOAT32 | as_vector, flags & ~TensorFlag.HYBRID
+
+
+MappingRule = Callable[[NnapiMapping], None]
+Arguments = Callable[[NnapiMapping], Sequence[MappedOperand]]
+
+
+def same_operation(
+    arguments: Arguments = NnapiMapping.inputs, named: Op | None = None
+) -> MappingRule:
+    """A mapping to one operation, which has the operator's name unless it is `named` otherwise."""
+    return lambda m: m.emit(named or Op[m.op.name], arguments(m))
+
+
+def with_options(encode: Callable[[int], MappedOperand], *names: str) -> MappingRule:
+    """As `same_operation`, on all inputs and then some options of one type."""
+    return same_operation(lambda m: [*m.inputs(), *[encode(m.op.options[n]) for n in names]])
+
+
+def scalar_input(m: NnapiMapping, position: int) -> MappedOperand:
+    """An input of one element as a scalar, whether it is stored or computed."""
+    tensor = m.op.input(position)
+    is_real = tensor.type.startswith("float")
+    if not tensor.is_constant:
+        return m.computed_scalar(position, OperandType.FLOAT32 if is_real else OperandType.INT32)
+    number = m.op.element(position)
+    if tensor.type == "float16" and number:
+        m.report(WRONG_RESULT, HALF_PAD_VALUE, tensor)
+    shift = 128 * (tensor.type == "int8" and TensorFlag.AS_UINT8 in m.flags)
+    return real(number) if is_real else integer(int(number) + shift)
+
+
+def dequantized(m: NnapiMapping, value: MappedOperand) -> MappedOperand:
+    """An 8-bit operand as float32, through a DEQUANTIZE of its own."""
+    shape = [size or 0 for size in value.shape or ()]
+    return m.emit_temporary(Op.DEQUANTIZE, [value], MappedOperand(F32, shape))
+
+
+def dequantized_weights(m: NnapiMapping, position: int) -> MappedOperand:
+    """A layer's weights or bias, dequantized if they have 8 bits and its input is float32."""
+    value = m.input(position)
+    is_hybrid = m.op.input(0).type == "float32" and m.op.input(position).type in EIGHT_BITS
+    return dequantized(m, value) if is_hybrid else value
+
+
+def has_int8_input(op: OperatorView) -> bool:
+    """The usual test for whether the delegate shifts an operator's int8 tensors to uint8."""
+    return op.input(0).type == "int8"
+
+
+def never(op: OperatorView) -> bool:
+    """The test for an operator whose int8 tensors the delegate does not shift."""
+    return False
