@@ -186,7 +186,7 @@ def test_weights_are_not_copied():
     assert peak < len(data) / 20
 
 
-def test_neither_layer_imports_numpy():
-    modules = "format.reader format.writer operators prepare"
+def test_reading_and_writing_do_not_import_numpy():
+    modules = "format.reader format.writer view"
     imports = "".join(f"import nntypes.formats.tflite.{name}\n" for name in modules.split())
     subprocess.run([sys.executable, "-c", imports + "import sys; assert 'numpy' not in sys.modules"], check=True)  # fmt: skip

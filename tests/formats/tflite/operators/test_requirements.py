@@ -81,7 +81,7 @@ def test_each_listed_type_is_taken_from_its_release_and_no_other_type_is():
             )
 
 
-RELU = {"options": {"fused_activation_function": "RELU", "axis": 0}}
+RELU = {"options": {"fused_activation_function": "RELU"}}
 UNREACHED = [
     ("L2_NORMALIZATION", NEWEST, F.ACTIVATION, lambda op: {"record": RELU}),
     ("CONCATENATION", NEWEST, F.ACTIVATION, lambda op: {"record": RELU}),
