@@ -10,7 +10,7 @@ from collections import Counter
 from unittest import mock
 
 import nntypes
-from nntypes.fixing import litert_process
+from nntypes.fixing.tflite import litert_process
 from tests.support.delegate_cases import corpus
 from tests.support.fix_judge import complaints
 

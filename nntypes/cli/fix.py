@@ -3,22 +3,21 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, sizes
+from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.progress_display import PATIENCE, progress_shown
 from nntypes.cli.screen_layout import heading, wrapped
 from nntypes.cli.terminal import Line, aligned, print_lines
-from nntypes.errors import FormatError
+from nntypes.errors import Cause, FormatError
+from nntypes.fixing.api import checked_tolerance, fix_file
+from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed
-from nntypes.fixing.repairing import checked_tolerance, repair
-from nntypes.fixing.settings import Settings
 from nntypes.formats.model_file import ModelFile
-from nntypes.hal.base import ModelBase
-from nntypes.lowering.targets.choice import chosen_target, version_of
+from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
 from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells
@@ -31,17 +30,16 @@ def execute(options: Namespace) -> int:
     """Fix one model, and write the result unless it is no better and falls short."""
     with InputFile.model_in(options).blamed() as file:
         reading = file.reading()
-        subject = file.data if reading.tflite else file.model()
-    is_tflite = not isinstance(subject, ModelBase)
-    shapes = reading.input_shapes if is_tflite else None
-    settings = Settings(chosen_target(options.target), options.lossy, seed=options.seed or 0)
+        is_tflite = bool(reading.tflite)
+        original = reading if is_tflite else ModelFile(file.model())
+    settings = Settings(Phone.of(options.target), options.lossy, seed=options.seed or 0)
     if options.tolerance is not None:
         if not options.lossy:
             raise FormatError("--tolerance goes with --lossy")
         settings = settings._replace(tolerance=checked_tolerance(options.tolerance))
-    runs = given_runs(options.inputs, _input_names(reading, subject))
-    fixed, records, contents = repair(subject, settings, shapes, options.signature, runs)
-    result = ModelFile.of_records(records, contents, shapes, options.signature)
+    runs = given_runs(options.inputs, _input_names(original))
+    outcome = fix_file(original, settings, runs)
+    fixed, result, contents = outcome.fixed, outcome.file, outcome.contents
     with stage("Trying both files on each release"):
         before = delegate_report(reading, options.target) if is_tflite else None
         after = delegate_report(result, options.target)
@@ -63,11 +61,10 @@ def execute(options: Namespace) -> int:
     return OK if is_enough else FINDING
 
 
-def _input_names(reading: ModelFile, subject: Piece | ModelBase) -> Sequence[str | None]:
-    if isinstance(subject, ModelBase):
-        return subject.main.input_names
-    assert reading.tflite
-    graph = reading.tflite.subgraphs[reading.entry.subgraph]
+def _input_names(file: ModelFile) -> Sequence[str | None]:
+    if not file.tflite:
+        return file.model_without_weights().main.input_names
+    graph = file.tflite.subgraphs[file.entry.subgraph]
     return [graph.tensors[index].name for index in graph.inputs]
 
 
@@ -151,16 +148,15 @@ def _left(fixed: Fixed, after: DelegateReport, result: ModelFile) -> Iterator[Li
     causes = [cause for cause in after.causes if cause.is_chief]
     if causes:
         yield from heading("What is left")
-    previous: Sequence[str] = ()
+    previous: Sequence[Cause] = ()
     for cause in causes[:_MOST_CAUSES]:
         reasons = _reasons(cause, fixed)
-        yield from _cause(
-            cause, fixed, ["as above"] if reasons and reasons == previous else reasons
-        )
+        words = ["as above"] if reasons and reasons == previous else [*map(str, reasons)]
+        yield from _cause(cause, fixed, words)
         previous = reasons
     if len(causes) > _MOST_CAUSES:
         yield [f"  ... and {count(len(causes) - _MOST_CAUSES, 'more cause')}"]
-    if causes and fixed.has_open_sizes and fixed.remaining:
+    if causes and fixed.has_open_sizes and fixed.diagnostics:
         assert result.tflite
         graph = result.tflite.subgraphs[fixed.after.subgraph]
         position, tensor = next(
@@ -182,10 +178,9 @@ def _origins(cause: DelegateCause, fixed: Fixed) -> list[int]:
     return sorted({fixed.origins[index] for index in cause.operators}) if is_reported else []
 
 
-def _reasons(cause: DelegateCause, fixed: Fixed) -> list[str]:
+def _reasons(cause: DelegateCause, fixed: Fixed) -> list[Cause]:
     origins = _origins(cause, fixed)
-    found = fixed.remaining.get(origins[0], ()) if origins else ()
-    return [why for why in found if why != cause.summary]
+    return fixed.why_not_fixed(origins[0]) if origins else []
 
 
 def _cause(cause: DelegateCause, fixed: Fixed, reasons: Sequence[str]) -> Iterator[Line]:

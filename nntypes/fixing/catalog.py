@@ -1,12 +1,12 @@
-"""All that `fix` does beside lowering's own rewrites."""
+"""Every rewrite, as the reference lists them."""
 
-from nntypes.fixing import patches
-from nntypes.fixing.rules import OWN_RULES
-from nntypes.fixing.substitutes.curing import SUBSTITUTES
+from nntypes.fixing.tflite.rewrites.canonical import CANONICAL_RULES
+from nntypes.fixing.tflite.rewrites.nodes import NODE_RULES
+from nntypes.fixing.tflite.rewrites.operators import OPERATOR_RULES
+from nntypes.lowering.catalog import rewrite_reference
+from nntypes.lowering.engine import AnyRule
 
-FILE_REWRITES = (
-    *(patches.LOWER_VERSION, patches.STORE_CONSTANTS, patches.WIDEN_WEIGHTS, patches.STATE_SIZES),
-    *(patches.DROP_OMITTED, patches.KEEP_ON_CPU, patches.INLINE_COMPOSITE, patches.RESPELL),
-    *(substitute.info for substitute in SUBSTITUTES),
-    *(rule.info for rule in OWN_RULES),
-)
+FILE_REWRITES: list[AnyRule] = [*CANONICAL_RULES, *OPERATOR_RULES, *NODE_RULES]
+"""Those that only `fix` makes."""
+
+REWRITES = [*rewrite_reference(), *FILE_REWRITES]

@@ -1,15 +1,16 @@
-"""What `fix` gives: the file, and the account of what was done to it."""
+"""The result of `fix`: the file, the rewrites that made it, and what still falls back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
 
-from nntypes._plumbing.bulk import Bulk, joined
+from nntypes._plumbing.bulk import Bulk
 from nntypes.backends.delegation import Delegation
-from nntypes.fixing.checking import Checker
-from nntypes.formats.tflite.format.records import TfliteFile
+from nntypes.errors import Cause, Diagnostic
+from nntypes.fixing.editor import Checker
+from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.comparison import Verification
-from nntypes.lowering.lowered import Rewrite
+from nntypes.lowering.engine import Rewrite, summaries
+from nntypes.rules import CANNOT_LOWER
 
 
 @dataclass(frozen=True)
@@ -33,24 +34,44 @@ class Fixed:
     """Its operator indexes are those of the new file. `origins` leads back to the original's."""
     origins: list[int] = field(default_factory=list, repr=False)
     """For each operator of that graph in the new file, the original's that it stands for."""
-    remaining: Mapping[int, list[str]] = field(default_factory=dict)
-    """For the original's operators that are still in trouble, why no rewrite helped, if known."""
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    """The obstacles that are left, each followed by why no rewrite removed it.
+
+    Their spots are the original's operators. An obstacle is the backend's own finding, and the
+    reasons are under the rule "cannot-lower".
+    """
     verification: Verification | None = None
     """How the outputs compare. None if nothing changed, or the file could not be run whole."""
     checked_with: Checker | None = None
     """What ran the files, or else each replaced operator beside its replacement."""
     has_open_sizes: bool = False
-    """Whether inputs leave sizes open. Rewrites keep them so, unless `input_shapes` is given."""
+    """Whether inputs have dynamic shapes. Rewrites keep them, unless `input_shapes` is given."""
+
+    @property
+    def remaining(self) -> dict[int, list[str]]:
+        """`diagnostics` as text, by the original's operator."""
+        by_operator: dict[int, list[Diagnostic]] = {}
+        for finding in self.diagnostics:
+            by_operator.setdefault(finding.spot.operator or 0, []).append(finding)
+        return {operator: summaries(found) for operator, found in by_operator.items()}
+
+    def why_not_fixed(self, operator: int) -> list[Cause]:
+        """Why no rewrite removed the obstacle of one of the original's operators."""
+        return [
+            finding.cause
+            for finding in self.diagnostics
+            if finding.spot.operator == operator and finding.rule == CANNOT_LOWER.id
+        ]
 
 
-class Mending(NamedTuple):
+class FixedFile(NamedTuple):
     """A fixed file that is not put together yet: its weights may still lie in the original."""
 
-    account: Fixed
+    fixed: Fixed
     """All but the `data`."""
-    file: TfliteFile
-    contents: Bulk
+    file: ModelFile
 
-    def fixed(self) -> Fixed:
-        """The result, with bytes of its own."""
-        return replace(self.account, data=joined(self.contents))
+    @property
+    def contents(self) -> Bulk:
+        """The file's bytes, in pieces that can be written without being joined."""
+        return cast("Bulk", self.file.given)

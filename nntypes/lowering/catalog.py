@@ -1,75 +1,69 @@
-"""All the rewrites, in the order in which they are tried."""
+"""All the rewrites of NNAPI nodes, in the order in which they are tried."""
 
 from collections.abc import Iterable
 from functools import cache
 from itertools import chain
 
-from nntypes.lowering import control_flow, folding, retyping, sweep
-from nntypes.lowering.rewrite_info import RewriteInfo
-from nntypes.lowering.rewriter import Rewriter
+from nntypes.lowering import control_flow, retyping
+from nntypes.lowering.engine import AnyRule, RewriteRule
 from nntypes.lowering.rewrites import (
     arguments,
     arithmetic,
     convolution,
-    implicit_padding,
-    integers,
+    folding,
     layout,
     lossy,
-    matrices,
-    normalizing,
-    padding,
-    quantized,
-    reductions,
+    recurrent,
     reshaping,
     resizing,
     slicing,
-    unrolling,
+    workarounds,
 )
-from nntypes.lowering.workarounds import channels, forms, pooling, products, spelling
+from nntypes.lowering.site import NodeRule
 from nntypes.validation.releases import ReleaseFault
 
 _FAMILIES = (
-    *(arguments, implicit_padding, layout, normalizing, unrolling),
-    *(convolution, resizing, arithmetic, quantized, reductions, matrices),
-    *(reshaping, slicing, padding, integers, lossy),
+    *(arguments, layout, recurrent, convolution, resizing),
+    *(arithmetic, reshaping, slicing, lossy),
 )
 
-DETOURS: dict[str, tuple[Rewriter, ...]] = {
-    "convolution-scale": (products.RESCALE_AFTER_CONVOLUTION,),
-    "depthwise-channels": (channels.SPLIT_CHANNELS,),
-    "fully-connected-rows": (products.FLATTEN_ROWS, products.FULLY_CONNECTED_TO_CONVOLUTION),
+WORKAROUNDS: dict[str, tuple[NodeRule, ...]] = {
+    "convolution-scale": (workarounds.RESCALE_AFTER_CONVOLUTION,),
+    "depthwise-channels": (workarounds.SPLIT_CHANNELS,),
+    "fully-connected-rows": (workarounds.FLATTEN_ROWS, workarounds.FULLY_CONNECTED_TO_CONVOLUTION),
     "average-window": (
-        pooling.POOL_ROWS_THEN_COLUMNS,
-        pooling.POOL_IN_STAGES,
-        pooling.AVERAGE_TO_CONVOLUTION,
+        workarounds.POOL_ROWS_THEN_COLUMNS,
+        workarounds.POOL_IN_STAGES,
+        workarounds.AVERAGE_TO_CONVOLUTION,
     ),
     "pooling-channels": (
-        pooling.CHANNELS_TO_COLUMNS,
-        pooling.POOL_ROWS_THEN_COLUMNS,
-        channels.SPLIT_CHANNELS,
+        workarounds.CHANNELS_TO_COLUMNS,
+        workarounds.POOL_ROWS_THEN_COLUMNS,
+        workarounds.SPLIT_CHANNELS,
     ),
-    "l2-pool-activation": (forms.UNFUSE_ACTIVATION,),
-    "pad-rank": (forms.PAD_AT_RANK_4,),
-    "quantized-mean": (reductions.REDUCTION_TO_POOLING,),
-    "omitted-argument": (reshaping.UNIT_AXES_TO_RESHAPE, forms.SUPPLY_PERMUTATION),
-    "no-axis-left": (reshaping.UNIT_AXES_TO_RESHAPE, forms.RESHAPE_SINGLE_ELEMENT),
-    "instance-variance": (spelling.SPELL_OUT_INSTANCE_NORMALIZATION,),
-    "parallel-linking": (spelling.ONE_DIRECTION_AT_A_TIME,),
-    "svdf-rank": (spelling.SPELL_OUT_SVDF,),
-    "svdf-state": (spelling.SPELL_OUT_SVDF,),
-    "cell-relu1": (spelling.SPELL_OUT_SVDF,),
+    "l2-pool-activation": (workarounds.UNFUSE_ACTIVATION,),
+    "pad-rank": (workarounds.PAD_AT_RANK_4,),
+    "quantized-mean": (arithmetic.REDUCTION_TO_POOLING,),
+    "omitted-argument": (reshaping.UNIT_AXES_TO_RESHAPE, workarounds.SUPPLY_PERMUTATION),
+    "no-axis-left": (reshaping.UNIT_AXES_TO_RESHAPE, workarounds.RESHAPE_SINGLE_ELEMENT),
+    "instance-variance": (workarounds.SPELL_OUT_INSTANCE_NORMALIZATION,),
+    "parallel-linking": (workarounds.ONE_DIRECTION_AT_A_TIME,),
+    "svdf-rank": (workarounds.SPELL_OUT_SVDF,),
+    "svdf-state": (workarounds.SPELL_OUT_SVDF,),
+    "cell-relu1": (workarounds.SPELL_OUT_SVDF,),
 }
-"""The rules that lead round each fault of an old release, by the fault's name."""
+"""The workarounds for each known fault of an old release, by the fault's name."""
+DETOURS = WORKAROUNDS  # FORWARD
 
 
-def _rules() -> list[Rewriter]:
+def _rules() -> list[NodeRule]:
     listed = [rule for family in _FAMILIES for rule in vars(family).values()]
     first = [arguments.DROP_IDENTITY_CAST, folding.FOLD_CONSTANTS]
-    return list(dict.fromkeys(rule for rule in first + listed if isinstance(rule, Rewriter)))
+    return list(dict.fromkeys(rule for rule in first + listed if isinstance(rule, RewriteRule)))
 
 
 @cache
-def rules_for(code: int) -> list[Rewriter]:
+def rules_for(code: int) -> list[NodeRule]:
     """The rules to try on an operation that does not fit."""
     return [
         rule
@@ -78,21 +72,21 @@ def rules_for(code: int) -> list[Rewriter]:
     ]
 
 
-def detours_for(code: int, faults: Iterable[ReleaseFault]) -> list[Rewriter]:
+def workarounds_for(code: int, faults: Iterable[ReleaseFault]) -> list[NodeRule]:
     """The rules to try on an operation that fits, but meets some faults."""
-    own = [rule for fault in faults for rule in DETOURS.get(fault.name, ())]
+    own = [rule for fault in faults for rule in WORKAROUNDS.get(fault.name, ())]
     rules = dict.fromkeys(rule for rule in own if code in rule.operations)
     return [folding.FOLD_CONSTANTS, *rules, lossy.QUANTIZED_TO_FLOAT]
 
 
-def rewrite_reference() -> list[RewriteInfo]:
+def rewrite_reference() -> list[AnyRule]:
     """Every rewrite, with what it does, needs and costs. Those of whole graphs come first."""
     return [
         retyping.SIGNED_TO_UNSIGNED,
         retyping.FLOAT16_TO_FLOAT32,
         retyping.FILL_IN_SHAPES,
         control_flow.INLINE_IF,
-        sweep.DROP_UNUSED,
-        sweep.LEAVE_HARDWARE_BUFFERS,
-        *(rule.info for rule in dict.fromkeys(chain(_rules(), *DETOURS.values()))),
+        folding.DROP_UNUSED,
+        folding.LEAVE_HARDWARE_BUFFERS,
+        *dict.fromkeys(chain(_rules(), *WORKAROUNDS.values())),
     ]

@@ -1,12 +1,12 @@
-"""IF and WHILE: inlining a branch, and fixing a loop's sizes."""
+"""IF and WHILE, whose branches are inlined and whose sizes are fixed; and shape inference."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 
 from nntypes.hal.enums import OperandType
 from nntypes.ir.core import Block, Node, Value, is_sized
+from nntypes.lowering.engine import AnyRule, RewriteRule, Unmet
 from nntypes.lowering.retyping import Copier
-from nntypes.lowering.rewrite_info import RewriteInfo, Unmet
 from nntypes.validation.shapes.call import Call, ShapeError
 from nntypes.validation.shapes.rules import infer
 from nntypes.validation.shapes.sizes import agree, merge
@@ -14,7 +14,7 @@ from nntypes.validation.signatures import SIGNATURES
 
 _SPARE_COPIES = 100_000
 
-INLINE_IF = RewriteInfo(
+INLINE_IF: AnyRule = RewriteRule(
     "inline-constant-if",
     does="Replaces an IF by the branch that it always takes.",
     needs=f"A constant condition. Copies of subgraphs add at most {_SPARE_COPIES:,} operations.",

@@ -1,257 +1,258 @@
-"""One pass over each graph, which places each node in turn and never looks at it again."""
+"""The one rewrite engine: the rule, its decorator, and the search that applies rules.
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import NamedTuple
+It works on any kind of operator. `lowering.passes` runs it on NNAPI nodes, and
+`fixing.tflite.search` on a .tflite file's own operators.
 
-from nntypes._plumbing.progress import stage
-from nntypes.hal.catalog import code_name
-from nntypes.hal.enums import OperandType, OperationType
-from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Program, is_sized
-from nntypes.ir.traversal import callees_first, live_nodes
-from nntypes.lowering import search
-from nntypes.lowering.control_flow import (
-    INLINE_IF,
-    Specializer,
-    callees,
-    fill_in_shapes,
-    reference_to,
-)
-from nntypes.lowering.folding import FOLD_CONSTANTS, Derivations
-from nntypes.lowering.hazards import hazards_in
-from nntypes.lowering.ledger import Ledger
-from nntypes.lowering.retyping import FILL_IN_SHAPES, Copier
-from nntypes.lowering.rewrite_info import RewriteInfo, Unmet
-from nntypes.lowering.rewriter import Rewriter
-from nntypes.lowering.sweep import DROP_UNUSED, unread
-from nntypes.lowering.targets.target import Target
-from nntypes.lowering.targets.version import carries_unknown_sizes
-from nntypes.validation.shapes.call import ShapeError
+A rewrite is kept only if all that it makes fits the target, or can be rewritten until it does. No
+rule is used within its own result, so the depth is bounded by the number of rules.
+"""
 
-Origin = tuple[int, ...]
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from inspect import cleandoc
+from typing import ClassVar, Generic, NamedTuple, Never, Self, TypeVar
 
-# Each caller repeats the reasons of all the subgraphs below it.
-_MOST_INNER_REASONS = 20
+from nntypes._plumbing.wording import series
+from nntypes.errors import BuildError, Cause, Diagnostic
+from nntypes.hal.enums import OperationType
+from nntypes.ir.budget import OUR_OWN, SIZE_CAP, OverBudget
+from nntypes.rules import CANNOT_LOWER
+from nntypes.runtime.folding import NotFoldable
+
+Op = TypeVar("Op")
+B = TypeVar("B")
+B_contra = TypeVar("B_contra", contravariant=True)
+
+_MOST_INDEXES = 8
 
 
-class Obstacle(NamedTuple):
-    """Why some of the source's operators still don't fit."""
-
-    origin: Origin
-    reasons: list[str]
-    is_inner: bool = False
-    """Whether the reasons are about a subgraph that those operators run."""
-
-    def sentences(self) -> list[str]:
-        """The reasons, as they are told of the operators."""
-        return ["in a subgraph that it runs, " * self.is_inner + why for why in self.reasons]
+class Unmet(Exception):
+    """A rewrite's precondition does not hold. The text is a noun that follows "it needs"."""
 
 
-@dataclass
-class LoweredBlock:
-    """A lowered graph, what was done to it, and what still does not fit."""
-
-    graph: Block
-    applied: list[tuple[RewriteInfo, Origin]] = field(default_factory=list)
-    stuck: list[Obstacle] = field(default_factory=list)
-
-    def condense(self) -> None:
-        """Keep only what the callers of a subgraph report."""
-        self.applied = [(info, ()) for info in dict.fromkeys(info for info, _ in self.applied)]
-        reasons = dict.fromkeys(reason for each in self.stuck for reason in each.reasons)
-        first = list(islice(reasons, _MOST_INNER_REASONS))
-        self.stuck = [Obstacle((), first, is_inner=True)] if first else []
+def reason(id: str, summary: str) -> Diagnostic:
+    """A finding that says why an operator was not rewritten."""
+    return CANNOT_LOWER.caused_by(Cause(id, summary))
 
 
-class Engine:
-    """The lowering of one program, which it leaves untouched."""
+NO_REWRITE = reason("no-rewrite", "no rewrite removes that")
 
-    def __init__(
+
+def summaries(findings: Iterable[Diagnostic]) -> list[str]:
+    """The text of some findings for output, without repeats."""
+    return list(dict.fromkeys(finding.cause.summary for finding in findings))
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """One kind of rewrite, and the operations of the source's main graph that it touched."""
+
+    name: str
+    operations: tuple[int, ...]
+    lossy: bool = False
+
+    def __str__(self) -> str:
+        title = self.name + " (lossy)" * self.lossy
+        shown: list[object] = list(self.operations[:_MOST_INDEXES])
+        if not shown:
+            return title
+        if hidden := len(self.operations) - len(shown):
+            shown.append(f"{hidden:,} more")
+        return f"{title}: operation{'s' * (len(shown) > 1)} {series(shown, 'and')}"
+
+
+def merged(rewrites: Iterable[Rewrite]) -> list[Rewrite]:
+    """One entry for each name, in the order of first use, with all the operations it touched."""
+    touched: dict[str, set[int]] = {}
+    lossy = set[str]()
+    for each in rewrites:
+        touched.setdefault(each.name, set()).update(each.operations)
+        if each.lossy:
+            lossy.add(each.name)
+    return [Rewrite(name, tuple(sorted(at)), name in lossy) for name, at in touched.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class RewriteRule(Generic[B_contra]):
+    """A rewrite: its entry in the reference, where it is tried, and its code. `name` is stable."""
+
+    name: str
+    does: str
+    needs: str
+    cost: str
+    lossy: bool = False
+    """Whether it costs accuracy beyond rounding, and so happens only when asked for."""
+    operators: frozenset[str] = frozenset()
+    """The names of the operators that it is tried on. If there are none, it is tried on all."""
+    when: Callable[[B_contra], object] = lambda builder: True
+    apply: Callable[[B_contra], object] = lambda builder: None
+    """A rewrite of a whole graph has none, since a pass carries it out."""
+
+    @cached_property
+    def operations(self) -> frozenset[int]:
+        """`operators` as codes, for a rule on NNAPI nodes."""
+        return frozenset(OperationType[name] for name in self.operators)
+
+    @property
+    def info(self) -> Self:
+        """The rule itself."""
+        return self
+
+    def at(self, operations: Iterable[int] = ()) -> Rewrite:
+        """The record of this rule's use on some of the source's operations."""
+        return Rewrite(self.name, tuple(operations), self.lossy)
+
+    def lacks(self, what: object) -> Diagnostic:
+        """The finding that this rule could not be applied for want of something."""
+        return reason("unmet-precondition", f"{self.name} needs {what}")
+
+
+AnyRule = RewriteRule[Never]
+"""A rule on any kind of operator, for code that names or documents it and does not apply it."""
+
+
+class Builder:
+    """What a rule is handed: one operator, and the means to write its replacement."""
+
+    __slots__ = ()
+
+    @classmethod
+    def rewrite(
+        cls,
+        name: str,
+        operators: str = "",
+        *,
+        needs: str,
+        cost: str,
+        when: Callable[[Self], object] = lambda builder: True,
+        lossy: bool = False,
+    ) -> Callable[[Callable[[Self], object]], RewriteRule[Self]]:
+        """Make a rule of a function that takes this builder. Its docstring says what it does.
+
+        `when` says whether the rule is about an operator at all. If it is but can't be applied,
+        the function raises `Unmet`.
+        """
+
+        def make(apply: Callable[[Self], object]) -> RewriteRule[Self]:
+            does = " ".join(cleandoc(apply.__doc__ or "").split())
+            names = frozenset(operators.split())
+            return RewriteRule(name, does, needs, cost, lossy, names, when, apply)
+
+        return make
+
+
+class State(Generic[Op]):
+    """What a search has done so far. Entries are only added, so that a trial can be undone."""
+
+    def __init__(self) -> None:
+        self.placed: list[Op] = []
+        self.applied: list[Rewrite] = []
+
+    def mark(self) -> tuple[int, ...]:
+        """A point to roll back to."""
+        return len(self.placed), len(self.applied)
+
+    def roll_back(self, mark: tuple[int, ...]) -> None:
+        """Forget all that came after a mark."""
+        del self.placed[mark[0] :], self.applied[mark[1] :]
+
+
+class Unplaced(NamedTuple, Generic[Op]):
+    """The operator at which a search gave up, and why no rule helped."""
+
+    operator: Op
+    reasons: list[Diagnostic]
+    fits: bool = False
+    """True if the target takes the operator, and it was only turned down for a known fault."""
+
+
+class Search(ABC, Generic[Op, B]):
+    """Tries a rule, places what it makes recursively, and rolls back if that fails.
+
+    `active` is always the rules whose results are being placed.
+    """
+
+    keeps_shortest: ClassVar[bool] = False
+    """Whether to try every rule and keep the fewest operators, or stop at the first that works.
+
+    The best trial is replayed from `placed` and `applied`, so the state must hold nothing else.
+    """
+
+    def __init__(self, state: State[Op], lossy: bool) -> None:
+        self._state, self.lossy = state, lossy
+
+    @abstractmethod
+    def place(self, operator: Op, active: Sequence[RewriteRule[B]] = ()) -> Unplaced[Op] | None:
+        """Add an operator to the state: as it is if it fits, and otherwise through `rewrite`."""
+
+    @abstractmethod
+    def expand(self, rule: RewriteRule[B], builder: B) -> Sequence[Op]:
+        """Apply a rule, record it in the state, and return the operators that it wrote."""
+
+    @abstractmethod
+    def name_of(self, operator: Op) -> str:
+        """An operator's type, as messages name it."""
+
+    def place_all(
+        self, operators: Sequence[Op], active: Sequence[RewriteRule[B]] = ()
+    ) -> Unplaced[Op] | None:
+        """Place some operators in order, up to the first that can't be."""
+        for operator in operators:
+            if unplaced := self.place(operator, active):
+                return unplaced
+        return None
+
+    def rewrite(
         self,
-        program: Program,
-        target: Target,
-        lossy: bool,
-        rehearsal: bool,
-        own_rules: Sequence[Rewriter],
-    ) -> None:
-        self.own_rules = own_rules
-        self.target = target
-        self.lossy = lossy
-        self.rehearsal = rehearsal
-        self.budget = Budget.for_rewrites()
-        self.copier = Copier(target)
-        self._main = program.main
-        self._fitting: set[Block] = set()
-        node_count = 0
-        for graph in callees_first(program.main, _callees_of):
-            node_count += len(graph.nodes)
-            if all(map(self.fits, graph.nodes)):
-                self._fitting.add(graph)
-        self.specializer = Specializer(self.copier, node_count)
-
-    def fits(self, node: Node) -> bool:
-        """Whether a node fits, with all the subgraphs that it runs."""
-        return self.target.fits(node) and self._fitting.issuperset(callees(node))
-
-    def run(self) -> LoweredBlock:
-        """Lower the main graph, and each subgraph that is still run and does not fit."""
-        if self._main in self._fitting:
-            return self._steer_clear()
-        outcomes: dict[Block, LoweredBlock] = {}
-
-        def lower(graph: Block) -> Iterator[Block]:
-            outcome = outcomes[graph] = _Pass(self, self.copier.graph(graph)).run()
-            inner = _callees_of(outcome.graph) if self.target.has_type(OperandType.SUBGRAPH) else ()
-            return (callee for callee in inner if callee not in self._fitting)
-
-        for graph in callees_first(self._main, lower):
-            if len(outcomes) > 1:
-                _link(outcomes[graph], outcomes)
-            if graph is not self._main:
-                outcomes[graph].condense()
-        return outcomes[self._main]
-
-    def _steer_clear(self) -> LoweredBlock:
-        """A main graph that fits. It is changed only if that leaves it with fewer hazards."""
-        if not self.rehearsal and (before := hazards_in(self._main, self.target)):
-            outcome = _Pass(self, self.copier.graph(self._main)).run()
-            if not outcome.stuck and len(hazards_in(outcome.graph, self.target)) < len(before):
-                return outcome
-        return LoweredBlock(self.copier.graph(self._main))
-
-
-def _lacks(target: Target, node: Node) -> list[str]:
-    return [finding.cause.summary for finding in target.needs(node)]
-
-
-def _callees_of(graph: Block) -> list[Block]:
-    return [callee for node in graph.nodes for callee in callees(node)]
-
-
-def _link(outcome: LoweredBlock, outcomes: dict[Block, LoweredBlock]) -> None:
-    """Point each IF and WHILE at its lowered subgraphs, and report their outcomes as its own."""
-    for node in outcome.graph.nodes:
-        inputs = list(node.inputs)
-        for position, value in enumerate(inputs):
-            if value.subgraph and (inner := outcomes.get(value.subgraph)):
-                inputs[position] = reference_to(inner.graph)
-                outcome.applied += [(info, node.origin) for info, _ in inner.applied]
-                outcome.stuck += [each._replace(origin=node.origin) for each in inner.stuck]
-        node.inputs = inputs
-
-
-class _Pass:
-    """Lowers a working copy of one graph."""
-
-    def __init__(self, engine: Engine, graph: Block) -> None:
-        self._engine = engine
-        self._graph = graph
-        self._ledger = Ledger(engine.target, engine.budget, graph)
-        self._ledger.rehearsing = engine.rehearsal
-        self._derivations = Derivations(engine.budget)
-        self._pending = graph.nodes[::-1]
-        self._outcome = LoweredBlock(graph, self._ledger.applied)
-
-    def run(self) -> LoweredBlock:
-        graph, ledger, copier = self._graph, self._ledger, self._engine.copier
-        wanted, originals = unread(graph), set(graph.nodes)
-        with stage("Rewriting operations", len(self._pending)) as rewriting:
-            while self._pending:
-                rewriting.done = max(len(graph.nodes) - len(self._pending), 0)
-                node, start = self._pending.pop(), len(ledger.nodes)
-                node.inputs = list(map(ledger.resolve, node.inputs))
-                if blocked := copier.blocked.get(node):
-                    reasons: list[str] | None = [*_lacks(ledger.target, node), blocked]
+        operator: Op,
+        builder: B,
+        rules: Iterable[RewriteRule[B]],
+        active: Sequence[RewriteRule[B]],
+        tries_all: bool = False,
+    ) -> Unplaced[Op] | None:
+        """Replace an operator by one of some rules. If none works, the state is unchanged."""
+        state, reasons = self._state, list[Diagnostic]()
+        trials: list[tuple[list[Op], list[Rewrite]]] = []
+        tries_all = tries_all or self.lossy or self.keeps_shortest
+        for rule in rules:
+            if (rule.lossy and not self.lossy) or rule in active or not rule.when(builder):
+                continue
+            mark = state.mark()
+            try:
+                unplaced = self.place_all(self.expand(rule, builder), (*active, rule))
+            except (Unmet, NotFoldable, OverBudget, BuildError) as error:
+                reasons.append(_explained(rule, error))
+            else:
+                if unplaced is None and not self.keeps_shortest:
+                    return None
+                if unplaced is None:
+                    trials.append((state.placed[mark[0] :], state.applied[mark[1] :]))
+                elif (made := self.name_of(unplaced.operator)) != self.name_of(operator) or (
+                    unplaced.fits or tries_all
+                ):
+                    summary = f"{rule.name} makes a {made} that does not fit"
+                    reasons += [reason("result-does-not-fit", summary), *unplaced.reasons]
                 else:
-                    reasons = self._lower(node)
-                if reasons is None:
-                    self._derivations.note(ledger.nodes[start:])
-                    self._note(sorted(copier.changes.get(node, ()), key=lambda i: i.name), node)
-                else:
-                    ledger.nodes.append(node)
-                    wanted += node.outputs
-                    self._outcome.stuck.append(Obstacle(node.origin, list(dict.fromkeys(reasons))))
-
-        graph.outputs = [ledger.floats.get(value, value) for value in graph.outputs]
-        wanted = [ledger.floats.get(v, v) for v in map(ledger.resolve, wanted)]
-        graph.nodes = live_nodes(ledger.nodes, map(ledger.resolve, graph.outputs + wanted))
-        for node in self._derivations.folded:
-            self._note([FOLD_CONSTANTS.info], node)
-        dropped = originals.intersection(ledger.nodes) - {*graph.nodes, *self._derivations.folded}
-        ledger.applied += [(DROP_UNUSED, node.origin) for node in dropped]
-        return self._outcome
-
-    def _note(self, rewrites: Iterable[RewriteInfo], node: Node) -> None:
-        self._ledger.applied += [(info, node.origin) for info in rewrites]
-
-    def _lower(self, node: Node) -> list[str] | None:
-        """Place a node, or say why it can't be."""
-        target = self._ledger.target
-        if node.type in (OperationType.IF, OperationType.WHILE):
-            return self._lower_control_flow(node)
-        if fault := self._infer(node):
-            # Android checks some things for one type only, so a fault may come from a new type.
-            retyped = node in self._engine.copier.changes
-            if retyped or not target.fits(node) or any(map(self._ledger.floats.get, node.inputs)):
-                return [*_lacks(target, node), fault]
-            self._ledger.nodes.append(node)
-            return None
-        if self._ledger.hazards(node):
-            # A detour may need as a constant an argument that only follows from constants.
-            self._fold_inputs(node, only_integers=True)
-        stuck = self._place(node)
-        if stuck and self._fold_inputs(node):
-            if fault := self._infer(node):
-                return [*_lacks(target, node), fault]
-            stuck = self._place(node)
-        if stuck is None:
-            return None
-        return _lacks(target, stuck.node) + (stuck.reasons or ["no rewrite removes that"])
-
-    def _place(self, node: Node) -> search.Stuck | None:
-        return search.place(node, self._ledger, self._engine.lossy, self._engine.own_rules)
-
-    def _infer(self, node: Node) -> str | None:
-        """Fill in a node's shapes, and say what would keep it from running."""
-        try:
-            learnt = fill_in_shapes(node)
-            if not all(map(is_sized, node.outputs)) and self._fold_inputs(node, only_integers=True):
-                learnt |= fill_in_shapes(node)
-        except ShapeError as error:
-            return f"it would fail to run, as {code_name(node.type)}'s {error}"
-        if learnt:
-            self._note([FILL_IN_SHAPES], node)
+                    # The other rules were just tried on a simpler form of this operator.
+                    state.roll_back(mark)
+                    return Unplaced(unplaced.operator, reasons + unplaced.reasons)
+            state.roll_back(mark)
+        if not trials:
+            return Unplaced(operator, reasons)
+        placed, applied = min(trials, key=lambda trial: len(trial[0]))
+        state.placed += placed
+        state.applied += applied
         return None
 
-    def _fold_inputs(self, node: Node, only_integers: bool = False) -> bool:
-        """Make constants of the inputs that follow from constants, and say whether any did."""
-        before = node.inputs
-        node.inputs = [
-            value
-            if only_integers and value.type != OperandType.TENSOR_INT32
-            else self._derivations.constant(value)
-            for value in before
-        ]
-        return node.inputs != before
 
-    def _lower_control_flow(self, node: Node) -> list[str] | None:
-        engine, reasons = self._engine, []
-        is_if = node.type == OperationType.IF
-        rewrite = INLINE_IF if is_if else FILL_IN_SHAPES
-        try:
-            if is_if and not engine.fits(node):
-                node.inputs = [self._derivations.constant(node.inputs[0]), *node.inputs[1:]]
-                self._pending += reversed(engine.specializer.taken_branch(node))
-                self._note([rewrite], node)
-                return None
-            if carries_unknown_sizes(node) and engine.target.has(OperationType.WHILE):
-                engine.specializer.fix_sizes(node)
-                self._note([rewrite], node)
-        except Unmet as unmet:
-            reasons.append(f"{rewrite.name} needs {unmet}")
-        if needs := _lacks(engine.target, node):
-            return needs + (reasons or ["no rewrite removes that"])
-        self._ledger.nodes.append(node)
-        return None
+def _explained(rule: AnyRule, error: Exception) -> Diagnostic:
+    if isinstance(error, OverBudget):
+        size = f"a constant of {error.size:,} bytes"
+        return rule.lacks(f"{size}, and nntypes allows itself {SIZE_CAP} ({OUR_OWN})")
+    if isinstance(error, NotFoldable):
+        return rule.lacks(error.needs)
+    if isinstance(error, BuildError):
+        return reason("invalid-result", f"{rule.name} would make an invalid operation: {error}")
+    return rule.lacks(error)

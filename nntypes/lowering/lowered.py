@@ -1,4 +1,4 @@
-"""A lowered model, with the account of what was done to it."""
+"""A lowered model, with the rewrites and type changes that made it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,37 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from nntypes._plumbing.wording import count, series
+from nntypes._plumbing.wording import count
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
 from nntypes.ir.arrays import Array, dtype_of, little_endian
 from nntypes.ir.core import Value
+from nntypes.lowering.engine import Rewrite as Rewrite  # FORWARD
 from nntypes.lowering.retyping import flip_sign
 from nntypes.runtime.quantization import from_real, to_real
 from nntypes.validation.model import validate
 from nntypes.validation.releases.warning import ANDROID_CPU_FAULT, is_plainly_clear
-
-_MOST_INDEXES = 8
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    """One kind of rewrite, and the operations of the source's main graph that it touched."""
-
-    name: str
-    operations: tuple[int, ...]
-    lossy: bool = False
-
-    def __str__(self) -> str:
-        title = self.name + " (lossy)" * self.lossy
-        shown: list[object] = list(self.operations[:_MOST_INDEXES])
-        if not shown:
-            return title
-        if hidden := len(self.operations) - len(shown):
-            shown.append(f"{hidden:,} more")
-        return f"{title}: operation{'s' * (len(shown) > 1)} {series(shown, 'and')}"
 
 
 @dataclass(frozen=True, eq=False)

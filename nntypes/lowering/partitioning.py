@@ -17,9 +17,10 @@ from nntypes.hal.enums import NamedCode, OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Block, Program
 from nntypes.ir.source import FileOperator, FileTensor, Source
-from nntypes.lowering.attempt import lower_program
-from nntypes.lowering.lowered import Lowered, Rewrite
-from nntypes.lowering.rehearsal import Rehearsal, Rehearsed
+from nntypes.lowering.dry_run import DryRun, DryRunResult
+from nntypes.lowering.engine import Rewrite, summaries
+from nntypes.lowering.lower import lower_program
+from nntypes.lowering.lowered import Lowered
 from nntypes.lowering.targets.driver import without
 from nntypes.lowering.targets.target import Target
 
@@ -117,10 +118,10 @@ def partition_source(
     # Nor may a rewrite bring an excluded type back.
     target = without(target, types) if types else target
 
-    # Rehearsing a part shows which of its operators don't fit, and those move out. That can strand
-    # others, which needed a constant from across the new boundary, so it is done until none moves.
+    # A dry run of a part shows which of its operators don't fit, and those move out. Others may
+    # have needed a constant from across the new boundary, so it is repeated until none moves.
     with collector_paused():
-        rehearsal, units = Rehearsal(target, lossy), _units(source.operators)
+        dry_run, units = DryRun(target, lossy), _units(source.operators)
         settled: dict[tuple[int, ...], _Lowering] = {}
         while True:
             for unit in units:
@@ -128,17 +129,17 @@ def partition_source(
                     reason = f"NNAPI does it and operator {blamed[0].index} in one operation"
                     outside.update({op.index: outside.get(op.index, reason) for op in unit})
             parts = _outline(source, _stages(units, outside), outside)
-            stuck: dict[int, str] = {}
+            unsupported: dict[int, str] = {}
             for part in parts:
                 if not part.reasons and (key := tuple(part.operations)) not in settled:
                     program = _program_of(source, part)
-                    if found := _stuck(part, rehearsal.verdict(program)):
-                        stuck |= found
+                    if found := _unsupported(part, dry_run.verdict(program)):
+                        unsupported |= found
                     else:
                         settled[key] = _Lowering(program, target, lossy)
-            if not stuck:
+            if not unsupported:
                 return [replace(p, _lowering=settled.get(tuple(p.operations))) for p in parts]
-            outside |= stuck
+            outside |= unsupported
 
 
 def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], set[int]]:
@@ -158,11 +159,13 @@ def _excluded(source: Source, exclude: Iterable[int | str]) -> tuple[set[int], s
     return indexes, types
 
 
-def _stuck(part: Part, verdict: Rehearsed) -> dict[int, str]:
-    stuck = {index: "; ".join(reasons) for index, reasons in verdict.remaining.items()}
-    if verdict.obstacles and not stuck:
+def _unsupported(part: Part, verdict: DryRunResult) -> dict[int, str]:
+    unsupported = {
+        index: "; ".join(summaries(reasons)) for index, reasons in verdict.remaining.items()
+    }
+    if verdict.obstacles and not unsupported:
         return dict.fromkeys(part.operations, verdict.obstacles[0].message)
-    return stuck
+    return unsupported
 
 
 def _units(operators: Sequence[FileOperator]) -> list[list[FileOperator]]:
@@ -220,8 +223,8 @@ def _outline(
     wanted = set(source.outputs).union(*inputs)
     # The source's own inputs and outputs come first, in its order.
     input_rank, output_rank = (
-        {tensor: position - len(ends) for position, tensor in enumerate(ends)}
-        for ends in (source.inputs, source.outputs)
+        {tensor: position - len(side) for position, tensor in enumerate(side)}
+        for side in (source.inputs, source.outputs)
     )
     return [
         Part(
@@ -239,8 +242,8 @@ def _outline(
 
 def _program_of(source: Source, part: Part) -> Program:
     inputs, outputs = (
-        [value for tensor in ends if (value := source.tensors[tensor].value)]
-        for ends in (part.inputs, part.outputs)
+        [value for tensor in side if (value := source.tensors[tensor].value)]
+        for side in (part.inputs, part.outputs)
     )
     nodes = [node for index in part.operations for node in source.operators[index].nodes]
     return replace(source.program, main=Block(inputs, nodes, outputs))

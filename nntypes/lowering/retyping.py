@@ -5,19 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Value
 from nntypes.ir.deferred import converted
-from nntypes.lowering.rewrite_info import RewriteInfo
+from nntypes.lowering.engine import AnyRule, RewriteRule
 from nntypes.lowering.targets.target import Target
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED, Q8_SYMM
 
-SIGNED_TO_UNSIGNED = RewriteInfo(
+SIGNED_TO_UNSIGNED: AnyRule = RewriteRule(
     "signed-to-unsigned",
     does="Adds 128 to the elements and the zero point of each signed 8-bit tensor, which leaves "
     "the real numbers that they stand for as they were.",
@@ -25,7 +26,7 @@ SIGNED_TO_UNSIGNED = RewriteInfo(
     "operation on a signed tensor.",
     cost="Signed inputs and outputs become unsigned. A tie may round the other way, by one step.",
 )
-FLOAT16_TO_FLOAT32 = RewriteInfo(
+FLOAT16_TO_FLOAT32: AnyRule = RewriteRule(
     "float16-to-float32",
     does="Widens each float16 tensor and scalar to float32.",
     needs="The contents of float16 constants, and no operation that reads a float16's bits: "
@@ -33,7 +34,7 @@ FLOAT16_TO_FLOAT32 = RewriteInfo(
     cost="Those values take twice the memory, and float16 inputs and outputs become float32. "
     "Results are no longer rounded to float16, nor do they overflow at 65,504.",
 )
-FILL_IN_SHAPES = RewriteInfo(
+FILL_IN_SHAPES: AnyRule = RewriteRule(
     "fill-in-shapes",
     does="Writes the ranks and sizes that shape inference finds into operands that left them "
     "unknown, those that a WHILE carries included.",
@@ -51,22 +52,22 @@ def flip_sign(array: Array) -> Array:
     return flipped.view(np.int8) if array.dtype == np.uint8 else flipped
 
 
-def _widen(array: Array) -> Array:
+def _to_float32(array: Array) -> Array:
     return array.astype(np.float32)
 
 
-class _Substitute(NamedTuple):
-    rewrite: RewriteInfo
+class _Retyping(NamedTuple):
+    rewrite: AnyRule
     type: OperandType
     offset: int
     convert: Callable[[Array], Array]
 
 
-_SUBSTITUTES: dict[int, _Substitute] = {
-    Q8_SIGNED: _Substitute(SIGNED_TO_UNSIGNED, Q8, SIGN_OFFSET, flip_sign),
-    Q8_SYMM: _Substitute(SIGNED_TO_UNSIGNED, Q8, SIGN_OFFSET, flip_sign),
-    F16: _Substitute(FLOAT16_TO_FLOAT32, F32, 0, _widen),
-    OperandType.FLOAT16: _Substitute(FLOAT16_TO_FLOAT32, OperandType.FLOAT32, 0, _widen),
+_RETYPINGS: dict[int, _Retyping] = {
+    Q8_SIGNED: _Retyping(SIGNED_TO_UNSIGNED, Q8, SIGN_OFFSET, flip_sign),
+    Q8_SYMM: _Retyping(SIGNED_TO_UNSIGNED, Q8, SIGN_OFFSET, flip_sign),
+    F16: _Retyping(FLOAT16_TO_FLOAT32, F32, 0, _to_float32),
+    OperandType.FLOAT16: _Retyping(FLOAT16_TO_FLOAT32, OperandType.FLOAT32, 0, _to_float32),
 }
 
 
@@ -75,15 +76,15 @@ class Copier:
 
     def __init__(self, target: Target) -> None:
         self._wants_ranks = any(target.value_needs(Value(F32, None)))
-        self._substitutes = {
-            code: substitute
-            for code, substitute in _SUBSTITUTES.items()
-            if not target.has_type(code) and target.has_type(substitute.type)
+        self._retypings = {
+            code: retyping
+            for code, retyping in _RETYPINGS.items()
+            if not target.has_type(code) and target.has_type(retyping.type)
         }
         self._constants: dict[Value, Value] = {}
-        self.changes: dict[Node, set[RewriteInfo]] = {}
+        self.changes: dict[Node, set[AnyRule]] = {}
         """What was done to the operands of each copied node."""
-        self.blocked: dict[Node, str] = {}
+        self.blocked: dict[Node, Diagnostic] = {}
         """The copied nodes that no longer compute what they did, and why."""
 
     def graph(self, graph: Block, given: dict[Value, Value] | None = None) -> Block:
@@ -97,18 +98,18 @@ class Copier:
         for node in graph.nodes:
             inputs, outputs = list(map(copy_of, node.inputs)), list(map(copy_of, node.outputs))
             nodes.append(Node(node.type, inputs, outputs, node.origin))
-            if self._substitutes:
-                self._review(node, nodes[-1])
+            if self._retypings:
+                self._record_changes(node, nodes[-1])
         return Block(list(map(copy_of, graph.inputs)), nodes, list(map(copy_of, graph.outputs)))
 
-    def rewrite_of(self, value: Value) -> RewriteInfo | None:
+    def rewrite_of(self, value: Value) -> AnyRule | None:
         """The rewrite that changes a value's type, if any does."""
-        substitute = self._substitutes.get(value.type)
-        return substitute.rewrite if substitute else None
+        retyping = self._retypings.get(value.type)
+        return retyping.rewrite if retyping else None
 
     def _value(self, value: Value) -> Value:
-        substitute = self._substitutes.get(value.type)
-        if value.subgraph or value.region or (value._contents is not None and not substitute):
+        retyping = self._retypings.get(value.type)
+        if value.subgraph or value.region or (value._contents is not None and not retyping):
             return value
         if value in self._constants:
             return self._constants[value]
@@ -117,31 +118,31 @@ class Copier:
         copy.channel_quant, copy.extension_data = value.channel_quant, value.extension_data
         if self._wants_ranks and value.present is False and value.shape is None:
             copy.shape = (None,)
-        if substitute:
-            copy.type = substitute.type
-            copy.zero_point += substitute.offset
+        if retyping:
+            copy.type = retyping.type
+            copy.zero_point += retyping.offset
             if value._contents is not None:
-                copy = converted(value, copy, lambda elements, _: substitute.convert(elements))
+                copy = converted(value, copy, lambda elements, _: retyping.convert(elements))
                 self._constants[value] = copy
         return copy
 
-    def _review(self, node: Node, copy: Node) -> None:
+    def _record_changes(self, node: Node, copy: Node) -> None:
         for value in (*node.inputs, *node.outputs):
             if value.present is False and value.shape is None and self._wants_ranks:
                 self.changes.setdefault(copy, set()).add(FILL_IN_SHAPES)
             if rewrite := self.rewrite_of(value):
                 self.changes.setdefault(copy, set()).add(rewrite)
-                if lack := _lack(node, value):
-                    self.blocked[copy] = f"{rewrite.name} needs {lack}"
+                if lack := _unmet_need(node, value):
+                    self.blocked[copy] = rewrite.lacks(lack)
         pads_signed = node.type == OperationType.PAD_V2 and node.inputs[0].type == Q8_SIGNED
-        is_shifted = pads_signed and Q8_SIGNED in self._substitutes
+        is_shifted = pads_signed and Q8_SIGNED in self._retypings
         if is_shifted and (stored := node.integer("value")) is not None:
             # Android casts the value to the tensor's type, so it wraps.
             shifted = (stored + SIGN_OFFSET) % 256
             copy.inputs = [*copy.inputs[:2], constant(shifted, OperandType.INT32)]
 
 
-def _lack(node: Node, value: Value) -> str | None:
+def _unmet_need(node: Node, value: Value) -> str | None:
     if value.region:
         return "the contents of a constant whose pool has none"
     if node.type not in SIGNATURES and node.type not in LEADING_INPUTS:

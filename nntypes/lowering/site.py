@@ -1,8 +1,8 @@
-"""What a rewrite is handed: one operation, and the means to write its replacement."""
+"""What a rewrite of an NNAPI node works with: the node's `Site`, and the graph's state."""
 
 import math
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -10,35 +10,95 @@ import numpy.typing as npt
 from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.ir.budget import OUR_OWN
+from nntypes.ir.budget import OUR_OWN, Budget
 from nntypes.ir.constants import constant
-from nntypes.ir.core import Node, Value, is_sized
+from nntypes.ir.core import Block, Node, Value, is_sized
 from nntypes.ir.deferred import Deferred, rearranged
 from nntypes.ir.patterns.moves import copy
 from nntypes.ir.tape import Argument, Tape
-from nntypes.lowering.ledger import Ledger
-from nntypes.lowering.rewrite_info import Unmet
+from nntypes.lowering.engine import Builder, RewriteRule, State, Unmet
 from nntypes.lowering.targets.target import Target
+from nntypes.validation.releases import ReleaseFault, rank_dependent
 from nntypes.validation.shapes.call import Call, Size, Sizes
 from nntypes.validation.shapes.windows import Slide, slides
 from nntypes.validation.signatures.shorthand import F16, F32, REAL
 
-NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
-"""The `needs` that rewrites into the oldest moving operations share."""
+Permutation = tuple[int, ...]
 
+NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
+"""The `needs` of the rewrites that make 1.0's and 1.1's data movement operations."""
 MAX_PIECES = 256
 """The most operations that a rewrite makes for the groups, batches or runs of one tensor."""
 
 
-class Site(Call[Value]):
+class Transposition(NamedTuple):
+    """The TRANSPOSE that a value is the result of."""
+
+    source: Value
+    permutation: Permutation
+    added: bool
+    """Whether a rewrite made the TRANSPOSE."""
+
+
+class LoweringState(State[Node]):
+    """The nodes of one graph that are placed so far, and what is known of their values."""
+
+    def __init__(self, target: Target, budget: Budget, graph: Block) -> None:
+        super().__init__()
+        self.target = target
+        self.budget = budget
+        self.outputs = set(graph.outputs)
+        self.rank_dependent = rank_dependent(graph.nodes, graph.outputs)
+        """The outputs, and the values whose readers can't take them at rank 0."""
+        self.is_dry_run = False
+        """Whether only the verdict is wanted, so that weights and known faults don't matter."""
+
+        self.aliases: dict[Value, Value] = {}
+        """Values that nothing writes any more, and what to read in their place."""
+        self.floats: dict[Value, Value] = {}
+        """Quantized values that nothing writes any more, and the floats that stand for them."""
+        self.transposed: dict[Value, Transposition] = {}
+        self.views: dict[tuple[Value, Permutation], Value] = {}
+        """`transposed`, the other way round."""
+        self._tables: list[dict[Any, Any]] = [
+            self.aliases,
+            self.floats,
+            self.transposed,
+            self.views,
+        ]
+
+    def known_faults(self, node: Node) -> Sequence[ReleaseFault]:
+        """The faults of old releases to work around. They never keep a node from fitting."""
+        return () if self.is_dry_run else self.target.hazards(node, self.rank_dependent)
+
+    def resolve(self, value: Value) -> Value:
+        """What to read for a value."""
+        while value in self.aliases:
+            value = self.aliases[value]
+        return value
+
+    def mark(self) -> tuple[int, ...]:
+        """A point to roll back to."""
+        return *super().mark(), self.budget.left, *map(len, self._tables)
+
+    def roll_back(self, mark: tuple[int, ...]) -> None:
+        """Forget all that came after a mark."""
+        super().roll_back(mark)
+        self.budget.left, *lengths = mark[2:]
+        for table, length in zip(self._tables, lengths, strict=True):
+            while len(table) > length:
+                table.popitem()
+
+
+class Site(Call[Value], Builder):
     """An operation being rewritten. A rewrite must write each output, or call `forward` on it."""
 
-    __slots__ = ("added", "ledger", "node", "tape")
+    __slots__ = ("added", "node", "state", "tape")
 
-    def __init__(self, node: Node, ledger: Ledger, added: bool) -> None:
+    def __init__(self, node: Node, state: LoweringState, added: bool) -> None:
         super().__init__(node.type, node.inputs, node.outputs, node.fit)
         self.node = node
-        self.ledger = ledger
+        self.state = state
         self.added = added
         """Whether a rewrite made the operation."""
         self.tape = Tape(node.origin)
@@ -46,7 +106,7 @@ class Site(Call[Value]):
     @property
     def target(self) -> Target:
         """What the replacement must fit."""
-        return self.ledger.target
+        return self.state.target
 
     @property
     def output(self) -> Value:
@@ -103,8 +163,8 @@ class Site(Call[Value]):
         out = out or self.output
         if quantization(value) != quantization(out):
             raise Unmet("an output that is quantized as its input is")
-        if out not in self.ledger.outputs:
-            self.ledger.aliases[out] = value
+        if out not in self.state.outputs:
+            self.state.aliases[out] = value
         elif not TYPE_FACTS[out.type].is_tensor:
             raise Unmet("a result that is no output of the graph, as nothing copies a scalar")
         else:
@@ -129,7 +189,7 @@ class Site(Call[Value]):
     def part(
         self, value: Value, axis: int, start: int, length: int, out: Value | None = None
     ) -> Value:
-        """A run of indexes along one axis."""
+        """A slice of a value along one axis."""
         if out is None and (array := value.array()) is not None and value.channel_quant is None:
             return constant_like(array.take(range(start, start + length), axis), value)
         begin, size = [0] * rank_of(value), [-1] * rank_of(value)
@@ -139,12 +199,15 @@ class Site(Call[Value]):
     def filled(self, shape: Sequence[int], element: float, like: Value) -> Value:
         """A constant that holds one stored element throughout."""
         dtype = dtype_of(like.type)
-        self.ledger.budget.spend(math.prod(shape) * dtype.itemsize)
+        self.state.budget.spend(math.prod(shape) * dtype.itemsize)
         return constant_like(np.full(shape, element, dtype), like)
 
 
+NodeRule = RewriteRule[Site]
+
+
 def quantization(value: Value) -> tuple[int, float, int]:
-    """All that says what a value's elements mean."""
+    """A value's type, scale and zero point."""
     return value.type, value.scale, value.zero_point
 
 
@@ -207,8 +270,8 @@ def slides_of(site: Site) -> tuple[Slide, Slide]:
     return found
 
 
-def few_enough(pieces: int, noun: str) -> None:
-    """Refuse to make an operation for each of very many pieces."""
+def check_piece_count(pieces: int, noun: str) -> None:
+    """Raise `Unmet` if a rewrite would make more than `MAX_PIECES` operations."""
     if pieces > MAX_PIECES:
         raise Unmet(f"at most {MAX_PIECES} {noun}, not {pieces:,} ({OUR_OWN})")
 

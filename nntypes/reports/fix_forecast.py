@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from nntypes._plumbing.bulk import Piece
+from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Error
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import Source
-from nntypes.lowering.rehearsal import Rehearsal
+from nntypes.lowering.dry_run import DryRun
 from nntypes.lowering.targets.choice import chosen_target
 from nntypes.lowering.targets.profile import DriverProfile
 
@@ -24,8 +25,8 @@ def is_worth_forecasting(reading: ModelFile, target: HalVersion | DriverProfile)
     graphs = reading.tflite.subgraphs if reading.tflite else [source]
     if sum(len(g.operators) for g in graphs) > _MOST_OPERATORS or len(reading.given) > _MOST_BYTES:
         return False
-    rehearsal = Rehearsal(chosen_target(target), lossy=False)
-    return rehearsal.verdict(source.program).size <= _MOST_ONCE_REWRITTEN
+    dry_run = DryRun(chosen_target(target), lossy=False)
+    return dry_run.verdict(source.program).size <= _MOST_ONCE_REWRITTEN
 
 
 def forecast(
@@ -35,22 +36,11 @@ def forecast(
 
     A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
     """
-    from nntypes.fixing.mending import mend
-    from nntypes.fixing.settings import Settings
+    from nntypes.fixing.api import fix_file
+    from nntypes.fixing.editor import Settings
 
     with suppress(Error):
-        own = reading if reading.tflite else _exported(reading)
-        assert own.tflite and isinstance(own.given, Piece)
-        size = len(own.given)
-        settings = Settings(chosen_target(target), lossy, file_size=size)
-        fixed = mend(own.tflite, own.given, own.entry, settings, checks=False).account
-        has_gained = fixed.rewrites if own is reading else fixed.after.partitions
+        fixed = fix_file(reading, Settings(Phone.of(target), lossy), dry_run=True).fixed
+        has_gained = fixed.rewrites if reading.tflite else fixed.after.partitions
         return fixed.after if has_gained else None
     return None
-
-
-def _exported(reading: ModelFile) -> ModelFile:
-    from nntypes.formats.tflite.exporter.whole_model import to_tflite
-
-    assert isinstance(reading.content, Source)
-    return ModelFile(to_tflite(reading.content.as_model()))

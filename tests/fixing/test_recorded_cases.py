@@ -6,7 +6,7 @@ import random
 import pytest
 
 import nntypes
-from nntypes.fixing import litert_process
+from nntypes.fixing.tflite import litert_process
 from tests.support.delegate_cases import corpus, sample
 from tests.support.fix_judge import complaints
 

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import nntypes
-from nntypes.lowering.attempt import lower
+from nntypes.lowering.lower import lower
 from tests.support import examples
 from tests.support.lowering_checks import checked, run_lowered
 from tests.support.model_files import assert_matches, model_path, stored_run

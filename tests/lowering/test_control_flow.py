@@ -10,7 +10,7 @@ from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Program
 from nntypes.ir.tape import Tape
 from nntypes.lowering.control_flow import reference_to
-from nntypes.lowering.lowered import Rewrite
+from nntypes.lowering.engine import Rewrite
 from tests.support.lowering_checks import (
     f16,
     f32,

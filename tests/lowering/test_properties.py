@@ -5,7 +5,7 @@ import pytest
 import nntypes
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.lowering.attempt import lower_program
+from nntypes.lowering.lower import lower_program
 from nntypes.lowering.targets.version import target_of
 from tests.support.lowering_checks import verified
 from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model

@@ -6,7 +6,7 @@ import pytest
 import nntypes
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
-from nntypes.lowering.catalog import DETOURS, rewrite_reference
+from nntypes.lowering.catalog import WORKAROUNDS, rewrite_reference
 from tests.support.exporting import FOR_TFLITE
 from tests.support.lowering_checks import (
     checked,
@@ -162,8 +162,8 @@ def test_rewrite(name, version, model):
 
 def test_every_rewrite_is_described_and_tested():
     reference = rewrite_reference()
-    detours = {rule.info.name for rules in DETOURS.values() for rule in rules}
-    tested = {case[0] for case in CASES} | TESTED_APART | detours
+    workarounds = {rule.name for rules in WORKAROUNDS.values() for rule in rules}
+    tested = {case[0] for case in CASES} | TESTED_APART | workarounds
     assert sorted(info.name for info in reference) == sorted(tested)
     assert all(text.endswith(".") for i in reference for text in (i.does, i.needs, i.cost))
     assert {"per-channel-to-per-tensor", "quantized-to-float"} == LOSSY

@@ -10,10 +10,10 @@ from nntypes import HalVersion, OperandType, OperationType
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.constants import constant
 from nntypes.ir.tape import Tape
-from nntypes.lowering.attempt import lower, lower_program
-from nntypes.lowering.catalog import DETOURS
+from nntypes.lowering.catalog import WORKAROUNDS
+from nntypes.lowering.comparison import verify
+from nntypes.lowering.lower import lower, lower_program
 from nntypes.lowering.targets.version import VersionTarget, target_of
-from nntypes.lowering.verification import verify
 from nntypes.validation.releases import RELEASE_FAULTS, release_faults
 from tests.support.cells import BATCH, FEATURES, lstm_cell, prefixed
 from tests.support.documents import load
@@ -155,9 +155,9 @@ def test_a_detour_avoids_the_fault_and_keeps_the_results(name, version, model):
 
 def test_every_detour_is_tested_and_is_for_an_operation_of_a_known_fault():
     faults = {fault.name: fault for fault in RELEASE_FAULTS}
-    for name, rules in DETOURS.items():
+    for name, rules in WORKAROUNDS.items():
         for rule in rules:
-            assert rule.info.name in {case[0] for case in CASES}
+            assert rule.name in {case[0] for case in CASES}
             assert not rule.operations.isdisjoint(faults[name].operations)
 
 
@@ -218,7 +218,7 @@ def test_a_fault_is_made_only_where_no_other_way_exists():
     assert operation_names(lowered.model) == ["PAD", "RESHAPE", "PAD", "RESHAPE"]
     assert [found.path for found in lowered.warnings] == ["operations[0]"]
     attempt = lower_program(disassemble(model)[0], target_of(HalVersion.V1_1))
-    assert {i: [f.name for f in faults] for i, faults in attempt.hazards.items()} == {
+    assert {i: [f.name for f in faults] for i, faults in attempt.known_faults.items()} == {
         0: ["pad-rank"]
     }
 
@@ -260,18 +260,18 @@ def test_the_target_alone_says_what_to_avoid():
     assert node.type == OperationType.FULLY_CONNECTED
 
 
-def test_a_rehearsal_finds_what_remains_and_reads_no_weights():
+def test_a_dry_run_finds_what_remains_and_reads_no_weights():
     tape = Tape()
     weights = constant(np.ones((3, 3)), OperandType.TENSOR_FLOAT16)
     tape.op("SIN", tape.op("FULLY_CONNECTED", f16(3, 3), weights, [0, 0, 0]))
     tape.op("PAD_V2", f32(2), [[0, 5]], 1.0)
     program = program_of(tape, *tape.nodes[1].outputs, *tape.nodes[2].outputs)
-    real, rehearsed = (
-        lower_program(program, target_of(HalVersion.V1_0), rehearsal=flag) for flag in (False, True)
+    real, predicted = (
+        lower_program(program, target_of(HalVersion.V1_0), dry_run=flag) for flag in (False, True)
     )
     assert list(real.remaining) == [1]
-    assert (rehearsed.remaining, rehearsed.growth) == (real.remaining, 20)
-    assert rehearsed.program.main.nodes[0]["weights"]._contents._kept is None
+    assert (predicted.remaining, predicted.growth) == (real.remaining, 20)
+    assert predicted.program.main.nodes[0]["weights"]._contents._kept is None
 
 
 def test_a_transposed_convolution_pads_at_rank_4():

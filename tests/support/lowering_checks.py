@@ -6,8 +6,8 @@ import pytest
 import nntypes
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block, Program
-from nntypes.lowering.attempt import lower
-from nntypes.lowering.verification import verify
+from nntypes.lowering.comparison import verify
+from nntypes.lowering.lower import lower
 from tests.support.operations import tensor
 
 

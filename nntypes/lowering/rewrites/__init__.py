@@ -1,1 +1,4 @@
-"""The rewrites of single operations, by family. Each file's rules are tried from the top."""
+"""The rewrites of single NNAPI operations, by family. Each file's rules are tried from the top.
+
+`workarounds` is for operations that fit the target, but meet a known fault of an old release.
+"""

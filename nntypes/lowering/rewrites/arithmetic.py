@@ -1,27 +1,88 @@
-"""Element-wise operations and activation functions, in older ones."""
+"""Element-wise operations, activations, reductions and matrix products, in older operations."""
 
 import math
+from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 
-from nntypes.ir.core import Value
-from nntypes.lowering.rewrite_info import Unmet
-from nntypes.lowering.rewriter import rewrite
-from nntypes.lowering.rewrites.algebra import SATURATES, mirrored, negate, requantize, scalar
-from nntypes.lowering.site import Site, constant_like, is_float, require_real, sizes_of
+from nntypes.hal.enums import OperationType
+from nntypes.ir.constants import constant
+from nntypes.ir.core import Node, Value, is_8_bit
+from nntypes.lowering.engine import Unmet
+from nntypes.lowering.site import (
+    MAX_PIECES,
+    Site,
+    check_piece_count,
+    constant_like,
+    is_float,
+    quantization,
+    rank_of,
+    require_real,
+    shape_of,
+    size_at,
+    sizes_of,
+)
+from nntypes.runtime.folding import evaluate
+from nntypes.runtime.quantization import limits
+from nntypes.validation.shapes.sizes import product
+from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
+
+SATURATES = "Android's ADD and MUL turn an infinity into the largest finite float."
+
+# A power of two, so that a product with -1 is exact. MUL needs it to be below 1.
+_UNIT_STEPS = 128
+
+_STEPS = 255
+# Half a step of the gate, times the largest input for which the gate is not 0 or 1.
+_GATE_ERROR = 3 * 0.5 / _STEPS
+_NEEDS_AXES = "Constant axes, and known sizes along them."
+
+
+def scalar(number: float, like: Value) -> Value:
+    """A float constant that broadcasts with any tensor."""
+    return constant([number], like.type)
+
+
+def mirrored(value: Value) -> Value:
+    """A new value whose range is that of another, negated."""
+    made = require_real(value).like()
+    if not is_float(value):
+        made.zero_point = sum(limits(value)) - value.zero_point
+    return made
+
+
+def negate(site: Site, value: Value, out: Value | None = None, activation: str = "none") -> Value:
+    """A value's exact negative. A constant is negated here and now."""
+    result = out or mirrored(value)
+    if out is None and activation == "none" and (array := value.array()) is not None:
+        return constant_like(-array if is_float(value) else np.invert(array), result)
+    if is_float(value):
+        minus_one = scalar(-1, value)
+    else:
+        lowest = limits(value)[0]
+        minus_one = constant([lowest], value.type, 1 / _UNIT_STEPS, lowest + _UNIT_STEPS)
+    return site.op("MUL", value, minus_one, activation, out=result)
+
+
+def requantize(site: Site, value: Value, like: Value) -> Value:
+    """A value with another's scale and zero point, rounded and saturated."""
+    if quantization(value) == quantization(like):
+        return value
+    return site.op("ADD", value, constant_like([value.zero_point], value), out=like.like())
 
 
 def _of_floats(site: Site) -> bool:
     return is_float(site.output)
 
 
-@rewrite("neg-to-mul", "NEG", when=_of_floats, needs="Floats.", cost=SATURATES)
+@Site.rewrite("neg-to-mul", "NEG", when=_of_floats, needs="Floats.", cost=SATURATES)
 def NEG_TO_MUL(site: Site) -> None:
     """Multiplies by -1."""
     negate(site, site["input"], site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "sub-to-add",
     "SUB",
     needs="Float or quantized tensors.",
@@ -32,7 +93,7 @@ def SUB_TO_ADD(site: Site) -> None:
     site.finish("ADD", site["a"], negate(site, site["b"]), site["activation"])
 
 
-@rewrite(
+@Site.rewrite(
     "div-to-mul",
     "DIV",
     when=_of_floats,
@@ -48,7 +109,7 @@ def DIV_TO_MUL(site: Site) -> None:
     site.finish("MUL", site["a"], constant_like(1 / divisor, site["b"]), site["activation"])
 
 
-@rewrite(
+@Site.rewrite(
     "abs-to-relu",
     "ABS",
     when=_of_floats,
@@ -61,7 +122,7 @@ def ABS_TO_RELU(site: Site) -> None:
     site.finish("ADD", site.op("RELU", x), negate(site, x, activation="relu"))
 
 
-@rewrite(
+@Site.rewrite(
     "integer-abs-to-maximum",
     "ABS",
     when=lambda site: not _of_floats(site),
@@ -73,7 +134,7 @@ def INTEGER_ABS_TO_MAXIMUM(site: Site) -> None:
     site.finish("MAXIMUM", site["input"], site.op("NEG", site["input"]))
 
 
-@rewrite(
+@Site.rewrite(
     "prelu-to-relu",
     "PRELU",
     needs="Finite slopes. If quantized, an output scale above the input's times the slopes'.",
@@ -89,7 +150,7 @@ def PRELU_TO_RELU(site: Site) -> None:
     site.finish("ADD", site.op("RELU", x), sloped)
 
 
-@rewrite(
+@Site.rewrite(
     "hard-swish-to-mul",
     "HARD_SWISH",
     when=_of_floats,
@@ -103,7 +164,7 @@ def HARD_SWISH_TO_MUL(site: Site) -> None:
     site.finish("MUL", x, gate)
 
 
-@rewrite(
+@Site.rewrite(
     "elu-to-tanh",
     "ELU",
     needs="A constant, finite alpha of 0 or more, rank 4 or less, and a target that has DIV.",
@@ -122,7 +183,7 @@ def ELU_TO_TANH(site: Site) -> None:
     site.finish("ADD", site.op("RELU", x), below)
 
 
-@rewrite(
+@Site.rewrite(
     "maximum-to-pooling",
     "MAXIMUM",
     needs="Float or quantized tensors of known sizes and of rank 4 or less.",
@@ -151,7 +212,7 @@ def _broadcast(site: Site, value: Value, sizes: tuple[int, ...]) -> Value:
     return site.op("TILE", site.reshape(value, own), multiples)
 
 
-@rewrite(
+@Site.rewrite(
     "minimum-to-maximum",
     "MINIMUM",
     needs="What maximum-to-pooling needs.",
@@ -161,3 +222,156 @@ def MINIMUM_TO_MAXIMUM(site: Site) -> None:
     """Computes -max(-a, -b)."""
     negatives = [negate(site, value) for value in site.inputs]
     negate(site, site.op("MAXIMUM", *negatives, out=mirrored(site.output)), site.output)
+
+
+@Site.rewrite(
+    "function-to-table",
+    "HARD_SWISH RSQRT",
+    when=lambda site: is_8_bit(site.output) and site.target.has(OperationType.GATHER),
+    needs="A quantized input, and a target that has CAST and GATHER.",
+    cost="Two operations, or four for a signed input. The result is exact.",
+)
+def FUNCTION_TO_TABLE(site: Site) -> None:
+    """Looks each element up in a table of the results for all 256 inputs."""
+    x = site["input"]
+    lowest, highest = limits(x)
+    every = constant_like(np.arange(lowest, highest + 1), x)
+    results = [site.output.like()]
+    (table,) = evaluate([Node(site.type, [every], results)], results, site.state.budget)
+    if x.type == Q8_SIGNED:
+        # CAST takes no signed input, and this round trip gives back the same steps.
+        real = site.op("DEQUANTIZE", x, out=Value(F32))
+        x = site.op("QUANTIZE", real, out=Value(Q8, None, x.scale, x.zero_point - lowest))
+    site.finish("GATHER", table, 0, site.op("CAST", x, out=Value(I32)))
+
+
+@Site.rewrite(
+    "quantized-hard-swish-to-mul",
+    "HARD_SWISH",
+    when=lambda site: site.output.type == Q8,
+    needs=f"An output scale of at least {_GATE_ERROR:.4f}, and above 1/{_STEPS} of the input's.",
+    cost="Three operations. The gate's rounding can move a result by one step.",
+)
+def QUANTIZED_HARD_SWISH_TO_MUL(site: Site) -> None:
+    """Computes x * (relu6(x + 3) * 1/6), with the gate in 8 bits."""
+    x = site["input"]
+    if site.output.scale < _GATE_ERROR:
+        raise Unmet(f"an output scale of at least {_GATE_ERROR:.4f}")
+    three, sixth = (constant([_STEPS], Q8, number / _STEPS) for number in (3, 1 / 6))
+    ramp = site.op("ADD", x, three, out=Value(Q8, None, 6 / _STEPS))
+    site.finish("MUL", x, site.op("MUL", ramp, sixth, out=Value(Q8, None, 1 / _STEPS)))
+
+
+@Site.rewrite(
+    "rescale-before-concatenation",
+    "CONCATENATION",
+    when=lambda site: len(set(map(quantization, [*site.many("inputs"), site.output]))) > 1,
+    needs="Nothing.",
+    cost="An ADD for each input that differs.",
+)
+def RESCALE_BEFORE_CONCATENATION(site: Site) -> None:
+    """Brings each input to the output's scale and zero point by adding 0 to it."""
+    pieces = [requantize(site, value, site.output) for value in site.many("inputs")]
+    site.again(site.output, inputs=pieces)
+
+
+def _axes(site: Site) -> set[int]:
+    return {axis % rank_of(site["input"]) for axis in site.contents("axes").ravel().tolist()}
+
+
+@Site.rewrite(
+    "sum-to-mean", "REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}"
+)
+def SUM_TO_MEAN(site: Site) -> None:
+    """Multiplies the mean by the number of elements."""
+    x = site["input"]
+    count = math.prod(size_at(x, axis) for axis in _axes(site))
+    mean = site.op("MEAN", x, site["axes"], site.setting("keep_dims"))
+    site.finish("MUL", mean, scalar(count, x))
+
+
+@Site.rewrite(
+    "reduction-to-pooling",
+    "MEAN REDUCE_MAX",
+    needs=f"{_NEEDS_AXES} At most one other size may be unknown.",
+    cost="A pooling for each run of adjacent axes, between RESHAPEs. A quantized mean can move "
+    "by one step.",
+)
+def REDUCTION_TO_POOLING(site: Site) -> None:
+    """Takes an AVERAGE_POOL_2D or a MAX_POOL_2D whose window covers the reduced axes."""
+    pooling = "AVERAGE_POOL_2D" if site.type == OperationType.MEAN else "MAX_POOL_2D"
+    x, axes = site["input"], _axes(site)
+    sizes = list(shape_of(x))
+
+    def pool(image: Value) -> Value:
+        height, width = size_at(image, 1), size_at(image, 2)
+        return site.op(pooling, image, filter_height=height, filter_width=width)
+
+    if len(sizes) == 4 and axes == {1, 2}:
+        x, axes = pool(x), set()
+    for is_reduced, group in groupby(range(len(sizes)), axes.__contains__):
+        if is_reduced:
+            run = list(group)
+            start, end = run[0], run[-1] + 1
+            length = math.prod(size_at(site["input"], axis) for axis in run)
+            x = pool(site.reshape(x, [product(sizes[:start]), length, 1, product(sizes[end:])]))
+            sizes[start:end] = [1] * len(run)
+    site.reshape(x, shape_of(site.output), site.output)
+
+
+@Site.rewrite(
+    "reduce-min-to-max",
+    "REDUCE_MIN",
+    needs="What reduction-to-pooling needs.",
+    cost=f"Two MULs. {SATURATES}",
+)
+def REDUCE_MIN_TO_MAX(site: Site) -> None:
+    """Negates the largest of the negatives."""
+    negative = negate(site, site["input"])
+    largest = site.op("REDUCE_MAX", negative, *site.inputs[1:], out=mirrored(site.output))
+    negate(site, largest, site.output)
+
+
+@Site.rewrite(
+    "batch-matmul-to-fully-connected",
+    "BATCH_MATMUL",
+    needs=f"Float or quantized tensors, constant flags, and at most {MAX_PIECES} matrices in b, "
+    "whose sizes are known.",
+    cost="An operation for each matrix in b, or three before 1.2, and a TRANSPOSE of an input that "
+    "is not constant and lies the other way round.",
+)
+def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
+    """Makes each matrix of b the weights of a FULLY_CONNECTED that has no bias."""
+    a = _transposed(site, require_real(site["a"]), site.setting("adjoint_a"))
+    b = _transposed(site, site["b"], not site.setting("adjoint_b"))
+    *batches, units, depth = sizes_of(b)
+    count = math.prod(batches)
+    check_piece_count(count, "matrices")
+    bias = site.filled([units], 0, a if is_float(a) else Value(I32, None, a.scale * b.scale))
+    b = site.reshape(b, [count * units, depth])
+
+    def times(rows: Value, weights: Value) -> Value:
+        return site.op("FULLY_CONNECTED", rows, weights, bias, out=site.output.like())
+
+    if count == 1:
+        result = times(a, b)
+    elif list(sizes_of(a)[:-2]) != batches:
+        raise Unmet("equal batch sizes in a and b")
+    else:
+        rows = size_at(a, -2)
+        a = site.reshape(a, [count * rows, depth])
+        products = list(map(times, _pieces(site, a, count), _pieces(site, b, count)))
+        result = site.op("CONCATENATION", products, 0)
+    site.reshape(result, shape_of(site.output), site.output)
+
+
+def _pieces(site: Site, rows: Value, count: int) -> Sequence[Value]:
+    if not rows.is_constant and site.target.has(OperationType.SPLIT, rows.type):
+        return site.tape.multi("SPLIT", rows, 0, count)
+    length = size_at(rows, 0) // count
+    return [site.part(rows, 0, i * length, length) for i in range(count)]
+
+
+def _transposed(site: Site, matrices: Value, turn: int) -> Value:
+    rank = rank_of(matrices)
+    return site.transpose(matrices, [*range(rank - 2), rank - 1, rank - 2]) if turn else matrices

@@ -5,13 +5,12 @@ import numpy as np
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
-from nntypes.lowering.rewrite_info import Unmet
-from nntypes.lowering.rewriter import rewrite
+from nntypes.lowering.engine import Unmet
 from nntypes.lowering.site import (
     MAX_PIECES,
     Site,
+    check_piece_count,
     constant_like,
-    few_enough,
     is_float,
     size_at,
     sizes_of,
@@ -43,7 +42,7 @@ def _unwindowed(site: Site) -> dict[str, Argument]:
     return {name: site[name] for name in names if name in site}
 
 
-@rewrite(
+@Site.rewrite(
     "dilation-to-batches",
     _DILATED,
     when=_is_dilated,
@@ -65,13 +64,13 @@ def DILATION_TO_BATCHES(site: Site) -> None:
     strides = [1, *(way.stride for way in ways), 1]
     end = [(size - 1) * stride + 1 for size, stride in zip(result_sizes, strides, strict=True)]
     woven = site.op("BATCH_TO_SPACE_ND", convolved, block)
-    if woven.shape == result_sizes and site.output not in site.ledger.outputs:
+    if woven.shape == result_sizes and site.output not in site.state.outputs:
         site.forward(woven)
     else:
         site.finish("STRIDED_SLICE", woven, [0] * 4, end, strides)
 
 
-@rewrite(
+@Site.rewrite(
     "dilation-to-dense-filter",
     _DILATED,
     when=_is_dilated,
@@ -84,7 +83,7 @@ def DILATION_TO_DENSE_FILTER(site: Site) -> None:
     rows, columns = site.setting("dilation_height"), site.setting("dilation_width")
     count, height, width, depth = weights.shape
     shape = count, (height - 1) * rows + 1, (width - 1) * columns + 1, depth
-    site.ledger.budget.spend(count * shape[1] * shape[2] * depth * weights.itemsize, weights.nbytes)
+    site.state.budget.spend(count * shape[1] * shape[2] * depth * weights.itemsize, weights.nbytes)
     dense = np.full(shape, like.zero_point, weights.dtype)
     dense[:, ::rows, ::columns] = weights
     site.again(site.output, filter=constant_like(dense, like), **_UNDILATED)
@@ -95,7 +94,7 @@ def _is_depthwise(site: Site) -> bool:
     return _is_plain(site) and shape is not None and shape[3] == 1
 
 
-@rewrite(
+@Site.rewrite(
     "groups-to-depthwise",
     "GROUPED_CONV_2D",
     when=_is_depthwise,
@@ -111,7 +110,7 @@ def GROUPS_TO_DEPTHWISE(site: Site) -> None:
     site.finish("DEPTHWISE_CONV_2D", **_arguments(site, "groups") | changes)
 
 
-@rewrite(
+@Site.rewrite(
     "groups-to-slices",
     "GROUPED_CONV_2D",
     when=_is_plain,
@@ -124,7 +123,7 @@ def GROUPS_TO_SLICES(site: Site) -> None:
     if groups == 1:
         site.finish("CONV_2D", **arguments)
         return
-    few_enough(groups, "groups")
+    check_piece_count(groups, "groups")
     filters, depth = size_at(site["filter"], 0) // groups, size_at(site["filter"], 3)
     results: list[Value] = []
     for group in range(groups):
@@ -137,7 +136,7 @@ def GROUPS_TO_SLICES(site: Site) -> None:
     site.finish("CONCATENATION", results, 3)
 
 
-@rewrite(
+@Site.rewrite(
     "groups-to-dense-filter",
     "GROUPED_CONV_2D",
     when=_is_plain,
@@ -148,14 +147,14 @@ def GROUPS_TO_DENSE_FILTER(site: Site) -> None:
     """Gives each filter zeros for the other groups' channels, where slices can't be used."""
     weights, like, groups = site.contents("filter"), site["filter"], site.setting("groups")
     count, height, width, depth = weights.shape
-    site.ledger.budget.spend(weights.nbytes * groups, weights.nbytes)
+    site.state.budget.spend(weights.nbytes * groups, weights.nbytes)
     dense = np.full((count, height, width, groups, depth), like.zero_point, weights.dtype)
     dense[np.arange(count), :, :, np.arange(count) // (count // groups)] = weights
     changes = {"filter": constant_like(dense.reshape(count, height, width, -1), like)}
     site.finish("CONV_2D", **_arguments(site, "groups") | changes)
 
 
-@rewrite(
+@Site.rewrite(
     "transposed-convolution-to-convolution",
     "TRANSPOSE_CONV_2D",
     when=_is_plain,

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 
 from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Node, Value
-from nntypes.lowering.ledger import Ledger, Permutation, Transposition
-from nntypes.lowering.rewrite_info import Unmet
-from nntypes.lowering.rewriter import Rewriter, rewrite
-from nntypes.lowering.site import Site, rank_of, shape_of
+from nntypes.lowering.engine import Unmet
+from nntypes.lowering.site import (
+    LoweringState,
+    NodeRule,
+    Permutation,
+    Site,
+    Transposition,
+    rank_of,
+    shape_of,
+)
 from nntypes.validation.shapes.sizes import product
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -15,7 +21,7 @@ _ALONG_AN_AXIS = "SOFTMAX L2_NORMALIZATION LOCAL_RESPONSE_NORMALIZATION"
 _TRANSPOSES_COST = "A TRANSPOSE before and after, unless they fold into constants or cancel."
 
 
-@rewrite(
+@Site.rewrite(
     "nchw-to-nhwc",
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D "
     "L2_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH "
@@ -33,7 +39,7 @@ def NCHW_TO_NHWC(site: Site) -> None:
     site.transpose(result, _TO_NCHW, site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "axis-to-last",
     _ALONG_AN_AXIS,
     when=lambda site: site.integer("axis") != -1,
@@ -48,7 +54,7 @@ def AXIS_TO_LAST(site: Site) -> None:
     site.transpose(result, _inverse(order), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "rank-to-4",
     _ALONG_AN_AXIS,
     when=lambda site: "axis" not in site and len(site["input"].shape or ()) in (1, 2, 3),
@@ -77,33 +83,33 @@ def permutation_of(site: Site) -> Permutation | None:
 
 def remember(site: Site) -> None:
     """Note a TRANSPOSE that was placed, so that a later one can cancel it or share its result."""
-    ledger, source, order = site.ledger, site["input"], permutation_of(site)
-    if order is None or site.output in ledger.aliases or site.output in ledger.floats:
+    state, source, order = site.state, site["input"], permutation_of(site)
+    if order is None or site.output in state.aliases or site.output in state.floats:
         return
-    ledger.transposed.setdefault(site.output, Transposition(source, order, site.added))
-    ledger.views.setdefault((source, order), site.output)
+    state.transposed.setdefault(site.output, Transposition(source, order, site.added))
+    state.views.setdefault((source, order), site.output)
 
 
-def cancelling_rule(node: Node, ledger: Ledger) -> Rewriter | None:
+def cancelling_rule(node: Node, state: LoweringState) -> NodeRule | None:
     """The rule in `CANCELLING` that is worth trying on a node, if any is."""
     if node.type == OperationType.TRANSPOSE:
         return CANCEL_TRANSPOSES
-    sinks = node.type in SINK_TRANSPOSES.operations and any(map(ledger.transposed.get, node.inputs))
+    sinks = node.type in SINK_TRANSPOSES.operations and any(map(state.transposed.get, node.inputs))
     return SINK_TRANSPOSES if sinks else None
 
 
 def _merged(site: Site) -> tuple[Value, Permutation] | None:
     """A TRANSPOSE and the one before it as one, if a rewrite made either."""
     source, order = site["input"], permutation_of(site)
-    before = site.ledger.transposed.get(source)
+    before = site.state.transposed.get(source)
     if order is None:
         return None
     if before and (before.added or site.added):
         return before.source, tuple(before.permutation[axis] for axis in order)
-    return (source, order) if site.added and (source, order) in site.ledger.views else None
+    return (source, order) if site.added and (source, order) in site.state.views else None
 
 
-@rewrite(
+@Site.rewrite(
     "cancel-transposes",
     "TRANSPOSE",
     when=_merged,
@@ -117,8 +123,8 @@ def CANCEL_TRANSPOSES(site: Site) -> None:
     source, order = merged
     if list(order) == sorted(order):
         site.forward(source)
-    elif merged in site.ledger.views:
-        site.forward(site.ledger.views[merged])
+    elif merged in site.state.views:
+        site.forward(site.state.views[merged])
     else:
         site.transpose(source, order, site.output)
 
@@ -132,13 +138,13 @@ def _tensors(site: Site) -> list[Value]:
 def _shared_permutation(site: Site) -> Permutation | None:
     """The order in which a rewrite transposed all of an operation's computed inputs."""
     found = {
-        site.ledger.transposed.get(value) for value in _tensors(site) if value._contents is None
+        site.state.transposed.get(value) for value in _tensors(site) if value._contents is None
     }
     orders = {before.permutation if before and before.added else None for before in found}
     return orders.pop() if len(orders) == 1 else None
 
 
-@rewrite(
+@Site.rewrite(
     "sink-transposes",
     "ADD SUB MUL DIV MAXIMUM MINIMUM PRELU RELU RELU1 RELU6 LOGISTIC TANH FLOOR HARD_SWISH ELU ABS "
     "NEG DEQUANTIZE CONCATENATION",
@@ -167,7 +173,7 @@ def SINK_TRANSPOSES(site: Site) -> None:
 
 def _untransposed(site: Site, value: Value, order: Permutation) -> Value:
     if value._contents is None:
-        return site.ledger.transposed[value].source
+        return site.state.transposed[value].source
     shape = shape_of(value)
     return site.transpose(
         site.reshape(value, (1,) * (len(order) - len(shape)) + shape), _inverse(order)
@@ -195,3 +201,35 @@ def permute(
         value = site.transpose(grouped, (0, 2, 1, 3))
         current = groups[0] + groups[2] + groups[1] + groups[3]
     site.reshape(value, shape_of(out), out)
+
+
+@Site.rewrite(
+    "instance-normalization-to-means",
+    "INSTANCE_NORMALIZATION",
+    when=lambda site: site.target.has(OperationType.RSQRT),
+    needs="A target that has RSQRT, and constant arguments.",
+    cost="Nine operations.",
+)
+def INSTANCE_NORMALIZATION_TO_MEANS(site: Site) -> None:
+    """Takes each channel's mean and variance with MEAN, and scales and shifts by them."""
+    space = [2, 3] if site.setting("nchw") else [1, 2]
+    centered = site.op("SUB", site["input"], site.op("MEAN", site["input"], space, 1))
+    variance = site.op("MEAN", site.op("MUL", centered, centered), space, 1)
+    inverse = site.op("RSQRT", site.op("ADD", variance, [site.real("epsilon")]))
+    scaled = site.op("MUL", centered, site.op("MUL", inverse, [site.real("gamma")]))
+    site.finish("ADD", scaled, [site.real("beta")])
+
+
+@Site.rewrite(
+    "log-softmax-axis-to-last",
+    "LOG_SOFTMAX",
+    when=lambda site: (
+        site.target.has(OperationType.LOG_SOFTMAX)
+        and not site.target.has_argument(site.type, "axis")
+    ),
+    needs="A constant axis, and rank 4 or less.",
+    cost="A TRANSPOSE before and after.",
+)
+def LOG_SOFTMAX_AXIS_TO_LAST(site: Site) -> None:
+    """As axis-to-last, for a target whose LOG_SOFTMAX has no axis."""
+    AXIS_TO_LAST.apply(site)

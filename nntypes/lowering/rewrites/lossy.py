@@ -9,10 +9,9 @@ from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.patterns.quantizing import to_real_numbers
 from nntypes.ir.tape import Argument
+from nntypes.lowering.engine import Unmet
 from nntypes.lowering.retyping import SIGN_OFFSET
-from nntypes.lowering.rewrite_info import Unmet
-from nntypes.lowering.rewriter import rewrite
-from nntypes.lowering.rewrites.algebra import scalar
+from nntypes.lowering.rewrites.arithmetic import scalar
 from nntypes.lowering.site import Site, rank_of, sizes_of
 from nntypes.runtime.quantization import limits, round_away
 from nntypes.validation.signatures import SIGNATURES
@@ -31,7 +30,7 @@ _NOT_IN_FLOAT = frozenset(
 )
 
 
-@rewrite(
+@Site.rewrite(
     "per-channel-to-per-tensor",
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D",
     when=lambda site: site["filter"].channel_quant,
@@ -63,13 +62,13 @@ def PER_CHANNEL_TO_PER_TENSOR(site: Site) -> None:
     )
 
 
-def _computes_on_steps(site: Site) -> bool:
+def _has_float_form(site: Site) -> bool:
     return site.type not in _NOT_IN_FLOAT and any(map(is_8_bit, (*site.inputs, *site.outputs)))
 
 
-@rewrite(
+@Site.rewrite(
     "quantized-to-float",
-    when=_computes_on_steps,
+    when=_has_float_form,
     needs="An operation that has a float form which fits, and a constant bias.",
     cost="Weights take four times the space, and results are no longer rounded to steps. Before "
     "1.2 nothing can quantize again, so all that follows becomes float too, outputs included, "
@@ -79,12 +78,12 @@ def _computes_on_steps(site: Site) -> bool:
 def QUANTIZED_TO_FLOAT(site: Site) -> None:
     """Dequantizes an operation's inputs, and computes it in float32."""
     if site.type == OperationType.DEQUANTIZE:
-        if site["input"] not in site.ledger.floats:
+        if site["input"] not in site.state.floats:
             raise Unmet("an input that is already a float")
-        site.forward(site.ledger.floats[site["input"]])
+        site.forward(site.state.floats[site["input"]])
         return
     if site.type == OperationType.QUANTIZE:
-        _stand_in(site, site["input"], site.output, clamps=True)
+        _replace_with_float(site, site["input"], site.output, clamps=True)
         return
     arguments: dict[str, Argument] = {
         arg.name: _real_argument(site, arg.name)
@@ -101,7 +100,7 @@ def QUANTIZED_TO_FLOAT(site: Site) -> None:
         if site.target.has(OperationType.QUANTIZE):
             site.op("QUANTIZE", result, out=output)
         else:
-            _stand_in(site, result, output, clamps=not keeps_range)
+            _replace_with_float(site, result, output, clamps=not keeps_range)
 
 
 def _real_argument(site: Site, name: str) -> Value:
@@ -116,8 +115,8 @@ def _real_argument(site: Site, name: str) -> Value:
 
 
 def _real(site: Site, value: Value) -> Value:
-    if value in site.ledger.floats:
-        return site.ledger.floats[value]
+    if value in site.state.floats:
+        return site.state.floats[value]
     if not is_8_bit(value) and value.channel_quant is None:
         return value
     if value._contents is None:
@@ -125,15 +124,15 @@ def _real(site: Site, value: Value) -> Value:
     return converted(value, Value(F32, value.shape), to_real_numbers(value))
 
 
-def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:
+def _replace_with_float(site: Site, result: Value, output: Value, clamps: bool) -> None:
     """Let a float be read in place of a quantized output, whose range often does a ReLU's work."""
-    ledger = site.ledger
+    state = site.state
     low, high = ((limit - output.zero_point) * output.scale for limit in limits(output))
     is_relu6 = "activation" in site and site.integer("activation") == Activation.RELU6
     if (
         not clamps
         or (is_relu6 and high + output.scale / 2 >= 6)
-        or (ledger.rehearsing and rank_of(result) <= 4)
+        or (state.is_dry_run and rank_of(result) <= 4)
     ):
         final = result
     elif low == 0:
@@ -146,8 +145,8 @@ def _stand_in(site: Site, result: Value, output: Value, clamps: bool) -> None:
         restored = site.op("MUL", stretched, scalar(half, result))
         final = site.op("ADD", restored, scalar(middle, result))
     final.name = output.name
-    ledger.floats[output] = final
-    if output in ledger.outputs:
-        ledger.outputs.add(final)
-    if output in ledger.rank_dependent:
-        ledger.rank_dependent.add(final)
+    state.floats[output] = final
+    if output in state.outputs:
+        state.outputs.add(final)
+    if output in state.rank_dependent:
+        state.rank_dependent.add(final)

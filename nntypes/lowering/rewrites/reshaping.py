@@ -1,25 +1,40 @@
-"""Operations that only regroup, repeat or reorder elements, or make them from nothing."""
+"""Operations that only regroup, repeat or reorder elements, or make them from nothing.
+
+RESHAPE and PACK take int32 only from aidl-2, so that has rewrites of its own.
+"""
 
 import math
 
 import numpy as np
 
-from nntypes.hal.enums import OperandType
+from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
-from nntypes.lowering.rewriter import rewrite
 from nntypes.lowering.rewrites.layout import permute
-from nntypes.lowering.site import NEEDS_REAL, Site, rank_of, require_real, shape_of, sizes_of
+from nntypes.lowering.rewrites.slicing import indexes
+from nntypes.lowering.site import (
+    NEEDS_REAL,
+    Site,
+    rank_of,
+    require_real,
+    shape_of,
+    size_at,
+    sizes_of,
+)
+from nntypes.validation.signatures.shorthand import F32, I32
 
 _MOST_COPIES = 16
+
+# A relaxed model may hold its floats in 16 bits, which are exact up to this.
+_BASE = 2**11
 
 
 def _is_nhwc(site: Site) -> bool:
     return site.flag("nchw") is False
 
 
-@rewrite(
+@Site.rewrite(
     "unit-axes-to-reshape",
     "SQUEEZE EXPAND_DIMS",
     needs=f"{NEEDS_REAL}, and a result that has at most one unknown size.",
@@ -30,7 +45,7 @@ def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
     site.reshape(require_real(site["input"]), shape_of(site.output), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "pack-to-concatenation",
     "PACK",
     needs=f"{NEEDS_REAL}, and a constant axis.",
@@ -50,7 +65,7 @@ def PACK_TO_CONCATENATION(site: Site) -> None:
     site.reshape(site.op("CONCATENATION", rows, 1), sizes, output)
 
 
-@rewrite(
+@Site.rewrite(
     "tile-to-concatenation",
     "TILE",
     needs=f"{NEEDS_REAL}, and constant multiples.",
@@ -72,7 +87,7 @@ def TILE_TO_CONCATENATION(site: Site) -> None:
         x = site.op("CONCATENATION", pieces + [x] * times, axis, out=out)
 
 
-@rewrite(
+@Site.rewrite(
     "channel-shuffle-to-transpose",
     "CHANNEL_SHUFFLE",
     needs="Known sizes, and a constant axis and number of groups.",
@@ -85,7 +100,7 @@ def CHANNEL_SHUFFLE_TO_TRANSPOSE(site: Site) -> None:
     permute(site, site["input"], split, (0, 2, 1, 3), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "space-to-batch-to-transpose",
     "SPACE_TO_BATCH_ND",
     when=_is_nhwc,
@@ -102,7 +117,7 @@ def SPACE_TO_BATCH_TO_TRANSPOSE(site: Site) -> None:
     permute(site, image, split, (2, 4, 0, 1, 3, 5), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "batch-to-space-to-transpose",
     "BATCH_TO_SPACE_ND",
     when=_is_nhwc,
@@ -117,7 +132,7 @@ def BATCH_TO_SPACE_TO_TRANSPOSE(site: Site) -> None:
     permute(site, site["input"], split, (2, 3, 0, 4, 1, 5), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "fill-to-constant",
     "FILL",
     needs=f"A constant value, known sizes in the result, and {SIZE_CAP}.",
@@ -128,7 +143,7 @@ def FILL_TO_CONSTANT(site: Site) -> None:
     site.forward(site.filled(sizes_of(site.output), site.real("value"), site.output))
 
 
-@rewrite(
+@Site.rewrite(
     "rank-to-constant",
     "RANK",
     needs="A known rank, and a result that is no output of the model.",
@@ -137,3 +152,50 @@ def FILL_TO_CONSTANT(site: Site) -> None:
 def RANK_TO_CONSTANT(site: Site) -> None:
     """Makes a constant of a RANK."""
     site.forward(constant(rank_of(site["input"]), OperandType.INT32))
+
+
+@Site.rewrite(
+    "integer-reshape-to-gather",
+    "RESHAPE",
+    when=lambda site: site.output.type == I32 and len(site["input"].shape or ()) == 1,
+    needs="An int32 input of rank 1, known sizes, and a target that has GATHER.",
+    cost="A constant of indexes.",
+)
+def INTEGER_RESHAPE_TO_GATHER(site: Site) -> None:
+    """Gathers every element, with indexes that have the result's shape."""
+    every = indexes(site, size_at(site["input"], 0))
+    site.finish("GATHER", site["input"], 0, every.reshape(sizes_of(site.output)))
+
+
+def _digits(site: Site, x: Value) -> list[Value]:
+    """Three digits as floats, the highest first. DIV rounds down, so only that one has a sign."""
+    digits = []
+    for _ in range(2):
+        quotient = site.op("DIV", x, [_BASE])
+        digits.append(site.op("SUB", x, site.op("MUL", quotient, [_BASE])))
+        x = quotient
+    return [site.op("CAST", digit, out=Value(F32)) for digit in (x, *reversed(digits))]
+
+
+@Site.rewrite(
+    "integer-move-by-digits",
+    "RESHAPE PACK",
+    when=lambda site: site.output.type == I32 and site.target.has(OperationType.ADD, I32),
+    needs="int32 tensors of rank 4 or less, and a target that has integer arithmetic, as 1.3 does.",
+    cost="Nine operations for each input, and ten or more besides. The result is exact.",
+)
+def INTEGER_MOVE_BY_DIGITS(site: Site) -> None:
+    """Splits each integer into three digits, moves those as floats, and adds them up again."""
+
+    def moved(sources: tuple[Value, ...]) -> Value:
+        real = Value(F32, site.output.shape)
+        if site.type == OperationType.PACK:
+            site.again(real, inputs=list(sources))
+        else:
+            site.again(real, input=sources[0])
+        return site.op("CAST", real, out=Value(I32))
+
+    inputs = site.many("inputs") if site.type == OperationType.PACK else [site["input"]]
+    high, middle, low = map(moved, zip(*(_digits(site, x) for x in inputs), strict=True))
+    upper = site.op("ADD", site.op("MUL", high, [_BASE]), middle)
+    site.finish("ADD", site.op("MUL", upper, [_BASE]), low)

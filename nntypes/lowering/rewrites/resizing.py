@@ -6,7 +6,6 @@ from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
-from nntypes.lowering.rewriter import rewrite
 from nntypes.lowering.site import Site, constant_like, is_float, size_at
 from nntypes.runtime.quantization import round_away
 from nntypes.validation.signatures.shorthand import F32, Q8
@@ -21,7 +20,7 @@ def _image_axes(site: Site) -> tuple[int, int]:
 def sampled_positions(site: Site, axis: int) -> Array:
     """Where each output index falls in the input. It is float32, since rounding picks the pixel."""
     size, count = size_at(site["input"], axis), size_at(site.output, axis)
-    site.ledger.budget.spend(count * _POSITION_BYTES)
+    site.state.budget.spend(count * _POSITION_BYTES)
     corner = site.setting("align_corners") if count > 1 else 0
     step = np.float32(size - corner) / np.float32(count - corner)
     offset = np.float32(site.setting("half_pixel_centers") / 2)
@@ -34,7 +33,7 @@ def _take(site: Site, image: Value, axis: int, whole: Array, out: Value | None =
     return site.op("GATHER", image, axis, indexes, out=out)
 
 
-@rewrite(
+@Site.rewrite(
     "resize-scale-to-size",
     "RESIZE_BILINEAR",
     when=lambda site: (
@@ -52,7 +51,7 @@ def RESIZE_SCALE_TO_SIZE(site: Site) -> None:
     site.finish(site.type, **arguments)
 
 
-@rewrite(
+@Site.rewrite(
     "nearest-neighbor-to-gather",
     "RESIZE_NEAREST_NEIGHBOR",
     needs="Constant arguments, and a known height and width.",
@@ -66,7 +65,7 @@ def NEAREST_NEIGHBOR_TO_GATHER(site: Site) -> None:
     _take(site, image, columns, snap(sampled_positions(site, columns)), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "bilinear-to-gather",
     "RESIZE_BILINEAR",
     when=lambda site: is_float(site.output),
@@ -93,7 +92,7 @@ def BILINEAR_TO_GATHER(site: Site) -> None:
         image = site.op("ADD", *terms, out=site.output if axis == axes[-1] else None)
 
 
-@rewrite(
+@Site.rewrite(
     "blend-stored-values",
     "RESIZE_BILINEAR",
     when=lambda site: (

@@ -1,27 +1,28 @@
-"""Operations that pick elements, each in terms of an older one."""
+"""Slices, gathers and padding, each in terms of an older operation."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nntypes.hal.enums import OperationType
+from nntypes.hal.enums import MirrorMode, OperationType
 from nntypes.ir.arrays import Array
-from nntypes.ir.core import Value
-from nntypes.lowering.rewrite_info import Unmet
-from nntypes.lowering.rewriter import rewrite
+from nntypes.ir.budget import SIZE_CAP
+from nntypes.ir.core import Value, is_8_bit
+from nntypes.lowering.engine import Unmet
 from nntypes.lowering.rewrites.layout import permutation_of
 from nntypes.lowering.site import (
     MAX_PIECES,
     NEEDS_REAL,
     Site,
-    few_enough,
+    check_piece_count,
     rank_of,
     require_real,
     shape_of,
     size_at,
     sizes_of,
 )
+from nntypes.runtime.quantization import limits
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.slicing import strided_window
 from nntypes.validation.signatures.shorthand import F16, F32
@@ -48,7 +49,7 @@ def _along(x: Value, axis: int, chosen: slice) -> list[slice]:
     return [chosen if other == axis else slice(None) for other in range(rank_of(x))]
 
 
-@rewrite(
+@Site.rewrite(
     "slice-to-strided-slice",
     "SLICE",
     needs=f"{NEEDS_REAL}, and a constant begin and size.",
@@ -61,7 +62,7 @@ def SLICE_TO_STRIDED_SLICE(site: Site) -> None:
     _strided(site, site["input"], slices, site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "split-to-slices",
     "SPLIT",
     needs="A constant axis, a known size along it, and what slice-to-strided-slice needs.",
@@ -79,7 +80,7 @@ def _reversed_axis(site: Site) -> int:
     return int(site.contents("axis")[0]) % rank_of(site["input"])
 
 
-@rewrite(
+@Site.rewrite(
     "reverse-to-strided-slice",
     "REVERSE",
     needs=f"{NEEDS_REAL}, and a constant axis.",
@@ -91,7 +92,7 @@ def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
     _strided(site, x, _along(x, _reversed_axis(site), slice(None, None, -1)), site.output)
 
 
-@rewrite(
+@Site.rewrite(
     "reverse-to-gather",
     "REVERSE",
     needs="A constant axis, and a known size along it.",
@@ -105,11 +106,11 @@ def REVERSE_TO_GATHER(site: Site) -> None:
 
 def indexes(site: Site, count: int) -> Array:
     """The numbers below `count`, if the model may grow by as many."""
-    site.ledger.budget.spend(count * _INDEX_BYTES)
+    site.state.budget.spend(count * _INDEX_BYTES)
     return np.arange(count, dtype=np.int32)
 
 
-@rewrite(
+@Site.rewrite(
     "lookup-to-gather",
     "EMBEDDING_LOOKUP",
     when=lambda site: site.output.type == F16,
@@ -121,7 +122,7 @@ def LOOKUP_TO_GATHER(site: Site) -> None:
     site.finish("GATHER", site["values"], 0, site["lookups"])
 
 
-@rewrite(
+@Site.rewrite(
     "gather-to-lookup",
     "GATHER",
     when=lambda site: site.output.type == F32 and site["indices"].data is None,
@@ -153,7 +154,7 @@ def _repeat_count(site: Site) -> int | None:
     return times if repeats else None
 
 
-@rewrite(
+@Site.rewrite(
     "repeating-gather-to-tile",
     "GATHER",
     when=_repeat_count,
@@ -193,7 +194,7 @@ def _suits_slices(site: Site) -> bool:
     return rows > _MOST_LOOKUPS or len(list(_runs(picks))) <= _FEW_RUNS
 
 
-@rewrite(
+@Site.rewrite(
     "gather-to-slices",
     "GATHER",
     when=_suits_slices,
@@ -206,7 +207,7 @@ def GATHER_TO_SLICES(site: Site) -> None:
     """
     x, (axis, picks) = site["input"], _picks(site)
     runs = list(_runs(picks.tolist()))
-    few_enough(len(runs), "runs of indexes")
+    check_piece_count(len(runs), "runs of indexes")
     pieces = [_strided(site, x, _along(x, axis, run)) for run in runs]
     if rank_of(site["indices"]) == 1:
         site.finish("CONCATENATION", pieces, axis)
@@ -232,7 +233,7 @@ def _axis_picks(site: Site) -> list[tuple[int, _Picks]]:
     return picks
 
 
-@rewrite(
+@Site.rewrite(
     "rearrangement-to-lookup",
     "TRANSPOSE STRIDED_SLICE GATHER",
     when=lambda site: site.output.type == F32,
@@ -249,7 +250,7 @@ def REARRANGEMENT_TO_LOOKUP(site: Site) -> None:
         picks.pop()
     if (count := math.prod(len(chosen) for _, chosen in picks)) > _MOST_LOOKUPS:
         raise Unmet(f"at most {_MOST_LOOKUPS:,} rows to move, not {count:,}")
-    site.ledger.budget.spend(count * _INDEX_BYTES)
+    site.state.budget.spend(count * _INDEX_BYTES)
     lookups = np.zeros(1, np.int64)
     for axis, chosen in picks:
         lookups = np.add.outer(lookups, np.array(chosen, np.int64) * math.prod(sizes[axis + 1 :]))
@@ -260,3 +261,63 @@ def REARRANGEMENT_TO_LOOKUP(site: Site) -> None:
 
 def _is_all(chosen: _Picks, size: int) -> bool:
     return isinstance(chosen, range) and chosen == range(size)
+
+
+def _padded_axes(site: Site) -> list[tuple[int, list[int]]]:
+    """Each axis that is padded, with the amounts before and after."""
+    rows = site.contents("paddings").tolist()
+    return [(axis, amounts) for axis, amounts in enumerate(rows) if any(amounts)]
+
+
+@Site.rewrite(
+    "pad-v2-to-pad",
+    "PAD_V2",
+    when=lambda site: site.number("value") == site["input"].zero_point,
+    needs="A constant value that stands for 0.",
+    cost="Nothing.",
+)
+def PAD_V2_TO_PAD(site: Site) -> None:
+    """Makes a PAD of a PAD_V2."""
+    site.finish("PAD", site["input"], site["paddings"])
+
+
+@Site.rewrite(
+    "pad-to-concatenation",
+    "PAD PAD_V2",
+    needs=f"Known sizes, constant paddings and value, and {SIZE_CAP}.",
+    cost="A CONCATENATION for each padded axis. The padding is stored in the model.",
+)
+def PAD_TO_CONCATENATION(site: Site) -> None:
+    """Joins constants to the tensor's sides. Before 1.2, PAD itself ignores a zero point."""
+    x, padded = site["input"], _padded_axes(site)
+    element = site.real("value") if "value" in site else x.zero_point
+    if is_8_bit(x) and not limits(x)[0] <= element <= limits(x)[1]:
+        raise Unmet("a value that the tensor's type can hold")
+    if not padded:
+        site.forward(x)
+    for axis, amounts in padded:
+        sizes = sizes_of(x)
+        before, after = (
+            [site.filled([*sizes[:axis], amount, *sizes[axis + 1 :]], element, x)] if amount else []
+            for amount in amounts
+        )
+        out = site.output if axis == padded[-1][0] else None
+        x = site.op("CONCATENATION", [*before, x, *after], axis, out=out)
+
+
+@Site.rewrite(
+    "mirror-pad-to-gather",
+    "MIRROR_PAD",
+    needs="Constant paddings and mode, and known sizes along the padded axes.",
+    cost="A GATHER for each padded axis.",
+)
+def MIRROR_PAD_TO_GATHER(site: Site) -> None:
+    """Gathers each padded axis with its indexes mirrored at the edges."""
+    x, padded = site["input"], _padded_axes(site)
+    reflects = site.setting("mode") == MirrorMode.REFLECT
+    if not padded:
+        site.forward(x)
+    for axis, (before, after) in padded:
+        plain = indexes(site, size_at(x, axis))
+        picks = np.pad(plain, (before, after), "reflect" if reflects else "symmetric")
+        x = site.op("GATHER", x, axis, picks, out=site.output if axis == padded[-1][0] else None)

@@ -1,0 +1,97 @@
+"""`fix`, which makes of a model in any format a .tflite file that a phone accelerates."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from numbers import Real
+
+from nntypes._plumbing.arguments import as_integer, as_path
+from nntypes._plumbing.bulk import joined
+from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.files import FileBytes, FilePath
+from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.wording import quote
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Phone
+from nntypes.backends.delegating import backend_for
+from nntypes.errors import (
+    FormatError,
+)
+from nntypes.fixing.editor import Settings
+from nntypes.fixing.fixed import Fixed, FixedFile
+from nntypes.fixing.pipeline import run_pipeline
+from nntypes.fixing.tflite.comparing import verify_export
+from nntypes.fixing.tflite.editor import TfliteEditor
+from nntypes.fixing.tflite.trial_inputs import checked_runs
+from nntypes.formats.loading import view_model_file
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.tflite.exporter.whole_model import to_tflite
+from nntypes.hal.base import ModelBase
+from nntypes.ir.arrays import Array
+from nntypes.lowering.comparison import LOSSY_SHARE
+from nntypes.lowering.targets.choice import TargetChoice, chosen
+
+
+def fix(
+    model: FilePath | FileBytes | ModelBase,
+    target: TargetChoice,
+    *,
+    lossy: bool = False,
+    tolerance: float = LOSSY_SHARE,
+    input_shapes: InputShapes | None = None,
+    signature: str | None = None,
+    inputs: Iterable[Sequence[Array | None]] | None = None,
+    seed: int = 0,
+    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+) -> Fixed:
+    """Rewrite a .tflite file, so that TFLite's delegate on a target takes as much of it as it can.
+
+    The result can take the original's place in an app, and gives its results on `inputs`, a list of
+    arrays for each run, or else on random inputs from `seed`. `lossy=True` allows rewrites that
+    cost accuracy, if no result moves by more than the share `tolerance` of its range. Every
+    signature is fixed; `signature` picks the one that `input_shapes` and `inputs` are for, and that
+    is reported on.
+
+    A model in another format is exported first, and raises `ConversionError` if it can't be.
+    """
+    phone, seed = Phone.of(chosen(target)), as_integer(seed, "a seed")
+    options = AppOptions(max_partitions)
+    settings = Settings(phone, bool(lossy), checked_tolerance(tolerance), seed, options)
+    given = model if isinstance(model, ModelBase) else view_model_file(model)
+    folder = None if isinstance(model, ModelBase | FileBytes) else as_path(model).parent
+    file = ModelFile(given, folder, False, input_shapes or None, signature, borrows=False)
+    result = fix_file(file, settings, inputs)
+    return replace(result.fixed, data=joined(result.contents))
+
+
+def checked_tolerance(tolerance: object) -> float:
+    """An argument that must be a share of a result's range."""
+    if not isinstance(tolerance, Real) or not 0 < float(tolerance) <= 1:
+        raise FormatError(f"a tolerance is above 0 and at most 1 (100%), not {quote(tolerance)}")
+    return float(tolerance)
+
+
+def fix_file(
+    original: ModelFile,
+    settings: Settings,
+    inputs: Iterable[Sequence[Array | None]] | None = None,
+    *,
+    dry_run: bool = False,
+) -> FixedFile:
+    """As `fix`, without copying any weight. A file of another format is exported first.
+
+    A `dry_run` neither verifies nor writes the result, and so only forecasts what can be gained.
+    """
+    with collector_paused():
+        model = None if original.tflite else _model_in(original)
+        file = ModelFile(to_tflite(model)) if model else original
+        backend = backend_for(file)
+        assert backend
+        runs = None if inputs is None else checked_runs(inputs, file)
+        result = run_pipeline(file, TfliteEditor(file, settings), backend, settings, runs, dry_run)
+    if dry_run or not model:
+        return result
+    return result._replace(fixed=verify_export(model, result, runs, settings))
+
+
+def _model_in(file: ModelFile) -> ModelBase:
+    content = file.content
+    return content if isinstance(content, ModelBase) else content.as_model(borrowing=True)

@@ -1,0 +1,182 @@
+"""What the pipeline needs of a file format: patches, and an editor that makes and runs them.
+
+An operator is its index in the original graph, unless a docstring says otherwise.
+"""
+
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+from nntypes.backends.backend import (
+    DEFAULT_OPTIONS,
+    AppOptions,
+    Phone,
+)
+from nntypes.errors import Diagnostic
+from nntypes.formats.model_file import ModelFile
+from nntypes.ir.arrays import Array
+from nntypes.lowering.comparison import LOSSY_SHARE, Verification
+from nntypes.lowering.engine import Rewrite
+
+Runs = Sequence[Sequence[Array]]
+"""For each run, an array for each input."""
+
+Reasons = dict[int, list[Diagnostic]]
+"""Findings by operator."""
+
+
+class Settings(NamedTuple):
+    """The arguments of `fix` that hold for all graphs of a file."""
+
+    phone: Phone
+    lossy: bool = False
+    tolerance: float = LOSSY_SHARE
+    """How far a lossy rewrite may move a result, as a share of its range."""
+    seed: int = 0
+    options: AppOptions = DEFAULT_OPTIONS
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """New operators that read and write the same tensors of the graph as some original ones."""
+
+    replaced: Sequence[int]
+    operators: Sequence[object]
+    rewrites: Sequence[Rewrite]
+    sources: Sequence[object] = ()
+    """What to compare `operators` with. Empty if they are the originals in another form."""
+    fallbacks: Reasons = field(default_factory=dict)
+    """By operator, why a part of its replacement falls back to the CPU."""
+
+    @property
+    def lossy(self) -> bool:
+        """Whether one of its rewrites costs accuracy."""
+        return any(rewrite.lossy for rewrite in self.rewrites)
+
+    @property
+    def dequantizes(self) -> bool:
+        """Whether 8-bit weights became floats, so that the runtime no longer rounds the inputs."""
+        return False
+
+
+class Proposal(NamedTuple):
+    """Patches that can all be applied together, and why other operators have none."""
+
+    patches: list[Patch]
+    unpatched: Reasons
+
+
+class Strategy(NamedTuple):
+    """Another way to patch a graph, which changes more of it than the first."""
+
+    propose: Callable[[Collection[int]], Proposal]
+    also_replaces: Collection[int] = ()
+    may_be_smaller: bool = False
+    """Whether it is worth trying even if the graph is already whole without it."""
+    explains_better: bool = False
+    """Whether to report its reasons if no strategy gains anything."""
+
+
+class Checker(StrEnum):
+    """What ran the two files."""
+
+    LITERT = "LiteRT"
+    EXECUTOR = "nntypes's executor"
+
+
+class Check(NamedTuple):
+    """The outcome of running two graphs. `verification` is None if only the original ran."""
+
+    checker: Checker
+    verification: Verification | None
+    is_identical: bool = False
+    """Whether every result was the very same."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the new graph ran, and gave the original's results."""
+        return self.verification is not None and self.verification.ok
+
+
+class PatchedGraph(Protocol):
+    """A graph with some patches applied and cleaned up."""
+
+    @property
+    def origins(self) -> Sequence[int]:
+        """For each of its operators, the original one that it stands for."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes in a file."""
+
+    def at_boundary(self, delegated: Container[int]) -> set[int]:
+        """The origins of all operators but those that touch only tensors inside a partition.
+
+        `delegated` holds indexes of this graph's own operators.
+        """
+
+
+class GraphEditor(Protocol):
+    """Makes, applies and runs the patches of one graph."""
+
+    @property
+    def can_patch(self) -> bool:
+        """False if the runtime would refuse the graph's shapes, so that no patch can help."""
+
+    @property
+    def has_dynamic_shapes(self) -> bool:
+        """Whether an app may resize the graph's inputs."""
+
+    def unsupported_alone(self) -> set[int]:
+        """The operators that would meet an obstacle even with no others around them."""
+
+    def propose(self, blocked: Collection[int]) -> Proposal:
+        """The smallest patches that remove the obstacles of some operators."""
+
+    def alternatives(self, blocked: set[int]) -> Iterable[Strategy]:
+        """The strategies to try after `propose`, in order."""
+
+    def apply(self, patches: Sequence[Patch]) -> PatchedGraph:
+        """The graph with some patches, and with the conversions between them cleaned up."""
+
+    def file_of(self, graph: PatchedGraph) -> ModelFile:
+        """A patched graph as a file of its own, to ask the backend about."""
+
+    def implicit_rewrites(self, has_patches: bool) -> list[Rewrite]:
+        """What `apply` changes beside the patches. Without patches, only what may end an error."""
+
+    def computes_constant(self, operator: int) -> bool:
+        """Whether an operator's results follow from constants alone."""
+
+    def check_patch(self, patch: Patch) -> Check | None:
+        """Run a patch beside its `sources`. None if nothing at hand can run those."""
+
+    def unverifiable(
+        self, patches: Sequence[Patch], checks: Mapping[Patch, Check | None]
+    ) -> list[Patch]:
+        """The patches whose rounding the runtime at hand can't show, given their own checks."""
+
+    def check_graph(
+        self,
+        graph: PatchedGraph,
+        inputs: Runs | None,
+        *,
+        lossy: bool,
+        dequantized: bool,
+        multiply_adds: int,
+    ) -> Check | None:
+        """Run a patched graph beside the original. None if nothing at hand can run that."""
+
+
+class FileEditor(Protocol):
+    """Edits the graphs of one file. `done` holds those that are patched so far, by index."""
+
+    def graphs(self) -> Iterable[int]:
+        """The graphs that can be patched, each before those that call it."""
+
+    def edit(self, index: int, done: Mapping[int, PatchedGraph]) -> GraphEditor:
+        """The editor of one graph."""
+
+    def result(self, done: Mapping[int, PatchedGraph], *, writes: bool) -> ModelFile:
+        """The file with the patched graphs. Unless it `writes`, only a backend may read it."""

@@ -1,0 +1,211 @@
+"""The stages of `fix`, for any file format and backend. Start at `fix_graph`."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from nntypes._plumbing.progress import stage
+from nntypes.backends.backend import (
+    Backend,
+)
+from nntypes.backends.delegation import Delegation
+from nntypes.errors import Diagnostic, Spot
+from nntypes.fixing.editor import (
+    Check,
+    Checker,
+    FileEditor,
+    GraphEditor,
+    PatchedGraph,
+    Proposal,
+    Runs,
+    Settings,
+)
+from nntypes.fixing.fixed import FileRewrite, Fixed, FixedFile
+from nntypes.fixing.selection import Candidate, Plan, Selector
+from nntypes.fixing.verification import Verifier
+from nntypes.formats.model_file import ModelFile
+from nntypes.lowering.engine import NO_REWRITE, Rewrite, merged, reason
+
+# One obstacle can hide another, as an error hides every fault. Each round finds those behind.
+_ROUNDS = 4
+
+_NO_GAIN = reason(
+    "no-gain", "it could be replaced, but that gains nothing while others stay on the CPU"
+)
+_CONSTANT = reason("constant", "it only computes a constant, and storing that gains nothing")
+_WITH_OTHERS = reason(
+    "needs-neighbours", "it goes away only if the operators beside it are replaced"
+)
+
+
+class _FixedGraph(NamedTuple):
+    graph: PatchedGraph
+    rewrites: list[Rewrite]
+    diagnostics: list[Diagnostic]
+    check: Check | None
+    checker: Checker | None
+    has_dynamic_shapes: bool
+
+
+def fix_graph(
+    editor: GraphEditor,
+    backend: Backend,
+    settings: Settings,
+    inputs: Runs | None,
+    *,
+    has_error: bool,
+    verifies: bool,
+) -> _FixedGraph:
+    """Patch one graph. `has_error` says that the backend fails on the original file."""
+    selector = Selector(editor, backend, settings)
+    verifier = Verifier(editor, settings, inputs)
+
+    if editor.can_patch and not selector.best.score.whole:
+        blocked = _find_obstacles(editor, selector.best)
+        plans = _propose(editor, selector, blocked)
+        # A choice of patches is scored as it would be written: applied, and then cleaned up.
+        selector.select(plans)
+
+    if verifies and _rewrites(editor, selector.best, has_error):
+        while failures := verifier.failures(selector.best):
+            selector.select_without(failures)
+
+    return _FixedGraph(
+        selector.best.graph,
+        merged([*_rewrites(editor, selector.best, has_error), *verifier.turned_lossy]),
+        _explain(editor, selector),
+        verifier.check,
+        verifier.checker,
+        editor.has_dynamic_shapes,
+    )
+
+
+@stage("Fixing")
+def run_pipeline(
+    file: ModelFile,
+    editor: FileEditor,
+    backend: Backend,
+    settings: Settings,
+    inputs: Runs | None,
+    dry_run: bool,
+) -> FixedFile:
+    """Fix each graph of a file that is not whole. `inputs` and the report are its entry point's."""
+    (before,) = backend.delegations(file, [settings.phone], settings.options)
+    entry = before.subgraph
+    delegations = {entry: before, **before.subgraphs}
+    graphs: dict[int, _FixedGraph] = {}
+    patched: dict[int, PatchedGraph] = {}
+    for index in editor.graphs():
+        if index in delegations and not delegations[index].whole:
+            graphs[index] = fix_graph(
+                editor.edit(index, patched),
+                backend,
+                settings,
+                inputs if index == entry else None,
+                has_error=bool(before.error),
+                verifies=not dry_run,
+            )
+            if graphs[index].rewrites:
+                patched[index] = graphs[index].graph
+
+    after = before
+    if patched:
+        file = editor.result(patched, writes=not dry_run)
+        (after,) = backend.delegations(file, [settings.phone], settings.options)
+    return FixedFile(_report(before, after, graphs), file)
+
+
+def _find_obstacles(editor: GraphEditor, unpatched: Candidate) -> set[int]:
+    """The operators that the backend refuses, fails on or miscomputes."""
+    hidden = editor.unsupported_alone() if unpatched.delegation.error else ()
+    return {*unpatched.obstacles(), *hidden}
+
+
+def _propose(editor: GraphEditor, selector: Selector, blocked: set[int]) -> Iterator[Plan]:
+    """Plans that change more and more, until one is whole."""
+    yield (plan := _plan(editor.propose, selector, blocked))
+    for strategy in editor.alternatives(blocked):
+        if strategy.may_be_smaller or not plan.candidate.score.whole:
+            plan = _plan(strategy.propose, selector, blocked.union(strategy.also_replaces))
+            yield plan._replace(explains_better=strategy.explains_better)
+
+
+def _plan(
+    propose: Callable[[Collection[int]], Proposal], selector: Selector, blocked: set[int]
+) -> Plan:
+    """Patch the blocked operators, and add to `blocked` those whose obstacles then show."""
+    plans = []
+    for _ in range(_ROUNDS):
+        patches, unpatched = propose(blocked)
+        plans.append(Plan(selector.candidate(patches), unpatched))
+        if blocked.issuperset(obstacles := plans[-1].candidate.obstacles()):
+            break
+        blocked.update(obstacles)
+    best = max(plans, key=lambda plan: plan.candidate.score)
+    return best if best.candidate.score > selector.unpatched.score else plans[-1]
+
+
+def _rewrites(editor: GraphEditor, best: Candidate, has_error: bool) -> list[Rewrite]:
+    """All that a candidate changes in the original. If that is nothing, the graph is kept."""
+    if not best.patches:
+        return editor.implicit_rewrites(False) if has_error and best.score.works else []
+    made = [rewrite for patch in best.patches for rewrite in patch.rewrites]
+    return editor.implicit_rewrites(True) + made
+
+
+def _explain(editor: GraphEditor, selector: Selector) -> list[Diagnostic]:
+    """Each obstacle that is left, followed by why it was not removed."""
+    proposed, unpatched, _ = selector.plan
+    patches = {operator: patch for patch in proposed.patches for operator in patch.replaced}
+    live, applied = set(proposed.graph.origins), set(selector.best.patches)
+
+    def in_part(verb: str, obstacle: Diagnostic) -> Diagnostic:
+        summary = f"a part of its replacement {verb} on the CPU, as {obstacle.cause.summary}"
+        return reason("partial-replacement", summary)
+
+    def explained(operator: int, obstacle: Diagnostic) -> list[Diagnostic]:
+        patch = patches.get(operator)
+        if patch and patch in applied and patch.sources:
+            return [in_part("stays", obstacle)]
+        if operator in unpatched:
+            reasons = {each.cause: each for each in unpatched[operator]}
+            return [obstacle, *(each for each in reasons.values() if each.cause != obstacle.cause)]
+        if patch is None or patch in applied:
+            if operator in live:
+                return [obstacle, NO_REWRITE]
+            return [obstacle, _CONSTANT if editor.computes_constant(operator) else _WITH_OTHERS]
+        if patch in selector.rejected:
+            return [obstacle, selector.rejected[patch]]
+        fallbacks = [in_part("would stay", each) for each in patch.fallbacks.get(operator, ())]
+        return [obstacle, *(fallbacks or [_NO_GAIN])]
+
+    return [
+        replace(finding, spot=Spot(operator=operator))
+        for operator, obstacle in sorted(selector.best.obstacles().items())
+        for finding in explained(operator, obstacle)
+    ]
+
+
+def _report(before: Delegation, after: Delegation, graphs: Mapping[int, _FixedGraph]) -> Fixed:
+    """The result without its data, told from the entry point."""
+    rewrites = [
+        FileRewrite(each.name, each.operations, each.lossy, index)
+        for index in sorted(graphs)
+        for each in graphs[index].rewrites
+    ]
+    entry = graphs.get(before.subgraph)
+    checked = sorted(graphs.values(), key=lambda graph: graph is not entry) if rewrites else []
+    return Fixed(
+        b"",
+        rewrites,
+        before,
+        after,
+        list(entry.graph.origins if entry else range(len(before.operator_names))),
+        [
+            replace(each, spot=each.spot._replace(subgraph=before.subgraph))
+            for each in (entry.diagnostics if entry else ())
+        ],
+        next((graph.check.verification for graph in checked if graph.check), None),
+        next((graph.checker for graph in checked if graph.checker), None),
+        entry is not None and entry.has_dynamic_shapes,
+    )

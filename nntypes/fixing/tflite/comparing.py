@@ -1,0 +1,229 @@
+"""Running a .tflite file beside its original, in LiteRT or else in our executor."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from nntypes._plumbing.progress import stage
+from nntypes.errors import ConversionError, ExecutionError, FormatError
+from nntypes.fixing.editor import Check, Checker, Runs, Settings
+from nntypes.fixing.fixed import Fixed, FixedFile
+from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.staging import Runner, has_huge_weights, run_in_stages
+from nntypes.fixing.tflite.trial_inputs import seeded_runs
+from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
+from nntypes.formats.tflite.importer.graphs import import_file
+from nntypes.hal.base import ModelBase
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.lowering.comparison import OutputForm, compare
+from nntypes.runtime.prepared import prepare
+
+# An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
+_KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
+
+
+class Tolerance(NamedTuple):
+    """How far results may differ beyond rounding."""
+
+    lossy: bool
+    share: float
+    """How far a lossy rewrite may move a result, as a share of its range."""
+    dequantized: bool = False
+    """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
+
+
+def check_files(
+    before: TfliteFile,
+    after: TfliteFile,
+    runs: Runs,
+    tolerance: Tolerance,
+    *,
+    extra: Runs = (),
+    seeded: bool,
+    thorough: bool,
+    size: int,
+) -> Check | None:
+    """Compare two files' main graphs, or give None if nothing at hand can run the original.
+
+    `thorough` tries LiteRT's slow reference kernels too, and not only those that apps get. The
+    `extra` runs must match too, but are reported only if they don't. A run that the original
+    refuses does not count.
+    """
+    passed: Check | None = None
+    forms = list(_output_forms(before.subgraphs[0], is_exact=not tolerance.lossy))
+    for checker, run, is_shipped in _runners(size):
+        is_needless = not (is_shipped or thorough)
+        if passed and (checker is not passed.checker or is_needless):
+            break
+        expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
+        tried = [
+            (arrays, old) for arrays, old in zip([*runs, *extra], expected, strict=False) if old
+        ]
+        if not tried:
+            continue
+        actual = _outputs(run, after, [arrays for arrays, _ in tried])
+        pairs = [(old, new) for (_, old), new in zip(tried, actual, strict=False) if new]
+        if len(pairs) < len(tried):
+            return Check(checker, None)
+        judged = partial(
+            compare,
+            forms=forms,
+            seeded=seeded,
+            lossy=tolerance.lossy,
+            lossy_share=tolerance.share,
+            dequantized=tolerance.dequantized and checker is Checker.LITERT,
+        )
+        outcome = Check(checker, everything := judged(pairs))
+        if not everything.ok:
+            return outcome
+        if 0 < (reported := sum(map(bool, expected[: len(runs)]))) < len(pairs):
+            outcome = Check(checker, judged(pairs[:reported]))
+        is_identical = not any(difference.largest for difference in everything.differences)
+        if passed is None or passed.is_identical:
+            passed = outcome._replace(is_identical=is_identical)
+    return passed
+
+
+def _outputs(run: Runner, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    """Each run's outputs, or None for a run that is refused. Empty if the file can't be run."""
+    try:
+        return run(file, runs)
+    except ExecutionError:
+        return []
+
+
+def _check_export(
+    model: ModelBase, file: TfliteFile, runs: Runs, tolerance: Tolerance, *, seeded: bool, size: int
+) -> Check | None:
+    """Compare a file with the model that it was exported from, or give None if that can't run.
+
+    LiteRT's sets of kernels round differently, so the best of them counts. In a deep 8-bit model
+    that can grow past any bound on rounding. LiteRT then only has to stay within the tolerance, if
+    the file does match in our executor, which rounds as it does for the model.
+    """
+    try:
+        prepared = prepare(model)
+        expected = [prepared.run(list(arrays)) for arrays in runs]
+    except ExecutionError:
+        return None
+    forms = list(_output_forms(file.subgraphs[0], is_exact=False))
+
+    def judged(checker: Checker, outputs: Sequence[list[Array] | None], lossy: bool) -> Check:
+        actual = list(filter(None, outputs))
+        if len(actual) < len(expected):
+            return Check(checker, None)
+        pairs = zip(expected, actual, strict=True)
+        found = compare(pairs, forms, seeded=seeded, lossy=lossy, lossy_share=tolerance.share)
+        return Check(checker, replace(found, lossy=tolerance.lossy))
+
+    *in_litert, in_executor = (run for _, run, _ in _runners(size))
+
+    def by_executor() -> Check:
+        return judged(Checker.EXECUTOR, _outputs(in_executor, file, runs), tolerance.lossy)
+
+    if not in_litert:
+        return by_executor()
+    missed = []
+    for run in in_litert:
+        outputs = _outputs(run, file, runs)
+        if (outcome := judged(Checker.LITERT, outputs, tolerance.lossy)).ok:
+            return outcome
+        missed.append(outputs)
+    if not _has_8_bit_results(file):
+        return outcome
+    has_tolerance = tolerance.lossy or by_executor().ok
+    again = [judged(Checker.LITERT, outputs, has_tolerance) for outputs in missed]
+    return max(again, key=lambda each: each.ok)
+
+
+def _has_8_bit_results(file: TfliteFile) -> bool:
+    """Whether an operator of a file rounds its result to a quantized type."""
+    return any(
+        graph.tensors[index].quantization.scales
+        for graph in file.subgraphs
+        for operator in graph.operators
+        for index in operator.outputs
+    )
+
+
+def _runners(size: int) -> Iterator[tuple[Checker, Runner, bool]]:
+    """Each way to run a file, with whether it has kernels that an app gets."""
+    for kernels in _KERNELS:
+        if litert_process.is_installed():
+            run = partial(run_in_stages, partial(_in_litert, kernels))
+            yield Checker.LITERT, run, kernels != _KERNELS[-1]
+    yield Checker.EXECUTOR, partial(_in_executor, size), False
+
+
+def _in_litert(kernels: str, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    if kernels == _KERNELS[0] and has_huge_weights(file):
+        # XNNPACK would keep a repacked copy of a tensor that no stage can make smaller.
+        kernels = _KERNELS[1]
+    return litert_process.run_in_litert(file, kernels, runs)
+
+
+def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
+    results: list[list[Array] | None] = []
+    for shapes, alike in groupby(runs, lambda arrays: [array.shape for array in arrays]):
+        given = {position: shape for position, shape in enumerate(shapes) if 0 not in shape}
+        try:
+            source = import_file(file, size, input_shapes=given)
+            prepared = prepare(source.as_model(borrowing=True))
+        except (ConversionError, FormatError, ExecutionError):
+            results += [None for _ in alike]
+            continue
+        for arrays in alike:
+            results.append(None)
+            inputs = [
+                array.astype(dtype_of(value.type)).reshape([n or -1 for n in value.shape or ()])
+                for value, array in zip(source.program.main.inputs, arrays, strict=True)
+            ]
+            with suppress(ExecutionError):
+                outputs = zip(source.outputs, prepared.run(inputs), strict=True)
+                results[-1] = [_as_in_file(x, source.tensors[i].shape) for i, x in outputs]
+    return results
+
+
+def _as_in_file(array: Array, shape: Sequence[int | None] | None) -> Array:
+    return array if shape is None else array.reshape([size or -1 for size in shape])
+
+
+def _output_forms(graph: Subgraph, *, is_exact: bool) -> Iterator[OutputForm]:
+    steps = {
+        operator.outputs[0]: graph.tensors[operator.inputs[0]].quantization.scale
+        for operator in graph.operators
+        if operator.name == "DEQUANTIZE" and operator.inputs and operator.outputs
+    }
+    for index in graph.outputs:
+        quantization = graph.tensors[index].quantization
+        step = steps.get(index, 0)
+        yield OutputForm(quantization.scale > 0, quantization.zero_point, step, is_exact)
+
+
+@stage("Running the file beside the model")
+def verify_export(
+    model: ModelBase, result: FixedFile, given: Runs | None, settings: Settings
+) -> Fixed:
+    """A result that was exported from a model, with its comparison to that model.
+
+    Raises `ConversionError` if they differ.
+    """
+    fixed, file = result.fixed, result.file.tflite
+    assert file
+    runs = given or seeded_runs(file.subgraphs[0], settings.seed)
+    tolerance = Tolerance(any(rewrite.lossy for rewrite in fixed.rewrites), settings.tolerance)
+    size, seeded = len(result.contents), given is None
+    outcome = runs and _check_export(model, file, runs, tolerance, seeded=seeded, size=size)
+    if not outcome:
+        return fixed
+    if not outcome.ok:
+        details = "; ".join(outcome.verification.details()) if outcome.verification else "it fails"
+        raise ConversionError(
+            f"in {outcome.checker}, the .tflite file does not match the model: {details}. If it is "
+            "quantized, rounding may have grown: judge it on real inputs (--inputs), or allow more "
+            "(--lossy --tolerance)"
+        )
+    return replace(fixed, verification=outcome.verification, checked_with=outcome.checker)

@@ -1,0 +1,113 @@
+"""Folding the tensors that a file computes from constants, and dequantizing 8-bit weights."""
+
+from collections.abc import Container, Hashable, Iterable
+
+import numpy as np
+
+from nntypes._plumbing.bulk import Bulk, held_if_small, whole
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
+from nntypes.formats.tflite.importer.fragments import Fragments
+from nntypes.ir.arrays import Array, dtype_of
+from nntypes.ir.core import Value
+from nntypes.ir.deferred import Deferred, along_axis, byte_count, converted
+from nntypes.validation.signatures.shorthand import F32, Q8_SIGNED
+
+_STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "bool")
+# These compute on float32 with 8-bit weights, and do the same with the weights as float32.
+_HYBRID = (
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
+    *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "TRANSPOSE_CONV"),
+)
+
+
+class Constants:
+    """Appends the new constants to a graph's tensors, each once."""
+
+    def __init__(self, graph: Subgraph, tensors: list[Tensor], fragments: Fragments) -> None:
+        self._tensors, self._fragments = tensors, fragments
+        self.float16_weights = {
+            operator.outputs[0]: step
+            for step, operator in enumerate(graph.operators)
+            if operator.name == "DEQUANTIZE" and len(operator.inputs) == len(operator.outputs) == 1
+            if tensors[operator.inputs[0]].type == "float16"
+            if fragments.constant(operator.outputs[0])
+        }
+        """The results of each DEQUANTIZE of float16 weights, with that operator."""
+        self._stored: dict[int, int] = {}
+        self._floats: dict[Hashable, int] = {}
+
+    def stored(self, index: int) -> int:
+        """A constant that equals a computed tensor, or that tensor if there can be none."""
+        if index not in self._stored:
+            tensor, value = self._tensors[index], self._fragments.constant(index)
+            if not value or value._contents is None or tensor.type not in _STORABLE:
+                return index
+            if byte_count(value) != tensor.size * dtype_of(value.type).itemsize:
+                return index
+            data = _in_type(value._contents, dtype_of(value.type), tensor.type)
+            plain = tensor._replace(data=data, shape_signature=(), sparsity=None)
+            self._stored[index] = self._append(plain)
+        return self._stored[index]
+
+    def with_stored(self, operator: Operator, wanted: Container[int]) -> Operator:
+        """An operator with constants for those of some tensors that it reads, where it can."""
+        inputs = tuple([self.stored(i) if i in wanted else i for i in operator.inputs])
+        return operator if inputs == operator.inputs else operator._replace(inputs=inputs)
+
+    def as_delegated(self, operators: Iterable[Operator]) -> list[Operator]:
+        """Operators as the delegate sees them: with their float16 weights dequantized."""
+        return [self.with_stored(operator, self.float16_weights) for operator in operators]
+
+    def dequantized(self, operator: Operator) -> Operator | None:
+        """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
+        activations = operator.inputs[2 if operator.name == "TRANSPOSE_CONV" else 0 :][:1]
+        types = [self._tensors[index].type for index in activations]
+        if operator.name not in _HYBRID or types != ["float32"]:
+            return None
+        if operator.name == "DEPTHWISE_CONV_2D" and operator.inputs[1:]:
+            # LiteRT reads a scale for each channel here, even where the file has only one.
+            weights = self._tensors[operator.inputs[1]]
+            if weights.shape[-1:] != (len(weights.quantization.scales),):
+                return None
+        inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
+        return operator._replace(inputs=inputs) if inputs != operator.inputs else None
+
+    def _as_floats(self, index: int) -> int:
+        tensor = self._tensors[index]
+        # Tensors that have one buffer have the same object for their data.
+        key = id(tensor.data), tensor.shape, tensor.quantization[:3]
+        if not _is_symmetric_weights(tensor):
+            return index
+        if key not in self._floats:
+            scales, axis = np.array(tensor.quantization.scales, "<f4"), tensor.quantization.axis
+
+            def dequantize(steps: Array, start: int) -> Array:
+                run = tensor.shape, axis, start, len(steps)
+                return np.asarray(steps * (along_axis(scales, *run) if len(scales) > 1 else scales))
+
+            # The first converters stored symmetric int8 weights under the type uint8.
+            stored = Deferred(Value(Q8_SIGNED, tensor.shape), tensor.data)
+            floats = converted(stored, Value(F32, tensor.shape), dequantize)._contents
+            data = floats and held_if_small(floats)
+            self._floats[key] = self._append(Tensor(tensor.name, "float32", tensor.shape, data))
+        return self._floats[key]
+
+    def _append(self, tensor: Tensor) -> int:
+        self._tensors.append(tensor)
+        return len(self._tensors) - 1
+
+
+def _in_type(contents: Bulk, held: np.dtype[np.generic], type: str) -> Bulk:
+    """A constant's bytes in a file's type, which may be wider than NNAPI's."""
+    stored = np.dtype(type).newbyteorder("<")
+    if stored == held:
+        return held_if_small(contents)
+    return np.frombuffer(whole(contents), held).astype(stored).tobytes()
+
+
+def _is_symmetric_weights(tensor: Tensor) -> bool:
+    scales, zero_points, axis, *_ = tensor.quantization
+    is_dense = len(tensor.data or b"") == tensor.size > 0 and not tensor.sparsity
+    has_scales = len(scales) == 1 or tensor.shape[axis : axis + 1] == (len(scales),)
+    return tensor.type in ("int8", "uint8") and is_dense and has_scales and not any(zero_points)

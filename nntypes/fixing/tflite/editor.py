@@ -1,0 +1,339 @@
+"""The pipeline's `FileEditor` and `GraphEditor` for .tflite files."""
+
+import math
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from nntypes._plumbing.bulk import Piece
+from nntypes._plumbing.progress import stage
+from nntypes.fixing.editor import (
+    Check,
+    Checker,
+    Patch,
+    PatchedGraph,
+    Proposal,
+    Runs,
+    Settings,
+    Strategy,
+)
+from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.cleanup import Cleaner
+from nntypes.fixing.tflite.comparing import Tolerance, check_files
+from nntypes.fixing.tflite.conversions import is_conversion
+from nntypes.fixing.tflite.integer_ranges import Range
+from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch
+from nntypes.fixing.tflite.proposing import Proposer
+from nntypes.fixing.tflite.rewrites.canonical import STATE_SIZES
+from nntypes.fixing.tflite.shapes import infer_shapes
+from nntypes.fixing.tflite.subgraphs import (
+    as_main,
+    structural_key,
+    subgraph_between,
+    without_unused_subgraphs,
+)
+from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
+from nntypes.formats.model_file import ModelFile
+from nntypes.formats.tflite.format.pruning import pruned
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
+from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
+from nntypes.formats.tflite.format.writer import streamed_file
+from nntypes.formats.tflite.preparation.graphs import prepare_graph
+from nntypes.formats.tflite.preparation.prepared import PreparedGraph, Shape
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.arrays import Array
+from nntypes.lowering.engine import Rewrite
+from nntypes.lowering.targets.version import target_of
+
+# Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
+_QUICK_TO_RUN = 30_000_000
+# The runs on edge inputs may compute this many elements in all.
+_EDGE_ELEMENTS = 2_000_000
+_MOST_RUNS_ALONE, _LEAST_RUNS_ALONE, _MOST_RUNS_TOGETHER = 8, 2, 48
+
+
+class TfliteEditor:
+    """Edits the graphs of a .tflite file."""
+
+    def __init__(self, file: ModelFile, settings: Settings) -> None:
+        assert file.tflite and isinstance(file.given, Piece)
+        self._original, self._file, self._size = file, file.tflite, len(file.given)
+        self._settings = settings
+
+    def graphs(self) -> Iterator[int]:
+        """The graphs whose stored shapes are those that they run with, each before its callers."""
+        file, entry = self._file, self._original.entry
+        entries = {0, entry.subgraph, *(signature.subgraph for signature in file.signatures)}
+        called = {
+            index for graph in file.subgraphs for op in graph.operators for index in op.subgraphs
+        }
+        is_sized = not entry.shapes and not any(
+            None in graph.tensors[index].open_shape
+            for graph in file.subgraphs
+            for index in graph.inputs
+        )
+        callees: list[int] = []
+        if called and is_sized:
+            resized = {id(graph) for i in entries for graph in _resized(prepare_graph(file, i))}
+            callees = [i for i in sorted(called - entries) if id(file.subgraphs[i]) not in resized]
+        for index in (*reversed(callees), *sorted(entries - called)):
+            if overwritten_tensor(file.subgraphs[index]) is None:
+                yield index
+
+    def edit(self, index: int, done: Mapping[int, PatchedGraph]) -> "TfliteGraphEditor":
+        """The editor of one graph, which calls the patched forms of its callees."""
+        entry, file = self._original.entry, self._with(done)
+        return TfliteGraphEditor(
+            as_main(file.subgraphs[index], file),
+            entry.shapes if index == entry.subgraph else {},
+            self._settings,
+            self._size,
+            is_only_graph=len(file.subgraphs) == 1,
+        )
+
+    def result(self, done: Mapping[int, PatchedGraph], *, writes: bool) -> ModelFile:
+        """The file with the patched graphs, and without what they no longer use."""
+        file = pruned(without_unused_subgraphs(self._with(done), self._file))
+        contents = streamed_file(file) if writes else b""
+        original = self._original
+        return ModelFile.of_records(file, contents, original.input_shapes, original.signature)
+
+    def _with(self, done: Mapping[int, PatchedGraph]) -> TfliteFile:
+        graphs = list(self._file.subgraphs)
+        for index, patched in done.items():
+            graphs[index] = _records(patched)
+        return self._file._replace(subgraphs=graphs)
+
+
+class TfliteGraphEditor:
+    """Edits the main graph of `file`. `size` is that of the original file, in bytes."""
+
+    def __init__(
+        self,
+        file: TfliteFile,
+        input_shapes: Mapping[int, Shape],
+        settings: Settings,
+        size: int,
+        *,
+        is_only_graph: bool,
+    ) -> None:
+        self._file, self._settings, self._size = file, settings, size
+        self._is_resized, self._is_only_graph = bool(input_shapes), is_only_graph
+        self._shaped = shaped = infer_shapes(file, input_shapes)
+        self.can_patch, self.has_dynamic_shapes = not shaped.prepared.misfit, shaped.is_dynamic
+        target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
+        self._proposer = Proposer(file, shaped.prepared, target, size, settings.lossy)
+        graph = file.subgraphs[0]
+        restored = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
+        self._cleaner = Cleaner(self._proposer, restored)
+        self._checked: dict[Hashable, Check | None] = {}
+
+    def unsupported_alone(self) -> set[int]:
+        """The operators that would meet an obstacle even with no others around them."""
+        return self._proposer.unsupported_alone()
+
+    def propose(self, blocked: Collection[int]) -> Proposal:
+        """The smallest patches that remove the obstacles of some operators."""
+        return self._proposer.propose(blocked, self._proposer.target)
+
+    def alternatives(self, blocked: set[int]) -> Iterator[Strategy]:
+        """Storing float16 weights as float32, and then computing in uint8 in place of int8."""
+        proposer = self._proposer
+        # Such a release has no int8 layers, so only uint8 can tell what else is amiss.
+        lacks_int8 = proposer.target.release < HalVersion.V1_2
+        if dequantizers := set(proposer.constants.float16_weights.values()):
+            yield Strategy(self.propose, dequantizers, explains_better=lacks_int8)
+        if signed := blocked & proposer.signed():
+            unsigned = DelegateTarget(proposer.target.driver, unsigned=True)
+            # Where int8 only follows a conversion, uint8 may do without both.
+            converts = any(is_conversion(proposer.graph.operators[step]) for step in signed)
+            yield Strategy(partial(proposer.propose, target=unsigned), (), converts, lacks_int8)
+
+    def apply(self, patches: Sequence[Patch]) -> PatchedSubgraph:
+        """The graph with some patches, cleaned up."""
+        return self._cleaner.apply(_own(patches))
+
+    def file_of(self, graph: PatchedGraph) -> ModelFile:
+        """A patched graph as a file of its own."""
+        file = as_main(_records(graph), self._file)
+        if any(operator.name == "TRANSPOSE_CONV" for operator in file.subgraphs[0].operators):
+            # The delegate decides on it by the graph's third tensor, so numbering matters.
+            file = pruned(file)
+        return ModelFile.of_records(file, b"", None, None)
+
+    def implicit_rewrites(self, has_patches: bool) -> list[Rewrite]:
+        """The inferred shapes, which alone can end an error where stale ones look dynamic."""
+        is_reported = self._is_resized if has_patches else self._is_only_graph
+        return [STATE_SIZES.at()] if is_reported else []
+
+    def computes_constant(self, operator: int) -> bool:
+        """Whether an operator's results follow from constants alone."""
+        return self._proposer.derived.issuperset(self._proposer.graph.operators[operator].outputs)
+
+    def check_patch(self, patch: Patch) -> Check | None:
+        """Run a patch beside its sources. Those that differ only in weights share one check."""
+        (own,), constants = _own([patch]), self._proposer.constants
+        sources = constants.as_delegated(own.sources)
+        made = constants.as_delegated(each.operator for each in own.operators)
+        key = structural_key([*sources, *made], self._proposer.graph.tensors)
+        if key not in self._checked:
+            self._checked[key] = self._check_operators(sources, made, patch.lossy)
+        return self._checked[key]
+
+    def unverifiable(
+        self, patches: Sequence[Patch], checks: Mapping[Patch, Check | None]
+    ) -> list[Patch]:
+        """The patches whose rounding only LiteRT can show, if it did not run them."""
+        graph = self._proposer.graph
+        by_executor = [
+            patch
+            for patch, check in checks.items()
+            if check and check.checker is Checker.EXECUTOR and not patch.lossy
+        ]
+        found: list[Patch] = [*_magnified(_own(by_executor), graph)] if by_executor else []
+        if not litert_process.is_installed():
+            found += _fed_back(_own(patches), graph)
+        return found
+
+    @stage("Running the new file beside the original")
+    def check_graph(
+        self,
+        graph: PatchedGraph,
+        inputs: Runs | None,
+        *,
+        lossy: bool,
+        dequantized: bool,
+        multiply_adds: int,
+    ) -> Check | None:
+        """Run a patched graph beside the original.
+
+        A difference that is small alone can grow, or tip a comparison, for few inputs only. So a
+        small graph gets many more runs, unless its inputs decide how long it runs.
+        """
+        main, seed = _records(graph), self._settings.seed
+        if not (runs := inputs or seeded_runs(main, seed, self._shaped.larger_batch)):
+            return None
+        is_plain = not (self._shaped.prepared.unsized or any(op.subgraphs for op in main.operators))
+        count = _EDGE_ELEMENTS // _elements(main)
+        is_small = count >= _MOST_RUNS_TOGETHER and is_plain and not (inputs or lossy)
+        return check_files(
+            self._file,
+            as_main(main, self._file),
+            runs,
+            Tolerance(lossy, self._settings.tolerance, dequantized),
+            extra=(is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or (),
+            seeded=inputs is None,
+            thorough=multiply_adds <= _QUICK_TO_RUN,
+            size=self._size,
+        )
+
+    def _check_operators(
+        self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool
+    ) -> Check | None:
+        tensors = self._proposer.graph.tensors
+        written = {index for operator in sources for index in operator.outputs}
+        read = dict.fromkeys(index for operator in sources for index in operator.inputs)
+        inputs = [i for i in read if i not in written and i != OMITTED and tensors[i].data is None]
+        outputs = [index for operator in made for index in operator.outputs if index in written]
+        before, after = (subgraph_between(ops, tensors, inputs, outputs) for ops in (sources, made))
+        count = min(_EDGE_ELEMENTS // _elements(after), _MOST_RUNS_ALONE)
+        if not outputs or not (runs := seeded_runs(before, self._settings.seed)):
+            return None
+        edges = (
+            () if lossy else edge_runs(before, self._settings.seed, max(count, _LEAST_RUNS_ALONE))
+        )
+        ranges = list(map(self._proposer.ranges.of, inputs))
+        first, *extra = ([*map(_within, arrays, ranges)] for arrays in (runs[0], *(edges or ())))
+        return check_files(
+            TfliteFile([before]),
+            TfliteFile([after]),
+            [first],
+            Tolerance(lossy, self._settings.tolerance),
+            extra=extra,
+            seeded=True,
+            thorough=count == _MOST_RUNS_ALONE,
+            size=self._size,
+        )
+
+
+def _own(patches: Sequence[Patch]) -> Sequence[TflitePatch]:
+    """Patches that the pipeline hands back to the editor that made them."""
+    return cast("Sequence[TflitePatch]", patches)
+
+
+def _records(graph: PatchedGraph) -> Subgraph:
+    return cast("PatchedSubgraph", graph).graph
+
+
+def _resized(prepared: PreparedGraph) -> Iterator[Subgraph]:
+    """The graphs that a graph leads to, and runs with other input shapes than they store."""
+    pending, seen = [prepared], set[int]()
+    while pending:
+        caller = pending.pop()
+        for callee in (each for called in caller.callees.values() for each in called):
+            graph = callee.graph
+            if caller.dynamic or any(
+                callee.shapes[i] != graph.tensors[i].shape for i in graph.inputs
+            ):
+                yield graph
+            if id(callee) not in seen:
+                seen.add(id(callee))
+                pending.append(callee)
+
+
+def _within(array: Array, known: Range | None) -> Array:
+    """Integers wrapped into the range that they have in the graph, which a patch may rely on."""
+    if known is None or array.dtype.kind != "i" or array.itemsize == 1:
+        return array
+    least, most = known
+    return np.asarray((array - least) % (most - least + 1) + least)
+
+
+def _elements(graph: Subgraph) -> int:
+    """How many elements a run of a graph is given and computes, and at least 1."""
+    written = (index for operator in graph.operators for index in operator.outputs)
+    return sum(graph.tensors[index].size for index in (*graph.inputs, *written)) or 1
+
+
+def _magnified(patches: Iterable[TflitePatch], graph: Subgraph) -> Iterator[TflitePatch]:
+    """The patches that newly quantize floats, where a result with a much finer scale follows.
+
+    Our executor computes such an operator alike before and after. LiteRT's own kernel may round a
+    tie the other way, and later operators can magnify that step.
+    """
+    tensors, finest = graph.tensors, dict[int, float]()
+    for operator in reversed(graph.operators):
+        # A step can tip a truth value or an index.
+        own = [
+            math.inf if t.type.startswith("float") else t.quantization.scale
+            for t in map(tensors.__getitem__, operator.outputs)
+        ]
+        least = min([*own, *(finest.get(index, math.inf) for index in operator.outputs)], default=0)
+        for index in operator.inputs:
+            finest[index] = min(least, finest.get(index, math.inf))
+
+    def rounded(operators: Iterable[Operator]) -> set[int]:
+        quantizing = (op for op in operators if op.name == "QUANTIZE" and op.inputs)
+        return {
+            i for op in quantizing if tensors[op.inputs[0]].type == "float32" for i in op.outputs
+        }
+
+    for patch in patches:
+        if rounded(each.operator for each in patch.operators) and not rounded(patch.sources):
+            results = (index for operator in patch.sources for index in operator.outputs)
+            if any(2 * finest.get(i, math.inf) < tensors[i].quantization.scale for i in results):
+                yield patch
+
+
+def _fed_back(patches: Iterable[TflitePatch], graph: Subgraph) -> Iterator[TflitePatch]:
+    """The patches that dequantize a recurrent layer's weights, as our executor does anyway.
+
+    LiteRT rounds such a layer's state at every step, so its results can drift far apart.
+    """
+    for patch in patches:
+        read = {index for each in patch.operators for index in each.operator.inputs} - {OMITTED}
+        if patch.dequantizes and any(graph.tensors[index].is_variable for index in read):
+            yield patch

@@ -1,0 +1,91 @@
+"""Patches of a .tflite graph, and the graph that results from splicing some of them in."""
+
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nntypes.fixing.editor import Patch
+from nntypes.fixing.tflite.rewrites.canonical import DEQUANTIZE_WEIGHTS
+from nntypes.formats.tflite.format.pruning import without_dead_operators
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph
+from nntypes.ir.traversal import topological_order
+
+_OPERATOR_BYTES = 128
+
+
+class Placed(NamedTuple):
+    """An operator, and the index of the original one that it stands for."""
+
+    origin: int
+    operator: Operator
+
+
+@dataclass(frozen=True, eq=False)
+class TflitePatch(Patch):
+    """A patch whose `sources` are the replaced operators with their constants stored."""
+
+    operators: Sequence[Placed]
+    sources: Sequence[Operator] = ()
+
+    @property
+    def dequantizes(self) -> bool:
+        """Whether 8-bit weights became float32, so that LiteRT no longer rounds their inputs."""
+        return any(rewrite.name == DEQUANTIZE_WEIGHTS.name for rewrite in self.rewrites)
+
+
+class PatchedSubgraph(NamedTuple):
+    """A graph, with the original operator that each of its own stands for."""
+
+    graph: Subgraph
+    origins: Sequence[int]
+
+    @classmethod
+    def of(cls, graph: Subgraph, placed: Sequence[Placed]) -> "PatchedSubgraph":
+        """A graph with other operators."""
+        operators = [each.operator for each in placed]
+        return cls(graph._replace(operators=operators), [each.origin for each in placed])
+
+    @property
+    def size(self) -> int:
+        """About how many bytes the graph takes in a file."""
+        graph = self.graph
+        read = {index for operator in graph.operators for index in operator.inputs} - {OMITTED}
+        weights = sum(len(graph.tensors[index].data or b"") for index in read)
+        return weights + _OPERATOR_BYTES * len(graph.operators)
+
+    def at_boundary(self, delegated: Container[int]) -> set[int]:
+        """The origins of all operators but those that touch only tensors inside a partition."""
+        outside = {*self.graph.inputs, *self.graph.outputs}
+        for step, operator in enumerate(self.graph.operators):
+            if step not in delegated:
+                outside.update(operator.inputs, operator.outputs)
+        return {
+            origin
+            for origin, operator in zip(self.origins, self.graph.operators, strict=True)
+            if not outside.isdisjoint(operator.inputs + operator.outputs)
+        }
+
+
+def patched(graph: Subgraph, patches: Iterable[TflitePatch]) -> PatchedSubgraph:
+    """A graph with patches applied, and without the operators that are then no longer needed."""
+    replaced = {index: patch for patch in patches for index in patch.replaced}
+    placed = [Placed(*pair) for pair in enumerate(graph.operators) if pair[0] not in replaced]
+    placed += [each for patch in dict.fromkeys(replaced.values()) for each in patch.operators]
+    placed.sort(key=lambda each: each.origin)
+    if replaced:
+        reads, writes = [op.inputs for _, op in placed], [op.outputs for _, op in placed]
+        placed = [placed[step] for step in topological_order(reads, writes)]
+    return without_dead_code(graph, placed)
+
+
+def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> PatchedSubgraph:
+    """The graph of some operators, less those whose only readers were replaced."""
+    read = {index for op in original.operators for index in op.inputs}
+    # What was dead to begin with is not ours to touch.
+    dead = [op.outputs for op in original.operators if read.isdisjoint(op.outputs)]
+    wanted = original.outputs + tuple(index for outputs in dead for index in outputs)
+    operators = [each.operator for each in placed]
+    live = without_dead_operators(original._replace(operators=operators, outputs=wanted)).operators
+    kept = set(map(id, live))
+    origins = [each.origin for each in placed if id(each.operator) in kept]
+    return PatchedSubgraph(original._replace(operators=live), origins)

@@ -1,0 +1,306 @@
+"""Proposing the smallest patch that removes each operator's obstacles.
+
+A canonical form of the operator is tried first. Failing that, it is replaced, with the neighbours
+that share an unsupported tensor. Failing that too, it is kept on the CPU if NNAPI would fail on it.
+"""
+
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+
+from nntypes.fixing.editor import Patch, Proposal, Reasons
+from nntypes.fixing.tflite.builder import GraphBuilder
+from nntypes.fixing.tflite.constants import Constants
+from nntypes.fixing.tflite.conversions import is_conversion
+from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.patches import Placed, TflitePatch
+from nntypes.fixing.tflite.relowering import Relowerer
+from nntypes.fixing.tflite.rewrites.canonical import (
+    DEQUANTIZE_WEIGHTS,
+    DROP_OMITTED,
+    INLINE_COMPOSITE,
+    KEEP_ON_CPU,
+    LOWER_VERSION,
+    RESPELL,
+    STORE_CONSTANTS,
+)
+from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.subgraphs import Connectivity
+from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.formats.tflite.exporter.appending import Appender
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
+from nntypes.formats.tflite.importer.fragments import Fragments
+from nntypes.formats.tflite.preparation.prepared import PreparedGraph
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.budget import Budget
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK
+from nntypes.lowering.engine import (
+    Rewrite,
+    RewriteRule,
+    merged,
+    reason,
+)
+
+_DATA_DEPENDENT = reason("data-dependent-shape", "its shapes depend on the data")
+
+
+class Proposer:
+    """Makes the patches of a file's main graph, all over one list of tensors that only grows."""
+
+    def __init__(
+        self,
+        file: TfliteFile,
+        prepared: PreparedGraph,
+        target: DelegateTarget,
+        size: int,
+        lossy: bool,
+    ) -> None:
+        self._file, self._prepared, self.target = file, prepared, target
+        self.appender = Appender(tensors := list(prepared.graph.tensors))
+        self.graph = graph = prepared.graph._replace(tensors=tensors)
+        # Told that no shape is known, the importer keeps dynamic the sizes that the records do.
+        as_stated = prepared._replace(graph=graph, unsized=frozenset(range(len(tensors))))
+        self._fragments = Fragments(as_stated, Budget.for_file(size))
+        self.constants = Constants(graph, tensors, self._fragments)
+        self.ranges = IntegerRanges(tensors)
+        self.relowerer = Relowerer(
+            self._fragments, self.appender, self.constants, self.ranges, lossy
+        )
+        self._connectivity = Connectivity(graph)
+        written = {index for operator in graph.operators for index in operator.outputs}
+        self.derived = set(filter(self._fragments.constant, written))
+        """The tensors that operators compute from constants alone."""
+        self._made: dict[Hashable, TflitePatch | Reasons] = {}
+        for operator in graph.operators:
+            self.ranges.note(operator)
+
+    def unsupported_alone(self) -> set[int]:
+        """The operators that would meet an obstacle even with no others around them."""
+        float16_weights = set(self.constants.float16_weights.values())
+        return {
+            step
+            for step, operator in enumerate(self.graph.operators)
+            if step not in float16_weights and self._is_blocked(operator, self.target)
+        }
+
+    def signed(self) -> set[int]:
+        """The operators that read or write an int8 tensor that is no constant."""
+        return {
+            step
+            for step, op in enumerate(self.graph.operators)
+            if any(
+                _is_signed(self.graph.tensors[i]) for i in op.inputs + op.outputs if i != OMITTED
+            )
+        }
+
+    def propose(self, blocked: Collection[int], target: DelegateTarget) -> Proposal:
+        """Patches for blocked operators. For an `unsigned` target, all that use int8 get one."""
+        operators, signed = self.graph.operators, self.signed() if target.unsigned else set()
+        # Such a conversion merges with those that the patches beside it end in.
+        merging = {step for step in signed if is_conversion(operators[step])}
+        blocked = {*blocked, *signed} - merging
+        stored, affected = self._propagate_constants(blocked)
+        in_place: dict[int, TflitePatch] = {}
+        # The simplest form of each operator that does not fit in any.
+        to_replace: dict[int, TflitePatch] = {}
+        for step in affected:
+            needs_constants = not stored.isdisjoint(operators[step].inputs)
+            if not (needs_constants or step in signed or self._is_blocked(operators[step], target)):
+                continue
+            forms = self._canonical_forms(step, stored)
+            changed = (each for each in forms if each.rewrites and step not in signed)
+            fitting = next(
+                (p for p in changed if not self._is_blocked(_operator_of(p), target)), None
+            )
+            if (
+                patch := fitting
+                or self._patched_by(INLINE_COMPOSITE, step)
+                or self._with_constants_only(step, forms)
+            ):
+                in_place[step] = patch
+            if not fitting and step in blocked and not operators[step].subgraphs:
+                to_replace[step] = forms[-1]
+
+        # The operators around a tensor that the delegate refuses must all be replaced.
+        is_unsupported = partial(_is_unsupported, target.release)
+        others = [i for i, op in enumerate(operators) if stored.isdisjoint(op.outputs)]
+        for group in self._connectivity.groups(others if to_replace else (), is_unsupported):
+            for step in group if any(step in to_replace for step in group) else ():
+                to_replace[step] = self._canonical_forms(step, stored)[-1]
+        found, unpatched = self._replacements(to_replace, target)
+        replaced = {step for patch in found for step in patch.replaced}
+        for step in unpatched:
+            if patch := self._patched_by(KEEP_ON_CPU, step, in_place.get(step)):
+                in_place[step] = patch
+        found += [patch for step, patch in sorted(in_place.items()) if step not in replaced]
+        return Proposal(found, unpatched)
+
+    def _replacements(
+        self, to_replace: Mapping[int, TflitePatch], target: DelegateTarget
+    ) -> Proposal:
+        """A patch for each group that can have one. An operator that can't is then tried alone."""
+
+        def connects(tensor: Tensor) -> bool:
+            return _is_unsupported(target.release, tensor) or (
+                target.unsigned and _is_signed(tensor)
+            )
+
+        found, unpatched = list[Patch](), Reasons()
+        for step in to_replace:
+            operator = self.graph.operators[step]
+            if not self._prepared.unsized.isdisjoint(operator.inputs + operator.outputs):
+                unpatched[step] = [_DATA_DEPENDENT]
+        pending = self._connectivity.groups(to_replace.keys() - unpatched, connects)
+        while pending:
+            group = {step: to_replace[step] for step in pending.pop()}
+            key = target, *((step, _operator_of(patch).inputs) for step, patch in group.items())
+            if key not in self._made:
+                self._made[key] = self._replacement(group, target)
+            if isinstance(outcome := self._made[key], TflitePatch):
+                found.append(outcome)
+            elif len(group) > 1:
+                pending += [[step] for step in outcome]
+                pending += self._connectivity.groups(group.keys() - outcome, connects)
+            else:
+                unpatched |= outcome
+        return Proposal(found, unpatched)
+
+    def _replacement(
+        self, group: Mapping[int, TflitePatch], target: DelegateTarget
+    ) -> TflitePatch | Reasons:
+        """The cheaper of relowering a group and, for one operator, rewriting it as it stands."""
+        sources = {step: _operator_of(patch) for step, patch in group.items()}
+        step, *others = group
+        if not (others or target.unsigned or self._is_blocked(sources[step], target)):
+            return {}
+        best = self.relowerer.patch(sources, target)
+        if not others and (other := self._searched(step, sources[step], target)):
+            best = min(other, best, key=_cost) if isinstance(best, TflitePatch) else other
+        if not isinstance(best, TflitePatch):
+            return best
+        earlier = [each for patch in group.values() for each in patch.rewrites]
+        stored = [each for each in earlier if each.name == STORE_CONSTANTS.name]
+        dequantized = [each for each in earlier if each.name == DEQUANTIZE_WEIGHTS.name]
+        names: dict[int, list[str]] = {}
+        for step, operator in best.operators:
+            names.setdefault(step, []).append(operator.name)
+        # An operator that only needed a constant comes back as itself, and is not called respelt.
+        same = {i for each in stored for i in each.operations if names.get(i) == [sources[i].name]}
+        rewrites = [
+            RESPELL.at(set(each.operations) - same) if each.name == RESPELL.name else each
+            for each in (*best.rewrites, *stored, *dequantized)
+        ]
+        rewrites = merged(each for each in rewrites if each.operations)
+        return replace(best, rewrites=rewrites, sources=list(sources.values()))
+
+    def _searched(
+        self, step: int, operator: Operator, target: DelegateTarget
+    ) -> TflitePatch | None:
+        """A patch from the rules on the file's own operators, if it needs one and has one."""
+        obstacles = partial(self.relowerer.obstacles, target)
+        search = OperatorSearch(
+            self.appender, self.ranges, obstacles, [self.relowerer.as_rule(target)]
+        )
+        if not (found := search.legalize([operator])) or not found.rewrites:
+            return None
+        return _patch(step, found.operators, found.rewrites)
+
+    def _canonical_forms(self, step: int, stored: set[int]) -> list[TflitePatch]:
+        """An operator after each canonical rule in turn, at its lowest version.
+
+        The first form has the `stored` tensors as constants, and the second all that it can.
+        """
+        operator, rewrites, forms = self.graph.operators[step], list[Rewrite](), []
+        halves = self.constants.float16_weights
+        others = {
+            index for index in operator.inputs if index in self.derived and index not in halves
+        }
+        for rule, to_store in (
+            (STORE_CONSTANTS, stored),
+            (STORE_CONSTANTS, others),
+            (DEQUANTIZE_WEIGHTS, ()),
+            (DROP_OMITTED, ()),
+        ):
+            if made := self._apply(rule, operator, to_store):
+                operator, rewrites = made[0], [*rewrites, rule.at()]
+            if made or rule is STORE_CONSTANTS:
+                lowest = self._apply(LOWER_VERSION, operator)
+                reported = rewrites or [LOWER_VERSION.at()] * len(lowest)
+                forms.append(_patch(step, lowest or [operator], reported))
+        return forms
+
+    def _patched_by(
+        self, rule: RewriteRule[GraphBuilder], step: int, earlier: TflitePatch | None = None
+    ) -> TflitePatch | None:
+        """A patch from one rule, on top of an `earlier` one that kept the operator."""
+        made = self._apply(rule, _operator_of(earlier) if earlier else self.graph.operators[step])
+        rewrites = [*(earlier.rewrites if earlier else ()), rule.at()]
+        return _patch(step, made, rewrites) if made else None
+
+    def _apply(
+        self, rule: RewriteRule[GraphBuilder], operator: Operator, to_store: Container[int] = ()
+    ) -> list[Operator]:
+        if rule.operators and operator.name not in rule.operators:
+            return []
+        builder = GraphBuilder(
+            operator, self._file, self.appender, self.constants, self._fails, to_store
+        )
+        rule.apply(builder)
+        return builder.made
+
+    def _fails(self, operator: Operator) -> bool:
+        return self.target.fails(self.constants.as_delegated([operator])[0], self.graph.tensors)
+
+    def _is_blocked(self, operator: Operator, target: DelegateTarget) -> bool:
+        return bool(
+            operator.subgraphs or self.relowerer.obstacles(target, [operator], self.graph.tensors)
+        )
+
+    def _propagate_constants(self, blocked: Collection[int]) -> tuple[set[int], list[int]]:
+        """The computed tensors that are to be stored, and the other operators that are to change.
+
+        What computes a constant needs no patch of its own, if its readers are given the constant.
+        """
+        stored, affected = set[int](), []
+        storable = self.derived - set(self.graph.outputs)
+        for step, operator in enumerate(self.graph.operators):
+            if step in blocked or not stored.isdisjoint(operator.inputs):
+                # Float16 weights stay small if they can.
+                stays = (
+                    step not in blocked and self.constants.float16_weights.keys() & operator.outputs
+                )
+                if operator.outputs and storable.issuperset(operator.outputs) and not stays:
+                    stored.update(operator.outputs)
+                else:
+                    affected.append(step)
+        return stored, affected
+
+    def _with_constants_only(self, step: int, forms: list[TflitePatch]) -> TflitePatch | None:
+        """A patch that lets the producers of its constants go, although it stays on the CPU."""
+        outputs = self.graph.operators[step].outputs
+        patch = forms[any(index in self._prepared.dynamic for index in outputs)]
+        return patch if any(each.name == STORE_CONSTANTS.name for each in patch.rewrites) else None
+
+
+def _patch(step: int, operators: Iterable[Operator], rewrites: Iterable[Rewrite]) -> TflitePatch:
+    """A patch that replaces one operator."""
+    rewrites = merged(replace(each, operations=(step,)) for each in rewrites)
+    return TflitePatch([step], [Placed(step, each) for each in operators], rewrites)
+
+
+def _operator_of(form: TflitePatch) -> Operator:
+    return form.operators[0].operator
+
+
+def _cost(patch: TflitePatch) -> tuple[bool, bool, int]:
+    return bool(patch.fallbacks), patch.lossy, len(patch.operators)
+
+
+def _is_unsupported(release: HalVersion, tensor: Tensor) -> bool:
+    """Whether the delegate refuses nearly every operator that has a tensor of this kind."""
+    is_scalar = not tensor.shape and release < HalVersion.V1_2
+    return is_scalar or len(tensor.shape) > USUAL_MAX_RANK or tensor.type == "int64"
+
+
+def _is_signed(tensor: Tensor) -> bool:
+    return tensor.type == "int8" and tensor.data is None

@@ -1,0 +1,140 @@
+"""The rewrite "respell-operator": importing operators, lowering them, and exporting them again."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from nntypes.errors import Diagnostic
+from nntypes.fixing.editor import Reasons
+from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
+from nntypes.fixing.tflite.constants import Constants
+from nntypes.fixing.tflite.conversions import changes_only_sign
+from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.patches import Placed, TflitePatch
+from nntypes.fixing.tflite.rewrites.canonical import RESPELL
+from nntypes.fixing.tflite.rewrites.nodes import DELEGATE_RULES
+from nntypes.fixing.tflite.search import OperatorSearch, Replacement
+from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.formats.tflite.exporter.appending import Appender
+from nntypes.formats.tflite.exporter.draft import TfliteCall
+from nntypes.formats.tflite.format.records import Operator, Tensor
+from nntypes.formats.tflite.importer.fragments import Fragment, Fragments, RefusedStep
+from nntypes.ir.core import Program
+from nntypes.lowering.engine import merged, reason
+from nntypes.lowering.lower import Attempt, lower_program
+from nntypes.rules import CANNOT_LOWER
+
+# The index of an operator that a rewrite wrote, and so is not in the graph.
+_NO_STEP = 0
+
+
+class Relowerer:
+    """Lowers operators of one graph. New tensors are appended to those of the graph."""
+
+    def __init__(
+        self,
+        fragments: Fragments,
+        appender: Appender,
+        constants: Constants,
+        ranges: IntegerRanges,
+        lossy: bool,
+    ) -> None:
+        self._fragments, self._appender, self._constants = fragments, appender, constants
+        self._ranges, self._lossy = ranges, lossy
+
+    def obstacles(
+        self, target: DelegateTarget, operators: Sequence[Operator], tensors: Sequence[Tensor]
+    ) -> list[Diagnostic]:
+        """As the target's `obstacles`, for operators that may read float16 weights."""
+        return target.obstacles(self._constants.as_delegated(operators), tensors)
+
+    def as_rule(self, target: DelegateTarget) -> OperatorRule:
+        """Relowering as a rule, for the search to try on what other rules write."""
+
+        def apply(builder: OperatorBuilder) -> None:
+            if found := self.replacement(builder.operator, target):
+                builder.made += found.operators
+                builder.rewrites += found.rewrites
+
+        return replace(RESPELL, apply=apply)
+
+    def replacement(self, operator: Operator, target: DelegateTarget) -> Replacement | None:
+        """What lowering makes of one new operator, if the delegate takes all of that."""
+        patch = self.patch({_NO_STEP: operator}, target, is_new=True)
+        if not isinstance(patch, TflitePatch) or patch.fallbacks:
+            return None
+        return Replacement([each.operator for each in patch.operators], patch.rewrites)
+
+    def patch(
+        self, group: Mapping[int, Operator], target: DelegateTarget, *, is_new: bool = False
+    ) -> TflitePatch | Reasons:
+        """A patch for all of a group, or the reasons of the operators that can have none."""
+        try:
+            fragment = self._fragment(group, is_new)
+        except RefusedStep as refusal:
+            return _as_reasons(refusal.notes)
+        if fragment.differences:
+            return _as_reasons(fragment.differences)
+        attempt = lower_program(
+            Program(fragment.block), target, lossy=self._lossy, extra_rules=DELEGATE_RULES
+        )
+        reasons = dict(attempt.remaining)
+        for step, faults in attempt.known_faults.items():
+            reasons[step] = [
+                reason(fault.name, f"where it {fault.when}, NNAPI's CPU code {fault.effect.clause}")
+                for fault in faults
+            ]
+        if reasons or not attempt.ok:
+            return reasons or {
+                step: [reason("input", attempt.obstacles[0].message)] for step in group
+            }
+
+        rewrites = [each for each in attempt.rewrites if each.operations]
+        placed, fallbacks, tensors = list[Placed](), Reasons(), self._appender.tensors
+        search = OperatorSearch(self._appender, self._ranges, partial(self.obstacles, target))
+        for step, operators in self._exported(fragment, attempt, max(group)):
+            for operator in operators:
+                self._ranges.note(operator)
+                found = as_it_is = Replacement([operator], [])
+                # A change of sign is left as it is, since the next patch may well undo it.
+                if not changes_only_sign(operator, tensors):
+                    found = search.legalize([operator]) or as_it_is
+                    if found is as_it_is:
+                        fallbacks[step] = self.obstacles(target, [operator], tensors)
+                placed += [Placed(step, each) for each in found.operators]
+                rewrites += [replace(each, operations=(step,)) for each in found.rewrites]
+        if untouched := set(group).difference(*(each.operations for each in rewrites)):
+            rewrites.append(RESPELL.at(untouched))
+        return TflitePatch(list(group), placed, merged(rewrites), fallbacks=fallbacks)
+
+    def _fragment(self, group: Mapping[int, Operator], is_new: bool) -> Fragment:
+        of_group = partial(self._fragments.fragment_of, group, all_results=is_new)
+        try:
+            return of_group()
+        except RefusedStep:
+            # The CPU then reshapes what the group takes or gives above rank 4.
+            return of_group(merge_ends=True)
+
+    def _exported(
+        self, fragment: Fragment, attempt: Attempt, last: int
+    ) -> Iterator[tuple[int, list[Operator]]]:
+        block, appender = attempt.program.main, self._appender
+        outputs, quantizing = list(block.outputs), []
+        for position, (old, new) in enumerate(zip(fragment.block.outputs, outputs, strict=True)):
+            if old.scale and not new.scale:
+                # Lowering let a float stand for it, as the target has no QUANTIZE.
+                outputs[position] = old.like(new.shape)
+                quantizing.append(TfliteCall("QUANTIZE", [new], [outputs[position]], {}))
+        boundary = zip(block.inputs + outputs, fragment.inputs + fragment.outputs, strict=True)
+        halves = (
+            pair for pair in fragment.derived.items() if pair[1] in self._constants.float16_weights
+        )
+        for value, index in (*boundary, *halves):
+            appender.bind(value, index)
+        for node in block.nodes:
+            yield max(node.origin, default=last), appender.append([node])
+        yield last, appender.append_calls(quantizing)
+
+
+def _as_reasons(findings: Mapping[int, Diagnostic]) -> Reasons:
+    return {step: [CANNOT_LOWER.caused_by(each.cause)] for step, each in findings.items()}

@@ -1,0 +1,5 @@
+"""The rewrites that only `fix` makes. Each is a decorated function, registered by being here.
+
+`canonical` keeps an operator and simplifies its form. `operators` replaces a file's operator with
+others. `nodes` rewrites NNAPI nodes, for an operator that is imported, lowered and exported again.
+"""

@@ -1,0 +1,112 @@
+"""Rewrites that bring an operator into its simplest form, whether or not that makes it fit.
+
+Each adds nothing to `builder.made` where it does not apply.
+"""
+
+from nntypes.fixing.tflite.builder import GraphBuilder, OperatorRule
+from nntypes.fixing.tflite.subgraphs import inlined
+from nntypes.formats.tflite.format.records import OMITTED
+from nntypes.formats.tflite.format.versions import latest_version, least_version
+from nntypes.lowering.engine import AnyRule, RewriteRule
+
+_PLAIN_LSTM_INPUTS = 20
+
+STATE_SIZES: AnyRule = RewriteRule(
+    "state-sizes",
+    does="Writes into the file the input shapes that were given, and the sizes that follow.",
+    needs="Nothing.",
+    cost="An input whose shape was given can no longer be resized.",
+)
+
+
+RESPELL: OperatorRule = RewriteRule(
+    "respell-operator",
+    does="Writes an operator as the plain ones that the importer makes of it, such as slices for "
+    "a SPLIT_V, a TRANSPOSE_CONV for MediaPipe's custom one, or rank 4 for rank 5.",
+    needs="An operator that imports, and that keeps no state.",
+    cost="See the operator in the TFLite reference.",
+)
+
+
+@GraphBuilder.rewrite(
+    "lower-operator-version",
+    needs="A stated version above that one.",
+    cost="Nothing.",
+)
+def LOWER_VERSION(builder: GraphBuilder) -> None:
+    """States the lowest version that is right for what an operator uses."""
+    operator = builder.operator
+    if (version := least_version(operator, builder.appender.tensors)) < operator.version:
+        builder.made.append(operator._replace(version=version))
+
+
+@GraphBuilder.rewrite(
+    "store-constants",
+    needs="An input that does not change with the sizes that the model's inputs leave open.",
+    cost="Weights take their full size.",
+)
+def STORE_CONSTANTS(builder: GraphBuilder) -> None:
+    """Stores plainly an input that the file computes from constants and fixed sizes: sparse or
+    float16 weights, or the result of SHAPE arithmetic. A RESHAPE gets -1 for an open size.
+    """
+    operator = builder.constants.with_stored(builder.operator, builder.to_store)
+    if operator is not builder.operator:
+        builder.made.append(operator)
+
+
+@GraphBuilder.rewrite(
+    "widen-weights",
+    needs="Constant weights.",
+    cost="They take four times the space. The input is no longer rounded to 8 bits as it runs, so "
+    "results move a little, towards those of the model before it was quantized.",
+)
+def DEQUANTIZE_WEIGHTS(builder: GraphBuilder) -> None:
+    """Stores as float32 the 8-bit weights of an operator whose activations are float32."""
+    if operator := builder.constants.dequantized(builder.operator):
+        builder.made.append(operator)
+
+
+@GraphBuilder.rewrite(
+    "drop-omitted-inputs",
+    "LSTM",
+    needs="Nothing.",
+    cost="Nothing.",
+)
+def DROP_OMITTED(builder: GraphBuilder) -> None:
+    """Lists only the first 20 inputs of an LSTM that has no layer normalization."""
+    inputs = builder.operator.inputs
+    if set(inputs[_PLAIN_LSTM_INPUTS:]) == {OMITTED}:
+        builder.made.append(builder.operator._replace(inputs=inputs[:_PLAIN_LSTM_INPUTS]))
+
+
+@GraphBuilder.rewrite(
+    "keep-on-cpu",
+    needs="No better rewrite, and a version that the delegate refuses and LiteRT has.",
+    cost="The app's TFLite runtime must know that version.",
+)
+def KEEP_ON_CPU(builder: GraphBuilder) -> None:
+    """States a later version for an operator that the delegate takes and Android then fails on, so
+    that the delegate leaves it to the CPU.
+    """
+    operator = builder.operator
+    versions = range(operator.version, latest_version(operator.name) + 1)
+    safe = (v for v in versions if not builder.fails(operator._replace(version=v)))
+    if (version := next(safe, operator.version)) > operator.version:
+        builder.made.append(operator._replace(version=version))
+
+
+@GraphBuilder.rewrite(
+    "inline-composite",
+    "STABLEHLO_COMPOSITE",
+    needs="Fixed sizes, and a decomposition that keeps no state.",
+    cost="A back end that knows the composite by name no longer finds it.",
+)
+def INLINE_COMPOSITE(builder: GraphBuilder) -> None:
+    """Puts the operators of a STABLEHLO_COMPOSITE's decomposition in its place."""
+    builder.made += inlined(builder.operator, builder.file, builder.appender)
+
+
+CANONICAL_RULES: list[AnyRule] = [
+    *(LOWER_VERSION, STORE_CONSTANTS, DEQUANTIZE_WEIGHTS, STATE_SIZES),
+    *(DROP_OMITTED, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
+]

@@ -1,0 +1,171 @@
+"""TFLite's delegate on one Android release, as a target for rewrites."""
+
+import math
+from collections.abc import Container, Hashable, Iterator, Sequence
+
+from nntypes._plumbing.bulk import joined
+from nntypes.backends.backend import (
+    RELEASES,
+)
+from nntypes.backends.tflite.candidates import obstacles
+from nntypes.backends.tflite.drivers import Accepts
+from nntypes.errors import Consequence, Diagnostic
+from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.subgraphs import LARGEST_ARGUMENT, extract_subgraph, structural_key
+from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
+from nntypes.formats.tflite.exporter.draft import Lacks
+from nntypes.formats.tflite.exporter.expressiveness import TFLITE, tflite_calls
+from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
+from nntypes.formats.tflite.preparation.graphs import prepare_graph
+from nntypes.formats.tflite.preparation.prepared import Shape
+from nntypes.hal.enums import OperationType
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.core import Node, Value
+from nntypes.lowering.engine import reason
+from nntypes.lowering.targets.target import Target
+from nntypes.lowering.targets.version import target_of
+from nntypes.rules import CANNOT_LOWER, LEFT_ON_CPU
+from nntypes.validation.releases import ReleaseFault, faults_since
+from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
+
+_ONCE_ACCEPTED = Consequence.FAULT, Consequence.WRONG
+_NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed shape")
+
+
+class DelegateTarget:
+    """A node fits if it can be exported, and then runs on NNAPI on this release and later ones.
+
+    `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8.
+    """
+
+    version = HalVersion.CANONICAL
+
+    def __init__(self, driver: Target, *, unsigned: bool = False) -> None:
+        self.driver = driver
+        self.release = min(driver.version, RELEASES[-1])
+        self.later = [release for release in RELEASES if release > self.release]
+        self.label = f"TFLite's delegate on Android {self.release.android}"
+        self.accepts: Accepts | None = None if driver is target_of(driver.version) else driver
+        self.unsigned = unsigned
+        self._found: dict[Hashable, list[Diagnostic]] = {}
+        self._judged: dict[Hashable, list[Diagnostic]] = {}
+
+    def obstacles(
+        self, operators: Sequence[Operator], tensors: Sequence[Tensor]
+    ) -> list[Diagnostic]:
+        """What keeps some operators from running right on NNAPI, on the first release it does."""
+        if (key := structural_key(operators, tensors)) not in self._found:
+            self._found[key] = self._obstacles(extract_subgraph(operators, tensors))
+        return self._found[key]
+
+    def fails(self, operator: Operator, tensors: Sequence[Tensor]) -> bool:
+        """True if NNAPI accepts an operator and then fails on it, on this release or later."""
+        return any(
+            obstacle.rule != LEFT_ON_CPU.id
+            for release in (self.release, *self.later)
+            for obstacle in obstacles([operator], tensors, release)
+        )
+
+    def fits(self, node: Node) -> bool:
+        """Whether the delegate takes what a node is exported as."""
+        return not self.needs(node)
+
+    def needs(self, node: Node) -> list[Diagnostic]:
+        """What TFLite lacks in a node, or else what the delegate or Android has against it."""
+        key = node.type, *map(_value_key, (*node.inputs, *node.outputs))
+        if key not in self._judged:
+            self._judged[key] = self._needs(node)
+        return list(self._judged[key])
+
+    def value_needs(self, value: Value) -> Iterator[str]:
+        """What TFLite lacks in a value."""
+        return TFLITE.value_needs(value)
+
+    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+        """The faults of old releases' CPU code that a node meets once it is delegated."""
+        inputs, outputs = (list(map(_as_unsigned, side)) for side in (node.inputs, node.outputs))
+        # The delegate hands over a result of rank 0 only where the file has one.
+        return list(faults_since(Node(node.type, inputs, outputs), self.release, ()))
+
+    def has(self, operation: OperationType, type: int | None = None) -> bool:
+        """Whether TFLite and the driver both have an operation."""
+        handed = Q8 if type == Q8_SIGNED and self.release < HalVersion.V1_3 else type
+        return TFLITE.has(operation, type) and self.driver.has(operation, handed)
+
+    def has_argument(self, operation: int, name: str) -> bool:
+        """Whether TFLite and the driver both have an argument."""
+        return TFLITE.has_argument(operation, name) and self.driver.has_argument(operation, name)
+
+    def has_type(self, type: int) -> bool:
+        """Whether TFLite computes on a type, unless that is int8 and is to be replaced."""
+        return TFLITE.has_type(type) and not (self.unsigned and type == Q8_SIGNED)
+
+    def _needs(self, node: Node) -> list[Diagnostic]:
+        try:
+            calls = tflite_calls(node)
+        except Lacks as lack:
+            return [reason("not-in-tflite", f"TFLite has no {lack}")]
+        appender = Appender([])
+        for value in dict.fromkeys(node.inputs):
+            if not value.is_constant and value.present is not False:
+                appender.bind(value, appender.new_tensor(tensor_of(value, "")))
+        operators, tensors = appender.append_calls(calls), appender.tensors
+        if self.unsigned and any(t.type == "int8" and t.data is None for t in tensors):
+            return [reason("not-in-tflite", "TFLite has this only for int8")]
+        if _NOT_STATIC in (found := self.obstacles(operators, tensors)):
+            return found
+        # Lowering has workarounds of its own for known faults, but tries them only on what fits.
+        if all(each.consequence in _ONCE_ACCEPTED for each in found) and self.hazards(node, ()):
+            return []
+        if OperatorSearch(appender, IntegerRanges(tensors), self.obstacles).legalize(operators):
+            return []
+        return [CANNOT_LOWER.caused_by(each.cause) for each in found]
+
+    def _obstacles(self, part: Subgraph) -> list[Diagnostic]:
+        prepared = prepare_graph(TfliteFile([part]))
+        if prepared.misfit and (shapes := _divisible_shapes(part)):
+            prepared = prepare_graph(TfliteFile([part]), 0, shapes)
+        if prepared.dynamic or prepared.misfit:
+            return [_NOT_STATIC]
+        sized = [
+            tensor._replace(shape=shape)
+            for tensor, shape in zip(part.tensors, prepared.shapes, strict=True)
+        ]
+        for release in (self.release, *self.later):
+            accepts = self.accepts if release is self.release else None
+            if found := obstacles(part.operators, sized, release, accepts=accepts):
+                return found
+        return []
+
+
+def _divisible_shapes(part: Subgraph) -> dict[int, Shape]:
+    """Input shapes whose dynamic sizes a RESHAPE can split, as it can't the stored 1."""
+    multiple = math.lcm(
+        *[
+            part.tensors[op.outputs[0]].size
+            for op in part.operators
+            if op.name == "RESHAPE" and op.outputs
+        ]
+    )
+    shapes = enumerate(part.tensors[index].open_shape for index in part.inputs)
+    return {
+        position: tuple([size or multiple for size in shape])
+        for position, shape in shapes
+        if shape.count(None) == 1 and multiple > 1
+    }
+
+
+def _value_key(value: Value) -> Hashable:
+    """All of a value that the exporter's or the delegate's answer can depend on."""
+    data = value._contents
+    contents = data and (joined(data) if len(data) <= LARGEST_ARGUMENT else True)
+    quantization = value.scale, value.zero_point, value.channel_quant
+    return value.type, value.shape, value.present, contents, quantization
+
+
+def _as_unsigned(value: Value) -> Value:
+    """An int8 value as the uint8 one that the delegate makes of it before Android 11."""
+    if value.type != Q8_SIGNED:
+        return value
+    return Value(Q8, value.shape, value.scale, value.zero_point + 128)
