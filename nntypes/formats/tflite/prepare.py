@@ -181,8 +181,11 @@ class _Walk:
             if any(tensor and tensor.shape != tensor.record.fixed_shape for tensor in op.inputs):
                 raise UnknownValueError
             return
+        if op.outputs and found == op.outputs[0].shape:
+            return
         shapes = found if isinstance(found, list) else [found]
-        require(len(shapes) <= len(op.outputs), "it has too few outputs")
+        if len(shapes) > len(op.outputs):
+            raise OperatorError("it has too few outputs")
         for tensor, shape in zip(op.outputs, shapes, strict=False):
             if shape != tensor.shape:
                 require(_is_possible(shape), "its result would have the shape {}", shape)

@@ -192,10 +192,16 @@ class OperatorView:
     __slots__ = ("graph", "inputs", "name", "options", "outputs", "position", "record")
 
     def __init__(self, graph: GraphView, position: int, record: Operator) -> None:
-        self.graph, self.position, self.record, self.name = graph, position, record, record.name
+        self.graph, self.position = graph, position
+        self.record, self.name = record, record.name
         self.options: Options = record.with_defaults().options
-        self.inputs = [None if index == OMITTED else graph[index] for index in record.inputs]
-        self.outputs = [graph[index] for index in record.outputs]
+        # Every operator of a file passes here, and these loops are faster than comprehensions.
+        self.inputs: list[TensorView | None] = []
+        self.outputs: list[TensorView] = []
+        for index in record.inputs:
+            self.inputs.append(None if index == OMITTED else graph[index])
+        for index in record.outputs:
+            self.outputs.append(graph[index])
 
     @property
     def activation(self) -> int:

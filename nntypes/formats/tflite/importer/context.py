@@ -65,7 +65,7 @@ class ImportContext(OperatorView):
 
     def is_given(self, position: int) -> bool:
         """Whether an optional input is there. Some exporters write an empty tensor for none."""
-        tensor = self.input(position) if self.has(position) else None
+        tensor = self.inputs[position] if position < len(self.inputs) else None
         return tensor is not None and (tensor.index in self.scope.varying or tensor.size > 0)
 
     def value(self, position: int = 0) -> Value:

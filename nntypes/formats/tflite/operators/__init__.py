@@ -81,7 +81,10 @@ def least_version(operator: Operator, tensors: Sequence[Tensor]) -> int:
         return operator.version
     op = OperatorView(GraphView(tensors), 0, operator)
     for version, conditions in parse_versions(op.name, ENTRIES[op.name].versions):
-        if all(holds(op) for holds in conditions):
+        for holds in conditions:
+            if not holds(op):
+                break
+        else:
             return version
     return 1
 

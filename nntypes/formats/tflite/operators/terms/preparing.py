@@ -47,6 +47,7 @@ class PreparedGraph(NamedTuple):
     graph: Subgraph
     tensors: GraphView
     operators: Sequence[OperatorView]
+    """The views that preparation worked on. Replacing another field does not change them."""
     shapes: Sequence[Shape]
     """The shapes after resizing. A dynamic tensor has the one that it will get when it runs."""
     dynamic: Mapping[int, Dynamic]

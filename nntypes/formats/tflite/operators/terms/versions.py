@@ -29,7 +29,8 @@ _ZERO_MEMBERS = ("NONE", "DEFAULT", "FULL", "float32")
 
 
 def _input(op: OperatorView, position: int) -> Tensor:
-    return op.input(position).record if op.has(position) else _ABSENT
+    tensor = op.inputs[position] if position < len(op.inputs) else None
+    return tensor.record if tensor else _ABSENT
 
 
 def _output(op: OperatorView, position: int) -> Tensor:
