@@ -305,7 +305,7 @@ class _GraphDelegate:
     def _ask_driver(
         self, accepts: Driver, models: Sequence[PartitionModel], delegate_learns: bool
     ) -> dict[int, Diagnostic]:
-        """The operators that fall back to the CPU as the driver refuses them, with the reasons.
+        """The operators that fall back to the CPU because the driver refuses them, and why.
 
         From Android 10 the delegate learns of these, and gives up others with them. Before that,
         NNAPI falls back to its own CPU code and the delegate never knows.

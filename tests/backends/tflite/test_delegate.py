@@ -9,11 +9,12 @@ import nntypes
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import android, float16
 from nntypes.backends.tflite.delegate import check_operators, delegate_file, delegate_releases
-from nntypes.backends.tflite.partitioning import ranking
+from nntypes.backends.tflite.partitioning import control_dependencies, ranking
 from nntypes.formats.tflite.format.records import Metadata, SignatureDef, TfliteFile
 from nntypes.formats.tflite.operators.arithmetic import UNSHIFTED_SCALAR
 from nntypes.formats.tflite.operators.terms.mapping import HALF_PAD_VALUE
 from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.versions import HalVersion
 from nntypes.rules import ErrorKind, FailureType
 from tests.support.delegate_cases import file_of, sample
 from tests.support.tflite_graphs import GraphSketch, chain
@@ -124,6 +125,11 @@ def test_operators_with_side_effects_keep_their_order():
     assert delegate_file(sketch.file(sketch.op("RELU", read)), ANDROID_13).partitions == [[1], [4]]
 
 
+def test_control_flow_operators_keep_their_order():
+    file = chain("IF", "RELU", "WHILE", "ROUND", "CALL_ONCE")
+    assert control_dependencies(file) == [{2: [0], 4: [2]}]
+
+
 def stranding(last):
     sketch = GraphSketch()
     x = sketch.op("ROUND", sketch.op("RELU", sketch.op("RELU", sketch.input())))
@@ -142,8 +148,15 @@ def test_a_dropped_operator_that_keeps_float16_weights_fails_the_interpreter():
     assert outcome.refusals[3].chief.consequence is nntypes.Consequence.NOTE
 
 
-def test_a_kernel_that_does_not_notice_float16_weights_misreads_them():
-    file = stranding(lambda sketch, x: convolution(sketch, x, sketch.half(np.ones((2, 1, 1, 2)))))
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda sketch, x: convolution(sketch, x, sketch.half(np.ones((2, 1, 1, 2)))),
+        lambda sketch, x: sketch.op("PRELU", x, sketch.half([1, 2])),
+    ],
+)
+def test_a_kernel_that_does_not_notice_float16_weights_misreads_them(last):
+    file = stranding(last)
     outcome = delegate_file(file, ANDROID_13, max_partitions=1)
     assert (outcome.error, [each.cause for each in outcome.warnings]) == (None, [float16.MISREAD])
 
@@ -234,6 +247,57 @@ def test_the_driver_sees_what_the_delegate_makes_of_an_operator():
     )
 
 
+def operations_seen(file, *releases):
+    seen = []
+    delegate_releases(file, releases, accepts=lambda node: seen.append(node) or True)
+    return seen
+
+
+def test_pack_is_mapped_anew_from_feature_level_6():
+    sketch = GraphSketch()
+    x = sketch.input("float32", (2, 2))
+    seen = operations_seen(sketch.file(sketch.op("PACK", x, x)), ANDROID_11, HalVersion("fl6"))
+    assert [str(node.type) for node in seen] == ["CONCATENATION", "RESHAPE", "PACK"]
+
+
+@pytest.mark.parametrize(
+    ("scale", "type"),
+    [(0.5, OperandType.TENSOR_QUANT8_ASYMM), (None, OperandType.TENSOR_QUANT8_SYMM)],
+)
+def test_an_int8_layer_is_shifted_to_uint8_only_if_its_weights_have_a_scale(scale, type):
+    sketch = GraphSketch()
+    x, filter = sketch.input("int8", scale=0.5), np.ones((2, 1, 1, 2))
+    file = sketch.file(convolution(sketch, x, sketch.constant(filter, "int8", scale=scale)))
+    assert operations_seen(file, ANDROID_10)[0].inputs[0].type == type
+
+
+def sparse_convolution(sketch, x):
+    return convolution(sketch, x, sketch.op("DENSIFY", sketch.constant(np.ones((2, 1, 1, 2)))))
+
+
+def test_the_delegate_itself_densifies_the_filter_of_a_convolution():
+    sketch = GraphSketch()
+    file = sketch.file(sparse_convolution(sketch, sketch.input()))
+    assert delegate_file(file, ANDROID_11).whole
+    assert operations_seen(file, ANDROID_11)[0].inputs[1].is_constant
+
+
+def test_android_rejects_a_model_whose_only_output_is_float16_weights():
+    sketch = GraphSketch()
+    outcome = delegate_file(sketch.file(weights_as_output(sketch)[1]), ANDROID_10)
+    assert [(each.rule, each.cause) for each in outcome.faults] == [
+        ("android-rejects", android.WEIGHTS_AS_OUTPUT)
+    ]
+
+
+def test_a_state_is_output_enough_for_a_partition():
+    sketch = GraphSketch()
+    x, state = sketch.input("float32", (2, 2)), sketch.tensor("float32", (2, 2))
+    matrix, bias = sketch.constant(np.ones((2, 2))), sketch.constant([0, 0])
+    sketch.op("RNN", x, matrix, matrix, bias, state)
+    assert delegate_file(sketch.file(), ANDROID_10).error is None
+
+
 def no_logistic(node):
     return node.type != OperationType.LOGISTIC
 
@@ -256,6 +320,13 @@ def test_one_refusal_by_the_driver_costs_a_whole_sparse_partition():
         sketch.file(near, sketch.op("RELU", x)), ANDROID_11, accepts=no_logistic
     )
     assert (outcome.partitions, list(outcome.refusals)) == ([[5]], [0, 1, 2, 3, 4])
+
+
+def test_a_sparse_partition_outlasts_a_refusal_in_another():
+    sketch = GraphSketch()
+    x = sketch.op("ROUND", sparse_convolution(sketch, sketch.input()))
+    outcome = delegate_file(sketch.file(sketch.op("LOGISTIC", x)), ANDROID_11, accepts=no_logistic)
+    assert outcome.partitions == [[0, 1]]
 
 
 def two_graphs(second, name=""):

@@ -404,6 +404,7 @@ TABLE = {
     ),
     "CONV_3D": Entry(
         shape=_convolution_3d_shape,
+        # Like a depthwise filter, its filter has the output channels last.
         work=lambda op: work.depthwise_convolution(op.output().shape, op.shape(1)),
         no_importer=_NO_3D,
     ),
