@@ -6,6 +6,7 @@ of operator codes need no upkeep: the writer makes them.
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from nntypes._plumbing.bulk import Bulk, Piece
@@ -56,6 +57,11 @@ def options_of(operator: str, /, **options: object) -> Options:
     if strangers := options.keys() - defaults.keys():
         raise KeyError(f"{operator} has no option {min(strangers)}")
     return defaults | options
+
+
+@cache
+def _option_count(operator: str) -> int:
+    return len(fields_of(OPTIONS_TABLES[operator]))
 
 
 class Quantization(NamedTuple):
@@ -181,8 +187,7 @@ class Operator(NamedTuple):
 
     def with_defaults(self) -> "Operator":
         """The operator as it reads once it is written, where it was made with only some options."""
-        table = OPTIONS_TABLES.get(self.name)
-        if table is None or len(self.options) == len(fields_of(table)):
+        if self.name not in OPTIONS_TABLES or len(self.options) == _option_count(self.name):
             return self
         if isinstance(self.options, AbsentOptions):
             return self._replace(options=AbsentOptions(self.name, self.options.stored))

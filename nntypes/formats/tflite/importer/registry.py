@@ -7,7 +7,7 @@ from nntypes._plumbing.wording import quote, series
 from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import MOVE_OUT
 from nntypes.formats.tflite.format.records import Operator
-from nntypes.formats.tflite.format.schema import OPERATORS
+from nntypes.formats.tflite.format.schema import CALLERS, OPERATORS
 from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.operators import entry_of
 from nntypes.ir.core import Value
@@ -61,12 +61,14 @@ def imports(
 
 def importer_of(operator: Operator) -> Importer | None:
     """An operator's importer, if it has one."""
-    return (CUSTOM_IMPORTERS if operator.is_custom else IMPORTERS).get(operator.label)
+    return (
+        CUSTOM_IMPORTERS.get(operator.label) if operator.is_custom else IMPORTERS.get(operator.name)
+    )
 
 
 def runs_subgraphs(operator: Operator) -> bool:
     """Whether an operator's importer needs its subgraphs to be imported first."""
-    return operator.name in IMPORTERS and entry_of(operator).call is not None
+    return operator.name in CALLERS and operator.name in IMPORTERS
 
 
 def missing_importer(operator: Operator) -> Diagnostic:

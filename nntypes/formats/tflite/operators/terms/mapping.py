@@ -124,10 +124,10 @@ def tensor_behind(value: Value | None) -> TensorView | None:
 
 def _operand_for(tensor: TensorView, flags: TensorFlag) -> MappedOperand:
     """A new operand for a tensor whose type is one of `OPERAND_TYPES`."""
-    type, (scale, zero_point) = OPERAND_TYPES[tensor.type], tensor.quantization
+    type = OPERAND_TYPES[tensor.type]
+    scale, zero_point = (0.0, 0) if type in _UNSCALED_TYPES else tensor.quantization
     is_converted = False
     if type in _UNSCALED_TYPES:
-        scale, zero_point = 0.0, 0
         if is_converted := tensor.is_float16_constant and TensorFlag.AS_FLOAT32 in flags:
             type = F32
     elif type == Q8_SYMM or (type == Q8 and TensorFlag.HYBRID in flags):
