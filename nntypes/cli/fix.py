@@ -45,19 +45,19 @@ def execute(options: Namespace) -> int:
         after = delegate_report(result, options.target)
     is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
 
-    account = [
+    lines = [
         *_table(before, after, options),
         *_changes(fixed, before, len(file.data), len(contents)),
     ]
-    account += [*_checks(fixed), *_left(fixed, after, result), []]
+    lines += [*_checks(fixed), *_left(fixed, after, result), []]
     if is_enough or fixed.rewrites or not is_tflite:
         write_output(options.output, contents)
         note = "" if fixed.rewrites or not is_tflite else ", a copy, as nothing needed to change"
         name = "standard output" if is_stdout(options.output) else title_of(options.output)
-        account.append(["Wrote ", (name, "bold"), f"{note}."])
+        lines.append(["Wrote ", (name, "bold"), f"{note}."])
     else:
-        account.append([("No rewrite gains anything, so nothing was written.", "bold red")])
-    print_lines(account, to_stderr=is_stdout(options.output))
+        lines.append([("No rewrite gains anything, so nothing was written.", "bold red")])
+    print_lines(lines, to_stderr=is_stdout(options.output))
     return OK if is_enough else FINDING
 
 

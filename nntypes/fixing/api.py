@@ -12,9 +12,7 @@ from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Phone
 from nntypes.backends.delegating import backend_for
-from nntypes.errors import (
-    FormatError,
-)
+from nntypes.errors import FormatError
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed, FixedFile
 from nntypes.fixing.pipeline import run_pipeline

@@ -8,11 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from nntypes.backends.backend import (
-    DEFAULT_OPTIONS,
-    AppOptions,
-    Phone,
-)
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, Phone
 from nntypes.errors import Diagnostic
 from nntypes.formats.model_file import ModelFile
 from nntypes.ir.arrays import Array

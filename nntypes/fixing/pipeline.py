@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
-from nntypes.backends.backend import (
-    Backend,
-)
+from nntypes.backends.backend import Backend
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Diagnostic, Spot
 from nntypes.fixing.editor import (

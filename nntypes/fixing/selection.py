@@ -4,11 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
-from nntypes.backends.backend import (
-    RELEASES,
-    Backend,
-    Phone,
-)
+from nntypes.backends.backend import RELEASES, Backend, Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Consequence, Diagnostic
 from nntypes.fixing.editor import GraphEditor, Patch, PatchedGraph, Reasons, Settings
@@ -22,7 +18,7 @@ _TRIAL_OPERATORS = 20_000
 
 
 class Score(NamedTuple):
-    """How well a graph fares on one release. A greater score is better."""
+    """What a backend makes of a graph on one release. A greater score is better."""
 
     applies: bool
     fewer_faults: int

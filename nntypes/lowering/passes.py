@@ -23,15 +23,7 @@ from nntypes.lowering.control_flow import (
     fill_in_shapes,
     reference_to,
 )
-from nntypes.lowering.engine import (
-    NO_REWRITE,
-    AnyRule,
-    Rewrite,
-    Search,
-    Unmet,
-    Unplaced,
-    reason,
-)
+from nntypes.lowering.engine import NO_REWRITE, AnyRule, Rewrite, Search, Unmet, Unplaced, reason
 from nntypes.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.lowering.rewrites import layout
 from nntypes.lowering.rewrites.folding import DROP_UNUSED, FOLD_CONSTANTS, ConstantFolder

@@ -28,7 +28,7 @@ SIGNED_TO_UNSIGNED: AnyRule = RewriteRule(
 )
 FLOAT16_TO_FLOAT32: AnyRule = RewriteRule(
     "float16-to-float32",
-    does="Widens each float16 tensor and scalar to float32.",
+    does="Converts each float16 tensor and scalar to float32.",
     needs="The contents of float16 constants, and no operation that reads a float16's bits: "
     "LSH_PROJECTION on its input, an extension or an OEM operation.",
     cost="Those values take twice the memory, and float16 inputs and outputs become float32. "

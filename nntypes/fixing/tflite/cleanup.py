@@ -1,10 +1,22 @@
-"""Applying patches, and cleaning up: merging boundary conversions, and guarding in-place writes."""
+"""Applying patches, and cleaning up after them.
+
+Each patch converts at its own inputs and outputs. Such boundary conversions often undo one another
+and are merged, and those that remain are legalized. Last, copies guard against in-place writes.
+"""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 
-from nntypes.fixing.tflite import conversions
-from nntypes.fixing.tflite.patches import PatchedSubgraph, Placed, TflitePatch, patched
+from nntypes.fixing.tflite.patches import (
+    ZERO_POINTS,
+    PatchedSubgraph,
+    Placed,
+    TflitePatch,
+    changes_only_sign,
+    is_conversion,
+    patched,
+    without_dead_code,
+)
 from nntypes.fixing.tflite.proposing import Proposer
 from nntypes.fixing.tflite.rewrites.operators import FROM_SIGNED
 from nntypes.fixing.tflite.search import OperatorSearch
@@ -12,18 +24,16 @@ from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import (
     OMITTED,
+    UNQUANTIZED,
     Operator,
     Subgraph,
     Tensor,
     options_of,
 )
 from nntypes.formats.tflite.format.versions import least_version
+from nntypes.formats.tflite.operators import entry_of
 from nntypes.hal.versions import HalVersion
 from nntypes.lowering.targets.version import target_of
-
-_SHARING = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "BITCAST")
-# With the number of leading inputs that each may write over.
-_OVERWRITING = {"ADD": 2, "SUB": 2, "MUL": 2, "DIV": 2, "SOFTMAX": 1, "DYNAMIC_UPDATE_SLICE": 1}
 
 
 class Cleaner:
@@ -43,10 +53,10 @@ class Cleaner:
         result = patched(graph, patches)
         made = [each.operator for patch in patches for each in patch.operators]
         if any(operator.name == "CAST" and operator.inputs[0] in whole_floats for operator in made):
-            result = conversions.with_casts_merged(result, graph, whole_floats)
-        if any(conversions.changes_only_sign(operator, graph.tensors) for operator in made):
-            result = conversions.with_signs_merged(result, graph)
-            result = conversions.with_conversions_legalized(result, graph, self._legal)
+            result = _with_casts_merged(result, graph, whole_floats)
+        if any(changes_only_sign(operator, graph.tensors) for operator in made):
+            result = _with_signs_merged(result, graph)
+            result = _with_conversions_legalized(result, graph, self._legal)
         if patches:
             result = with_copies(result, graph, self._proposer.appender)
         tensors = list(graph.tensors)
@@ -66,7 +76,7 @@ class Cleaner:
         for target in self._targets:
             search = OperatorSearch(proposer.appender, proposer.ranges, target.obstacles)
             found = search.legalize([conversion])
-            if not found and not conversions.changes_only_sign(conversion, tensors):
+            if not found and not changes_only_sign(conversion, tensors):
                 found = proposer.relowerer.replacement(conversion, target)
             if not found or any(rewrite.lossy for rewrite in found.rewrites):
                 continue
@@ -79,8 +89,117 @@ class Cleaner:
             return found.operators
         leaves_int8 = conversion.name == "QUANTIZE" and tensors[conversion.inputs[0]].type == "int8"
         if leaves_int8 and proposer.target.fails(conversion, tensors):
-            return conversions.through_floats(conversion, tensors)
+            return _through_floats(conversion, tensors)
         return [conversion]
+
+
+def _with_signs_merged(result: PatchedSubgraph, original: Subgraph) -> PatchedSubgraph:
+    """A graph in which no conversion follows or feeds one that changes only the sign."""
+    tensors, boundary = result.graph.tensors, {*original.inputs, *original.outputs}
+    writers: dict[int, Operator] = {}
+    placed = []
+    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+        if is_conversion(operator):
+            earlier = writers.get(operator.inputs[0])
+            if earlier and _can_merge(earlier, operator, tensors):
+                operator = operator._replace(inputs=earlier.inputs)
+                operator = operator._replace(version=least_version(operator, tensors))
+            writers[operator.outputs[0]] = operator
+        placed.append(Placed(origin, operator))
+
+    # What is left of two opposite conversions is a copy, whose two tensors become one.
+    renamed: dict[int, int] = {}
+    joined = set[int]()
+    kept = []
+    for each in placed:
+        if changes_only_sign(each.operator, tensors):
+            source, result_index = each.operator.inputs[0], each.operator.outputs[0]
+            is_copy = tensors[source].type == tensors[result_index].type
+            gone, stays = (
+                (source, result_index) if result_index in boundary else (result_index, source)
+            )
+            is_free = gone not in boundary and tensors[gone].data is None
+            if is_copy and is_free and gone not in joined and stays not in renamed:
+                renamed[gone] = stays
+                joined.update((gone, stays))
+                continue
+        kept.append(each)
+    return without_dead_code(original, [Placed(o, _renamed(op, renamed)) for o, op in kept])
+
+
+def _with_casts_merged(
+    result: PatchedSubgraph, original: Subgraph, whole_floats: Container[int]
+) -> PatchedSubgraph:
+    """A graph in which floats that hold whole numbers are not cast to int32 and straight back."""
+    floats: dict[int, int] = {}
+    renamed: dict[int, int] = {}
+    placed, boundary = [], set(original.outputs)
+    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+        operator = _renamed(operator, renamed)
+        if operator.name == "CAST" and len(operator.inputs) == len(operator.outputs) == 1:
+            (source,), (made,) = operator.inputs, operator.outputs
+            type = original.tensors[made].type
+            if source in whole_floats and type == "int32":
+                floats[made] = source
+            elif source in floats and type == "float32" and made not in boundary:
+                renamed[made] = floats[source]
+                continue
+        placed.append(Placed(origin, operator))
+    return without_dead_code(original, placed)
+
+
+def _with_conversions_legalized(
+    result: PatchedSubgraph,
+    original: Subgraph,
+    legalize: Callable[[Operator, Operator | None], Sequence[Operator]],
+) -> PatchedSubgraph:
+    """A graph with what `legalize` gives for each conversion that the original lacks.
+
+    It is also told the operator that writes the conversion's input.
+    """
+    writers = {index: op for op in result.graph.operators for index in op.outputs}
+    untouched = set(map(id, original.operators))
+    placed = [
+        Placed(origin, each)
+        for origin, op in zip(result.origins, result.graph.operators, strict=True)
+        for each in (
+            legalize(op, writers.get(op.inputs[0]))
+            if is_conversion(op) and id(op) not in untouched
+            else [op]
+        )
+    ]
+    return PatchedSubgraph.of(result.graph, placed)
+
+
+def _through_floats(operator: Operator, tensors: list[Tensor]) -> list[Operator]:
+    """A change of sign as a DEQUANTIZE and a QUANTIZE, which is exact.
+
+    Android 10's delegate takes a QUANTIZE of int8 that has a zero point, and Android then rejects
+    it. The DEQUANTIZE of such a tensor stays on the CPU there.
+    """
+    source = tensors[operator.inputs[0]]
+    name, reals = f"{source.name}_float_{len(tensors)}", (len(tensors),)
+    tensors.append(source._replace(name=name, type="float32", quantization=UNQUANTIZED))
+    first = Operator("DEQUANTIZE", operator.inputs, reals)
+    return [first._replace(version=least_version(first, tensors)), operator._replace(inputs=reals)]
+
+
+def _can_merge(first: Operator, second: Operator, tensors: Sequence[Tensor]) -> bool:
+    boundary = tensors[first.inputs[0]], tensors[second.outputs[0]]
+    # LiteRT has no conversion between uint8 and int16.
+    if first.name != "QUANTIZE" or any(t.type not in ("float32", *ZERO_POINTS) for t in boundary):
+        return False
+    return changes_only_sign(first, tensors) or changes_only_sign(second, tensors)
+
+
+def _renamed(operator: Operator, names: Mapping[int, int]) -> Operator:
+    if names.keys().isdisjoint(operator.inputs + operator.outputs):
+        return operator
+    inputs, outputs = (
+        tuple([names.get(index, index) for index in side])
+        for side in (operator.inputs, operator.outputs)
+    )
+    return operator._replace(inputs=inputs, outputs=outputs)
 
 
 def unsafe_overwrites(graph: Subgraph) -> Iterator[tuple[int, int]]:
@@ -100,13 +219,14 @@ def unsafe_overwrites(graph: Subgraph) -> Iterator[tuple[int, int]]:
     firsts: dict[int, int] = {}
     needed_until: dict[int, int] = {}
     for step, operator in enumerate(graph.operators):
-        overwrites = operator.name in _OVERWRITING
-        if not (overwrites or operator.name in _SHARING) or len(operator.outputs) != 1:
+        entry = entry_of(operator)
+        overwrites = entry.overwrites
+        if not (overwrites or entry.shares_memory) or len(operator.outputs) != 1:
             continue
         (result,) = operator.outputs
         sources = [
             index
-            for index in operator.inputs[: _OVERWRITING.get(operator.name, 1)]
+            for index in operator.inputs[: overwrites or 1]
             if index != OMITTED and index not in given and tensors[index].data is None
             if not overwrites or (readers[index], tensors[index].size) == (1, tensors[result].size)
         ]

@@ -22,9 +22,8 @@ from nntypes.fixing.editor import (
 from nntypes.fixing.tflite import litert_process
 from nntypes.fixing.tflite.cleanup import Cleaner
 from nntypes.fixing.tflite.comparing import Tolerance, check_files
-from nntypes.fixing.tflite.conversions import is_conversion
 from nntypes.fixing.tflite.integer_ranges import Range
-from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch
+from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch, is_conversion
 from nntypes.fixing.tflite.proposing import Proposer
 from nntypes.fixing.tflite.rewrites.canonical import STATE_SIZES
 from nntypes.fixing.tflite.shapes import infer_shapes

@@ -11,29 +11,16 @@ import numpy.typing as npt
 
 from nntypes._plumbing.bulk import whole
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor
+from nntypes.formats.tflite.operators import ENTRIES
 
 Range = tuple[int, int]
 
 EXACT_IN_FLOAT = 2**24
 
-_ONE_INPUT = (
-    "RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE TILE BROADCAST_TO REVERSE_V2 PAD "
-    "MIRROR_PAD GATHER GATHER_ND UNPACK SPLIT_V SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND "
-    "SPACE_TO_DEPTH DEPTH_TO_SPACE"
-)
-MOVES = {
-    **dict.fromkeys(_ONE_INPUT.split(), slice(1)),
-    **dict.fromkeys(("CONCATENATION", "PACK"), slice(None)),
-    "SPLIT": slice(1, 2),
-    "PADV2": slice(0, 3, 2),
-}
+MOVES = {name: entry.moves for name, entry in ENTRIES.items() if entry.moves}
 """The operators whose results hold only elements of some inputs, or zeros, with those inputs."""
 
-_PICKS = MOVES | {
-    **dict.fromkeys(("CAST", "REDUCE_MAX", "REDUCE_MIN"), slice(1)),
-    **dict.fromkeys(("MAXIMUM", "MINIMUM"), slice(2)),
-    **dict.fromkeys(("SELECT", "SELECT_V2"), slice(1, 3)),
-}
+_PICKS = MOVES | {name: entry.picks for name, entry in ENTRIES.items() if entry.picks}
 _BINARY = {
     "ADD": arithmetic.add,
     "SUB": arithmetic.sub,

@@ -7,10 +7,13 @@ from typing import NamedTuple
 from nntypes.fixing.editor import Patch
 from nntypes.fixing.tflite.rewrites.canonical import DEQUANTIZE_WEIGHTS
 from nntypes.formats.tflite.format.pruning import without_dead_operators
-from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.ir.traversal import topological_order
 
 _OPERATOR_BYTES = 128
+_CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+ZERO_POINTS = {"uint8": 128, "int8": 0}
+"""The zero points of the two 8-bit types at which they hold the same real numbers."""
 
 
 class Placed(NamedTuple):
@@ -89,3 +92,23 @@ def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> PatchedSu
     kept = set(map(id, live))
     origins = [each.origin for each in placed if id(each.operator) in kept]
     return PatchedSubgraph(original._replace(operators=live), origins)
+
+
+def is_conversion(operator: Operator) -> bool:
+    """Whether an operator only changes how one tensor's numbers are stored."""
+    return operator.name in _CONVERSIONS and len(operator.inputs) == len(operator.outputs) == 1
+
+
+def changes_only_sign(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether an operator is a QUANTIZE between 8-bit tensors that hold the same real numbers."""
+    if not is_conversion(operator):
+        return False
+    source, result = tensors[operator.inputs[0]], tensors[operator.outputs[0]]
+    return _steps(source) == _steps(result) is not None
+
+
+def _steps(tensor: Tensor) -> tuple[float, int] | None:
+    """An 8-bit tensor's scale, and its zero point as int8 would have it."""
+    if tensor.type not in ZERO_POINTS or not tensor.quantization.scale:
+        return None
+    return tensor.quantization.scale, tensor.quantization.zero_point - ZERO_POINTS[tensor.type]

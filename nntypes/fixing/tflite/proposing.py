@@ -11,9 +11,8 @@ from functools import partial
 from nntypes.fixing.editor import Patch, Proposal, Reasons
 from nntypes.fixing.tflite.builder import GraphBuilder
 from nntypes.fixing.tflite.constants import Constants
-from nntypes.fixing.tflite.conversions import is_conversion
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.patches import Placed, TflitePatch
+from nntypes.fixing.tflite.patches import Placed, TflitePatch, is_conversion
 from nntypes.fixing.tflite.relowering import Relowerer
 from nntypes.fixing.tflite.rewrites.canonical import (
     DEQUANTIZE_WEIGHTS,
@@ -34,12 +33,7 @@ from nntypes.formats.tflite.preparation.prepared import PreparedGraph
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.budget import Budget
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
-from nntypes.lowering.engine import (
-    Rewrite,
-    RewriteRule,
-    merged,
-    reason,
-)
+from nntypes.lowering.engine import Rewrite, RewriteRule, merged, reason
 
 _DATA_DEPENDENT = reason("data-dependent-shape", "its shapes depend on the data")
 
@@ -76,11 +70,11 @@ class Proposer:
 
     def unsupported_alone(self) -> set[int]:
         """The operators that would meet an obstacle even with no others around them."""
-        float16_weights = set(self.constants.float16_weights.values())
+        dequantizers = set(self.constants.float16_weights.values())
         return {
             step
             for step, operator in enumerate(self.graph.operators)
-            if step not in float16_weights and self._is_blocked(operator, self.target)
+            if step not in dequantizers and self._is_blocked(operator, self.target)
         }
 
     def signed(self) -> set[int]:
@@ -108,15 +102,9 @@ class Proposer:
             if not (needs_constants or step in signed or self._is_blocked(operators[step], target)):
                 continue
             forms = self._canonical_forms(step, stored)
-            changed = (each for each in forms if each.rewrites and step not in signed)
-            fitting = next(
-                (p for p in changed if not self._is_blocked(_operator_of(p), target)), None
-            )
-            if (
-                patch := fitting
-                or self._patched_by(INLINE_COMPOSITE, step)
-                or self._with_constants_only(step, forms)
-            ):
+            fitting = None if step in signed else self._first_fitting(forms, target)
+            patch = fitting or self._patched_by(INLINE_COMPOSITE, step)
+            if patch := patch or self._with_constants_only(step, forms):
                 in_place[step] = patch
             if not fitting and step in blocked and not operators[step].subgraphs:
                 to_replace[step] = forms[-1]
@@ -141,9 +129,8 @@ class Proposer:
         """A patch for each group that can have one. An operator that can't is then tried alone."""
 
         def connects(tensor: Tensor) -> bool:
-            return _is_unsupported(target.release, tensor) or (
-                target.unsigned and _is_signed(tensor)
-            )
+            is_retyped = target.unsigned and _is_signed(tensor)
+            return is_retyped or _is_unsupported(target.release, tensor)
 
         found, unpatched = list[Patch](), Reasons()
         for step in to_replace:
@@ -211,10 +198,8 @@ class Proposer:
         The first form has the `stored` tensors as constants, and the second all that it can.
         """
         operator, rewrites, forms = self.graph.operators[step], list[Rewrite](), []
-        halves = self.constants.float16_weights
-        others = {
-            index for index in operator.inputs if index in self.derived and index not in halves
-        }
+        float16 = self.constants.float16_weights
+        others = {i for i in operator.inputs if i in self.derived and i not in float16}
         for rule, to_store in (
             (STORE_CONSTANTS, stored),
             (STORE_CONSTANTS, others),
@@ -228,6 +213,12 @@ class Proposer:
                 reported = rewrites or [LOWER_VERSION.at()] * len(lowest)
                 forms.append(_patch(step, lowest or [operator], reported))
         return forms
+
+    def _first_fitting(
+        self, forms: Iterable[TflitePatch], target: DelegateTarget
+    ) -> TflitePatch | None:
+        changed = (form for form in forms if form.rewrites)
+        return next((f for f in changed if not self._is_blocked(_operator_of(f), target)), None)
 
     def _patched_by(
         self, rule: RewriteRule[GraphBuilder], step: int, earlier: TflitePatch | None = None
@@ -262,13 +253,11 @@ class Proposer:
         What computes a constant needs no patch of its own, if its readers are given the constant.
         """
         stored, affected = set[int](), []
-        storable = self.derived - set(self.graph.outputs)
+        storable, float16 = self.derived - set(self.graph.outputs), self.constants.float16_weights
         for step, operator in enumerate(self.graph.operators):
             if step in blocked or not stored.isdisjoint(operator.inputs):
                 # Float16 weights stay small if they can.
-                stays = (
-                    step not in blocked and self.constants.float16_weights.keys() & operator.outputs
-                )
+                stays = step not in blocked and float16.keys() & operator.outputs
                 if operator.outputs and storable.issuperset(operator.outputs) and not stays:
                     stored.update(operator.outputs)
                 else:

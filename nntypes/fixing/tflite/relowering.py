@@ -8,9 +8,8 @@ from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Reasons
 from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
 from nntypes.fixing.tflite.constants import Constants
-from nntypes.fixing.tflite.conversions import changes_only_sign
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.patches import Placed, TflitePatch
+from nntypes.fixing.tflite.patches import Placed, TflitePatch, changes_only_sign
 from nntypes.fixing.tflite.rewrites.canonical import RESPELL
 from nntypes.fixing.tflite.rewrites.nodes import DELEGATE_RULES
 from nntypes.fixing.tflite.search import OperatorSearch, Replacement
@@ -126,10 +125,10 @@ class Relowerer:
                 outputs[position] = old.like(new.shape)
                 quantizing.append(TfliteCall("QUANTIZE", [new], [outputs[position]], {}))
         boundary = zip(block.inputs + outputs, fragment.inputs + fragment.outputs, strict=True)
-        halves = (
+        float16_weights = (
             pair for pair in fragment.derived.items() if pair[1] in self._constants.float16_weights
         )
-        for value, index in (*boundary, *halves):
+        for value, index in (*boundary, *float16_weights):
             appender.bind(value, index)
         for node in block.nodes:
             yield max(node.origin, default=last), appender.append([node])

@@ -4,9 +4,7 @@ import math
 from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
-from nntypes.backends.backend import (
-    RELEASES,
-)
+from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite.candidates import obstacles
 from nntypes.backends.tflite.drivers import Accepts
 from nntypes.errors import Consequence, Diagnostic
@@ -54,7 +52,7 @@ class DelegateTarget:
     def obstacles(
         self, operators: Sequence[Operator], tensors: Sequence[Tensor]
     ) -> list[Diagnostic]:
-        """What keeps some operators from running right on NNAPI, on the first release it does."""
+        """What keeps some operators from running right on NNAPI, on this release or later."""
         if (key := structural_key(operators, tensors)) not in self._found:
             self._found[key] = self._obstacles(extract_subgraph(operators, tensors))
         return self._found[key]
@@ -90,8 +88,8 @@ class DelegateTarget:
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:
         """Whether TFLite and the driver both have an operation."""
-        handed = Q8 if type == Q8_SIGNED and self.release < HalVersion.V1_3 else type
-        return TFLITE.has(operation, type) and self.driver.has(operation, handed)
+        delegated = Q8 if type == Q8_SIGNED and self.release < HalVersion.V1_3 else type
+        return TFLITE.has(operation, type) and self.driver.has(operation, delegated)
 
     def has_argument(self, operation: int, name: str) -> bool:
         """Whether TFLite and the driver both have an argument."""
@@ -140,7 +138,7 @@ class DelegateTarget:
 
 
 def _divisible_shapes(part: Subgraph) -> dict[int, Shape]:
-    """Input shapes whose dynamic sizes a RESHAPE can split, as it can't the stored 1."""
+    """Input shapes with dynamic sizes that every RESHAPE can divide, unlike the stored 1."""
     multiple = math.lcm(
         *[
             part.tensors[op.outputs[0]].size

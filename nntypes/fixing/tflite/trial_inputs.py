@@ -1,19 +1,12 @@
 """The inputs that a patched graph and its original are compared on."""
 
-from collections.abc import (
-    Callable,
-    Iterable,
-    Mapping,
-    Sequence,
-)
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
-from nntypes.errors import (
-    InputError,
-)
+from nntypes.errors import InputError
 from nntypes.fixing.editor import Runs
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Subgraph, Tensor

@@ -117,7 +117,7 @@ def _write_outputs(site: Site, results: Sequence[Value]) -> None:
     cost="About 4 operations for an RNN, and 20 to 60 for an LSTM.",
 )
 def CELL_TO_LAYERS(site: Site) -> None:
-    """Spells a cell out in FULLY_CONNECTED and element-wise operations."""
+    """Decomposes a cell into FULLY_CONNECTED and element-wise operations."""
     x = site["input"]
     step, states = _cell_of(site, "", size_at(x, 0))
     states = step(site, "", x, None, states)
@@ -138,7 +138,7 @@ def CELL_TO_LAYERS(site: Site) -> None:
     cost="Those of cell-to-layers, for each step and direction.",
 )
 def SEQUENCE_TO_LAYERS(site: Site) -> None:
-    """Splits the sequence, spells the cell out for each step, and packs the results."""
+    """Splits the sequence, decomposes the cell for each step, and packs the results."""
     axis = 0 if site.setting("time_major") else 1
     steps = _steps(site, site["input"], axis)
     if "merge_outputs" not in site:

@@ -42,12 +42,12 @@ def LOWER_VERSION(builder: GraphBuilder) -> None:
 
 @GraphBuilder.rewrite(
     "store-constants",
-    needs="An input that does not change with the sizes that the model's inputs leave open.",
+    needs="An input that does not change with the dynamic sizes of the model's inputs.",
     cost="Weights take their full size.",
 )
 def STORE_CONSTANTS(builder: GraphBuilder) -> None:
     """Stores plainly an input that the file computes from constants and fixed sizes: sparse or
-    float16 weights, or the result of SHAPE arithmetic. A RESHAPE gets -1 for an open size.
+    float16 weights, or the result of SHAPE arithmetic. A RESHAPE gets -1 for a dynamic size.
     """
     operator = builder.constants.with_stored(builder.operator, builder.to_store)
     if operator is not builder.operator:

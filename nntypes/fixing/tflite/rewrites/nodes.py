@@ -266,7 +266,7 @@ def _has_many_matrices(site: Site) -> bool:
 )
 def MATMUL_TO_SUM(site: Site) -> None:
     """Multiplies each row by each column with one MUL that broadcasts, and sums the products.
-    That suits many small matrices, and an open number of them.
+    That suits many small matrices, and a dynamic number of them.
     """
     shape, a, b = shape_of(site.output), site["a"], site["b"]
     rows, columns = size_at(site.output, -2), size_at(site.output, -1)

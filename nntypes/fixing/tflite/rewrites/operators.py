@@ -68,7 +68,7 @@ def FROM_SCALAR(builder: OperatorBuilder) -> None:
 @OperatorBuilder.rewrite(
     "reshape-to-gather",
     _RESHAPES,
-    needs="A result above rank 4 or of int32, and at most one open size.",
+    needs="A result above rank 4 or of int32, and at most one dynamic size.",
     cost="A RESHAPE, and a constant with an index for each slice of the added axes.",
 )
 def TO_GATHER(builder: OperatorBuilder) -> None:
@@ -351,7 +351,7 @@ def ALL_TO_ANY(builder: OperatorBuilder) -> None:
 @OperatorBuilder.rewrite(
     "constant-choice",
     "SELECT SELECT_V2",
-    needs="A constant condition that is the same throughout, and at most one open size.",
+    needs="A constant condition that is the same throughout, and at most one dynamic size.",
     cost="Nothing.",
 )
 def CONSTANT_CHOICE(builder: OperatorBuilder) -> None:
@@ -359,7 +359,7 @@ def CONSTANT_CHOICE(builder: OperatorBuilder) -> None:
     condition, inputs = builder.array(builder.source), builder.operator.inputs
     if condition is not None and len(inputs) == 3 and (condition.all() or not condition.any()):
         chosen, shape = inputs[1 if condition.all() else 2], builder[builder.result].open_shape
-        # Another input could broadcast an open size of 1 to a larger one.
+        # Another input could broadcast a dynamic size of 1 to a larger one.
         shapes = {builder[i].open_shape for i in inputs if None in builder[i].open_shape}
         if shapes | {builder[chosen].open_shape} == {shape} and shape.count(None) < 2:
             builder.reshape(chosen, shape, builder.result)
