@@ -19,6 +19,7 @@ from nntypes.fixing.fixed import Fixed
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
+from nntypes.reports.causes import by_cause, operators_of
 from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
 from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells
 
@@ -94,7 +95,7 @@ def _changes(
 ) -> Iterator[Line]:
     if not fixed.rewrites:
         return
-    graphs = _graphs(fixed.before)
+    graphs = fixed.before.graphs
     title = "Rewrites" if before else "Rewrites, by the operators of the exported file"
     yield from heading(title)
     for rewrite in fixed.rewrites:
@@ -116,12 +117,8 @@ def _changes(
     yield [f"  {'; '.join(changes)}."]
 
 
-def _graphs(outcome: Delegation) -> dict[int, Delegation]:
-    return {outcome.subgraph: outcome, **outcome.subgraphs}
-
-
 def _totals(outcome: Delegation) -> tuple[int, int]:
-    graphs = _graphs(outcome).values()
+    graphs = outcome.graphs.values()
     return sum(len(g.operator_names) for g in graphs), sum(sum(g.multiply_adds) for g in graphs)
 
 
@@ -179,8 +176,17 @@ def _origins(cause: DelegateCause, fixed: Fixed) -> list[int]:
 
 
 def _reasons(cause: DelegateCause, fixed: Fixed) -> list[Cause]:
-    origins = _origins(cause, fixed)
-    return fixed.why_not_fixed(origins[0]) if origins else []
+    """What `fix` says of a cause's first operator, beyond that cause itself."""
+    if not (origins := _origins(cause, fixed)):
+        return []
+    shown = {
+        group[0].cause
+        for group in by_cause(fixed.after.findings([cause.subgraph])).values()
+        if (group[0].consequence, operators_of(group)) == (cause.consequence, cause.operators)
+        and any(map(fixed.after.is_chief, group))
+    }
+    found = (each.cause for each in fixed.diagnostics if each.spot.operator == origins[0])
+    return [each for each in found if each not in shown]
 
 
 def _cause(cause: DelegateCause, fixed: Fixed, reasons: Sequence[str]) -> Iterator[Line]:

@@ -5,12 +5,11 @@ from typing import NamedTuple, cast
 
 from nntypes._plumbing.bulk import Bulk
 from nntypes.backends.delegation import Delegation
-from nntypes.errors import Cause, Diagnostic
+from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Checker
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.comparison import Verification
 from nntypes.lowering.engine import Rewrite, summaries
-from nntypes.rules import CANNOT_LOWER
 
 
 @dataclass(frozen=True)
@@ -54,14 +53,6 @@ class Fixed:
         for finding in self.diagnostics:
             by_operator.setdefault(finding.spot.operator or 0, []).append(finding)
         return {operator: summaries(found) for operator, found in by_operator.items()}
-
-    def why_not_fixed(self, operator: int) -> list[Cause]:
-        """Why no rewrite removed the obstacle of one of the original's operators."""
-        return [
-            finding.cause
-            for finding in self.diagnostics
-            if finding.spot.operator == operator and finding.rule == CANNOT_LOWER.id
-        ]
 
 
 class FixedFile(NamedTuple):

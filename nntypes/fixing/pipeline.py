@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nntypes._plumbing.progress import stage
 from nntypes.backends.backend import Backend
 from nntypes.backends.delegation import Delegation
-from nntypes.errors import Diagnostic, Spot
+from nntypes.errors import Cause, Diagnostic, Spot
 from nntypes.fixing.editor import (
     Check,
     Checker,
@@ -89,8 +89,7 @@ def run_pipeline(
 ) -> FixedFile:
     """Fix each graph of a file that is not whole. `inputs` and the report are its entry point's."""
     (before,) = backend.delegations(file, [settings.phone], settings.options)
-    entry = before.subgraph
-    delegations = {entry: before, **before.subgraphs}
+    entry, delegations = before.subgraph, before.graphs
     graphs: dict[int, _FixedGraph] = {}
     patched: dict[int, PatchedGraph] = {}
     for index in editor.graphs():
@@ -166,8 +165,7 @@ def _explain(editor: GraphEditor, selector: Selector) -> list[Diagnostic]:
         if patch and patch in applied and patch.sources:
             return [in_part("stays", obstacle)]
         if operator in unpatched:
-            reasons = {each.cause: each for each in unpatched[operator]}
-            return [obstacle, *(each for each in reasons.values() if each.cause != obstacle.cause)]
+            return [obstacle, *unpatched[operator]]
         if patch is None or patch in applied:
             if operator in live:
                 return [obstacle, NO_REWRITE]
@@ -177,11 +175,11 @@ def _explain(editor: GraphEditor, selector: Selector) -> list[Diagnostic]:
         fallbacks = [in_part("would stay", each) for each in patch.fallbacks.get(operator, ())]
         return [obstacle, *(fallbacks or [_NO_GAIN])]
 
-    return [
-        replace(finding, spot=Spot(operator=operator))
-        for operator, obstacle in sorted(selector.best.obstacles().items())
-        for finding in explained(operator, obstacle)
-    ]
+    found: dict[tuple[int, Cause], Diagnostic] = {}
+    for operator, obstacle in sorted(selector.best.obstacles().items()):
+        for each in explained(operator, obstacle):
+            found.setdefault((operator, each.cause), replace(each, spot=Spot(operator=operator)))
+    return list(found.values())
 
 
 def _report(before: Delegation, after: Delegation, graphs: Mapping[int, _FixedGraph]) -> Fixed:
