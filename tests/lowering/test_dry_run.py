@@ -80,3 +80,13 @@ def test_each_kind_is_lowered_once_and_a_part_only_when_it_is_asked_for(monkeypa
     assert (result.lowered_version, result.multiply_add_share, max(sizes)) == ("1.0", 1, 3)
     (part,) = pickle.loads(pickle.dumps(result)).parts
     assert (part.model.hal_version, part, sizes[-1]) == ("1.1", result.parts[0], 50)
+
+
+def test_a_node_whose_input_becomes_a_float_does_not_share_the_verdict_of_its_kind():
+    builder = ModelBuilder()
+    x = builder.input([2, 2], "TENSOR_QUANT8_ASYMM", scale=1 / 128, zero_point=128)
+    keys = builder.input([2], "TENSOR_INT32")
+    for values in builder.op("TANH", x), builder.op("RELU", x):
+        builder.output(*builder.multi_op("HASHTABLE_LOOKUP", keys, keys, values))
+    predicted, lowered = both(builder.finish(), "1.1", lossy=True)
+    assert (predicted.remaining, list(predicted.remaining)) == (lowered.remaining, [2])

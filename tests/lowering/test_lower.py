@@ -249,3 +249,14 @@ def test_the_executor_is_imported_only_to_fold():
     )
     document = nntypes.dumps(op("HARD_SWISH", f16(2)))
     subprocess.run([sys.executable, "-c", script], input=document, text=True, check=True)
+
+
+def test_a_signed_padding_value_wraps_as_it_does_on_android():
+    builder = nntypes.ModelBuilder()
+    x = builder.input([1, 2], "TENSOR_QUANT8_ASYMM_SIGNED", scale=0.5)
+    builder.output(builder.op("PAD_V2", x, [[0, 0], [0, 1]], 200))
+    model = builder.finish()
+    for version in "1.2", "1.1":
+        lowered = lower(model, version)
+        outputs = nntypes.run(lowered.model, lowered.convert_inputs([np.zeros((1, 2), np.int8)]))
+        assert lowered.convert_outputs(outputs)[0].tolist() == [[0, 0, 200 - 256]]

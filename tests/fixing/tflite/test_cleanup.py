@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+import nntypes
 from nntypes.fixing.tflite.cleanup import unsafe_overwrites, with_copies
 from nntypes.fixing.tflite.patches import PatchedSubgraph
 from nntypes.formats.tflite.exporter.appending import Appender
+from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
 from tests.support.tflite_graphs import GraphSketch
@@ -40,3 +42,13 @@ def test_a_copy_keeps_litert_from_overwriting_what_is_still_needed(first):
 def test_a_graph_that_is_in_no_danger_is_left_alone():
     graph = residual("RELU")
     assert is_right(graph) and not list(unsafe_overwrites(graph))
+
+
+def test_fix_adds_the_copy_where_its_own_patch_would_be_overwritten():
+    s = GraphSketch()
+    shape = s.constant(X.shape, "int32")
+    x = s.op("BROADCAST_TO", s.op("RELU", s.input()), shape, version=2)
+    tripled = s.op("MUL", s.op("RESHAPE", x, shape), s.constant([3]))
+    fixed = nntypes.fix(write_file(s.file(s.op("ADD", x, tripled))), "android-10")
+    assert fixed.after.whole and "CONCATENATION" in fixed.after.operator_names
+    assert is_right(read_file(fixed.data).subgraphs[0])

@@ -50,6 +50,7 @@ CASES = [
     ("integer-division-by-floats", 30, 11, single("FLOOR_DIV", [(INT32, (2000,)), ints(65535)], (INT32, (2000,)))),
     ("truth-values-as-bytes", 29, 3, single("TRANSPOSE", [(BOOL, (2, 3)), ints([1, 0])], (BOOL, (3, 2)), version=3)),
     ("all-to-any", 29, 3, single("REDUCE_ALL", [(BOOL, (9, 2)), ints([1])], (BOOL, (9,)))),
+    ("all-to-any", 30, 7, single("REDUCE_ALL", [(BOOL, (9, 2)), ints([0, 1])], (BOOL, ()))),
     ("constant-choice", 27, 1, single("SELECT_V2", [FALSE, (FLOAT, (2, 3)), (FLOAT, (2, 3))], (FLOAT, (2, 3)))),
     ("resize-to-plain-resize", 29, 2, resize(FLOAT, (5, 3), (33, 7), CORNERS)),
     ("resize-to-plain-resize", 29, 2, resize(INT8, (1, 3), (4, 9), CORNERS)),
