@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from nntypes.backends.tflite.decision import delegate_releases
+from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile, options_of
 
 SIZES = (5_000, 50_000)

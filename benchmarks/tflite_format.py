@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
+from nntypes.formats.tflite.prepare import prepare_graph
 
 SIZES = (5_000, 50_000)
 

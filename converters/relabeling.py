@@ -166,7 +166,7 @@ def model_losses(model: ModelBase, version: HalVersion) -> Iterator[Diagnostic]:
     if model.extension_name_to_prefix and version < HalVersion.V1_2:
         message = f"{version} has no table of extensions, which came with 1.2"
         yield NO_FIELD.at(("extensionNameToPrefix",), message)
-    for at, graph in model.located_subgraphs():
+    for at, graph in model.subgraphs():
         for index, operand in enumerate(graph.operands):
             yield from operand_losses(operand, version, (*at, "operands", index))
 

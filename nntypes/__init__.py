@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from nntypes import hal as hal
     from nntypes import ir as ir
     from nntypes import validation as validation
-    from nntypes.backends.delegating import delegation as delegation
     from nntypes.backends.delegation import Delegation as Delegation
+    from nntypes.backends.registry import delegation as delegation
     from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
@@ -55,15 +55,15 @@ if TYPE_CHECKING:
     from nntypes.errors import InputError as InputError
     from nntypes.errors import Spot as Spot
     from nntypes.errors import WriteError as WriteError
-    from nntypes.fixing.checking import Checker as Checker
+    from nntypes.fixing.api import fix as fix
+    from nntypes.fixing.editor import Checker as Checker
     from nntypes.fixing.fixed import FileRewrite as FileRewrite
     from nntypes.fixing.fixed import Fixed as Fixed
-    from nntypes.fixing.repairing import fix as fix
     from nntypes.formats.loading import load as load
     from nntypes.formats.loading import loads as loads
     from nntypes.formats.ndk.translation_unit import to_c as to_c
     from nntypes.formats.tflite.exporter import to_tflite as to_tflite
-    from nntypes.hal.any_model import AnyModel as AnyModel
+    from nntypes.hal.base import AnyModel as AnyModel
     from nntypes.hal.base import ModelBase as ModelBase
     from nntypes.hal.base import OperandBase as OperandBase
     from nntypes.hal.base import OperationBase as OperationBase
@@ -87,17 +87,17 @@ if TYPE_CHECKING:
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
     from nntypes.ir.graph import edit as edit
-    from nntypes.lowering.attempt import lower as lower
     from nntypes.lowering.comparison import Agreement as Agreement
     from nntypes.lowering.comparison import Difference as Difference
     from nntypes.lowering.comparison import Verification as Verification
+    from nntypes.lowering.comparison import verify as verify
+    from nntypes.lowering.engine import Rewrite as Rewrite
+    from nntypes.lowering.lower import lower as lower
     from nntypes.lowering.lowered import Lowered as Lowered
-    from nntypes.lowering.lowered import Rewrite as Rewrite
     from nntypes.lowering.lowered import TypeChange as TypeChange
     from nntypes.lowering.partitioning import Part as Part
     from nntypes.lowering.targets.profile import DriverProfile as DriverProfile
     from nntypes.lowering.targets.profile import OperationSupport as OperationSupport
-    from nntypes.lowering.verification import verify as verify
     from nntypes.reports.causes import CauseGroup as CauseGroup
     from nntypes.reports.compatibility import Compatibility as Compatibility
     from nntypes.reports.compatibility import OperationCompatibility as OperationCompatibility
@@ -108,15 +108,15 @@ if TYPE_CHECKING:
     from nntypes.reports.drawing import to_svg as to_svg
     from nntypes.reports.gate import TargetReport as TargetReport
     from nntypes.reports.gate import check_target as check_target
-    from nntypes.reports.parts import partition as partition
+    from nntypes.reports.placement import partition as partition
     from nntypes.runtime.call import KernelCall as KernelCall
     from nntypes.runtime.execution import Trace as Trace
+    from nntypes.runtime.inputs import random_inputs as random_inputs
     from nntypes.runtime.prepared import PreparedModel as PreparedModel
     from nntypes.runtime.prepared import prepare as prepare
     from nntypes.runtime.prepared import run as run
     from nntypes.runtime.requests import OutputShape as OutputShape
     from nntypes.runtime.requests import RequestResult as RequestResult
-    from nntypes.runtime.sampling import random_inputs as random_inputs
     from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
     from nntypes.validation.model import validate as validate
     from nntypes.validation.queries import FormArgument as FormArgument
@@ -133,24 +133,12 @@ else:
     offer(
         __name__,
         {
+            "backends.delegation": ["Delegation"],
+            "backends.registry": ["delegation"],
             "builder.indexed": ["OperandIndex"],
             "builder.input_shapes": ["with_input_shapes"],
             "builder.model_builder": ["ModelBuilder"],
             "builder.simplify": ["simplify"],
-            "backends.delegating": ["delegation"],
-            "formats.loading": ["load", "loads"],
-            "lowering.attempt": ["lower"],
-            "lowering.comparison": ["Agreement", "Difference", "Verification"],
-            "lowering.lowered": ["Lowered", "Rewrite", "TypeChange"],
-            "lowering.verification": ["verify"],
-            "lowering.partitioning": ["Part"],
-            "formats.ndk.translation_unit": ["to_c"],
-            "fixing.repairing": ["fix"],
-            "lowering.targets.profile": ["DriverProfile", "OperationSupport"],
-            "backends.delegation": ["Delegation"],
-            "formats.tflite.exporter": ["to_tflite"],
-            "fixing.checking": ["Checker"],
-            "fixing.fixed": ["FileRewrite", "Fixed"],
             "converters.android_names": [
                 "compliantWithV1_0",
                 "compliantWithV1_1",
@@ -185,8 +173,13 @@ else:
                 "Spot",
                 "WriteError",
             ],
-            "hal.any_model": ["AnyModel"],
-            "hal.base": ["ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
+            "fixing.api": ["fix"],
+            "fixing.editor": ["Checker"],
+            "fixing.fixed": ["FileRewrite", "Fixed"],
+            "formats.loading": ["load", "loads"],
+            "formats.ndk.translation_unit": ["to_c"],
+            "formats.tflite.exporter": ["to_tflite"],
+            "hal.base": ["AnyModel", "ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
             "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
             "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
             "hal.json.reading": ["loads_memory_desc", "loads_request"],
@@ -196,17 +189,23 @@ else:
             "hal.request": ["MemoryDescBase", "RequestBase"],
             "hal.versions": ["HalVersion"],
             "ir.graph": ["edit"],
+            "lowering.comparison": ["Agreement", "Difference", "Verification", "verify"],
+            "lowering.engine": ["Rewrite"],
+            "lowering.lower": ["lower"],
+            "lowering.lowered": ["Lowered", "TypeChange"],
+            "lowering.partitioning": ["Part"],
+            "lowering.targets.profile": ["DriverProfile", "OperationSupport"],
             "reports.causes": ["CauseGroup"],
             "reports.compatibility": ["Compatibility", "OperationCompatibility", "compatibility"],
             "reports.delegate_report": ["DelegateCause", "DelegateReport"],
             "reports.drawing": ["to_dot", "to_svg"],
             "reports.gate": ["TargetReport", "check_target"],
-            "reports.parts": ["partition"],
+            "reports.placement": ["partition"],
             "runtime.call": ["KernelCall"],
             "runtime.execution": ["Trace"],
+            "runtime.inputs": ["random_inputs"],
             "runtime.prepared": ["PreparedModel", "prepare", "run"],
             "runtime.requests": ["OutputShape", "RequestResult"],
-            "runtime.sampling": ["random_inputs"],
             "validation.memory_desc": ["validate_memory_desc"],
             "validation.model": ["validate"],
             "validation.queries": [

@@ -172,11 +172,10 @@ class Rule(Cause):
 
     consequence: Consequence = Consequence.INVALID
 
-    def at(self, place: Spot | Location | str, message: str) -> Diagnostic:
+    def at(self, place: Spot | Location, message: str) -> Diagnostic:
         """A breach of this rule, at a spot or at a field of a document."""
-        if not isinstance(place, Spot):
-            place = Spot(field=(place,) * bool(place) if isinstance(place, str) else place)
-        return Diagnostic(self.id, self.consequence, self, place, message)
+        spot = place if isinstance(place, Spot) else Spot(field=place)
+        return Diagnostic(self.id, self.consequence, self, spot, message)
 
     def because(self, summary: str, detail: str = "", advice: str = "") -> Diagnostic:
         """A finding with a cause in these words. Whoever keeps it knows its place."""

@@ -22,7 +22,7 @@ import pytest
 import nntypes
 from nntypes.cli.arguments import parsers
 from nntypes.hal import structs
-from nntypes.reports.rule_index import RULES
+from nntypes.reports.reference import RULES
 from tests.support.shared import ROOT
 
 PINNED = Path(__file__).with_name("public_interface.txt")

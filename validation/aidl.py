@@ -23,7 +23,7 @@ _INT32_MAX, _UINT32_MAX, _INT64_MAX = 2**31 - 1, 2**32 - 1, 2**63 - 1
 
 def model_refusals(model: ModelBase) -> Iterator[Diagnostic]:
     """All that keeps a model that is otherwise valid out of AIDL."""
-    for at, graph in model.located_subgraphs():
+    for at, graph in model.subgraphs():
         # In a valid model, locations and channels are already within AIDL's ranges.
         kinds = set(map(itemgetter("type", "dimensions"), map(vars, graph.operands)))
         if any(code >> 8 or max(dimensions, default=0) >> 31 for code, dimensions in kinds):
@@ -68,7 +68,7 @@ def is_plain(operand: OperandBase) -> bool:
     return not (bits >> 31 or fields["type"] >> 8 or fields.get("extra_params"))
 
 
-def operand_refusals(operand: OperandBase, at: Sequence[str | int] = ()) -> Iterator[Diagnostic]:
+def operand_refusals(operand: OperandBase, at: Location = ()) -> Iterator[Diagnostic]:
     """All that keeps one operand out of AIDL. `at` is its location."""
     yield from _code_refusals(operand.type, operand.type in OEM_OPERAND_TYPES, at)
     yield from dimension_refusals(operand.dimensions, at)
@@ -83,15 +83,13 @@ def operation_refusals(operation: OperationBase, at: Location = ()) -> Iterator[
     return _code_refusals(operation.type, operation.type == OperationType.OEM_OPERATION, at)
 
 
-def dimension_refusals(
-    dimensions: Sequence[int], at: Sequence[str | int] = ()
-) -> Iterator[Diagnostic]:
+def dimension_refusals(dimensions: Sequence[int], at: Location = ()) -> Iterator[Diagnostic]:
     """The sizes that AIDL can't hold."""
     for axis, size in enumerate(dimensions):
         yield from _range_refusals(size, _INT32_MAX, (*at, "dimensions", axis))
 
 
-def _code_refusals(code: int, is_oem: bool, at: Sequence[str | int]) -> Iterator[Diagnostic]:
+def _code_refusals(code: int, is_oem: bool, at: Location) -> Iterator[Diagnostic]:
     if is_oem:
         message = f"AIDL has no {code}, which 1.0 to 1.3 have; use an extension in its place"
         yield NOT_IN_AIDL.at(spot_at((*at, "type")), message)
@@ -100,7 +98,7 @@ def _code_refusals(code: int, is_oem: bool, at: Sequence[str | int]) -> Iterator
         yield NOT_IN_AIDL.at(spot_at((*at, "type")), message)
 
 
-def _location_refusals(place: LocationBase, at: Sequence[str | int]) -> Iterator[Diagnostic]:
+def _location_refusals(place: LocationBase, at: Location) -> Iterator[Diagnostic]:
     yield from _range_refusals(place.pool_index, _INT32_MAX, (*at, "location", "poolIndex"))
     for field in ("offset", "length", "padding"):
         yield from _range_refusals(getattr(place, field), _UINT32_MAX, (*at, "location", field))

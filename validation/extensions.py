@@ -53,7 +53,7 @@ def check_extension_table(model: ModelBase, findings: Findings) -> None:
 def check_prefixes(model: ModelBase, findings: Findings) -> None:
     """Warn, once for each prefix, of extension types that the table does not name."""
     named = {0, *(entry.prefix for entry in model.extension_name_to_prefix)}
-    for at, graph in model.located_subgraphs():
+    for at, graph in model.subgraphs():
         for field, items in (("operands", graph.operands), ("operations", graph.operations)):
             codes = [item.__dict__["type"] for item in items]
             if named.issuperset(map(extension_prefix, set(codes))):

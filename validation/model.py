@@ -75,7 +75,7 @@ def analyze(
             findings.add(Need.of(HalVersion.V1_3, ("referenced",), detail, cause))
         scopes = [
             Scope(model, index if index >= 0 else None, location, graph, findings)
-            for index, (location, graph) in enumerate(model.located_subgraphs(), -1)
+            for index, (location, graph) in enumerate(model.subgraphs(), -1)
         ]
         for scope in scopes:
             if model.hal_version.is_aidl:

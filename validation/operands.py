@@ -83,11 +83,6 @@ def _type_needs(code: int, has_rank: bool) -> tuple[Need, ...]:
     return tuple(needs)
 
 
-def operand_needs(operand: OperandBase) -> list[tuple[HalVersion, str, Feature]]:  # TEMPORARY
-    """`description_needs`, for callers that still take tuples."""
-    return [(need.needs, need.detail, need.cause) for need in description_needs(operand)]
-
-
 def type_facts(code: int) -> TypeFacts | None:
     """The facts about a type, with the little that holds for all extensions; None if unknown."""
     return TYPE_FACTS.get(code) or (_EXTENSION_FACTS if is_extension(code) else None)

@@ -150,6 +150,3 @@ class MemoryDescReport(Report):
     """The descriptor's dimensions combined with those of every role. None unless `ok`."""
     operand: OperandBase | None = None
     """The first role's operand, with the combined dimensions. None unless `ok`."""
-
-
-Judgement = CheckResult  # FORWARD

@@ -1,7 +1,7 @@
 """One graph under validation, and what the checks so far have learnt about it."""
 
 from nntypes._plumbing.wording import quote
-from nntypes.errors import Diagnostic, Location, Spot
+from nntypes.errors import Diagnostic, Location
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.validation.report import Findings, Need, within
 from nntypes.validation.shapes.call import Shape
@@ -60,12 +60,7 @@ class Scope:
         self.findings.add(within(self.location + field, finding, operand))
 
     @property
-    def prefix(self) -> str:  # TEMPORARY
-        """`location` as text, with a final dot."""
-        return f"{Spot(field=self.location).path}." if self.location else ""
-
-    @property
-    def operation_diagnostics(self) -> list[tuple[int, Diagnostic]]:  # TEMPORARY
+    def operation_diagnostics(self) -> list[tuple[int, Diagnostic]]:
         """The errors and warnings about this graph's operations, each with that one's index."""
         subgraph = 0 if self.index is None else self.index + 1
         return [

@@ -1,4 +1,4 @@
-"""A backend's answer for a file, as plain data. Sentences are made only by `str`."""
+"""A backend's answer for a file, as plain data."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -3,8 +3,8 @@
 Every backend imports the protocol, so the choice among them can't stand beside it.
 """
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import FormatError
@@ -18,7 +18,7 @@ from nntypes.lowering.targets.choice import TargetChoice, chosen
 def backend_for(file: ModelFile) -> Backend | None:
     """The backend that apps run a file with, or None if nntypes has none for its format."""
     if file.tflite:
-        from nntypes.backends.tflite.backend import TfliteDelegate
+        from nntypes.backends.tflite.delegate import TfliteDelegate
 
         return TfliteDelegate()
     return None

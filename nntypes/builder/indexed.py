@@ -18,8 +18,7 @@ from nntypes.hal.catalog import (
     is_extension,
 )
 from nntypes.hal.enums import OperandType, OperationType
-from nntypes.hal.memory import Memory
-from nntypes.hal.packing import MAX_OFFSET
+from nntypes.hal.memory import MAX_OFFSET, Memory
 from nntypes.hal.versions import HalVersion
 from nntypes.ir import constants
 from nntypes.ir.arrays import Numbers

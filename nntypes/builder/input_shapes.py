@@ -2,18 +2,18 @@
 
 from typing import TypeVar
 
+from nntypes._plumbing.arguments import InputShapes, shapes_by_position
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import sizes
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.constants import Constants
 from nntypes.hal.versions import HalVersion
+from nntypes.validation.inference import infer_graph
 from nntypes.validation.model import analyze
 from nntypes.validation.scope import Scope
 from nntypes.validation.shapes.call import Shape, declared_shape
-from nntypes.validation.shapes.inference import infer_graph
 from nntypes.validation.shapes.sizes import agree
 
 _Model = TypeVar("_Model", bound=ModelBase)

@@ -9,12 +9,12 @@ from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase
 from nntypes.hal.catalog import extension_prefix
 from nntypes.hal.constants import Constants
 from nntypes.hal.enums import Lifetime
-from nntypes.hal.packing import Packer
+from nntypes.hal.memory import Packer
 from nntypes.hal.struct import Struct
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.defaults import call_of, restates_default, shortest_form
 from nntypes.validation.model import analyze
 from nntypes.validation.scope import Scope
+from nntypes.validation.shapes.call import call_of, restates_default, shortest_form
 
 _Model = TypeVar("_Model", bound=ModelBase)
 _Struct = TypeVar("_Struct", bound=Struct)

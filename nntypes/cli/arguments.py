@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from nntypes import __version__
-from nntypes._plumbing.suffixes import OutputFormat
+from nntypes._plumbing.files import OutputFormat
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
 

@@ -94,7 +94,7 @@ def _check(
     def located(name: str, text: bytes | None, found: Iterable[Diagnostic]) -> list[Located]:
         return Located.all(name, text, [each for each in found if each.rule not in ignored])
 
-    model_file = file.reading()
+    model_file = file.model_file()
     by_signature: dict[str | None, list[Diagnostic]]
     if options.target:
         from nntypes.reports.gate import check_target

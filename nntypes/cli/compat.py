@@ -45,8 +45,8 @@ _MOST_NAMED = 2
 @collector_paused()
 def execute(options: Namespace) -> int:
     """Report on one model."""
-    with InputFile.model_in(options).blamed() as file:
-        model_file = file.reading()
+    with InputFile.model_in(options).named_in_errors() as file:
+        model_file = file.model_file()
         result = compatibility(model_file, options.target, lossy=options.lossy)
     if options.format == "json":
         print_json(compatibility_record(result))

@@ -131,7 +131,7 @@ class NnapiText:
     def _dynamic_inputs(self) -> list[Line]:
         """The names and ranks that --input-shape needs, which few owners of a file know."""
         source = self.file.content
-        inputs = source.open_inputs() if isinstance(source, Source) else []
+        inputs = source.dynamic_inputs() if isinstance(source, Source) else []
         named = [f"{quote(name)} {sizes(shape)}" for name, shape in inputs[:_MOST_INPUTS]]
         named += [f"{len(inputs) - len(named):,} more"] * (len(inputs) > len(named))
         return wrapped(f"Inputs with open sizes: {series(named, 'and')}.", "") if inputs else []

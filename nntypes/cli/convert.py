@@ -6,9 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.files import Drafts, FilePath
+from nntypes._plumbing.files import Drafts, FilePath, OutputFormat
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.suffixes import OutputFormat
 from nntypes._plumbing.wording import by_name, count, printable, quote, series
 from nntypes.cli import FINDING, OK, suggestions
 from nntypes.cli.files import (
@@ -45,7 +44,7 @@ def execute(options: Namespace) -> int:
     assert format is not None
     if usage_error := next(_usage_errors(options, format), None):
         raise FormatError(usage_error)
-    with InputFile.model_in(options).blamed() as file:
+    with InputFile.model_in(options).named_in_errors() as file:
         subject = file.open() if options.parts else file.model()
     if options.parts:
         return _write_parts(subject, format, options)
@@ -101,8 +100,8 @@ def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
 
 
 def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase | None:
-    from nntypes.lowering.attempt import lower
-    from nntypes.lowering.verification import verify
+    from nntypes.lowering.comparison import verify
+    from nntypes.lowering.lower import lower
 
     lowered = lower(model, options.to, lossy=options.lossy)
     changes = [*lowered.input_changes, *lowered.output_changes]
@@ -157,7 +156,7 @@ def _workarounds(
         show = command("show", "--target", options.to)
         yield f"--lower can't rewrite all of it. To see which parts fit: {show}"
     if (format := identify(file.data)) in (Format.TFLITE, Format.ONNX):
-        yield from map(plain, _advice_for_an_app(file.reading(), format, options))
+        yield from map(plain, _advice_for_an_app(file.model_file(), format, options))
 
 
 def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace) -> list[Line]:
@@ -174,7 +173,7 @@ def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace
 
 
 def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:
-    from nntypes.lowering.attempt import lower
+    from nntypes.lowering.lower import lower
 
     with suppress(Error):
         lower(model, options.to, lossy=lossy)
@@ -218,7 +217,7 @@ def _write_model(
 
 
 def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) -> COptions:
-    from nntypes.runtime.sampling import random_inputs
+    from nntypes.runtime.inputs import random_inputs
 
     weights_file = options.weights or (default_weights_file(model, output) if output else None)
     if not options.main:

@@ -13,9 +13,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import Bulk, Piece, pieces_of
-from nntypes._plumbing.files import Drafts, FilePath, read_file, read_stream
+from nntypes._plumbing.files import (
+    Drafts,
+    FilePath,
+    OutputFormat,
+    format_by_suffix,
+    read_file,
+    read_stream,
+)
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.suffixes import OutputFormat, format_by_suffix
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
 from nntypes.cli.terminal import print_lines
@@ -78,7 +84,7 @@ class InputFile(NamedTuple):
         """The bytes of a file that is not mapped, such as a JSON one, and otherwise none."""
         return self.data if isinstance(self.data, bytes) else b""
 
-    def reading(self) -> ModelFile:
+    def model_file(self) -> ModelFile:
         """The file as the subject of a report."""
         assert self.options
         shapes, signature = self.options.input_shapes, self.options.signature
@@ -90,7 +96,7 @@ class InputFile(NamedTuple):
         It warns of the signatures that it leaves out, and of results that can differ.
         """
         with stage(f"Reading {self.title}"):
-            opened = self.reading().content
+            opened = self.model_file().content
         if not isinstance(opened, ModelBase):
             notes = filter(None, [opened.other_signatures, *opened.differences()])
             print_lines(
@@ -113,7 +119,7 @@ class InputFile(NamedTuple):
         return loads_request(self.text, folder=self.folder, allow_outside_paths=outside)
 
     @contextmanager
-    def blamed(self) -> Iterator["InputFile"]:
+    def named_in_errors(self) -> Iterator["InputFile"]:
         """Put the file's name in front of a `FormatError` raised within."""
         try:
             yield self
@@ -125,7 +131,7 @@ def given_runs(
     paths: Iterable[str], names: Sequence[str | None]
 ) -> "list[list[Array | None]] | None":
     """The arrays in each file of --inputs, for inputs that have `names`, or None for no files."""
-    from nntypes.runtime.array_files import read_inputs
+    from nntypes.runtime.inputs import read_inputs
     from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
 
     files = map(InputFile.read, paths)

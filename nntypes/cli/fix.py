@@ -9,9 +9,15 @@ from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
-from nntypes.cli.progress_display import PATIENCE, progress_shown
-from nntypes.cli.screen_layout import heading, wrapped
-from nntypes.cli.terminal import Line, aligned, print_lines
+from nntypes.cli.terminal import (
+    PROGRESS_DELAY,
+    Line,
+    aligned,
+    heading,
+    print_lines,
+    progress_shown,
+    wrapped,
+)
 from nntypes.errors import Cause, FormatError
 from nntypes.fixing.api import checked_tolerance, fix_file
 from nntypes.fixing.editor import Settings
@@ -20,17 +26,24 @@ from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import by_cause, operators_of
-from nntypes.reports.delegate_report import DelegateCause, DelegateReport, delegate_report
-from nntypes.reports.release_table import entry_points, outcome_words, passes, release_cells
+from nntypes.reports.delegate_report import (
+    DelegateCause,
+    DelegateReport,
+    delegate_report,
+    describe_outcome,
+    entry_points,
+    passes,
+    release_table,
+)
 
 _MOST_CAUSES = 8
 
 
-@progress_shown(PATIENCE)
+@progress_shown(PROGRESS_DELAY)
 def execute(options: Namespace) -> int:
     """Fix one model, and write the result unless it is no better and falls short."""
-    with InputFile.model_in(options).blamed() as file:
-        reading = file.reading()
+    with InputFile.model_in(options).named_in_errors() as file:
+        reading = file.model_file()
         is_tflite = bool(reading.tflite)
         original = reading if is_tflite else ModelFile(file.model())
     settings = Settings(Phone.of(options.target), options.lossy, seed=options.seed or 0)
@@ -75,9 +88,9 @@ def _table(
     columns = [before, after] if before else [after]
     is_profile = isinstance(options.target, DriverProfile)
     target = None if is_profile else version_of(options.target)
-    rows = release_cells(*(column.releases for column in columns), target=target)
+    rows = release_table(*(column.releases for column in columns), target=target)
     if is_profile:
-        outcomes = [outcome_words(column.target) for column in columns if column.target]
+        outcomes = [describe_outcome(column.target) for column in columns if column.target]
         rows.append([f"{printable(options.target.name)} (target)", *outcomes])
     # Two outcomes side by side are too wide for a terminal.
     cells = []

@@ -12,10 +12,9 @@ from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, write_out
 from nntypes.cli.terminal import Line, aligned, print_lines, progress_shown
 from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
-from nntypes.runtime.array_files import read_inputs
 from nntypes.runtime.execution import Trace
+from nntypes.runtime.inputs import random_inputs, read_inputs
 from nntypes.runtime.prepared import PreparedModel
-from nntypes.runtime.sampling import random_inputs
 
 _SHOWN_ELEMENTS = 6
 
@@ -27,16 +26,16 @@ def execute(options: Namespace) -> int:
         raise FormatError("give input files, or --random, or --request, but only one of them")
     if options.tensors and options.request is not None:
         raise FormatError("--tensors does not go with --request")
-    with InputFile.model_in(options).blamed() as file:
+    with InputFile.model_in(options).named_in_errors() as file:
         model = file.model()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
-    with file.blamed(), pool_files_blamed(model.pools):
+    with file.named_in_errors(), pool_files_blamed(model.pools):
         prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
     saved: dict[str, Array] = {}
 
     outputs: list[Array | None]
     if options.request is not None:
-        with InputFile.read(options.request, options.allow_outside_paths).blamed() as file:
+        with InputFile.read(options.request, options.allow_outside_paths).named_in_errors() as file:
             request = file.request()
             with pool_files_blamed(request.pools):
                 result = prepared.execute(request)

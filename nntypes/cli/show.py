@@ -37,8 +37,8 @@ def execute(options: Namespace) -> int:
     if suffix in _OTHER_PICTURES and not options.format:
         raise FormatError(f"can't draw {quote(suffix)}; write .svg, or .dot for Graphviz to draw")
     format = options.format or _FORMATS.get(suffix, "text")
-    with InputFile.model_in(options).blamed() as file:
-        model_file = file.reading()
+    with InputFile.model_in(options).named_in_errors() as file:
+        model_file = file.model_file()
         if format != "text":
             dot = to_dot(model_file, options.target, lossy=options.lossy, fold=options.fold)
         else:

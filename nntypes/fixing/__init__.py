@@ -4,6 +4,3 @@
 patches, select (`selection`), clean up, and verify (`verification`). These know no file format.
 They edit and run a file through the protocols in `editor`, which `tflite/` implements.
 """
-
-from nntypes.fixing.tflite import litert_process as litert_process  # FORWARD
-from nntypes.fixing.tflite import staging as staging  # FORWARD

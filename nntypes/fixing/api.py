@@ -4,14 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 
-from nntypes._plumbing.arguments import as_integer, as_path
+from nntypes._plumbing.arguments import InputShapes, as_integer, as_path
 from nntypes._plumbing.bulk import joined
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Phone
-from nntypes.backends.delegating import backend_for
+from nntypes.backends.registry import backend_for
 from nntypes.errors import FormatError
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed, FixedFile

@@ -10,8 +10,8 @@ from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.refusal import Refusal, TensorInfo, explain
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Value
-from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.patterns.moves import copy, reshape
+from nntypes.ir.patterns.movement import copy, reshape
+from nntypes.ir.patterns.tape import PatternTape
 from nntypes.ir.source import FileOperator, FileTensor
 from nntypes.rules import UNSUPPORTED_OPERATOR
 
@@ -79,9 +79,11 @@ def _copied(
         else:
             value = copy(tape, source)
     except Refusal as refusal:
-        operator.refusal = refusal.note
+        operator.refusal = refusal.diagnostic
     except BuildError as error:
-        operator.refusal = explain(error, "OUTPUT", [TensorInfo(f"tensor {index}", "")], []).note
+        operator.refusal = explain(
+            error, "OUTPUT", [TensorInfo(f"tensor {index}", "")], []
+        ).diagnostic
     else:
         value.name, operator.nodes = tensor.name, tape.nodes
         return tensor._replace(value=value, shape=None if tensor.shape else tensor.shape)

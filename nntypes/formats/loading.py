@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.bulk import Piece, joined
 from nntypes._plumbing.files import FileBytes, FilePath, check_size, map_file
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.formats.detection import Format, identify

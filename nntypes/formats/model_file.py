@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.bulk import Bulk, Piece, joined, whole
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError, TensorLabel
 from nntypes.formats.detection import Format, identify
@@ -141,7 +141,7 @@ class ModelFile:
     def model_without_weights(self) -> ModelBase:
         """The model, without its weights if it is imported. Raises `ConversionError`."""
         content = self.content
-        return content if isinstance(content, ModelBase) else content.as_model(hollow=True)
+        return content if isinstance(content, ModelBase) else content.as_model(without_weights=True)
 
     def other_signatures(self) -> list["ModelFile"]:
         """This file once for each other graph that has a signature, unless one was chosen."""
@@ -165,7 +165,7 @@ class ModelFile:
 def _outline_of_tflite(
     file: "TfliteFile", subgraph: int, input_shapes: Mapping[int, Sequence[int]] | None
 ) -> GraphOutline:
-    from nntypes.formats.tflite.preparation.graphs import prepare_graph
+    from nntypes.formats.tflite.prepare import prepare_graph
 
     prepared = prepare_graph(file, subgraph, input_shapes)
     graph = prepared.graph

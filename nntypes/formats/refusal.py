@@ -17,7 +17,7 @@ MOVE_OUT = "Move it to the start or end of the model or out of it, or leave it t
 
 
 class Refusal(Exception):
-    """An operator or a tensor can't be imported. `note` is the diagnostic that says why.
+    """An operator or a tensor can't be imported. `diagnostic` is the diagnostic that says why.
 
     The importer catches it, marks that one operator for CPU fallback, and goes on with the rest.
     """
@@ -26,13 +26,13 @@ class Refusal(Exception):
         self, cause: str, detail: str = "", advice: str = "", rule: Rule = UNSUPPORTED_OPERATOR
     ) -> None:
         super().__init__(cause)
-        self.note = rule.because(cause, detail, advice)
+        self.diagnostic = rule.because(cause, detail, advice)
 
     @classmethod
     def of(cls, finding: Diagnostic) -> "Refusal":
         """A refusal for an existing diagnostic, such as that of an unsupported tensor."""
         refusal = cls(finding.cause.summary)
-        refusal.note = finding
+        refusal.diagnostic = finding
         return refusal
 
 
@@ -104,10 +104,10 @@ def explain(
                 "the file does not give it",
                 "Set the shape of the result of the operator before it.",
             )
-        case failures.SeveralOpenSizes():
+        case failures.SeveralDynamicSizes():
             detail = f"{operator} needs one from {sizes(error.before)} to {sizes(error.shape)}"
             return Refusal("NNAPI's RESHAPE can work out only one open size", detail, FIX_SIZES)
-        case failures.OpenSizes():
+        case failures.DynamicShape():
             cause = f"NNAPI can express {operator} only where the sizes are fixed"
             return Refusal(cause, f"it works on {sizes(error.shape)}", FIX_SIZES)
         case failures.RankTooHigh():
@@ -129,8 +129,3 @@ def explain(
         str(error),
         "Change this operator's types or options, or leave it to run on the CPU.",
     )
-
-
-Mention = TensorInfo  # FORWARD
-no_type = unsupported_type  # FORWARD
-sixteen_bits = unsupported_int16  # FORWARD

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from nntypes._plumbing.bulk import Bulk
-from nntypes._plumbing.files import Drafts, FilePath
-from nntypes._plumbing.suffixes import OutputFormat
+from nntypes._plumbing.files import Drafts, FilePath, OutputFormat
 from nntypes.formats.ndk.options import COptions
 from nntypes.hal.base import ModelBase
 from nntypes.hal.constants import CONSTANT_LIFETIMES
@@ -31,10 +30,10 @@ def encoded(
     if format is OutputFormat.JSON:
         return streamed_json(model, path, drafts)
     if format is OutputFormat.TFLITE:
-        from nntypes.formats.tflite.exporter.whole_model import exported
+        from nntypes.formats.tflite.exporter.whole_model import to_records
         from nntypes.formats.tflite.format.writer import streamed_file
 
-        return streamed_file(exported(model))
+        return streamed_file(to_records(model))
     from nntypes.formats.ndk.translation_unit import drafted_source
 
     return drafted_source(model, c, drafts).encode()

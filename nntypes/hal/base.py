@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from nntypes.errors import Location, Spot
+from nntypes.errors import Location
 from nntypes.hal import catalog
 from nntypes.hal.document import Document
 from nntypes.hal.fields import (
@@ -167,16 +167,11 @@ class ModelBase(Document, HoldsBytes, frozen=True):
         @property
         def extension_name_to_prefix(self) -> Sequence[ExtensionNameAndPrefix]: ...
 
-    def located_subgraphs(self) -> Iterator[tuple[Location, SubgraphBase]]:
+    def subgraphs(self) -> Iterator[tuple[Location, SubgraphBase]]:
         """The main graph and then the referenced ones, each with its location in the document."""
         yield (() if isinstance(self, SubgraphBase) else ("main",)), self.main
         for index, subgraph in enumerate(self.referenced):
             yield ("referenced", index), subgraph
-
-    def subgraphs(self) -> Iterator[tuple[str, SubgraphBase]]:
-        """The main graph and then the referenced ones, each with the prefix of its paths."""
-        for location, subgraph in self.located_subgraphs():
-            yield (f"{Spot(field=location).path}." if location else ""), subgraph
 
 
 AnyModel: TypeAlias = Annotated[

@@ -9,8 +9,7 @@ from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase, SymmPerChannelQuantParams
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime
-from nntypes.hal.memory import Memory
-from nntypes.hal.packing import MAX_OFFSET, POOL_ALIGNMENT, Packer
+from nntypes.hal.memory import MAX_OFFSET, POOL_ALIGNMENT, Memory, Packer
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import is_opaque
 from nntypes.ir.core import NOWHERE, Block, Node, Program, Region, Value
@@ -75,13 +74,13 @@ def assemble(
     main_values: Sequence[Value] | None = None,
     replacements: Mapping[Block, Block] | None = None,
     *,
-    hollow: bool = False,
+    without_weights: bool = False,
 ) -> canonical.Model:
     """A program as a canonical model, which is not validated.
 
     `main_values` fixes the main graph's operands and their order, and `replacements` are written
     in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
-    ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With `hollow`, it
+    ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With `without_weights`, it
     has no contents and their bytes are not read, which is enough to validate it and to find
     its version.
     """
@@ -91,7 +90,7 @@ def assemble(
         values = [graph.values() for graph in graphs]
         if main_values is not None:
             values[0] = list(main_values)
-        storage = _Storage({graph: index for index, graph in enumerate(named, -1)}, hollow)
+        storage = _Storage({graph: index for index, graph in enumerate(named, -1)}, without_weights)
         main, *referenced = map(storage.subgraph, graphs, values)
         return canonical.Model._assemble(
             {

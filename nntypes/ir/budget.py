@@ -8,7 +8,7 @@ _MIB = 2**20
 _SMALL_CONSTANT = 4 * _MIB
 _GROWTH_FACTOR = 16
 _TOTAL_GROWTH = 256 * _MIB
-_FREE_WIDENING = 4
+_FREE_GROWTH = 4
 
 OUR_OWN = "a limit of nntypes and not of NNAPI"
 SIZE_CAP = (
@@ -48,7 +48,7 @@ class Budget:
 
         Growth to four times what is replaced, as from 8-bit weights to float32, costs nothing.
         """
-        growth = max(size - _FREE_WIDENING * replaced, 0)
+        growth = max(size - _FREE_GROWTH * replaced, 0)
         if size > max(self._largest_new, _GROWTH_FACTOR * replaced) or growth > self.left:
             raise OverBudget(size)
         self.left -= growth

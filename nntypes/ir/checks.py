@@ -18,7 +18,7 @@ from nntypes.hal.catalog import (
 )
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import to_float32
-from nntypes.hal.packing import MAX_OFFSET
+from nntypes.hal.memory import MAX_OFFSET
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.assembly import assemble
 from nntypes.ir.constants import constant

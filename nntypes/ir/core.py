@@ -290,6 +290,3 @@ class Program:
                 if value.subgraph is not None and value.subgraph not in seen:
                     seen.add(value.subgraph)
                     queue.append(value.subgraph)
-
-
-is_sized = has_static_shape  # FORWARD

@@ -25,9 +25,8 @@ from nntypes.ir.patterns.movement import copy
 from nntypes.ir.tape import Argument, Tape, make_node
 from nntypes.ir.traversal import live_nodes
 from nntypes.ir.uses import Uses
-from nntypes.validation.confinement import structural_faults
 from nntypes.validation.control_flow import LEADING_INPUTS
-from nntypes.validation.model import analyze
+from nntypes.validation.model import analyze, structural_faults
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures import SIGNATURES
 

@@ -13,7 +13,7 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array
 from nntypes.ir.constants import natural_type
 from nntypes.ir.core import Value
-from nntypes.validation.defaults import restates_default, shortest_form
+from nntypes.validation.shapes.call import restates_default, shortest_form
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.terms import Arg, Form, Signature, Types
 

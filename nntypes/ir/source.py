@@ -99,7 +99,7 @@ class Source:
         notes = [*self.warnings, *(note for op in self.operators for note in op.warnings)]
         return list({note.cause: note for note in notes if note.rule == IMPORT_DIFFERS.id}.values())
 
-    def open_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
+    def dynamic_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
         """The name and the shape of each input that has a dynamic shape."""
         tensors = [self.tensors[index] for index in self.inputs]
         shapes = [(t.name, t.shape or (t.value and t.value.shape) or ()) for t in tensors]
@@ -108,11 +108,11 @@ class Source:
     def as_model(
         self,
         *,
-        hollow: bool = False,
+        without_weights: bool = False,
         borrowing: bool = False,
         report: str = "nntypes.compatibility",
     ) -> canonical.Model:
-        """The whole file as a model, which with `hollow` has no weights.
+        """The whole file as a model, which with `without_weights` has no weights.
 
         With `borrowing` the weights stay in the file, so the model must not outlive it.
         Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
@@ -125,7 +125,7 @@ class Source:
                 f"`{report}` reports on the rest",
                 refusals,
             )
-        return assemble(replace(self.program, borrows=borrowing), hollow=hollow)
+        return assemble(replace(self.program, borrows=borrowing), without_weights=without_weights)
 
 
 def source_of(model: ModelBase) -> Source:

@@ -53,7 +53,6 @@ WORKAROUNDS: dict[str, tuple[NodeRule, ...]] = {
     "cell-relu1": (workarounds.SPELL_OUT_SVDF,),
 }
 """The workarounds for each known fault of an old release, by the fault's name."""
-DETOURS = WORKAROUNDS  # FORWARD
 
 
 def _rules() -> list[NodeRule]:

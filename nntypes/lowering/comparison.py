@@ -246,7 +246,7 @@ def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | N
 
 def _sample(source: "PreparedModel", seed: int) -> tuple[list[Array], list[Array]]:
     """Inputs on which the source runs, and its outputs. A window may need sizes above 1."""
-    from nntypes.runtime.sampling import random_inputs
+    from nntypes.runtime.inputs import random_inputs
 
     main = source.model.main
     is_open = any(0 in main.operands[index].dimensions for index in main.input_indexes)

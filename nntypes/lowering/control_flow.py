@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from nntypes.hal.enums import OperandType
-from nntypes.ir.core import Block, Node, Value, is_sized
+from nntypes.ir.core import Block, Node, Value, has_static_shape
 from nntypes.lowering.engine import AnyRule, RewriteRule, Unmet
 from nntypes.lowering.retyping import Copier
 from nntypes.validation.shapes.call import Call, ShapeError
@@ -60,7 +60,7 @@ class Specializer:
     def fix_sizes(self, node: Node) -> None:
         """Give a WHILE subgraphs of its own, with the sizes of the values that it starts from."""
         passed = node.inputs[2:]
-        if not all(map(is_sized, passed)):
+        if not all(map(has_static_shape, passed)):
             raise Unmet("known sizes in the values that the loop starts from")
         test, body = (self._sized(graph, passed) for graph in callees(node))
         for before, after in zip(passed, body.outputs, strict=False):

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes.converters.conversion import convert
-from nntypes.errors import ConversionError, Diagnostic, Rule
+from nntypes.errors import ConversionError, Diagnostic, Location, Rule
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import EXTENSIONS_SINCE
+from nntypes.hal.document import spot_at
 from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.ir.assembly import assemble, disassemble
-from nntypes.ir.core import Program, Value, is_sized
+from nntypes.ir.core import Program, Value, has_static_shape
 from nntypes.lowering.engine import Rewrite, merged, summaries
 from nntypes.lowering.lowered import Lowered, TypeChange
 from nntypes.lowering.passes import ProgramPass, known_faults_in
 from nntypes.lowering.rewrites.folding import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
 from nntypes.lowering.site import NodeRule
 from nntypes.lowering.targets.choice import TargetChoice, chosen_target
-from nntypes.lowering.targets.target import Target, fits_whole
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import Target, fits_whole, target_of
 from nntypes.rules import CANNOT_LOWER
 from nntypes.validation import aidl
 from nntypes.validation.features import FeatureKind
@@ -58,21 +58,23 @@ class Attempt:
                 found.setdefault(index, {}).update(dict.fromkeys(faults))
         return {index: list(found[index]) for index in sorted(found)}
 
-    def diagnostics(self, rule: Rule, prefix: str) -> list[Diagnostic]:
-        """All that does not fit, under a rule. `prefix` is the path of the source's main graph."""
+    def diagnostics(self, rule: Rule, graph: Location) -> list[Diagnostic]:
+        """All that does not fit, under a rule. `graph` is where the source's main graph lies."""
         found = [
-            rule.at(f"{prefix}operations[{origin}]", "; ".join(summaries(reasons)))
+            rule.at(spot_at((*graph, "operations", origin)), "; ".join(summaries(reasons)))
             for origin, reasons in self.remaining.items()
         ]
-        return found + [rule.at(prefix + each.path, each.message) for each in self.obstacles]
+        return found + [
+            rule.at(graph + each.spot.location, each.message) for each in self.obstacles
+        ]
 
-    def finish(self, prefix: str = "main.") -> Lowered:
+    def finish(self, graph: Location = ("main",)) -> Lowered:
         """The program in its target's form. Raises `ConversionError` unless it is `ok`.
 
-        `prefix` is the path of the source's main graph, for the error's diagnostics.
+        `graph` is where the source's main graph lies, for the error's diagnostics.
         """
         if not self.ok:
-            found = self.diagnostics(CANNOT_LOWER, prefix)
+            found = self.diagnostics(CANNOT_LOWER, graph)
             raise ConversionError(f"can't lower the model to {self.target.label}", found)
         with collector_paused():
             model = convert(assemble(self.program), self.target.version)
@@ -103,8 +105,8 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
         attempt = lower_program(disassemble(model)[0], target, lossy=lossy)
         if relabeled and not attempt.rewrites:
             return relabeled
-        prefix, _ = next(iter(model.subgraphs()))
-        lowered = attempt.finish(prefix)
+        location, _ = next(iter(model.subgraphs()))
+        lowered = attempt.finish(location)
     rewrites = list(lowered.rewrites)
     if any(need.cause.kind is FeatureKind.HARDWARE_BUFFER for need in findings.needs):
         rewrites.append(LEAVE_HARDWARE_BUFFERS.at(_buffer_readers(model)))
@@ -147,7 +149,7 @@ def lower_program(
         for index in origin:
             remaining.setdefault(index, []).extend(reasons)
         if not origin:
-            obstacles.append(CANNOT_LOWER.at("operations", "; ".join(summaries(reasons))))
+            obstacles.append(CANNOT_LOWER.at(("operations",), "; ".join(summaries(reasons))))
     read = {value for node in graph.nodes for value in node.inputs}
     obstacles += _unused_input_findings(graph.inputs, read, target)
     lowered = replace(program, main=graph, extensions=extensions)
@@ -172,7 +174,11 @@ def _forget_shapes_that_cast_refuses(program: Program) -> None:
     for graph in program.graphs():
         for node in reversed(graph.nodes):
             is_cast = node.type == OperationType.CAST
-            if is_cast and is_sized(node.outputs[0]) and not is_sized(node.inputs[0]):
+            if (
+                is_cast
+                and has_static_shape(node.outputs[0])
+                and not has_static_shape(node.inputs[0])
+            ):
                 node.inputs[0].shape = None
 
 
@@ -182,7 +188,7 @@ def _unused_input_findings(
     for position, value in enumerate(inputs):
         for clause in () if value in read else target.value_needs(value):
             message = f"input {position} {clause}; nothing reads it, but no input is ever dropped"
-            yield CANNOT_LOWER.at(f"inputIndexes[{position}]", message)
+            yield CANNOT_LOWER.at(("inputIndexes", position), message)
 
 
 def _changes(side: str, before: Sequence[Value], after: Sequence[Value]) -> list[TypeChange]:

@@ -13,11 +13,11 @@ from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
 from nntypes.ir.arrays import Array, dtype_of, little_endian
 from nntypes.ir.core import Value
-from nntypes.lowering.engine import Rewrite as Rewrite  # FORWARD
+from nntypes.lowering.engine import Rewrite
 from nntypes.lowering.retyping import flip_sign
 from nntypes.runtime.quantization import from_real, to_real
 from nntypes.validation.model import validate
-from nntypes.validation.releases.warning import ANDROID_CPU_FAULT, is_plainly_clear
+from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT, rules_out_release_faults
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Lowered:
     @cached_property
     def warnings(self) -> list[Diagnostic]:
         """The faults of old releases' CPU code that `model` still meets, with paths into it."""
-        if is_plainly_clear(self.model):
+        if rules_out_release_faults(self.model):
             return []
         found = validate(self.model, shapes=True).warnings
         return [warning for warning in found if warning.rule == ANDROID_CPU_FAULT.id]

@@ -21,8 +21,7 @@ from nntypes.lowering.dry_run import DryRun, DryRunResult
 from nntypes.lowering.engine import Rewrite, summaries
 from nntypes.lowering.lower import lower_program
 from nntypes.lowering.lowered import Lowered
-from nntypes.lowering.targets.driver import without
-from nntypes.lowering.targets.target import Target
+from nntypes.lowering.targets.target import Target, without
 
 
 class _Lowering:

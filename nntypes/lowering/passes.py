@@ -13,7 +13,7 @@ from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Program, Value, is_8_bit, is_empty, is_sized
+from nntypes.ir.core import Block, Node, Program, Value, has_static_shape, is_8_bit, is_empty
 from nntypes.ir.traversal import callees_first, live_nodes
 from nntypes.lowering.catalog import rules_for, workarounds_for
 from nntypes.lowering.control_flow import (
@@ -29,8 +29,7 @@ from nntypes.lowering.rewrites import layout
 from nntypes.lowering.rewrites.folding import DROP_UNUSED, FOLD_CONSTANTS, ConstantFolder
 from nntypes.lowering.rewrites.lossy import QUANTIZED_TO_FLOAT
 from nntypes.lowering.site import LoweringState, NodeRule, Site
-from nntypes.lowering.targets.target import Target
-from nntypes.lowering.targets.version import carries_unknown_sizes
+from nntypes.lowering.targets.target import Target, carries_unknown_sizes
 from nntypes.validation.releases import ReleaseFault, rank_dependent
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.signatures import SIGNATURES
@@ -216,7 +215,9 @@ class _GraphPass:
         """Fill in a node's shapes, and say what would keep it from running."""
         try:
             learnt = fill_in_shapes(node)
-            if not all(map(is_sized, node.outputs)) and self._fold_inputs(node, only_integers=True):
+            if not all(map(has_static_shape, node.outputs)) and self._fold_inputs(
+                node, only_integers=True
+            ):
                 learnt |= fill_in_shapes(node)
         except ShapeError as error:
             return reason(
@@ -378,7 +379,7 @@ def known_faults_in(graph: Block, target: Target) -> dict[Node, list[ReleaseFaul
     found = {}
     for node in graph.nodes:
         for value in node.outputs:
-            if not is_sized(value):
+            if not has_static_shape(value):
                 inferred[value] = value.like(value.shape)
                 if value in exposed:
                     exposed.add(inferred[value])
@@ -391,7 +392,7 @@ def known_faults_in(graph: Block, target: Target) -> dict[Node, list[ReleaseFaul
             twin = Node(node.type, inputs, outputs, node.origin)
         if faults := target.hazards(twin, exposed):
             found[node] = list(faults)
-        if not all(map(is_sized, twin.outputs)):
+        if not all(map(has_static_shape, twin.outputs)):
             with suppress(ShapeError):
                 fill_in_shapes(twin)
     return found

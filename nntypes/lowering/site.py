@@ -12,9 +12,9 @@ from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import OUR_OWN, Budget
 from nntypes.ir.constants import constant
-from nntypes.ir.core import Block, Node, Value, is_sized
+from nntypes.ir.core import Block, Node, Value, has_static_shape
 from nntypes.ir.deferred import Deferred, rearranged
-from nntypes.ir.patterns.moves import copy
+from nntypes.ir.patterns.movement import copy
 from nntypes.ir.tape import Argument, Tape
 from nntypes.lowering.engine import Builder, RewriteRule, State, Unmet
 from nntypes.lowering.targets.target import Target
@@ -251,7 +251,7 @@ def rank_of(value: Value) -> int:
 
 def sizes_of(value: Value) -> tuple[int, ...]:
     """A value's sizes, which must all be known."""
-    if not is_sized(value):
+    if not has_static_shape(value):
         raise Unmet("known sizes")
     return cast("tuple[int, ...]", value.shape)
 

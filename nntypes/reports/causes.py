@@ -9,8 +9,7 @@ from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Block, Program
-from nntypes.lowering.targets.target import Target
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import Target, target_of
 from nntypes.reports.operator_view import OperatorView, describe_feature
 from nntypes.rules import (
     DRIVER_REFUSES,
@@ -21,7 +20,7 @@ from nntypes.rules import (
 )
 from nntypes.validation.features import FeatureKind
 from nntypes.validation.releases import faults_since, rank_dependent
-from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
+from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT
 from nntypes.validation.report import NEEDS_NEWER_VERSION, Need, is_invalid
 
 CauseKey = tuple[Cause, Consequence, int]
@@ -176,7 +175,7 @@ def cpu_faults(view: OperatorView, oldest: HalVersion) -> Iterator[Diagnostic]:
                     f"{subject} {fault.when}, and NNAPI's CPU code in Android {numbers} "
                     f"{fault.effect.clause} ({fault.name})",
                     "that code is the fallback, and a vendor's driver may not share the fault",
-                    f"To avoid it, {fault.way_round}.",
+                    f"To avoid it, {fault.workaround}.",
                 )
                 yield at_operator(operator.index, note)
 

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Cause, Diagnostic, Spot
 from nntypes.formats.model_file import ModelFile, Subject, model_file_of
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.ir.node_kinds import NodeKinds
 from nntypes.ir.source import SourceFormat
+from nntypes.lowering.dry_run import DryRun
 from nntypes.lowering.partitioning import Part
-from nntypes.lowering.rehearsal import Rehearsal
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from nntypes.reports.causes import (
     CauseGroup,
     cause_groups,
@@ -205,7 +205,7 @@ def _lowered_versions(
     for target in _WORTH_LOWERING_TO:
         if view.source is None or target >= view.analysis.findings.version:
             break
-        verdict = Rehearsal(target_of(target), lossy, kinds).verdict(view.source.program)
+        verdict = DryRun(target_of(target), lossy, kinds).verdict(view.source.program)
         each = [
             version and (version if operator.index in verdict.remaining else min(version, target))
             for operator, version in zip(view.operators, each, strict=True)

@@ -6,8 +6,8 @@ import subprocess
 import textwrap
 from collections.abc import Container, Iterable, Iterator, Sequence
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
 from nntypes.formats.model_file import Subject, model_file_of

@@ -13,7 +13,7 @@ from nntypes._plumbing.wording import printable, quote
 from nntypes.errors import NOWHERE, ConversionError, Diagnostic, FormatError
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
-from nntypes.hal.json.positions import locate
+from nntypes.hal.json.positions import find_positions
 from nntypes.hal.json.text import to_utf8
 from nntypes.hal.versions import HalVersion
 from nntypes.rules import MALFORMED
@@ -146,10 +146,10 @@ class Located(NamedTuple):
         if data is None or not found:
             return [cls(file, diagnostic) for diagnostic in found]
         text = to_utf8(data).decode()
-        positions = locate(text, {diagnostic.path for diagnostic in found})
+        positions = find_positions(text, {diagnostic.spot.location for diagnostic in found})
         located = []
         for diagnostic in found:
-            line, column, start, end = positions[diagnostic.path]
+            line, column, start, end = positions[diagnostic.spot.location]
             located.append(cls(file, diagnostic, line, column, _excerpt(text, column, start, end)))
         return sorted(located, key=lambda item: (item.line, item.column))
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from numbers import Real
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import by_name, printable, quote
 from nntypes.backends.delegation import Delegation
 from nntypes.backends.registry import backend_for
@@ -36,12 +36,12 @@ from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.rules import DELEGATE_FAILS, LEFT_ON_CPU, NOT_DELEGATED, ONNX_RUNTIME_LIMIT
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
-from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
-from nntypes.validation.report import Judgement
+from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT
+from nntypes.validation.report import CheckResult
 
 
 @dataclass(frozen=True)
-class TargetReport(Judgement):
+class TargetReport(CheckResult):
     """The verdict of `check_target`. Its errors say why the model does not pass."""
 
     summary: str

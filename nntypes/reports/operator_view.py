@@ -17,18 +17,17 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble
 from nntypes.ir.core import Block
 from nntypes.ir.source import FileOperator, Source, SourceFormat, source_of
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from nntypes.rules import IMPORT_NOTE, MALFORMED_OPERATOR
 from nntypes.validation import aidl
-from nntypes.validation.confinement import structural_faults
 from nntypes.validation.control_flow import CONTROL_FLOW_CHECKS
-from nntypes.validation.defaults import arguments_in_use, call_of
 from nntypes.validation.features import Feature, FeatureKind
-from nntypes.validation.model import Analysis, analyze
-from nntypes.validation.operands import operand_needs
-from nntypes.validation.releases.warning import ANDROID_CPU_FAULT
+from nntypes.validation.model import Analysis, analyze, structural_faults
+from nntypes.validation.operands import description_needs
+from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT
 from nntypes.validation.report import Need
 from nntypes.validation.scope import Scope
+from nntypes.validation.shapes.call import arguments_in_use, call_of
 
 _SURELY_IN_AIDL = (2**31 - 1) // 4
 """AIDL's sizes and lengths are signed, so it may lack a tensor of more elements than this."""
@@ -200,7 +199,7 @@ def _view_of_source(source: Source, skip_v1_0: bool) -> OperatorView:
         graph.inputs = list(dict.fromkeys(inputs))
         graph.outputs = [value for value in graph.outputs if value in written]
     values = graph.values()
-    model = assemble(replace(source.program, main=graph), values, hollow=True)
+    model = assemble(replace(source.program, main=graph), values, without_weights=True)
     index_of = {value: index for index, value in enumerate(values)}
     operands = {
         number: index_of[tensor.value]
@@ -253,14 +252,11 @@ def _needs_by_operation(view: OperatorView) -> Iterator[tuple[int, Need]]:
         for index in operation.inputs + operation.outputs:
             if 0 <= index < len(graph.operands) and main.operand_levels[index] > 1:
                 operand = graph.operands[index]
-                for version, clause, cause in operand_needs(operand):
-                    if cause not in causes and operand.type not in _IMPLIED_TYPES:
-                        causes.add(cause)
-                        finding = f"{main.operand(index)} {clause}"
-                        yield (
-                            step,
-                            Need.of(version, Spot(tensor=TensorLabel(index)), finding, cause),
-                        )
+                for need in description_needs(operand):
+                    if need.cause not in causes and operand.type not in _IMPLIED_TYPES:
+                        causes.add(need.cause)
+                        spot, name = Spot(tensor=TensorLabel(index)), main.operand(index)
+                        yield step, replace(need, spot=spot, detail=f"{name} {need.detail}")
 
     callers: dict[int, list[int]] = {}
     for index, scope in enumerate(referenced):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nntypes._plumbing.input_shapes import InputShapes
+from nntypes._plumbing.arguments import InputShapes
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Consequence, ConversionError, Diagnostic
 from nntypes.formats.model_file import Subject, model_file_of

@@ -20,30 +20,28 @@ from nntypes.validation import (
     capabilities,
     control_flow,
     dataflow,
-    driver_types,
     extensions,
+    inference,
     locations,
     memory_desc,
     operands,
     operations,
     pools,
-    references,
     report,
     request,
 )
 from nntypes.validation.control_flow import CONDITION, LEADING_INPUTS, SUBGRAPH_INTERFACE
 from nntypes.validation.queries import FormArgument, VersionChanges, changes, signatures, supports
-from nntypes.validation.releases import warning
-from nntypes.validation.shapes import inference
+from nntypes.validation.releases import lookup as releases
 from nntypes.validation.signatures import SIGNATURES, constraints, terms
 from nntypes.validation.signatures.matching import type_since
 from nntypes.validation.signatures.terms import ANY_RANK, Arg, Form, Types
 
 # Each rule is defined beside its check.
 _RULE_MODULES = (
-    *(report, operands, pools, operations, terms, constraints, dataflow, control_flow, references),
-    *(locations, extensions, aidl, inference, warning, request, memory_desc, rules),
-    *(capabilities, driver_types),
+    *(report, operands, pools, operations, terms, constraints, dataflow, control_flow),
+    *(locations, extensions, aidl, inference, releases, request, memory_desc, rules),
+    capabilities,
 )
 
 RULES: dict[str, Rule] = {

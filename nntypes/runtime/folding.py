@@ -131,7 +131,3 @@ def fold(nodes: Sequence[Node], results: Sequence[Value], budget: Budget) -> lis
         return evaluate(nodes, results, Budget(size))
     except BuildError:
         return None
-
-
-is_fixed = is_known_constant  # FORWARD
-is_repeatable = is_deterministic  # FORWARD

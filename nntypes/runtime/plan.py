@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import quote
-from nntypes.errors import ExecutionError, FormatError, InputError
+from nntypes.errors import ExecutionError, FormatError, InputError, Spot
 from nntypes.hal.base import ModelBase, OperationBase
 from nntypes.hal.catalog import (
     CODES_PER_EXTENSION,
@@ -51,7 +51,7 @@ class Plan:
 
     def __init__(self, scope: Scope, constants: Constants, kernels: Mapping[int, Kernel]) -> None:
         graph = self.graph = scope.graph
-        self.prefix = scope.prefix
+        self.prefix = f"{Spot(field=scope.location).path}." if scope.location else ""
         self.references = scope.references
         self.declared = list(map(LiveTensor.of, graph.operands))
         self.fixed: dict[int, LiveTensor] = {}

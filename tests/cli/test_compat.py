@@ -7,7 +7,7 @@ import pytest
 import nntypes
 from nntypes.ir.budget import Budget
 from tests.support import model_files, samples
-from tests.support.onnx_graphs import Sketch, floats
+from tests.support.onnx_graphs import OnnxBuilder, floats
 from tests.support.samples import CLASSIFIER, NPU, OPEN_BATCH, TWO_SIGNATURES
 
 
@@ -126,14 +126,14 @@ def test_an_onnx_file_is_never_said_to_be_on_nnapi(cli, command):
 @pytest.mark.parametrize("command", [["compat"], ["check"], ["show"], ["show", "--format", "dot"]])
 def test_our_own_limit_is_not_laid_at_nnapi(cli, monkeypatch, command):
     monkeypatch.setattr(Budget, "for_file", lambda size: Budget(0))
-    monkeypatch.setattr("nntypes.ir.budget._FREE_WIDENING", 0)
+    monkeypatch.setattr("nntypes.ir.budget._FREE_GROWTH", 0)
     out = cli(*command, samples.SEGMENTER).out
     assert "nntypes" in out.replace("nntypes compat", "")
     assert not re.search("NNAPI can't|not in NNAPI|no version|no Android version", out)
 
 
 def test_the_inputs_whose_open_sizes_stand_in_the_way_are_named(cli):
-    sketch = Sketch()
+    sketch = OnnxBuilder()
     fixed, open = sketch.input(floats(1, 1)), sketch.input(floats(2, 3), ["batch", "length"])
     sketch("Mul", fixed, sketch("Cast", sketch("Shape", open), to=1))
     Path("net.onnx").write_bytes(sketch.model().SerializeToString())

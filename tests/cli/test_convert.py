@@ -11,7 +11,7 @@ import pytest
 import nntypes
 from nntypes.formats import saving
 from tests.support.one_operation import floats
-from tests.support.onnx_graphs import Sketch
+from tests.support.onnx_graphs import OnnxBuilder
 from tests.support.operations import operation_model, tensor
 from tests.support.shared import ROOT
 
@@ -199,7 +199,7 @@ def test_fix_is_suggested_for_a_tflite_file(cli):
     ["convert -o out.tflite", "convert --to 1.3", "fix --target 1.3 -o out.tflite", "run --random"],
 )
 def test_a_command_that_uses_an_import_says_where_its_results_can_differ(cli, command):
-    sketch = Sketch()
+    sketch = OnnxBuilder()
     sketch("Gather", np.eye(4, dtype=np.float32), sketch.input(np.array([0, 1])))
     Path("net.onnx").write_bytes(sketch.model().SerializeToString())
     status, _, err = cli(*command.split(), "net.onnx")

@@ -8,7 +8,7 @@ from nntypes import HalVersion, ModelBuilder
 from nntypes.lowering import dry_run
 from nntypes.lowering.dry_run import DryRun
 from nntypes.lowering.lower import lower_program
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from nntypes.reports.operator_view import view_of
 from tests.support.random_models import random_model
 

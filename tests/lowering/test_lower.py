@@ -16,7 +16,7 @@ from nntypes.ir.core import Block, Node, Program, Region
 from nntypes.ir.tape import Tape
 from nntypes.lowering.engine import Rewrite
 from nntypes.lowering.lower import lower, lower_program
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from tests.support.lowering_checks import (
     checked,
     f16,

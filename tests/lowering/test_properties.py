@@ -6,7 +6,7 @@ import nntypes
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.lowering.lower import lower_program
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from tests.support.lowering_checks import verified
 from tests.support.random_models import FLOAT16, FLOAT32, SIGNED, UNSIGNED, random_model
 from tests.support.release_cases import cpu_warnings

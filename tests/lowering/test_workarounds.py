@@ -13,7 +13,7 @@ from nntypes.ir.tape import Tape
 from nntypes.lowering.catalog import WORKAROUNDS
 from nntypes.lowering.comparison import verify
 from nntypes.lowering.lower import lower, lower_program
-from nntypes.lowering.targets.version import VersionTarget, target_of
+from nntypes.lowering.targets.target import VersionTarget, target_of
 from nntypes.validation.releases import RELEASE_FAULTS, release_faults
 from tests.support.cells import BATCH, FEATURES, lstm_cell, prefixed
 from tests.support.documents import load

@@ -5,7 +5,7 @@ import pytest
 
 import nntypes
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.runtime.sampling import random_inputs
+from nntypes.runtime.inputs import random_inputs
 
 # LiteRT's own kernels, and those with XNNPACK in front, which is what an app gets by default.
 KERNELS = ("BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")

@@ -13,7 +13,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import nntypes
-from nntypes.backends.tflite.decision import delegate_releases
+from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.formats.tflite.format.reader import read_file
 
 KERNELS = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")

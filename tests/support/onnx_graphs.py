@@ -102,6 +102,3 @@ def assert_matches(model, feeds, *, step=0, expected=None, **options):
 def operations(model):
     """The names of a model's operations, in order."""
     return [operation.type.name for operation in model.main.operations]
-
-
-Sketch = OnnxBuilder  # FORWARD

@@ -5,7 +5,7 @@ from nntypes.ir.assembly import assemble
 from nntypes.ir.budget import Budget
 from nntypes.ir.constants import natural_type
 from nntypes.ir.core import Block, Program, Value
-from nntypes.ir.patterns.idiom_tape import PatternTape
+from nntypes.ir.patterns.tape import PatternTape
 
 
 def spell(idiom, array, shape=None):

@@ -42,7 +42,7 @@ def judged(file, input_shapes=None, *, invoke=False):
     """
     prepared = prepare_graph(file, 0, input_shapes)
     run, is_static = allocated(file, input_shapes)
-    assert prepared.misfit is None
+    assert prepared.error is None
     assert is_static == (not prepared.dynamic)
     operators = prepared.graph.operators
     if invoke:

@@ -4,7 +4,7 @@ import pytest
 
 import nntypes
 from nntypes import rules
-from nntypes.reports.rule_index import RULES
+from nntypes.reports.reference import RULES
 from nntypes.validation import control_flow
 from tests.support import documents
 from tests.support.documents import DELETE, b64, edited, found, load, one_operation, operand, tiny

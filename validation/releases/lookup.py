@@ -127,6 +127,3 @@ def rules_out_release_faults(model: ModelBase) -> bool:
             if faults_since(Call(operation.type, inputs, outputs), model.hal_version, outputs):
                 return False
     return True
-
-
-is_plainly_clear = rules_out_release_faults  # FORWARD

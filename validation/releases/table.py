@@ -56,7 +56,7 @@ class ReleaseFault:
     effect: Effect
     reason: str
     """What the release's code does, as a sentence."""
-    way_round: str
+    workaround: str
     """The workaround, as a command: "pad at rank 4"."""
     is_triggered: Condition = field(repr=False)
     only_if_rank_matters: bool = False
@@ -70,7 +70,7 @@ class ReleaseFault:
             f"{OperationType(operation)} {self.when}, and NNAPI's CPU code in Android "
             f"{series((release.android for release in releases), 'and')} {self.effect.clause} "
             f"({self.name}). A vendor's driver may not share the fault. To avoid it, "
-            f"{self.way_round}"
+            f"{self.workaround}"
         )
 
 

@@ -124,7 +124,7 @@ def _kernel_bugs(node: Node, release: HalVersion, rank_read: Container[Value]) -
                 fault.name,
                 f"where {code_name(node.type)} {fault.when}, NNAPI's CPU code "
                 f"{fault.effect.clause}, though a vendor's driver may not",
-                f"To avoid it, {fault.way_round}.",
+                f"To avoid it, {fault.workaround}.",
             ),
             node.inputs[0],
             fault.name,

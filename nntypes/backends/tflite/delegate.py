@@ -3,12 +3,16 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.arguments import InputShapes, as_integer, shapes_by_position
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import count, printable
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES, AppOptions, Phone
-from nntypes.backends.delegation import Delegation, DelegationError, RefusedOperator
+from nntypes.backends.delegation import (
+    Delegation,
+    DelegationError,
+    RefusedOperator,
+    partition_limit,
+)
 from nntypes.backends.tflite import float16
 from nntypes.backends.tflite.android import AndroidChecker
 from nntypes.backends.tflite.building import ModelBuilder, PartitionModel, missing_io
@@ -148,6 +152,7 @@ def delegate_releases(
                 index,
                 tuple(signatures.get(index, ())),
                 callees=callees[index],
+                drop_cause=partition_limit(limit),
             )
             for index, decision in decisions.items()
         }
@@ -202,9 +207,9 @@ def _prepare(
 
 def _preparation_error(prepared: PreparedGraph) -> DelegationError | None:
     """The first operator that LiteRT can't prepare, or whose result is a dynamic tensor."""
-    operators, tensors, misfit = prepared.graph.operators, prepared.tensors, prepared.misfit
+    operators, tensors, error = prepared.graph.operators, prepared.tensors, prepared.error
     for tensor, (index, why, argument) in prepared.dynamic.items():
-        if misfit and index is not None and (misfit.spot.operator or 0) < index:
+        if error and index is not None and (error.spot.operator or 0) < index:
             break
         name = "" if index is None else operators[index].label
         subject = f"{printable(name)}'s result" if name else "an output"
@@ -215,14 +220,14 @@ def _preparation_error(prepared: PreparedGraph) -> DelegationError | None:
         )
         blamed = tensors[tensor if argument is None else argument].label()
         return DelegationError.of(cause, Spot(tensors.subgraph, index, name, blamed))
-    if misfit is None:
+    if error is None:
         return None
     cause = Cause(
         ErrorKind.PREPARE,
-        f"TFLite itself can't prepare an operator, as {misfit.cause}",
+        f"TFLite itself can't prepare an operator, as {error.cause}",
         "Give the inputs shapes that the model was made for, or export it again.",
     )
-    return DelegationError.of(cause, misfit.spot)
+    return DelegationError.of(cause, error.spot)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from nntypes.formats.tflite.format.records import (
     TfliteFile,
     options_of,
 )
-from nntypes.formats.tflite.format.versions import least_version
+from nntypes.formats.tflite.operators import least_version
 from nntypes.lowering.engine import Builder, Rewrite, RewriteRule
 
 OpenShape = Sequence[int | None]

@@ -30,10 +30,9 @@ from nntypes.formats.tflite.format.records import (
     Tensor,
     options_of,
 )
-from nntypes.formats.tflite.format.versions import least_version
-from nntypes.formats.tflite.operators import entry_of
+from nntypes.formats.tflite.operators import entry_of, least_version
 from nntypes.hal.versions import HalVersion
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 
 
 class Cleaner:

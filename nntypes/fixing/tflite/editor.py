@@ -40,12 +40,13 @@ from nntypes.formats.tflite.format.pruning import pruned
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
 from nntypes.formats.tflite.format.writer import streamed_file
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
-from nntypes.formats.tflite.preparation.prepared import PreparedGraph, Shape
+from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import Shape
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array
 from nntypes.lowering.engine import Rewrite
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 
 # Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
 _QUICK_TO_RUN = 30_000_000
@@ -122,7 +123,7 @@ class TfliteGraphEditor:
         self._file, self._settings, self._size = file, settings, size
         self._is_resized, self._is_only_graph = bool(input_shapes), is_only_graph
         self._shaped = shaped = infer_shapes(file, input_shapes)
-        self.can_patch, self.has_dynamic_shapes = not shaped.prepared.misfit, shaped.is_dynamic
+        self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
         target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
         self._proposer = Proposer(file, shaped.prepared, target, size, settings.lossy)
         graph = file.subgraphs[0]

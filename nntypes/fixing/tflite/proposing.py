@@ -29,7 +29,7 @@ from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
 from nntypes.formats.tflite.importer.fragments import Fragments
-from nntypes.formats.tflite.preparation.prepared import PreparedGraph
+from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.budget import Budget
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK

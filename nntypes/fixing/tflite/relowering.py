@@ -15,9 +15,9 @@ from nntypes.fixing.tflite.rewrites.nodes import DELEGATE_RULES
 from nntypes.fixing.tflite.search import OperatorSearch, Replacement
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
-from nntypes.formats.tflite.exporter.draft import TfliteCall
+from nntypes.formats.tflite.exporter.builder import TfliteCall
 from nntypes.formats.tflite.format.records import Operator, Tensor
-from nntypes.formats.tflite.importer.fragments import Fragment, Fragments, RefusedStep
+from nntypes.formats.tflite.importer.fragments import Fragment, FragmentRefused, Fragments
 from nntypes.ir.core import Program
 from nntypes.lowering.engine import merged, reason
 from nntypes.lowering.lower import Attempt, lower_program
@@ -70,7 +70,7 @@ class Relowerer:
         """A patch for all of a group, or the reasons of the operators that can have none."""
         try:
             fragment = self._fragment(group, is_new)
-        except RefusedStep as refusal:
+        except FragmentRefused as refusal:
             return _as_reasons(refusal.notes)
         if fragment.differences:
             return _as_reasons(fragment.differences)
@@ -110,9 +110,9 @@ class Relowerer:
         of_group = partial(self._fragments.fragment_of, group, all_results=is_new)
         try:
             return of_group()
-        except RefusedStep:
+        except FragmentRefused:
             # The CPU then reshapes what the group takes or gives above rank 4.
-            return of_group(merge_ends=True)
+            return of_group(merge_io=True)
 
     def _exported(
         self, fragment: Fragment, attempt: Attempt, last: int

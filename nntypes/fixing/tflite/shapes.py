@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes.formats.tflite.format.records import Subgraph, Tensor, TfliteFile
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
-from nntypes.formats.tflite.preparation.prepared import PreparedGraph, Shape
+from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import Shape
 
 _TRIAL_FACTORS = (3, 7)
 # An image's sides must often be multiples of this, to survive a network's strides.
@@ -30,26 +31,26 @@ def infer_shapes(file: TfliteFile, input_shapes: Mapping[int, Shape]) -> ShapedG
     """A file's main graph, after some of its inputs are given shapes for good."""
     graph = file.subgraphs[0]
     prepared = prepare_graph(file, 0, input_shapes)
-    open_inputs = {
+    dynamic_inputs = {
         position: shape
         for position, index in enumerate(graph.inputs)
         if position not in input_shapes and None in (shape := graph.tensors[index].open_shape)
     }
     trial_shapes = [
-        {p: _trial_shape(graph.tensors[graph.inputs[p]], factor) for p in open_inputs}
-        for factor in (_TRIAL_FACTORS if open_inputs else ())
+        {p: _trial_shape(graph.tensors[graph.inputs[p]], factor) for p in dynamic_inputs}
+        for factor in (_TRIAL_FACTORS if dynamic_inputs else ())
     ]
-    is_batch = all(None not in shape[1:] for shape in open_inputs.values())
-    if is_batch and any(prepared.shapes[graph.inputs[p]][0] > 1 for p in open_inputs):
+    is_batch = all(None not in shape[1:] for shape in dynamic_inputs.values())
+    if is_batch and any(prepared.shapes[graph.inputs[p]][0] > 1 for p in dynamic_inputs):
         # A batch of 1 broadcasts with one that is built in.
-        trial_shapes.append({p: (1, *prepared.shapes[graph.inputs[p]][1:]) for p in open_inputs})
+        trial_shapes.append({p: (1, *prepared.shapes[graph.inputs[p]][1:]) for p in dynamic_inputs})
     trials = [prepare_graph(file, 0, {**input_shapes, **shapes}) for shapes in trial_shapes]
-    if not is_batch and any(trial.misfit for trial in trials):
+    if not is_batch and any(trial.error for trial in trials):
         unknown = prepared._replace(graph=_with_shapes(prepared, None), values={})
         return ShapedGraph(unknown, {}, is_dynamic=True)
     # Where none fits, the graph has its batch size built in, so no app can resize it.
-    trial_shapes = [s for s, trial in zip(trial_shapes, trials, strict=True) if not trial.misfit]
-    trials = [trial for trial in trials if not trial.misfit]
+    trial_shapes = [s for s, trial in zip(trial_shapes, trials, strict=True) if not trial.error]
+    trials = [trial for trial in trials if not trial.error]
     graph = _with_shapes(prepared, trials)
     values = {
         index: own

@@ -5,24 +5,23 @@ from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
 from nntypes.backends.backend import RELEASES
-from nntypes.backends.tflite.candidates import obstacles
-from nntypes.backends.tflite.drivers import Accepts
+from nntypes.backends.tflite.delegate import check_operators
+from nntypes.backends.tflite.refusals import Driver
 from nntypes.errors import Consequence, Diagnostic
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import LARGEST_ARGUMENT, extract_subgraph, structural_key
 from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
-from nntypes.formats.tflite.exporter.draft import Lacks
-from nntypes.formats.tflite.exporter.expressiveness import TFLITE, tflite_calls
+from nntypes.formats.tflite.exporter.builder import Unsupported
+from nntypes.formats.tflite.exporter.target import TFLITE, tflite_calls
 from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
-from nntypes.formats.tflite.preparation.graphs import prepare_graph
-from nntypes.formats.tflite.preparation.prepared import Shape
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import Shape
 from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.engine import reason
-from nntypes.lowering.targets.target import Target
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import Target, target_of
 from nntypes.rules import CANNOT_LOWER, LEFT_ON_CPU
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
@@ -44,7 +43,7 @@ class DelegateTarget:
         self.release = min(driver.version, RELEASES[-1])
         self.later = [release for release in RELEASES if release > self.release]
         self.label = f"TFLite's delegate on Android {self.release.android}"
-        self.accepts: Accepts | None = None if driver is target_of(driver.version) else driver
+        self.accepts: Driver | None = None if driver is target_of(driver.version) else driver
         self.unsigned = unsigned
         self._found: dict[Hashable, list[Diagnostic]] = {}
         self._judged: dict[Hashable, list[Diagnostic]] = {}
@@ -62,7 +61,7 @@ class DelegateTarget:
         return any(
             obstacle.rule != LEFT_ON_CPU.id
             for release in (self.release, *self.later)
-            for obstacle in obstacles([operator], tensors, release)
+            for obstacle in check_operators([operator], tensors, release)
         )
 
     def fits(self, node: Node) -> bool:
@@ -102,7 +101,7 @@ class DelegateTarget:
     def _needs(self, node: Node) -> list[Diagnostic]:
         try:
             calls = tflite_calls(node)
-        except Lacks as lack:
+        except Unsupported as lack:
             return [reason("not-in-tflite", f"TFLite has no {lack}")]
         appender = Appender([])
         for value in dict.fromkeys(node.inputs):
@@ -122,9 +121,9 @@ class DelegateTarget:
 
     def _obstacles(self, part: Subgraph) -> list[Diagnostic]:
         prepared = prepare_graph(TfliteFile([part]))
-        if prepared.misfit and (shapes := _divisible_shapes(part)):
+        if prepared.error and (shapes := _divisible_shapes(part)):
             prepared = prepare_graph(TfliteFile([part]), 0, shapes)
-        if prepared.dynamic or prepared.misfit:
+        if prepared.dynamic or prepared.error:
             return [_NOT_STATIC]
         sized = [
             tensor._replace(shape=shape)
@@ -132,7 +131,7 @@ class DelegateTarget:
         ]
         for release in (self.release, *self.later):
             accepts = self.accepts if release is self.release else None
-            if found := obstacles(part.operators, sized, release, accepts=accepts):
+            if found := check_operators(part.operators, sized, release, accepts=accepts):
                 return found
         return []
 

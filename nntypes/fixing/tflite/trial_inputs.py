@@ -10,7 +10,7 @@ from nntypes.errors import InputError
 from nntypes.fixing.editor import Runs
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Subgraph, Tensor
-from nntypes.formats.tflite.preparation.prepared import Shape
+from nntypes.formats.tflite.view import Shape
 from nntypes.ir.arrays import Array, little_endian
 from nntypes.lowering.comparison import as_runs
 from nntypes.validation.shapes.sizes import agree

@@ -15,7 +15,7 @@ from nntypes.hal.base import ModelBase, OperandBase, SubgraphBase
 from nntypes.hal.catalog import extension_prefix, is_extension
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
-from nntypes.hal.packing import POOL_ALIGNMENT
+from nntypes.hal.memory import POOL_ALIGNMENT
 from nntypes.ir.arrays import dtype_of
 from nntypes.ir.assembly import MAX_COPIED_BYTES
 from nntypes.ir.traversal import topological_order

@@ -7,8 +7,8 @@ runs `fusion` and `qdq_fusion`. To add an operator, write a mapper in `operators
 
 from typing import TYPE_CHECKING
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.bulk import Piece
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes.errors import FormatError
 from nntypes.hal.json.reading import Folder
 

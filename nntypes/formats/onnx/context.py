@@ -33,12 +33,10 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import deferred
-from nntypes.ir.patterns.failures import NoElements, SeveralOpenSizes, ShapeMismatch, fixed
-from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.patterns.literals import retyped
-from nntypes.ir.patterns.moves import reshape
-from nntypes.ir.patterns.quantizing import alike
-from nntypes.ir.patterns.transposing import transpose
+from nntypes.ir.patterns.failures import NoElements, SeveralDynamicSizes, ShapeMismatch, fixed
+from nntypes.ir.patterns.movement import reshape, transpose
+from nntypes.ir.patterns.quantization import same_quantization
+from nntypes.ir.patterns.tape import PatternTape, retyped
 from nntypes.ir.tape import Argument
 from nntypes.rules import IMPORT_LIMIT
 from nntypes.runtime.folding import fold
@@ -151,7 +149,7 @@ class ImportContext:
         if value in self.unscaled:
             self.unscaled.remove(value)
             value.scale, value.zero_point = wanted.scale, zero_point
-        if alike(value, wanted):
+        if same_quantization(value, wanted):
             return tensor
         return replace(
             tensor, value=self.reinterpreted(value, wanted), producer=self.tape.origin[0]
@@ -159,7 +157,7 @@ class ImportContext:
 
     def reinterpreted(self, value: Value, like: Value) -> Value:
         """An 8-bit value's stored elements under another value's scale and zero point."""
-        if alike(value, like):
+        if same_quantization(value, like):
             return value
         if value.is_constant:
             return retyped(value, value.type, like.scale, like.zero_point)
@@ -204,7 +202,7 @@ def _check_dynamic_reshape(before: Shape, after: Shape) -> None:
     """Refuse a reshape to several dynamic dimensions, which NNAPI would take for a no-op."""
     long = [[size for size in shape if size != 1] for shape in (before, after)]
     if not is_static(after) and as_sizes(after).count(None) > 1 and long[0] != long[1]:
-        raise SeveralOpenSizes(as_sizes(before), as_sizes(after))
+        raise SeveralDynamicSizes(as_sizes(before), as_sizes(after))
 
 
 def _check_constant(constant: Constant, budget: Budget) -> None:

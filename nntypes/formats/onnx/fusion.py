@@ -12,7 +12,7 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value
 from nntypes.ir.deferred import deferred
-from nntypes.ir.patterns.literals import holding
+from nntypes.ir.patterns.tape import constant_like
 from nntypes.validation.signatures.shorthand import F32
 
 LAYERS: dict[int, int] = {
@@ -61,7 +61,7 @@ def fuse_into_layers(
             if node.type == Op.MUL:
                 factors[host] = factors.get(host, np.float32(1)) * numbers
             combine = np.add if node.type == Op.ADD else np.multiply
-            _set(host, "bias", holding(bias, combine(np.asarray(bias.array()), numbers)))
+            _set(host, "bias", constant_like(bias, combine(np.asarray(bias.array()), numbers)))
             _set(host, "activation", node["activation"])
         else:
             host = None

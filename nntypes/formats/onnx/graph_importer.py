@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from onnx import ModelProto
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.wording import quote
 from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
@@ -50,7 +50,7 @@ from nntypes.hal.json.reading import Folder
 from nntypes.ir import work
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Node, Program, Value
-from nntypes.ir.patterns.moves import copy
+from nntypes.ir.patterns.movement import copy
 from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import live_nodes
 from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE, MALFORMED_OPERATOR
@@ -139,7 +139,7 @@ class _GraphImporter:
             with self.context.rollback_on_error():
                 self.node_importer.import_node(onnx_op, self.scope, needed)
         except Refusal as refusal:
-            operator.refusal = refusal.note
+            operator.refusal = refusal.diagnostic
             self.node_importer.warnings = without_tflite_advice(self.node_importer.warnings)
             computed = [name for name in onnx_op.reads if not isinstance(tensors[name], Constant)]
             read = list(map(self._fallback_input, computed))
@@ -184,7 +184,7 @@ class _GraphImporter:
         try:
             result = self._as_in_file(name)
         except Refusal as refusal:
-            return self._refused_output(name, tensor, refusal.note)
+            return self._refused_output(name, tensor, refusal.diagnostic)
         if writer is not None and (result.value.is_constant or result.value in outside):
             result = replace(result, value=copy(self.context.tape, result.value))
         outside.add(result.value)

@@ -207,7 +207,7 @@ class NodeImporter:
                 except Refusal as refusal:
                     if scope.depth > 1:
                         raise
-                    place, found = f"at the {operator.title} inside it", refusal.note
+                    place, found = f"at the {operator.title} inside it", refusal.diagnostic
                     detail = f"{place}, {found.detail}" if found.detail else place
                     raise Refusal.of(replace(found, detail=detail)) from None
 

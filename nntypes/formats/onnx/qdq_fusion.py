@@ -22,10 +22,9 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.patterns.failures import fixed, ranked
-from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.patterns.literals import full, holding, retyped
-from nntypes.ir.patterns.moves import copy, reshape
-from nntypes.ir.patterns.quantizing import alike, requantize
+from nntypes.ir.patterns.movement import copy, reshape
+from nntypes.ir.patterns.quantization import requantize, same_quantization
+from nntypes.ir.patterns.tape import PatternTape, constant_like, full, retyped
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.windows import slides
@@ -70,7 +69,7 @@ def fuse_qdq(nodes: Sequence[Node], kept: Collection[Value], context: ImportCont
         source, output = node.inputs[0], node.outputs[0]
         tape = PatternTape(context.tape.budget, node.origin)
         if node.type == Op.QUANTIZE and source in quantized_of:
-            if alike(quantized_of[source], output) and output not in kept:
+            if same_quantization(quantized_of[source], output) and output not in kept:
                 same[output] = quantized_of[source]
             else:
                 result += _converted(tape, quantized_of[source], output) or [node]
@@ -109,7 +108,7 @@ def _reapply(tape: PatternTape, node: Node, source: Value, out: Value, *others: 
 def _converted(tape: PatternTape, x: Value, out: Value) -> list[Node]:
     """The nodes that requantize a value, or none if NNAPI rejects those."""
     try:
-        (copy if alike(x, out) else requantize)(tape, x, out)
+        (copy if same_quantization(x, out) else requantize)(tape, x, out)
     except BuildError:
         return []
     return tape.nodes
@@ -203,13 +202,13 @@ def _quantized_form(
 
 
 def _like(tape: PatternTape, x: Value, like: Value) -> Value:
-    return x if alike(x, like) else requantize(tape, x, like.like())
+    return x if same_quantization(x, like) else requantize(tape, x, like.like())
 
 
 def _then_rescaled(tape: PatternTape, node: Node, operands: list[Value], out: Value) -> bool:
     """Emit an operation with its own output scale, and requantize. False if that is too coarse."""
     own = tape.op(node.type, *operands)
-    if alike(own, out):
+    if same_quantization(own, out):
         tape.nodes[-1].outputs = [out]
     else:
         requantize(tape, own, out)
@@ -220,7 +219,7 @@ def _quantized_like(like: Value, floats: Value) -> Value:
     """Quantize a float constant with another value's scale and zero point."""
     limits = np.iinfo(dtype_of(like.type).name)
     steps = np.rint(np.asarray(floats.array()) / np.float32(like.scale)) + like.zero_point
-    return holding(like, steps.clip(limits.min, limits.max))
+    return constant_like(like, steps.clip(limits.min, limits.max))
 
 
 def _steps(numbers: Array, scales: Array, low: int, high: int) -> Array | None:
@@ -251,7 +250,7 @@ def _stored(floats: Value, quant_params: QuantParams | None, type: int) -> Value
     zero_point = lowest + above_lowest
     if steps is None:
         return None
-    return holding(Value(type, None, float(scale), zero_point), steps + zero_point)
+    return constant_like(Value(type, None, float(scale), zero_point), steps + zero_point)
 
 
 def _per_channel(floats: Value, quant_params: QuantParams | None, axis: int) -> Value | None:
@@ -281,7 +280,7 @@ def _layer(
     steps = np.rint(np.asarray(offsets.array(), np.float64) / scales)
     if not np.abs(steps).max() < 2**31:
         return False
-    bias = holding(Value(I32, None, 0.0 if params else float(scales)), steps)
+    bias = constant_like(Value(I32, None, 0.0 if params else float(scales)), steps)
     if not params or node.type != Op.FULLY_CONNECTED:
         tape.op(node.type, x, weights, bias, *options, out=out)
         return True
@@ -312,7 +311,7 @@ def _as_convolution(tape: PatternTape, node: Node, x: Value, out: Value) -> bool
     else:
         return False
     area = math.prod(taps)
-    if alike(x, out) and (area <= _LARGEST_POOLED_AREA or node.type == Op.MEAN):
+    if same_quantization(x, out) and (area <= _LARGEST_POOLED_AREA or node.type == Op.MEAN):
         return False
     channels = fixed(image[3:])
     # Each weight is 127 steps, as a product of scales below the output's suits every version.

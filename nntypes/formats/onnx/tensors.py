@@ -169,7 +169,7 @@ def partition_input(name: str, tensor: TensorType) -> Computed | Unsupported:
         summary, detail = f"NNAPI has no {tensor.kind}s", f"{info.title} is one"
         return Unsupported(UNSUPPORTED_OPERATOR.because(summary, detail, advice), tensor)
     if tensor.dtype is not None and tensor.dtype not in TYPES:
-        return Unsupported(unsupported_dtype(info.title, tensor.dtype).note, tensor)
+        return Unsupported(unsupported_dtype(info.title, tensor.dtype).diagnostic, tensor)
     if tensor.dtype is None or tensor.shape is None:
         reason = IMPORT_LIMIT.because(
             "the file does not give an input's type and rank",
@@ -178,12 +178,12 @@ def partition_input(name: str, tensor: TensorType) -> Computed | Unsupported:
         )
         return Unsupported(reason, tensor)
     if 0 in tensor.shape:
-        return Unsupported(empty(info).note, tensor)
+        return Unsupported(empty(info).diagnostic, tensor)
     layout = Layout.of(tensor.shape)
     code = F16 if tensor.dtype == FLOAT16 else TYPES[tensor.dtype]
     value = Value(code, as_sizes(layout.stored), float(code in (Q8, Q8_SIGNED)))
     if is_too_large(value):
-        return Unsupported(too_large(info.title).note, tensor)
+        return Unsupported(too_large(info.title).diagnostic, tensor)
     value.name = name
     return Computed(value, layout, tensor.dtype)
 

@@ -13,7 +13,7 @@ from onnx import (
     shape_inference,
 )
 
-from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
+from nntypes._plumbing.arguments import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.formats.onnx.reader import (

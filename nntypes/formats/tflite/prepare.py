@@ -196,8 +196,8 @@ class _Walk:
         callees = [self._preparer.prepare(i, resized, self._depth + 1) for i in op.record.subgraphs]
         self._callees[op.position] = callees
         for callee in callees:
-            if callee.misfit:
-                raise OperatorError(callee.misfit.cause.summary)
+            if callee.error:
+                raise OperatorError(callee.error.cause.summary)
         shapes = rule.results(callees)
         if shapes is None:
             dynamic = Dynamic(op.position, DynamicCause.SUBGRAPH)

@@ -34,7 +34,7 @@ class _UnknownField(NamedTuple):
     meant: str | None = None
 
 
-def malformed(field: Location | str, message: str) -> FormatError:
+def malformed(field: Location, message: str) -> FormatError:
     """The error for one malformed field."""
     return FormatError("malformed document", [MALFORMED.at(field, message)])
 

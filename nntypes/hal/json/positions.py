@@ -55,14 +55,6 @@ def find_positions(text: str, locations: Iterable[Location]) -> dict[Location, P
     return positions
 
 
-def locate(text: str, paths: Iterable[str]) -> dict[str, Position]:  # TEMPORARY
-    """`find_positions`, for callers that still hold paths as text."""
-    step = re.compile(r"\[(\d+)\]|([^.\[]+)")
-    parsed = {path: tuple(key or int(index) for index, key in step.findall(path)) for path in paths}
-    found = find_positions(text, parsed.values())
-    return {path: found[location] for path, location in parsed.items()}
-
-
 def _skip_separators(text: str, position: int) -> int:
     match = _SEPARATORS.match(text, position)
     return match.end() if match else position

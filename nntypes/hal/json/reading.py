@@ -13,8 +13,7 @@ from nntypes._plumbing.files import check_size
 from nntypes._plumbing.wording import near_miss, quote
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.document import Document, class_name, document_class, noun
-from nntypes.hal.document import read_claim as read_claim  # FORWARD
+from nntypes.hal.document import Document, class_name, document_class, noun, read_claim
 from nntypes.hal.fields import decoded_ahead
 from nntypes.hal.json import text as json_text
 from nntypes.hal.json.form_errors import explain, malformed

@@ -74,7 +74,3 @@ def fixed(shape: Sequence[Size]) -> tuple[int, ...]:
     if None in shape:
         raise DynamicShape(shape)
     return cast("tuple[int, ...]", tuple(shape))
-
-
-OpenSizes = DynamicShape  # FORWARD
-SeveralOpenSizes = SeveralDynamicSizes  # FORWARD

@@ -11,7 +11,7 @@ from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.site import Site, quantization, size_at
-from nntypes.validation.defaults import restates_default, shortest_form
+from nntypes.validation.shapes.call import restates_default, shortest_form
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide, slides
 from nntypes.validation.signatures.shorthand import F32
 from nntypes.validation.signatures.terms import Arg

@@ -6,7 +6,7 @@ from nntypes.ir.budget import SIZE_CAP, Budget, OverBudget
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.engine import AnyRule, RewriteRule
 from nntypes.lowering.site import Site
-from nntypes.runtime.folding import NotFoldable, evaluate, is_fixed, is_repeatable
+from nntypes.runtime.folding import NotFoldable, evaluate, is_deterministic, is_known_constant
 
 DROP_UNUSED: AnyRule = RewriteRule(
     "drop-unused",
@@ -25,7 +25,7 @@ LEAVE_HARDWARE_BUFFERS: AnyRule = RewriteRule(
 
 @Site.rewrite(
     "fold-constants",
-    when=lambda site: all(map(is_fixed, site.inputs)) and is_repeatable(site.type),
+    when=lambda site: all(map(is_known_constant, site.inputs)) and is_deterministic(site.type),
     needs=f"Inputs that are constant or follow from constants, and {SIZE_CAP}.",
     cost="The result is stored in the model: dequantized weights take four times the space.",
 )
@@ -55,10 +55,10 @@ class ConstantFolder:
         writers = self._writers
         for node in nodes:
             for value in node.inputs:
-                if value not in writers and not is_fixed(value):
+                if value not in writers and not is_known_constant(value):
                     break
             else:
-                if is_repeatable(node.type):
+                if is_deterministic(node.type):
                     writers.update(dict.fromkeys(node.outputs, node))
 
     def constant(self, value: Value) -> Value:
@@ -77,7 +77,7 @@ class ConstantFolder:
 
     def _evaluate(self, node: Node) -> list[Value]:
         inputs = [self._results.get(value, value) for value in node.inputs]
-        if not all(map(is_fixed, inputs)):
+        if not all(map(is_known_constant, inputs)):
             return list(node.outputs)
         try:
             results = evaluate([Node(node.type, inputs, node.outputs)], node.outputs, self._budget)

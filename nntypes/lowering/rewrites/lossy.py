@@ -7,7 +7,7 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import along_axis, converted
-from nntypes.ir.patterns.quantizing import to_real_numbers
+from nntypes.ir.patterns.quantization import dequantizer
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.retyping import SIGN_OFFSET
@@ -121,7 +121,7 @@ def _real(site: Site, value: Value) -> Value:
         return value
     if value._contents is None:
         return site.op("DEQUANTIZE", value, out=Value(F32))
-    return converted(value, Value(F32, value.shape), to_real_numbers(value))
+    return converted(value, Value(F32, value.shape), dequantizer(value))
 
 
 def _replace_with_float(site: Site, result: Value, output: Value, clamps: bool) -> None:

@@ -24,10 +24,10 @@ from nntypes._plumbing.files import FileBytes, FilePath, read_file
 from nntypes._plumbing.wording import near_miss, printable, quote, series
 from nntypes.errors import FormatError
 from nntypes.hal.catalog import Code, lookup, operation_types
+from nntypes.hal.document import read_claim
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.json import text as json_text
 from nntypes.hal.json.form_errors import explain_fields, malformed
-from nntypes.hal.json.reading import read_claim
 from nntypes.hal.struct import hal_name
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.queries import signatures, supports
@@ -150,7 +150,7 @@ class DriverProfile(_ProfilePart, frozen=True):
             raise FormatError("expected a driver profile, but this is a .tflite model")
         fields = json_text.parse_object(json_text.to_utf8(data))
         if fields.keys() & {"main", "operands"}:
-            raise malformed("", "expected a driver profile, but this document is a model")
+            raise malformed((), "expected a driver profile, but this document is a model")
         try:
             return cls.model_validate(fields)
         except ValidationError as error:

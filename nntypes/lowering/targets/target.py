@@ -9,12 +9,11 @@ from nntypes.errors import Cause, Diagnostic
 from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.core import Node, Program, Value, is_empty, is_sized
+from nntypes.ir.core import Node, Program, Value, has_static_shape, is_empty
 from nntypes.lowering.targets.profile import DriverProfile, OperationSupport
 from nntypes.rules import CANNOT_LOWER, DRIVER_REFUSES
 from nntypes.validation import aidl
 from nntypes.validation.control_flow import LEADING_INPUTS
-from nntypes.validation.defaults import arguments_in_use
 from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
@@ -22,6 +21,7 @@ from nntypes.validation.pools import is_hardware_buffer
 from nntypes.validation.queries import computes_on, supports
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.report import is_invalid
+from nntypes.validation.shapes.call import arguments_in_use
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import Match, operand_findings
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED
@@ -216,7 +216,7 @@ class VersionTarget:
         elif value.type not in self._types and (facts := type_facts(value.type)):
             if facts.since > self.version:
                 yield _missing_type(value.type, facts.since)
-            elif self._is_aidl and any(aidl.operand_refusals(value.operand(), "")):
+            elif self._is_aidl and any(aidl.operand_refusals(value.operand())):
                 yield _unsupported("aidl-type", f"is {code_name(value.type)}, which AIDL lacks")
         if self._is_early and not is_extension(value.type):
             if value.shape is None:
@@ -339,11 +339,13 @@ def carries_unknown_sizes(node: Node) -> bool:
     for value in node.inputs:
         if value.subgraph:
             carried += value.subgraph.inputs + value.subgraph.outputs
-    return any((not is_sized(v) or is_empty(v)) and not is_extension(v.type) for v in carried)
+    return any(
+        (not has_static_shape(v) or is_empty(v)) and not is_extension(v.type) for v in carried
+    )
 
 
 def _overflows_aidl(value: Value) -> bool:
-    if any(aidl.dimension_refusals([size for size in value.shape or () if size], "")):
+    if any(aidl.dimension_refusals([size for size in value.shape or () if size])):
         return True
     return value.region is not None and any(aidl.pool_refusals([value.region.memory]))
 

@@ -55,7 +55,7 @@ def test_a_larger_batch_fits_exactly_where_litert_can_prepare_it(use):
     graph = file.subgraphs[0]
     shape = graph.inputs and graph.tensors[graph.inputs[0]].shape
     resized = {0: [shape[0] + 2, *shape[1:]]} if shape else {}
-    if prepare_graph(file, 0, resized).misfit is None:
+    if prepare_graph(file, 0, resized).error is None:
         judged(file, resized)
     else:
         with pytest.raises(RuntimeError):
@@ -78,7 +78,7 @@ def test_a_misfit_says_why_and_what_follows_is_a_guess():
     flat = sketch.op("RESHAPE", sketch.input([1, 6]), [6])
     last = sketch.op("SPLIT", [5], flat, num_splits=1, results=["float32"])
     prepared = prepare_graph(sketch.file(), 0, {0: [2, 6]})
-    assert (prepared.misfit.spot.operator, prepared.misfit.cause.summary) == (
+    assert (prepared.error.spot.operator, prepared.error.cause.summary) == (
         0,
         "it can't reshape [2, 6] to [6]",
     )
@@ -187,7 +187,7 @@ def caller(callee, growths):
 def test_calls_cannot_make_it_run_for_ever():
     file = sketched(*USES[0]).file()
     endless = prepare_graph(file._replace(subgraphs=[caller(0, [0, 0, 0])]))
-    assert endless.misfit.cause.summary == "its subgraphs call each other without end"
+    assert endless.error.cause.summary == "its subgraphs call each other without end"
     fanning = [*[caller(callee, [1, 2, 3, 4]) for callee in range(1, 40)], file.subgraphs[0]]
     assert prepare_graph(file._replace(subgraphs=fanning)).unsized
 
@@ -235,5 +235,5 @@ def test_any_operator_on_any_inputs_is_prepared_or_is_a_misfit():
         prepared = prepare_graph(sketch.file())
         assert multiply_adds(prepared.operators[0]) >= 0
         assert all(type(size) is int and size >= 0 for shape in prepared.shapes for size in shape)
-        fitting += prepared.misfit is None
+        fitting += prepared.error is None
     assert 1000 < fitting < 5000

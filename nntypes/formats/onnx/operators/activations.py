@@ -13,8 +13,7 @@ from nntypes.formats.onnx.symbolic_shapes import as_sizes, volume
 from nntypes.formats.onnx.tensors import BOOL, INT64, Computed, Constant, Tensor
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.error_function import exact_gelu
-from nntypes.ir.patterns.formulas import tanh_gelu
+from nntypes.ir.patterns.formulas import exact_gelu, tanh_gelu
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 _RANGES: dict[tuple[float | None, ...], list[str]] = {

@@ -13,8 +13,8 @@ from nntypes.formats.onnx.tensors import FLOAT32, Constant, Tensor, is_byte
 from nntypes.formats.refusal import USE_FLOAT_OR_8_BITS
 from nntypes.ir.core import Value
 from nntypes.ir.patterns import formulas
-from nntypes.ir.patterns.error_function import erf
-from nntypes.ir.patterns.idiom_tape import PatternTape
+from nntypes.ir.patterns.formulas import erf
+from nntypes.ir.patterns.tape import PatternTape
 
 _LARGEST_MULTIPLIED_POWER = 4
 

@@ -22,7 +22,7 @@ from nntypes.formats.onnx.tensors import (
     unsupported_dtype,
 )
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.moves import choose
+from nntypes.ir.patterns.movement import choose
 from nntypes.validation.signatures.shorthand import F16, F32, I32
 
 _OPERATIONS = {

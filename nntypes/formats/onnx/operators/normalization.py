@@ -12,7 +12,7 @@ from nntypes.formats.onnx.operators.windows import NHWC, Taps, blend, from_nhwc,
 from nntypes.formats.onnx.symbolic_shapes import quotient, volume
 from nntypes.formats.onnx.tensors import FLOAT32, Computed, Tensor
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
-from nntypes.ir.patterns.standardizing import standardize
+from nntypes.ir.patterns.formulas import standardize
 
 
 @maps("BatchNormalization")

@@ -25,8 +25,7 @@ from nntypes.formats.onnx.symbolic_shapes import (
 )
 from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
 from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.patterns.moves import broadcast
-from nntypes.ir.patterns.pieces import concatenate
+from nntypes.ir.patterns.movement import broadcast, concatenate
 
 
 @maps("Identity")

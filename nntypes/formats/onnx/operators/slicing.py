@@ -13,7 +13,7 @@ from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, sha
 from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
 from nntypes.ir.arrays import Array
 from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.patterns.pieces import cut
+from nntypes.ir.patterns.movement import strided_slice
 
 _FAR = 2**31 - 1
 
@@ -47,7 +47,9 @@ def sliced(op: NodeContext, x: Tensor, cuts: Mapping[int, slice]) -> Tensor:
         placed = {axis_map.axis(axis): plain[axis] for axis in axes}
         ranges = [placed.get(place, slice(None)) for place in range(len(axis_map.groups))]
         after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
-        x = axis_map.computed(op, cut(op.tape, axis_map.materialize(op, x), ranges), after, x.dtype)
+        x = axis_map.computed(
+            op, strided_slice(op.tape, axis_map.materialize(op, x), ranges), after, x.dtype
+        )
     return x
 
 

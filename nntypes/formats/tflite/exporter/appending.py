@@ -16,7 +16,7 @@ from nntypes.formats.tflite.format.records import (
     Tensor,
     options_of,
 )
-from nntypes.formats.tflite.format.versions import least_version
+from nntypes.formats.tflite.operators import least_version
 from nntypes.ir.core import Node, Value
 
 # These give the same elements for an operand of rank 0 as for one of the shape [1].

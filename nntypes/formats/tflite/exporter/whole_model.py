@@ -19,8 +19,8 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.core import Block, Node, Program, Value, has_static_shape
-from nntypes.lowering.attempt import lower_program
 from nntypes.lowering.control_flow import fill_in_shapes
+from nntypes.lowering.lower import lower_program
 from nntypes.rules import CANNOT_EXPORT
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze
@@ -58,8 +58,8 @@ def to_records(model: ModelBase) -> TfliteFile:
                 value.present = True
         attempt = lower_program(source, TFLITE)
         if not attempt.ok:
-            prefix, _ = next(iter(model.subgraphs()))
-            found = attempt.diagnostics(CANNOT_EXPORT, prefix)
+            location, _ = next(iter(model.subgraphs()))
+            found = attempt.diagnostics(CANNOT_EXPORT, location)
             raise ConversionError("can't export the model to TFLite", found)
         _infer_shapes(attempt.program)
         subgraphs = _Subgraphs(attempt.program.main, source.main).written()
@@ -181,6 +181,3 @@ class _Subgraphs:
             self._indexes[use] = len(self._uses)
             self._uses.append(use)
         return self._indexes[use]
-
-
-exported = to_records  # FORWARD

@@ -15,11 +15,10 @@ from nntypes.hal.enums import Activation
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, ranked
-from nntypes.ir.patterns.idiom_tape import PatternTape
-from nntypes.ir.patterns.literals import retyped
-from nntypes.ir.patterns.merging import Shaped
-from nntypes.ir.patterns.moves import reshape
-from nntypes.ir.patterns.quantizing import alike, real, widen
+from nntypes.ir.patterns.high_rank import Shaped
+from nntypes.ir.patterns.movement import reshape
+from nntypes.ir.patterns.quantization import dequantize, dequantize_constant, same_quantization
+from nntypes.ir.patterns.tape import PatternTape, retyped
 from nntypes.ir.tape import Argument
 from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE
 from nntypes.validation.shapes.call import Sizes
@@ -117,7 +116,7 @@ class ImportContext(OperatorView):
         Where the input at `position` has others, this takes a CAST and gives a warning.
         """
         result = self.result(output)
-        if source.type != result.type or alike(source, result):
+        if source.type != result.type or same_quantization(source, result):
             return source
         self.warn(
             f"{self.name} changes the scale or zero point, which NNAPI's operation must keep",
@@ -128,7 +127,7 @@ class ImportContext(OperatorView):
 
     def real(self, value: Value) -> Value:
         """A value as float32 if it is quantized, and otherwise as it is."""
-        return real(self.tape, value)
+        return dequantize(self.tape, value)
 
     def weights(self, position: int, source: Value) -> Value:
         """An input that is applied to `source`: float32 if that is, even if stored in 8 bits."""
@@ -143,7 +142,7 @@ class ImportContext(OperatorView):
             # The first converters stored symmetric int8 weights under the type uint8.
             signed = retyped(value, Q8_SIGNED, value.scale)
             value = self.scope.whole.once(("signed", value), lambda: signed)
-        return widen(self.tape, value)
+        return dequantize_constant(self.tape, value)
 
     def value_shape(self, position: int = 0) -> Sizes:
         """The shape inferred for an input's value: () for rank 0, and None for a dynamic size."""

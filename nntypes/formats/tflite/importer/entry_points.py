@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nntypes._plumbing.input_shapes import InputShapes, shapes_by_position
+from nntypes._plumbing.arguments import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import near_miss, printable, quote, series, sizes
 from nntypes.errors import Diagnostic, FormatError
 from nntypes.formats.tflite.format.records import SignatureDef, TfliteFile

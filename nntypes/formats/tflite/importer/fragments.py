@@ -16,10 +16,10 @@ from nntypes.formats.tflite.view import GraphView, TensorView
 from nntypes.hal.catalog import INT32_RANGE
 from nntypes.hal.enums import OperationType
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Value, is_sized
+from nntypes.ir.core import Block, Node, Value, has_static_shape
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
-from nntypes.ir.patterns.literals import holding
-from nntypes.ir.patterns.merging import merged
+from nntypes.ir.patterns.high_rank import merged
+from nntypes.ir.patterns.tape import constant_like
 from nntypes.ir.source import FileTensor
 from nntypes.ir.traversal import live_nodes
 from nntypes.rules import IMPORT_DIFFERS, IMPORT_LIMIT
@@ -48,7 +48,7 @@ class FragmentRefused(Refusal):
     def __init__(self, notes: Mapping[int, Diagnostic]) -> None:
         first = next(iter(notes.values()))
         super().__init__(first.cause.summary)
-        self.note = first
+        self.diagnostic = first
         self.notes = notes
         """The refusals of all its operators, by step."""
 
@@ -102,7 +102,7 @@ class Fragments:
             return None
         if min(numbers) not in INT32_RANGE or max(numbers) not in INT32_RANGE:
             return None
-        value = holding(Value(I32), np.reshape(numbers, tensor.shape))
+        value = constant_like(Value(I32), np.reshape(numbers, tensor.shape))
         value.name = tensor.record.name or None
         return Held(value, None if tensor.shape else (), bound_of(value))
 
@@ -110,20 +110,20 @@ class Fragments:
         """A tensor that operators compute from constants and shapes alone, as a constant."""
         return self._known[index].value if index in self._known else None
 
-    def fragment(self, steps: Sequence[int], *, merge_ends: bool = False) -> Fragment:
+    def fragment(self, steps: Sequence[int], *, merge_io: bool = False) -> Fragment:
         """The operators at `steps`, in that order, with prepared shapes. Raises `FragmentRefused`.
 
-        With `merge_ends`, an input or output above rank 4 may be held at a lower rank, which
+        With `merge_io`, an input or output above rank 4 may be held at a lower rank, which
         `Fragment.tensors` shows. The caller must then reshape it outside NNAPI.
         """
         operators = {step: self._graph.operators[step] for step in steps}
-        return self.fragment_of(operators, merge_ends=merge_ends)
+        return self.fragment_of(operators, merge_io=merge_io)
 
     def fragment_of(
         self,
         operators: Mapping[int, Operator],
         *,
-        merge_ends: bool = False,
+        merge_io: bool = False,
         all_results: bool = False,
     ) -> Fragment:
         """As `fragment`, for operators that stand in for the graph's own at some steps.
@@ -138,7 +138,7 @@ class Fragments:
             index for index in written if all_results or self._is_read_outside(index, operators)
         ]
         wanted = set(outputs)
-        held_low = written.keys() - (() if merge_ends else wanted)
+        held_low = written.keys() - (() if merge_io else wanted)
         inputs: list[int] = []
         nodes: list[Node] = []
         refusals: dict[int, Diagnostic] = {}
@@ -148,7 +148,7 @@ class Fragments:
                 if index in self._known and index not in scope.held:
                     scope.held[index] = self._known[index]
                 elif self._is_computed(index) and index not in scope.held:
-                    _declare(scope, tensors[index], merge_ends)
+                    _declare(scope, tensors[index], merge_io)
                     inputs.append(index)
             if effect := self._effect(operator):
                 refusals[step] = effect
@@ -167,7 +167,7 @@ class Fragments:
         try:
             results = [scope[index].value for index in outputs]
         except Refusal as refusal:
-            raise FragmentRefused({max(operators): refusal.note}) from None
+            raise FragmentRefused({max(operators): refusal.diagnostic}) from None
         nodes = _tidied(nodes, results)
         read = {value for node in nodes for value in node.inputs}
         held = {index: found for index, found in scope.held.items() if isinstance(found, Held)}
@@ -224,14 +224,11 @@ def _tidied(nodes: Sequence[Node], results: Sequence[Value]) -> list[Node]:
     """
     origins: dict[Value, Value] = {}
     for node in nodes:
-        is_reshape = node.type == OperationType.RESHAPE and is_sized(node.outputs[0])
+        is_reshape = node.type == OperationType.RESHAPE and has_static_shape(node.outputs[0])
         inputs = [
             origins[x] if x in origins and origins[x].shape == x.shape else x for x in node.inputs
         ]
-        if is_reshape and is_sized(inputs[0]):
+        if is_reshape and has_static_shape(inputs[0]):
             inputs[0] = origins[node.outputs[0]] = origins.get(inputs[0], inputs[0])
         node.inputs = inputs
     return live_nodes(nodes, results)
-
-
-RefusedStep = FragmentRefused  # FORWARD

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.input_shapes import InputShapes
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, printable, series, sizes
 from nntypes.errors import ConversionError, Diagnostic
@@ -170,7 +170,7 @@ def import_operator(
         results = translate(op, outputs, read)
         operator.warnings = list(dict.fromkeys(op.warnings))
     except Refusal as refusal:
-        operator.refusal = refusal.note
+        operator.refusal = refusal.diagnostic
     else:
         operator.nodes = op.tape.nodes
         for number, held in zip(record.outputs, results, strict=True):
@@ -237,12 +237,12 @@ class _Sizing:
 
     def check_given_shapes(self, step: int) -> None:
         """Raise `ConversionError` if the operator at `step` is refused for the caller's shapes."""
-        misfit = self._prepared.misfit if self._input_shapes else None
-        if misfit and misfit.spot.operator == step:
+        error = self._prepared.error if self._input_shapes else None
+        if error and error.spot.operator == step:
             name = printable(self._graph.operators[step].label)
             raise ConversionError(
                 f"the model can't take these input shapes: at operator {step} ({name}), "
-                f"{misfit.cause}"
+                f"{error.cause}"
             )
 
     def result_shapes(self, step: int, scope: GraphImport) -> list[Shape]:

@@ -11,7 +11,7 @@ from nntypes.formats.tflite.format.schema import CALLERS, OPERATORS
 from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.operators import entry_of
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.merging import Shaped
+from nntypes.ir.patterns.high_rank import Shaped
 from nntypes.rules import UNSUPPORTED_OPERATOR
 
 Result = Value | Shaped

@@ -70,7 +70,7 @@ class GraphImport:
         try:
             self.held[tensor.index] = Held(declared(tensor, shape), () if shape == () else None)
         except Refusal as refusal:
-            self.held[tensor.index] = refusal.note
+            self.held[tensor.index] = refusal.diagnostic
 
     def __getitem__(self, index: int) -> Held:
         held = self.held.get(index)
@@ -86,9 +86,9 @@ class GraphImport:
             try:
                 self.held[index] = self._constant(self.tensors[index])
             except Refusal as refusal:
-                self.held[index] = refusal.note
+                self.held[index] = refusal.diagnostic
             except OverBudget as error:
-                self.held[index] = over_budget(error).note
+                self.held[index] = over_budget(error).diagnostic
         return self.changed.get(index) or self.held[index]
 
     def _constant(self, tensor: TensorView) -> Held:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nntypes._plumbing.bulk import Streamed, whole
 from nntypes._plumbing.wording import count, sizes
-from nntypes.formats.refusal import Mention, Refusal, empty, no_type, sixteen_bits
+from nntypes.formats.refusal import Refusal, TensorInfo, empty, unsupported_int16, unsupported_type
 from nntypes.formats.tflite.format.records import Contents, Sparsity
 from nntypes.formats.tflite.format.well_formedness import corrupt
 from nntypes.formats.tflite.view import TensorView
@@ -51,7 +51,7 @@ def described(tensor: TensorView, shape: Shape = None) -> Value:
     """A new value with a tensor's type and quantization."""
     type = _CARRIED_TYPES.get(tensor.type)
     if type is None:
-        raise no_type(mention(tensor))
+        raise unsupported_type(mention(tensor))
     value, facts, quantization = Value(type, shape), TYPE_FACTS[type], tensor.record.quantization
     scales = quantization.scales
     if facts.scale != "positive":
@@ -88,7 +88,7 @@ def _check_quantization(tensor: TensorView, value: Value) -> None:
     if not math.isfinite(sum(tensor.record.quantization.scales)):
         faults.append("has a scale that is not finite")
     if faults and value.type == Q16_SYMM and value.zero_point:
-        raise sixteen_bits(mention(tensor))
+        raise unsupported_int16(mention(tensor))
     if faults:
         raise Refusal(
             "NNAPI can't describe a tensor's quantization",
@@ -100,7 +100,7 @@ def _check_quantization(tensor: TensorView, value: Value) -> None:
 def declared(tensor: TensorView, shape: Shape) -> Value:
     """A value for a tensor that comes from outside NNAPI, and so may hold anything."""
     if tensor.type not in OPERAND_TYPES:
-        raise no_type(mention(tensor))
+        raise unsupported_type(mention(tensor))
     if shape and 0 in shape:
         raise empty(mention(tensor))
     value = described(tensor, (1,) if shape == () else shape)
@@ -148,7 +148,7 @@ def stored(tensor: TensorView, budget: Budget) -> Value:
     if tensor.type == "int64":
         array = unpack()
         if int(array.min()) not in INT32_RANGE or int(array.max()) not in INT32_RANGE:
-            raise no_type(mention(tensor))
+            raise unsupported_type(mention(tensor))
     return deferred(value, unpack)
 
 
@@ -238,6 +238,6 @@ def places_of(tensor: TensorView, sparsity: Sparsity, stored: int) -> Array:
     return offsets
 
 
-def mention(tensor: TensorView) -> Mention:
+def mention(tensor: TensorView) -> TensorInfo:
     """A tensor as a refusal speaks of it."""
-    return Mention(tensor.title, tensor.type, tensor.signature)
+    return TensorInfo(tensor.title, tensor.type, tensor.signature)

@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from nntypes._plumbing.wording import sizes
 from nntypes.errors import BuildError, Diagnostic
-from nntypes.formats.refusal import Refusal, empty, explain, no_type
+from nntypes.formats.refusal import Refusal, empty, explain, unsupported_type
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.formats.tflite.importer import operators  # noqa: F401 (it fills `IMPORTERS`)
 from nntypes.formats.tflite.importer.context import ImportContext
@@ -16,10 +16,10 @@ from nntypes.formats.tflite.view import TensorView
 from nntypes.hal.catalog import INT32_RANGE, code_name
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, Rejected
-from nntypes.ir.patterns.literals import twin
-from nntypes.ir.patterns.merging import Shaped, aligned, common_shape
-from nntypes.ir.patterns.moves import copy, reshape
-from nntypes.ir.patterns.quantizing import alike
+from nntypes.ir.patterns.high_rank import Shaped, aligned, common_shape
+from nntypes.ir.patterns.movement import copy, reshape
+from nntypes.ir.patterns.quantization import same_quantization
+from nntypes.ir.patterns.tape import shallow_copy
 from nntypes.rules import UNSUPPORTED_OPERATOR
 from nntypes.runtime.folding import fold
 from nntypes.validation.operands import overflows
@@ -102,14 +102,14 @@ def _in_declared_type(op: ImportContext, position: int, value: Value) -> Value:
     tensor = op.output(position)
     wanted = value if op.described.get(position) is value else op.result(position)
     if tensor.type == "int4":
-        raise no_type(mention(tensor))
+        raise unsupported_type(mention(tensor))
     if value.shape and 0 in value.shape:
         raise empty(mention(tensor))
     if math.prod(filter(None, value.shape or ())) >= _SURELY_SMALL and overflows(value.operand()):
         raise op.malformed(f"{tensor.title} comes out as {sizes(value.shape or ())}")
     if value.type == F32 and is_8_bit(wanted):
         return op.emit("QUANTIZE", value, out=wanted)
-    if not alike(value, wanted):
+    if not same_quantization(value, wanted):
         raise Rejected(
             f"{tensor.title} is {tensor.type}, with the scale {wanted.scale:g} and zero point "
             f"{wanted.zero_point}, but NNAPI gives {code_name(value.type)}, with "
@@ -144,7 +144,7 @@ def _held(
             continue
         bound = _bound(op, importer, tensor, value) if tensor.type == "int64" else 0
         if value.is_constant and tensor.index not in outputs:
-            value = twin(value)
+            value = shallow_copy(value)
         elif value not in unclaimed:
             value = copy(op.tape, value)
         unclaimed.discard(value)
@@ -163,7 +163,7 @@ def _bound(op: ImportContext, importer: Importer, tensor: TensorView, value: Val
         inputs = [i for i in range(len(op.inputs)) if op.is_given(i)]
         bound = max((op.bound_of(i) for i in inputs if op.input(i).type == "int64"), default=None)
     if bound is None or bound not in INT32_RANGE:
-        raise no_type(mention(tensor))
+        raise unsupported_type(mention(tensor))
     return bound_of(value) if value.is_constant else bound
 
 

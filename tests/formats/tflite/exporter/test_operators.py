@@ -8,7 +8,7 @@ from nntypes.formats.tflite.exporter.builder import EXPORTERS
 from nntypes.formats.tflite.exporter.target import TFLITE
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.constants import constant
-from nntypes.lowering.attempt import lower_program
+from nntypes.lowering.lower import lower_program
 from tests.support.exporting import FOR_TFLITE, assert_same_results, litert_results
 from tests.support.one_operation import floats, ints
 from tests.support.operations import operation_model as one

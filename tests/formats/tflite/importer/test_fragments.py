@@ -43,7 +43,7 @@ def test_ends_above_rank_4_are_merged_only_on_request():
     importer = fragments(shuffle(), {0: X.shape})
     with pytest.raises(Refusal, match="at most 4 dimensions"):
         importer.fragment([1])
-    fragment = importer.fragment([1], merge_ends=True)
+    fragment = importer.fragment([1], merge_io=True)
     assert [tensor.shape for tensor in fragment.tensors.values()] == [
         (2, 2, 2, 2, 3),
         (2, 2, 2, 3, 2),

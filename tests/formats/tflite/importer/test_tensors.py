@@ -150,7 +150,7 @@ def test_weights_are_not_widened_or_copied_to_be_validated(dtype):
     nntypes.validate(nntypes.loads(data))
     tracemalloc.start()
     try:
-        model = assemble(read_tflite(data).program, hollow=True)
+        model = assemble(read_tflite(data).program, without_weights=True)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

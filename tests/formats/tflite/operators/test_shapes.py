@@ -106,7 +106,7 @@ def test_values_and_folding(use):
 )  # fmt: skip
 def test_a_doubtful_value_is_not_given(name, inputs, options):
     prepared = prepare_graph(sketched(name, inputs, options).file())
-    assert (prepared.values, prepared.misfit) == ({}, None)
+    assert (prepared.values, prepared.error) == ({}, None)
 
 
 @pytest.mark.parametrize(

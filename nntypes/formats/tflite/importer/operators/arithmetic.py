@@ -10,10 +10,10 @@ from nntypes.formats.tflite.importer.registry import imports
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.patterns.error_function import exact_gelu
 from nntypes.ir.patterns.formulas import (
     ceiling,
     cosine,
+    exact_gelu,
     floor_modulo,
     leaky_relu,
     sign,
@@ -21,7 +21,7 @@ from nntypes.ir.patterns.formulas import (
     total,
     truncating_divide,
 )
-from nntypes.ir.patterns.quantizing import alike, requantize
+from nntypes.ir.patterns.quantization import requantize, same_quantization
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -185,7 +185,7 @@ def _cosine(op: ImportContext) -> Value:
 def _relu(op: ImportContext) -> Value:
     """RELU, RELU6 or RELU1. If the scales differ, a MUL by 1 with that activation."""
     x, result, name = op.value(), op.result(), op.name.replace("_N1_TO_", "")
-    if is_8_bit(x) and not alike(x, result):
+    if is_8_bit(x) and not same_quantization(x, result):
         return requantize(op.tape, x, result, Activation[name])
     return op.emit(name, x)
 
@@ -193,7 +193,7 @@ def _relu(op: ImportContext) -> Value:
 @imports("RELU_0_TO_1", elementwise=True)
 def _unit_relu(op: ImportContext) -> Value:
     """RELU1 and RELU, through float32 if the scales differ."""
-    x = op.value() if alike(op.value(), op.result()) else op.real(op.value())
+    x = op.value() if same_quantization(op.value(), op.result()) else op.real(op.value())
     return op.emit("RELU", op.emit("RELU1", x))
 
 

@@ -7,8 +7,8 @@ from nntypes.formats.tflite.importer.registry import Result, imports
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, ranked
-from nntypes.ir.patterns.merging import Shaped, aligned, common_shape, shaped
-from nntypes.ir.patterns.moves import broadcast, reshape
+from nntypes.ir.patterns.high_rank import Shaped, aligned, common_shape, shaped
+from nntypes.ir.patterns.movement import broadcast, reshape
 from nntypes.runtime.fixed_point import rescale
 from nntypes.validation.shapes.sizes import product
 

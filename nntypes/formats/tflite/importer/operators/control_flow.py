@@ -9,7 +9,7 @@ from nntypes.formats.tflite.importer.registry import Results, imports
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.core import Block, Node, Value
-from nntypes.ir.patterns.merging import Shaped
+from nntypes.ir.patterns.high_rank import Shaped
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree, describe
 from nntypes.validation.signatures.shorthand import B8

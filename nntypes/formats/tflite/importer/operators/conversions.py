@@ -15,10 +15,10 @@ from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
 from nntypes.ir.patterns.formulas import floor_modulo
-from nntypes.ir.patterns.literals import full, holding
-from nntypes.ir.patterns.merging import Shaped, repeated
-from nntypes.ir.patterns.moves import broadcast, choose, reshape
-from nntypes.ir.patterns.quantizing import requantize, widen
+from nntypes.ir.patterns.high_rank import Shaped, repeated
+from nntypes.ir.patterns.movement import broadcast, choose, reshape
+from nntypes.ir.patterns.quantization import dequantize_constant, requantize
+from nntypes.ir.patterns.tape import constant_like, full
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
 
 
@@ -39,7 +39,7 @@ def _dequantize(op: ImportContext) -> Value:
         return _asymmetric_weights(op, tensor)
     x = op.value()
     if x.is_constant:
-        return widen(op.tape, x)
+        return dequantize_constant(op.tape, x)
     return op.emit("CAST" if x.type == F16 else "DEQUANTIZE", x, out=op.result())
 
 
@@ -56,7 +56,7 @@ def _asymmetric_weights(op: ImportContext, tensor: TensorView) -> Value:
     if axis < 0 or tensor.shape[axis : axis + 1] != (len(scales),):
         raise op.malformed(f"{tensor.title} has {len(scales)} scales along the axis {axis}")
     plain = TensorView(tensor.index, tensor.record._replace(quantization=UNQUANTIZED))
-    steps = widen(op.tape, stored(plain, op.tape.budget))
+    steps = dequantize_constant(op.tape, stored(plain, op.tape.budget))
     scale, zero = (np.array(each, np.float32) for each in (scales, zero_points))
 
     def convert(numbers: Array, start: int) -> Array:
@@ -103,13 +103,13 @@ def _shape(op: ImportContext) -> Value:
     op.bound = max(fixed(shape), default=0)
     if op.bound >= 2**31:
         raise op.malformed(f"{op.input(0).title} comes out as {sizes(shape)}")
-    return holding(Value(I32), np.array(shape))
+    return constant_like(Value(I32), np.array(shape))
 
 
 @imports("RANK", plain=True)
 def _rank(op: ImportContext) -> Result:
     """A constant."""
-    return Shaped(holding(Value(I32), len(op.value_shape())), ())
+    return Shaped(constant_like(Value(I32), len(op.value_shape())), ())
 
 
 @imports("ZEROS_LIKE", selects=True, elementwise=True)
@@ -154,7 +154,7 @@ def _range(op: ImportContext) -> Value:
     if not step:
         raise op.malformed("its step is 0")
     op.tape.budget.spend(8 * len(range(start, limit, step)))
-    return holding(Value(I32), np.arange(start, limit, step))
+    return constant_like(Value(I32), np.arange(start, limit, step))
 
 
 @imports("ONE_HOT", plain=True)

@@ -7,8 +7,7 @@ from nntypes.formats.tflite.importer.registry import imports
 from nntypes.hal.enums import Padding
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import ranked
-from nntypes.ir.patterns.moves import reshape
-from nntypes.ir.patterns.pieces import cut
+from nntypes.ir.patterns.movement import reshape, strided_slice
 
 _WINDOW_ARGUMENTS = {
     "stride_w": "stride_width",
@@ -83,5 +82,5 @@ def _batch_to_space(op: ImportContext) -> Value:
     image = op.emit(op.name, x, block)
     if any(map(any, crops)):
         kept = [slice(head, -tail or None) for head, tail in crops]
-        image = cut(op.tape, image, [slice(None), *kept, slice(None)])
+        image = strided_slice(op.tape, image, [slice(None), *kept, slice(None)])
     return _as_given(op, image)

@@ -16,9 +16,9 @@ from nntypes.ir.arrays import dtype_of
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import rearranged
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
-from nntypes.ir.patterns.literals import full, retyped
-from nntypes.ir.patterns.merging import Shaped, common_shape, repeated, shaped
-from nntypes.ir.patterns.moves import broadcast, reshape
+from nntypes.ir.patterns.high_rank import Shaped, common_shape, repeated, shaped
+from nntypes.ir.patterns.movement import broadcast, reshape
+from nntypes.ir.patterns.tape import full, retyped
 from nntypes.validation.shapes.call import Size, Sizes
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED

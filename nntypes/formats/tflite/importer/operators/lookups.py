@@ -12,9 +12,9 @@ from nntypes.hal.enums import LshType
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import fixed
 from nntypes.ir.patterns.formulas import total
-from nntypes.ir.patterns.literals import full
-from nntypes.ir.patterns.merging import around, shaped
-from nntypes.ir.patterns.moves import reshape
+from nntypes.ir.patterns.high_rank import around, shaped
+from nntypes.ir.patterns.movement import reshape
+from nntypes.ir.patterns.tape import full
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, Q8
 

@@ -10,7 +10,7 @@ from nntypes.formats.tflite.importer.registry import Results, imports
 from nntypes.hal.enums import CellActivation
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.patterns.literals import full, holding, retyped
+from nntypes.ir.patterns.tape import constant_like, full, retyped
 from nntypes.ir.tape import Argument
 from nntypes.validation.signatures.recurrent import GATES
 from nntypes.validation.signatures.shorthand import I32, Q8, Q8_SIGNED, Q8_SYMM
@@ -144,9 +144,9 @@ def _basic_lstm(op: ImportContext) -> Results:
     named: dict[str, Argument] = {"output_state_in": op.value(1), "cell_state_in": op.value(4)}
     for block, gate in enumerate(("input", "cell", "forget", "output")):
         rows = slice(block * units, (block + 1) * units)
-        named[f"input_to_{gate}_weights"] = holding(op.value(2), halves[0][rows])
-        named[f"recurrent_to_{gate}_weights"] = holding(op.value(2), halves[1][rows])
-        named[f"{gate}_gate_bias"] = holding(op.value(3), bias[rows])
+        named[f"input_to_{gate}_weights"] = constant_like(op.value(2), halves[0][rows])
+        named[f"recurrent_to_{gate}_weights"] = constant_like(op.value(2), halves[1][rows])
+        named[f"{gate}_gate_bias"] = constant_like(op.value(3), bias[rows])
     if x.type == Q8:
         state, output = op.tape.multi("QUANTIZED_16BIT_LSTM", x, out=None, **named)
     else:

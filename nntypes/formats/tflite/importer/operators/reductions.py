@@ -7,9 +7,9 @@ from nntypes.formats.tflite.importer.registry import Result, Results, imports
 from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
-from nntypes.ir.patterns.merging import Shaped, around, merged, runs_of, shaped
-from nntypes.ir.patterns.moves import reshape
-from nntypes.ir.patterns.quantizing import alike
+from nntypes.ir.patterns.high_rank import Shaped, around, merged, runs_of, shaped
+from nntypes.ir.patterns.movement import reshape
+from nntypes.ir.patterns.quantization import same_quantization
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.rules import required_quantization
 from nntypes.validation.shapes.sizes import product
@@ -43,7 +43,7 @@ def _reduce(op: ImportContext, name: str, prepare: Callable[[Value], Value]) -> 
 def _mean(op: ImportContext) -> Result:
     """MEAN. If the scales differ it goes through float32, so that it rounds once."""
     x = op.scope[op.input(0).index].value
-    if is_8_bit(x) and not alike(x, op.result()):
+    if is_8_bit(x) and not same_quantization(x, op.result()):
         op.warn(
             "MEAN changes the scale or zero point, which NNAPI's MEAN must keep",
             f"{op.input(0).title} is averaged in float32",
@@ -100,7 +100,7 @@ def _with_fixed_range(op: ImportContext, *args: Argument) -> Value:
     if is_8_bit(x):
         output = SIGNATURES[OperationType[op.name]].output_forms[0].args[0]
         fixed = required_quantization(output, [x], x.type) or (0.0, 0)
-        if is_8_bit(result) and not alike(Value(x.type, None, *fixed), result):
+        if is_8_bit(result) and not same_quantization(Value(x.type, None, *fixed), result):
             op.warn(
                 f"NNAPI's 8-bit {op.name} allows only one output scale and zero point",
                 f"{op.output().title} has others than {fixed[0]:g} and {fixed[1]}, so it "

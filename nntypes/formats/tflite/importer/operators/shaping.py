@@ -11,10 +11,8 @@ from nntypes.formats.tflite.importer.tensors import mention
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
-from nntypes.ir.patterns.merging import Shaped, around, shaped
-from nntypes.ir.patterns.moves import is_classic, reshape
-from nntypes.ir.patterns.pieces import concatenate
-from nntypes.ir.patterns.transposing import transpose
+from nntypes.ir.patterns.high_rank import Shaped, around, shaped
+from nntypes.ir.patterns.movement import concatenate, is_movable_in_1_1, reshape, transpose
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import B8
 
@@ -55,7 +53,7 @@ def _squeeze(op: ImportContext) -> Result:
     x, shape = op.elements()
     axes = sorted({op.axis(axis, len(shape)) for axis in op.options["squeeze_dims"]})
     axes = axes or [axis for axis, size in enumerate(fixed(shape)) if size == 1]
-    if axes and len(axes) < len(shape) <= USUAL_MAX_RANK and is_classic(x):
+    if axes and len(axes) < len(shape) <= USUAL_MAX_RANK and is_movable_in_1_1(x):
         return op.emit("SQUEEZE", x, axes)
     return shaped(op.tape, x, [size for axis, size in enumerate(shape) if axis not in axes])
 
@@ -144,7 +142,7 @@ def _pack(op: ImportContext) -> Result:
     parts = [op.kept(i) for i in positions]
     if not shape:
         return concatenate(op.tape, parts, 0, op.result())
-    if is_classic(parts[0]) and shape.count(None) < 2:
+    if is_movable_in_1_1(parts[0]) and shape.count(None) < 2:
         if axis < len(shape):
             joined = concatenate(op.tape, parts, axis, op.result())
             return reshape(op.tape, joined, (*shape[:axis], len(parts), *shape[axis:]))

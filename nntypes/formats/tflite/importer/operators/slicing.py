@@ -9,22 +9,22 @@ from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.importer.registry import Result, Results, imports
 from nntypes.ir.patterns.failures import fixed, ranked
-from nntypes.ir.patterns.merging import Shaped, around, shaped
-from nntypes.ir.patterns.pieces import Cut, cut, cut_at_any_rank
+from nntypes.ir.patterns.high_rank import Shaped, around, shaped, strided_slice_at_any_rank
+from nntypes.ir.patterns.movement import AxisSlice, strided_slice
 
 _ALL = slice(None)
 
 
-def _cut(op: ImportContext, cuts: Sequence[Cut], output: int = 0) -> Shaped:
+def _cut(op: ImportContext, cuts: Sequence[AxisSlice], output: int = 0) -> Shaped:
     """The first input with a cut along each of its axes."""
     if op.is_merged():
-        return cut_at_any_rank(op.tape, op.elements(0, output), cuts)
+        return strided_slice_at_any_rank(op.tape, op.elements(0, output), cuts)
     x = op.kept(0, output)
-    x = cut(op.tape, x, cuts) if cuts else x
+    x = strided_slice(op.tape, x, cuts) if cuts else x
     return Shaped(x, ranked(x) if any(isinstance(taken, slice) for taken in cuts) else ())
 
 
-def _along(op: ImportContext, axis: int, taken: Cut, output: int) -> Shaped:
+def _along(op: ImportContext, axis: int, taken: AxisSlice, output: int) -> Shaped:
     cuts = [taken if other == axis else _ALL for other in range(len(op.value_shape()))]
     return _cut(op, cuts, output)
 
@@ -113,13 +113,13 @@ def _strided_slice(op: ImportContext) -> Result:
     return shaped(op.tape, x.value, [1 if entry is None else next(remaining) for entry in kept])
 
 
-def _entries(op: ImportContext) -> list[Cut | None]:
+def _entries(op: ImportContext) -> list[AxisSlice | None]:
     """The slice as a Python subscript, with a cut for every axis and None for a new one."""
     begins = op.constant_integers(1, "begin")
     ends, strides = (
         op.constant_integers(i, role, len(begins)) for i, role in ((2, "end"), (3, "strides"))
     )
-    entries: list[Cut | None] = []
+    entries: list[AxisSlice | None] = []
     ellipsis = None
     for position, (begin, end, stride) in enumerate(zip(begins, ends, strides, strict=True)):
         masks = {key for key, mask in op.options.items() if mask >> min(position, 32) & 1}

@@ -59,7 +59,7 @@ class PreparedGraph(NamedTuple):
     whether LiteRT folds them or not."""
     unsized: frozenset[int] = frozenset()
     """The tensors whose shapes depend on the data, so that `shapes` has only a guess."""
-    misfit: Diagnostic | None = None
+    error: Diagnostic | None = None
     """The first operator that LiteRT fails to prepare. Types and quantization are not checked."""
     callees: Mapping[int, Sequence["PreparedGraph"]] = {}
     """By operator, the subgraphs that it runs, prepared for the shapes that it gives them."""

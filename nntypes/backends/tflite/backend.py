@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.backends.tflite.delegate import TfliteDelegate as TfliteDelegate  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.fixing.editor import Checker as Checker  # FORWARD

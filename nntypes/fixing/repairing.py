@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.fixing.api import fix as fix  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved to `base`."""
-
-from nntypes.hal.base import AnyModel as AnyModel  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.ir.patterns.tape import PatternTape as PatternTape  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.ir.patterns.movement import transpose as transpose  # FORWARD

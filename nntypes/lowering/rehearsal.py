@@ -1,5 +1,0 @@
-"""Moved."""
-
-from nntypes.lowering.dry_run import DryRun as DryRun  # FORWARD
-
-Rehearsal = DryRun  # FORWARD

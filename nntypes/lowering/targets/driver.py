@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.lowering.targets.target import without as without  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.lowering.comparison import verify as verify  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.reports.placement import partition as partition  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.reports.reference import RULES as RULES  # FORWARD

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.runtime.inputs import read_inputs as read_inputs  # FORWARD

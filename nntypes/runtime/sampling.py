@@ -1,3 +1,0 @@
-"""Moved."""
-
-from nntypes.runtime.inputs import random_inputs as random_inputs  # FORWARD

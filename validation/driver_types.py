@@ -1,3 +1,0 @@
-"""Moved to `validation.capabilities`."""
-
-from nntypes.validation.capabilities import DRIVER_REPORT as DRIVER_REPORT  # FORWARD
