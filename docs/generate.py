@@ -6,11 +6,11 @@ from pathlib import Path
 
 import nntypes
 from nntypes.backends.tflite.refusals import COLUMNS, requirement_reference
-from nntypes.fixing.catalog import FILE_REWRITES
+from nntypes.fixing.catalog import FILE_REWRITES, REWRITES
 from nntypes.formats.onnx.coverage import onnx_reference
 from nntypes.formats.tflite.exporter.target import export_reference
 from nntypes.formats.tflite.importer import operator_reference
-from nntypes.lowering.catalog import WORKAROUNDS, rewrite_reference
+from nntypes.lowering.catalog import WORKAROUNDS
 from nntypes.reports.reference import RULES, Entry, Table, operation_entry
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
 
@@ -35,12 +35,12 @@ def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = 
 
 
 def _fault_entry(fault: ReleaseFault) -> Entry:
-    workarounds = [f"`{rule.info.name}`" for rule in WORKAROUNDS.get(fault.name, ())]
+    workarounds = [f"`{rule.name}`" for rule in WORKAROUNDS.get(fault.name, ())]
     facts = [
         f"Android: {', '.join(release.android for release in fault.releases)}",
         f"When: {' or '.join(map(str, fault.operations))} {fault.when}",
         f"What happens: the CPU code {fault.effect.clause}",
-        f"Way round: {fault.workaround}",
+        f"Workaround: {fault.workaround}",
         f"Rewrites: {', '.join(workarounds) or 'none of its own'}",
         f"Evidence: {'seen in the compiled code' if fault.observed else 'read from the source'}",
     ]
@@ -56,7 +56,7 @@ def pages() -> dict[str, str]:
             info.name + " (lossy)" * info.lossy,
             [info.does, f"- Needs: {info.needs}\n- Costs: {info.cost}"],
         )
-        for info in (*rewrite_reference(), *FILE_REWRITES)
+        for info in REWRITES
     ]
     return {
         "operations.md": _page(

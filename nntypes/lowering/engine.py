@@ -95,11 +95,6 @@ class RewriteRule(Generic[B_contra]):
         """`operators` as codes, for a rule on NNAPI nodes."""
         return frozenset(OperationType[name] for name in self.operators)
 
-    @property
-    def info(self) -> Self:
-        """The rule itself."""
-        return self
-
     def at(self, operations: Iterable[int] = ()) -> Rewrite:
         """The record of this rule's use on some of the source's operations."""
         return Rewrite(self.name, tuple(operations), self.lossy)

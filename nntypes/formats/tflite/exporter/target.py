@@ -140,7 +140,7 @@ TFLITE = TfliteFormat()
 def export_reference() -> Iterator[tuple[str, str]]:
     """Each operation's name, with how it is exported or that it is not."""
     for operation in OperationType:
-        rewrites = [r.info.name for r in rules_for(operation) if operation in r.operations]
+        rewrites = [r.name for r in rules_for(operation) if operation in r.operations]
         if operation in EXPORTERS:
             yield operation.name, EXPORTERS[operation].description
         elif TFLITE.has(operation):
