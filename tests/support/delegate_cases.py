@@ -15,7 +15,7 @@ from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import float16
 from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.operators import ENTRIES, all_delegate_rules
+from nntypes.formats.tflite.operators import ENTRIES, delegated_entries
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
 from nntypes.formats.tflite.operators.terms.requirements import NewestVersion, TakesTypes
 from nntypes.formats.tflite.prepare import prepare_graph
@@ -24,7 +24,7 @@ from tests.support.shared import shared_path
 SAMPLE = Path(__file__).parents[1] / "backends/tflite/sample.jsonl.xz"
 SEED = 0
 
-REQUIREMENTS = {name: rules.requirements for name, rules in all_delegate_rules().items()}
+REQUIREMENTS = {name: entry.requires for name, entry in delegated_entries().items()}
 
 
 def _read(path):

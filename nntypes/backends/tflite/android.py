@@ -3,12 +3,8 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from nntypes.backends.tflite.android_findings import (
-    finding_on,
-    operand_findings,
-    run_failure,
-    signature_findings,
-)
+from nntypes.backends.tflite import android_findings
+from nntypes.backends.tflite.android_findings import finding_on, run_failure
 from nntypes.backends.tflite.building import MappedOperator, PartitionModel, with_operands
 from nntypes.errors import Cause, Diagnostic
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
@@ -57,7 +53,7 @@ class AndroidChecker:
         self._validated: dict[Node, list[Diagnostic]] = {}
         self._kinds = NodeKinds()
         self._valid_kinds: set[int] = set()
-        self._run = _ShapeErrors(self._kinds)
+        self._shape_errors: dict[int, ShapeError | None] = {}
         self._analyses: dict[int, _Analysis] = {}
         self._bug_free: set[tuple[int, HalVersion, bool]] = set()
 
@@ -85,7 +81,7 @@ class AndroidChecker:
     def _analyze(self, model: PartitionModel) -> _Analysis:
         outputs = model.outputs()
         rank_read = rank_dependent([n for step in model.steps for n in step.nodes], outputs)
-        run = _DryRun(outputs, self._run)
+        run = _DryRun(outputs)
         found: dict[int, list[Diagnostic]] = {}
         exposed = []
         for position, step in enumerate(model.steps):
@@ -93,12 +89,18 @@ class AndroidChecker:
             for node in step.nodes:
                 own += self._validate(node)
                 if not node.fit.faults:
-                    if failure := run.step(node):
+                    if failure := run.step(node, self._shape_error(node)):
                         found[failure[0].origin[0]].append(failure[1])
                     if has_faults(node.type):
                         exposed.append((position, node))
         findings = {position: own for position, own in enumerate(found.values()) if own}
         return _Analysis(model, findings, exposed, rank_read)
+
+    def _shape_error(self, node: Node) -> ShapeError | None:
+        """An operation's shape error on the operands that it declares."""
+        if (kind := self._kinds[node]) not in self._shape_errors:
+            self._shape_errors[kind] = _error(node)
+        return self._shape_errors[kind]
 
     def _validate(self, node: Node) -> list[Diagnostic]:
         if self._kinds[node] in self._valid_kinds:
@@ -108,9 +110,9 @@ class AndroidChecker:
             for value in (*node.inputs, *node.outputs):
                 if value.shape != () and value.present:
                     if value not in self._operands:
-                        self._operands[value] = [*operand_findings(value)]
+                        self._operands[value] = [*android_findings.operand_findings(value)]
                     found += self._operands[value]
-            self._validated[node] = [*found, *signature_findings(node)]
+            self._validated[node] = [*found, *android_findings.signature_findings(node)]
             if not self._validated[node]:
                 self._valid_kinds.add(self._kinds[node])
         return self._validated[node]
@@ -145,22 +147,8 @@ def _delegate_bugs(
             yield ANDROID_REJECTS.caused_by(NEVER_WRITTEN, op.spot(result))
         elif result.index in model.partition.outputs:
             cause = WEIGHTS_AS_OUTPUT if dequantizes_float16_weights(op) else NEVER_WRITTEN
-            yield (WRONG_RESULT if has_output else ANDROID_REJECTS).caused_by(
-                cause, op.spot(result)
-            )
-
-
-class _ShapeErrors:
-    """Each operation's shape error on the operands that it declares, which no release changes."""
-
-    def __init__(self, kinds: NodeKinds) -> None:
-        self._kinds = kinds
-        self._by_kind: dict[int, ShapeError | None] = {}
-
-    def __getitem__(self, node: Node) -> ShapeError | None:
-        if (kind := self._kinds[node]) not in self._by_kind:
-            self._by_kind[kind] = _error(node)
-        return self._by_kind[kind]
+            rule = WRONG_RESULT if has_output else ANDROID_REJECTS
+            yield rule.caused_by(cause, op.spot(result))
 
 
 class _DryRun:
@@ -170,14 +158,14 @@ class _DryRun:
     but silently corrects a temporary. That can make a later operation fail in its place.
     """
 
-    def __init__(self, outputs: Container[Value], known: _ShapeErrors) -> None:
-        self._outputs, self._known = outputs, known
+    def __init__(self, outputs: Container[Value]) -> None:
+        self._outputs = outputs
         self._corrected: dict[Value, Value] = {}
         self._first_wrong: dict[Value, tuple[Node, ShapeError]] = {}
 
-    def step(self, node: Node) -> tuple[Node, Diagnostic] | None:
-        """Run the next operation. If it fails: the operation that is to blame, and why."""
-        own, actual = self._known[node], with_operands(node, self._corrected)
+    def step(self, node: Node, own: ShapeError | None) -> tuple[Node, Diagnostic] | None:
+        """Run an operation whose own error is `own`. If it fails: the one to blame, and why."""
+        actual = with_operands(node, self._corrected)
         error = own if actual is node else _error(actual)
         if error is None:
             return None

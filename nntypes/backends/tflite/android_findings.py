@@ -4,14 +4,11 @@ These findings name a tensor and no operator. Each holds on the releases before 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from nntypes.errors import Cause, Diagnostic, Rule, Spot
+from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.mapping import tensor_behind
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ALL_OR_NOTHING,
-    advice_on_type,
-    android,
-)
 from nntypes.formats.tflite.view import EIGHT_BITS
 from nntypes.hal.catalog import TYPE_FACTS, code_name
 from nntypes.hal.enums import Lifetime
@@ -24,19 +21,16 @@ from nntypes.validation.operands import DIMENSIONS, EXTRA_PARAMS, ZERO_POINT, de
 from nntypes.validation.report import Need, is_invalid
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import WrongScale
+from nntypes.validation.signatures import terms
 from nntypes.validation.signatures.shorthand import F32, Q8_CHANNEL, Q8_SYMM
-from nntypes.validation.signatures.terms import (
-    ARGUMENT_COUNT,
-    ARGUMENT_RANK,
-    ARGUMENT_TYPE,
-    argument_of,
-)
 
 _V1_0, _V1_1, _V1_2, _V1_3 = HalVersion.V1_0, HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3
-_IN_FLOAT = "Keep this operator in float32."
 _GIVE_SHAPE = "Give the tensor the shape [1], with keepdims where a reduction makes it."
 _PER_TENSOR = "Quantize this operator's weights per tensor."
 _ONE_RANGE = "Quantize the operator's input and output with one range."
+_bad_operand = partial(Cause, "invalid-operand")
+_bad_operation = partial(Cause, "invalid-operation")
+_fails_to_run = partial(Cause, "fails-to-run")
 # The workaround for an argument that fails at run time, where one is known.
 _ARGUMENT_ADVICE = {
     "activation": "Make the activation an operator of its own.",
@@ -49,7 +43,7 @@ _ARGUMENT_ADVICE = {
 
 # Android 13's validator dates these features, but the older releases' own validators accept them.
 _LACKING: dict[FeatureKind, tuple[Rule | None, str]] = {
-    FeatureKind.ZERO_POINT: (WRONG_RESULT, _IN_FLOAT),
+    FeatureKind.ZERO_POINT: (WRONG_RESULT, req.IN_FLOAT),
     FeatureKind.DIFFERING_SCALES: (ANDROID_FAILS, _ONE_RANGE),
     FeatureKind.LARGE_FILTER_SCALE: (None, ""),
 }
@@ -85,41 +79,33 @@ def operand_findings(value: Value) -> Iterator[Diagnostic]:
     """Why Android rejects a tensor operand, whatever operation has it."""
     since, type = TYPE_FACTS[value.type].since, _file_type(value)
     if since > _V1_0:
-        summary = f"the delegate hands over {type} as a type that needs {android(since)}"
-        cause = Cause("invalid-operand", summary, advice_on_type(type))
+        summary = f"the delegate hands over {type} as a type that needs {req.android(since)}"
+        cause = _bad_operand(summary, req.advice_on_type(type))
         yield finding_on(ANDROID_REJECTS, cause, value, needs=since)
     lifetime = Lifetime.CONSTANT_COPY if value.is_constant else Lifetime.TEMPORARY_VARIABLE
     for fault in description_faults(value.operand(lifetime)):
         checked_from = _V1_0
         if fault.cause is DIMENSIONS and value.shape is None:
-            cause = Cause(
-                "invalid-operand",
-                "NNAPI has no constant of rank 0",
-                "Give the constant the shape [1].",
+            cause = _bad_operand(
+                "NNAPI has no constant of rank 0", "Give the constant the shape [1]."
             )
         elif fault.cause is DIMENSIONS:
-            cause = Cause(
-                "invalid-operand", "NNAPI has no constant without elements", "Remove the operator."
-            )
+            cause = _bad_operand("NNAPI has no constant without elements", "Remove the operator.")
             checked_from = _V1_3
         elif fault.cause is EXTRA_PARAMS:
             summary = "the delegate hands over per-channel weights without a scale for each channel"
-            cause = Cause("invalid-operand", summary, "Quantize these weights per channel.")
+            cause = _bad_operand(summary, "Quantize these weights per channel.")
         elif fault.cause is ZERO_POINT and value.type == Q8_SYMM:
             summary = f"the delegate hands over {type} as symmetric, though it has a zero point"
-            cause = Cause("invalid-operand", summary, _IN_FLOAT)
+            cause = _bad_operand(summary, req.IN_FLOAT)
         else:
-            cause = Cause(
-                "invalid-operand",
-                "the delegate hands over a scale or zero point out of range",
-                _IN_FLOAT,
+            cause = _bad_operand(
+                "the delegate hands over a scale or zero point out of range", req.IN_FLOAT
             )
         detail = f"its operand {fault.detail}"
         yield from _rejection(cause, value, detail, checked_from)
     if value.shape is None:
-        cause = Cause(
-            "invalid-operand", "NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE
-        )
+        cause = _bad_operand("NNAPI has tensors of rank 0 only from Android 10", _GIVE_SHAPE)
         yield from _rejection(cause, value, "", checked_from=_V1_1, needs=_V1_2)
 
 
@@ -130,16 +116,16 @@ def signature_findings(node: Node) -> Iterator[Diagnostic]:
             yield from _fault(node, finding)
         elif isinstance(finding, Need) and finding.needs > _V1_0:
             since, feature = finding.needs, finding.cause
-            rule, advice = _LACKING.get(feature.kind, (ANDROID_REJECTS, _IN_FLOAT))
+            rule, advice = _LACKING.get(feature.kind, (ANDROID_REJECTS, req.IN_FLOAT))
             cause = Cause(
-                "needs-newer-version", f"NNAPI has {feature} only from {android(since)}", advice
+                "needs-newer-version", f"NNAPI has {feature} only from {req.android(since)}", advice
             )
             if rule:
                 yield finding_on(rule, cause, _subject(node, finding), needs=since)
 
 
 def _subject(node: Node, finding: Diagnostic) -> Value | None:
-    field, position = argument_of(finding)
+    field, position = terms.argument_of(finding)
     side = node.outputs if field == "outputs" else node.inputs
     return None if position is None else side[position]
 
@@ -148,52 +134,40 @@ def _fault(node: Node, finding: Diagnostic) -> Iterator[Diagnostic]:
     name, value = code_name(node.type), _subject(node, finding)
     # Android 8.1 checks no signature, and ranks and sizes are checked from Android 11.
     checked_from = _V1_1
-    if finding.cause is ARGUMENT_COUNT or value is None:
-        advice = "Give it weights." if node.type == Op.LSH_PROJECTION else _IN_FLOAT
-        cause = Cause(
-            "invalid-operation",
-            f"the delegate gives NNAPI's {name} a wrong number of arguments",
-            advice,
+    if finding.cause is terms.ARGUMENT_COUNT or value is None:
+        advice = "Give it weights." if node.type == Op.LSH_PROJECTION else req.IN_FLOAT
+        cause = _bad_operation(
+            f"the delegate gives NNAPI's {name} a wrong number of arguments", advice
         )
-    elif finding.cause is ARGUMENT_TYPE:
+    elif finding.cause is terms.ARGUMENT_TYPE:
         cause = _wrong_type(node, value)
-    elif finding.cause is ARGUMENT_RANK:
+    elif finding.cause is terms.ARGUMENT_RANK:
         rank, checked_from = len(value.shape or ()), _V1_3
-        advice = "Keep its tensors at rank 4 or below." if rank > 4 else "Reshape it to rank 2."
-        cause = Cause("invalid-operation", f"NNAPI's {name} takes no tensor of rank {rank}", advice)
+        advice = req.RANK_4 if rank > 4 else "Reshape it to rank 2."
+        cause = _bad_operation(f"NNAPI's {name} takes no tensor of rank {rank}", advice)
     elif node.type == Op.MUL:
         summary = "NNAPI's MUL needs an output scale above the product of its inputs' scales"
-        cause, checked_from = Cause("invalid-operation", summary, _IN_FLOAT), _V1_2
-    elif node.type == Op.REVERSE and argument_of(finding)[1] == 1:
-        cause = Cause(
-            "invalid-operation", "NNAPI's REVERSE takes one axis", "Reverse one axis at a time."
-        )
+        cause, checked_from = _bad_operation(summary, req.IN_FLOAT), _V1_2
+    elif node.type == Op.REVERSE and terms.argument_of(finding)[1] == 1:
+        cause = _bad_operation("NNAPI's REVERSE takes one axis", "Reverse one axis at a time.")
     else:
-        cause = Cause(
-            "invalid-operation", f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE
-        )
+        cause = _bad_operation(f"NNAPI's {name} does not take these sizes or scales", _ONE_RANGE)
     return _rejection(cause, value, finding.message, checked_from)
 
 
 def _wrong_type(node: Node, value: Value) -> Cause:
     name, type = code_name(node.type), _file_type(value)
     if value.is_constant and type in EIGHT_BITS and node.inputs[0].type == F32:
-        return Cause(
-            "invalid-operation",
-            f"NNAPI's {name} takes no 8-bit weights with floats",
-            ALL_OR_NOTHING,
+        return _bad_operation(
+            f"NNAPI's {name} takes no 8-bit weights with floats", req.ALL_OR_NOTHING
         )
     if value.type == Q8_CHANNEL:
-        return Cause(
-            "invalid-operation", f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR
-        )
+        return _bad_operation(f"NNAPI's {name} takes no per-channel weights", _PER_TENSOR)
     if value.type == Q8_SYMM:
         summary = f"the delegate hands over int8 as symmetric, which NNAPI's {name} does not take"
-        return Cause(
-            "invalid-operation", summary, "Keep the first operator that has this tensor in float32."
-        )
+        return _bad_operation(summary, "Keep the first operator that has this tensor in float32.")
     summary = f"NNAPI's {name} does not take {type} as the delegate hands it over"
-    return Cause("invalid-operation", summary, advice_on_type(type))
+    return _bad_operation(summary, req.advice_on_type(type))
 
 
 def run_failure(node: Node, error: ShapeError) -> Diagnostic:
@@ -201,12 +175,10 @@ def run_failure(node: Node, error: ShapeError) -> Diagnostic:
     name = code_name(node.type)
     if isinstance(error, WrongScale):
         summary = f"NNAPI's {name} can't give its output another scale or zero point"
-        cause = Cause("fails-to-run", summary, _ONE_RANGE)
+        cause = _fails_to_run(summary, _ONE_RANGE)
     else:
         advice = _ARGUMENT_ADVICE.get(error.argument, "Write it with other operators.")
-        cause = Cause(
-            "fails-to-run", f"NNAPI's {name} can't run with this {error.argument}", advice
-        )
+        cause = _fails_to_run(f"NNAPI's {name} can't run with this {error.argument}", advice)
     is_input = not error.is_output and error.argument in node
     value = node[error.argument] if is_input else node.outputs[0]
     return finding_on(ANDROID_FAILS, cause, value, f"{name}'s {error}")

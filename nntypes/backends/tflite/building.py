@@ -7,18 +7,9 @@ from typing import NamedTuple
 from nntypes.backends.delegation import DelegationError
 from nntypes.backends.tflite.partitioning import Partition
 from nntypes.errors import Cause
-from nntypes.formats.tflite.operators import delegate_rules
-from nntypes.formats.tflite.operators.conversions import (
-    densified_tensors,
-    dequantizes_float16_weights,
-)
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappedNode,
-    MappedOperand,
-    MappingError,
-    NnapiMapping,
-    OperandCache,
-)
+from nntypes.formats.tflite.operators import conversions, delegate_entry
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping
 from nntypes.formats.tflite.view import OperatorView
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
@@ -63,7 +54,7 @@ class ModelBuilder:
 
     def __init__(self, operators: Sequence[OperatorView]) -> None:
         self._operators = operators
-        self._cache: OperandCache = {}
+        self._cache: nnapi.OperandCache = {}
         self._mappings: dict[tuple[int, bool, bool], NnapiMapping] = {}
         self._changes = list(map(_mapping_change, operators))
         self._models: dict[Hashable, PartitionModel | DelegationError] = {}
@@ -85,19 +76,18 @@ class ModelBuilder:
     def _build(self, partition: Partition, release: HalVersion) -> PartitionModel | DelegationError:
         model = PartitionModel(partition, [], {})
         members = [self._operators[index] for index in partition.operators]
-        densified = densified_tensors(members)
-        for op in sorted(members, key=lambda op: not dequantizes_float16_weights(op)):
+        densified = conversions.densified_tensors(members)
+        for op in sorted(members, key=lambda op: not conversions.dequantizes_float16_weights(op)):
             try:
                 mapping = self._map(op, release, densified)
-            except MappingError as error:
+            except nnapi.MappingError as error:
                 return DelegationError.of(error.cause, op.spot(error.tensor))
             model.steps.append(MappedOperator(mapping, _join(mapping, model.operands)))
         return model
 
     def _map(self, op: OperatorView, release: HalVersion, densified: set[int]) -> NnapiMapping:
-        rules = delegate_rules(op)
-        assert rules
-        densifies = rules.densifies_filter and op.input(1).index in densified
+        entry = delegate_entry(op)
+        densifies = entry.densifies_filter and op.input(1).index in densified
         change = self._changes[op.position]
         key = (op.position, change is not None and release >= change, densifies)
         if key not in self._mappings:
@@ -105,19 +95,19 @@ class ModelBuilder:
                 op,
                 release,
                 self._cache,
-                rules.flags(op, release),
-                scalars_as_vectors=rules.scalars_as_vectors,
+                entry.flags(op, release),
+                scalars_as_vectors=entry.scalars_as_vectors,
                 densifies=densifies,
             )
-            rules.mapping(mapping)
+            entry.emit(mapping)
             self._mappings[key] = mapping
         return self._mappings[key]
 
 
 def _mapping_change(op: OperatorView) -> HalVersion | None:
     """The release from which the delegate maps an operator in another way, if there is one."""
-    if (rules := delegate_rules(op)) and rules.mapping_changes_in:
-        return rules.mapping_changes_in
+    if release := delegate_entry(op).mapping_changes_in:
+        return release
     return HalVersion.V1_3 if "int8" in [tensor.type for tensor in op.tensors()] else None
 
 
@@ -149,4 +139,4 @@ def with_operands(node: Node, swaps: dict[Value, Value]) -> Node:
     if not swaps or swaps.keys().isdisjoint([*node.inputs, *node.outputs]):
         return node
     inputs, outputs = ([swaps.get(v, v) for v in side] for side in (node.inputs, node.outputs))
-    return MappedNode(node.type, inputs, outputs, *node.origin)
+    return nnapi.MappedNode(node.type, inputs, outputs, *node.origin)

@@ -6,22 +6,13 @@ from dataclasses import dataclass, field, replace
 from nntypes._plumbing.arguments import InputShapes, as_integer, shapes_by_position
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import count, printable
+from nntypes.backends import delegation
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, RELEASES, AppOptions, Phone
-from nntypes.backends.delegation import (
-    Delegation,
-    DelegationError,
-    RefusedOperator,
-    partition_limit,
-)
-from nntypes.backends.tflite import float16
+from nntypes.backends.delegation import Delegation, DelegationError, RefusedOperator
+from nntypes.backends.tflite import float16, partitioning
 from nntypes.backends.tflite.android import AndroidChecker
 from nntypes.backends.tflite.building import ModelBuilder, PartitionModel, missing_io
-from nntypes.backends.tflite.partitioning import (
-    Partition,
-    apply_limit,
-    control_dependencies,
-    partition_graph,
-)
+from nntypes.backends.tflite.partitioning import Partition, partition_graph
 from nntypes.backends.tflite.refusals import (
     Driver,
     also_dropped,
@@ -76,30 +67,6 @@ class TfliteDelegate:
         return [found[phone] for phone in phones]
 
 
-def delegate_file(
-    file: TfliteFile,
-    release: HalVersion,
-    *,
-    max_partitions: int = DEFAULT_PARTITION_LIMIT,
-    input_shapes: InputShapes | None = None,
-    subgraph: int = 0,
-    accepts: Driver | None = None,
-) -> Delegation:
-    """What the delegate does with a file on one release, told from one graph's point of view.
-
-    `input_shapes` resizes that graph's inputs first, as an app may. An operator falls back to the
-    CPU if `accepts` is false for any of its operations. Raises `FormatError`.
-    """
-    return delegate_releases(
-        file,
-        [release],
-        max_partitions=max_partitions,
-        input_shapes=input_shapes,
-        subgraph=subgraph,
-        accepts=accepts,
-    )[release]
-
-
 @collector_paused()
 def delegate_releases(
     file: TfliteFile,
@@ -110,7 +77,11 @@ def delegate_releases(
     subgraph: int = 0,
     accepts: Driver | None = None,
 ) -> dict[HalVersion, Delegation]:
-    """As `delegate_file` for several releases, doing once the work that they share."""
+    """What the delegate does with a file on some releases, told from one graph's point of view.
+
+    `input_shapes` resizes that graph's inputs first, as an app may. An operator falls back to the
+    CPU if `accepts` is false for any of its operations. Raises `FormatError`.
+    """
     limit = as_integer(max_partitions, "a number of partitions")
     if limit < 0:
         raise FormatError(f"max_partitions is {limit}; expected a limit, or 0 for none")
@@ -121,7 +92,7 @@ def delegate_releases(
     for signature in file.signatures:
         signatures.setdefault(signature.subgraph, []).append(signature.key)
 
-    delegates, facts, waits_for = {}, {}, control_dependencies(file)
+    delegates, facts, waits_for = {}, {}, partitioning.control_dependencies(file)
     for index, prepared in _prepare(file, subgraph, input_shapes).items():
         delegates[index] = _GraphDelegate(prepared, waits_for[index])
         names = tuple([op.label for op in prepared.graph.operators])
@@ -152,7 +123,7 @@ def delegate_releases(
                 index,
                 tuple(signatures.get(index, ())),
                 callees=callees[index],
-                drop_cause=partition_limit(limit),
+                drop_cause=delegation.partition_limit(limit),
             )
             for index, decision in decisions.items()
         }
@@ -291,7 +262,7 @@ class _GraphDelegate:
             refusals.update({index: RefusedOperator((each,)) for index, each in reasons.items()})
             partitions, models = self._partition_around(refusals), None
 
-        kept, dropped = apply_limit(partitions, limit)
+        kept, dropped = partitioning.apply_limit(partitions, limit)
         decision.dropped = [each.operators for each in dropped]
         returned = [index for each in dropped for index in each.operators]
         if dropped:

@@ -7,7 +7,7 @@ accepts straight at the constants, and dequantizes its own copy.
 from collections.abc import Iterable, Iterator, Sequence
 
 from nntypes.errors import Cause
-from nntypes.formats.tflite.operators import delegate_rules
+from nntypes.formats.tflite.operators import delegate_entry
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
 from nntypes.formats.tflite.view import OperatorView, TensorView
 from nntypes.rules import ErrorKind
@@ -54,8 +54,7 @@ def stranded_weights(
     has each operator as the file has it, and as `bypass_dequantize` left it.
     """
     for original, op in pairs:
-        rules = delegate_rules(op)
-        unchecked = rules.unchecked_float16 if rules else ()
+        unchecked = delegate_entry(op).unchecked_float16
         for position, (before, after) in enumerate(zip(original.inputs, op.inputs, strict=True)):
             if after and after is not before:
                 yield op, after, position not in unchecked

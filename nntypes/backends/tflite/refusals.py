@@ -6,7 +6,7 @@ from nntypes._plumbing.wording import printable
 from nntypes.backends.delegation import RefusedOperator
 from nntypes.backends.tflite.building import PartitionModel
 from nntypes.errors import Cause, Diagnostic
-from nntypes.formats.tflite.operators import all_delegate_rules, delegate_rules
+from nntypes.formats.tflite.operators import delegate_entry, delegated_entries
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
 from nntypes.formats.tflite.operators.terms.requirements import AVOID, Requirement, android
 from nntypes.formats.tflite.view import OperatorView
@@ -39,8 +39,8 @@ COLUMNS = ("operator", "what is refused", "where", "failure type")
 
 def unmet_requirements(op: OperatorView) -> UnmetRequirements:
     """Every reason for which the delegate refuses an operator, on any release."""
-    if rules := delegate_rules(op):
-        return [(row.since, reason) for row in rules.requirements if (reason := row.check(op))]
+    if requirements := delegate_entry(op).requires:
+        return [(row.since, reason) for row in requirements if (reason := row.check(op))]
     name = f"the custom operator {printable(op.record.label)}" if op.record.is_custom else op.name
     cause = Cause(FailureType.OPERATOR, f"the delegate has no mapping for {name}", AVOID)
     return [(HalVersion.V1_0, LEFT_ON_CPU.caused_by(cause, op.spot()))]
@@ -63,12 +63,8 @@ def driver_refusals(model: PartitionModel, accepts: Driver) -> dict[int, Diagnos
     for mapping, nodes in model.steps:
         if refused := next((node for node in nodes if not fits(node)), None):
             needs = [] if callable(accepts) else accepts.needs(refused)
-            summary = ": ".join(
-                [
-                    f"the driver refuses {code_name(refused.type)}",
-                    *(each.cause.summary for each in needs[:1]),
-                ]
-            )
+            summary = f"the driver refuses {code_name(refused.type)}"
+            summary += f": {needs[0].cause.summary}" if needs else ""
             cause = Cause(DRIVER_REFUSES.id, summary, _WITHIN_PROFILE)
             found[mapping.op.position] = LEFT_ON_CPU.caused_by(cause, mapping.op.spot())
     return found
@@ -98,8 +94,8 @@ def requirement_reference() -> list[tuple[str, str, str, str]]:
     """Each requirement of each operator that the delegate maps, under `COLUMNS`."""
     return [
         (name, row.describe(), _span(row), row.failure or "")
-        for name, rules in sorted(all_delegate_rules().items())
-        for row in dict.fromkeys(rules.requirements)
+        for name, entry in sorted(delegated_entries().items())
+        for row in dict.fromkeys(entry.requires)
     ]
 
 

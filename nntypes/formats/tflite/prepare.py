@@ -15,15 +15,9 @@ from nntypes.errors import Cause, FormatError
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import RANK_LIMIT
 from nntypes.formats.tflite.operators import entry_of
+from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.entry import Entry
-from nntypes.formats.tflite.operators.terms.preparing import (
-    CallRule,
-    Dynamic,
-    DynamicCause,
-    PreparedGraph,
-    ValueRule,
-    require,
-)
+from nntypes.formats.tflite.operators.terms.preparing import Dynamic, DynamicCause, PreparedGraph
 from nntypes.formats.tflite.view import (
     NUMBER_CODES,
     GraphView,
@@ -85,7 +79,7 @@ class _Preparer:
         self, index: int, resized: tuple[tuple[int, Shape], ...], depth: int
     ) -> PreparedGraph:
         if (index, resized) not in self._done:
-            require(depth < _DEEPEST_CALL, "its subgraphs call each other without end")
+            prep.require(depth < _DEEPEST_CALL, "its subgraphs call each other without end")
             self._passes[index] += 1
             if self._passes[index] > _MOST_PASSES:
                 raise UnknownValueError
@@ -105,7 +99,7 @@ class _Walk:
     def run(self, resized: tuple[tuple[int, Shape], ...]) -> PreparedGraph:
         graph, tensors, failure = self._graph, self._tensors, None
         for position, shape in resized:
-            require(position < len(graph.inputs), "its subgraph has too few inputs")
+            prep.require(position < len(graph.inputs), "its subgraph has too few inputs")
             tensors[graph.inputs[position]].shape = shape
         operators = [OperatorView(tensors, *pair) for pair in enumerate(graph.operators)]
         for op in operators:
@@ -129,14 +123,13 @@ class _Walk:
             for tensor in tensors.values()
             if tensor.values is not None and "int" in tensor.type
         }
-        folded, unsized = frozenset(tensors.folded), frozenset(tensors.unsized)
+        unsized = frozenset(tensors.unsized)
         return PreparedGraph(
             graph,
             tensors,
             operators,
             shapes,
             self._dynamic,
-            folded,
             values,
             unsized,
             failure,
@@ -188,10 +181,10 @@ class _Walk:
             raise OperatorError("it has too few outputs")
         for tensor, shape in zip(op.outputs, shapes, strict=False):
             if shape != tensor.shape:
-                require(_is_possible(shape), "its result would have the shape {}", shape)
+                prep.require(_is_possible(shape), "its result would have the shape {}", shape)
                 tensor.shape = shape
 
-    def _call(self, op: OperatorView, rule: CallRule) -> list[Shape]:
+    def _call(self, op: OperatorView, rule: prep.CallRule) -> list[Shape]:
         resized = tuple(enumerate(op.all_shapes()[rule.first_argument :]))
         callees = [self._preparer.prepare(i, resized, self._depth + 1) for i in op.record.subgraphs]
         self._callees[op.position] = callees
@@ -227,7 +220,7 @@ def _has_small_plain_inputs(op: OperatorView) -> bool:
     return all(map(_is_small, op.all_shapes()))
 
 
-def _compute_values(op: OperatorView, rule: ValueRule) -> None:
+def _compute_values(op: OperatorView, rule: prep.ValueRule) -> None:
     """Set the `values` of an operator's outputs, if they are small."""
     shapes, code = [tensor.shape for tensor in op.outputs], NUMBER_CODES.get(op.outputs[0].type)
     activation = op.options.get("fused_activation_function", "NONE")

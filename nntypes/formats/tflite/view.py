@@ -167,7 +167,7 @@ class GraphView(dict[int, TensorView]):
     def __init__(self, records: Sequence[Tensor], subgraph: int = 0) -> None:
         self.records, self.subgraph = records, subgraph
         self.folded: set[int] = set()
-        """The tensors that LiteRT has computed while preparing."""
+        """The tensors that LiteRT computes while preparing. A delegate sees no constants there."""
         self.unsized: set[int] = set()
         """The tensors whose shapes depend on the data."""
 

@@ -8,7 +8,7 @@ import pytest
 import nntypes
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import android, float16
-from nntypes.backends.tflite.delegate import check_operators, delegate_file, delegate_releases
+from nntypes.backends.tflite.delegate import check_operators, delegate_releases
 from nntypes.backends.tflite.partitioning import control_dependencies, ranking
 from nntypes.formats.tflite.format.records import Metadata, SignatureDef, TfliteFile
 from nntypes.formats.tflite.operators.arithmetic import UNSHIFTED_SCALAR
@@ -21,6 +21,10 @@ from tests.support.tflite_graphs import GraphSketch, chain
 
 ANDROID_8, ANDROID_9, ANDROID_10, ANDROID_11, _, ANDROID_13 = RELEASES
 STRIDES = {"stride_w": 1, "stride_h": 1}
+
+
+def delegate_file(file, release, **options):
+    return delegate_releases(file, [release], **options)[release]
 
 
 def convolution(sketch, x, filter=None, **options):

@@ -139,11 +139,9 @@ class Encoder:
             return start
         if field.storage is Storage.TABLES:
             return self._tables(field.table, value)
-        return (
-            self._table(*value)
-            if field.storage is Storage.UNION
-            else self._table(field.table, value)
-        )
+        if field.storage is Storage.UNION:
+            return self._table(*value)
+        return self._table(field.table, value)
 
     def _tables(self, name: str, tables: Sequence[Mapping[str, Any]]) -> int:
         start = self._align(4)

@@ -2,14 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from nntypes.formats.tflite.format.records import (
-    OMITTED,
-    Operator,
-    SignatureDef,
-    Subgraph,
-    Tensor,
-    TfliteFile,
-)
+from nntypes.formats.tflite.format import records
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.format.schema import Variant
 
 # These hints hold the numbers of operators or tensors. LiteRT works out the same without them.
@@ -17,7 +11,7 @@ _NUMBERED_METADATA = ("model_control_dependencies", "OfflineMemoryAllocation")
 _TENSOR_DETAILS = ("scales", "zero_points")
 
 
-def pruned(file: TfliteFile) -> TfliteFile:
+def pruned(file: records.TfliteFile) -> records.TfliteFile:
     """A file without the tensors and weights that nothing uses. What is left keeps its order.
 
     Metadata that holds the old numbers of operators or tensors goes too.
@@ -103,7 +97,7 @@ def _renumbered(graph: Subgraph, numbers: Mapping[int, int]) -> Subgraph:
     )
 
 
-def _signature(signature: SignatureDef, numbers: Mapping[int, int]) -> SignatureDef:
+def _signature(signature: records.SignatureDef, numbers: Mapping[int, int]) -> records.SignatureDef:
     return signature._replace(
         inputs=tuple((name, numbers[index]) for name, index in signature.inputs),
         outputs=tuple((name, numbers[index]) for name, index in signature.outputs),

@@ -6,39 +6,19 @@ from typing import Any
 
 from nntypes._plumbing.bulk import Piece
 from nntypes.errors import FormatError
+from nntypes.formats.tflite.format import records, schema
 from nntypes.formats.tflite.format.decoding import Decoder
-from nntypes.formats.tflite.format.records import (
-    UNQUANTIZED,
-    AbsentOptions,
-    ExternalBuffer,
-    Level,
-    Metadata,
-    Operator,
-    Options,
-    Quantization,
-    SignatureDef,
-    Sparsity,
-    Subgraph,
-    Tensor,
-    TfliteFile,
-    VariantElement,
-)
-from nntypes.formats.tflite.format.schema import (
-    IDENTIFIER,
-    OPERATORS,
-    OPTIONS_TABLES,
-    SCHEMA_VERSION,
-)
+from nntypes.formats.tflite.format.records import AbsentOptions, Operator, Options, Tensor
 from nntypes.formats.tflite.format.well_formedness import check_file, check_indexes, corrupt
 
 _Fields = dict[str, Any]
 _LONGEST_PADDING = 64
 
 
-def read_file(data: bytes | memoryview | mmap) -> TfliteFile:
+def read_file(data: bytes | memoryview | mmap) -> records.TfliteFile:
     """A file's records, which hold views into `data` for the weights. Raises `FormatError`."""
     view = memoryview(data).toreadonly()
-    if view[4:8] != IDENTIFIER:
+    if view[4:8] != schema.IDENTIFIER:
         raise FormatError('this is not a TFLite file: it lacks the identifier "TFL3" at byte 4')
     file = _Reader(view).file()
     check_file(file)
@@ -51,22 +31,26 @@ class _Reader:
         self._decoder = Decoder(view)
         self._weights_outside = False
         self._model = model = self._decoder.root("Model")
-        if model["version"] != SCHEMA_VERSION:
-            raise corrupt(f"its schema version is {model['version']}, not {SCHEMA_VERSION}")
+        if model["version"] != schema.SCHEMA_VERSION:
+            raise corrupt(f"its schema version is {model['version']}, not {schema.SCHEMA_VERSION}")
         self._codes = list(map(_code, model["operator_codes"]))
         self._buffers = list(map(self._contents, model["buffers"])) or [None]
 
-    def file(self) -> TfliteFile:
+    def file(self) -> records.TfliteFile:
         model = self._model
-        return TfliteFile(
+        return records.TfliteFile(
             subgraphs=list(map(self._subgraph, model["subgraphs"])),
             description=model["description"],
-            metadata=[Metadata(m["name"], self._buffer(m["buffer"])) for m in model["metadata"]],
+            metadata=[
+                records.Metadata(m["name"], self._buffer(m["buffer"])) for m in model["metadata"]
+            ],
             signatures=list(map(_signature, model["signature_defs"])),
             buffers=self._buffers,
             metadata_buffers=model["metadata_buffer"],
             external_groups=[group["name"] for group in model["external_buffer_groups"]],
-            external_buffers=[ExternalBuffer(**found) for found in model["external_buffers"]],
+            external_buffers=[
+                records.ExternalBuffer(**found) for found in model["external_buffers"]
+            ],
             # These three are known only once all the rest is read.
             weights_outside=self._weights_outside,
             appendix=self._appendix(),
@@ -93,8 +77,8 @@ class _Reader:
             check_indexes([index], len(self._buffers), "buffer")
         return self._buffers[index]
 
-    def _subgraph(self, graph: _Fields) -> Subgraph:
-        return Subgraph(
+    def _subgraph(self, graph: _Fields) -> records.Subgraph:
+        return records.Subgraph(
             list(map(self._tensor, graph["tensors"])),
             graph["inputs"],
             graph["outputs"],
@@ -104,18 +88,14 @@ class _Reader:
         )
 
     def _tensor(self, tensor: _Fields) -> Tensor:
-        buffer, quantization, sparsity = (
-            tensor["buffer"],
-            tensor["quantization"],
-            tensor["sparsity"],
-        )
-        elements = tensor["variant_tensors"]
+        buffer, quantization = tensor["buffer"], tensor["quantization"]
+        sparsity, elements = tensor["sparsity"], tensor["variant_tensors"]
         return Tensor(
             tensor["name"],
             _type(tensor["type"]),
             tensor["shape"],
             self._buffer(buffer) if buffer else None,
-            _quantization(quantization) if quantization else UNQUANTIZED,
+            _quantization(quantization) if quantization else records.UNQUANTIZED,
             tensor["shape_signature"],
             tensor["has_rank"],
             tensor["is_variable"],
@@ -151,7 +131,7 @@ class _Reader:
     def _options(self, name: str, operator: _Fields, absent: Options) -> Options:
         stored = [v for v in (operator["builtin_options"], operator["builtin_options_2"]) if v]
         for table, fields in stored:
-            if table == OPTIONS_TABLES.get(name):
+            if table == schema.OPTIONS_TABLES.get(name):
                 if len(stored) > 1:
                     self._decoder.unknown[f"a second options table of {name}"] = None
                 options: Options = fields
@@ -162,7 +142,7 @@ class _Reader:
 def _code(code: _Fields) -> tuple[str, str, int, Options]:
     # Old files have only the one-byte field, and new ones stop it at 127.
     number = max(code["deprecated_builtin_code"], code["builtin_code"])
-    name = OPERATORS[number] if 0 <= number < len(OPERATORS) else f"BUILTIN_{number}"
+    name = schema.OPERATORS[number] if 0 <= number < len(schema.OPERATORS) else f"BUILTIN_{number}"
     return name, code["custom_code"], code["version"], AbsentOptions(name)
 
 
@@ -170,12 +150,12 @@ def _type(member: str | int) -> str:
     return member if isinstance(member, str) else f"type {member}"
 
 
-def _variant_element(element: _Fields) -> VariantElement:
-    return VariantElement(element["shape"], _type(element["type"]), element["has_rank"])
+def _variant_element(element: _Fields) -> records.VariantElement:
+    return records.VariantElement(element["shape"], _type(element["type"]), element["has_rank"])
 
 
-def _quantization(found: _Fields) -> Quantization:
-    return Quantization(
+def _quantization(found: _Fields) -> records.Quantization:
+    return records.Quantization(
         found["scale"],
         found["zero_point"],
         found["quantized_dimension"],
@@ -185,16 +165,16 @@ def _quantization(found: _Fields) -> Quantization:
     )
 
 
-def _sparsity(found: _Fields) -> Sparsity:
-    levels = [Level(*level.values()) for level in found["dim_metadata"]]
-    return Sparsity(found["traversal_order"], found["block_map"], levels)
+def _sparsity(found: _Fields) -> records.Sparsity:
+    levels = [records.Level(*level.values()) for level in found["dim_metadata"]]
+    return records.Sparsity(found["traversal_order"], found["block_map"], levels)
 
 
-def _signature(found: _Fields) -> SignatureDef:
+def _signature(found: _Fields) -> records.SignatureDef:
     def ports(maps: Sequence[_Fields]) -> tuple[tuple[str, int], ...]:
         return tuple((port["name"], port["tensor_index"]) for port in maps)
 
-    return SignatureDef(
+    return records.SignatureDef(
         found["signature_key"],
         found["subgraph_index"],
         ports(found["inputs"]),

@@ -5,34 +5,15 @@ from typing import Any
 from nntypes._plumbing.bulk import Streamed, chained, joined
 from nntypes._plumbing.wording import series
 from nntypes.errors import ConversionError
+from nntypes.formats.tflite.format import records, schema
 from nntypes.formats.tflite.format.encoding import ALIGNMENT, Encoder, Outside
-from nntypes.formats.tflite.format.records import (
-    UNQUANTIZED,
-    AbsentOptions,
-    Contents,
-    Operator,
-    Quantization,
-    SignatureDef,
-    Sparsity,
-    Subgraph,
-    Tensor,
-    TfliteFile,
-    options_of,
-)
-from nntypes.formats.tflite.format.schema import (
-    OPERATORS,
-    OPTIONS_TABLES,
-    SCHEMA_VERSION,
-    TYPES,
-    UNIONS,
-    Variant,
-)
+from nntypes.formats.tflite.format.records import Contents, Operator, TfliteFile
 
 FLATBUFFER_LIMIT = 2**31 - 2
 _LARGE_CUSTOM_OPTIONS = 1024
-_OPERATOR_CODES = {name: code for code, name in enumerate(OPERATORS)}
-_TYPE_CODES = {name: code for code, name in enumerate(TYPES)}
-_SECOND_UNION = frozenset(UNIONS["Options2"])
+_OPERATOR_CODES = {name: code for code, name in enumerate(schema.OPERATORS)}
+_TYPE_CODES = {name: code for code, name in enumerate(schema.TYPES)}
+_SECOND_UNION = frozenset(schema.UNIONS["Options2"])
 
 _Fields = dict[str, Any]
 
@@ -89,7 +70,7 @@ class _Writer:
         # LiteRT looks for metadata only inside the flatbuffer.
         inside = {0, *file.metadata_buffers, *[entry["buffer"] for entry in metadata]}
         return {
-            "version": SCHEMA_VERSION,
+            "version": schema.SCHEMA_VERSION,
             "operator_codes": [_code(*code) for code in self._codes],
             "subgraphs": subgraphs,
             "description": file.description or None,
@@ -112,14 +93,14 @@ class _Writer:
             self._buffers.append(data)
         return number
 
-    def _subgraph(self, graph: Subgraph) -> _Fields:
+    def _subgraph(self, graph: records.Subgraph) -> _Fields:
         return graph._asdict() | {
             "tensors": list(map(self._tensor, graph.tensors)),
             "operators": list(map(self._operator, graph.operators)),
             "name": graph.name or None,
         }
 
-    def _tensor(self, tensor: Tensor) -> _Fields:
+    def _tensor(self, tensor: records.Tensor) -> _Fields:
         elements = [e._asdict() | {"type": _type(e.type)} for e in tensor.variant_elements]
         return {
             "shape": tensor.shape,
@@ -147,9 +128,8 @@ class _Writer:
             "debug_metadata_index": operator.debug_metadata_index,
         }
         for table in _options(operator):
-            fields["builtin_options_2" if table.table in _SECOND_UNION else "builtin_options"] = (
-                table
-            )
+            union = "builtin_options_2" if table.table in _SECOND_UNION else "builtin_options"
+            fields[union] = table
         custom = _flat(operator.custom_options)
         if self._weights_outside and len(custom) > _LARGE_CUSTOM_OPTIONS:
             fields["large_custom_options_offset"] = Outside(custom)
@@ -166,12 +146,12 @@ def _flat(data: Contents) -> Contents:
     return data.cast("B") if data.nbytes else b""
 
 
-def _options(operator: Operator) -> tuple[Variant, ...]:
-    if isinstance(operator.options, AbsentOptions):
+def _options(operator: Operator) -> tuple[schema.Variant, ...]:
+    if isinstance(operator.options, records.AbsentOptions):
         return operator.options.stored
-    options = options_of(operator.name, **operator.options)
-    table = OPTIONS_TABLES.get(operator.name)
-    return (Variant(table, dict(options)),) if table else ()
+    options = records.options_of(operator.name, **operator.options)
+    table = schema.OPTIONS_TABLES.get(operator.name)
+    return (schema.Variant(table, dict(options)),) if table else ()
 
 
 def _code(name: str, custom_code: str, version: int) -> _Fields:
@@ -190,8 +170,8 @@ def _type(name: str) -> str | int:
     return name if name in _TYPE_CODES else int(name.removeprefix("type "))
 
 
-def _quantization(quantization: Quantization) -> _Fields | None:
-    if quantization == UNQUANTIZED:
+def _quantization(quantization: records.Quantization) -> _Fields | None:
+    if quantization == records.UNQUANTIZED:
         return None
     return {
         "min": quantization.minimums or None,
@@ -203,7 +183,7 @@ def _quantization(quantization: Quantization) -> _Fields | None:
     }
 
 
-def _sparsity(sparsity: Sparsity) -> _Fields:
+def _sparsity(sparsity: records.Sparsity) -> _Fields:
     names = "format", "dense_size", "array_segments", "array_indices"
     return {
         "traversal_order": sparsity.order,
@@ -212,7 +192,7 @@ def _sparsity(sparsity: Sparsity) -> _Fields:
     }
 
 
-def _signature(signature: SignatureDef) -> _Fields:
+def _signature(signature: records.SignatureDef) -> _Fields:
     return {
         "inputs": [{"name": name, "tensor_index": index} for name, index in signature.inputs],
         "outputs": [{"name": name, "tensor_index": index} for name, index in signature.outputs],

@@ -2,6 +2,7 @@
 
 To add an operator, add its `Entry` to the `TABLE` of its family's file. A key may list several
 operators, and "CUSTOM:name" is a custom one. `terms/` has the vocabulary; start at `terms.entry`.
+The families import its modules as `prep` (shapes), `req` (requirements) and `nnapi` (mappings).
 An operator's importer is in `importer/operators/`, registered under the same name.
 """
 
@@ -22,7 +23,7 @@ from nntypes.formats.tflite.operators import (
     shaping,
     spatial,
 )
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
+from nntypes.formats.tflite.operators.terms.entry import Entry
 from nntypes.formats.tflite.operators.terms.versions import parse_versions
 from nntypes.formats.tflite.view import GraphView, OperatorError, OperatorView
 
@@ -58,18 +59,18 @@ def entry_of(operator: Operator) -> Entry:
     return ENTRIES.get(f"CUSTOM:{operator.custom_code}" if name == "CUSTOM" else name, _UNKNOWN)
 
 
-def delegate_rules(op: OperatorView) -> DelegateRules | None:
-    """The delegate's rules for an operator, or None if it has no mapping for it."""
+def delegate_entry(op: OperatorView) -> Entry:
+    """The entry by which the delegate treats an operator: its variant's, if it is one."""
     entry = ENTRIES.get(op.name, _UNKNOWN)
     variant = entry.delegate_variant
-    return variant.rules if variant and variant.applies(op) else entry.delegate
+    return variant.entry if variant and variant.applies(op) else entry
 
 
-def all_delegate_rules() -> dict[str, DelegateRules]:
-    """The rules of each operator that the delegate maps, and of each variant, by name."""
+def delegated_entries() -> dict[str, Entry]:
+    """The entry of each operator that the delegate maps, and of each variant, by name."""
     variants = [entry.delegate_variant for entry in ENTRIES.values() if entry.delegate_variant]
-    found = {name: entry.delegate for name, entry in ENTRIES.items() if entry.delegate}
-    return found | {variant.name: variant.rules for variant in variants}
+    found = {name: entry for name, entry in ENTRIES.items() if entry.requires}
+    return found | {variant.name: variant.entry for variant in variants}
 
 
 def least_version(operator: Operator, tensors: Sequence[Tensor]) -> int:

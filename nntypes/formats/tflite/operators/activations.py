@@ -3,38 +3,12 @@
 import math
 from dataclasses import replace
 
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    ACTIVATION_NONE,
-    MappedOperand,
-    NnapiMapping,
-    TensorFlag,
-    integer,
-    never,
-    real,
-    same_operation,
-    with_options,
-)
-from nntypes.formats.tflite.operators.terms.preparing import broadcast, like_input, require
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_10,
-    ANDROID_11,
-    FOR_INT8,
-    FROM_10,
-    FROM_11,
-    NO_ACTIVATION,
-    ON_FLOATS,
-    ON_REALS,
-    REAL,
-    VERSION_1,
-    VERSION_2,
-    NewestVersion,
-    TakesTypes,
-    output_in,
-    rank_in,
-    types,
-    up_to_rank_4,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import Entry, unary
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
+from nntypes.formats.tflite.operators.terms.preparing import require
 from nntypes.formats.tflite.view import OperatorView, Shape
 from nntypes.hal.enums import Activation
 from nntypes.hal.enums import OperationType as Op
@@ -55,7 +29,7 @@ def _slope(m: NnapiMapping) -> MappedOperand:
 
 def _prelu_shape(op: OperatorView) -> Shape:
     shape, slopes = op.shape(0), op.shape(1)
-    require(broadcast(shape, slopes) == shape, "it can't stretch {} to {}", slopes, shape)
+    require(prep.broadcast(shape, slopes) == shape, "it can't stretch {} to {}", slopes, shape)
     return shape
 
 
@@ -83,111 +57,78 @@ def _map_hard_swish(m: NnapiMapping) -> None:
         gate = _spanning(data.shape, gate_low, gate_high)
         half = MappedOperand(Q8, data.shape, data.scale / 2, x.zero_point)
         product = _spanning(data.shape, 0, to_float32(max(gate_low * low, gate_high * high) / 2))
-    m.emit(Op.MUL, [x, factors[0], integer(Activation.RELU1)], [gate])
-    m.emit(Op.MUL, [x, factors[1], ACTIVATION_NONE], [half])
-    m.emit(Op.MUL, [gate, half, ACTIVATION_NONE], [product])
-    m.emit(Op.ADD, [half, product, ACTIVATION_NONE])
+    m.emit(Op.MUL, [x, factors[0], nnapi.integer(Activation.RELU1)], [gate])
+    m.emit(Op.MUL, [x, factors[1], nnapi.ACTIVATION_NONE], [half])
+    m.emit(Op.MUL, [gate, half, nnapi.ACTIVATION_NONE], [product])
+    m.emit(Op.ADD, [half, product, nnapi.ACTIVATION_NONE])
 
 
 TABLE = {
-    "RELU": Entry(
-        versions="3 int16; 2 int8|uint8",
-        shape=like_input,
-        delegate=DelegateRules([VERSION_2, ON_REALS]),
-    ),
-    "RELU6": Entry(
-        versions="3 int16; 2 int8", shape=like_input, delegate=DelegateRules([VERSION_2, ON_REALS])
-    ),
-    "RELU_N1_TO_1": Entry(
-        shape=like_input,
-        delegate=DelegateRules([VERSION_2, ON_REALS], same_operation(named=Op.RELU1)),
-    ),
-    "RELU_0_TO_1": Entry(shape=like_input),
-    "LEAKY_RELU": Entry(
+    "RELU": unary(versions="3 int16; 2 int8|uint8", requires=[req.VERSION_2, req.ON_REALS]),
+    "RELU6": unary(versions="3 int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]),
+    "RELU_N1_TO_1": unary(requires=[req.VERSION_2, req.ON_REALS], operation=Op.RELU1),
+    "RELU_0_TO_1": unary(),
+    "LEAKY_RELU": unary(
         versions="2 int16",
-        shape=like_input,
-        delegate=DelegateRules(
-            [VERSION_1, FROM_10, ON_REALS],
-            same_operation(lambda m: [m.input(0), _slope(m)], named=Op.PRELU),
-            scalars_as_vectors=True,
-        ),
+        requires=[req.VERSION_1, req.FROM_10, req.ON_REALS],
+        operation=Op.PRELU,
+        arguments=lambda m: [m.input(0), _slope(m)],
+        scalars_as_vectors=True,
     ),
     "PRELU": Entry(
         shape=_prelu_shape,
-        delegate=DelegateRules(
-            [VERSION_1, FROM_10, ON_REALS], scalars_as_vectors=True, unchecked_float16=(1,)
-        ),
+        requires=[req.VERSION_1, req.FROM_10, req.ON_REALS],
+        scalars_as_vectors=True,
+        unchecked_float16=(1,),
     ),
-    "ELU": Entry(
-        shape=like_input,
-        delegate=DelegateRules(
-            [VERSION_1, FROM_11, ON_FLOATS], same_operation(lambda m: [m.input(0), real(1)])
-        ),
+    "ELU": unary(
+        requires=[req.VERSION_1, req.FROM_11, req.ON_FLOATS],
+        arguments=lambda m: [m.input(0), nnapi.real(1)],
     ),
-    "GELU": Entry(versions="3 float16; 2 int8|uint8", shape=like_input),
-    "HARD_SWISH": Entry(
-        shape=like_input,
-        delegate=DelegateRules([ON_REALS], _map_hard_swish, mapping_changes_in=ANDROID_11),
+    "GELU": unary(versions="3 float16; 2 int8|uint8"),
+    "HARD_SWISH": unary(
+        requires=[req.ON_REALS], mapping=_map_hard_swish, mapping_changes_in=req.ANDROID_11
     ),
-    "LOGISTIC": Entry(
+    "LOGISTIC": unary(
+        versions="3 int16 out0=int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]
+    ),
+    "TANH": unary(
         versions="3 int16 out0=int16; 2 int8",
-        shape=like_input,
-        delegate=DelegateRules([VERSION_2, ON_REALS]),
+        requires=[req.VERSION_2, req.takes("float32", uint8=req.ANDROID_10, int8=req.ANDROID_10)],
     ),
-    "TANH": Entry(
-        versions="3 int16 out0=int16; 2 int8",
-        shape=like_input,
-        delegate=DelegateRules(
-            [VERSION_2, TakesTypes(types("float32", uint8=ANDROID_10, int8=ANDROID_10))]
-        ),
-    ),
-    "SOFTMAX": Entry(
+    "SOFTMAX": unary(
         versions="4 float16; 3 int16; 2 int8",
-        shape=like_input,
         overwrites=1,
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                ON_REALS,
-                output_in(REAL),
-                up_to_rank_4(),
-                rank_in((2, 4), F.OPERAND_RANK, ANDROID_10),
-            ],
-            with_options(real, "beta"),
-        ),
+        requires=[
+            req.VERSION_2,
+            req.ON_REALS,
+            req.output_in(req.REAL),
+            req.up_to_rank_4(),
+            req.rank_in((2, 4), F.OPERAND_RANK, req.ANDROID_10),
+        ],
+        arguments=nnapi.with_options(nnapi.real, "beta"),
     ),
-    "LOG_SOFTMAX": Entry(
+    "LOG_SOFTMAX": unary(
         versions="2 int8",
-        shape=like_input,
-        delegate=DelegateRules(
-            [NewestVersion(1, {2: FOR_INT8}), FROM_10, ON_FLOATS],
-            same_operation(lambda m: [m.input(0), real(1), integer(-1)]),
-        ),
+        requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
+        arguments=lambda m: [m.input(0), nnapi.real(1), nnapi.integer(-1)],
     ),
-    "L2_NORMALIZATION": Entry(
+    "L2_NORMALIZATION": unary(
         versions="2 out0=int8",
-        shape=like_input,
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                replace(ON_FLOATS, until=ANDROID_10),
-                rank_in((4,), F.OPERATOR_VARIANT, ANDROID_10),
-                NO_ACTIVATION,
-            ]
-        ),
+        requires=[
+            req.VERSION_2,
+            replace(req.ON_FLOATS, until=req.ANDROID_10),
+            req.rank_in((4,), F.OPERATOR_VARIANT, req.ANDROID_10),
+            req.NO_ACTIVATION,
+        ],
     ),
-    "LOCAL_RESPONSE_NORMALIZATION": Entry(
-        shape=like_input,
-        delegate=DelegateRules(
-            [VERSION_1],
-            same_operation(
-                lambda m: [
-                    m.input(0),
-                    integer(m.op.options["radius"]),
-                    *[real(m.op.options[name]) for name in ("bias", "alpha", "beta")],
-                ]
-            ),
-            int8_as_uint8=never,
-        ),
+    "LOCAL_RESPONSE_NORMALIZATION": unary(
+        requires=[req.VERSION_1],
+        arguments=lambda m: [
+            m.input(0),
+            nnapi.integer(m.op.options["radius"]),
+            *[nnapi.real(m.op.options[name]) for name in ("bias", "alpha", "beta")],
+        ],
+        int8_as_uint8=nnapi.never,
     ),
 }

@@ -3,14 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from nntypes.formats.tflite.format.schema import OPERATORS
+from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
-from nntypes.formats.tflite.operators.terms.preparing import (
-    CallRule,
-    DynamicCause,
-    PreparedGraph,
-    common_shape,
-    like_input,
-)
+from nntypes.formats.tflite.operators.terms.preparing import CallRule, PreparedGraph
 from nntypes.formats.tflite.view import OperatorView, Shape
 from nntypes.ir import work
 
@@ -56,26 +52,21 @@ TABLE = {
     "CALL_ONCE": Entry(is_control_flow=True, no_importer=_NO_VARIABLES),
     "VAR_HANDLE": Entry(static_handle=True, no_importer=_NO_VARIABLES),
     "READ_VARIABLE": Entry(
-        dynamic=lambda op: None if op.outputs[0].record.shape else (DynamicCause.NO_RANK, None),
+        dynamic=lambda op: (
+            None if op.outputs[0].record.shape else (prep.DynamicCause.NO_RANK, None)
+        ),
         no_importer=_NO_VARIABLES,
     ),
     "ASSIGN_VARIABLE": Entry(no_importer=_NO_VARIABLES),
-    "STABLEHLO_LOGISTIC STABLEHLO_DIVIDE STABLEHLO_RESHAPE STABLEHLO_CLAMP "
-    "STABLEHLO_CONCATENATE STABLEHLO_BROADCAST_IN_DIM STABLEHLO_SLICE "
-    "STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_ABS STABLEHLO_COSINE "
-    "STABLEHLO_EXPONENTIAL STABLEHLO_FLOOR STABLEHLO_LOG STABLEHLO_NEGATE "
-    "STABLEHLO_OR STABLEHLO_POWER STABLEHLO_REMAINDER STABLEHLO_RSQRT "
-    "STABLEHLO_SELECT STABLEHLO_SUBTRACT STABLEHLO_TANH STABLEHLO_SCATTER "
-    "STABLEHLO_COMPARE STABLEHLO_CONVERT STABLEHLO_DYNAMIC_SLICE "
-    "STABLEHLO_DYNAMIC_UPDATE_SLICE STABLEHLO_PAD STABLEHLO_IOTA "
-    "STABLEHLO_REDUCE_WINDOW STABLEHLO_SORT STABLEHLO_WHILE STABLEHLO_GATHER "
-    "STABLEHLO_TRANSPOSE STABLEHLO_RNG_BIT_GENERATOR STABLEHLO_CBRT": Entry(no_importer=_STABLEHLO),
-    "STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_AND STABLEHLO_MINIMUM": Entry(
-        shape=common_shape, no_importer=_STABLEHLO
-    ),
+    # The lines below replace some of these.
+    **{name: Entry(no_importer=_STABLEHLO) for name in OPERATORS if name.startswith("STABLEHLO_")},
+    **{
+        f"STABLEHLO_{name}": Entry(shape=prep.common_shape, no_importer=_STABLEHLO)
+        for name in ("ADD", "MULTIPLY", "MAXIMUM", "AND", "MINIMUM")
+    },
     "STABLEHLO_CONVOLUTION": Entry(work=_general_convolution_work, no_importer=_STABLEHLO),
     "STABLEHLO_DOT_GENERAL": Entry(work=_dot_general_work, no_importer=_STABLEHLO),
     "STABLEHLO_COMPOSITE": Entry(call=CallRule(0, _branch_shapes), no_importer=_STABLEHLO),
-    "STABLEHLO_SHIFT_LEFT": Entry(shape=like_input, no_importer=_STABLEHLO),
+    "STABLEHLO_SHIFT_LEFT": Entry(shape=prep.like_input, no_importer=_STABLEHLO),
     "STABLEHLO_CASE": Entry(call=CallRule(1, _branch_shapes), no_importer=_STABLEHLO),
 }

@@ -4,63 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nntypes.formats.tflite.operators.terms.entry import (
-    DelegateRules,
-    DelegateVariant,
-    Entry,
-    NoImporter,
-)
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappedOperand,
-    NnapiMapping,
-    TensorFlag,
-    dequantized,
-    never,
-    same_operation,
-    scalar_input,
-    vector,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    inputs_are_known,
-    like_input,
-    require,
-    same_values,
-    unless_known,
-    with_axis,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_10,
-    ANDROID_11,
-    CONVERT_AGAIN,
-    FOR_BOOL,
-    FOR_FLOAT16,
-    FOR_INT4,
-    FOR_INT8,
-    FROM_10,
-    FROM_11,
-    NUMBER,
-    ON_REALS,
-    VERSION_2,
-    NewestVersion,
-    TakesTypes,
-    advice_on_type,
-    bad_quantization,
-    bad_value,
-    constant_input,
-    exceeds_int32,
-    is_computed,
-    only_from,
-    output_in,
-    refuses,
-    types,
-    where,
-    where_output,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import DelegateVariant, Entry, NoImporter, unary
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
+from nntypes.formats.tflite.operators.terms.preparing import require, unless_known
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
 from nntypes.rules import FailureType as F
 
-_DEQUANTIZE_FEATURES = {5: ("per-channel scales", "Quantize per tensor."), 6: FOR_INT4}
+_DEQUANTIZE_FEATURES = {5: ("per-channel scales", "Quantize per tensor."), 6: req.FOR_INT4}
 
 
 def _is_unscaled(tensor: TensorView) -> bool:
@@ -71,7 +25,7 @@ def _is_unscaled(tensor: TensorView) -> bool:
 def _map_quantize(m: NnapiMapping) -> None:
     source = m.input(0)
     if m.op.input(0).type in EIGHT_BITS:
-        source = dequantized(m, source)
+        source = m.dequantized(source)
     m.emit(Op.QUANTIZE, [source])
 
 
@@ -81,19 +35,19 @@ def _map_float16_dequantize(m: NnapiMapping) -> None:
         m.input(0, TensorFlag.AS_FLOAT32 | TensorFlag.AS_VECTOR)
 
 
-_FLOAT16_DEQUANTIZE = DelegateRules(
-    [
-        NewestVersion(2, _DEQUANTIZE_FEATURES, until=ANDROID_11),
-        TakesTypes(types(float16=ANDROID_11)),
+_FLOAT16_DEQUANTIZE = Entry(
+    requires=[
+        req.NewestVersion(2, _DEQUANTIZE_FEATURES, until=req.ANDROID_11),
+        req.takes(float16=req.ANDROID_11),
     ],
-    _map_float16_dequantize,
-    int8_as_uint8=never,
+    mapping=_map_float16_dequantize,
+    int8_as_uint8=nnapi.never,
 )
 
 
 def _fill_shape(m: NnapiMapping) -> MappedOperand:
     shape = m.op.input(0)
-    return vector(shape.integers()) if shape.type == "int64" else m.input(0)
+    return nnapi.vector(shape.integers()) if shape.type == "int64" else m.input(0)
 
 
 def _range_shape(op: OperatorView) -> Shape:
@@ -118,83 +72,75 @@ def densified_tensors(members: Sequence[OperatorView]) -> set[int]:
 
 
 TABLE = {
-    "CAST": Entry(
+    "CAST": unary(
         versions=(
             "9 float8; 9 out0=float8; 8 int2|uint4; 8 out0=int2|uint4; 7 bfloat16; "
             "7 out0=bfloat16; 6 int4 out0=float32; 5 float16|float64; 5 out0=float16|float64; "
             "4 uint16; 4 out0=uint16; 3 int8; 3 out0=int8; 2 uint32; 2 out0=uint32"
         ),
-        shape=like_input,
-        values=same_values,
+        values=prep.same_values,
         picks=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {3: ("int8", "Cast to or from uint8 or int32."), 5: FOR_FLOAT16}),
-                FROM_10,
-                TakesTypes(NUMBER | {"int8": ANDROID_11}),
-                output_in(NUMBER | {"int8": ANDROID_11}),
-            ],
-            int8_as_uint8=never,
-        ),
+        requires=[
+            req.NewestVersion(
+                1, {3: ("int8", "Cast to or from uint8 or int32."), 5: req.FOR_FLOAT16}
+            ),
+            req.FROM_10,
+            req.TakesTypes(req.NUMBER | {"int8": req.ANDROID_11}),
+            req.output_in(req.NUMBER | {"int8": req.ANDROID_11}),
+        ],
+        int8_as_uint8=nnapi.never,
     ),
-    "QUANTIZE": Entry(
+    "QUANTIZE": unary(
         versions="5 uint4; 5 out0=uint4; 4 int4; 4 out0=int4; 3 per_channel_output; 2 out0=int16",
-        shape=like_input,
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                FROM_10,
-                ON_REALS,
-                bad_quantization(
-                    "of an 8-bit tensor without one scale",
-                    where(lambda t: t.type in EIGHT_BITS and _is_unscaled(t)),
-                ),
-                output_in(types("uint8", int8=ANDROID_11)),
-                bad_quantization("to a tensor without one scale", where_output(_is_unscaled)),
-            ],
-            _map_quantize,
-            int8_as_uint8=never,
-        ),
+        requires=[
+            req.VERSION_2,
+            req.FROM_10,
+            req.ON_REALS,
+            req.bad_quantization(
+                "of an 8-bit tensor without one scale",
+                req.where(lambda t: t.type in EIGHT_BITS and _is_unscaled(t)),
+            ),
+            req.output_in(req.types("uint8", int8=req.ANDROID_11)),
+            req.bad_quantization("to a tensor without one scale", req.where_output(_is_unscaled)),
+        ],
+        mapping=_map_quantize,
+        int8_as_uint8=nnapi.never,
     ),
-    "DEQUANTIZE": Entry(
+    "DEQUANTIZE": unary(
         versions=(
             "9 float8; 8 uint4; 7 int2; 6 int4; 3 int16|float16; 5 int8 per_channel_input; 2 int8"
         ),
-        shape=like_input,
-        delegate=DelegateRules(
-            [
-                NewestVersion(2, _DEQUANTIZE_FEATURES),
-                TakesTypes(types("uint8", int8=ANDROID_10)),
-                refuses(
-                    F.INPUT_TYPE,
-                    "of int8 with a zero point",
-                    where(lambda t: t.type == "int8" and t.zero_point),
-                    "Leave the output in int8, and dequantize it in the app.",
-                    since=ANDROID_10,
-                    until=ANDROID_11,
-                ),
-            ],
-            int8_as_uint8=never,
-        ),
+        requires=[
+            req.NewestVersion(2, _DEQUANTIZE_FEATURES),
+            req.takes("uint8", int8=req.ANDROID_10),
+            req.Refuses(
+                F.INPUT_TYPE,
+                "of int8 with a zero point",
+                req.where(lambda t: t.type == "int8" and t.zero_point),
+                "Leave the output in int8, and dequantize it in the app.",
+                since=req.ANDROID_10,
+                until=req.ANDROID_11,
+            ),
+        ],
+        int8_as_uint8=nnapi.never,
         delegate_variant=DelegateVariant(
             "DEQUANTIZE(float16)", lambda op: op.input(0).type == "float16", _FLOAT16_DEQUANTIZE
         ),
     ),
-    "DENSIFY": Entry(
-        shape=like_input,
-        delegate=DelegateRules(
-            [
-                replace(
-                    only_from(ANDROID_11, None), advice="Export without the sparsity optimization."
-                ),
-                refuses(None, "of a computed tensor", where(is_computed), CONVERT_AGAIN),
-            ],
-            lambda m: None,
-        ),
+    "DENSIFY": unary(
+        requires=[
+            replace(
+                req.only_from(req.ANDROID_11, None),
+                advice="Export without the sparsity optimization.",
+            ),
+            req.Refuses(
+                None, "of a computed tensor", req.where(req.is_computed), req.CONVERT_AGAIN
+            ),
+        ],
+        mapping=lambda m: None,
     ),
-    "FAKE_QUANT": Entry(
+    "FAKE_QUANT": unary(
         versions="2 narrow_range",
-        shape=like_input,
         no_importer=NoImporter(
             "FAKE_QUANT belongs to training, and NNAPI has nothing like it",
             "Finish the quantization when you export, which removes it.",
@@ -205,38 +151,35 @@ TABLE = {
         shape=lambda op: op.integers(0),
         values=lambda op, result: op.numbers(1) * math.prod(result),
         dynamic=unless_known(0),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {2: FOR_BOOL, 3: FOR_INT8, 4: FOR_FLOAT16}),
-                FROM_11,
-                replace(constant_input("shape", 0), failure=F.INPUT_TYPE),
-                bad_value(
-                    "of a scalar",
-                    where(lambda t: t.is_constant and t.shape[:1] == (0,)),
-                    "Use the value itself.",
-                    None,
-                ),
-                TakesTypes(types("float32", "int32", "int64"), 1, "value"),
-                refuses(
-                    F.INPUT_TYPE,
-                    "with a value beyond int32",
-                    where(exceeds_int32, 1),
-                    advice_on_type("int64"),
-                ),
-            ],
-            same_operation(lambda m: [_fill_shape(m), scalar_input(m, 1)]),
-        ),
+        requires=[
+            req.NewestVersion(1, {2: req.FOR_BOOL, 3: req.FOR_INT8, 4: req.FOR_FLOAT16}),
+            req.FROM_11,
+            replace(req.constant_input("shape", 0), failure=F.INPUT_TYPE),
+            req.bad_value(
+                "of a scalar",
+                req.where(lambda t: t.is_constant and t.shape[:1] == (0,)),
+                "Use the value itself.",
+            ),
+            req.TakesTypes(req.types("float32", "int32", "int64"), 1, "value"),
+            req.Refuses(
+                F.INPUT_TYPE,
+                "with a value beyond int32",
+                req.where(req.exceeds_int32, 1),
+                req.advice_on_type("int64"),
+            ),
+        ],
+        arguments=lambda m: [_fill_shape(m), m.scalar_input(1)],
     ),
-    "ZEROS_LIKE": Entry(shape=like_input),
+    "ZEROS_LIKE": unary(),
     "RANGE": Entry(
         versions="2 int64",
         shape=_range_shape,
         values=lambda op, result: [op.numbers(0)[0] + i * op.numbers(2)[0] for i in range(*result)],
-        folds=inputs_are_known,
+        folds=prep.inputs_are_known,
         dynamic=unless_known(0, 1, 2),
     ),
     "ONE_HOT": Entry(
-        shape=lambda op: with_axis(op.shape(0), op.options["axis"], op.integer(1)),
+        shape=lambda op: prep.with_axis(op.shape(0), op.options["axis"], op.integer(1)),
         dynamic=unless_known(1),
     ),
 }

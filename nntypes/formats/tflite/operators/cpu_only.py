@@ -1,17 +1,12 @@
 """Operators that NNAPI has nothing like, so that they always fall back to the CPU."""
 
 import re
+from functools import partial
 
 from nntypes.formats.tflite.format.flexbuffers import read_map
+from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
-from nntypes.formats.tflite.operators.terms.preparing import (
-    always_dynamic,
-    broadcasting,
-    like_input,
-    require_same_start,
-    spliced,
-    unless_known,
-)
+from nntypes.formats.tflite.operators.terms.preparing import spliced, unless_known
 from nntypes.formats.tflite.view import OperatorView, Shape
 
 _NO_BITS = NoImporter("NNAPI has no operations on bits")
@@ -27,14 +22,6 @@ _NO_RANDOM = NoImporter(
     "NNAPI can't reproduce TFLite's random numbers",
     "Draw the numbers in the app, and pass them in.",
 )
-_NO_SCATTER = NoImporter(
-    "NNAPI has no operation that writes to chosen positions",
-    "Use a mask with SELECT or a product with a one-hot matrix.",
-)
-_NO_SUPPRESSION = NoImporter(
-    "NNAPI's suppression operations return boxes per class, not these padded indexes",
-    "Export without the post-processing, and suppress boxes in the app.",
-)
 _NO_TABLES = NoImporter(
     "NNAPI has no strings and no tables that last between runs",
     "Do the look-up in the app, and pass int32 indexes in.",
@@ -48,18 +35,18 @@ def _bitcast_shape(op: OperatorView) -> Shape:
 
 
 def _scatter_shape(op: OperatorView) -> Shape:
-    require_same_start(op, 0, 1, len(op.shape(0)) - 1)
+    prep.require_same_start(op, 0, 1, len(op.shape(0)) - 1)
     return op.integers(2)
 
 
 def _segments_shape(op: OperatorView) -> Shape:
     axes = len(op.shape(1))
-    require_same_start(op, 0, 1, axes)
+    prep.require_same_start(op, 0, 1, axes)
     return op.integer(2), *op.shape(0)[axes:]
 
 
 def _kept_boxes_shape(op: OperatorView) -> Shape:
-    require_same_start(op, 0, 1, 1)
+    prep.require_same_start(op, 0, 1, 1)
     return (op.integer(2),)
 
 
@@ -69,8 +56,25 @@ def _detection_shapes(op: OperatorView) -> list[Shape]:
     return [(1, boxes, 4), (1, boxes), (1, boxes), (1,)]
 
 
+_scatter = partial(
+    Entry,
+    no_importer=NoImporter(
+        "NNAPI has no operation that writes to chosen positions",
+        "Use a mask with SELECT or a product with a one-hot matrix.",
+    ),
+)
+_suppression = partial(
+    Entry,
+    dynamic=unless_known(2),
+    static_last_output=True,
+    no_importer=NoImporter(
+        "NNAPI's suppression operations return boxes per class, not these padded indexes",
+        "Export without the post-processing, and suppress boxes in the app.",
+    ),
+)
+
 TABLE = {
-    "BUCKETIZE": Entry(shape=like_input),
+    "BUCKETIZE": Entry(shape=prep.like_input),
     "CUSTOM REDUCE_WINDOW": Entry(),
     "CALL CONCAT_EMBEDDINGS DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES": Entry(
         no_importer=NoImporter(
@@ -79,8 +83,8 @@ TABLE = {
         )
     ),
     "BITCAST": Entry(shape=_bitcast_shape, shares_memory=True, no_importer=_NO_BITS),
-    "BITWISE_XOR RIGHT_SHIFT": Entry(shape=broadcasting, no_importer=_NO_BITS),
-    "COMPLEX_ABS IMAG REAL": Entry(shape=like_input, no_importer=_NO_COMPLEX),
+    "BITWISE_XOR RIGHT_SHIFT": Entry(shape=prep.broadcasting, no_importer=_NO_BITS),
+    "COMPLEX_ABS IMAG REAL": Entry(shape=prep.like_input, no_importer=_NO_COMPLEX),
     "RFFT2D": Entry(
         shape=lambda op: (*op.shape(0)[:-2], op.integer(1), op.integers(1)[1] // 2 + 1),
         dynamic=unless_known(1),
@@ -88,7 +92,7 @@ TABLE = {
     ),
     "UNIQUE": Entry(
         shape=lambda op: [op.outputs[0].record.fixed_shape, op.shape(0, 1)],
-        dynamic=always_dynamic,
+        dynamic=prep.always_dynamic,
         static_last_output=True,
         no_importer=_NO_DATA_DEPENDENT_SHAPE,
     ),
@@ -106,40 +110,30 @@ TABLE = {
     "RANDOM_STANDARD_NORMAL RANDOM_UNIFORM": Entry(
         shape=lambda op: op.integers(0), dynamic=unless_known(0), no_importer=_NO_RANDOM
     ),
-    "DYNAMIC_UPDATE_SLICE": Entry(
+    "DYNAMIC_UPDATE_SLICE": _scatter(
         versions="6 bfloat16; 5 int4; 4 int16; 3 float16; 2 in2=int64",
-        shape=like_input,
+        shape=prep.like_input,
         overwrites=1,
-        no_importer=_NO_SCATTER,
     ),
-    "EMBEDDING_LOOKUP_SPARSE": Entry(dynamic=always_dynamic, no_importer=_NO_SCATTER),
-    "MATRIX_SET_DIAG": Entry(shape=like_input, no_importer=_NO_SCATTER),
-    "SCATTER_ND": Entry(shape=_scatter_shape, dynamic=unless_known(2), no_importer=_NO_SCATTER),
-    "SEGMENT_SUM": Entry(
+    "EMBEDDING_LOOKUP_SPARSE": _scatter(dynamic=prep.always_dynamic),
+    "MATRIX_SET_DIAG": _scatter(shape=prep.like_input),
+    "SCATTER_ND": _scatter(shape=_scatter_shape, dynamic=unless_known(2)),
+    "SEGMENT_SUM": _scatter(
         shape=lambda op: spliced(op.shape(0), 0, max(op.integers(1), default=-1) + 1),
         dynamic=unless_known(0, 1),
-        no_importer=_NO_SCATTER,
     ),
-    "SPARSE_TO_DENSE": Entry(
+    "SPARSE_TO_DENSE": _scatter(
         versions="3 in2=int8|uint8; 2 in2=int64",
         shape=lambda op: op.integers(1),
         dynamic=unless_known(1),
-        no_importer=_NO_SCATTER,
     ),
-    "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": Entry(
-        shape=_segments_shape, dynamic=unless_known(1, 2), no_importer=_NO_SCATTER
+    "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN "
+    "UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": _scatter(
+        shape=_segments_shape, dynamic=unless_known(1, 2)
     ),
-    "NON_MAX_SUPPRESSION_V4": Entry(
-        shape=lambda op: [_kept_boxes_shape(op), ()],
-        dynamic=unless_known(2),
-        static_last_output=True,
-        no_importer=_NO_SUPPRESSION,
-    ),
-    "NON_MAX_SUPPRESSION_V5": Entry(
-        shape=lambda op: [_kept_boxes_shape(op), _kept_boxes_shape(op), ()],
-        dynamic=unless_known(2),
-        static_last_output=True,
-        no_importer=_NO_SUPPRESSION,
+    "NON_MAX_SUPPRESSION_V4": _suppression(shape=lambda op: [_kept_boxes_shape(op), ()]),
+    "NON_MAX_SUPPRESSION_V5": _suppression(
+        shape=lambda op: [_kept_boxes_shape(op), _kept_boxes_shape(op), ()]
     ),
     "HASHTABLE HASHTABLE_SIZE": Entry(shape=lambda op: (1,), no_importer=_NO_TABLES),
     "HASHTABLE_FIND": Entry(shape=lambda op: op.shape(1), no_importer=_NO_TABLES),

@@ -3,50 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappedOperand,
-    NnapiMapping,
-    TensorFlag,
-    absent,
-    integer,
-    never,
-    same_operation,
-    with_options,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    Blame,
-    elements_along,
-    elements_at,
-    if_dynamic_size,
-    inputs_are_known,
-    require,
-    require_same_start,
-    spliced,
-    unless_known,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_10,
-    AVOID,
-    FLOAT,
-    FOR_BOOL,
-    FOR_FLOAT16,
-    FOR_HIGH_RANK,
-    FOR_INT4,
-    FROM_9,
-    FROM_10,
-    HALF,
-    INT32,
-    NUMBER,
-    ON_NUMBERS,
-    ON_REALS,
-    VERSION_1,
-    NewestVersion,
-    TakesTypes,
-    output_in,
-    refuses,
-    where,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import Entry
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
+from nntypes.formats.tflite.operators.terms.preparing import require, spliced, unless_known
 from nntypes.formats.tflite.view import OperatorView, Shape, UnknownValueError
 from nntypes.hal.enums import LshType
 from nntypes.rules import FailureType as F
@@ -89,8 +51,8 @@ def _slice_shape(op: OperatorView) -> Shape:
     return stored
 
 
-def _slice_is_dynamic(op: OperatorView) -> Blame | None:
-    return None if _keeps_stored_shape(op) else unless_known(1, 2)(op) or if_dynamic_size(op)
+def _slice_is_dynamic(op: OperatorView) -> prep.Blame | None:
+    return None if _keeps_stored_shape(op) else unless_known(1, 2)(op) or prep.if_dynamic_size(op)
 
 
 def _strided_selection(op: OperatorView) -> _Selection:
@@ -144,21 +106,21 @@ def _strided_slice_shape(op: OperatorView) -> Shape:
     return tuple(size for axis, size in enumerate(whole) if not shrunk >> axis & 1)
 
 
-def _strided_slice_is_dynamic(op: OperatorView) -> Blame | None:
+def _strided_slice_is_dynamic(op: OperatorView) -> prep.Blame | None:
     return (unless_known(2, 3) if op.options["offset"] else unless_known(1, 2, 3))(op)
 
 
 def _gather_shape(op: OperatorView) -> Shape:
     indexes = op.shape(1)
     batch_axes = len(indexes[: op.options["batch_dims"]])
-    require_same_start(op, 0, 1, batch_axes)
+    prep.require_same_start(op, 0, 1, batch_axes)
     return spliced(op.shape(0), op.options["axis"], *indexes[batch_axes:])
 
 
 def _gather_values(op: OperatorView, result: Shape) -> Iterable[float]:
     if op.options["batch_dims"]:
         raise UnknownValueError
-    return elements_along(op, 0, op.options["axis"], op.integers(1))
+    return prep.elements_along(op, 0, op.options["axis"], op.integers(1))
 
 
 def _gather_nd_shape(op: OperatorView) -> Shape:
@@ -184,26 +146,24 @@ def _is_sparse_projection(op: OperatorView) -> bool:
 def _projection_arguments(m: NnapiMapping) -> list[MappedOperand]:
     kind = m.op.options["type"]
     if kind == "SPARSE":
-        return [*m.inputs(), absent(F32), integer(LshType.SPARSE)]
-    return [*m.inputs(), integer(LshType.DENSE if kind == "DENSE" else 0)]
+        return [*m.inputs(), nnapi.absent(F32), nnapi.integer(LshType.SPARSE)]
+    return [*m.inputs(), nnapi.integer(LshType.DENSE if kind == "DENSE" else 0)]
 
 
 TABLE = {
     "SLICE": Entry(
         versions="8 float16; 7 int4; 6 uint32; 5 rank>4; 4 int16; 3 string; 2 int8",
         shape=_slice_shape,
-        values=lambda op, _: elements_at(op, 0, _slice_selection(op).picks),
+        values=lambda op, _: prep.elements_at(op, 0, _slice_selection(op).picks),
         dynamic=_slice_is_dynamic,
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(2, {5: FOR_HIGH_RANK, 8: FOR_FLOAT16}),
-                FROM_10,
-                ON_NUMBERS,
-                TakesTypes(INT32, 1, "begin"),
-                TakesTypes(INT32, 2, "size"),
-            ]
-        ),
+        requires=[
+            req.NewestVersion(2, {5: req.FOR_HIGH_RANK, 8: req.FOR_FLOAT16}),
+            req.FROM_10,
+            req.ON_NUMBERS,
+            req.TakesTypes(req.INT32, 1, "begin"),
+            req.TakesTypes(req.INT32, 2, "size"),
+        ],
     ),
     "STRIDED_SLICE": Entry(
         versions=(
@@ -211,56 +171,54 @@ TABLE = {
             "3 bool; 2 int8"
         ),
         shape=_strided_slice_shape,
-        values=lambda op, _: elements_at(op, 0, _strided_selection(op).picks),
-        folds=inputs_are_known,
+        values=lambda op, _: prep.elements_at(op, 0, _strided_selection(op).picks),
+        folds=prep.inputs_are_known,
         dynamic=_strided_slice_is_dynamic,
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(
-                    2,
-                    {
-                        4: FOR_HIGH_RANK,
-                        6: ("an ellipsis or a new axis", "Write a plain range for every axis."),
-                        8: ("an offset", "Give the end of each range, and not its length."),
-                    },
-                ),
-                ON_REALS,
-                FROM_9,
-            ],
-            with_options(integer, "begin_mask", "end_mask", "shrink_axis_mask"),
-        ),
+        requires=[
+            req.NewestVersion(
+                2,
+                {
+                    4: req.FOR_HIGH_RANK,
+                    6: ("an ellipsis or a new axis", "Write a plain range for every axis."),
+                    8: ("an offset", "Give the end of each range, and not its length."),
+                },
+            ),
+            req.ON_REALS,
+            req.FROM_9,
+        ],
+        arguments=nnapi.with_options(nnapi.integer, "begin_mask", "end_mask", "shrink_axis_mask"),
     ),
     "GATHER": Entry(
         versions="8 float8; 7 int4; 6 in1=int16; 5 batch_dims; 4 int16; 3 bool; 2 int8",
         shape=_gather_shape,
         values=_gather_values,
-        folds=inputs_are_known,
+        folds=prep.inputs_are_known,
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(
-                    2,
-                    {
-                        3: FOR_BOOL,
-                        5: ("batch_dims", "Gather from one batch at a time."),
-                        7: FOR_INT4,
-                    },
-                ),
-                FROM_10,
-                TakesTypes(NUMBER | HALF),
-                TakesTypes(INT32, 1, "indices"),
-                refuses(
-                    F.OPERAND_RANK,
-                    "with a scalar index",
-                    where(lambda t: not t.shape, 1),
-                    "Give it the shape [1].",
-                ),
-            ],
-            same_operation(
-                lambda m: [m.input(0), integer(m.op.options["axis"]), m.input(1, TensorFlag.NONE)]
+        requires=[
+            req.NewestVersion(
+                2,
+                {
+                    3: req.FOR_BOOL,
+                    5: ("batch_dims", "Gather from one batch at a time."),
+                    7: req.FOR_INT4,
+                },
             ),
-        ),
+            req.FROM_10,
+            req.TakesTypes(req.NUMBER | req.HALF),
+            req.TakesTypes(req.INT32, 1, "indices"),
+            req.Refuses(
+                F.OPERAND_RANK,
+                "with a scalar index",
+                req.where(lambda t: not t.shape, 1),
+                "Give it the shape [1].",
+            ),
+        ],
+        arguments=lambda m: [
+            m.input(0),
+            nnapi.integer(m.op.options["axis"]),
+            m.input(1, TensorFlag.NONE),
+        ],
     ),
     "GATHER_ND": Entry(
         versions="6 float8; 5 bool; 4 in1=int16; 3 int16; 2 string",
@@ -270,35 +228,35 @@ TABLE = {
     "EMBEDDING_LOOKUP": Entry(
         versions="4 in1=int4; 4 per_channel_table; 5 in1=int2",
         shape=lambda op: _lookup_shape(op, 1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {4: ("a per-channel or 4-bit table", "Use a float32 table.")}),
-                TakesTypes(FLOAT, 1, "table"),
-            ]
-        ),
+        requires=[
+            req.NewestVersion(1, {4: ("a per-channel or 4-bit table", "Use a float32 table.")}),
+            req.TakesTypes(req.FLOAT, 1, "table"),
+        ],
     ),
     "HASHTABLE_LOOKUP": Entry(
         shape=lambda op: [_lookup_shape(op, 2), op.shape(0)],
-        delegate=DelegateRules([VERSION_1, output_in(FLOAT)]),
+        requires=[req.VERSION_1, req.output_in(req.FLOAT)],
     ),
     "LSH_PROJECTION": Entry(
         shape=_projection_shape,
-        delegate=DelegateRules(
-            [
-                VERSION_1,
-                refuses(
-                    F.INPUT_TYPE, "of the sparse kind", _is_sparse_projection, AVOID, ANDROID_10
-                ),
-                refuses(
-                    F.OPERATOR_VARIANT,
-                    "of the sparse kind with weights",
-                    lambda op: _is_sparse_projection(op) and len(op.inputs) != 2,
-                    "Drop the weights.",
-                ),
-            ],
-            same_operation(_projection_arguments),
-            int8_as_uint8=never,
-            unchecked_float16=(0, 1, 2),
-        ),
+        requires=[
+            req.VERSION_1,
+            req.Refuses(
+                F.INPUT_TYPE,
+                "of the sparse kind",
+                _is_sparse_projection,
+                req.AVOID,
+                until=req.ANDROID_10,
+            ),
+            req.Refuses(
+                F.OPERATOR_VARIANT,
+                "of the sparse kind with weights",
+                lambda op: _is_sparse_projection(op) and len(op.inputs) != 2,
+                "Drop the weights.",
+            ),
+        ],
+        arguments=_projection_arguments,
+        int8_as_uint8=nnapi.never,
+        unchecked_float16=(0, 1, 2),
     ),
 }

@@ -4,66 +4,16 @@ import math
 import struct
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from nntypes.errors import Cause
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry, NoImporter
-from nntypes.formats.tflite.operators.terms.mapping import (
-    OPERAND_TYPES,
-    MappedOperand,
-    NnapiMapping,
-    TensorFlag,
-    boolean,
-    dequantized_weights,
-    has_int8_input,
-    integer,
-    same_operation,
-    vector,
-    with_options,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    CHANNELS_DIFFER,
-    broadcast,
-    require,
-    unless_constant,
-    unless_known,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ALL_OR_NOTHING,
-    ANDROID_10,
-    ANDROID_11,
-    FOR_ASYMMETRIC,
-    FOR_HYBRID,
-    FOR_INT4,
-    FROM_10,
-    LEVEL_6,
-    NO_ACTIVATION,
-    ON_FLOATS,
-    ON_REALS,
-    VERSION_1,
-    VERSION_2,
-    Blamed,
-    NewestVersion,
-    TakesTypes,
-    advice_on_type,
-    bad_value,
-    constant_input,
-    has_option,
-    not_hybrid,
-    only_from,
-    rank_in,
-    refuses,
-    types,
-    where,
-    where_output,
-)
-from nntypes.formats.tflite.operators.terms.versions import (
-    ALL_INT8,
-    ALL_INT16,
-    ASYMMETRIC,
-    HYBRID,
-    INT4_WEIGHTS,
-    NARROW_BIAS,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms import versions as v
+from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
+from nntypes.formats.tflite.operators.terms.preparing import require, unless_known
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.enums import Padding
@@ -74,7 +24,7 @@ from nntypes.rules import ANDROID_REJECTS
 from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
-_TYPES_BEFORE_10 = TakesTypes(types("float32", "uint8"), until=ANDROID_10)
+_TYPES_BEFORE_10 = req.TakesTypes(req.types("float32", "uint8"), until=req.ANDROID_10)
 SPARSE_HYBRID = Cause(
     "sparse-hybrid",
     "the delegate unpacks a sparse 8-bit filter, and then loses it while dequantizing",
@@ -85,11 +35,12 @@ WRONG_TENSOR_2 = Cause(
     "transpose-conv-sign",
     "before Android 11, the delegate shifts an int8 TRANSPOSE_CONV's output to uint8 only if the "
     "graph's tensor 2 happens to be int8",
-    "Keep this operator in float32.",
+    req.IN_FLOAT,
 )
 _NO_3D = NoImporter(
     "NNAPI convolves in two dimensions only", "Build the layer from 2-D convolutions."
 )
+_UNGROUP = "Use a convolution for each group."
 _MOST_POOLED = 256
 
 
@@ -111,22 +62,22 @@ def _window_positions(op: OperatorView, image: Shape, window: Sequence[int]) -> 
 def _convolution_shape(op: OperatorView) -> Shape:
     image, weights = op.shape(0, 4), op.shape(1, 4)
     groups, rest = divmod(image[3], weights[3])
-    require(not rest and weights[0] % groups == 0, CHANNELS_DIFFER, image, weights)
+    require(not rest and weights[0] % groups == 0, prep.CHANNELS_DIFFER, image, weights)
     return image[0], *_window_positions(op, image, weights[1:3]), weights[0]
 
 
-def _small_output_scale(op: OperatorView) -> Blamed:
+def _small_output_scale(op: OperatorView) -> req.Blamed:
     """Finds a uint8 layer's output if its scale is not above the input's times the weights'."""
     product = to_float32(op.input(0).scale * op.input(1).scale)
     return op.input(0).type == "uint8" and not product < op.output(0).scale and op.output(0)
 
 
-_SCALES_BEFORE_10 = refuses(
+_SCALES_BEFORE_10 = req.Refuses(
     F.RESTRICTED_SCALE,
     "whose output scale is at most its input's times its weights'",
     _small_output_scale,
     "Quantize with a wider range for this layer's output.",
-    ANDROID_10,
+    until=req.ANDROID_10,
 )
 
 
@@ -134,29 +85,31 @@ def _dilation(op: OperatorView) -> tuple[int, int]:
     return op.options["dilation_w_factor"], op.options["dilation_h_factor"]
 
 
-def _is_dilated(op: OperatorView) -> bool:
-    """Whether a convolution's filter has gaps."""
-    return _dilation(op) != (1, 1)
-
-
-_DILATION_BEFORE_10 = bad_value(
-    "with dilation", _is_dilated, "Export without dilation.", ANDROID_10
+_DILATION_BEFORE_10 = req.bad_value(
+    "with dilation",
+    lambda op: _dilation(op) != (1, 1),
+    "Export without dilation.",
+    until=req.ANDROID_10,
 )
 
 
-def _grouped_filter(op: OperatorView) -> Blamed:
+def _grouped_filter(op: OperatorView) -> req.Blamed:
     """Finds a filter that covers only some of the input's channels."""
     return op.input(0).shape[3:4] != op.input(1).shape[3:4] and op.input(1)
 
 
 def _padding_and_strides(m: NnapiMapping) -> list[MappedOperand]:
     padding = _PADDINGS.get(m.op.options["padding"], 0)
-    return [integer(n) for n in (padding, m.op.options["stride_w"], m.op.options["stride_h"])]
+    return [nnapi.integer(n) for n in (padding, m.op.options["stride_w"], m.op.options["stride_h"])]
 
 
 def _activation_and_dilation(m: NnapiMapping) -> list[MappedOperand]:
-    dilation = [] if _dilation(m.op) == (1, 1) else [boolean(False), *map(integer, _dilation(m.op))]
-    return [integer(m.op.activation), *dilation]
+    dilation = (
+        []
+        if _dilation(m.op) == (1, 1)
+        else [nnapi.boolean(False), *map(nnapi.integer, _dilation(m.op))]
+    )
+    return [nnapi.integer(m.op.activation), *dilation]
 
 
 def _map_convolution(m: NnapiMapping) -> None:
@@ -164,40 +117,33 @@ def _map_convolution(m: NnapiMapping) -> None:
     data, stored = m.op.input(0), m.op.input(1)
     source = m.input(0)
     if m.densifies:
-        type = Q8_SIGNED if stored.type == "int8" else F32
-        filter = MappedOperand(type, stored.shape, *stored.quantization, is_stored=True)
+        dense = Q8_SIGNED if stored.type == "int8" else F32
+        filter = MappedOperand(dense, stored.shape, *stored.quantization, is_stored=True)
         if TensorFlag.HYBRID in m.flags:
             m.report(ANDROID_REJECTS, SPARSE_HYBRID, stored)
     else:
-        filter = dequantized_weights(m, 1)
-    operands = [source, filter, dequantized_weights(m, 2), *_padding_and_strides(m)]
+        filter = m.dequantized_weights(1)
+    operands = [source, filter, m.dequantized_weights(2), *_padding_and_strides(m)]
     depth, covered = m.op.size(data, 3), m.op.size(stored, 3)
-    if depth == covered:
-        m.emit(Op.CONV_2D, [*operands, *_activation_and_dilation(m)])
-    else:
-        m.emit(
-            Op.GROUPED_CONV_2D,
-            [*operands, integer(depth // (covered or 1)), *_activation_and_dilation(m)],
-        )
+    groups = [] if depth == covered else [nnapi.integer(depth // (covered or 1))]
+    type = Op.GROUPED_CONV_2D if groups else Op.CONV_2D
+    m.emit(type, [*operands, *groups, *_activation_and_dilation(m)])
 
 
 def _is_int8_layer(op: OperatorView) -> bool:
-    return has_int8_input(op) and bool(op.input(1).scales)
+    return op.input(0).type == "int8" and bool(op.input(1).scales)
 
 
 def _depthwise_shape(op: OperatorView) -> Shape:
     image, weights = op.shape(0, 4), op.shape(1, 4)
-    require(weights[3] % image[3] == 0, CHANNELS_DIFFER, image, weights)
+    require(weights[3] % image[3] == 0, prep.CHANNELS_DIFFER, image, weights)
     return image[0], *_window_positions(op, image, weights[1:3]), weights[3]
 
 
-def _map_depthwise_convolution(m: NnapiMapping) -> None:
-    """DEPTHWISE_CONV_2D, with the multiplier that the file states, which TFLite itself ignores."""
-    multiplier = integer(m.op.options["depth_multiplier"])
-    m.emit(
-        Op.DEPTHWISE_CONV_2D,
-        [*m.inputs(), *_padding_and_strides(m), multiplier, *_activation_and_dilation(m)],
-    )
+def _depthwise_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    """The inputs, with the depth multiplier that the file states and TFLite itself ignores."""
+    multiplier = nnapi.integer(m.op.options["depth_multiplier"])
+    return [*m.inputs(), *_padding_and_strides(m), multiplier, *_activation_and_dilation(m)]
 
 
 def _transposed_shape(op: OperatorView, rank: int, window: slice) -> Shape:
@@ -220,16 +166,15 @@ def _zero_bias(data: TensorView, filter: TensorView, size: int) -> MappedOperand
 def _map_transposed_convolution(m: NnapiMapping) -> None:
     """TRANSPOSE_CONV_2D. Float16 weights stay float16, and int8 ones are always per-channel."""
     op = m.op
-    if strange := [tensor for tensor in op.inputs if tensor and tensor.type not in OPERAND_TYPES]:
+    if strange := [
+        tensor for tensor in op.inputs if tensor and tensor.type not in nnapi.OPERAND_TYPES
+    ]:
         # The delegate overlooks this failure, and numbers all later operands wrongly.
         m.outputs()
         m.input(2, TensorFlag.NONE)
         summary = f"the delegate garbles a TRANSPOSE_CONV that has a tensor of {strange[0].type}"
-        m.report(
-            ANDROID_REJECTS,
-            Cause("garbled-operands", summary, advice_on_type(op.input(2).type)),
-            strange[0],
-        )
+        cause = Cause("garbled-operands", summary, req.advice_on_type(op.input(2).type))
+        m.report(ANDROID_REJECTS, cause, strange[0])
         return
     is_early = m.release < HalVersion.V1_3
     source = m.input(2, TensorFlag.AS_UINT8 if is_early else TensorFlag.SIGNED)
@@ -238,15 +183,10 @@ def _map_transposed_convolution(m: NnapiMapping) -> None:
         bias = m.input(3, TensorFlag.NONE)
     else:
         bias = _zero_bias(op.input(2), op.input(1), op.integer_element(0, 3))
-    rest = [
-        m.input(0, TensorFlag.NONE),
-        *_padding_and_strides(m),
-        integer(op.activation),
-        boolean(False),
-    ]
+    operands = [source, filter, bias, m.input(0, TensorFlag.NONE), *_padding_and_strides(m)]
     if is_early and op.output().type == "int8" and TensorFlag.AS_UINT8 not in m.flags:
         m.report(ANDROID_REJECTS, WRONG_TENSOR_2, op.output())
-    m.emit(Op.TRANSPOSE_CONV_2D, [source, filter, bias, *rest])
+    m.emit(Op.TRANSPOSE_CONV_2D, [*operands, nnapi.integer(op.activation), nnapi.boolean(False)])
 
 
 def _tensor_2_is_int8(op: OperatorView) -> bool:
@@ -267,7 +207,7 @@ def _mediapipe_transposed_shape(op: OperatorView) -> Shape:
 
 def _convolution_3d_shape(op: OperatorView) -> Shape:
     image, weights = op.shape(0, 5), op.shape(1, 5)
-    require(image[4] == weights[3], CHANNELS_DIFFER, image, weights)
+    require(image[4] == weights[3], prep.CHANNELS_DIFFER, image, weights)
     return image[0], *_window_positions(op, image, weights[:3]), weights[4]
 
 
@@ -285,34 +225,34 @@ def _has_large_window(op: OperatorView) -> bool:
 
 def _pool_arguments(m: NnapiMapping) -> list[MappedOperand]:
     """The inputs of any of the three pools."""
-    window = [integer(m.op.options[name]) for name in ("filter_width", "filter_height")]
-    return [m.input(0), *_padding_and_strides(m), *window, integer(m.op.activation)]
+    window = [nnapi.integer(m.op.options[name]) for name in ("filter_width", "filter_height")]
+    return [m.input(0), *_padding_and_strides(m), *window, nnapi.integer(m.op.activation)]
 
 
 def _fully_connected_shape(op: OperatorView) -> Shape:
     shape, weights = op.shape(0), op.shape(1, 2)
     units, depth = weights
     keeps_rank = op.options["keep_num_dims"]
-    require(not keeps_rank or shape[-1] == depth, CHANNELS_DIFFER, shape, weights)
+    require(not keeps_rank or shape[-1] == depth, prep.CHANNELS_DIFFER, shape, weights)
     return (*shape[:-1], units) if keeps_rank else (math.prod(shape) // depth, units)
 
 
 def _map_fully_connected(m: NnapiMapping) -> None:
     """FULLY_CONNECTED, and with keep_num_dims a RESHAPE of its result."""
     op = m.op
-    operands = [m.input(0), dequantized_weights(m, 1)]
+    operands = [m.input(0), m.dequantized_weights(1)]
     if op.has(2):
-        operands.append(dequantized_weights(m, 2))
+        operands.append(m.dequantized_weights(2))
     else:
         operands.append(_zero_bias(op.input(0), op.input(1), op.size(op.input(1), 0)))
-    operands.append(integer(op.activation))
+    operands.append(nnapi.integer(op.activation))
     if not op.options["keep_num_dims"]:
         m.emit(Op.FULLY_CONNECTED, operands)
         return
     result = op.output()
     matrix = m.temporary(result, [math.prod(result.shape[:-1]), op.size(result, -1)])
     m.emit(Op.FULLY_CONNECTED, operands, [matrix])
-    m.emit(Op.RESHAPE, [matrix, vector(result.shape)], m.outputs(TensorFlag.SIGNED))
+    m.emit(Op.RESHAPE, [matrix, nnapi.vector(result.shape)], m.outputs(TensorFlag.SIGNED))
 
 
 def _batch_matmul_shape(op: OperatorView) -> Shape:
@@ -320,83 +260,81 @@ def _batch_matmul_shape(op: OperatorView) -> Shape:
     rows, depth = a[-2:][:: -1 if op.options["adj_x"] else 1]
     other_depth, columns = b[-2:][:: -1 if op.options["adj_y"] else 1]
     require(depth == other_depth, "it can't multiply matrices of {} and {}", a, b)
-    return *broadcast(a[:-2], b[:-2]), rows, columns
+    return *prep.broadcast(a[:-2], b[:-2]), rows, columns
 
 
-def _broadcast_matrices(op: OperatorView) -> Blamed:
+def _broadcast_matrices(op: OperatorView) -> req.Blamed:
     """Finds BATCH_MATMUL's second operand if its rank or batch sizes differ from the first's."""
     a, b = op.input(0).shape, op.input(1).shape
     return (len(a) != len(b) or a[:-2] != b[:-2]) and op.input(1)
 
 
+_pool = partial(Entry, shape=_pool_shape, arguments=_pool_arguments)
+
 TABLE = {
     "CONV_2D": Entry(
         versions=(
-            f"8 {NARROW_BIAS}; 6 grouped; 4 {ALL_INT16}; 3 {ALL_INT8}; 7 {INT4_WEIGHTS}; "
-            f"5 {HYBRID} scale_for_each_row; 2 {HYBRID}"
+            f"8 {v.NARROW_BIAS}; 6 grouped; 4 {v.ALL_INT16}; 3 {v.ALL_INT8}; 7 {v.INT4_WEIGHTS}; "
+            f"5 {v.HYBRID} scale_for_each_row; 2 {v.HYBRID}"
         ),
         shape=_convolution_shape,
         work=lambda op: work.convolution(op.output().shape, op.shape(1)),
-        delegate=DelegateRules(
-            [
-                NewestVersion(5, {6: ("groups", "Use a convolution for each group."), 7: FOR_INT4}),
-                not_hybrid(ANDROID_10),
-                _TYPES_BEFORE_10,
-                refuses(
-                    F.QUANTIZATION_TYPE,
-                    "with per-channel scales",
-                    where(lambda t: len(t.scales) > 1, 1),
-                    "Quantize per tensor.",
-                    ANDROID_10,
-                ),
-                _SCALES_BEFORE_10,
-                refuses(
-                    F.MISSING_OPERAND,
-                    "without a bias",
-                    lambda op: len(op.inputs) != 3,
-                    "Give it a bias.",
-                ),
-                _DILATION_BEFORE_10,
-                bad_value(
-                    "with groups", _grouped_filter, "Use a convolution for each group.", ANDROID_10
-                ),
-            ],
-            _map_convolution,
-            int8_as_uint8=_is_int8_layer,
-            hybrid_weights=1,
-            densifies_filter=True,
-            unchecked_float16=(1,),
-        ),
+        requires=[
+            req.NewestVersion(5, {6: ("groups", _UNGROUP), 7: req.FOR_INT4}),
+            req.not_hybrid(req.ANDROID_10),
+            _TYPES_BEFORE_10,
+            req.Refuses(
+                F.QUANTIZATION_TYPE,
+                "with per-channel scales",
+                req.where(lambda t: len(t.scales) > 1, 1),
+                "Quantize per tensor.",
+                until=req.ANDROID_10,
+            ),
+            _SCALES_BEFORE_10,
+            req.Refuses(
+                F.MISSING_OPERAND,
+                "without a bias",
+                lambda op: len(op.inputs) != 3,
+                "Give it a bias.",
+            ),
+            _DILATION_BEFORE_10,
+            req.bad_value("with groups", _grouped_filter, _UNGROUP, until=req.ANDROID_10),
+        ],
+        mapping=_map_convolution,
+        int8_as_uint8=_is_int8_layer,
+        hybrid_weights=1,
+        densifies_filter=True,
+        unchecked_float16=(1,),
     ),
     "DEPTHWISE_CONV_2D": Entry(
         versions=(
-            f"5 {ALL_INT16}; 6 {HYBRID} scale_for_each_column; 4 {HYBRID}; "
-            f"3 {ALL_INT8}; 7 {INT4_WEIGHTS}; 2 dilated"
+            f"5 {v.ALL_INT16}; 6 {v.HYBRID} scale_for_each_column; 4 {v.HYBRID}; "
+            f"3 {v.ALL_INT8}; 7 {v.INT4_WEIGHTS}; 2 dilated"
         ),
         shape=_depthwise_shape,
         work=lambda op: work.depthwise_convolution(op.output().shape, op.shape(1)),
-        delegate=DelegateRules(
-            [
-                NewestVersion(3, {4: FOR_HYBRID, 6: FOR_HYBRID, 7: FOR_INT4}),
-                _TYPES_BEFORE_10,
-                _SCALES_BEFORE_10,
-                _DILATION_BEFORE_10,
-            ],
-            _map_depthwise_convolution,
-            int8_as_uint8=_is_int8_layer,
-        ),
+        requires=[
+            req.NewestVersion(3, {4: req.FOR_HYBRID, 6: req.FOR_HYBRID, 7: req.FOR_INT4}),
+            _TYPES_BEFORE_10,
+            _SCALES_BEFORE_10,
+            _DILATION_BEFORE_10,
+        ],
+        arguments=_depthwise_arguments,
+        int8_as_uint8=_is_int8_layer,
     ),
     "TRANSPOSE_CONV": Entry(
-        versions=f"5 {NARROW_BIAS}; 4 fused_activation_function; 3 fourth_input; 2 in1=int8",
+        versions=f"5 {v.NARROW_BIAS}; 4 fused_activation_function; 3 fourth_input; 2 in1=int8",
         shape=lambda op: _transposed_shape(op, 4, slice(1, 3)),
-        dynamic=unless_constant(0),
+        dynamic=prep.unless_constant(0),
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
-        delegate=DelegateRules(
-            [NewestVersion(4), FROM_10, constant_input("output shape or weights", 0, 1)],
-            _map_transposed_convolution,
-            mapping_changes_in=ANDROID_11,
-            int8_as_uint8=_tensor_2_is_int8,
-        ),
+        requires=[
+            req.NewestVersion(4),
+            req.FROM_10,
+            req.constant_input("output shape or weights", 0, 1),
+        ],
+        mapping=_map_transposed_convolution,
+        mapping_changes_in=req.ANDROID_11,
+        int8_as_uint8=_tensor_2_is_int8,
     ),
     "CUSTOM:Convolution2DTransposeBias": Entry(
         shape=_mediapipe_transposed_shape,
@@ -414,111 +352,97 @@ TABLE = {
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
         no_importer=_NO_3D,
     ),
-    "AVERAGE_POOL_2D": Entry(
+    "AVERAGE_POOL_2D": _pool(
         versions="3 int16 out0=int16; 2 int8",
-        shape=_pool_shape,
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                ON_REALS,
-                # From Android 10 the default options count as naming an accelerator, which
-                # lifts this.
-                refuses(
-                    F.OPERAND_SIZE,
-                    f"of 8 bits over more than {_MOST_POOLED} elements",
-                    _has_large_window,
-                    "Pool in two stages.",
-                    ANDROID_10,
-                ),
-            ],
-            same_operation(_pool_arguments),
-        ),
+        requires=[
+            req.VERSION_2,
+            req.ON_REALS,
+            # From Android 10 the default options count as naming an accelerator, which
+            # lifts this.
+            req.Refuses(
+                F.OPERAND_SIZE,
+                f"of 8 bits over more than {_MOST_POOLED} elements",
+                _has_large_window,
+                "Pool in two stages.",
+                until=req.ANDROID_10,
+            ),
+        ],
     ),
-    "MAX_POOL_2D": Entry(
-        versions="3 int16 out0=int16; 2 int8",
-        shape=_pool_shape,
-        delegate=DelegateRules([VERSION_2, ON_REALS], same_operation(_pool_arguments)),
+    "MAX_POOL_2D": _pool(
+        versions="3 int16 out0=int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]
     ),
-    "L2_POOL_2D": Entry(
-        shape=_pool_shape,
-        delegate=DelegateRules(
-            [
-                VERSION_1,
-                ON_FLOATS,
-                replace(NO_ACTIVATION, failure=F.OPERAND_VALUE, until=ANDROID_10),
-            ],
-            same_operation(_pool_arguments),
-        ),
+    "L2_POOL_2D": _pool(
+        requires=[
+            req.VERSION_1,
+            req.ON_FLOATS,
+            replace(req.NO_ACTIVATION, failure=F.OPERAND_VALUE, until=req.ANDROID_10),
+        ]
     ),
     "FULLY_CONNECTED": Entry(
         versions=(
-            "14 in1=int2; 13 int16 in1=int4 out0=int16; "
-            f"12 {HYBRID} scale_for_each_row; 11 {NARROW_BIAS}; 8 sparse_weights; 7 {ALL_INT16}; "
-            f"6 two_inputs; 5 keep_num_dims; 4 {ALL_INT8}; 10 {INT4_WEIGHTS}; "
-            f"9 {HYBRID} {ASYMMETRIC}; 3 {HYBRID}; 2 weights_format"
+            f"14 in1=int2; 13 int16 in1=int4 out0=int16; 12 {v.HYBRID} scale_for_each_row; "
+            f"11 {v.NARROW_BIAS}; 8 sparse_weights; 7 {v.ALL_INT16}; "
+            f"6 two_inputs; 5 keep_num_dims; 4 {v.ALL_INT8}; 10 {v.INT4_WEIGHTS}; "
+            f"9 {v.HYBRID} {v.ASYMMETRIC}; 3 {v.HYBRID}; 2 weights_format"
         ),
         shape=_fully_connected_shape,
         work=lambda op: work.matrix_product(op.output().shape, op.shape(1)[-1]),
-        delegate=DelegateRules(
-            [
-                NewestVersion(
-                    5,
-                    {
-                        6: ("a missing bias", "Give the layer a bias."),
-                        8: ("sparse weights", "Export without the sparsity optimization."),
-                        9: FOR_ASYMMETRIC,
-                        10: FOR_INT4,
-                        12: ("per-channel weights with float activations", ALL_OR_NOTHING),
-                    },
-                ),
-                refuses(
-                    F.OUTPUT_TYPE,
-                    "with int16 output",
-                    where_output(lambda t: t.type == "int16"),
-                    advice_on_type("int16"),
-                ),
-                not_hybrid(ANDROID_10),
-                _TYPES_BEFORE_10,
-                _SCALES_BEFORE_10,
-                refuses(
-                    F.ANDROID_VERSION,
-                    "with keep_num_dims",
-                    has_option("keep_num_dims"),
-                    "Flatten the layer's input to rank 2.",
-                    ANDROID_11,
-                ),
-            ],
-            _map_fully_connected,
-            int8_as_uint8=_is_int8_layer,
-            hybrid_weights=1,
-        ),
+        requires=[
+            req.NewestVersion(
+                5,
+                {
+                    6: ("a missing bias", "Give the layer a bias."),
+                    8: ("sparse weights", "Export without the sparsity optimization."),
+                    9: req.FOR_ASYMMETRIC,
+                    10: req.FOR_INT4,
+                    12: ("per-channel weights with float activations", req.ALL_OR_NOTHING),
+                },
+            ),
+            req.Refuses(
+                F.OUTPUT_TYPE,
+                "with int16 output",
+                req.where_output(lambda t: t.type == "int16"),
+                req.advice_on_type("int16"),
+            ),
+            req.not_hybrid(req.ANDROID_10),
+            _TYPES_BEFORE_10,
+            _SCALES_BEFORE_10,
+            req.Refuses(
+                F.ANDROID_VERSION,
+                "with keep_num_dims",
+                req.has_option("keep_num_dims"),
+                "Flatten the layer's input to rank 2.",
+                until=req.ANDROID_11,
+            ),
+        ],
+        mapping=_map_fully_connected,
+        int8_as_uint8=_is_int8_layer,
+        hybrid_weights=1,
     ),
     "BATCH_MATMUL": Entry(
-        versions=f"3 int16; 2 int8; 4 {HYBRID} {ASYMMETRIC}",
+        versions=f"3 int16; 2 int8; 4 {v.HYBRID} {v.ASYMMETRIC}",
         shape=_batch_matmul_shape,
         work=lambda op: work.matrix_product(
             op.output().shape, op.shape(0)[-2 if op.options["adj_x"] else -1]
         ),
-        delegate=DelegateRules(
-            [
-                NewestVersion(2, {4: FOR_ASYMMETRIC}),
-                only_from(LEVEL_6),
-                TakesTypes(types("float32", "int8", "int32")),
-                refuses(
-                    F.HYBRID_OPERATOR,
-                    "of two types",
-                    lambda op: op.input(0).type != op.input(1).type and op.input(1),
-                    "Give both operands one type.",
-                ),
-                rank_in((2, 3, 4), F.OPERAND_RANK),
-                refuses(
-                    F.INPUT_TYPE,
-                    "that broadcasts",
-                    _broadcast_matrices,
-                    "Use a dense layer, or give both operands the same batch sizes.",
-                ),
-            ],
-            with_options(boolean, "adj_x", "adj_y"),
-        ),
+        requires=[
+            req.NewestVersion(2, {4: req.FOR_ASYMMETRIC}),
+            req.only_from(req.LEVEL_6),
+            req.takes("float32", "int8", "int32"),
+            req.Refuses(
+                F.HYBRID_OPERATOR,
+                "of two types",
+                lambda op: op.input(0).type != op.input(1).type and op.input(1),
+                "Give both operands one type.",
+            ),
+            req.rank_in((2, 3, 4), F.OPERAND_RANK),
+            req.Refuses(
+                F.INPUT_TYPE,
+                "that broadcasts",
+                _broadcast_matrices,
+                "Use a dense layer, or give both operands the same batch sizes.",
+            ),
+        ],
+        arguments=nnapi.with_options(nnapi.boolean, "adj_x", "adj_y"),
     ),
 }

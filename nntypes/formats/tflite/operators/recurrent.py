@@ -3,48 +3,16 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from nntypes.errors import Cause
 from nntypes.formats.tflite.format.records import OMITTED
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, DelegateVariant, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappedOperand,
-    MappingError,
-    NnapiMapping,
-    TensorFlag,
-    absent,
-    boolean,
-    dequantized_weights,
-    integer,
-    never,
-    real,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    CHANNELS_DIFFER,
-    require,
-    require_same_start,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_9,
-    ANDROID_10,
-    ANDROID_11,
-    AVOID,
-    FLOAT,
-    FOR_ASYMMETRIC,
-    FOR_HYBRID,
-    FROM_9,
-    FROM_10,
-    NewestVersion,
-    TakesTypes,
-    bad_quantization,
-    constant_input,
-    not_hybrid,
-    only_from,
-    refuses,
-    types,
-    where,
-    where_output,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import DelegateVariant, Entry
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
+from nntypes.formats.tflite.operators.terms.preparing import require
 from nntypes.formats.tflite.operators.terms.versions import ASYMMETRIC, HYBRID, HYBRID_CELL
 from nntypes.formats.tflite.view import OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
@@ -55,7 +23,8 @@ from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED, Q8_SYMM, Q16_SYMM
 
 _RNN_VERSIONS = f"3 in1=int8 out0=float32 {ASYMMETRIC}; 2 in1=int8 out0=float32"
-_FLOAT_WEIGHTS = TakesTypes(FLOAT, 1, "weights")
+_FLOAT_VERSION = req.NewestVersion(1, {2: req.FOR_HYBRID, 3: req.FOR_ASYMMETRIC})
+_FLOAT_WEIGHTS = req.TakesTypes(req.FLOAT, 1, "weights")
 _LSTM_WEIGHTS = (*range(1, 12), 16)
 _LAYER_NORM = range(20, 24)
 _OUTPUT_STATE, _CELL_STATE = 18, 19
@@ -77,7 +46,7 @@ def _cell_shape(op: OperatorView, weights: int, state: int, width: int, memory: 
     A state is never resized. It holds `memory` numbers for each batch, or else `width`.
     """
     shape, matrix = op.shape(0), op.shape(weights, 2)
-    require(shape[-1] == matrix[1], CHANNELS_DIFFER, shape, matrix)
+    require(shape[-1] == matrix[1], prep.CHANNELS_DIFFER, shape, matrix)
     batch = shape[1 if len(shape) == 3 and op.options.get("time_major") else 0]
     fits = math.prod(op.shape(state)) == batch * (memory or width)
     require(fits, "its state {} is not for the batch of {}", op.shape(state), shape)
@@ -96,7 +65,7 @@ def _cell_work(*weights: int) -> Callable[[OperatorView], int]:
 def _optional(
     m: NnapiMapping, positions: Iterable[int], flags: TensorFlag | None = None
 ) -> list[MappedOperand]:
-    return [m.input(i, flags) if m.op.has(i) else absent(F32) for i in positions]
+    return [m.input(i, flags) if m.op.has(i) else nnapi.absent(F32) for i in positions]
 
 
 def _next_state(m: NnapiMapping, position: int, type: int = F32) -> MappedOperand:
@@ -108,14 +77,13 @@ def _next_state(m: NnapiMapping, position: int, type: int = F32) -> MappedOperan
 
 def _map_simple_cell(m: NnapiMapping, *rank: MappedOperand) -> None:
     """RNN, or with a rank SVDF."""
-    operands = [*_optional(m, range(5)), *rank, integer(m.op.activation)]
+    operands = [*_optional(m, range(5)), *rank, nnapi.integer(m.op.activation)]
     m.emit(Op[m.op.name], operands, [_next_state(m, 4), *m.outputs()])
 
 
-def _map_sequence_rnn(m: NnapiMapping) -> None:
-    """UNIDIRECTIONAL_SEQUENCE_RNN, whose last state is lost."""
-    settings = [integer(m.op.activation), integer(m.op.options["time_major"])]
-    m.emit(Op.UNIDIRECTIONAL_SEQUENCE_RNN, [*m.inputs(), *settings])
+def _sequence_rnn_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    """The inputs of UNIDIRECTIONAL_SEQUENCE_RNN, whose last state is lost."""
+    return [*m.inputs(), nnapi.integer(m.op.activation), nnapi.integer(m.op.options["time_major"])]
 
 
 def _bidirectional_shapes(op: OperatorView, forward_result: Shape, backward: int) -> list[Shape]:
@@ -132,7 +100,7 @@ def _sequence_lstm_shape(op: OperatorView) -> Shape:
 def _lstm_shapes(op: OperatorView) -> list[Shape]:
     if op.options["kernel_type"] != "BASIC":
         return [_sequence_lstm_shape(op)]
-    require_same_start(op, 0, 1, 1)
+    prep.require_same_start(op, 0, 1, 1)
     batch, weights = op.shape(0, 2)[0], op.shape(2, 2)
     return [op.shape(1), op.shape(4), (batch, weights[1]), (batch, weights[0])]
 
@@ -145,28 +113,28 @@ def _lstm_work(op: OperatorView) -> int:
 
 
 def _clips(m: NnapiMapping) -> list[MappedOperand]:
-    return [real(m.op.options["cell_clip"]), real(m.op.options["proj_clip"])]
+    return [nnapi.real(m.op.options["cell_clip"]), nnapi.real(m.op.options["proj_clip"])]
 
 
 def _map_int8_lstm(m: NnapiMapping) -> None:
     operands = [
         m.input(i, TensorFlag.SIGNED if i in (0, _OUTPUT_STATE) else TensorFlag.NONE)
         if m.op.has(i)
-        else absent(_OMITTED_TYPES.get(i, Q16_SYMM))
+        else nnapi.absent(_OMITTED_TYPES.get(i, Q16_SYMM))
         for i in range(len(m.op.inputs))
     ]
     inner = [m.op.graph[i] for i in m.op.record.intermediates if i != OMITTED]
     if len(inner) != 5:
-        raise MappingError(NO_INTERMEDIATES, None)
+        raise nnapi.MappingError(NO_INTERMEDIATES, None)
     *gates, hidden = inner
-    operands += [*_clips(m), *[real(gate.scale) for gate in gates]]
-    operands += [integer(hidden.zero_point), real(hidden.scale)]
+    operands += [*_clips(m), *[nnapi.real(gate.scale) for gate in gates]]
+    operands += [nnapi.integer(hidden.zero_point), nnapi.real(hidden.scale)]
     states = [_next_state(m, _OUTPUT_STATE, Q8_SIGNED), _next_state(m, _CELL_STATE, Q16_SYMM)]
     m.emit(Op.QUANTIZED_LSTM, operands, [*states, *m.outputs()])
 
 
 def _settings(m: NnapiMapping) -> list[MappedOperand]:
-    return [integer(m.op.activation), *_clips(m)]
+    return [nnapi.integer(m.op.activation), *_clips(m)]
 
 
 def _map_lstm(m: NnapiMapping) -> None:
@@ -175,7 +143,7 @@ def _map_lstm(m: NnapiMapping) -> None:
         _map_int8_lstm(m)
         return
     operands = [
-        dequantized_weights(m, i) if m.op.has(i) else absent(F32) for i in range(20)
+        m.dequantized_weights(i) if m.op.has(i) else nnapi.absent(F32) for i in range(20)
     ] + _settings(m)
     if len(m.op.inputs) == 24:
         operands += _optional(m, _LAYER_NORM, m.flags & TensorFlag.HYBRID)
@@ -189,7 +157,7 @@ def _is_not_signed_unit(tensor: TensorView) -> bool:
 
 
 def _map_basic_lstm(m: NnapiMapping) -> None:
-    """QUANTIZED_16BIT_LSTM, with the one matrix and the one bias partition up by gate."""
+    """QUANTIZED_16BIT_LSTM, with the one matrix and the one bias split by gate."""
     op = m.op
     matrix, bias = op.input(2), op.input(3)
     units, columns = op.size(matrix, 0) // 4, op.size(matrix, 1)
@@ -202,76 +170,65 @@ def _map_basic_lstm(m: NnapiMapping) -> None:
     m.emit(Op.QUANTIZED_16BIT_LSTM, operands, outputs)
 
 
-_BASIC_LSTM = DelegateRules(
-    [
-        NewestVersion(3, {4: FOR_ASYMMETRIC}),
-        FROM_9,
-        TakesTypes(types("uint8"), 2, "weights"),
-        bad_quantization("whose input does not span -1 to 1", where(_is_not_signed_unit)),
-        bad_quantization("whose output does not span -1 to 1", where_output(_is_not_signed_unit)),
-        bad_quantization(
-            "whose cell state has a zero point and a scale other than 1/2048",
-            where_output(lambda t: t.scale != 1 / 2048 and t.zero_point != 0, 1),
+_BASIC_LSTM = Entry(
+    requires=[
+        req.NewestVersion(3, {4: req.FOR_ASYMMETRIC}),
+        req.FROM_9,
+        req.TakesTypes(req.types("uint8"), 2, "weights"),
+        req.bad_quantization("whose input does not span -1 to 1", req.where(_is_not_signed_unit)),
+        req.bad_quantization(
+            "whose output does not span -1 to 1", req.where_output(_is_not_signed_unit)
         ),
-        replace(constant_input("weights", 2), advice="Freeze the weights."),
-        replace(constant_input("biases", 3), advice="Freeze the biases."),
+        req.bad_quantization(
+            "whose cell state has a zero point and a scale other than 1/2048",
+            req.where_output(lambda t: t.scale != 1 / 2048 and t.zero_point != 0, 1),
+        ),
+        replace(req.constant_input("weights", 2), advice="Freeze the weights."),
+        replace(req.constant_input("biases", 3), advice="Freeze the biases."),
     ],
-    _map_basic_lstm,
-    int8_as_uint8=never,
+    mapping=_map_basic_lstm,
+    int8_as_uint8=nnapi.never,
 )
 
 
 def _map_sequence_lstm(m: NnapiMapping) -> None:
     """UNIDIRECTIONAL_SEQUENCE_LSTM, whatever its types."""
-    operands = [*_optional(m, range(20)), *_settings(m), boolean(m.op.options["time_major"])]
+    operands = [*_optional(m, range(20)), *_settings(m), nnapi.boolean(m.op.options["time_major"])]
     m.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands + _optional(m, _LAYER_NORM, TensorFlag.NONE))
 
 
 def _map_bidirectional_lstm(m: NnapiMapping) -> None:
     """BIDIRECTIONAL_SEQUENCE_LSTM, for which TFLite has no layer normalization."""
-    flags = [boolean(m.op.options[name]) for name in ("merge_outputs", "time_major")]
+    flags = [nnapi.boolean(m.op.options[name]) for name in ("merge_outputs", "time_major")]
     operands = [*_optional(m, range(len(m.op.inputs))), *_settings(m), *flags]
-    m.emit(Op.BIDIRECTIONAL_SEQUENCE_LSTM, operands + [absent(F32)] * 8)
+    m.emit(Op.BIDIRECTIONAL_SEQUENCE_LSTM, operands + [nnapi.absent(F32)] * 8)
 
+
+_rnn = partial(
+    Entry, versions=_RNN_VERSIONS, shape=_rnn_shape, work=_cell_work(1, 2), unchecked_float16=(3,)
+)
 
 TABLE = {
-    "RNN": Entry(
-        versions=_RNN_VERSIONS,
-        shape=_rnn_shape,
-        work=_cell_work(1, 2),
-        delegate=DelegateRules(
-            [NewestVersion(1, {2: FOR_HYBRID, 3: FOR_ASYMMETRIC}), _FLOAT_WEIGHTS],
-            _map_simple_cell,
-            unchecked_float16=(3,),
-        ),
-    ),
+    "RNN": _rnn(requires=[_FLOAT_VERSION, _FLOAT_WEIGHTS], mapping=_map_simple_cell),
     "SVDF": Entry(
         versions=f"3 int8; 4 {HYBRID} {ASYMMETRIC}; 2 {HYBRID}",
         shape=lambda op: _cell_shape(
             op, 1, 4, op.shape(1)[0] // op.options["rank"], math.prod(op.shape(2))
         ),
         work=_cell_work(1, 2),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {2: FOR_HYBRID, 4: FOR_ASYMMETRIC}),
-                _FLOAT_WEIGHTS,
-                only_from(ANDROID_9, F.OPERAND_RANK),
-                _FLOAT_WEIGHTS,
-            ],
-            lambda m: _map_simple_cell(m, integer(m.op.options["rank"])),
-            int8_as_uint8=never,
-            unchecked_float16=(2, 3),
-        ),
+        requires=[
+            req.NewestVersion(1, {2: req.FOR_HYBRID, 4: req.FOR_ASYMMETRIC}),
+            _FLOAT_WEIGHTS,
+            req.only_from(req.ANDROID_9, F.OPERAND_RANK),
+            _FLOAT_WEIGHTS,
+        ],
+        mapping=lambda m: _map_simple_cell(m, nnapi.integer(m.op.options["rank"])),
+        int8_as_uint8=nnapi.never,
+        unchecked_float16=(2, 3),
     ),
-    "UNIDIRECTIONAL_SEQUENCE_RNN": Entry(
-        versions=_RNN_VERSIONS,
-        shape=_rnn_shape,
-        work=_cell_work(1, 2),
-        delegate=DelegateRules(
-            [NewestVersion(1, {2: FOR_HYBRID, 3: FOR_ASYMMETRIC}), FROM_10, not_hybrid(None)],
-            _map_sequence_rnn,
-            unchecked_float16=(3,),
-        ),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": _rnn(
+        requires=[_FLOAT_VERSION, req.FROM_10, req.not_hybrid(None)],
+        arguments=_sequence_rnn_arguments,
     ),
     "BIDIRECTIONAL_SEQUENCE_RNN": Entry(
         versions=_RNN_VERSIONS,
@@ -285,24 +242,22 @@ TABLE = {
         ),
         shape=_lstm_shapes,
         work=_lstm_work,
-        delegate=DelegateRules(
-            [
-                NewestVersion(3, {4: FOR_ASYMMETRIC}),
-                FROM_9,
-                not_hybrid(ANDROID_10, weights=2),
-                refuses(
-                    F.ANDROID_VERSION,
-                    "with inputs for layer normalization",
-                    lambda op: len(op.inputs) == 24,
-                    AVOID,
-                    ANDROID_10,
-                ),
-                TakesTypes(types("float32", "uint8", int8=ANDROID_11), 4, "weights"),
-            ],
-            _map_lstm,
-            int8_as_uint8=never,
-            hybrid_weights=2,
-        ),
+        requires=[
+            req.NewestVersion(3, {4: req.FOR_ASYMMETRIC}),
+            req.FROM_9,
+            req.not_hybrid(req.ANDROID_10, weights=2),
+            req.Refuses(
+                F.ANDROID_VERSION,
+                "with inputs for layer normalization",
+                lambda op: len(op.inputs) == 24,
+                req.AVOID,
+                until=req.ANDROID_10,
+            ),
+            req.TakesTypes(req.types("float32", "uint8", int8=req.ANDROID_11), 4, "weights"),
+        ],
+        mapping=_map_lstm,
+        int8_as_uint8=nnapi.never,
+        hybrid_weights=2,
         delegate_variant=DelegateVariant(
             "LSTM(basic)", lambda op: len(op.inputs) == 5, _BASIC_LSTM
         ),
@@ -314,11 +269,13 @@ TABLE = {
         ),
         shape=_sequence_lstm_shape,
         work=_full_lstm_work,
-        delegate=DelegateRules(
-            [NewestVersion(2, {3: FOR_ASYMMETRIC}), FROM_10, not_hybrid(None, weights=2)],
-            _map_sequence_lstm,
-            int8_as_uint8=never,
-        ),
+        requires=[
+            req.NewestVersion(2, {3: req.FOR_ASYMMETRIC}),
+            req.FROM_10,
+            req.not_hybrid(None, weights=2),
+        ],
+        mapping=_map_sequence_lstm,
+        int8_as_uint8=nnapi.never,
     ),
     "BIDIRECTIONAL_SEQUENCE_LSTM": Entry(
         versions=_RNN_VERSIONS,
@@ -326,13 +283,7 @@ TABLE = {
             op, _cell_shape(op, 4, 35, op.shape(8)[1]), op.shape(25)[1]
         ),
         work=_cell_work(*_LSTM_WEIGHTS, *_BACKWARD_WEIGHTS, *_AUXILIARY_WEIGHTS),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {2: FOR_HYBRID, 3: FOR_ASYMMETRIC}),
-                FROM_10,
-                not_hybrid(None, weights=2),
-            ],
-            _map_bidirectional_lstm,
-        ),
+        requires=[_FLOAT_VERSION, req.FROM_10, req.not_hybrid(None, weights=2)],
+        mapping=_map_bidirectional_lstm,
     ),
 }

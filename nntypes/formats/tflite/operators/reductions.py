@@ -2,68 +2,35 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    ACTIVATION_NONE,
-    MappedOperand,
-    NnapiMapping,
-    boolean,
-    integer,
-    same_operation,
-    scalar_input,
-    vector,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    ValueRule,
-    axis_in,
-    elements_at,
-    if_dynamic_size,
-    inputs_are_known,
-    like_input,
-    require,
-    spliced,
-    unless_known,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_10,
-    FOR_INT8,
-    FROM_9,
-    FROM_10,
-    HALF,
-    INT32,
-    NUMBER,
-    ON_FLOATS,
-    ON_NUMBERS,
-    ON_REALS,
-    VERSION_2,
-    NewestVersion,
-    TakesTypes,
-    constant_int32,
-    exceeds_int32,
-    output_in,
-    refuses,
-    types,
-    up_to_rank_4,
-    where,
-    where_output,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import Entry
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping
+from nntypes.formats.tflite.operators.terms.preparing import require, spliced, unless_known
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
 from nntypes.rules import FailureType as F
 
-_NOT_TO_SCALAR = refuses(
-    F.OUTPUT_TYPE, "to a scalar", where_output(lambda t: not t.shape), "Set keepdims."
+_NOT_TO_SCALAR = req.Refuses(
+    F.OUTPUT_TYPE, "to a scalar", req.where_output(lambda t: not t.shape), "Set keepdims."
 )
-_SUM_REQUIREMENTS = [NewestVersion(1, {2: FOR_INT8}), FROM_10, _NOT_TO_SCALAR, ON_FLOATS]
+_SUM_REQUIREMENTS = [
+    req.NewestVersion(1, {2: req.FOR_INT8}),
+    req.FROM_10,
+    _NOT_TO_SCALAR,
+    req.ON_FLOATS,
+]
 _LARGEST_FOLDED_PRODUCT = 8
 
 
 def _reduced_axes(op: OperatorView) -> set[int]:
     """The axes that a reduction removes. A scalar has none, whatever it is told."""
     rank = len(op.shape(0))
-    return {axis_in(axis, rank) for axis in op.integers(1)} if rank else set()
+    return {prep.axis_in(axis, rank) for axis in op.integers(1)} if rank else set()
 
 
 def _reduction_shape(op: OperatorView) -> Shape:
@@ -75,13 +42,13 @@ def _reduction_shape(op: OperatorView) -> Shape:
 def _axes_operand(m: NnapiMapping) -> MappedOperand:
     """A reduction's axes. A scalar becomes a vector, with the value that it has at that moment."""
     tensor = m.op.input(1)
-    return m.input(1) if tensor.shape else vector(tensor.integers()[:1] or (0,))
+    return m.input(1) if tensor.shape else nnapi.vector(tensor.integers()[:1] or (0,))
 
 
 def _map_mean(m: NnapiMapping) -> None:
     """MEAN, and where the output has another scale an ADD of zero that rescales it."""
     data, result = m.op.input(0), m.op.output()
-    operands = [m.input(0), _axes_operand(m), integer(m.op.options["keep_dims"])]
+    operands = [m.input(0), _axes_operand(m), nnapi.integer(m.op.options["keep_dims"])]
     if data.quantization == result.quantization:
         m.emit(Op.MEAN, operands)
         return
@@ -89,59 +56,50 @@ def _map_mean(m: NnapiMapping) -> None:
         raise m.cannot_build(result)
     unscaled = m.emit_temporary(Op.MEAN, operands, m.temporary(data, result.shape))
     m.emit(
-        Op.ADD, [unscaled, MappedOperand(unscaled.type, [1], 1.0, is_stored=True), ACTIVATION_NONE]
+        Op.ADD,
+        [unscaled, MappedOperand(unscaled.type, [1], 1.0, is_stored=True), nnapi.ACTIVATION_NONE],
     )
 
 
-def _reduced_values(function: Callable[[Sequence[float]], float]) -> ValueRule:
+def _reduced_values(function: Callable[[Sequence[float]], float]) -> prep.ValueRule:
     def rule(op: OperatorView, result: Shape) -> Iterable[float]:
         axes = _reduced_axes(op)
         groups = [
             [range(size)] if axis in axes else [range(i, i + 1) for i in range(size)]
             for axis, size in enumerate(op.shape(0))
         ]
-        return [function(elements_at(op, 0, picks)) for picks in product(*groups)]
+        return [function(prep.elements_at(op, 0, picks)) for picks in product(*groups)]
 
     return rule
 
 
 def _reduction_arguments(m: NnapiMapping) -> list[MappedOperand]:
-    return [m.input(0), _axes_operand(m), boolean(m.op.options["keep_dims"])]
+    return [m.input(0), _axes_operand(m), nnapi.boolean(m.op.options["keep_dims"])]
 
 
-_EXTREMUM_REDUCTION = DelegateRules(
-    [
-        VERSION_2,
-        FROM_10,
-        ON_REALS,
-        refuses(F.OUTPUT_TYPE, "of a scalar", where(lambda t: not t.shape), "Remove it."),
+_reduction = partial(Entry, shape=_reduction_shape, dynamic=unless_known(1))
+_extremum = partial(
+    _reduction,
+    versions="3 int16; 2 int8",
+    picks=slice(1),
+    requires=[
+        req.VERSION_2,
+        req.FROM_10,
+        req.ON_REALS,
+        req.Refuses(F.OUTPUT_TYPE, "of a scalar", req.where(lambda t: not t.shape), "Remove it."),
     ],
-    same_operation(_reduction_arguments),
+    arguments=_reduction_arguments,
 )
 
 
 def _is_unusable_axis(tensor: TensorView) -> bool:
     """Whether an axis is neither int32, nor an int64 constant that the delegate can narrow."""
-    narrows = tensor.type == "int64" and tensor.is_constant and not exceeds_int32(tensor)
+    narrows = tensor.type == "int64" and tensor.is_constant and not req.exceeds_int32(tensor)
     return tensor.type != "int32" and not narrows
 
 
-_ARG_REQUIREMENTS = [
-    VERSION_2,
-    FROM_10,
-    TakesTypes(NUMBER | HALF),
-    refuses(
-        F.INPUT_TYPE,
-        "whose axis can't be made int32",
-        where(_is_unusable_axis, 1),
-        "Give the axis as a plain number.",
-    ),
-    output_in(INT32),
-]
-
-
 def _input_and_scalar(m: NnapiMapping) -> list[MappedOperand]:
-    return [m.input(0), scalar_input(m, 1)]
+    return [m.input(0), m.scalar_input(1)]
 
 
 def _top_k_shapes(op: OperatorView) -> list[Shape]:
@@ -150,89 +108,68 @@ def _top_k_shapes(op: OperatorView) -> list[Shape]:
     return [spliced(shape, -1, k)] * 2
 
 
+_index_of_extremum = partial(
+    Entry,
+    versions="3 bool; 2 int8",
+    shape=lambda op: spliced(op.shape(0), op.integer(1)),
+    dynamic=unless_known(1),
+    requires=[
+        req.VERSION_2,
+        req.FROM_10,
+        req.TakesTypes(req.NUMBER | req.HALF),
+        req.Refuses(
+            F.INPUT_TYPE,
+            "whose axis can't be made int32",
+            req.where(_is_unusable_axis, 1),
+            "Give the axis as a plain number.",
+        ),
+        req.output_in(req.INT32),
+    ],
+    arguments=_input_and_scalar,
+)
+
 TABLE = {
-    "MEAN": Entry(
+    "MEAN": _reduction(
         versions="3 int16; 2 int8",
-        shape=_reduction_shape,
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                FROM_9,
-                TakesTypes(types("float32", uint8=ANDROID_10, int8=ANDROID_10)),
-                _NOT_TO_SCALAR,
-                up_to_rank_4(failure=F.OPERAND_VALUE),
-            ],
-            _map_mean,
-        ),
+        requires=[
+            req.VERSION_2,
+            req.FROM_9,
+            req.takes("float32", uint8=req.ANDROID_10, int8=req.ANDROID_10),
+            _NOT_TO_SCALAR,
+            req.up_to_rank_4(failure=F.OPERAND_VALUE),
+        ],
+        mapping=_map_mean,
     ),
-    "SUM": Entry(
+    "SUM": _reduction(
         versions="2 int8",
-        shape=_reduction_shape,
         values=_reduced_values(sum),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            _SUM_REQUIREMENTS, same_operation(_reduction_arguments, named=Op.REDUCE_SUM)
-        ),
+        requires=_SUM_REQUIREMENTS,
+        operation=Op.REDUCE_SUM,
+        arguments=_reduction_arguments,
     ),
-    "REDUCE_PROD": Entry(
+    "REDUCE_PROD": _reduction(
         versions="2 int8|int16",
-        shape=_reduction_shape,
         values=_reduced_values(math.prod),
         folds=lambda op: (
-            inputs_are_known(op) and math.prod(op.outputs[0].shape) <= _LARGEST_FOLDED_PRODUCT
+            prep.inputs_are_known(op) and math.prod(op.outputs[0].shape) <= _LARGEST_FOLDED_PRODUCT
         ),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(_SUM_REQUIREMENTS, same_operation(_reduction_arguments)),
+        requires=_SUM_REQUIREMENTS,
+        arguments=_reduction_arguments,
     ),
-    "REDUCE_MAX": Entry(
-        versions="3 int16; 2 int8",
-        shape=_reduction_shape,
-        values=_reduced_values(max),
-        dynamic=unless_known(1),
-        picks=slice(1),
-        delegate=_EXTREMUM_REDUCTION,
+    "REDUCE_MAX": _extremum(values=_reduced_values(max)),
+    "REDUCE_MIN": _extremum(values=_reduced_values(min)),
+    "REDUCE_ANY": _reduction(
+        requires=[req.VERSION_2, req.FROM_10, _NOT_TO_SCALAR], arguments=_reduction_arguments
     ),
-    "REDUCE_MIN": Entry(
-        versions="3 int16; 2 int8",
-        shape=_reduction_shape,
-        values=_reduced_values(min),
-        dynamic=unless_known(1),
-        picks=slice(1),
-        delegate=_EXTREMUM_REDUCTION,
-    ),
-    "REDUCE_ANY": Entry(
-        shape=_reduction_shape,
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            [VERSION_2, FROM_10, _NOT_TO_SCALAR], same_operation(_reduction_arguments)
-        ),
-    ),
-    "REDUCE_ALL": Entry(shape=_reduction_shape, dynamic=unless_known(1)),
-    "ARG_MAX": Entry(
-        versions="3 bool; 2 int8",
-        shape=lambda op: spliced(op.shape(0), op.integer(1)),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            _ARG_REQUIREMENTS, same_operation(_input_and_scalar, named=Op.ARGMAX)
-        ),
-    ),
-    "ARG_MIN": Entry(
-        versions="3 bool; 2 int8",
-        shape=lambda op: spliced(op.shape(0), op.integer(1)),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            _ARG_REQUIREMENTS, same_operation(_input_and_scalar, named=Op.ARGMIN)
-        ),
-    ),
+    "REDUCE_ALL": _reduction(),
+    "ARG_MAX": _index_of_extremum(operation=Op.ARGMAX),
+    "ARG_MIN": _index_of_extremum(operation=Op.ARGMIN),
     "TOPK_V2": Entry(
         versions="3 int16; 3 in1=int16; 3 out1=int16; 2 int8",
         shape=_top_k_shapes,
-        dynamic=lambda op: unless_known(1)(op) or if_dynamic_size(op),
-        delegate=DelegateRules(
-            [VERSION_2, FROM_10, ON_NUMBERS, constant_int32("k", 1)],
-            same_operation(_input_and_scalar),
-        ),
+        dynamic=lambda op: unless_known(1)(op) or prep.if_dynamic_size(op),
+        requires=[req.VERSION_2, req.FROM_10, req.ON_NUMBERS, req.constant_int32("k", 1)],
+        arguments=_input_and_scalar,
     ),
-    "CUMSUM": Entry(shape=like_input),
+    "CUMSUM": Entry(shape=prep.like_input),
 }

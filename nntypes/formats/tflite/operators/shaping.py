@@ -3,57 +3,14 @@
 import math
 import operator
 from collections.abc import Iterable
+from functools import partial
 from itertools import product
 
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    never,
-    same_operation,
-    scalar_input,
-    vector,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    axis_in,
-    broadcast,
-    inputs_are_known,
-    like_input,
-    repeated_to,
-    require,
-    same_values,
-    spliced,
-    unless_known,
-    with_axis,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_9,
-    ANDROID_10,
-    FIXED_SIZES,
-    FOR_BOOL,
-    FOR_HIGH_RANK,
-    FOR_INT8,
-    FROM_9,
-    FROM_10,
-    HALF,
-    INT32,
-    LEVEL_6,
-    LEVEL_7,
-    NUMBER,
-    ON_NUMBERS,
-    RANK_4,
-    REAL,
-    VERSION_1,
-    VERSION_3,
-    NewestVersion,
-    TakesTypes,
-    constant_input,
-    constant_int32,
-    is_computed,
-    only_from,
-    refuses,
-    up_to_rank_4,
-    where,
-    where_output,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import Entry
+from nntypes.formats.tflite.operators.terms.preparing import require, spliced, unless_known
 from nntypes.formats.tflite.view import OperatorView, Shape, UnknownValueError
 from nntypes.hal.enums import OperationType as Op
 from nntypes.rules import FailureType as F
@@ -84,14 +41,14 @@ def _reshapes_by_option_to_scalar(op: OperatorView) -> bool:
 
 def _squeeze_shape(op: OperatorView) -> Shape:
     shape = op.shape(0)
-    axes = {axis_in(axis, len(shape)) for axis in op.options["squeeze_dims"]}
+    axes = {prep.axis_in(axis, len(shape)) for axis in op.options["squeeze_dims"]}
     require(all(shape[axis] == 1 for axis in axes), "it can't squeeze {} of {}", [*axes], shape)
     return tuple(n for axis, n in enumerate(shape) if (axis not in axes if axes else n != 1))
 
 
 def _transpose_shape(op: OperatorView) -> Shape:
     shape, order = op.shape(0), op.integers(1)
-    axes = [axis_in(axis, len(shape)) for axis in order]
+    axes = [prep.axis_in(axis, len(shape)) for axis in order]
     require(len(axes) == len(shape), "{} is no order of the axes of {}", order, shape)
     return tuple(shape[axis] for axis in axes)
 
@@ -104,7 +61,7 @@ def _transpose_values(op: OperatorView, result: Shape) -> Iterable[float]:
 
 def _broadcast_to_shape(op: OperatorView) -> Shape:
     shape, wanted = op.shape(0), op.integers(1)
-    require(broadcast(shape, wanted) == wanted, "it can't stretch {} to {}", shape, wanted)
+    require(prep.broadcast(shape, wanted) == wanted, "it can't stretch {} to {}", shape, wanted)
     return wanted
 
 
@@ -114,77 +71,67 @@ def _shape_values(op: OperatorView, result: Shape) -> Shape:
     return op.shape(0)
 
 
+_reshaping = partial(Entry, values=prep.same_values, moves=slice(1), shares_memory=True)
+
 TABLE = {
-    "RESHAPE": Entry(
+    "RESHAPE": _reshaping(
         shape=_reshape_shape,
-        values=same_values,
         folds=lambda op: op.is_known(0) and op.outputs[0].type != "string",
         dynamic=unless_known(1),
-        moves=slice(1),
-        shares_memory=True,
-        delegate=DelegateRules(
-            [
-                VERSION_1,
-                TakesTypes(REAL | {"int32": LEVEL_6}),
-                up_to_rank_4(),
-                refuses(
-                    F.OPERAND_RANK,
-                    "to a rank above 4",
-                    where_output(lambda t: len(t.shape) > 4),
-                    RANK_4,
-                ),
-                refuses(
-                    F.CONSTANT_SHAPE,
-                    "with computed shape",
-                    lambda op: len(op.inputs) > 1 and where(is_computed, 1)(op),
-                    FIXED_SIZES,
-                ),
-                refuses(
-                    F.OPERAND_RANK, "to a scalar", _reshapes_by_option_to_scalar, "Reshape to [1]."
-                ),
-            ],
-            same_operation(
-                lambda m: [
-                    m.input(0),
-                    m.input(1) if m.op.has(1) else vector(m.op.options["new_shape"]),
-                ]
+        requires=[
+            req.VERSION_1,
+            req.TakesTypes(req.REAL | {"int32": req.LEVEL_6}),
+            req.up_to_rank_4(),
+            req.Refuses(
+                F.OPERAND_RANK,
+                "to a rank above 4",
+                req.where_output(lambda t: len(t.shape) > 4),
+                req.RANK_4,
             ),
-        ),
+            req.Refuses(
+                F.CONSTANT_SHAPE,
+                "with computed shape",
+                lambda op: len(op.inputs) > 1 and req.where(req.is_computed, 1)(op),
+                req.FIXED_SIZES,
+            ),
+            req.Refuses(
+                F.OPERAND_RANK, "to a scalar", _reshapes_by_option_to_scalar, "Reshape to [1]."
+            ),
+        ],
+        arguments=lambda m: [
+            m.input(0),
+            m.input(1) if m.op.has(1) else nnapi.vector(m.op.options["new_shape"]),
+        ],
     ),
-    "SQUEEZE": Entry(
+    "SQUEEZE": _reshaping(
         versions="2 string",
         shape=_squeeze_shape,
-        values=same_values,
-        moves=slice(1),
-        shares_memory=True,
-        delegate=DelegateRules(
-            [
-                VERSION_1,
-                FROM_9,
-                refuses(
-                    F.OPERAND_VALUE,
-                    "without axes",
-                    lambda op: not op.options["squeeze_dims"],
-                    "Name the axes to squeeze.",
-                    since=ANDROID_9,
-                    until=ANDROID_10,
-                ),
-            ],
-            same_operation(lambda m: [m.input(0), vector(m.op.options["squeeze_dims"])]),
-            int8_as_uint8=never,
-            unchecked_float16=(0,),
-        ),
+        requires=[
+            req.VERSION_1,
+            req.FROM_9,
+            req.Refuses(
+                F.OPERAND_VALUE,
+                "without axes",
+                lambda op: not op.options["squeeze_dims"],
+                "Name the axes to squeeze.",
+                since=req.ANDROID_9,
+                until=req.ANDROID_10,
+            ),
+        ],
+        arguments=lambda m: [m.input(0), nnapi.vector(m.op.options["squeeze_dims"])],
+        int8_as_uint8=nnapi.never,
+        unchecked_float16=(0,),
     ),
-    "EXPAND_DIMS": Entry(
-        shape=lambda op: with_axis(op.shape(0), op.integer(1), 1),
-        values=same_values,
+    "EXPAND_DIMS": _reshaping(
+        shape=lambda op: prep.with_axis(op.shape(0), op.integer(1), 1),
         dynamic=unless_known(1),
-        moves=slice(1),
-        shares_memory=True,
-        delegate=DelegateRules(
-            [VERSION_1, FROM_10, TakesTypes(NUMBER | HALF), constant_int32("axis", 1)],
-            same_operation(lambda m: [m.input(0), scalar_input(m, 1)]),
-        ),
+        requires=[
+            req.VERSION_1,
+            req.FROM_10,
+            req.TakesTypes(req.NUMBER | req.HALF),
+            req.constant_int32("axis", 1),
+        ],
+        arguments=lambda m: [m.input(0), m.scalar_input(1)],
     ),
     "TRANSPOSE": Entry(
         versions=(
@@ -194,50 +141,45 @@ TABLE = {
         values=_transpose_values,
         dynamic=unless_known(1),
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(2, {3: FOR_BOOL, 4: FOR_HIGH_RANK, 6: FOR_HIGH_RANK}),
-                FROM_9,
-                constant_input("permutation", 1),
-            ]
-        ),
+        requires=[
+            req.NewestVersion(2, {3: req.FOR_BOOL, 4: req.FOR_HIGH_RANK, 6: req.FOR_HIGH_RANK}),
+            req.FROM_9,
+            req.constant_input("permutation", 1),
+        ],
     ),
     "REVERSE_V2": Entry(
         versions="4 float8; 3 int8; 2 bool",
-        shape=like_input,
+        shape=prep.like_input,
         moves=slice(1),
-        delegate=DelegateRules(
-            [VERSION_3, only_from(LEVEL_7), ON_NUMBERS], same_operation(named=Op.REVERSE)
-        ),
+        requires=[req.VERSION_3, req.only_from(req.LEVEL_7), req.ON_NUMBERS],
+        operation=Op.REVERSE,
     ),
-    "REVERSE_SEQUENCE": Entry(shape=like_input),
+    "REVERSE_SEQUENCE": Entry(shape=prep.like_input),
     "TILE": Entry(
         versions="3 int8; 2 string",
         shape=lambda op: tuple(map(math.prod, zip(op.shape(0), op.integers(1), strict=True))),
-        values=lambda op, result: repeated_to(op, 0, result),
-        folds=inputs_are_known,
+        values=lambda op, result: prep.repeated_to(op, 0, result),
+        folds=prep.inputs_are_known,
         dynamic=unless_known(1),
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(1, {3: FOR_INT8}),
-                FROM_10,
-                ON_NUMBERS,
-                TakesTypes(INT32, 1, "multiples"),
-            ]
-        ),
+        requires=[
+            req.NewestVersion(1, {3: req.FOR_INT8}),
+            req.FROM_10,
+            req.ON_NUMBERS,
+            req.TakesTypes(req.INT32, 1, "multiples"),
+        ],
     ),
     "BROADCAST_TO": Entry(
         versions="4 float8; 3 int8|int16; 2",
         shape=_broadcast_to_shape,
-        values=lambda op, result: repeated_to(op, 0, result),
+        values=lambda op, result: prep.repeated_to(op, 0, result),
         dynamic=unless_known(1),
         moves=slice(1),
     ),
     "BROADCAST_ARGS": Entry(
         shape=lambda op: max(op.shape(0, 1), op.shape(1, 1)),
-        values=lambda op, _: broadcast(op.integers(0), op.integers(1)),
-        folds=inputs_are_known,
+        values=lambda op, _: prep.broadcast(op.integers(0), op.integers(1)),
+        folds=prep.inputs_are_known,
     ),
     "MATRIX_DIAG": Entry(shape=lambda op: op.shape(0) + op.shape(0)[-1:]),
     "SHAPE": Entry(

@@ -2,60 +2,28 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from nntypes._plumbing.bulk import whole
 from nntypes.formats.tflite.format.records import AbsentOptions
-from nntypes.formats.tflite.operators.terms.entry import DelegateRules, Entry
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappedOperand,
-    NnapiMapping,
-    boolean,
-    integer,
-    same_operation,
-    scalar_input,
-    with_options,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    Blame,
-    DynamicCause,
-    require,
-    unless_constant,
-    unless_known,
-)
-from nntypes.formats.tflite.operators.terms.requirements import (
-    ANDROID_10,
-    ANDROID_11,
-    CONVERT_AGAIN,
-    FOR_HIGH_RANK,
-    FOR_RANK_3,
-    FROM_9,
-    FROM_10,
-    LEVEL_7,
-    ON_FLOATS,
-    ON_NUMBERS,
-    ON_REALS,
-    VERSION_2,
-    VERSION_3,
-    Blamed,
-    NewestVersion,
-    bad_value,
-    constant_input,
-    has_option,
-    only_from,
-    refuses,
-    where,
-    where_output,
-)
+from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms import requirements as req
+from nntypes.formats.tflite.operators.terms.entry import Entry
+from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping
+from nntypes.formats.tflite.operators.terms.preparing import require, unless_known
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape
 from nntypes.hal.enums import MirrorMode
 from nntypes.hal.enums import OperationType as Op
 from nntypes.rules import FailureType as F
 
-_NOT_EMPTY = bad_value(
-    "of an empty tensor", where(lambda t: 0 in t.shape), "Use a constant in its place.", None
+_NOT_EMPTY = req.bad_value(
+    "of an empty tensor", req.where(lambda t: 0 in t.shape), "Use a constant in its place."
 )
 _PLAIN_SAMPLING = [
-    bad_value(f"with {name}", has_option(name), f"Resize without {name}.", ANDROID_11)
+    req.bad_value(
+        f"with {name}", req.has_option(name), f"Resize without {name}.", until=req.ANDROID_11
+    )
     for name in ("align_corners", "half_pixel_centers")
 ]
 
@@ -72,10 +40,10 @@ def _pad_shape(op: OperatorView) -> Shape:
     return shape and tuple(map(sum, zip(shape, _margins(op, 1), strict=True)))
 
 
-def _pad_is_dynamic(op: OperatorView) -> Blame | None:
+def _pad_is_dynamic(op: OperatorView) -> prep.Blame | None:
     if blame := unless_known(1)(op):
         return blame
-    return None if op.shape(0) else (DynamicCause.NO_RANK, op.input(0).index)
+    return None if op.shape(0) else (prep.DynamicCause.NO_RANK, op.input(0).index)
 
 
 def _map_pad(m: NnapiMapping) -> None:
@@ -83,33 +51,37 @@ def _map_pad(m: NnapiMapping) -> None:
     if not m.op.has(2):
         m.emit(Op.PAD, data)
     elif (value := m.op.input(2)).type in ("float32", "float16", *EIGHT_BITS):
-        m.emit(Op.PAD_V2, [*data, scalar_input(m, 2)])
+        m.emit(Op.PAD_V2, [*data, m.scalar_input(2)])
     else:
         raise m.cannot_build(value)
 
 
-_PAD = DelegateRules(
-    [
-        NewestVersion(2, {4: FOR_HIGH_RANK}),
-        ON_REALS,
-        FROM_9,
+_pad = partial(
+    Entry,
+    versions="6 float8; 5 bool; 4 rank>4; 3 int16; 2 int8",
+    shape=_pad_shape,
+    dynamic=_pad_is_dynamic,
+    requires=[
+        req.NewestVersion(2, {4: req.FOR_HIGH_RANK}),
+        req.ON_REALS,
+        req.FROM_9,
         _NOT_EMPTY,
-        refuses(
+        req.Refuses(
             F.OPERATOR_VARIANT,
             "with a pad value",
             lambda op: len(op.inputs) == 3,
             "Pad with zeros.",
-            ANDROID_10,
+            until=req.ANDROID_10,
         ),
-        refuses(
+        req.Refuses(
             F.INPUT_TYPE,
             "of a type other than float32",
             lambda op: len(op.inputs) != 3 and op.input(0).type != "float32" and op.input(0),
             "Fold the padding into the next convolution, or keep it in float32.",
-            ANDROID_10,
+            until=req.ANDROID_10,
         ),
     ],
-    _map_pad,
+    mapping=_map_pad,
 )
 
 
@@ -122,12 +94,12 @@ def _has_unknown_mode(op: OperatorView) -> bool:
 def _sampling(m: NnapiMapping, has_layout: bool) -> list[MappedOperand]:
     flags = [m.op.options["align_corners"], m.op.options["half_pixel_centers"]]
     is_long = any(flags) or has_layout
-    return [boolean(flag) for flag in [False] * is_long + flags * any(flags)]
+    return [nnapi.boolean(flag) for flag in [False] * is_long + flags * any(flags)]
 
 
 def _resize_arguments(m: NnapiMapping, has_layout: bool = False) -> list[MappedOperand]:
     width, height = (m.op.size(m.op.output(), axis) for axis in (2, 1))
-    return [m.input(0), integer(width), integer(height), *_sampling(m, has_layout)]
+    return [m.input(0), nnapi.integer(width), nnapi.integer(height), *_sampling(m, has_layout)]
 
 
 def _space_to_depth_shape(op: OperatorView) -> Shape:
@@ -159,114 +131,101 @@ def _batch_to_space_shape(op: OperatorView) -> Shape:
     return batch // math.prod(block), *[size * n - crop for size, n, crop in axes], channels
 
 
-def _crops(op: OperatorView) -> Blamed:
+def _crops(op: OperatorView) -> req.Blamed:
     """Finds a crop table that is anything but 16 bytes of zeros."""
     table = op.input(2)
     return (table.data is None or bytes(whole(table.data)[:17]) != bytes(16)) and table
 
 
+_resize = partial(
+    Entry,
+    shape=lambda op: (op.shape(0, 4)[0], *op.integers(1)[:2], op.shape(0)[3]),
+    dynamic=unless_known(1),
+)
+
+_space_and_batch = partial(
+    Entry,
+    versions="4 int16; 3 rank>4; 3 !rank>3; 2 int8",
+    dynamic=unless_known(1, 2),
+    moves=slice(1),
+)
+
+_space_and_depth = partial(
+    Entry,
+    versions="2 int8",
+    moves=slice(1),
+    arguments=nnapi.with_options(nnapi.integer, "block_size"),
+)
+
 TABLE = {
-    "PAD": Entry(
-        versions="6 float8; 5 bool; 4 rank>4; 3 int16; 2 int8",
-        shape=_pad_shape,
-        dynamic=_pad_is_dynamic,
-        moves=slice(1),
-        delegate=_PAD,
-    ),
-    "PADV2": Entry(
-        versions="6 float8; 5 bool; 4 rank>4; 3 int16; 2 int8",
-        shape=_pad_shape,
-        dynamic=_pad_is_dynamic,
-        moves=slice(0, 3, 2),
-        delegate=_PAD,
-    ),
+    "PAD": _pad(moves=slice(1)),
+    "PADV2": _pad(moves=slice(0, 3, 2)),
     "MIRROR_PAD": Entry(
         versions="3 int16; 2 int8",
         shape=_pad_shape,
         dynamic=unless_known(1),
         moves=slice(1),
-        delegate=DelegateRules(
-            [
-                VERSION_2,
-                only_from(LEVEL_7),
-                ON_NUMBERS,
-                bad_value("without a known mode", _has_unknown_mode, CONVERT_AGAIN, None),
-                _NOT_EMPTY,
-            ],
-            same_operation(
-                lambda m: [*m.inputs(), integer(MirrorMode(m.op.options["mode"] == "SYMMETRIC"))]
-            ),
-        ),
+        requires=[
+            req.VERSION_2,
+            req.only_from(req.LEVEL_7),
+            req.ON_NUMBERS,
+            req.bad_value("without a known mode", _has_unknown_mode, req.CONVERT_AGAIN),
+            _NOT_EMPTY,
+        ],
+        arguments=lambda m: [
+            *m.inputs(),
+            nnapi.integer(MirrorMode(m.op.options["mode"] == "SYMMETRIC")),
+        ],
     ),
     "DILATE": Entry(
         shape=lambda op: tuple(
             (size - 1) * gap + 1 for size, gap in zip(op.shape(0), op.integers(1), strict=True)
         ),
-        dynamic=unless_constant(1),
+        dynamic=prep.unless_constant(1),
     ),
-    "RESIZE_BILINEAR": Entry(
+    "RESIZE_BILINEAR": _resize(
         versions="4 int16; 3 half_pixel_centers; 2 int8",
-        shape=lambda op: ((op.shape(0, 4)[0], *op.integers(1)[:2], op.shape(0)[3])),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            [
-                VERSION_3,
-                ON_REALS,
-                constant_input("size", 1),
-                bad_value(
-                    "to a size that is not square",
-                    where_output(lambda t: t.shape[1:2] != t.shape[2:3]),
-                    "Resize to a square.",
-                    ANDROID_10,
-                ),
-                *_PLAIN_SAMPLING,
-                replace(ON_FLOATS, until=ANDROID_10),
-            ],
-            same_operation(_resize_arguments),
-        ),
+        requires=[
+            req.VERSION_3,
+            req.ON_REALS,
+            req.constant_input("size", 1),
+            req.bad_value(
+                "to a size that is not square",
+                req.where_output(lambda t: t.shape[1:2] != t.shape[2:3]),
+                "Resize to a square.",
+                until=req.ANDROID_10,
+            ),
+            *_PLAIN_SAMPLING,
+            replace(req.ON_FLOATS, until=req.ANDROID_10),
+        ],
+        arguments=_resize_arguments,
     ),
-    "RESIZE_NEAREST_NEIGHBOR": Entry(
+    "RESIZE_NEAREST_NEIGHBOR": _resize(
         versions="4 int16; 3 half_pixel_centers; 3 align_corners; 2 int8",
-        shape=lambda op: ((op.shape(0, 4)[0], *op.integers(1)[:2], op.shape(0)[3])),
-        dynamic=unless_known(1),
-        delegate=DelegateRules(
-            [VERSION_3, FROM_10, ON_REALS, constant_input("size", 1), *_PLAIN_SAMPLING],
-            same_operation(lambda m: _resize_arguments(m, has_layout=True)),
-        ),
+        requires=[
+            req.VERSION_3,
+            req.FROM_10,
+            req.ON_REALS,
+            req.constant_input("size", 1),
+            *_PLAIN_SAMPLING,
+        ],
+        arguments=lambda m: _resize_arguments(m, has_layout=True),
     ),
-    "SPACE_TO_DEPTH": Entry(
-        versions="2 int8",
-        shape=_space_to_depth_shape,
-        moves=slice(1),
-        delegate=DelegateRules([VERSION_2, ON_REALS], with_options(integer, "block_size")),
+    "SPACE_TO_DEPTH": _space_and_depth(
+        shape=_space_to_depth_shape, requires=[req.VERSION_2, req.ON_REALS]
     ),
-    "DEPTH_TO_SPACE": Entry(
-        versions="2 int8",
-        shape=_depth_to_space_shape,
-        moves=slice(1),
-        delegate=DelegateRules([ON_REALS], with_options(integer, "block_size")),
-    ),
-    "SPACE_TO_BATCH_ND": Entry(
-        versions="4 int16; 3 rank>4; 3 !rank>3; 2 int8",
+    "DEPTH_TO_SPACE": _space_and_depth(shape=_depth_to_space_shape, requires=[req.ON_REALS]),
+    "SPACE_TO_BATCH_ND": _space_and_batch(
         shape=_space_to_batch_shape,
-        dynamic=unless_known(1, 2),
-        moves=slice(1),
-        delegate=DelegateRules([NewestVersion(2, {3: FOR_RANK_3}), FROM_9]),
+        requires=[req.NewestVersion(2, {3: req.FOR_RANK_3}), req.FROM_9],
     ),
-    "BATCH_TO_SPACE_ND": Entry(
-        versions="4 int16; 3 rank>4; 3 !rank>3; 2 int8",
+    "BATCH_TO_SPACE_ND": _space_and_batch(
         shape=_batch_to_space_shape,
-        dynamic=unless_known(1, 2),
-        moves=slice(1),
-        delegate=DelegateRules(
-            [
-                NewestVersion(2, {3: FOR_RANK_3}),
-                FROM_9,
-                bad_value(
-                    "with crops or of rank 3", _crops, "Use rank 4, and crop with a slice.", None
-                ),
-            ],
-            same_operation(lambda m: [m.input(0), m.input(1)]),
-        ),
+        requires=[
+            req.NewestVersion(2, {3: req.FOR_RANK_3}),
+            req.FROM_9,
+            req.bad_value("with crops or of rank 3", _crops, "Use rank 4, and crop with a slice."),
+        ],
+        arguments=lambda m: [m.input(0), m.input(1)],
     ),
 }

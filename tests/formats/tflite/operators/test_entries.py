@@ -11,7 +11,7 @@ import pytest
 
 from nntypes.formats.tflite import operators
 from nntypes.formats.tflite.format.writer import write_file
-from nntypes.formats.tflite.operators import ENTRIES, all_delegate_rules, latest_version
+from nntypes.formats.tflite.operators import ENTRIES, delegated_entries, latest_version
 from nntypes.formats.tflite.operators.terms.mapping import never
 from nntypes.formats.tflite.operators.terms.requirements import NewestVersion
 from tests.formats.tflite.operators.uses import USES, X, f, sketched
@@ -30,15 +30,15 @@ def plain_fields(record):
 
 
 def facts():
-    lines = [f"{name}: {fact}" for name, entry in ENTRIES.items() for fact in plain_fields(entry)]
-    for name, rules in all_delegate_rules().items():
-        found = plain_fields(rules) + ["int8_as_uint8=never"] * (rules.int8_as_uint8 is never)
-        if rules.mapping_changes_in:
-            found.append(f"mapping_changes_in={rules.mapping_changes_in}")
-        for row in rules.requirements:
+    lines = []
+    for name, entry in (ENTRIES | delegated_entries()).items():
+        found = plain_fields(entry) + ["int8_as_uint8=never"] * (entry.int8_as_uint8 is never)
+        if entry.mapping_changes_in:
+            found.append(f"mapping_changes_in={entry.mapping_changes_in}")
+        for row in entry.requires:
             if isinstance(row, NewestVersion):
                 found += [f"version {n} is for {what}" for n, (what, _) in row.features.items()]
-        lines += [f"{name}: delegate {fact}" for fact in found]
+        lines += [f"{name}: {fact}" for fact in found]
     return sorted(lines)
 
 

@@ -97,7 +97,9 @@ def test_values_and_folding(use):
     # A RESHAPE folds what is folded, and WHERE is dynamic on anything else.
     flat = sketch.op("RESHAPE", results[0], [-1])
     sketch.op("WHERE", flat, results=["int64"])
-    assert (results[0] in prepare_graph(sketch.file()).folded) == allocated(sketch.file())[1]
+    assert (results[0] in prepare_graph(sketch.file()).tensors.folded) == allocated(sketch.file())[
+        1
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,52 +1,15 @@
 """An entry: all that nntypes knows of one kind of TFLite operator, but for its importer."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from nntypes.formats.tflite.operators.terms.mapping import (
-    MappingRule,
-    TensorFlag,
-    has_int8_input,
-    same_operation,
-)
-from nntypes.formats.tflite.operators.terms.preparing import (
-    CallRule,
-    DynamicRule,
-    ShapeRule,
-    ValueRule,
-)
+from nntypes.formats.tflite.operators.terms import preparing as prep
+from nntypes.formats.tflite.operators.terms.mapping import Arguments, NnapiMapping, TensorFlag
 from nntypes.formats.tflite.operators.terms.requirements import Requirement, hybrid_weights
 from nntypes.formats.tflite.view import OperatorView
+from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
-
-
-class DelegateRules(NamedTuple):
-    """What TFLite's NNAPI delegate requires of an operator, and how it maps it to NNAPI."""
-
-    requirements: Sequence[Requirement]
-    """In the order in which the delegate logs its failures."""
-    mapping: MappingRule = same_operation()
-    """Emits the NNAPI operations. By default, the one of the same name, on the same inputs."""
-    mapping_changes_in: HalVersion | None = None
-    """The release from which `mapping` emits something else, even without an int8 tensor."""
-    scalars_as_vectors: bool = False
-    """Whether a scalar input gets the shape [1]."""
-    int8_as_uint8: Callable[[OperatorView], bool] = has_int8_input
-    """Whether int8 tensors are shifted to uint8 before Android 11."""
-    hybrid_weights: int | None = None
-    """The input that makes the operator hybrid, if it has 8 bits and the first is float32."""
-    densifies_filter: bool = False
-    """Whether the delegate itself unpacks a sparse input 1."""
-    unchecked_float16: Sequence[int] = ()
-    """The inputs whose type the CPU kernel does not check, so that it misreads float16 ones."""
-
-    def flags(self, op: OperatorView, release: HalVersion) -> TensorFlag:
-        """How the delegate describes the operator's 8-bit tensors on a release."""
-        if self.hybrid_weights and hybrid_weights(op, self.hybrid_weights):
-            return TensorFlag.HYBRID
-        if release >= HalVersion.V1_3:
-            return TensorFlag.SIGNED
-        return TensorFlag.AS_UINT8 if self.int8_as_uint8(op) else TensorFlag.NONE
 
 
 class DelegateVariant(NamedTuple):
@@ -54,7 +17,7 @@ class DelegateVariant(NamedTuple):
 
     name: str
     applies: Callable[[OperatorView], bool]
-    rules: DelegateRules
+    entry: "Entry"
 
 
 class NoImporter(NamedTuple):
@@ -70,17 +33,17 @@ class Entry(NamedTuple):
     versions: str = "1"
     """The version that the converter gives it, in the notation of `terms.versions`."""
 
-    shape: ShapeRule | None = None
+    shape: prep.ShapeRule | None = None
     """Its results' shapes. Without a rule, the stored ones hold while no input is resized."""
-    call: CallRule | None = None
+    call: prep.CallRule | None = None
     """In place of `shape`, for an operator that runs subgraphs."""
-    values: ValueRule | None = None
+    values: prep.ValueRule | None = None
     """Its results' elements, for an operator with which graphs compute shapes."""
     reads_only_shape: bool = False
     """Whether `values` needs no more of its input than the shape."""
     folds: Callable[[OperatorView], bool] | None = None
     """Whether LiteRT's kernel computes the result while it prepares. Few ever do."""
-    dynamic: DynamicRule | None = None
+    dynamic: prep.DynamicRule | None = None
     """Why LiteRT's kernel makes the results dynamic tensors, if it does."""
     static_last_output: bool = False
     """Whether the last output has a static shape even where the others are dynamic."""
@@ -100,7 +63,48 @@ class Entry(NamedTuple):
     overwrites: int = 0
     """The number of leading inputs that LiteRT's CPU may write its result over."""
 
-    delegate: DelegateRules | None = None
-    """None if the delegate has no mapping for it."""
-    delegate_variant: DelegateVariant | None = None
     no_importer: NoImporter = NoImporter()
+
+    # The rest is about TFLite's NNAPI delegate.
+    requires: Sequence[Requirement] = ()
+    """In the order in which the delegate logs its failures. Empty if it has no mapping."""
+    operation: OperationType | None = None
+    """The NNAPI operation that it becomes, if that has another name."""
+    arguments: Arguments = NnapiMapping.inputs
+    """That operation's inputs."""
+    mapping: Callable[[NnapiMapping], None] | None = None
+    """In place of `operation` and `arguments`: emits any number of operations."""
+    mapping_changes_in: HalVersion | None = None
+    """The release from which `mapping` emits something else, even without an int8 tensor."""
+    scalars_as_vectors: bool = False
+    """Whether a scalar input gets the shape [1]."""
+    int8_as_uint8: Callable[[OperatorView], bool] = lambda op: op.input(0).type == "int8"
+    """Whether int8 tensors are shifted to uint8 before Android 11."""
+    hybrid_weights: int | None = None
+    """The input that makes the operator hybrid, if it has 8 bits and the first is float32."""
+    densifies_filter: bool = False
+    """Whether the delegate itself unpacks a sparse input 1."""
+    unchecked_float16: Sequence[int] = ()
+    """The inputs whose type the CPU kernel does not check, so that it misreads float16 ones."""
+    delegate_variant: DelegateVariant | None = None
+
+    def flags(self, op: OperatorView, release: HalVersion) -> TensorFlag:
+        """How the delegate describes the operator's 8-bit tensors on a release."""
+        if self.hybrid_weights and hybrid_weights(op, self.hybrid_weights):
+            return TensorFlag.HYBRID
+        if release >= HalVersion.V1_3:
+            return TensorFlag.SIGNED
+        return TensorFlag.AS_UINT8 if self.int8_as_uint8(op) else TensorFlag.NONE
+
+    def emit(self, m: NnapiMapping) -> None:
+        """Add the operations that the delegate builds for the operator."""
+        if self.mapping:
+            self.mapping(m)
+        else:
+            m.emit(self.operation or OperationType[m.op.name], self.arguments(m))
+
+
+unary = partial(Entry, shape=prep.like_input)
+"""Makes the entry of an operator whose result has its input's shape."""
+binary = partial(Entry, shape=prep.broadcasting)
+"""Makes the entry of an operator whose two inputs broadcast."""

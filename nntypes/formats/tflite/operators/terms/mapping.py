@@ -21,30 +21,18 @@ from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.rules import WRONG_RESULT, ErrorKind
-from nntypes.validation.signatures.shorthand import (
-    B8,
-    F16,
-    F32,
-    I32,
-    Q8,
-    Q8_CHANNEL,
-    Q8_SIGNED,
-    Q8_SYMM,
-    Q16_SYMM,
-)
+from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_CHANNEL, Q8_SIGNED, Q8_SYMM
 
 OPERAND_TYPES = {
     "float32": F32,
-    "float16": F16,
+    "float16": OperandType.TENSOR_FLOAT16,
     "int32": I32,
-    "int16": Q16_SYMM,
+    "int16": OperandType.TENSOR_QUANT16_SYMM,
     "int8": Q8_SYMM,
     "uint8": Q8,
-    "bool": B8,
+    "bool": OperandType.TENSOR_BOOL8,
 }
 """The tensor types that the delegate can describe, and what each is without a `TensorFlag`."""
-
-_UNSCALED_TYPES = (F32, F16, B8)
 
 HALF_PAD_VALUE = Cause(
     "half-pad-value",
@@ -125,9 +113,10 @@ def tensor_behind(value: Value | None) -> TensorView | None:
 def _operand_for(tensor: TensorView, flags: TensorFlag) -> MappedOperand:
     """A new operand for a tensor whose type is one of `OPERAND_TYPES`."""
     type = OPERAND_TYPES[tensor.type]
-    scale, zero_point = (0.0, 0) if type in _UNSCALED_TYPES else tensor.quantization
+    scale, zero_point = tensor.quantization
     is_converted = False
-    if type in _UNSCALED_TYPES:
+    if tensor.type in ("float32", "float16", "bool"):
+        scale, zero_point = 0.0, 0
         if is_converted := tensor.is_float16_constant and TensorFlag.AS_FLOAT32 in flags:
             type = F32
     elif type == Q8_SYMM or (type == Q8 and TensorFlag.HYBRID in flags):
@@ -267,12 +256,32 @@ class NnapiMapping:
         flags = self._output_flags if flags is None else flags
         return [self.tensor(tensor, flags) for tensor in self.op.outputs]
 
-    def computed_scalar(self, position: int, type: OperandType) -> MappedOperand:
-        """An input of one element that is not stored, as the scalar that NNAPI wants there."""
+    def scalar_input(self, position: int) -> MappedOperand:
+        """An input of one element as a scalar, whether it is stored or computed."""
         tensor = self.op.input(position)
-        value = MappedOperand(type, ())
-        value.source = tensor
-        return self.operands.setdefault(tensor.index, value)
+        is_real = tensor.type.startswith("float")
+        if not tensor.is_constant:
+            value = MappedOperand(OperandType.FLOAT32 if is_real else OperandType.INT32, ())
+            value.source = tensor
+            return self.operands.setdefault(tensor.index, value)
+        number = self.op.element(position)
+        if tensor.type == "float16" and number:
+            self.report(WRONG_RESULT, HALF_PAD_VALUE, tensor)
+        shift = 128 * (tensor.type == "int8" and TensorFlag.AS_UINT8 in self.flags)
+        return real(number) if is_real else integer(int(number) + shift)
+
+    def dequantized(self, value: MappedOperand) -> MappedOperand:
+        """An 8-bit operand as float32, through a DEQUANTIZE of its own."""
+        shape = [size or 0 for size in value.shape or ()]
+        return self.emit_temporary(Op.DEQUANTIZE, [value], MappedOperand(F32, shape))
+
+    def dequantized_weights(self, position: int) -> MappedOperand:
+        """A layer's weights or bias, dequantized if they have 8 bits and its input is float32."""
+        value = self.input(position)
+        is_hybrid = (
+            self.op.input(0).type == "float32" and self.op.input(position).type in EIGHT_BITS
+        )
+        return self.dequantized(value) if is_hybrid else value
 
     def temporary(self, like: TensorView, shape: Sequence[int]) -> MappedOperand:
         """A new operand with a tensor's type and quantization."""
@@ -316,51 +325,12 @@ def _side_flags(flags: TensorFlag, scalars_as_vectors: bool) -> tuple[TensorFlag
     return flags | TensorFlag.AS_FLOAT32 | as_vector, flags & ~TensorFlag.HYBRID
 
 
-MappingRule = Callable[[NnapiMapping], None]
 Arguments = Callable[[NnapiMapping], Sequence[MappedOperand]]
 
 
-def same_operation(
-    arguments: Arguments = NnapiMapping.inputs, named: Op | None = None
-) -> MappingRule:
-    """A mapping to one operation, which has the operator's name unless it is `named` otherwise."""
-    return lambda m: m.emit(named or Op[m.op.name], arguments(m))
-
-
-def with_options(encode: Callable[[int], MappedOperand], *names: str) -> MappingRule:
-    """As `same_operation`, on all inputs and then some options of one type."""
-    return same_operation(lambda m: [*m.inputs(), *[encode(m.op.options[n]) for n in names]])
-
-
-def scalar_input(m: NnapiMapping, position: int) -> MappedOperand:
-    """An input of one element as a scalar, whether it is stored or computed."""
-    tensor = m.op.input(position)
-    is_real = tensor.type.startswith("float")
-    if not tensor.is_constant:
-        return m.computed_scalar(position, OperandType.FLOAT32 if is_real else OperandType.INT32)
-    number = m.op.element(position)
-    if tensor.type == "float16" and number:
-        m.report(WRONG_RESULT, HALF_PAD_VALUE, tensor)
-    shift = 128 * (tensor.type == "int8" and TensorFlag.AS_UINT8 in m.flags)
-    return real(number) if is_real else integer(int(number) + shift)
-
-
-def dequantized(m: NnapiMapping, value: MappedOperand) -> MappedOperand:
-    """An 8-bit operand as float32, through a DEQUANTIZE of its own."""
-    shape = [size or 0 for size in value.shape or ()]
-    return m.emit_temporary(Op.DEQUANTIZE, [value], MappedOperand(F32, shape))
-
-
-def dequantized_weights(m: NnapiMapping, position: int) -> MappedOperand:
-    """A layer's weights or bias, dequantized if they have 8 bits and its input is float32."""
-    value = m.input(position)
-    is_hybrid = m.op.input(0).type == "float32" and m.op.input(position).type in EIGHT_BITS
-    return dequantized(m, value) if is_hybrid else value
-
-
-def has_int8_input(op: OperatorView) -> bool:
-    """The usual test for whether the delegate shifts an operator's int8 tensors to uint8."""
-    return op.input(0).type == "int8"
+def with_options(encode: Callable[[int], MappedOperand], *names: str) -> Arguments:
+    """All inputs, and then some options of one type."""
+    return lambda m: [*m.inputs(), *[encode(m.op.options[name]) for name in names]]
 
 
 def never(op: OperatorView) -> bool:

@@ -52,8 +52,6 @@ class PreparedGraph(NamedTuple):
     """The shapes after resizing. A dynamic tensor has the one that it will get when it runs."""
     dynamic: Mapping[int, Dynamic]
     """The dynamic tensors, which fail a delegate, in the order of the operators that make them."""
-    folded: frozenset[int]
-    """The tensors that LiteRT computes while preparing. A delegate does not see constants there."""
     values: Mapping[int, tuple[int, ...]]
     """The flat contents of the small integer results that follow from constants and shapes alone,
     whether LiteRT folds them or not."""

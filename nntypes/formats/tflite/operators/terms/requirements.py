@@ -23,6 +23,7 @@ LEVEL_6, LEVEL_7 = HalVersion.AIDL_2, HalVersion.AIDL_3
 
 FIXED_SIZES = "Export with a fixed size for every input, the batch included."
 RANK_4 = "Keep its tensors at rank 4 or below."
+IN_FLOAT = "Keep this operator in float32."
 AVOID = "Write it with other operators, or leave it at an end of the model."
 _OWN_ACTIVATION = "Make the activation an operator of its own."
 ALL_OR_NOTHING = "Quantize the activations too, or nothing."
@@ -40,7 +41,7 @@ _TYPE_ADVICE = {
 FOR_INT4 = "4-bit weights", "Quantize them to 8 bits."
 FOR_HYBRID = "int8 weights with float activations", ALL_OR_NOTHING
 FOR_ASYMMETRIC = "float inputs that are quantized asymmetrically as it runs", ALL_OR_NOTHING
-FOR_INT8 = "int8", "Keep this operator in float32."
+FOR_INT8 = "int8", IN_FLOAT
 FOR_INT64 = "int64", "Use int32 in its place."
 FOR_BOOL = "bool", "Work on float32, and compare afterwards."
 FOR_FLOAT16 = "float16", "Export with float32 activations."
@@ -51,7 +52,7 @@ _PLAINEST = "Keep this operator to float32 or 8 bits, rank 4 and its plainest op
 
 def advice_on_type(type: str) -> str:
     """What to export in place of a tensor type that stands in the way."""
-    return _TYPE_ADVICE.get(type, "Keep this operator in float32.")
+    return _TYPE_ADVICE.get(type, IN_FLOAT)
 
 
 def android(release: HalVersion) -> str:
@@ -99,8 +100,9 @@ class Requirement:
 class Refuses(Requirement):
     """An operator is refused if `test` finds something. `what` follows its name in a sentence."""
 
+    failure: FailureType | None
     what: str
-    test: Callable[[OperatorView], Blamed]
+    test: Condition
     advice: str
 
     def check(self, op: OperatorView) -> Diagnostic | None:
@@ -221,23 +223,16 @@ HALF = types("float16")
 INT32 = types("int32")
 
 
-def refuses(
-    failure: FailureType | None,
-    what: str,
-    test: Condition,
-    advice: str,
-    until: HalVersion | None = None,
-    since: HalVersion = HalVersion.V1_0,
-) -> Refuses:
-    """A requirement that refuses an operator if `test` finds something in it."""
-    return Refuses(what, test, advice, failure=failure, since=since, until=until)
-
-
 def only_from(
     release: HalVersion, failure: FailureType | None = FailureType.ANDROID_VERSION
 ) -> Refuses:
     """A refusal of the operator as a whole before some release."""
-    return refuses(failure, "", lambda op: True, AVOID, release)
+    return Refuses(failure, "", lambda op: True, AVOID, until=release)
+
+
+def takes(*names: str, **later: HalVersion) -> TakesTypes:
+    """A requirement on the type of the first input, with the arguments of `types`."""
+    return TakesTypes(types(*names, **later))
 
 
 def output_in(allowed: dict[str, HalVersion]) -> TakesTypes:
@@ -247,53 +242,53 @@ def output_in(allowed: dict[str, HalVersion]) -> TakesTypes:
 
 def up_to_rank_4(*positions: int, failure: FailureType = FailureType.OPERAND_RANK) -> Refuses:
     """A limit on the rank of some inputs, by default the first."""
-    return refuses(failure, "above rank 4", where(lambda t: len(t.shape) > 4, *positions), RANK_4)
+    return Refuses(failure, "above rank 4", where(lambda t: len(t.shape) > 4, *positions), RANK_4)
 
 
 def constant_input(role: str, *positions: int) -> Refuses:
     """A requirement that some inputs are constants."""
     test = where(is_computed, *positions)
-    return refuses(FailureType.CONSTANT_SHAPE, f"with computed {role}", test, FIXED_SIZES)
+    return Refuses(FailureType.CONSTANT_SHAPE, f"with computed {role}", test, FIXED_SIZES)
 
 
 def constant_int32(role: str, position: int) -> Refuses:
     """A requirement that an input is an int32 constant."""
     what, test = f"whose {role} is no int32 constant", where(is_no_int32_constant, position)
-    return refuses(FailureType.INPUT_TYPE, what, test, f"Give the {role} as a plain number.")
+    return Refuses(FailureType.INPUT_TYPE, what, test, f"Give the {role} as a plain number.")
 
 
 def rank_in(ranks: Sequence[int], failure: FailureType, until: HalVersion | None = None) -> Refuses:
     """A requirement on the first input's rank."""
     what = f"of a rank other than {series(ranks)}"
     test = where(lambda t: len(t.shape) not in ranks)
-    return refuses(failure, what, test, "Reshape its input to rank 4.", until)
+    return Refuses(failure, what, test, "Reshape its input to rank 4.", until=until)
 
 
 def not_hybrid(until: HalVersion | None, weights: int = 1) -> Refuses:
     """A refusal of 8-bit weights with a float32 input."""
     what = "with 8-bit weights and a float32 input"
-    return refuses(
+    return Refuses(
         FailureType.HYBRID_OPERATOR,
         what,
         lambda op: hybrid_weights(op, weights),
         ALL_OR_NOTHING,
-        until,
+        until=until,
     )
 
 
-def bad_value(what: str, test: Condition, advice: str, until: HalVersion | None) -> Refuses:
+def bad_value(what: str, test: Condition, advice: str, until: HalVersion | None = None) -> Refuses:
     """A refusal for an option's or an argument's value."""
-    return refuses(FailureType.OPERAND_VALUE, what, test, advice, until)
+    return Refuses(FailureType.OPERAND_VALUE, what, test, advice, until=until)
 
 
 def bad_quantization(what: str, test: Condition) -> Refuses:
     """A refusal for a scale or a zero point."""
-    return refuses(FailureType.QUANTIZATION_PARAMETERS, what, test, CONVERT_AGAIN)
+    return Refuses(FailureType.QUANTIZATION_PARAMETERS, what, test, CONVERT_AGAIN)
 
 
 VERSION_1, VERSION_2, VERSION_3 = NewestVersion(1), NewestVersion(2), NewestVersion(3)
 FROM_9, FROM_10, FROM_11 = only_from(ANDROID_9), only_from(ANDROID_10), only_from(ANDROID_11)
 ON_FLOATS, ON_REALS, ON_NUMBERS = TakesTypes(FLOAT), TakesTypes(REAL), TakesTypes(NUMBER)
-NO_ACTIVATION = refuses(
+NO_ACTIVATION = Refuses(
     FailureType.ACTIVATION, "with an activation", has_activation, _OWN_ACTIVATION
 )
