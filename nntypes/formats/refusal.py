@@ -17,7 +17,7 @@ MOVE_OUT = "Move it to the start or end of the model or out of it, or leave it t
 
 
 class Refusal(Exception):
-    """An operator or a tensor can't be imported. `diagnostic` is the diagnostic that says why.
+    """An operator or a tensor can't be imported. `diagnostic` says why.
 
     The importer catches it, marks that one operator for CPU fallback, and goes on with the rest.
     """

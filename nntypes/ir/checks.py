@@ -9,13 +9,7 @@ from nntypes._plumbing import arguments
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.errors import BuildError, FormatError
-from nntypes.hal.catalog import (
-    TYPE_FACTS,
-    Code,
-    byte_size,
-    code_name,
-    lookup,
-)
+from nntypes.hal.catalog import TYPE_FACTS, Code, byte_size, code_name, lookup
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import to_float32
 from nntypes.hal.memory import MAX_OFFSET

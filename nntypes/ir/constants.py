@@ -13,7 +13,7 @@ from nntypes.hal.fields import to_float32
 from nntypes.ir.arrays import Array, Numbers, dtype_of
 from nntypes.ir.core import Value
 
-_NATURAL_TYPES = {
+NATURAL_TYPES = {
     "float16": OperandType.TENSOR_FLOAT16,
     "float32": OperandType.TENSOR_FLOAT32,
     "float64": OperandType.TENSOR_FLOAT32,
@@ -29,9 +29,9 @@ _NATURAL_TYPES = {
 
 def natural_type(dtype: np.dtype[np.generic]) -> OperandType:
     """The tensor type that an array of some dtype is taken for."""
-    if dtype.name not in _NATURAL_TYPES:
+    if dtype.name not in NATURAL_TYPES:
         raise BuildError(f"NNAPI has no tensor type for {dtype}")
-    return _NATURAL_TYPES[dtype.name]
+    return NATURAL_TYPES[dtype.name]
 
 
 def as_numbers(value: object) -> Array:

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 import numpy as np
@@ -16,7 +16,7 @@ from nntypes._plumbing.wording import quote
 from nntypes.errors import Diagnostic
 from nntypes.formats.onnx.layout import Layout
 from nntypes.formats.onnx.reader import DType, TensorReader
-from nntypes.formats.onnx.symbolic_shapes import Dim, Shape, as_sizes, is_static, shape_text
+from nntypes.formats.onnx.symbolic_shapes import Dim, Shape, as_sizes, is_static, shape_text, static
 from nntypes.formats.onnx.tensors import (
     FLOAT16,
     INT64,
@@ -33,11 +33,10 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import deferred
-from nntypes.ir.patterns.failures import NoElements, SeveralDynamicSizes, ShapeMismatch, fixed
+from nntypes.ir.patterns.failures import NoElements, SeveralDynamicSizes, ShapeMismatch
 from nntypes.ir.patterns.movement import reshape, transpose
 from nntypes.ir.patterns.quantization import same_quantization
 from nntypes.ir.patterns.tape import PatternTape, retyped
-from nntypes.ir.tape import Argument
 from nntypes.rules import IMPORT_LIMIT
 from nntypes.runtime.folding import fold
 from nntypes.validation.shapes.sizes import agree
@@ -57,6 +56,8 @@ class ImportContext:
     def __init__(self, reader: TensorReader, budget: Budget) -> None:
         self.reader = reader
         self.tape = PatternTape(budget)
+        self.warnings: list[Diagnostic] = []
+        """Those of the operator that is being imported."""
         self.quant_params: dict[Value, QuantParams] = {}
         """The quantization that each float constant had in the file, for QDQ fusion."""
         self.dequantized: set[Value] = set()
@@ -245,18 +246,10 @@ class NodeContext:
     wanted: Sequence[bool] = (True,)
     """For each output, whether anything reads it."""
     opset: int = NEWEST_OPSET
-    warnings: list[Diagnostic] = field(default_factory=list)
 
-    @property
-    def tape(self) -> PatternTape:
-        """The tape that its NNAPI nodes are added to."""
-        return self.context.tape
-
-    def emit(
-        self, operation: str, /, *args: Argument, out: Value | None = None, **named: Argument
-    ) -> Value:
-        """Add an NNAPI operation, as `Tape.op` does."""
-        return self.context.tape.op(operation, *args, out=out, **named)
+    def __post_init__(self) -> None:
+        self.tape = self.context.tape
+        self.emit, self.materialize = self.tape.op, self.context.materialize
 
     def apply(self, name: str, /, *given: _ApplyInput, **attributes: object) -> Tensor:
         """The result of another ONNX operator, as the newest opset defines it.
@@ -273,8 +266,7 @@ class NodeContext:
             elif item is not None:
                 item = Constant.of(item, None if isinstance(item, np.ndarray) else INT64)
             inputs.append(item)
-        inner = NodeContext(self.context, name, inputs, attributes, warnings=self.warnings)
-        return cast("Tensor", inner.results()[0])
+        return cast("Tensor", NodeContext(self.context, name, inputs, attributes).results()[0])
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
         """A tensor in some dtype."""
@@ -312,7 +304,7 @@ class NodeContext:
 
     def reserve(self, shape: Sequence[Dim], item_size: int = 8) -> tuple[int, ...]:
         """Charge the memory budget for a constant, and return its shape, which must be static."""
-        sizes = fixed(as_sizes(shape))
+        sizes = static(shape)
         if min(sizes, default=0) < 0 or len(sizes) > MAX_RANK:
             raise Malformed(f"it asks for the shape {shape_text(sizes)}")
         self.tape.budget.spend(int(np.prod(sizes, dtype=object)) * item_size)
@@ -344,6 +336,13 @@ class NodeContext:
             raise Malformed(f"it lacks input {position}")
         return tensor
 
+    def floats(self) -> Tensor:
+        """The first input of an operator that is mapped for floats only."""
+        x = self.input()
+        if x.dtype.kind != "f":
+            raise self.unsupported(f"of {x.dtype}", "Cast it to float32.")
+        return x
+
     def optional(self, position: int) -> Tensor | None:
         """An input that may be left out."""
         return self.inputs[position] if self.has(position) else None
@@ -374,7 +373,7 @@ class NodeContext:
     def integer_list(self, name: str, position: int) -> list[int] | None:
         """Integers that older opsets give as an attribute, and newer ones as an input."""
         if self.has(position):
-            return list(fixed(as_sizes(self.dims(position, name))))
+            return list(static(self.dims(position, name)))
         return self.integers(name) if name in self.attributes else None
 
     def integer(self, name: str, default: int | None = None) -> int:

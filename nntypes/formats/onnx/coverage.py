@@ -16,14 +16,10 @@ def _not_in_nnapi(summary: str, advice: str = MOVE_OUT) -> Diagnostic:
     return UNSUPPORTED_OPERATOR.because(summary, advice=advice)
 
 
-def _not_implemented(summary: str, advice: str) -> Diagnostic:
-    return IMPORT_LIMIT.because(summary, advice=advice)
-
-
 _REASONS = {
-    "If Loop Scan SequenceMap": _not_implemented(
+    "If Loop Scan SequenceMap": IMPORT_LIMIT.because(
         "nntypes maps no loop, and no branch on a computed condition",
-        "Unroll it, or export with fixed sizes if its condition comes from a shape.",
+        advice="Unroll it, or export with fixed sizes if its condition comes from a shape.",
     ),
     "NonMaxSuppression": _not_in_nnapi(
         "NNAPI's suppression operations return boxes per class, not these indices",
@@ -58,9 +54,9 @@ _REASONS = {
         "NNAPI can't sample an image at computed places",
         "Use a plain convolution or Resize, or leave it to run on the CPU.",
     ),
-    "MaxRoiPool RoiAlign": _not_implemented(
+    "MaxRoiPool RoiAlign": IMPORT_LIMIT.because(
         "nntypes maps no pooling of regions",
-        "Export the backbone alone, and pool the regions in a second model.",
+        advice="Export the backbone alone, and pool the regions in a second model.",
     ),
 }
 UNSUPPORTED = {name: reason for names, reason in _REASONS.items() for name in names.split()}

@@ -13,6 +13,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import quote
 from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
+from nntypes.formats.onnx import reader
 from nntypes.formats.onnx.context import ImportContext
 from nntypes.formats.onnx.fusion import LAYERS, fuse_into_layers
 from nntypes.formats.onnx.layout import Layout
@@ -20,18 +21,7 @@ from nntypes.formats.onnx.node_importer import NodeImporter, Scope, initializers
 from nntypes.formats.onnx.operators.windows import NHWC
 from nntypes.formats.onnx.provider import provider_summary, without_tflite_advice
 from nntypes.formats.onnx.qdq_fusion import fuse_qdq
-from nntypes.formats.onnx.reader import (
-    OnnxOperator,
-    TensorReader,
-    TensorType,
-    damaged,
-    given_names,
-    needed_names,
-    operators_of,
-    opsets_of,
-    parse,
-    text,
-)
+from nntypes.formats.onnx.reader import OnnxOperator, TensorReader, TensorType
 from nntypes.formats.onnx.symbolic_shapes import as_sizes
 from nntypes.formats.onnx.tensors import (
     INT64,
@@ -73,23 +63,23 @@ def import_model(
     inputs and outputs, and what an unsupported operator reads and writes, are as in the file.
     """
     with collector_paused(), np.errstate(all="ignore"):
-        reader = TensorReader(folder, borrowing)
-        return _GraphImporter(parse(data), len(data), reader, input_shapes).source()
+        stored = TensorReader(folder, borrowing)
+        return _GraphImporter(reader.parse(data), len(data), stored, input_shapes).source()
 
 
 class _GraphImporter:
     def __init__(
-        self, model: ModelProto, size: int, reader: TensorReader, input_shapes: InputShapes | None
+        self, model: ModelProto, size: int, stored: TensorReader, input_shapes: InputShapes | None
     ) -> None:
         graph = model.graph
-        self.onnx_ops = operators_of(graph.node, given_names(graph))
+        self.onnx_ops = reader.operators_of(graph.node, reader.given_names(graph))
         self.is_reordered = any(onnx_op.position != i for i, onnx_op in enumerate(self.onnx_ops))
-        self.scope = Scope(initializers(graph, reader), opsets_of(model))
-        self.context = ImportContext(reader, Budget.for_file(size + reader.external_bytes))
+        self.scope = Scope(initializers(graph, stored), reader.opsets_of(model))
+        self.context = ImportContext(stored, Budget.for_file(size + stored.external_bytes))
         self.node_importer = NodeImporter(model, self.context)
-        names = dict.fromkeys(text(each.name) for each in graph.input)
+        names = dict.fromkeys(reader.text(each.name) for each in graph.input)
         self.inputs = [name for name in names if name not in self.scope.tensors]
-        self.outputs = [text(each.name) for each in graph.output]
+        self.outputs = [reader.text(each.name) for each in graph.output]
         self.types = TypeInference(model, self.onnx_ops, self.inputs, input_shapes)
         self.builder = _SourceBuilder()
         self.writers = {name: i for i, op in enumerate(self.onnx_ops) for name in op.outputs}
@@ -101,13 +91,13 @@ class _GraphImporter:
             builder.inputs.append(self._add_input(name, self.types.input(name, tensors)))
         for name in self.outputs:
             if not name or (name not in tensors and name not in self.writers):
-                raise damaged(f"nothing writes its output {quote(name)}")
-        needed = needed_names(self.onnx_ops, self.outputs) - {""}
+                raise reader.damaged(f"nothing writes its output {quote(name)}")
+        needed = reader.needed_names(self.onnx_ops, self.outputs) - {""}
         for index, onnx_op in enumerate(self.onnx_ops):
             builder.operators.append(FileOperator(index, onnx_op.name, [], []))
             if not needed.isdisjoint(onnx_op.outputs):
                 self._import(onnx_op, builder.operators[-1], needed)
-        taken = {*builder.inputs, *builder.refused_results()}
+        taken = set(builder.inputs).union(*(written for _, written in builder.refused.values()))
         builder.outputs = [self._output(name, taken) for name in self.outputs]
 
         kept = builder.kept()
@@ -134,16 +124,16 @@ class _GraphImporter:
 
     def _import(self, onnx_op: OnnxOperator, operator: FileOperator, needed: set[str]) -> None:
         tensors = self.scope.tensors
-        self.context.tape.origin, self.node_importer.warnings = (operator.index,), []
+        self.context.tape.origin, self.context.warnings = (operator.index,), []
         try:
             with self.context.rollback_on_error():
                 self.node_importer.import_node(onnx_op, self.scope, needed)
         except Refusal as refusal:
             operator.refusal = refusal.diagnostic
-            self.node_importer.warnings = without_tflite_advice(self.node_importer.warnings)
+            self.context.warnings = without_tflite_advice(self.context.warnings)
             computed = [name for name in onnx_op.reads if not isinstance(tensors[name], Constant)]
             read = list(map(self._fallback_input, computed))
-            types = self.types.results(onnx_op, tensors, self.node_importer.warnings)
+            types = self.types.results(onnx_op, tensors, self.context.warnings)
             written = [self._add_input(name, each) for name, each in types.items()]
             self.builder.refused[operator.index] = read, written
             operator.refused_multiply_adds = _multiply_adds(onnx_op, tensors)
@@ -151,12 +141,12 @@ class _GraphImporter:
             for name in onnx_op.outputs:
                 if isinstance(result := tensors.get(name), Computed) and result.value.name is None:
                     self.builder.label(name, result)
-        operator.warnings = list(dict.fromkeys(self.node_importer.warnings))
+        operator.warnings = list(dict.fromkeys(self.context.warnings))
 
     def _as_in_file(self, name: str) -> Computed:
         tensor = self.scope.tensors[name]
         if isinstance(tensor, Unsupported):
-            raise tensor.refusal()
+            raise Refusal.of(tensor.diagnostic)
         try:
             with self.context.rollback_on_error():
                 return self.context.as_in_file(tensor)
@@ -209,33 +199,27 @@ class _GraphImporter:
             for name in onnx_op.reads
             if name in self.writers and isinstance(tensors.get(name), Computed)
         ]
-        for known, other in (*edges, *((reader, writer) for writer, reader in reversed(edges))):
+        for known, other in (*edges, *(edge[::-1] for edge in reversed(edges))):
             if known in hosts and not operators[other].refusal:
                 hosts.setdefault(other, hosts[known])
         for operator in operators:
             if not operator.nodes:
                 operator.host = hosts.get(operator.index)
 
-    def _file_warnings(self) -> list[Diagnostic]:
-        warnings = []
+    def _file_warnings(self) -> Iterator[Diagnostic]:
         inputs = [(name, self.scope.tensors[name]) for name in self.inputs]
         if wide := [name for name, x in inputs if isinstance(x, Computed) and x.dtype == INT64]:
-            warnings.append(
-                IMPORT_DIFFERS.because(
-                    "NNAPI has no int64 tensors, so int32 takes their place",
-                    f"the input {quote(wide[0])} is one",
-                    "Pass int32, and keep the model's integers within its range.",
-                )
+            yield IMPORT_DIFFERS.because(
+                "NNAPI has no int64 tensors, so int32 takes their place",
+                f"the input {quote(wide[0])} is one",
+                "Pass int32, and keep the model's integers within its range.",
             )
         if self.is_reordered:
-            warnings.append(
-                MALFORMED_OPERATOR.because(
-                    "the file's operators are not in an order in which they can run",
-                    "they are numbered here in one that is",
-                    "Sort them, as ONNX demands.",
-                )
+            yield MALFORMED_OPERATOR.because(
+                "the file's operators are not in an order in which they can run",
+                "they are numbered here in one that is",
+                "Sort them, as ONNX demands.",
             )
-        return warnings
 
 
 @dataclass
@@ -268,10 +252,6 @@ class _SourceBuilder:
         value.name = name
         return value
 
-    def refused_results(self) -> Iterator[Boundary]:
-        """All that refused operators write."""
-        return (boundary for _, written in self.refused.values() for boundary in written)
-
     def kept(self) -> set[Value]:
         """The values that something outside NNAPI reads."""
         read = [boundary for boundaries, _ in self.refused.values() for boundary in boundaries]
@@ -300,7 +280,7 @@ class _SourceBuilder:
 
         def value_of(index: int) -> Value:
             if isinstance(boundary := boundaries[index], Unsupported):
-                raise boundary.refusal()
+                raise Refusal.of(boundary.diagnostic)
             return boundary
 
         unsupported = {numbers[x]: x.diagnostic for x in self.inputs if isinstance(x, Unsupported)}

@@ -88,8 +88,7 @@ class Layout(NamedTuple):
 
     def reshaped(self, shape: Shape) -> "Layout | None":
         """The layout of the tensor in another shape, or None if elements must move for that."""
-        runs = self._runs()
-        pending = [(start, size) for start, size in reversed(runs)]
+        pending = self._runs()[::-1]
         pieces: list[tuple[int, Dim]] = []
         spans = []
         for wanted in shape:

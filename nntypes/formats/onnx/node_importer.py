@@ -1,24 +1,19 @@
 """Importing one ONNX node: by its mapper, or by inlining its function body or its If branch."""
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from onnx import (
-    AttributeProto,
-    FunctionProto,
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    TypeProto,
-    defs,
-    helper,
-)
+import onnx
+from onnx import AttributeProto, FunctionProto, GraphProto, defs
 
 from nntypes._plumbing.wording import count, quote
-from nntypes.errors import BuildError, Diagnostic, Error
-from nntypes.formats.onnx import operators  # noqa: F401 (registers the mappers)
+from nntypes.errors import BuildError, Error
+from nntypes.formats.onnx import (
+    operators,  # noqa: F401 (registers the mappers)
+    reader,
+)
 from nntypes.formats.onnx.context import (
     BYTES_PER_NODE,
     MAPPERS,
@@ -28,21 +23,8 @@ from nntypes.formats.onnx.context import (
     NodeContext,
 )
 from nntypes.formats.onnx.coverage import UNSUPPORTED, unsupported_operator
-from nntypes.formats.onnx.operators.arithmetic import scalar_of
 from nntypes.formats.onnx.provider import provider_warnings
-from nntypes.formats.onnx.reader import (
-    OnnxOperator,
-    TensorReader,
-    TensorType,
-    damaged,
-    function_opsets,
-    functions_of,
-    needed_names,
-    operators_of,
-    opsets_of,
-    schema_of,
-    text,
-)
+from nntypes.formats.onnx.reader import OnnxOperator, TensorReader, TensorType, text
 from nntypes.formats.onnx.tensors import (
     AnyTensor,
     Computed,
@@ -50,6 +32,7 @@ from nntypes.formats.onnx.tensors import (
     Tensor,
     Unsupported,
     is_too_large,
+    scalar_of,
     tensor_info,
     too_large,
     type_of,
@@ -61,6 +44,9 @@ from nntypes.rules import IMPORT_LIMIT
 _MAX_CALL_DEPTH = 50
 OLDEST_OPSET = 7
 """Before it, operators broadcast by attributes of their own."""
+
+
+_parsed_function: Callable[[bytes], FunctionProto] = lru_cache(256)(FunctionProto.FromString)
 
 
 @dataclass
@@ -76,20 +62,19 @@ class Scope:
     """False in the body by which ONNX defines one of its own operators."""
 
 
-def initializers(graph: GraphProto, reader: TensorReader) -> dict[str, AnyTensor]:
+def initializers(graph: GraphProto, stored: TensorReader) -> dict[str, AnyTensor]:
     """A graph's initializers, by name."""
-    arrays = {text(tensor.name): reader.array(tensor) for tensor in graph.initializer}
-    arrays |= {text(each.values.name): reader.dense(each) for each in graph.sparse_initializer}
+    arrays = {text(tensor.name): stored.array(tensor) for tensor in graph.initializer}
+    arrays |= {text(each.values.name): stored.dense(each) for each in graph.sparse_initializer}
     return {name: Constant(array, array.dtype) for name, array in arrays.items()}
 
 
 class NodeImporter:
-    """Adds operators' NNAPI nodes to an import context, and gathers their `warnings`."""
+    """Adds operators' NNAPI nodes and warnings to an import context."""
 
-    def __init__(self, model: ModelProto, context: ImportContext) -> None:
+    def __init__(self, model: onnx.ModelProto, context: ImportContext) -> None:
         self.context = context
-        self.warnings: list[Diagnostic] = []
-        self._functions = functions_of(model)
+        self._functions = reader.functions_of(model)
 
     def import_node(self, operator: OnnxOperator, scope: Scope, needed: Collection[str]) -> None:
         """Import an operator, and add its outputs to `scope`. Raises `Refusal`."""
@@ -126,7 +111,7 @@ class NodeImporter:
             return self._call(function, inputs, attributes, wanted, scope)
         values = _attribute_values(attributes, self.context.reader)
         if scope.is_in_file and not (operator.name == "If" and _all_constant(inputs)):
-            self.warnings += provider_warnings(operator, inputs, values)
+            self.context.warnings += provider_warnings(operator, inputs, values)
         schema = None if operator.domain else _checked_schema(operator, opset, attributes)
         if operator.name == "If" and _all_constant(inputs):
             return self._branch(inputs, values, scope)
@@ -144,14 +129,10 @@ class NodeImporter:
         return self._call(body, inputs, given, wanted, replace(scope, is_in_file=False))
 
     def _map(self, op: NodeContext, inputs: Sequence[AnyTensor | None]) -> Sequence[Tensor | None]:
-        tensors: list[Tensor | None] = []
-        for tensor in inputs:
-            if isinstance(tensor, Unsupported):
-                raise tensor.refusal()
-            tensors.append(
-                self.context.without_float16(tensor) if isinstance(tensor, Computed) else tensor
-            )
-        op.inputs, op.warnings = tensors, self.warnings
+        op.inputs = [
+            self.context.without_float16(tensor) if isinstance(tensor, Computed) else tensor
+            for tensor in map(_supported, inputs)
+        ]
         first = len(op.tape.nodes)
         results = op.results()
         for node in op.tape.nodes[first:]:
@@ -171,13 +152,13 @@ class NodeImporter:
         given = {name: tensor for name, tensor in zip(formal, inputs, strict=False) if tensor}
         scope = Scope(
             given,
-            {**caller.opsets, **opsets_of(function)},
+            {**caller.opsets, **reader.opsets_of(function)},
             {text(each.name): each for each in function.attribute_proto} | dict(attributes),
             caller.depth + 1,
             caller.is_in_file,
         )
         omitted = set(formal).difference(given)
-        body = [each.without(omitted) for each in operators_of(function.node, set(formal))]
+        body = [each.without(omitted) for each in reader.operators_of(function.node, set(formal))]
         self._run(body, scope, [name for name, w in zip(results, wanted, strict=False) if w])
         return [scope.tensors.get(name) for name in results]
 
@@ -192,14 +173,16 @@ class NodeImporter:
         tensors = ChainMap(initializers(graph, self.context.reader), outer.tensors)
         results = [text(output.name) for output in graph.output]
         scope = replace(outer, tensors=tensors, depth=outer.depth + 1)
-        self._run(operators_of(graph.node, tensors), scope, results)
+        self._run(reader.operators_of(graph.node, tensors), scope, results)
         return [tensors.get(name) for name in results]
 
     def _run(self, body: Sequence[OnnxOperator], scope: Scope, results: Sequence[str]) -> None:
         if scope.depth > _MAX_CALL_DEPTH:
-            raise damaged(f"its functions call one another over {_MAX_CALL_DEPTH} levels deep")
+            raise reader.damaged(
+                f"its functions call one another over {_MAX_CALL_DEPTH} levels deep"
+            )
         self.context.tape.budget.spend(BYTES_PER_NODE * (len(body) + 1))
-        needed = needed_names(body, results)
+        needed = reader.needed_names(body, results)
         for operator in body:
             if not needed.isdisjoint(operator.outputs):
                 try:
@@ -212,12 +195,18 @@ class NodeImporter:
                     raise Refusal.of(replace(found, detail=detail)) from None
 
 
+def _supported(tensor: AnyTensor | None) -> Tensor | None:
+    if isinstance(tensor, Unsupported):
+        raise Refusal.of(tensor.diagnostic)
+    return tensor
+
+
 def _all_constant(inputs: Sequence[AnyTensor | None]) -> bool:
     return all(isinstance(tensor, Constant) for tensor in inputs)
 
 
 def _bound_attributes(
-    node: NodeProto, callers: Mapping[str, AttributeProto]
+    node: onnx.NodeProto, callers: Mapping[str, AttributeProto]
 ) -> dict[str, AttributeProto]:
     """A node's attributes by name, with references resolved to those of its function's caller."""
     found = {
@@ -228,21 +217,21 @@ def _bound_attributes(
 
 
 def _attribute_values(
-    attributes: Mapping[str, AttributeProto], reader: TensorReader
+    attributes: Mapping[str, AttributeProto], stored: TensorReader
 ) -> dict[str, object]:
     """Attributes as Python's values, and tensors as arrays."""
 
     def value(attribute: AttributeProto) -> object:
         match attribute.type:
             case AttributeProto.TENSOR:
-                return reader.array(attribute.t)
+                return stored.array(attribute.t)
             case AttributeProto.SPARSE_TENSOR:
-                return reader.dense(attribute.sparse_tensor)
+                return stored.dense(attribute.sparse_tensor)
             case AttributeProto.STRING:
                 return text(attribute.s)
             case AttributeProto.STRINGS:
                 return list(map(text, attribute.strings))
-        return helper.get_attribute_value(attribute)
+        return onnx.helper.get_attribute_value(attribute)
 
     return {name: value(attribute) for name, attribute in attributes.items()}
 
@@ -251,13 +240,13 @@ def _checked_schema(
     operator: OnnxOperator, opset: int, attributes: Mapping[str, AttributeProto]
 ) -> defs.OpSchema | None:
     """An operator's schema, after checking it against that, so no mapper overlooks an attribute."""
-    schema = schema_of(operator.name, opset)
+    schema = reader.schema_of(operator.name, opset)
     if schema is None and operator.name in MAPPERS:
         # ONNX Runtime had some, such as LayerNormalization, before the opset that took them in.
-        schema = schema_of(operator.name, defs.onnx_opset_version())
+        schema = reader.schema_of(operator.name, defs.onnx_opset_version())
     if schema is None:
         return None
-    oldest = schema_of(operator.name, OLDEST_OPSET)
+    oldest = reader.schema_of(operator.name, OLDEST_OPSET)
     is_old = oldest is not None and schema.since_version < oldest.since_version
     if is_old or (schema.since_version > NEWEST_OPSET and operator.name in MAPPERS):
         raise Refusal(
@@ -284,21 +273,19 @@ def _standard_body(
     inputs: Sequence[AnyTensor | None],
 ) -> FunctionProto | None:
     """The function body by which ONNX defines one of its own operators, if it has one."""
-    plain, special = function_opsets(schema)
+    plain, special = reader.function_opsets(schema)
     versions = sorted([*plain, *special])
     if not versions:
         return None
-    for tensor in inputs:
-        if isinstance(tensor, Unsupported):
-            raise tensor.refusal()
+    inputs = list(map(_supported, inputs))
     version = max((each for each in versions if each <= opset), default=versions[0])
     if version in plain:
-        return _function(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]
-    node = NodeProto(op_type=operator.name, input=operator.inputs, output=operator.outputs)
+        return _parsed_function(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]
+    node = onnx.NodeProto(op_type=operator.name, input=operator.inputs, output=operator.outputs)
     for name, attribute in attributes.items():
         node.attribute.append(attribute)
         node.attribute[-1].name = name
-    types = [type_proto(type_of(each), {}) if each else TypeProto() for each in inputs]
+    types = [type_proto(type_of(each), {}) if each else onnx.TypeProto() for each in inputs]
     try:
         body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
             version, node.SerializeToString(), [each.SerializeToString() for each in types]
@@ -307,11 +294,4 @@ def _standard_body(
         body = b""
     if not body:
         raise Malformed("ONNX does not define it for these inputs and attributes")
-    return _function(body)
-
-
-@lru_cache(maxsize=256)
-def _function(serialized: bytes) -> FunctionProto:
-    function = FunctionProto()
-    function.ParseFromString(serialized)
-    return function
+    return _parsed_function(body)

@@ -130,9 +130,8 @@ def _hoist_quantize(
         replacement = [node]
         if conversion is not None:
             with suppress(BuildError):
-                if early := _hoisted(
-                    PatternTape(context.tape.budget, node.origin), node, conversion
-                ):
+                tape = PatternTape(context.tape.budget, node.origin)
+                if early := _hoisted(tape, node, conversion):
                     replacement = early
                     moved.add(conversion)
         if replacement[0].type == Op.QUANTIZE and reads[source] == 1 and source.type == F32:
@@ -181,12 +180,11 @@ def _quantized_form(
     operands = []
     for value in node.inputs:
         operand: Value | None = quantized_of.get(value, value)
-        if value.type == F32 and node.type in _SAME_SCALE:
-            operand = (
-                _like(tape, quantized_of[value], out)
-                if value in quantized_of
-                else _quantized_like(out, value)
-            )
+        if node.type in _SAME_SCALE and value in quantized_of:
+            if not same_quantization(quantized_of[value], out):
+                operand = requantize(tape, quantized_of[value], out.like())
+        elif node.type in _SAME_SCALE and value.type == F32:
+            operand = _quantized_like(out, value)
         elif value.type == F32 and value.is_constant:
             operand = _stored(value, params_of.get(value), x.type)
         if operand is None:
@@ -199,10 +197,6 @@ def _quantized_form(
     else:
         return _then_rescaled(tape, node, operands, out)
     return True
-
-
-def _like(tape: PatternTape, x: Value, like: Value) -> Value:
-    return x if same_quantization(x, like) else requantize(tape, x, like.like())
 
 
 def _then_rescaled(tape: PatternTape, node: Node, operands: list[Value], out: Value) -> bool:

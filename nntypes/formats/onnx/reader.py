@@ -14,18 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import (
-    AttributeProto,
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    SparseTensorProto,
-    TensorProto,
-    TypeProto,
-    defs,
-    helper,
-    numpy_helper,
-)
+from onnx import TensorProto, defs, helper, numpy_helper
 
 from nntypes._plumbing.bulk import Piece, note_passed
 from nntypes._plumbing.files import raise_if_out_of_memory
@@ -67,7 +56,7 @@ class OnnxOperator(NamedTuple):
 
     name: str
     """Its type, after its domain unless that is ONNX's own: "com.microsoft.QGemm"."""
-    proto: NodeProto
+    proto: onnx.NodeProto
     inputs: Sequence[str]
     """An omitted one is ""."""
     outputs: Sequence[str]
@@ -97,9 +86,9 @@ class OnnxOperator(NamedTuple):
         return self._replace(inputs=inputs, reads=[n for n in self.reads if n not in omitted])
 
 
-def parse(data: Piece) -> ModelProto:
+def parse(data: Piece) -> onnx.ModelProto:
     """A file's model. Raises `FormatError` unless it has a graph and opsets that can be read."""
-    model = ModelProto()
+    model = onnx.ModelProto()
     try:
         model.ParseFromString(data)
     except DecodeError:
@@ -120,7 +109,7 @@ def text(field: str | bytes) -> str:
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
 
 
-def functions_of(model: ModelProto) -> dict[tuple[str, str, str], onnx.FunctionProto]:
+def functions_of(model: onnx.ModelProto) -> dict[tuple[str, str, str], onnx.FunctionProto]:
     """A model's local functions, by `OnnxOperator.callee`."""
     return {(each.domain, each.name, each.overload): each for each in model.functions}
 
@@ -129,7 +118,7 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else text(name)
 
 
-def opsets_of(owner: ModelProto | onnx.FunctionProto) -> dict[str, int]:
+def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
     """The version of each domain that a model or a function uses."""
     return {_domain(opset.domain): opset.version for opset in owner.opset_import}
 
@@ -148,7 +137,7 @@ def function_opsets(schema: defs.OpSchema) -> tuple[list[int], list[int]]:
     return schema.function_opset_versions, schema.context_dependent_function_opset_versions  # type: ignore[attr-defined]
 
 
-def tensor_type(proto: TypeProto) -> TensorType:
+def tensor_type(proto: onnx.TypeProto) -> TensorType:
     """Parse a type. Dimensions that share a `dim_param` become the same symbol."""
     kind = proto.WhichOneof("value")
     if kind != "tensor_type":
@@ -167,7 +156,7 @@ def _dim(size: onnx.TensorShapeProto.Dimension) -> Dim:
     return SymbolicDim((name,)) if name.isidentifier() and name != "None" else SymbolicDim.fresh()
 
 
-def operators_of(nodes: Sequence[NodeProto], given: Container[str]) -> list[OnnxOperator]:
+def operators_of(nodes: Sequence[onnx.NodeProto], given: Container[str]) -> list[OnnxOperator]:
     """Nodes in topological order, which in a valid file is their own.
 
     `given` holds the names that they may read without writing them. Raises `FormatError`.
@@ -195,7 +184,7 @@ def operators_of(nodes: Sequence[NodeProto], given: Container[str]) -> list[Onnx
     return [operators[step] for step in order]
 
 
-def _operator(node: NodeProto, position: int = 0) -> OnnxOperator:
+def _operator(node: onnx.NodeProto, position: int = 0) -> OnnxOperator:
     name, domain = text(node.op_type), _domain(node.domain)
     inputs, outputs = list(map(text, node.input)), list(map(text, node.output))
     reads = list(dict.fromkeys(filter(None, [*inputs, *_captured(node)])))
@@ -204,9 +193,9 @@ def _operator(node: NodeProto, position: int = 0) -> OnnxOperator:
     )
 
 
-def _captured(node: NodeProto) -> Iterator[str]:
+def _captured(node: onnx.NodeProto) -> Iterator[str]:
     for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
+        if attribute.type == onnx.AttributeProto.GRAPH:
             graph = attribute.g
             inner = list(map(_operator, graph.node))
             own = given_names(graph).union(name for each in inner for name in each.outputs)
@@ -215,7 +204,7 @@ def _captured(node: NodeProto) -> Iterator[str]:
             yield from (name for name in read if name not in own)
 
 
-def given_names(graph: GraphProto) -> set[str]:
+def given_names(graph: onnx.GraphProto) -> set[str]:
     """The names of a graph's inputs and initializers."""
     sparse = [tensor.values for tensor in graph.sparse_initializer]
     return {text(item.name) for item in (*graph.input, *graph.initializer, *sparse)}
@@ -271,7 +260,7 @@ class TensorReader:
         except (ValueError, TypeError, OverflowError):
             raise damaged(f"the data of {title} is not that of {dtype} {sizes(shape)}") from None
 
-    def dense(self, sparse: SparseTensorProto) -> Array:
+    def dense(self, sparse: onnx.SparseTensorProto) -> Array:
         """A sparse tensor's elements, with its zeros."""
         values, indices = self.array(sparse.values), self.array(sparse.indices)
         shape, title = tuple(sparse.dims), f"the sparse tensor {quote(sparse.values.name)}"

@@ -9,6 +9,7 @@ from typing import cast
 
 from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import sizes
+from nntypes.ir.patterns.failures import fixed
 from nntypes.validation.shapes.call import Sizes
 
 _serial = itertools.count()
@@ -36,9 +37,8 @@ class SymbolicDim:
         other = other if isinstance(other, SymbolicDim) else SymbolicDim((), int(other))
         symbols, factor = tuple(sorted(self.symbols + other.symbols)), self.factor * other.factor
         if len(symbols) > MAX_RANK or abs(factor) >= 2**64:
-            return (
-                SymbolicDim.fresh()
-            )  # No tensor is that large, and repeated squaring must stay cheap.
+            # No tensor is that large, and repeated squaring must stay cheap.
+            return SymbolicDim.fresh()
         return SymbolicDim(symbols, factor) if factor else 0
 
     __rmul__ = __mul__
@@ -71,6 +71,11 @@ def as_sizes(shape: Iterable[Dim]) -> Sizes:
     return tuple([size if isinstance(size, int) else None for size in shape])
 
 
+def static(shape: Iterable[Dim]) -> tuple[int, ...]:
+    """A shape that must be static. Raises `DynamicShape`."""
+    return fixed(as_sizes(shape))
+
+
 def as_dims(shape: Sizes) -> Shape:
     """A `Value`'s shape, with a fresh symbol for each dynamic dimension."""
     return tuple([SymbolicDim.fresh() if size is None else size for size in shape])
@@ -91,10 +96,11 @@ def broadcast_shapes(shapes: Iterable[Shape]) -> Shape | None:
     result: list[Dim] = []
     for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
         found = set(column) - {1}
-        fixed = [size for size in found if isinstance(size, int)]
-        if len(fixed) > 1:
+        known = [size for size in found if isinstance(size, int)]
+        if len(known) > 1:
             return None
-        result.append(
-            fixed[0] if fixed else SymbolicDim.fresh() if len(found) > 1 else (*found, 1)[0]
-        )
+        if known or len(found) < 2:
+            result.append((*known, *found, 1)[0])
+        else:
+            result.append(SymbolicDim.fresh())
     return tuple(reversed(result))

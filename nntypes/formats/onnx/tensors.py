@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nntypes._plumbing.wording import quote
 from nntypes.errors import Diagnostic
 from nntypes.formats.onnx.layout import Layout
 from nntypes.formats.onnx.reader import DType, TensorType
-from nntypes.formats.onnx.symbolic_shapes import Shape, SymbolicDim, as_sizes, shape_text
+from nntypes.formats.onnx.symbolic_shapes import Shape, SymbolicDim, as_sizes, shape_text, static
 from nntypes.formats.refusal import (
     FIX_SIZES,
     Refusal,
@@ -21,7 +21,6 @@ from nntypes.formats.refusal import (
 )
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import fixed
 from nntypes.rules import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
 from nntypes.validation.operands import overflows
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
@@ -105,7 +104,7 @@ class Computed:
 
     def as_constant(self, stored: Array | None) -> Constant:
         """The tensor as a constant, given the elements of its value."""
-        factors, shape = (fixed(as_sizes(each)) for each in (self.layout.factors, self.shape))
+        factors, shape = (static(each) for each in (self.layout.factors, self.shape))
         ordered = np.reshape(np.asarray(stored), factors).transpose(self.layout.sequence)
         return Constant.of(ordered.reshape(shape), self.dtype)
 
@@ -117,10 +116,6 @@ class Unsupported:
     diagnostic: Diagnostic
     tensor_type: TensorType
 
-    def refusal(self) -> Refusal:
-        """The refusal for an operator that reads this tensor."""
-        return Refusal.of(self.diagnostic)
-
 
 Tensor = Constant | Computed
 """What a mapper reads and returns."""
@@ -130,6 +125,13 @@ AnyTensor = Constant | Computed | Unsupported
 def is_byte(tensor: Tensor) -> bool:
     """Whether a tensor is uint8 or int8."""
     return tensor.dtype in (UINT8, INT8)
+
+
+def scalar_of(x: Tensor | None) -> float | None:
+    """The one element of a constant, or None for any other tensor."""
+    if isinstance(x, Constant) and x.array.size == 1 and x.array.dtype.kind in "biuf":
+        return cast("float", x.array.item())
+    return None
 
 
 def type_of(tensor: AnyTensor) -> TensorType:

@@ -3,15 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from onnx import (
-    FunctionProto,
-    ModelProto,
-    TypeProto,
-    checker,
-    helper,
-    numpy_helper,
-    shape_inference,
-)
+import onnx
+from onnx import helper, shape_inference
 
 from nntypes._plumbing.arguments import InputShapes, shapes_by_position
 from nntypes._plumbing.wording import quote, sizes
@@ -26,12 +19,7 @@ from nntypes.formats.onnx.reader import (
     text,
 )
 from nntypes.formats.onnx.symbolic_shapes import Dim, Shape, SymbolicDim, shape_text
-from nntypes.formats.onnx.tensors import (
-    FLOAT32,
-    AnyTensor,
-    Constant,
-    type_of,
-)
+from nntypes.formats.onnx.tensors import FLOAT32, AnyTensor, Constant, type_of
 from nntypes.rules import IMPORT_LIMIT
 
 _TYPE_PRESERVING_NAMES = """
@@ -43,7 +31,7 @@ _MAX_LOOKAHEAD = 8
 _LARGEST_SHAPE_DATA = 256
 INFERENCE_ERRORS = (
     shape_inference.InferenceError,
-    checker.ValidationError,
+    onnx.checker.ValidationError,
     LookupError,
     RuntimeError,
     ValueError,
@@ -55,7 +43,7 @@ class TypeInference:
 
     def __init__(
         self,
-        model: ModelProto,
+        model: onnx.ModelProto,
         operators: Sequence[OnnxOperator],
         inputs: Sequence[str],
         input_shapes: InputShapes | None,
@@ -108,12 +96,8 @@ class TypeInference:
         for name in filter(None, operator.outputs):
             found = _merged(inferred.get(name, TensorType()), self._current(name))
             found = self._completed(name, found, tensors)
-            if (
-                found.kind == "tensor"
-                and found.shape is None
-                and first.shape
-                and name in self._read
-            ):
+            is_unranked = found.kind == "tensor" and found.shape is None
+            if is_unranked and first.shape and name in self._read:
                 found = _merged(found, TensorType(first.dtype, _unknown(len(first.shape))))
                 warnings.append(
                     IMPORT_LIMIT.because(
@@ -174,7 +158,7 @@ def _merged(first: TensorType, second: TensorType) -> TensorType:
 
 def _inferred_types(
     operator: OnnxOperator,
-    function: FunctionProto | None,
+    function: onnx.FunctionProto | None,
     opsets: Mapping[str, int],
     tensors: Mapping[str, AnyTensor],
 ) -> dict[str, TensorType]:
@@ -184,17 +168,17 @@ def _inferred_types(
     if any(each.dtype is None for each in given.values()):
         return {}
     names: dict[SymbolicDim, str] = {}
-    found: dict[str, TypeProto] = {}
+    found: dict[str, onnx.TypeProto] = {}
     with suppress(*INFERENCE_ERRORS):
         types = {name: type_proto(each, names) for name, each in given.items()}
         node = operator.proto
         if function is not None:
-            inputs = [types.get(name, TypeProto()) for name in operator.inputs]
+            inputs = [types.get(name, onnx.TypeProto()) for name in operator.inputs]
             outputs = shape_inference.infer_function_output_types(function, inputs, node.attribute)
             found = dict(zip(operator.outputs, outputs, strict=False))
         elif schema is not None:
             data = {
-                name: numpy_helper.from_array(tensor.array)
+                name: onnx.numpy_helper.from_array(tensor.array)
                 for name in operator.reads
                 if isinstance(tensor := tensors[name], Constant)
                 and tensor.array.size <= _LARGEST_SHAPE_DATA
@@ -215,10 +199,10 @@ def _inferred_types(
     }
 
 
-def type_proto(tensor: TensorType, names: dict[SymbolicDim, str]) -> TypeProto:
+def type_proto(tensor: TensorType, names: dict[SymbolicDim, str]) -> onnx.TypeProto:
     """A type as a proto. Each symbolic dimension gets a name, which is added to `names`."""
     if tensor.dtype is None:
-        return TypeProto()
+        return onnx.TypeProto()
     shape = [
         size if isinstance(size, int) else names.setdefault(size, f"size{len(names)}")
         for size in tensor.shape or ()

@@ -5,7 +5,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial, reduce
 
 import numpy as np
 
@@ -34,10 +34,7 @@ _ERF_COEFFICIENTS = (
 
 def total(tape: Tape, terms: Sequence[Value]) -> Value:
     """The sum of one or more values, from left to right."""
-    result = terms[0]
-    for term in terms[1:]:
-        result = tape.op("ADD", result, term)
-    return result
+    return reduce(partial(tape.op, "ADD"), terms)
 
 
 def ceiling(tape: Tape, x: Value) -> Value:
@@ -107,16 +104,10 @@ def exact_gelu(tape: Tape, x: Value) -> Value:
     return tape.op("MUL", tape.op("MUL", x, [0.5]), gate)
 
 
-class Standardized(NamedTuple):
-    """A standardized tensor and its statistics, which have size 1 along the axes that they span."""
-
-    result: Value
-    mean: Value
-    inverse_deviation: Value
-
-
-def standardize(tape: Tape, x: Value, axes: Sequence[int], epsilon: float) -> Standardized:
-    """(x - mean) / sqrt(variance + epsilon) of floats, over some axes.
+def standardize(
+    tape: Tape, x: Value, axes: Sequence[int], epsilon: float
+) -> tuple[Value, Value, Value]:
+    """(x - mean) / sqrt(variance + epsilon) of floats over some axes, the mean, and 1 / sqrt(...).
 
     This is the core of layer, instance and group normalization. The variance is that of the centred
     elements, which stays accurate where the mean is large.
@@ -125,4 +116,4 @@ def standardize(tape: Tape, x: Value, axes: Sequence[int], epsilon: float) -> St
     centred = tape.op("SUB", x, mean)
     variance = tape.op("MEAN", tape.op("MUL", centred, centred), list(axes), 1)
     inverse = tape.op("RSQRT", tape.op("ADD", variance, [epsilon]))
-    return Standardized(tape.op("MUL", centred, inverse), mean, inverse)
+    return tape.op("MUL", centred, inverse), mean, inverse

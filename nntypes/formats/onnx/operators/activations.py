@@ -6,11 +6,10 @@ import numpy as np
 
 from nntypes.formats.onnx.context import NodeContext, axis_in, maps
 from nntypes.formats.onnx.layout import Layout
-from nntypes.formats.onnx.operators.arithmetic import floats, scalar_of
 from nntypes.formats.onnx.operators.convolution import scaled
 from nntypes.formats.onnx.operators.layout_propagation import elementwise, order_of, reshaped
 from nntypes.formats.onnx.symbolic_shapes import as_sizes, volume
-from nntypes.formats.onnx.tensors import BOOL, INT64, Computed, Constant, Tensor
+from nntypes.formats.onnx.tensors import BOOL, INT64, Computed, Constant, Tensor, scalar_of
 from nntypes.hal.enums import Activation
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.formulas import exact_gelu, tanh_gelu
@@ -43,7 +42,7 @@ def _clip(op: NodeContext) -> Tensor:
     numbers = tuple(scalar_of(bound) for bound in bounds)
     if x.dtype.kind == "f" and numbers in _RANGES and not isinstance(bounds[1], Computed):
         for operation in _RANGES[numbers]:
-            x = elementwise(op, partial(op.emit, operation), x)
+            x = elementwise(op, operation, x)
         return x
     for name, bound in zip(("Max", "Min"), bounds, strict=True):
         x = x if bound is None else op.apply(name, x, bound)
@@ -53,13 +52,13 @@ def _clip(op: NodeContext) -> Tensor:
 @maps("Sigmoid")
 def _sigmoid(op: NodeContext) -> Tensor:
     """LOGISTIC."""
-    return elementwise(op, partial(op.emit, "LOGISTIC"), floats(op))
+    return elementwise(op, "LOGISTIC", op.floats())
 
 
 @maps("HardSigmoid")
 def _hard_sigmoid(op: NodeContext) -> Tensor:
     """MULs around an ADD with RELU6."""
-    x, slope, offset = floats(op), op.number("alpha", 0.2), op.number("beta", 0.5)
+    x, slope, offset = op.floats(), op.number("alpha", 0.2), op.number("beta", 0.5)
     if op.context.is_dequantized(x):
         line = scaled(op, x, Constant.of(slope, x.dtype), Constant.of(offset, x.dtype))
         return op.apply("Min", op.apply("Max", line, 0), 1)
@@ -76,7 +75,7 @@ def _hard_swish(op: NodeContext) -> Tensor:
         return op.emit("MUL", x, gate)
 
     is_quantized = op.context.is_dequantized(op.input())
-    return elementwise(op, partial(op.emit, "HARD_SWISH") if is_quantized else compute, floats(op))
+    return elementwise(op, "HARD_SWISH" if is_quantized else compute, op.floats())
 
 
 @maps("LeakyRelu")
@@ -88,13 +87,13 @@ def _leaky_relu(op: NodeContext) -> Tensor:
 @maps("PRelu")
 def _prelu(op: NodeContext) -> Tensor:
     """PRELU."""
-    return elementwise(op, partial(op.emit, "PRELU"), floats(op), op.input(1))
+    return elementwise(op, "PRELU", op.floats(), op.input(1))
 
 
 @maps("Elu")
 def _elu(op: NodeContext) -> Tensor:
     """ELU."""
-    return elementwise(op, lambda x: op.emit("ELU", x, op.number("alpha", 1.0)), floats(op))
+    return elementwise(op, lambda x: op.emit("ELU", x, op.number("alpha", 1.0)), op.floats())
 
 
 @maps("Selu")
@@ -107,7 +106,7 @@ def _selu(op: NodeContext) -> Tensor:
 @maps("Softplus")
 def _softplus(op: NodeContext) -> Tensor:
     """max(x, 0) + log(1 + exp(-|x|)), which can't overflow."""
-    x = floats(op)
+    x = op.floats()
     rest = op.apply("Exp", op.apply("Neg", op.apply("Abs", x)))
     return op.apply("Add", op.apply("Relu", x), op.apply("Log", op.apply("Add", rest, 1)))
 
@@ -116,13 +115,13 @@ def _softplus(op: NodeContext) -> Tensor:
 def _gelu(op: NodeContext) -> Tensor:
     """MULs and ADDs around TANH, to float32's rounding in the exact form too."""
     formula = tanh_gelu if op.string("approximate", "none", "tanh") == "tanh" else exact_gelu
-    return elementwise(op, partial(formula, op.tape), floats(op))
+    return elementwise(op, partial(formula, op.tape), op.floats())
 
 
 @maps("Softmax LogSoftmax Hardmax")
 def _along_rows(op: NodeContext) -> Tensor:
     """SOFTMAX, LOG_SOFTMAX, or ARGMAX and EQUAL. Before opset 13, over all axes from `axis` on."""
-    x = floats(op)
+    x = op.floats()
     if op.opset < 13:
         axis = axis_in(op.integer("axis", 1), len(x.shape))
         if volume(x.shape[axis + 1 :]) != 1:
@@ -142,7 +141,7 @@ def _along_rows(op: NodeContext) -> Tensor:
         stored = flat
     result = op.emit(
         "SOFTMAX" if op.name == "Softmax" else "LOG_SOFTMAX",
-        op.context.materialize(x, order, stored),
+        op.materialize(x, order, stored),
     )
     return op.computed(result, Layout.of(x.shape, order, stored), x.dtype)
 

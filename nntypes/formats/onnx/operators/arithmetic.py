@@ -1,30 +1,47 @@
-"""Element-wise arithmetic."""
+"""Element-wise arithmetic, comparisons, logic and casts."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
-from typing import cast
 
 import numpy as np
 
-from nntypes.formats.onnx.context import NodeContext, maps
+from nntypes.formats.onnx.context import Malformed, NodeContext, maps
 from nntypes.formats.onnx.operators.layout_propagation import common_shape, elementwise
-from nntypes.formats.onnx.tensors import FLOAT32, Constant, Tensor, is_byte
+from nntypes.formats.onnx.reader import DType, element_type
+from nntypes.formats.onnx.tensors import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    TYPES,
+    Computed,
+    Constant,
+    Tensor,
+    is_byte,
+    scalar_of,
+    unsupported_dtype,
+)
 from nntypes.formats.refusal import USE_FLOAT_OR_8_BITS
 from nntypes.ir.core import Value
 from nntypes.ir.patterns import formulas
 from nntypes.ir.patterns.formulas import erf
+from nntypes.ir.patterns.movement import choose
 from nntypes.ir.patterns.tape import PatternTape
+from nntypes.validation.signatures.shorthand import F16, F32, I32
 
 _LARGEST_MULTIPLIED_POWER = 4
-
-
-def floats(op: NodeContext, position: int = 0) -> Tensor:
-    """An input for which only floats are mapped."""
-    x = op.input(position)
-    if x.dtype.kind != "f":
-        raise op.unsupported(f"of {x.dtype}", "Cast it to float32.")
-    return x
+_OPERATIONS = {
+    "And": "LOGICAL_AND",
+    "Equal": "EQUAL",
+    "Greater": "GREATER",
+    "GreaterOrEqual": "GREATER_EQUAL",
+    "Less": "LESS",
+    "LessOrEqual": "LESS_EQUAL",
+    "Not": "LOGICAL_NOT",
+    "Or": "LOGICAL_OR",
+    "Xor": "NOT_EQUAL",
+}
 
 
 def _numbers(op: NodeContext) -> list[Tensor]:
@@ -35,13 +52,6 @@ def _numbers(op: NodeContext) -> list[Tensor]:
             "of plain 8-bit integers", f"Cast them to int32. {USE_FLOAT_OR_8_BITS}"
         )
     return tensors
-
-
-def scalar_of(x: Tensor | None) -> float | None:
-    """The one element of a constant, or None for any other tensor."""
-    if isinstance(x, Constant) and x.array.size == 1 and x.array.dtype.kind in "biuf":
-        return cast("float", x.array.item())
-    return None
 
 
 def _is_identity(x: Tensor, other: Tensor, neutral: float) -> bool:
@@ -58,7 +68,7 @@ def _commutative(op: NodeContext) -> Tensor:
         a, b = _constant_last(a, b)
         if _is_identity(a, b, neutral):
             return a
-        result = elementwise(op, partial(op.emit, operation), a, b)
+        result = elementwise(op, operation, a, b)
         if operation == "ADD" and isinstance(b, Constant) and b.dtype.kind == "f":
             # Android's ADD stops at the largest float, and an attention mask relies on infinity.
             op.reserve(b.shape, 1)
@@ -75,13 +85,13 @@ def _subtract(op: NodeContext) -> Tensor:
     a, b = _numbers(op)
     if isinstance(b, Constant) and b.dtype.kind == "f" and b.quant_params is None:
         return op.apply("Add", a, op.apply("Neg", b))
-    return elementwise(op, partial(op.emit, "SUB"), a, b)
+    return elementwise(op, "SUB", a, b)
 
 
 @maps("Mean")
 def _mean(op: NodeContext) -> Tensor:
     """ADDs and a MUL."""
-    return op.apply("Mul", op.apply("Sum", floats(op), *op.inputs[1:]), 1 / len(op.inputs))
+    return op.apply("Mul", op.apply("Sum", op.floats(), *op.inputs[1:]), 1 / len(op.inputs))
 
 
 @maps("Div")
@@ -91,7 +101,7 @@ def _divide(op: NodeContext) -> Tensor:
     if _is_identity(a, b, 1):
         return a
     if a.dtype.kind == "f":
-        return elementwise(op, partial(op.emit, "DIV"), a, b)
+        return elementwise(op, "DIV", a, b)
     return elementwise(op, partial(formulas.truncating_divide, op.tape), a, b)
 
 
@@ -115,8 +125,8 @@ def _extreme(op: NodeContext) -> Tensor:
     if is_byte(tensors[0]):
         result = op.apply(op.name, *[op.cast(tensor, FLOAT32) for tensor in tensors])
         return op.cast(result, tensors[0].dtype)
-    compute = partial(op.emit, f"{op.name.upper()}IMUM")
-    return reduce(lambda a, b: elementwise(op, compute, *_constant_last(a, b)), tensors)
+    operation = f"{op.name.upper()}IMUM"
+    return reduce(lambda a, b: elementwise(op, operation, *_constant_last(a, b)), tensors)
 
 
 def _constant_last(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -131,14 +141,14 @@ def _power(op: NodeContext) -> Tensor:
     if number is not None and number in range(1, _LARGEST_MULTIPLIED_POWER + 1):
         return op.apply("Mul", *[x] * int(number))
     if number == 0.5:
-        return op.apply("Sqrt", floats(op))
-    return elementwise(op, partial(op.emit, "POW"), floats(op), op.cast(exponent, FLOAT32))
+        return op.apply("Sqrt", op.floats())
+    return elementwise(op, "POW", op.floats(), op.cast(exponent, FLOAT32))
 
 
 @maps("Abs Exp Floor Log Sin Sqrt Tanh")
 def _function(op: NodeContext) -> Tensor:
     """The operation of that name."""
-    return elementwise(op, partial(op.emit, op.name.upper()), *_numbers(op))
+    return elementwise(op, op.name.upper(), *_numbers(op))
 
 
 @maps("Neg")
@@ -147,13 +157,13 @@ def _negative(op: NodeContext) -> Tensor:
     (x,) = _numbers(op)
     if x.dtype.kind == "f":
         return op.apply("Mul", x, -1)
-    return elementwise(op, partial(op.emit, "NEG"), x)
+    return elementwise(op, "NEG", x)
 
 
 @maps("Reciprocal")
 def _reciprocal(op: NodeContext) -> Tensor:
     """DIV."""
-    return op.apply("Div", 1, floats(op))
+    return op.apply("Div", 1, op.floats())
 
 
 def _rounded(tape: PatternTape, x: Value) -> Value:
@@ -197,13 +207,13 @@ _FORMULAS: dict[str, Callable[[PatternTape, Value], Value]] = {
 @maps(" ".join(_FORMULAS))
 def _formula(op: NodeContext) -> Tensor:
     """A few element-wise operations, which agree with it to float32's rounding."""
-    return elementwise(op, partial(_FORMULAS[op.name], op.tape), floats(op))
+    return elementwise(op, partial(_FORMULAS[op.name], op.tape), op.floats())
 
 
 @maps("Log1p")
 def _log_of_one_more(op: NodeContext) -> Tensor:
     """LOG of 1 + x, corrected near 0 for the rounding of that sum."""
-    x = floats(op)
+    x = op.floats()
     whole = op.apply("Add", x, 1)
     lost = op.apply("Div", op.apply("Sub", x, op.apply("Add", whole, -1)), whole)
     is_near = op.apply("Less", op.apply("Abs", x), 1)
@@ -215,3 +225,101 @@ def _log_of_one_more(op: NodeContext) -> Tensor:
 def _sign(op: NodeContext) -> Tensor:
     """Comparisons and SELECTs, where the sizes are fixed."""
     return elementwise(op, partial(formulas.sign, op.tape), *_numbers(op))
+
+
+@maps(" ".join(_OPERATIONS))
+def _test(op: NodeContext) -> Tensor:
+    """The comparison or logical operation of that meaning."""
+    tensors = [op.cast(x, FLOAT32) if is_byte(x) else x for x in op.all_inputs()]
+    return elementwise(op, _OPERATIONS[op.name], *tensors, dtype=BOOL)
+
+
+@maps("IsNaN")
+def _is_nan(op: NodeContext) -> Tensor:
+    """NOT_EQUAL of the input and itself."""
+    return elementwise(op, lambda x: op.emit("NOT_EQUAL", x, x), op.floats(), dtype=BOOL)
+
+
+@maps("IsInf")
+def _is_infinite(op: NodeContext) -> Tensor:
+    """EQUAL."""
+    x, signs = op.floats(), (op.integer("detect_positive", 1), op.integer("detect_negative", 1))
+    if all(signs):
+        return op.apply("Equal", op.apply("Abs", x), math.inf)
+    return op.apply("Equal", x, math.inf if signs[0] else -math.inf if signs[1] else math.nan)
+
+
+@maps("Where")
+def _where(op: NodeContext) -> Tensor:
+    """SELECT, after its inputs are broadcast to one shape."""
+    condition, a, b = op.all_inputs()
+    if a.dtype == BOOL:
+        otherwise = op.apply("And", op.apply("Not", condition), b)
+        return op.apply("Or", op.apply("And", condition, a), otherwise)
+    if is_byte(a):
+        chosen = op.apply("Where", condition, op.cast(a, FLOAT32), op.cast(b, FLOAT32))
+        return op.cast(chosen, a.dtype)
+    shape = common_shape(condition, a, b)
+    tensors = [op.apply("Expand", x, shape) for x in (condition, a, b)]
+    return elementwise(op, "SELECT", *tensors, dtype=a.dtype)
+
+
+@maps("Cast CastLike")
+def _cast(op: NodeContext) -> Tensor:
+    """CAST, or a comparison or SELECT for bool. Between int32 and int64, nothing."""
+    x = op.input()
+    dtype = op.input(1).dtype if op.name == "CastLike" else element_type(op.integer("to"))
+    if dtype is None:
+        raise Malformed("it names no known type")
+    if x.dtype == dtype:
+        return x
+    # numpy does not round to ONNX's own types, such as float8, as ONNX does.
+    is_numpys = dtype.isbuiltin == 1 and "O" not in (x.dtype.kind, dtype.kind)
+    if isinstance(x, Constant) and is_numpys:
+        op.reserve(x.shape, dtype.itemsize)
+        return Constant.of(x.array if dtype.kind == "i" else x.numbers, dtype)
+    if dtype not in TYPES:
+        raise unsupported_dtype("its result", dtype)
+    if isinstance(x, Constant):
+        raise unsupported_dtype("its input", x.dtype)
+    return _converted(op, x, dtype)
+
+
+def _converted(op: NodeContext, x: Computed, dtype: DType) -> Tensor:
+    source, target = TYPES[x.dtype], TYPES[dtype]
+
+    def through(*types: int) -> Tensor:
+        def compute(value: Value) -> Value:
+            for type in types:
+                value = op.emit("CAST", value, out=Value(type))
+            return value
+
+        return elementwise(op, compute, x, dtype=dtype)
+
+    if is_byte(x):
+        if dtype.itemsize == 1 and dtype != BOOL:
+            raise op.unsupported("between uint8 and int8", "Use one of the two throughout.")
+        dequantize = partial(op.emit, "DEQUANTIZE", out=Value(F32))
+        return op.cast(
+            elementwise(op, dequantize, op.context.rescaled(x, 1, 0), dtype=FLOAT32), dtype
+        )
+    if dtype == BOOL:
+        return elementwise(op, lambda value: op.emit("NOT_EQUAL", value, [0]), x, dtype=BOOL)
+    if x.dtype == BOOL:
+        like = Value(target, None, float(dtype.itemsize == 1))
+        return elementwise(op, lambda value: choose(op.tape, value, like, 1, 0), x, dtype=dtype)
+    if dtype.itemsize == 1:
+        return _to_byte(op, x, dtype)
+    if dtype == FLOAT16:
+        return through(F16, F32)
+    return replace(x, dtype=dtype) if source == target else through(target)
+
+
+def _to_byte(op: NodeContext, x: Computed, dtype: DType) -> Tensor:
+    """Integers wrap. Floats are truncated, and ONNX leaves those out of range undefined."""
+    whole = op.cast(x, np.dtype(np.int32))
+    if TYPES[x.dtype] == I32:
+        lowest = int(np.iinfo(dtype.name).min)
+        whole = op.apply("Add", op.apply("Mod", op.apply("Sub", whole, lowest), 256), lowest)
+    quantize = partial(op.emit, "QUANTIZE", out=Value(TYPES[dtype], None, 1.0))
+    return elementwise(op, quantize, op.cast(whole, FLOAT32), dtype=dtype)

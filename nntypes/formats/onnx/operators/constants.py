@@ -9,10 +9,9 @@ import numpy as np
 from nntypes.formats.onnx.context import FOLDERS, Malformed, NodeContext, maps
 from nntypes.formats.onnx.operators.layout_propagation import common_shape
 from nntypes.formats.onnx.reader import element_type
-from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, quotient
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, quotient, static
 from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Constant, Tensor
 from nntypes.ir.arrays import Array
-from nntypes.ir.patterns.failures import fixed
 
 _PLAIN_VALUES = {
     "value_float": FLOAT32,
@@ -51,7 +50,7 @@ def _shape(op: NodeContext) -> Constant:
 @maps("Size")
 def _size(op: NodeContext) -> Constant:
     """A constant, where the sizes are fixed."""
-    return Constant.of(math.prod(fixed(as_sizes(op.input().shape))), INT64)
+    return Constant.of(math.prod(static(op.input().shape)), INT64)
 
 
 @maps("Range")

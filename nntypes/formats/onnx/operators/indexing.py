@@ -13,14 +13,15 @@ from nntypes.formats.onnx.operators.layout_propagation import (
     with_size,
 )
 from nntypes.formats.onnx.operators.slicing import sliced
-from nntypes.formats.onnx.symbolic_shapes import Dim, as_sizes, shape_text, volume
+from nntypes.formats.onnx.symbolic_shapes import Dim, shape_text, static, volume
 from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Computed, Constant, Tensor
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.validation.signatures.shorthand import F32, I32
 
 _EXACT_IN_FLOAT = 2**24
+_MISMATCH = "its indices are {}, and its data {}"
 
 
 def _indices(op: NodeContext, position: int = 1) -> Tensor:
@@ -35,13 +36,13 @@ def _non_negative(op: NodeContext, indices: Tensor, size: Dim) -> Tensor:
     if isinstance(indices, Constant):
         numbers = indices.numbers
         if numbers.min(initial=0) < 0 or isinstance(size, int):
-            (size,) = fixed(as_sizes([size]))
+            (size,) = static([size])
             if numbers.size and not -size <= numbers.min() <= numbers.max() < size:
                 raise Malformed(f"it has an index beyond a size of {size}")
             op.reserve(indices.shape)
             return Constant.of(numbers + (numbers < 0) * size, INT64)
         return indices
-    (length,) = fixed(as_sizes([size]))
+    (length,) = static([size])
     if length > _EXACT_IN_FLOAT:
         wrapped = op.apply("Add", indices, length)
         return op.apply("Where", op.apply("Less", indices, 0), wrapped, indices)
@@ -88,7 +89,7 @@ def _take(op: NodeContext, x: Tensor, indices: Tensor, axis: int) -> Tensor:
         listed = (count,)
     place, flat = axis_map.axis(axis), with_size(x.shape, axis, count)
     result = op.emit(
-        "GATHER", axis_map.materialize(op, x), place, op.context.materialize(indices, None, listed)
+        "GATHER", axis_map.materialize(op, x), place, op.materialize(indices, None, listed)
     )
     layout = Layout.of(flat, axis_map.order, with_size(axis_map.sizes(flat), place, *listed))
     return reshaped(op, op.computed(result, layout, x.dtype), shape)
@@ -97,9 +98,7 @@ def _take(op: NodeContext, x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def _flat_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, axis: int) -> Tensor:
     """For indices along one axis, each element's index in the flattened tensor."""
     if len(indices.shape) != len(shape):
-        raise Malformed(
-            f"its indices are {shape_text(indices.shape)}, and its data {shape_text(shape)}"
-        )
+        raise Malformed(_MISMATCH.format(shape_text(indices.shape), shape_text(shape)))
     strides = [math.prod(shape[other + 1 :]) for other in range(len(shape))]
     grids = np.indices(op.reserve(indices.shape), sparse=True)
     base = sum(grids[other] * strides[other] for other in range(len(shape)) if other != axis)
@@ -109,11 +108,9 @@ def _flat_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, axis
 
 def _row_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, skipped: int) -> Tensor:
     """For tuples of indices into the axes after some skipped ones, each tuple's flat index."""
-    (depth,) = fixed(as_sizes(indices.shape[-1:]))
+    (depth,) = static(indices.shape[-1:])
     if not 0 <= skipped < len(indices.shape) or not 0 < depth <= len(shape) - skipped:
-        raise Malformed(
-            f"its indices are {shape_text(indices.shape)}, and its data {shape_text(shape)}"
-        )
+        raise Malformed(_MISMATCH.format(shape_text(indices.shape), shape_text(shape)))
     (batches,) = op.reserve([math.prod(shape[:skipped])])
     trailing = (1,) * (len(indices.shape) - 1 - skipped)
     places: Tensor = Constant.of(
@@ -128,13 +125,13 @@ def _row_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, skipp
 def _rows_and_indices(op: NodeContext) -> tuple[Tensor, Tensor]:
     """The data flattened to the elements or rows that are indexed, and the flat indices."""
     x, indices = op.input(), _indices(op)
-    shape = fixed(as_sizes(x.shape))
+    shape = static(x.shape)
     if not op.name.endswith("ND"):
         axis = axis_in(op.integer("axis", 0), len(shape))
         return reshaped(op, x, [math.prod(shape)]), _flat_indices(op, shape, indices, axis)
     skipped = op.integer("batch_dims", 0)
     places = _row_indices(op, shape, indices, skipped)
-    named = skipped + fixed(as_sizes(indices.shape[-1:]))[0]
+    named = skipped + static(indices.shape[-1:])[0]
     return reshaped(op, x, [math.prod(shape[:named]), *shape[named:]]), places
 
 

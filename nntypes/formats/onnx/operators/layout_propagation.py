@@ -1,7 +1,8 @@
 """Running operations in their inputs' present layout, and at a rank that NNAPI supports."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from nntypes.formats.onnx.context import Malformed, NodeContext
@@ -34,9 +35,7 @@ def reshaped(op: NodeContext, x: Tensor, shape: Sequence[Dim]) -> Tensor:
     if layout := x.layout.reshaped(shape):
         return op.with_layout(x, layout)
     stored = shape if len(shape) <= USUAL_MAX_RANK else (volume(shape),)
-    return op.computed(
-        op.context.materialize(x, None, stored), Layout.of(shape, None, stored), x.dtype
-    )
+    return op.computed(op.materialize(x, None, stored), Layout.of(shape, None, stored), x.dtype)
 
 
 def transposed(op: NodeContext, x: Tensor, order: Sequence[int]) -> Tensor:
@@ -66,12 +65,6 @@ def with_rank(op: NodeContext, x: Tensor, rank: int) -> Tensor:
 def with_size(shape: Shape, axis: int, *sizes: Dim) -> Shape:
     """A shape with one axis replaced by none, one or more sizes."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
-
-
-def axis_batches(axes: Sequence[int], rank: int) -> Iterator[Sequence[int]]:
-    """The axes that one operation can work on: all, or above rank 4 one at a time."""
-    if axes:
-        yield from [axes] if rank <= USUAL_MAX_RANK else ([axis] for axis in axes)
 
 
 class AxisMap(NamedTuple):
@@ -110,7 +103,7 @@ class AxisMap(NamedTuple):
 
     def materialize(self, op: NodeContext, x: Tensor) -> Value:
         """An NNAPI value that holds a tensor with its axes mapped so."""
-        return op.context.materialize(x, self.order, self.sizes(x.shape))
+        return op.materialize(x, self.order, self.sizes(x.shape))
 
     def computed(self, op: NodeContext, value: Value, shape: Shape, dtype: DType) -> Computed:
         """The tensor of some shape that a value holds with its axes mapped so."""
@@ -148,9 +141,13 @@ def _lead(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def elementwise(
-    op: NodeContext, compute: Callable[..., Value], *tensors: Tensor, dtype: DType | None = None
+    op: NodeContext,
+    compute: Callable[..., Value] | str,
+    *tensors: Tensor,
+    dtype: DType | None = None,
 ) -> Tensor:
-    """Apply a function of values that broadcast. The result has the first's dtype by default."""
+    """Apply an NNAPI operation or a function of values. The dtype is by default the first's."""
+    compute = partial(op.emit, compute) if isinstance(compute, str) else compute
     dtype = tensors[0].dtype if dtype is None else dtype
     shape = common_shape(*tensors)
     ranked = [with_rank(op, tensor, len(shape)) for tensor in tensors]
@@ -161,7 +158,7 @@ def elementwise(
             values = [
                 op.context.as_stored(tensor)
                 if isinstance(tensor, Computed) and not form
-                else op.context.materialize(tensor, None, form)
+                else op.materialize(tensor, None, form)
                 for tensor, form in zip(ranked, forms, strict=True)
             ]
             return op.computed(compute(*values), lead.layout, dtype)
@@ -173,6 +170,25 @@ def elementwise(
     return axis_map.computed(
         op, compute(*[axis_map.materialize(op, tensor) for tensor in ranked]), shape, dtype
     )
+
+
+def along_axes(
+    op: NodeContext,
+    x: Tensor,
+    sizes: Mapping[int, Dim],
+    compute: Callable[[Value, list[int]], Value],
+) -> Tensor:
+    """Apply an operation that gives new `sizes` to some axes: above rank 4, to one at a time.
+
+    `compute` gets a value, and for each of its axes the tensor's axis to work on there, or -1.
+    """
+    is_at_once = sizes and len(x.shape) <= USUAL_MAX_RANK
+    for batch in [list(sizes)] if is_at_once else [[axis] for axis in sizes]:
+        axis_map = AxisMap.choose([x], batch)
+        axes = [next((axis for axis in group if axis in batch), -1) for group in axis_map.groups]
+        shape = tuple(sizes[axis] if axis in batch else n for axis, n in enumerate(x.shape))
+        x = axis_map.computed(op, compute(axis_map.materialize(op, x), axes), shape, x.dtype)
+    return x
 
 
 def split_interleaved(

@@ -19,10 +19,11 @@ from nntypes.formats.onnx.symbolic_shapes import (
     as_sizes,
     broadcast_shapes,
     shape_text,
+    static,
     volume,
 )
 from nntypes.formats.onnx.tensors import Computed, Constant, Tensor, is_byte
-from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 
 
 @maps("Gemm")
@@ -82,7 +83,7 @@ def _matrix_product(op: NodeContext) -> Tensor:
 
 def _dense(op: NodeContext, x: Tensor, matrix: Tensor) -> Tensor:
     """The product with one matrix. Where the input's rows lie whole in its value, none moves."""
-    depth, units = fixed(as_sizes(matrix.shape))
+    depth, units = static(matrix.shape)
     shape, rows = (*x.shape[:-1], units), volume(x.shape[:-1])
     layout = Layout.of(shape, None, (rows, units))
     inner = x.layout.axes[-1] if isinstance(x, Computed) else ()
@@ -96,17 +97,17 @@ def _dense(op: NodeContext, x: Tensor, matrix: Tensor) -> Tensor:
         # The matrix's rows are put in the order in which the input has its columns.
         split = reshaped(op, matrix, (*(factors[factor] for factor in inner), units))
         order = [len(inner), *sorted(range(len(inner)), key=inner.__getitem__)]
-        weights = op.context.materialize(split, order, (units, depth))
+        weights = op.materialize(split, order, (units, depth))
         last = (first,) if units > 1 else ()
         layout = Layout((rows, units), (*factors[:first], *[units] * len(last)), (*axes[:-1], last))
         stored = x.layout.stored
         stored = stored if len(stored) > 1 and stored[-1] == depth else (rows, depth)
-        value = op.context.materialize(
+        value = op.materialize(
             op.with_layout(x, Layout.of(stored, None, x.layout.stored)), None, stored
         )
     else:
-        weights = op.context.materialize(matrix, (1, 0))
-        value = op.context.materialize(x, None, (rows, depth))
+        weights = op.materialize(matrix, (1, 0))
+        value = op.materialize(x, None, (rows, depth))
     result = op.emit("FULLY_CONNECTED", value, weights, bias_value(op, None, units))
     return op.computed(result, layout, x.dtype)
 
@@ -121,7 +122,7 @@ def _batched(op: NodeContext, a: Tensor, b: Tensor) -> Tensor:
         is_swapped = order_of(x).index(last) > order_of(x).index(last + 1) and 1 not in x.shape[-2:]
         pair = (last + 1, last) if is_swapped else (last, last + 1)
         sizes = (*stored, *(x.shape[axis] for axis in pair))
-        values.append(op.context.materialize(x, (*range(last), *pair), sizes))
+        values.append(op.materialize(x, (*range(last), *pair), sizes))
         adjoints.append(is_swapped)
     matrix = rows, b.shape[-1]
     result = op.emit("BATCH_MATMUL", *values, *adjoints)

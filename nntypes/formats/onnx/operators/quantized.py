@@ -10,10 +10,9 @@ from functools import partial
 import numpy as np
 
 from nntypes.formats.onnx.context import Malformed, NodeContext, axis_in, maps
-from nntypes.formats.onnx.operators.arithmetic import scalar_of
 from nntypes.formats.onnx.operators.layout_propagation import elementwise, reshaped, transposed
 from nntypes.formats.onnx.reader import element_type
-from nntypes.formats.onnx.symbolic_shapes import as_sizes
+from nntypes.formats.onnx.symbolic_shapes import static
 from nntypes.formats.onnx.tensors import (
     FLOAT32,
     INT8,
@@ -25,23 +24,15 @@ from nntypes.formats.onnx.tensors import (
     QuantParams,
     Tensor,
     is_byte,
+    scalar_of,
     unsupported_dtype,
 )
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import fixed
 from nntypes.rules import IMPORT_DIFFERS
 from nntypes.validation.signatures.shorthand import F32
 
-_FLOAT_EQUIVALENTS = {
-    "com.microsoft.QLinearAdd": "Add",
-    "com.microsoft.QLinearAveragePool": "AveragePool",
-    "com.microsoft.QLinearGlobalAveragePool": "GlobalAveragePool",
-    "com.microsoft.QLinearLeakyRelu": "LeakyRelu",
-    "com.microsoft.QLinearMul": "Mul",
-    "com.microsoft.QLinearReduceMean": "ReduceMean",
-    "com.microsoft.QLinearSigmoid": "Sigmoid",
-    "com.microsoft.QLinearSoftmax": "Softmax",
-}
+_QLINEAR = "com.microsoft.QLinear"
+_FLOAT_EQUIVALENTS = "Add AveragePool GlobalAveragePool LeakyRelu Mul ReduceMean Sigmoid Softmax"
 
 
 def _broadcast_parameter(op: NodeContext, position: int) -> Tensor:
@@ -145,9 +136,8 @@ def _convolution(op: NodeContext) -> Tensor:
 @maps("QLinearMatMul")
 def _matrix_product(op: NodeContext) -> Tensor:
     """As MatMul, quantized."""
-    return _quantized(
-        op, op.apply("MatMul", _dequantized(op, 0, -2), _dequantized(op, 3, -1)), 6, op.input()
-    )
+    real = op.apply("MatMul", _dequantized(op, 0, -2), _dequantized(op, 3, -1))
+    return _quantized(op, real, 6, op.input())
 
 
 @maps("com.microsoft.QGemm")
@@ -161,10 +151,10 @@ def _gemm(op: NodeContext) -> Tensor:
     return _quantized(op, real, 7, op.input()) if op.has(7) else real
 
 
-@maps(" ".join(_FLOAT_EQUIVALENTS))
+@maps(" ".join(_QLINEAR + name for name in _FLOAT_EQUIVALENTS.split()))
 def _between_conversions(op: NodeContext) -> Tensor:
     """As the operator without QLinear in its name, quantized."""
-    name = _FLOAT_EQUIVALENTS[op.name]
+    name = op.name.removeprefix(_QLINEAR)
     reals = [
         _dequantized(op, position) for position in ((0, 3) if name in ("Add", "Mul") else (0,))
     ]
@@ -191,9 +181,8 @@ def _concatenation(op: NodeContext) -> Tensor:
 @maps("com.microsoft.QLinearWhere")
 def _where(op: NodeContext) -> Tensor:
     """As Where, quantized."""
-    return _quantized(
-        op, op.apply("Where", op.input(), _dequantized(op, 1), _dequantized(op, 4)), 7, op.input(1)
-    )
+    real = op.apply("Where", op.input(), _dequantized(op, 1), _dequantized(op, 4))
+    return _quantized(op, real, 7, op.input(1))
 
 
 @maps("MatMulInteger ConvInteger")
@@ -204,9 +193,9 @@ def _integer_product(op: NodeContext) -> Tensor:
         given = op.input(position), Constant.of(1, FLOAT32), op.optional(position + 2)
         operands.append(op.apply("DequantizeLinear", *given, axis=axis))
     shape = operands[1].shape
-    depth = math.prod(fixed(as_sizes(shape[-2:][:1] if is_matrix else shape[1:])))
+    depth = math.prod(static(shape[-2:][:1] if is_matrix else shape[1:]))
     if depth * 255**2 > 2**24:
-        op.warnings.append(
+        op.context.warnings.append(
             IMPORT_DIFFERS.because(
                 f"{op.name} is computed in float32, which rounds sums above 2^24",
                 advice="Quantize statically, to QDQ or QLinear, to have 8-bit operations on NNAPI.",

@@ -6,15 +6,12 @@ import numpy as np
 
 from nntypes.formats.onnx.context import Malformed, NodeContext, maps
 from nntypes.formats.onnx.layout import Layout
-from nntypes.formats.onnx.operators.arithmetic import floats
 from nntypes.formats.onnx.operators.layout_propagation import reshaped, transposed
 from nntypes.formats.onnx.operators.slicing import sliced
-from nntypes.formats.onnx.symbolic_shapes import as_sizes, shape_text
+from nntypes.formats.onnx.symbolic_shapes import shape_text, static
 from nntypes.formats.onnx.tensors import Constant, Tensor
 from nntypes.hal.enums import CellActivation
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import fixed
-from nntypes.ir.tape import Argument
 
 _CELL_ACTIVATIONS = {
     "tanh": CellActivation.TANH,
@@ -37,7 +34,7 @@ class _Direction:
         self, op: NodeContext, x: Tensor, direction: int, activations: Sequence[str]
     ) -> None:
         self.op, self.x, self.direction, self.activations = op, x, direction, activations
-        (self.units,) = fixed(as_sizes(op.input(2).shape[-1:]))
+        (self.units,) = static(op.input(2).shape[-1:])
 
     def parts(self, position: int, number: int) -> list[Tensor]:
         """This direction's share of some weights, split into one part for each gate."""
@@ -84,9 +81,7 @@ def _lstm(direction: _Direction) -> list[Tensor]:
         ("cell_to_{}_weights", direction.parts(7, 3) if op.has(7) else []),
     ):
         tensors.update(zip(map(pattern.format, _LSTM_GATES), parts, strict=False))
-    arguments: dict[str, Argument] = {
-        name: op.context.materialize(each) for name, each in tensors.items()
-    }
+    arguments = {name: op.materialize(each) for name, each in tensors.items()}
     # Only Android 11 gives the states, so they are asked for only where the cell's is read.
     results = op.tape.multi(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
@@ -109,7 +104,7 @@ def _rnn(direction: _Direction) -> list[Tensor]:
         *direction.biases(1),
         direction.state(5),
     )
-    values = map(direction.op.context.materialize, tensors)
+    values = map(direction.op.materialize, tensors)
     activation = _CELL_ACTIVATIONS[direction.activations[0]]
     return [
         direction.holding(direction.op.emit("UNIDIRECTIONAL_SEQUENCE_RNN", *values, activation, 1))
@@ -119,7 +114,7 @@ def _rnn(direction: _Direction) -> list[Tensor]:
 def _gru(direction: _Direction) -> list[Tensor]:
     op, state, biases = direction.op, direction.state(5), direction.parts(3, 6)
     gate, candidate = (name.capitalize() for name in direction.activations)
-    (steps,) = fixed(as_sizes(direction.x.shape[:1]))
+    (steps,) = static(direction.x.shape[:1])
     op.reserve_nodes(steps * _NODES_PER_STEP)
 
     def layer(x: Tensor, weights: Tensor, bias: Tensor) -> Tensor:
@@ -148,7 +143,7 @@ _CELLS: dict[str, Callable[[_Direction], list[Tensor]]] = {"LSTM": _lstm, "GRU":
 @maps("LSTM GRU RNN")
 def _layer(op: NodeContext) -> list[Tensor | None]:
     """UNIDIRECTIONAL_SEQUENCE_LSTM or _RNN for each direction. A GRU is unrolled."""
-    x, is_batch_first = floats(op), op.integer("layout", 0)
+    x, is_batch_first = op.floats(), op.integer("layout", 0)
     if len(x.shape) != 3 or is_batch_first not in (0, 1):
         raise Malformed(f"its input is {shape_text(x.shape)}")
     x = transposed(op, x, (1, 0, 2)) if is_batch_first else x

@@ -1,4 +1,4 @@
-"""Reductions, running sums and ranking."""
+"""Reductions, normalizations, running sums and ranking."""
 
 from collections.abc import Sequence
 
@@ -6,19 +6,22 @@ import numpy as np
 
 from nntypes.formats.onnx.context import FOLDERS, Malformed, NodeContext, axes_in, axis_in, maps
 from nntypes.formats.onnx.layout import Layout
+from nntypes.formats.onnx.operators.convolution import scaled
 from nntypes.formats.onnx.operators.layout_propagation import (
     AxisMap,
-    axis_batches,
+    along_axes,
     order_of,
     reshaped,
+    split_interleaved,
     with_size,
 )
 from nntypes.formats.onnx.operators.slicing import sliced
-from nntypes.formats.onnx.operators.windows import NHWC
-from nntypes.formats.onnx.symbolic_shapes import as_sizes, is_static, volume
-from nntypes.formats.onnx.tensors import BOOL, INT64, Constant, Tensor, is_byte
+from nntypes.formats.onnx.operators.windows import NHWC, Taps, blend, from_nhwc, spatial_rank
+from nntypes.formats.onnx.symbolic_shapes import is_static, quotient, static, volume
+from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Computed, Constant, Tensor, is_byte
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import USUAL_MAX_RANK, NoElements, fixed
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, NoElements
+from nntypes.ir.patterns.formulas import standardize
 
 _REDUCTIONS = {
     # NNAPI's operation, the element-wise operator that it repeats, and numpy's.
@@ -80,20 +83,17 @@ def _reduce(op: NodeContext) -> Tensor:
     operation = "MEAN" if op.name == "ReduceMean" else _REDUCTIONS[op.name][0]
     if x.dtype == BOOL:
         operation = _OF_BOOLS.get(op.name, operation)
-    for batch in axis_batches(axes, len(x.shape)):
-        axis_map = AxisMap.choose([x], batch)
-        places = sorted(map(axis_map.axis, batch))
-        result = op.emit(
-            operation, axis_map.materialize(op, x), places, 1 if operation == "MEAN" else True
-        )
-        shape = tuple(1 if axis in batch else size for axis, size in enumerate(x.shape))
-        x = axis_map.computed(op, result, shape, x.dtype)
-    return _apply_keepdims(op, x, named)
+
+    def reduce(value: Value, held: list[int]) -> Value:
+        places = [place for place, axis in enumerate(held) if axis in axes]
+        return op.emit(operation, value, places, 1 if operation == "MEAN" else True)
+
+    return _apply_keepdims(op, along_axes(op, x, dict.fromkeys(axes, 1), reduce), named)
 
 
 def _halved(op: NodeContext, x: Tensor, axis: int) -> Tensor:
     """A reduction of integers, which NNAPI has none of, as operations on halves of an axis."""
-    (size,), pairwise = fixed(as_sizes(x.shape[axis : axis + 1])), _REDUCTIONS[op.name][1]
+    (size,), pairwise = static(x.shape[axis : axis + 1]), _REDUCTIONS[op.name][1]
     if size == 1:
         return x
     half = size // 2
@@ -149,7 +149,7 @@ def _arg_extreme(op: NodeContext) -> Tensor:
     place, shape = axis_map.axis(axis), with_size(x.shape, axis, 1)
     result = op.emit(op.name.upper(), axis_map.materialize(op, x), place)
     if is_last:
-        result = _mirrored(op, result, *fixed(as_sizes(x.shape[axis : axis + 1])))
+        result = _mirrored(op, result, *static(x.shape[axis : axis + 1]))
     layout = Layout.of(shape, axis_map.order, with_size(axis_map.sizes(shape), place) or (1,))
     return _apply_keepdims(op, op.computed(result, layout, INT64), [axis])
 
@@ -170,7 +170,7 @@ def _top_k(op: NodeContext) -> list[Tensor | None]:
     values, indices = op.tape.multi("TOPK_V2", axis_map.materialize(op, x), k)
     shape, places = with_size(x.shape, axis, k), None
     if op.wants(1):
-        indices = _mirrored(op, indices, *fixed(as_sizes(x.shape[axis : axis + 1])))
+        indices = _mirrored(op, indices, *static(x.shape[axis : axis + 1]))
         places = axis_map.computed(op, indices, shape, INT64)
     best: Tensor = axis_map.computed(op, values, shape, x.dtype)
     return [best if is_largest else _opposite(op, best), places]
@@ -188,7 +188,7 @@ def _running_sum(op: NodeContext) -> Tensor:
     if len(listed) != 1:
         raise Malformed("it must have one axis")
     axis = axis_in(listed[0], len(x.shape))
-    (size,) = fixed(as_sizes(x.shape[axis : axis + 1]))
+    (size,) = static(x.shape[axis : axis + 1])
 
     def shifted(x: Tensor, distance: int) -> Tensor:
         pads = [distance, -distance][:: -1 if op.integer("reverse", 0) else 1]
@@ -199,3 +199,98 @@ def _running_sum(op: NodeContext) -> Tensor:
     for step in range((size - 1).bit_length()):
         x = op.apply("Add", x, shifted(x, 1 << step))
     return x
+
+
+@maps("BatchNormalization")
+def _batch_normalization(op: NodeContext) -> Tensor:
+    """Part of the convolution or the Gemm before it, or else MUL and ADD."""
+    if op.integer("training_mode", 0) or len(op.wanted) > 1 or not op.integer("spatial", 1):
+        raise op.unsupported("in training mode", "Export the model in evaluation mode.")
+    scale, bias, mean, variance = (op.cast(op.input(i), FLOAT32) for i in range(1, 5))
+    deviation = op.apply("Sqrt", op.apply("Add", variance, op.number("epsilon", 1e-5)))
+    factor = op.apply("Div", scale, deviation)
+    return scaled(op, op.floats(), factor, op.apply("Sub", bias, op.apply("Mul", mean, factor)))
+
+
+def _standardized(op: NodeContext, x: Tensor, axes: Sequence[int]) -> list[Tensor]:
+    """The tensor standardized over its last axes, their mean, and their inverse deviation."""
+    shape, first = x.shape, axes[0]
+    small = (*shape[:first], *[1] * len(axes))
+    if (
+        isinstance(x, Computed)
+        and small != shape
+        and (found := split_interleaved(op, x, [x], [small]))
+    ):
+        kept, (axis_map, (x,)) = x.layout.factored(small), found
+    else:
+        if len(shape) > USUAL_MAX_RANK:
+            x = reshaped(op, x, (*shape[:first], volume(shape[first:])))
+        kept, axis_map = small[: len(x.shape)], AxisMap.choose([x], axes)
+    spans = axis_map.sizes(x.shape)
+    units = [place for place, size in enumerate(axis_map.sizes(kept)) if size == 1]
+    places = [place for place in units if spans[place] != 1] or units
+    epsilon = op.number("epsilon", 1e-5)
+    result, *statistics = standardize(op.tape, axis_map.materialize(op, x), places, epsilon)
+    return [
+        reshaped(op, axis_map.computed(op, result, x.shape, x.dtype), shape),
+        *(reshaped(op, axis_map.computed(op, each, kept, FLOAT32), small) for each in statistics),
+    ]
+
+
+@maps("LayerNormalization")
+def _layer_normalization(op: NodeContext) -> list[Tensor]:
+    """MEANs, RSQRT and arithmetic."""
+    rank = len(op.floats().shape)
+    axes = range(axis_in(op.integer("axis", -1), rank), rank)
+    result, *statistics = _standardized(op, op.input(), axes)
+    result = op.apply("Mul", result, op.input(1))
+    return [op.apply("Add", result, op.input(2)) if op.has(2) else result, *statistics]
+
+
+@maps("InstanceNormalization")
+def _instance_normalization(op: NodeContext) -> Tensor:
+    """MEANs, RSQRT and arithmetic."""
+    axes = range(2, 2 + spatial_rank(op.floats()))
+    return scaled(op, _standardized(op, op.input(), axes)[0], op.input(1), op.input(2))
+
+
+@maps("GroupNormalization")
+def _group_normalization(op: NodeContext) -> Tensor:
+    """MEANs, RSQRT and arithmetic."""
+    x, groups = op.floats(), op.integer("num_groups")
+    share = quotient(x.shape[1], groups) if groups > 0 else None
+    if share is None:
+        raise Malformed(f"its channels do not divide into {groups} groups")
+    split = reshaped(op, x, (x.shape[0], groups, share, volume(x.shape[2:])))
+    result = _standardized(op, split, (2, 3))[0]
+    if op.opset < 21:
+        return reshaped(op, scaled(op, result, op.input(1), op.input(2)), x.shape)
+    return scaled(op, reshaped(op, result, x.shape), op.input(1), op.input(2))
+
+
+@maps("LpNormalization")
+def _unit_norm(op: NodeContext) -> Tensor:
+    """A reduction and DIV."""
+    x, power = op.floats(), op.integer("p", 2)
+    if power not in (1, 2):
+        raise Malformed(f"its p is {power}")
+    norm = op.apply(f"ReduceL{power}", x, [op.integer("axis", -1)])
+    return op.apply("Div", x, op.apply("Max", norm, float(np.finfo(np.float32).tiny)))
+
+
+@maps("LRN")
+def _local_response(op: NodeContext) -> Tensor:
+    """LOCAL_RESPONSE_NORMALIZATION, or for an even size or another rank than 4 its formula."""
+    x, size = op.floats(), op.integer("size")
+    if size < 1:
+        raise Malformed(f"its size is {size}")
+    bias, alpha, beta = op.number("bias", 1.0), op.number("alpha", 1e-4), op.number("beta", 0.75)
+    if size % 2 and len(x.shape) == 4:
+        arguments = size // 2, bias, alpha / size, beta
+        result = op.emit("LOCAL_RESPONSE_NORMALIZATION", op.materialize(x, NHWC), *arguments)
+        return from_nhwc(op, result, x)
+    _, channels = op.reserve((size, *x.shape[1:2]))
+    indices = np.add.outer(np.arange(size) - (size - 1) // 2, np.arange(channels))
+    inside = indices.clip(0, channels - 1)
+    energy = blend(op, op.apply("Mul", x, x), 1, Taps(inside, (inside == indices) * alpha / size))
+    return op.apply("Div", x, op.apply("Pow", op.apply("Add", energy, bias), beta))

@@ -7,10 +7,10 @@ import numpy as np
 
 from nntypes.formats.onnx.context import Malformed, NodeContext, axes_in, maps
 from nntypes.formats.onnx.operators.windows import NHWC, Taps, as_planar, blend, from_nhwc, pick
-from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, shape_text
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, shape_text, static
 from nntypes.formats.onnx.tensors import Tensor, is_byte
 from nntypes.ir.arrays import Array
-from nntypes.ir.patterns.failures import NoElements, fixed
+from nntypes.ir.patterns.failures import NoElements
 
 _COORDINATES = (
     "half_pixel",
@@ -41,7 +41,7 @@ class _ResizedAxis(NamedTuple):
 
 def _resized_axis(op: NodeContext, size: Dim, length: Dim, scale: np.float32) -> _ResizedAxis:
     op.reserve([length], 32)
-    before, after = fixed(as_sizes([size, length]))
+    before, after = static([size, length])
     return _ResizedAxis(before, after, scale)
 
 
@@ -74,12 +74,12 @@ def _targets(op: NodeContext, x: Tensor) -> dict[int, tuple[Dim, np.float32]]:
     if op.has(3):
         lengths = list(op.dims(3, "sizes"))
         pairs = [(1, 1) if a == b else (a, b) for a, b in zip(lengths, sizes, strict=True)]
-        numbers = [fixed(as_sizes(pair)) for pair in pairs]
+        numbers = [static(pair) for pair in pairs]
         scales = [np.float32(after) / np.float32(before) for after, before in numbers]
         policy = op.string("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy != "stretch":
             scales = [(min if policy == "not_larger" else max)(scales)] * len(scales)
-            lengths = [math.floor(scales[0] * size + _HALF) for size in fixed(as_sizes(sizes))]
+            lengths = [math.floor(scales[0] * size + _HALF) for size in static(sizes)]
     else:
         given = (
             op.attributes.get("scales") or op.constant(2 if op.opset > 10 else 1, "scales").numbers
@@ -183,9 +183,7 @@ def _native_resize(
             if isinstance(lengths[0], int) and isinstance(lengths[1], int):
                 target = {"output_height": lengths[0], "output_width": lengths[1]}
             operation = "RESIZE_NEAREST_NEIGHBOR" if mode == "nearest" else "RESIZE_BILINEAR"
-            result = op.emit(
-                operation, op.context.materialize(image, NHWC), out=None, **target, **flags
-            )
+            result = op.emit(operation, op.materialize(image, NHWC), out=None, **target, **flags)
             return from_nhwc(op, result, x)
     return None
 

@@ -5,7 +5,7 @@ import numpy as np
 from nntypes.formats.onnx.context import Malformed, NodeContext, axes_in, axis_in, maps
 from nntypes.formats.onnx.operators.layout_propagation import (
     AxisMap,
-    axis_batches,
+    along_axes,
     reshaped,
     transposed,
     with_rank,
@@ -16,15 +16,18 @@ from nntypes.formats.onnx.operators.windows import NHWC, from_nhwc
 from nntypes.formats.onnx.symbolic_shapes import (
     Dim,
     SymbolicDim,
+    as_dims,
     as_sizes,
     broadcast_shapes,
     is_static,
     quotient,
     shape_text,
+    static,
     volume,
 )
 from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
-from nntypes.ir.patterns.failures import fixed
+from nntypes.ir.core import Value
+from nntypes.ir.patterns.failures import ranked
 from nntypes.ir.patterns.movement import broadcast, concatenate
 
 
@@ -70,8 +73,8 @@ def _squeeze(op: NodeContext) -> Tensor:
     """As Reshape."""
     x = op.input()
     axes = axes_in(op.integer_list("axes", 1) or [], len(x.shape))
-    axes = axes or [axis for axis, size in enumerate(fixed(as_sizes(x.shape))) if size == 1]
-    if set(fixed(as_sizes(x.shape[axis] for axis in axes))) - {1}:
+    axes = axes or [axis for axis, size in enumerate(static(x.shape)) if size == 1]
+    if set(static(x.shape[axis] for axis in axes)) - {1}:
         raise Malformed(f"it drops an axis of {shape_text(x.shape)} whose size is not 1")
     return reshaped(op, x, [size for axis, size in enumerate(x.shape) if axis not in axes])
 
@@ -109,14 +112,14 @@ def _expand(op: NodeContext) -> Tensor:
             )
     if isinstance(x, Constant):
         return x.with_elements(np.broadcast_to(x.array, op.reserve(shape, 0)))
-    grown = [axis for axis, size in enumerate(x.shape) if size != shape[axis]]
-    fixed(as_sizes(shape[axis] * x.shape[axis] for axis in grown))
-    for axes in axis_batches(grown, len(shape)):
-        axis_map = AxisMap.choose([x], axes)
-        after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
-        result = broadcast(op.tape, axis_map.materialize(op, x), as_sizes(axis_map.sizes(after)))
-        x = axis_map.computed(op, result, after, x.dtype)
-    return x
+    grown = {axis: size for axis, size in enumerate(shape) if size != x.shape[axis]}
+    static(size * x.shape[axis] for axis, size in grown.items())
+
+    def grow(value: Value, axes: list[int]) -> Value:
+        sizes = as_sizes(map(grown.get, axes, as_dims(ranked(value))))
+        return broadcast(op.tape, value, sizes)
+
+    return along_axes(op, x, grown, grow)
 
 
 def _expand_dynamic_axis(op: NodeContext, x: Tensor, axis: int, size: SymbolicDim) -> Tensor:
@@ -145,17 +148,12 @@ def _tile(op: NodeContext) -> Tensor:
         return x.with_elements(np.tile(x.array, repeats))
     if x.dtype == BOOL:
         return op.cast(op.apply("Tile", op.cast(x, FLOAT32), repeats), BOOL)
-    for axes in axis_batches(
-        [axis for axis, times in enumerate(repeats) if times != 1], len(repeats)
-    ):
-        axis_map = AxisMap.choose([x], axes)
-        times = tuple(repeats[axis] if axis in axes else 1 for axis in range(len(repeats)))
-        result = op.emit(
-            "TILE", axis_map.materialize(op, x), list(fixed(as_sizes(axis_map.sizes(times))))
-        )
-        shape = tuple(size * n for size, n in zip(x.shape, times, strict=True))
-        x = axis_map.computed(op, result, shape, x.dtype)
-    return x
+    sizes = {axis: x.shape[axis] * times for axis, times in enumerate(repeats) if times != 1}
+
+    def tile(value: Value, axes: list[int]) -> Value:
+        return op.emit("TILE", value, [repeats[axis] if axis in sizes else 1 for axis in axes])
+
+    return along_axes(op, x, sizes, tile)
 
 
 @maps("Concat")
@@ -169,7 +167,7 @@ def _concatenate(op: NodeContext) -> Tensor:
     if len(parts) == 1:
         return first
     lengths = [part.shape[axis] for part in parts]
-    length: Dim = sum(fixed(as_sizes(lengths))) if is_static(lengths) else SymbolicDim.fresh()
+    length: Dim = sum(static(lengths)) if is_static(lengths) else SymbolicDim.fresh()
     shape = with_size(_shared_dims(parts, axis), axis, length)
     computed = [part for part in parts if isinstance(part, Computed)]
     if not computed:
@@ -208,13 +206,13 @@ def _move_depth(op: NodeContext) -> Tensor:
     is_by_channel = op.string("mode", "DCR", "CRD") == "CRD"
 
     def swapped(image: Tensor, is_block_first: bool) -> Tensor:
-        (channels,) = fixed(as_sizes(image.shape[1:2]))
+        (channels,) = static(image.shape[1:2])
         pair = [block**2, channels // block**2][:: 1 if is_block_first else -1]
         split = op.apply("Reshape", image, with_size(image.shape, 1, *pair))
         return reshaped(op, transposed(op, split, (0, 2, 1, 3, 4)), image.shape)
 
     if op.name == "DepthToSpace":
-        image = op.context.materialize(swapped(x, False) if is_by_channel else x, NHWC)
+        image = op.materialize(swapped(x, False) if is_by_channel else x, NHWC)
         return from_nhwc(op, op.emit("DEPTH_TO_SPACE", image, block), x)
-    result = from_nhwc(op, op.emit("SPACE_TO_DEPTH", op.context.materialize(x, NHWC), block), x)
+    result = from_nhwc(op, op.emit("SPACE_TO_DEPTH", op.materialize(x, NHWC), block), x)
     return swapped(result, True) if is_by_channel else result

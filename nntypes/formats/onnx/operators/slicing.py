@@ -6,13 +6,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from nntypes.formats.onnx.context import Malformed, NodeContext, axes_in, axis_in, maps
-from nntypes.formats.onnx.operators.arithmetic import scalar_of
-from nntypes.formats.onnx.operators.layout_propagation import AxisMap, axis_batches, with_size
+from nntypes.formats.onnx.operators.layout_propagation import along_axes, with_size
 from nntypes.formats.onnx.operators.windows import pick
-from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_sizes, shape_text
-from nntypes.formats.onnx.tensors import BOOL, FLOAT32, Computed, Constant, Tensor, is_byte
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, shape_text, static
+from nntypes.formats.onnx.tensors import (
+    BOOL,
+    FLOAT32,
+    Computed,
+    Constant,
+    Tensor,
+    is_byte,
+    scalar_of,
+)
 from nntypes.ir.arrays import Array
-from nntypes.ir.patterns.failures import fixed
+from nntypes.ir.core import Value
 from nntypes.ir.patterns.movement import strided_slice
 
 _FAR = 2**31 - 1
@@ -42,15 +49,11 @@ def sliced(op: NodeContext, x: Tensor, cuts: Mapping[int, slice]) -> Tensor:
         return Constant.of(np.zeros(op.reserve(shape, 0), x.dtype))
     if x.dtype == BOOL and plain:
         return op.cast(sliced(op, op.cast(x, FLOAT32), plain), BOOL)
-    for axes in axis_batches(list(plain), len(shape)):
-        axis_map = AxisMap.choose([x], axes)
-        placed = {axis_map.axis(axis): plain[axis] for axis in axes}
-        ranges = [placed.get(place, slice(None)) for place in range(len(axis_map.groups))]
-        after = tuple(shape[axis] if axis in axes else n for axis, n in enumerate(x.shape))
-        x = axis_map.computed(
-            op, strided_slice(op.tape, axis_map.materialize(op, x), ranges), after, x.dtype
-        )
-    return x
+
+    def cut(value: Value, axes: list[int]) -> Value:
+        return strided_slice(op.tape, value, [plain.get(axis, slice(None)) for axis in axes])
+
+    return along_axes(op, x, {axis: shape[axis] for axis in plain}, cut)
 
 
 @maps("Slice")
@@ -79,7 +82,7 @@ def _split(op: NodeContext) -> list[Tensor | None]:
     """A STRIDED_SLICE for each part."""
     x, parts = op.input(), len(op.wanted)
     axis = axis_in(op.integer("axis", 0), len(x.shape))
-    (size,) = fixed(as_sizes(x.shape[axis : axis + 1]))
+    (size,) = static(x.shape[axis : axis + 1])
     share = -(-size // parts)
     lengths = op.integer_list("split", 1) or [
         min(share, max(size - i * share, 0)) for i in range(parts)
@@ -131,7 +134,7 @@ def _pad(op: NodeContext) -> Tensor:
 
 def _padding_indices(op: NodeContext, extent: Dim, head: int, tail: int, mode: str) -> Array:
     """The indices of an axis that is reflected, wrapped or repeated at its ends."""
-    (size,) = fixed(as_sizes([extent]))
+    (size,) = static([extent])
     op.reserve([head + size + tail])
     places = np.arange(-head, size + tail)
     if mode == "reflect" and size > 1:
@@ -140,23 +143,19 @@ def _padding_indices(op: NodeContext, extent: Dim, head: int, tail: int, mode: s
 
 
 def _padded(
-    op: NodeContext, x: Computed, edges: Mapping[int, tuple[int, int]], filler: float
-) -> Computed:
-    for axes in axis_batches(list(edges), len(x.shape)):
-        axis_map = AxisMap.choose([x], axes)
-        placed = {axis_map.axis(axis): edges[axis] for axis in axes}
-        table = [placed.get(place, (0, 0)) for place in range(len(axis_map.groups))]
-        value = axis_map.materialize(op, x)
+    op: NodeContext, x: Tensor, edges: Mapping[int, tuple[int, int]], filler: float
+) -> Tensor:
+    def pad(value: Value, axes: list[int]) -> Value:
+        table = [edges.get(axis, (0, 0)) for axis in axes]
         if filler == value.zero_point:
-            result = op.emit("PAD", value, table)
-        else:
-            result = op.emit("PAD_V2", value, table, filler)
-        shape: list[Dim] = list(x.shape)
-        for axis in axes:
-            size = shape[axis]
-            shape[axis] = size + sum(edges[axis]) if isinstance(size, int) else SymbolicDim.fresh()
-        x = axis_map.computed(op, result, tuple(shape), x.dtype)
-    return x
+            return op.emit("PAD", value, table)
+        return op.emit("PAD_V2", value, table, filler)
+
+    sizes = {
+        axis: n + sum(pair) if isinstance(n := x.shape[axis], int) else SymbolicDim.fresh()
+        for axis, pair in edges.items()
+    }
+    return along_axes(op, x, sizes, pad)
 
 
 @maps("Trilu")

@@ -8,12 +8,12 @@ import numpy as np
 from nntypes.formats.onnx.context import Malformed, NodeContext
 from nntypes.formats.onnx.layout import Layout
 from nntypes.formats.onnx.operators.layout_propagation import reshaped
-from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_dims, as_sizes, shape_text
+from nntypes.formats.onnx.symbolic_shapes import Dim, SymbolicDim, as_dims, shape_text, static
 from nntypes.formats.onnx.tensors import Computed, Constant, Tensor
 from nntypes.hal.enums import Padding
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
-from nntypes.ir.patterns.failures import fixed, ranked
+from nntypes.ir.patterns.failures import ranked
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide, same_padding
 
 NHWC = (0, 2, 3, 1)
@@ -80,7 +80,7 @@ def window_of(op: NodeContext, x: Tensor, kernel: Sequence[int]) -> Window:
     padded = []
     for slide, size in zip(slides, x.shape[2:], strict=True):
         if isinstance(size, SymbolicDim) and slide.stride > 1 and scheme == "SAME_LOWER":
-            fixed(as_sizes(x.shape))
+            static(x.shape)
         is_spare = isinstance(size, int) and (size - 1) % slide.stride > slide.span
         if is_spare and op.name.endswith("Pool"):
             # The padding would be negative, which ONNX Runtime's poolings take in different ways.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes.errors import Diagnostic
-from nntypes.hal.enums import Activation, OperandType, OperationType
+from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.arrays import Numbers
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
@@ -154,11 +154,6 @@ def other_sign(value: Value) -> Value:
 def integers(numbers: Numbers) -> Value:
     """An int32 constant of rank 1 or more."""
     return constant(numbers, I32)
-
-
-def scalar(number: int) -> Value:
-    """An int32 constant of rank 0."""
-    return constant(number, OperandType.INT32)
 
 
 def one_element(number: float, like: Value) -> Value:

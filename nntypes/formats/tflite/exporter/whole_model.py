@@ -163,10 +163,8 @@ class _Subgraphs:
             then, otherwise = self._index(_GraphUse(first)), self._index(_GraphUse(second))
             options = {"then_subgraph_index": then, "else_subgraph_index": otherwise}
             return TfliteCall("IF", passed, node.outputs, options)
-        test, body = (
-            self._index(_GraphUse(first)),
-            self._index(_GraphUse(second, is_loop_body=True)),
-        )
+        test = self._index(_GraphUse(first))
+        body = self._index(_GraphUse(second, is_loop_body=True))
         unread = [value.like(value.shape) for value in second.inputs[len(node.outputs) :]]
         options = {"cond_subgraph_index": test, "body_subgraph_index": body}
         return TfliteCall("WHILE", passed, [*node.outputs, *unread], options)

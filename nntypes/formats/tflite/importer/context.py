@@ -19,7 +19,6 @@ from nntypes.ir.patterns.high_rank import Shaped
 from nntypes.ir.patterns.movement import reshape
 from nntypes.ir.patterns.quantization import dequantize, dequantize_constant, same_quantization
 from nntypes.ir.patterns.tape import PatternTape, retyped
-from nntypes.ir.tape import Argument
 from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE
 from nntypes.validation.shapes.call import Sizes
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
@@ -36,6 +35,7 @@ class ImportContext(OperatorView):
         self.name, self.scope = record.label, scope
         origin = (position,) if scope.is_main else ()
         self.tape = PatternTape(scope.whole.budget, origin, scope.whole.widened)
+        self.emit = self.tape.op
         self.warnings: list[Diagnostic] = []
         self.stand_ins: dict[int, Value] = {}
         """By position, what `value` gives in place of an input of a rank above 4."""
@@ -43,12 +43,6 @@ class ImportContext(OperatorView):
         """By position, the value that `result` gave last."""
         self.bound: int | None = None
         """An importer that allows an int64 result sets this, in the sense of `bound_of`."""
-
-    def emit(
-        self, operation: str, /, *args: Argument, out: Value | None = None, **named: Argument
-    ) -> Value:
-        """Add an operation, as `Tape.op` does."""
-        return self.tape.op(operation, *args, out=out, **named)
 
     def warn(self, cause: str, detail: str = "", advice: str = "") -> None:
         """Note something that the model's owner should know."""

@@ -8,9 +8,10 @@ import numpy as np
 from nntypes.errors import Diagnostic
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.format.records import OMITTED, Operator
-from nntypes.formats.tflite.importer.graphs import file_tensor, import_operator
+from nntypes.formats.tflite.importer.graphs import file_tensor
 from nntypes.formats.tflite.importer.registry import runs_subgraphs
 from nntypes.formats.tflite.importer.state import FileImport, GraphImport, Held, bound_of
+from nntypes.formats.tflite.importer.translation import import_operator
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.formats.tflite.view import GraphView, TensorView
 from nntypes.hal.catalog import INT32_RANGE
@@ -43,7 +44,7 @@ class Fragment(NamedTuple):
 
 
 class FragmentRefused(Refusal):
-    """Some operators of a fragment can't be imported. `note` is the refusal of the first."""
+    """Some operators of a fragment can't be imported. `diagnostic` is the refusal of the first."""
 
     def __init__(self, notes: Mapping[int, Diagnostic]) -> None:
         first = next(iter(notes.values()))

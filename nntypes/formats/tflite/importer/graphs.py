@@ -1,7 +1,7 @@
 """Importing a TFLite file as a `Source`, graph by graph."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from mmap import mmap
@@ -15,15 +15,14 @@ from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, printable, series, sizes
 from nntypes.errors import ConversionError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
-from nntypes.formats.refusal import FIX_SIZES, Refusal
+from nntypes.formats.refusal import FIX_SIZES
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.format.records import Operator, Subgraph, TfliteFile
+from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import corrupt, overwritten_tensor
-from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.importer.entry_points import entry_point
 from nntypes.formats.tflite.importer.registry import runs_subgraphs
 from nntypes.formats.tflite.importer.state import FileImport, GraphImport, Held
-from nntypes.formats.tflite.importer.translation import translate
+from nntypes.formats.tflite.importer.translation import import_operator
 from nntypes.formats.tflite.operators import entry_of, multiply_adds
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.formats.tflite.prepare import prepare_graph
@@ -34,7 +33,7 @@ from nntypes.ir.core import Block, Program
 from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import callees_first
-from nntypes.rules import IMPORT_NOTE, UNSUPPORTED_OPERATOR
+from nntypes.rules import IMPORT_NOTE
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree
 
@@ -57,7 +56,7 @@ def read_tflite(
     """Import a TFLite file. Raises `FormatError` if it is corrupt, or an argument doesn't fit it.
 
     An operator that NNAPI can't express gets a refusal, and the rest are still imported. The
-    operators that `graph_ends` adds follow the file's own. Constants are views into `data`.
+    operators that `formats.boundaries` adds follow the file's own. Constants are views into `data`.
     Raises `ConversionError` if LiteRT could not run the file with `input_shapes`.
     """
     with collector_paused():
@@ -156,45 +155,6 @@ def _import_graph(
     return _Imported(scope, graph, operators, tensors, outputs, block)
 
 
-def import_operator(
-    scope: GraphImport, index: int, record: Operator, outputs: Container[int], read: Container[int]
-) -> FileOperator:
-    """Import an operator, and unless it is refused, record what holds its results.
-
-    `outputs` and `read` are as for `translate`.
-    """
-    inputs = [tensor for tensor in record.inputs if tensor in scope.varying]
-    op = ImportContext(scope, index, record)
-    operator = FileOperator(index, op.name, inputs, record.outputs)
-    try:
-        results = translate(op, outputs, read)
-        operator.warnings = list(dict.fromkeys(op.warnings))
-    except Refusal as refusal:
-        operator.refusal = refusal.diagnostic
-    else:
-        operator.nodes = op.tape.nodes
-        for number, held in zip(record.outputs, results, strict=True):
-            scope.held[number] = held
-            if not (isinstance(held, Held) and held.value.is_constant):
-                scope.varying.add(number)
-    for tensor in op.inputs:
-        if tensor and tensor.record.is_variable:
-            _retire_variable(scope, tensor, index)
-    return operator
-
-
-def _retire_variable(scope: GraphImport, tensor: TensorView, user: int) -> None:
-    """An operator may change a variable in place, so no later one can have its starting value."""
-    scope.changed.setdefault(
-        tensor.index,
-        UNSUPPORTED_OPERATOR.because(
-            "NNAPI can't share a variable between operators",
-            f"{tensor.title} is the state of operator {user}",
-            "Return the state as an ordinary result of the layer, or give each layer its own.",
-        ),
-    )
-
-
 def file_tensor(tensor: TensorView, held: Held | Diagnostic | None) -> FileTensor:
     """A tensor as a `Source` has it."""
     name = tensor.record.name or None
@@ -256,10 +216,7 @@ class _Sizing:
         prepared = self._prepared
         for number in scope.varying.intersection(operator.inputs):
             held = scope.held[number]
-            if not isinstance(held, Held):
-                return shapes
-            shape = held.value.shape if held.own_shape is None else held.own_shape
-            if shape != prepared.shapes[number]:
+            if not isinstance(held, Held) or held.shape != prepared.shapes[number]:
                 return shapes
         return [
             stated if tensor.index in prepared.unsized else prepared.shapes[tensor.index]
@@ -267,43 +224,36 @@ class _Sizing:
         ]
 
 
-def _file_warnings(scope: GraphImport, graph: Subgraph) -> list[Diagnostic]:
+def _file_warnings(scope: GraphImport, graph: Subgraph) -> Iterator[Diagnostic]:
     """The warnings about the main graph as a whole."""
-    tensors, notes = scope.tensors, []
+    tensors = scope.tensors
     growth = sum(
         math.prod(fixed(ranked(narrow))) * (4 - dtype_of(narrow.type).itemsize)
         for narrow in scope.whole.widened
     )
     if growth:
-        notes.append(
-            IMPORT_NOTE.because(
-                "float16 and 8-bit weights that meet float activations became float32",
-                f"the model grows by {count(growth, 'byte')}",
-                "Quantize the activations too, to keep the weights small.",
-            )
+        yield IMPORT_NOTE.because(
+            "float16 and 8-bit weights that meet float activations became float32",
+            f"the model grows by {count(growth, 'byte')}",
+            "Quantize the activations too, to keep the weights small.",
         )
     if opened := [tensors[i] for i in graph.inputs if None in tensors[i].signature]:
-        notes.append(
-            IMPORT_NOTE.because(
-                "TFLite's delegate fixes open sizes when it is applied, unless its option "
-                "allow_dynamic_dimensions is set, and few drivers take open sizes",
-                series([f"{t.title} is {sizes(t.signature)}" for t in opened[:3]], "and"),
-                FIX_SIZES,
-            )
+        yield IMPORT_NOTE.because(
+            "TFLite's delegate fixes open sizes when it is applied, unless its option "
+            "allow_dynamic_dimensions is set, and few drivers take open sizes",
+            series([f"{t.title} is {sizes(t.signature)}" for t in opened[:3]], "and"),
+            FIX_SIZES,
         )
     if scope.changed:
-        notes.append(
-            IMPORT_NOTE.because(
-                "variables start from zero on every run, where TFLite keeps them between runs",
-                f"{tensors[next(iter(scope.changed))].title} is the first of {len(scope.changed)}",
-                "To carry state from one run to the next, make it an input and an output.",
-            )
+        yield IMPORT_NOTE.because(
+            "variables start from zero on every run, where TFLite keeps them between runs",
+            f"{tensors[next(iter(scope.changed))].title} is the first of {len(scope.changed)}",
+            "To carry state from one run to the next, make it an input and an output.",
         )
     for index in graph.outputs:
         if tensors[index].type == "int64" and isinstance(scope.held.get(index), Held):
             cause = "an int64 output is int32 in NNAPI, with the same values"
-            notes.append(IMPORT_NOTE.because(cause, tensors[index].title, "Export it as int32."))
-    return notes
+            yield IMPORT_NOTE.because(cause, tensors[index].title, "Export it as int32.")
 
 
 def _written_once(graph: Subgraph) -> Subgraph:

@@ -45,16 +45,16 @@ class Held(NamedTuple):
     bound: int = 0
     """For an int64 tensor that int32 carries, its elements lie from -bound - 1 to bound."""
 
+    @property
+    def shape(self) -> Shape:
+        """The tensor's shape."""
+        return self.value.shape if self.own_shape is None else self.own_shape
+
 
 class GraphImport:
     """The tensors of one graph. A constant is read from the file when it is first asked for."""
 
-    def __init__(
-        self,
-        whole: FileImport,
-        tensors: GraphView,
-        is_main: bool,
-    ) -> None:
+    def __init__(self, whole: FileImport, tensors: GraphView, is_main: bool) -> None:
         self.whole = whole
         self.tensors = tensors
         self.is_main = is_main

@@ -15,36 +15,18 @@ from nntypes.hal.base import SymmPerChannelQuantParams
 from nntypes.hal.catalog import INT32_RANGE, TYPE_FACTS
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
+from nntypes.ir.constants import NATURAL_TYPES
 from nntypes.ir.core import Value
 from nntypes.ir.deferred import Deferred, deferred
 from nntypes.rules import IMPORT_LIMIT, MALFORMED_OPERATOR
 from nntypes.validation.operands import description_faults
 from nntypes.validation.shapes.call import Shape
-from nntypes.validation.signatures.shorthand import (
-    B8,
-    F16,
-    F32,
-    I32,
-    Q8,
-    Q8_CHANNEL,
-    Q8_SIGNED,
-    Q16,
-    Q16_SYMM,
-)
+from nntypes.validation.signatures.shorthand import I32, Q8_CHANNEL, Q8_SIGNED, Q16_SYMM
 
-OPERAND_TYPES = {
-    "float32": F32,
-    "float16": F16,
-    "int32": I32,
-    "bool": B8,
-    "uint8": Q8,
-    "int8": Q8_SIGNED,
-    "int16": Q16_SYMM,
-    "uint16": Q16,
-}
+OPERAND_TYPES = {name: type for name, type in NATURAL_TYPES.items() if not name.endswith("64")}
 
 # int32 and int8 carry these, where the values are known to fit.
-_CARRIED_TYPES = OPERAND_TYPES | {"int64": I32, "int4": Q8_SIGNED}
+_CARRIED_TYPES: dict[str, int] = {**OPERAND_TYPES, "int64": I32, "int4": Q8_SIGNED}
 
 
 def described(tensor: TensorView, shape: Shape = None) -> Value:

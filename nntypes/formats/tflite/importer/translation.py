@@ -6,11 +6,11 @@ from collections.abc import Container
 from nntypes._plumbing.wording import sizes
 from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.refusal import Refusal, empty, explain, unsupported_type
-from nntypes.formats.tflite.format.records import OMITTED
+from nntypes.formats.tflite.format.records import OMITTED, Operator
 from nntypes.formats.tflite.importer import operators  # noqa: F401 (it fills `IMPORTERS`)
 from nntypes.formats.tflite.importer.context import ImportContext
 from nntypes.formats.tflite.importer.registry import Importer, Result, importer_of, missing_importer
-from nntypes.formats.tflite.importer.state import Held, bound_of
+from nntypes.formats.tflite.importer.state import GraphImport, Held, bound_of
 from nntypes.formats.tflite.importer.tensors import mention
 from nntypes.formats.tflite.view import TensorView
 from nntypes.hal.catalog import INT32_RANGE, code_name
@@ -20,6 +20,7 @@ from nntypes.ir.patterns.high_rank import Shaped, aligned, common_shape
 from nntypes.ir.patterns.movement import copy, reshape
 from nntypes.ir.patterns.quantization import same_quantization
 from nntypes.ir.patterns.tape import shallow_copy
+from nntypes.ir.source import FileOperator
 from nntypes.rules import UNSUPPORTED_OPERATOR
 from nntypes.runtime.folding import fold
 from nntypes.validation.operands import overflows
@@ -31,14 +32,43 @@ _SURELY_SMALL = 2**60
 """Fewer elements than this can't overflow Android's count of a tensor's bytes."""
 
 
-def translate(
-    op: ImportContext, outputs: Container[int], read: Container[int]
-) -> list[Held | Diagnostic]:
-    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`.
+def import_operator(
+    scope: GraphImport, index: int, record: Operator, outputs: Container[int], read: Container[int]
+) -> FileOperator:
+    """Import an operator, and unless it is refused, record what holds its results.
 
     `outputs` are the tensors that an operation must write even if they are constant, and `read`
     those that later operators read, which are held at rank 4 or less where that can be done.
     """
+    inputs = [tensor for tensor in record.inputs if tensor in scope.varying]
+    op = ImportContext(scope, index, record)
+    operator = FileOperator(index, op.name, inputs, record.outputs)
+    try:
+        results = _translate(op, outputs, read)
+        operator.warnings = list(dict.fromkeys(op.warnings))
+    except Refusal as refusal:
+        operator.refusal = refusal.diagnostic
+    else:
+        operator.nodes = op.tape.nodes
+        for number, held in zip(record.outputs, results, strict=True):
+            scope.held[number] = held
+            if not (isinstance(held, Held) and held.value.is_constant):
+                scope.varying.add(number)
+    for tensor in op.inputs:
+        # An operator may change a variable in place, so no later one can have its starting value.
+        if tensor and tensor.record.is_variable and tensor.index not in scope.changed:
+            scope.changed[tensor.index] = UNSUPPORTED_OPERATOR.because(
+                "NNAPI can't share a variable between operators",
+                f"{tensor.title} is the state of operator {index}",
+                "Return the state as an ordinary result of the layer, or give each layer its own.",
+            )
+    return operator
+
+
+def _translate(
+    op: ImportContext, outputs: Container[int], read: Container[int]
+) -> list[Held | Diagnostic]:
+    """Put an operator's nodes on its tape, and give what holds each output. Raises `Refusal`."""
     importer = importer_of(op.record)
     if importer is None:
         raise Refusal.of(missing_importer(op.record))
@@ -57,8 +87,7 @@ def _elementwise(op: ImportContext, importer: Importer) -> Result | None:
         held = None if index == OMITTED else op.scope.find(index)
         if not isinstance(held, Held) or held.value.shape is None:
             return None
-        shape = held.value.shape if held.own_shape is None else held.own_shape
-        operands.append(Shaped(held.value, shape))
+        operands.append(Shaped(held.value, held.shape or ()))
     if not operands or 0 < max([len(x.shape) for x in operands]) <= USUAL_MAX_RANK:
         return None
     shape = common_shape([x.shape for x in operands])
@@ -135,12 +164,11 @@ def _held(
     for position, (value, own_shape) in enumerate(zip(values, own_shapes, strict=True)):
         tensor = op.output(position)
         if value is None:
-            cause = f"NNAPI does not give {op.name}'s scratch results"
-            held.append(
-                UNSUPPORTED_OPERATOR.because(
-                    cause, f"{tensor.title} is one", "Leave this tensor unused."
-                )
+            cause, detail = (
+                f"NNAPI does not give {op.name}'s scratch results",
+                f"{tensor.title} is one",
             )
+            held.append(UNSUPPORTED_OPERATOR.because(cause, detail, "Leave this tensor unused."))
             continue
         bound = _bound(op, importer, tensor, value) if tensor.type == "int64" else 0
         if value.is_constant and tensor.index not in outputs:

@@ -3,10 +3,4 @@
 An exporter is a function under `@exports`, and its docstring is its entry in the reference.
 """
 
-from nntypes.formats.tflite.exporter.operators import (  # noqa: F401
-    convolution,
-    elementwise,
-    images,
-    movement,
-    reductions,
-)
+from nntypes.formats.tflite.exporter.operators import convolution, elementwise, movement, reductions  # noqa: F401

@@ -9,10 +9,10 @@ from nntypes.formats.tflite.exporter.builder import (
     exports,
     integers,
     one_element,
-    scalar,
 )
-from nntypes.hal.enums import LshType, MirrorMode
+from nntypes.hal.enums import LshType, MirrorMode, OperandType
 from nntypes.ir.arrays import dtype_of
+from nntypes.ir.constants import constant
 from nntypes.ir.core import has_static_shape, is_8_bit
 from nntypes.validation.signatures.shorthand import F32, Q8_SIGNED
 
@@ -39,7 +39,7 @@ def _squeeze(builder: OperatorBuilder) -> None:
         builder.reshape(builder["input"], dims(builder.output), builder.output)
 
 
-@exports("EXPAND_DIMS TILE FILL RANK")
+@exports("EXPAND_DIMS TILE FILL RANK PAD HASHTABLE_LOOKUP")
 def _as_it_is(builder: OperatorBuilder) -> None:
     """{}."""
     builder.emit_outputs(builder.name, *builder.inputs)
@@ -67,12 +67,6 @@ def _reverse(builder: OperatorBuilder) -> None:
     """REVERSE_V2."""
     builder.require_rank(8)
     builder.emit_outputs("REVERSE_V2", *builder.inputs)
-
-
-@exports("PAD")
-def _pad(builder: OperatorBuilder) -> None:
-    """PAD."""
-    builder.emit_outputs("PAD", *builder.inputs)
 
 
 @exports("PAD_V2")
@@ -136,7 +130,7 @@ def _gather(builder: OperatorBuilder) -> None:
 @exports("SPLIT")
 def _split(builder: OperatorBuilder) -> None:
     """SPLIT."""
-    axis = scalar(builder.int_option("axis") % len(dims(builder["input"])))
+    axis = constant(builder.int_option("axis") % len(dims(builder["input"])), OperandType.INT32)
     builder.emit_outputs("SPLIT", axis, builder["input"], num_splits=len(builder.outputs))
 
 
@@ -163,12 +157,6 @@ def _embedding_lookup(builder: OperatorBuilder) -> None:
         builder.emit_outputs("EMBEDDING_LOOKUP", *builder.inputs)
     else:
         builder.emit_outputs("GATHER", builder["values"], builder["lookups"], axis=0)
-
-
-@exports("HASHTABLE_LOOKUP")
-def _hashtable_lookup(builder: OperatorBuilder) -> None:
-    """HASHTABLE_LOOKUP."""
-    builder.emit_outputs("HASHTABLE_LOOKUP", *builder.inputs)
 
 
 @exports("LSH_PROJECTION")

@@ -1,4 +1,4 @@
-"""Element-wise arithmetic and activations."""
+"""Element-wise arithmetic, activations, comparisons and selection."""
 
 import math
 
@@ -6,22 +6,18 @@ import numpy as np
 
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.importer.context import ImportContext
-from nntypes.formats.tflite.importer.registry import imports
+from nntypes.formats.tflite.importer.registry import Result, imports
 from nntypes.hal.enums import Activation
 from nntypes.hal.fields import to_float32
+from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.ir.patterns.formulas import (
-    ceiling,
-    cosine,
-    exact_gelu,
-    floor_modulo,
-    leaky_relu,
-    sign,
-    tanh_gelu,
-    total,
-    truncating_divide,
-)
+from nntypes.ir.patterns import formulas
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK, ranked
+from nntypes.ir.patterns.high_rank import Shaped, aligned, common_shape, shaped
+from nntypes.ir.patterns.movement import broadcast, reshape
 from nntypes.ir.patterns.quantization import requantize, same_quantization
+from nntypes.runtime.fixed_point import rescale
+from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import I32
 
 
@@ -62,7 +58,7 @@ def _divide(op: ImportContext) -> Value:
         )
     if a.type != I32:
         return op.emit("DIV", a, b, op.fused_activation())
-    return _clamped(op, truncating_divide(op.tape, a, b), op.fused_activation())
+    return _clamped(op, formulas.truncating_divide(op.tape, a, b), op.fused_activation())
 
 
 @imports("FLOOR_DIV", elementwise=True)
@@ -94,7 +90,7 @@ def _floor_modulo(op: ImportContext) -> Value:
             "Write it as a - floor(a / b) * b, if that is close enough.",
         )
     op.bound = op.bound_of(1)
-    return floor_modulo(op.tape, a, b)
+    return formulas.floor_modulo(op.tape, a, b)
 
 
 def _plain(op: ImportContext, position: int) -> Value:
@@ -109,7 +105,7 @@ def _plain(op: ImportContext, position: int) -> Value:
 @imports("ADD_N", elementwise=True)
 def _add_all(op: ImportContext) -> Value:
     """A chain of ADDs."""
-    return total(op.tape, [_plain(op, i) for i in range(len(op.inputs) or 1)])
+    return formulas.total(op.tape, [_plain(op, i) for i in range(len(op.inputs) or 1)])
 
 
 @imports("SQUARE", elementwise=True)
@@ -166,19 +162,19 @@ def _rescaling_function(op: ImportContext) -> Value:
 @imports("CEIL", elementwise=True)
 def _ceiling(op: ImportContext) -> Value:
     """FLOOR between two MULs by -1."""
-    return ceiling(op.tape, _plain(op, 0))
+    return formulas.ceiling(op.tape, _plain(op, 0))
 
 
 @imports("SIGN", elementwise=True)
 def _sign(op: ImportContext) -> Value:
     """GREATER, LESS and two SELECTs, where the sizes are fixed; for int32, a clamp."""
-    return sign(op.tape, _plain(op, 0))
+    return formulas.sign(op.tape, _plain(op, 0))
 
 
 @imports("COS", elementwise=True)
 def _cosine(op: ImportContext) -> Value:
     """1 - 2 SIN(x / 2)^2, which unlike a shift by pi / 2 stays accurate for large angles."""
-    return cosine(op.tape, op.real(op.value()))
+    return formulas.cosine(op.tape, op.real(op.value()))
 
 
 @imports("RELU RELU6 RELU_N1_TO_1", elementwise=True)
@@ -209,7 +205,7 @@ def _leaky_relu(op: ImportContext) -> Value:
     x, slope = op.value(), op.options["alpha"]
     if not math.isfinite(slope):
         raise op.malformed(f"its alpha is {slope}")
-    return leaky_relu(op.tape, x, slope, op.result() if is_8_bit(x) else None)
+    return formulas.leaky_relu(op.tape, x, slope, op.result() if is_8_bit(x) else None)
 
 
 @imports("ELU", elementwise=True)
@@ -221,5 +217,63 @@ def _elu(op: ImportContext) -> Value:
 @imports("GELU", elementwise=True)
 def _gelu(op: ImportContext) -> Value:
     """MULs and ADDs around TANH, to float32 rounding for the exact form too."""
-    formula = tanh_gelu if op.options["approximate"] else exact_gelu
+    formula = formulas.tanh_gelu if op.options["approximate"] else formulas.exact_gelu
     return formula(op.tape, op.real(op.value()))
+
+
+@imports("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", elementwise=True, plain=True)
+def _compare(op: ImportContext) -> Value:
+    """{}, with a warning for 8-bit values that TFLite does not compare exactly."""
+    a, b = op.value(0), op.value(1)
+    result = op.emit(op.name, a, b)
+    if is_8_bit(a) and max(op.input(i).record.quantization.scale for i in (0, 1)) >= 1:
+        op.differs(
+            "TFLite's comparisons are wrong for quantized values with a scale of 1 or more",
+            f"{op.input(0).title} or {op.input(1).title} has one, which NNAPI takes as it is",
+            "Compare in float32 or int32.",
+        )
+    elif is_8_bit(a):
+        exact, coarse = zip(*(_compared_numbers(op, position) for position in (0, 1)), strict=True)
+        if not np.array_equal(*(np.sign(np.subtract.outer(*pair)) for pair in (exact, coarse))):
+            op.differs(
+                "TFLite compares quantized values in steps of 1/256, and NNAPI exactly",
+                f"it takes some values of {op.input(0).title} and {op.input(1).title} for equal "
+                "that are not",
+                "Compare in float32, or give both one zero point and one scale of 1/256 or more.",
+            )
+    return result
+
+
+def _compared_numbers(op: ImportContext, position: int) -> tuple[Array, Array]:
+    """For each element that an 8-bit input can hold, what NNAPI compares and what TFLite does."""
+    value = op.value(position)
+    elements = np.arange(256, dtype=np.uint8).view(dtype_of(value.type))
+    if value.is_constant and op.input(position).size <= len(elements):
+        elements = np.asarray(value.array()).ravel()
+    steps = elements.astype(np.int64) - value.zero_point
+    scale = op.input(position).record.quantization.scale
+    coarse = rescale(256 * steps, scale)
+    return steps.astype(np.float32) * np.float32(value.scale), coarse
+
+
+@imports("SELECT SELECT_V2", selects=True)
+def _select(op: ImportContext) -> Result:
+    """SELECT, after its inputs are broadcast to one shape."""
+    if any(op.scope[op.input(i).index].value.shape is None for i in range(3)):
+        return op.emit("SELECT", op.value(0), op.kept(1), op.kept(2))
+    condition = op.held(0)
+    a, b = op.elements(1), op.elements(2)
+    if op.name == "SELECT" and len(condition.shape) == 1 < len(a.shape):
+        condition = shaped(op.tape, condition.value, condition.shape + (1,) * (len(a.shape) - 1))
+    operands = condition, a, b
+    shape = common_shape([x.shape for x in operands])
+    if len(shape) > USUAL_MAX_RANK and all(x.can_merge for x in operands):
+        values = aligned(op.tape, operands)
+    else:
+        values = [reshape(op.tape, *x) for x in operands]
+    whole = common_shape([ranked(value) for value in values])
+    result = op.emit("SELECT", *(broadcast(op.tape, x, whole) for x in values))
+    if product(shape) == 1 == op.output().size:
+        # TFLite leaves a result of one element in the shape that the file stores.
+        return shaped(op.tape, result, op.output().shape)
+    return Shaped(result, shape)

@@ -1,4 +1,4 @@
-"""Convolutions and matrix products."""
+"""Convolutions, matrix products, pooling, resizing, and moving blocks of an image."""
 
 import math
 import struct
@@ -9,7 +9,6 @@ import numpy as np
 from nntypes._plumbing.wording import sizes
 from nntypes.formats.refusal import Refusal
 from nntypes.formats.tflite.importer.context import ImportContext
-from nntypes.formats.tflite.importer.operators.images import window
 from nntypes.formats.tflite.importer.registry import CUSTOM_IMPORTERS, Result, imports
 from nntypes.hal.enums import Padding
 from nntypes.ir.arrays import dtype_of
@@ -17,11 +16,20 @@ from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import rearranged
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed, ranked
 from nntypes.ir.patterns.high_rank import Shaped, common_shape, repeated, shaped
-from nntypes.ir.patterns.movement import broadcast, reshape
+from nntypes.ir.patterns.movement import broadcast, reshape, strided_slice
 from nntypes.ir.patterns.tape import full, retyped
 from nntypes.validation.shapes.call import Size, Sizes
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
+
+_WINDOW_ARGUMENTS = {
+    "stride_w": "stride_width",
+    "stride_h": "stride_height",
+    "dilation_w_factor": "dilation_width",
+    "dilation_h_factor": "dilation_height",
+    "filter_width": "filter_width",
+    "filter_height": "filter_height",
+}
 
 
 def _bias(op: ImportContext, position: int | None, x: Value, kernel: Value, units: Size) -> Value:
@@ -57,7 +65,7 @@ def _channels(op: ImportContext) -> Size:
 @imports("CONV_2D")
 def _convolution(op: ImportContext) -> Value:
     """CONV_2D, or undilated GROUPED_CONV_2D. Int8 weights with float inputs become float32."""
-    x, options = op.value(), window(op)
+    x, options = op.value(), _window(op)
     kernel, (units, _, _, depth) = _filter(op, 1, x)
     operands = x, kernel, _bias(op, 2, x, kernel, units)
     channels = _channels(op)
@@ -90,7 +98,7 @@ def _depthwise_convolution(op: ImportContext) -> Value:
             f"{op.input(1).title} has only one, which NNAPI applies to all",
             "Quantize the weights per channel.",
         )
-    options = {**window(op), "depth_multiplier": units // channels}
+    options = {**_window(op), "depth_multiplier": units // channels}
     return op.emit(op.name, x, kernel, bias, out=op.result(), **options)
 
 
@@ -104,7 +112,7 @@ def _transposed_convolution(op: ImportContext) -> Value:
         target = tuple(op.constant_integers(0, "output shape", 4))
     if len(target) != 4:
         raise op.malformed(f"its output has the shape {sizes(target)}")
-    return _transposed(op, 2, 3, fixed(target[1:3]), window(op))
+    return _transposed(op, 2, 3, fixed(target[1:3]), _window(op))
 
 
 @imports("Convolution2DTransposeBias", table=CUSTOM_IMPORTERS)
@@ -212,12 +220,9 @@ def _batch_matmul(op: ImportContext) -> Result:
     left, right = op.value_shape(0), op.value_shape(1)
     if min(len(left), len(right)) < 2:
         raise op.malformed(f"it multiplies {sizes(left)} by {sizes(right)}")
-    a = op.held(0)
-    b = (
-        Shaped(op.weights(1, a.value), right)
-        if op.held(1).value.type != a.value.type
-        else op.held(1)
-    )
+    a, b = op.held(0), op.held(1)
+    if b.value.type != a.value.type:
+        b = Shaped(op.weights(1, a.value), right)
     if op.input(1).type != op.input(0).type and sum(size != 1 for size in left[:-2]) > 1:
         op.differs(
             "without XNNPACK, TFLite scales the rows of this BATCH_MATMUL wrongly",
@@ -253,3 +258,70 @@ def _transposed_matrix(op: ImportContext, matrix: Value) -> Value:
         return rearranged(matrix, matrix.like(shape[::-1]), np.transpose)
 
     return op.scope.whole.once(("transposed", matrix), make)
+
+
+def _window(op: ImportContext) -> dict[str, Any]:
+    """The options of a convolution or a pooling, as NNAPI's arguments."""
+    options = op.options
+    if options["padding"] not in ("SAME", "VALID"):
+        raise op.malformed("its padding is neither SAME nor VALID")
+    named = {name: options[key] for key, name in _WINDOW_ARGUMENTS.items() if key in options}
+    return {**named, "padding": Padding[options["padding"]], "activation": op.fused_activation()}
+
+
+@imports("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D", plain=True)
+def _pool(op: ImportContext) -> Value:
+    """{}."""
+    if op.fused_activation():
+        op.require_scales()
+    return op.emit(op.name, op.kept(), **_window(op))
+
+
+@imports("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", plain=True)
+def _resize(op: ImportContext) -> Value:
+    """{}, to a constant size."""
+    height, width = op.constant_integers(1, "size", 2)
+    flags = {name: op.options[name] for name in ("align_corners", "half_pixel_centers")}
+    return op.emit(op.name, op.kept(), output_width=width, output_height=height, **flags)
+
+
+@imports("DEPTH_TO_SPACE SPACE_TO_DEPTH", plain=True)
+def _move_depth(op: ImportContext) -> Value:
+    """{}."""
+    return op.emit(op.name, op.kept(), **op.options)
+
+
+def _as_image(op: ImportContext, edges: str) -> tuple[Value, list[int], list[list[int]]]:
+    """The input, block and edges of a move to or from the batch. Rank 3 gains a width of 1."""
+    shape = op.value_shape_of_rank(0, 3, 4)
+    block = op.constant_integers(1, "block shape", len(shape) - 2)
+    flat = op.constant_integers(2, edges, 2 * len(block))
+    if len(shape) == 4:
+        return op.kept(), block, [flat[:2], flat[2:]]
+    return reshape(op.tape, op.kept(), (*shape[:2], 1, shape[2])), [*block, 1], [flat, [0, 0]]
+
+
+def _as_given(op: ImportContext, image: Value) -> Value:
+    shape = ranked(image)
+    return image if len(op.value_shape()) == 4 else reshape(op.tape, image, (*shape[:2], shape[3]))
+
+
+@imports("SPACE_TO_BATCH_ND", plain=True)
+def _space_to_batch(op: ImportContext) -> Value:
+    """SPACE_TO_BATCH_ND, between RESHAPEs for rank 3."""
+    if not op.value(2).is_constant and len(op.value_shape_of_rank(0, 3, 4)) == 4:
+        return op.emit(op.name, op.kept(), op.value(1), op.value(2))
+    return _as_given(op, op.emit(op.name, *_as_image(op, "padding table")))
+
+
+@imports("BATCH_TO_SPACE_ND", plain=True)
+def _batch_to_space(op: ImportContext) -> Value:
+    """BATCH_TO_SPACE_ND, with a STRIDED_SLICE for any crops, and between RESHAPEs for rank 3."""
+    x, block, crops = _as_image(op, "crop table")
+    if min(map(min, crops)) < 0:
+        raise op.malformed("it has a negative crop")
+    image = op.emit(op.name, x, block)
+    if any(map(any, crops)):
+        kept = [slice(head, -tail or None) for head, tail in crops]
+        image = strided_slice(op.tape, image, [slice(None), *kept, slice(None)])
+    return _as_given(op, image)

@@ -49,10 +49,6 @@ def _cell_options(op: ImportContext) -> list[Argument]:
     return [_activation(op), op.options["cell_clip"], op.options["proj_clip"]]
 
 
-def _flags(op: ImportContext, *names: str) -> list[Argument]:
-    return [op.options[name] for name in names]
-
-
 @imports("RNN")
 def _rnn(op: ImportContext) -> Value:
     """RNN. Int8 weights become float32."""
@@ -74,7 +70,7 @@ def _sequence_rnn(op: ImportContext) -> Value:
 @imports("BIDIRECTIONAL_SEQUENCE_RNN")
 def _two_way_rnn(op: ImportContext) -> Results:
     """{}. Int8 weights become float32."""
-    flags = _flags(op, "time_major", "merge_outputs")
+    flags = op.options["time_major"], op.options["merge_outputs"]
     return op.tape.multi(op.name, *_floats(op, range(12)), _activation(op), *flags)
 
 
@@ -94,14 +90,14 @@ def _sequence_lstm(op: ImportContext) -> Value:
             "would drop the gates' biases, as it does without layer normalization",
             _USE_FLOAT,
         )
-    cell = [*_floats(op, range(20)), *_cell_options(op), *_flags(op, "time_major")]
+    cell = [*_floats(op, range(20)), *_cell_options(op), op.options["time_major"]]
     return op.emit(op.name, *cell, *_floats(op, _LAYER_NORM))
 
 
 @imports("BIDIRECTIONAL_SEQUENCE_LSTM")
 def _two_way_lstm(op: ImportContext) -> Results:
     """{}. Int8 weights become float32."""
-    flags = _flags(op, "merge_outputs", "time_major")
+    flags = [op.options["merge_outputs"], op.options["time_major"]]
     if flags == [True, False] and op.value_shape_of_rank(0, 3)[0] != 1:
         op.differs(
             "TFLite's two-way LSTM mixes up the states of a batch whose outputs it merges",
@@ -126,12 +122,8 @@ def _basic_lstm(op: ImportContext) -> Results:
     """The kernel whose gates share one matrix, and whose state is among its inputs and outputs."""
     x, matrix, bias = op.value(0), op.array(2, "weight matrix"), op.array(3, "bias")
     units = len(matrix) // 4
-    if (
-        matrix.ndim != 2
-        or bias.shape != (4 * units,)
-        or len(matrix) % 4
-        or matrix.shape[1] <= units
-    ):
+    is_gates = matrix.ndim == 2 and len(matrix) % 4 == 0 and matrix.shape[1] > units
+    if not is_gates or bias.shape != (4 * units,):
         raise op.malformed(
             f"its weights are {sizes(matrix.shape)} and its bias {sizes(bias.shape)}"
         )
