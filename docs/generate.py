@@ -1,7 +1,7 @@
 """Write the pages under docs/reference from the code: python docs/generate.py"""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import nntypes
@@ -25,13 +25,10 @@ def _table(table: Table) -> str:
 
 
 def _page(title: str, blocks: Iterable[str | Table], entries: Iterable[Entry] = ()) -> str:
-    def parts() -> Iterator[str | Table]:
-        yield f"# {title}\n\n<!-- Written by docs/generate.py. Edit the code, and run that. -->"
-        yield from blocks
-        for entry in entries:
-            yield from (f"## {entry.title}", *entry.blocks)
-
-    return "\n\n".join(_table(part) if isinstance(part, Table) else part for part in parts()) + "\n"
+    parts = [f"# {title}", "<!-- Written by docs/generate.py. Edit the code, and run that. -->"]
+    sections = [part for entry in entries for part in (f"## {entry.title}", *entry.blocks)]
+    parts += [_table(part) if isinstance(part, Table) else part for part in (*blocks, *sections)]
+    return "\n\n".join(parts) + "\n"
 
 
 def _fault_entry(fault: ReleaseFault) -> Entry:

@@ -1,5 +1,5 @@
 """Making a model as Android's calls do, and changing a finished one without editing its graph.
 
-Start at `model_builder`, which adds a short form to Android's calls in `indexed`. It makes nodes
-and checks arguments with the same code as `ir.Graph`, but it keeps the caller's operand indexes.
+Start at `model_builder`. It makes nodes and checks arguments with the same code as `ir.Graph`, but
+it keeps the caller's operand indexes.
 """

@@ -17,16 +17,9 @@ from nntypes.formats.onnx import INSTALL_COMMAND, MissingExtra, require_extra
 from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
+from nntypes.reports import file_check
 from nntypes.reports.check_formats import github_annotation, json_record, sarif_log
-from nntypes.reports.file_check import (
-    ClaimCheck,
-    FileResult,
-    Located,
-    check_claim,
-    find_models,
-    locate_error,
-    most_severe,
-)
+from nntypes.reports.file_check import ClaimCheck, FileResult, Located
 
 _FILES_WORTH_A_BAR = 10
 
@@ -39,10 +32,8 @@ def execute(options: Namespace) -> int:
     if options.min_share is not None and not options.target:
         raise FormatError("--min-share goes with --target")
     ignored = _ignored_rules(options.ignore)
-    request = None
-    if options.request is not None:
-        request = InputFile.read(options.request, options.allow_outside_paths)
-    paths, skipped = find_models(options.paths)
+    request = None if options.request is None else InputFile.request_in(options)
+    paths, skipped = file_check.find_models(options.paths)
     results, other_json = [], 0
     bar = progress_shown() if len(paths) >= _FILES_WORTH_A_BAR else nullcontext()
     with bar, stage("Checking", len(paths)) as checking:
@@ -59,7 +50,7 @@ def execute(options: Namespace) -> int:
                 elif may_skip and file and kind_of(file.text) is not ModelBase:
                     other_json += 1
                 else:
-                    found = locate_error(path, file.text if file else None, error)
+                    found = file_check.locate_error(path, file.text if file else None, error)
                     results.append(FileResult(path, found, readable=False))
             checking.done += 1
     _print_skipped(skipped, to_stderr=options.format != "text" or not results)
@@ -104,7 +95,7 @@ def _check(
         )
         by_signature, remark = {None: verdict.diagnostics}, verdict.summary
     else:
-        claim = check_claim(model_file, shapes=options.shapes)
+        claim = file_check.check_claim(model_file, shapes=options.shapes)
         by_signature, remark = claim.diagnostics, _remark(file.name, claim, options)
     text = file.text if identify(file.data) is Format.JSON else None
     found = [
@@ -120,7 +111,7 @@ def _check(
     try:
         loaded = request.request()
     except FormatError as error:
-        found += locate_error(request.name, request.text, error)
+        found += file_check.locate_error(request.name, request.text, error)
         return FileResult(file.name, found, readable=False)
     if not result.ok:
         return result
@@ -180,7 +171,7 @@ def _print_skipped(skipped: Mapping[str, str], *, to_stderr: bool) -> None:
 
 
 def _text(result: FileResult, limit: int) -> Iterator[Line]:
-    shown = most_severe(result.found, limit)
+    shown = file_check.most_severe(result.found, limit)
     for item in shown:
         file, found, line, column, excerpt, _ = item
         style = _STYLES[found.severity]

@@ -1,24 +1,28 @@
-"""`nntypes compat`, and its text on what a file's backend does. `compat_nnapi` has the rest."""
+"""`nntypes compat`: what a file's backend does with it, and what NNAPI can express."""
 
 import math
 from argparse import Namespace
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, takewhile
 
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.wording import quote, series
+from nntypes._plumbing.wording import by_name, count, quote, series, sizes
 from nntypes.backends.delegation import Delegation
 from nntypes.cli import FINDING, OK, suggestions
-from nntypes.cli.compat_nnapi import NAME_A_TARGET, NnapiText, release_name
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.terminal import Line, aligned, heading, print_json, print_lines, truncated, wrapped
-from nntypes.errors import Consequence
+from nntypes.errors import Consequence, listing
 from nntypes.formats.model_file import ModelFile
-from nntypes.reports.causes import CauseKind
+from nntypes.hal.versions import HalVersion
+from nntypes.ir.source import Source, SourceFormat
+from nntypes.lowering.partitioning import Part
+from nntypes.reports.causes import CauseGroup, CauseKind
 from nntypes.reports.compatibility import Compatibility, compatibility
 from nntypes.reports.compatibility_json import compatibility_record
 from nntypes.reports.delegate_report import (
     DelegateCause,
+    DelegateReport,
     describe_graph,
     describe_outcome,
     describe_releases,
@@ -26,9 +30,11 @@ from nntypes.reports.delegate_report import (
     describe_work,
     entry_points,
     passes,
+    percent,
     release_table,
     worst_of,
 )
+from nntypes.validation.features import IN_GENERAL
 
 _SCREEN = 40
 
@@ -41,6 +47,18 @@ _CONSEQUENCES = {
 }
 _MOST_NAMED = 2
 
+_CAVEAT = "This is what NNAPI can express; a phone's driver may accept less."
+_ONNX_CAVEAT = (
+    "This is what NNAPI can express. ONNX Runtime's NNAPI provider takes less, and what is said of "
+    "it here comes from its documentation alone. A phone's driver may accept less again."
+)
+_EXIT_NOTE = "The exit status follows this part. That of check follows the delegate."
+_NO_VERSION = {CauseKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", CauseKind.MALFORMED: ""}
+_MOST_INPUTS = 6
+
+_Section = tuple[str, list[list[Line]], str]
+"""A title, its blocks of lines, and the noun for one block."""
+
 
 @collector_paused()
 def execute(options: Namespace) -> int:
@@ -51,34 +69,49 @@ def execute(options: Namespace) -> int:
     if options.format == "json":
         print_json(compatibility_record(result))
     else:
-        text = (_DelegateText if result.delegate else NnapiText)(result, model_file, options)
+        text = (_DelegateText if result.delegate else _NnapiText)(result, model_file, options)
         print_lines(text.lines(math.inf if options.verbose else _SCREEN))
     return OK if result.fits else FINDING
 
 
-class _DelegateText:
+@dataclass
+class _Text:
+    result: Compatibility
+    file: ModelFile
+    options: Namespace
+
+    def _offer(self) -> list[Line]:
+        """What `fix` would make of the file, and its command if that is a gain."""
+        if not self.options.target:
+            return [[], ["Name a release with --target to see what the fix command can do for it."]]
+        spelling = suggestions.target_as_given(self.options)
+        return [[], *suggestions.fix_offer(self.file, spelling, self.options)]
+
+
+class _DelegateText(_Text):
     """The text on a file that has a backend: what phones do with it, and then what NNAPI could."""
 
-    def __init__(self, result: Compatibility, file: ModelFile, options: Namespace) -> None:
-        assert result.delegate
-        self._result, self._report, self._options = result, result.delegate, options
-        self._file = file
-        self._graphs = {
-            release: entry_points(outcome, options.signature)
-            for release, outcome in self._report.releases.items()
-        }
+    @property
+    def _report(self) -> DelegateReport:
+        assert self.result.delegate
+        return self.result.delegate
+
+    def _passes(self, outcome: Delegation) -> bool:
+        return passes(entry_points(outcome, self.options.signature))
 
     def lines(self, room: float) -> list[Line]:
         """The answer, the table of releases, and as many causes as there is room for."""
         tables = self._tables()
         start = [*self._answer(), *truncated(room / 2, tables, len(tables), "table")]
-        answers = self._result.signatures or {"": self._result}
+        answers = self.result.signatures or {"": self.result}
         expressible = [self._expressible(key, answer) for key, answer in answers.items()]
+        target = self._report.target
+        is_whole = all(map(self._passes, [target] if target else self._report.releases.values()))
         end = [
-            *self._offer(),
+            *(() if is_whole else self._offer()),
             *heading("What NNAPI could express, for an app that builds the model itself"),
             *truncated(room / 5, expressible, len(expressible), "signature"),
-            *self._exit_note(),
+            *(wrapped(_EXIT_NOTE, "  ") if target and self.result.fits != is_whole else ()),
             [],
             *wrapped(self._caveat(), "", "dim"),
         ]
@@ -87,22 +120,22 @@ class _DelegateText:
     def _caveat(self) -> str:
         return (
             f"This follows the delegate of {self._report.follows} with its default options; an app "
-            f"with an older {self._result.format} should upgrade first. A phone's driver may "
+            f"with an older {self.result.format} should upgrade first. A phone's driver may "
             "accept less."
         )
 
     def _answer(self) -> Iterator[Line]:
-        title, target = (title_of(self._options.model), "bold"), self._report.target
+        title, target = (title_of(self.options.model), "bold"), self._report.target
         if target:
-            graphs = entry_points(target, self._options.signature)
+            graphs = entry_points(target, self.options.signature)
             worst = worst_of(graphs)
             style = "bold green" if worst.whole else "bold red"
             is_alone = len(graphs) == 1 or worst.whole or worst.error or worst.faults
             verdict = ("" if is_alone else f"{describe_graph(worst)}: ") + describe_outcome(worst)
-            yield [title, f" on {describe_target(self._options.target)}: ", (verdict, style), "."]
+            yield [title, f" on {describe_target(self.options.target)}: ", (verdict, style), "."]
             return
-        whole = [release for release, graphs in self._graphs.items() if passes(graphs)]
-        newest = list(takewhile(whole.__contains__, reversed(self._graphs)))
+        whole = [release for release, each in self._report.releases.items() if self._passes(each)]
+        newest = list(takewhile(whole.__contains__, reversed(self._report.releases)))
         if not whole:
             yield [title, " goes to NNAPI whole on ", ("no Android release", "bold red"), "."]
         else:
@@ -113,8 +146,8 @@ class _DelegateText:
     def _tables(self) -> list[list[Line]]:
         """One for each entry point, and for a verbose report each loop's and branch's graph too."""
         first = next(iter(self._report.releases.values()))
-        shown = entry_points(first, self._options.signature)
-        if self._options.verbose and self._options.signature is None:
+        shown = entry_points(first, self.options.signature)
+        if self.options.verbose and self.options.signature is None:
             shown += [graph for graph in first.subgraphs.values() if not graph.signatures]
         return [self._table(graph, is_alone=len(shown) == 1) for graph in shown]
 
@@ -122,9 +155,9 @@ class _DelegateText:
         def of(outcome: Delegation) -> Delegation:
             return outcome.subgraphs.get(graph.subgraph, outcome)
 
-        profile, target = self._result.profile, self._report.target
+        profile, target = self.result.profile, self._report.target
         column = {release: of(outcome) for release, outcome in self._report.releases.items()}
-        rows = release_table(column, target=None if profile else self._result.target)
+        rows = release_table(column, target=None if profile else self.result.target)
         if profile and target:
             rows.append([f"{describe_target(profile)} (target)", describe_outcome(of(target))])
         subject = "it" if is_alone else describe_graph(graph)
@@ -144,10 +177,10 @@ class _DelegateText:
 
     def _causes(self, room: float) -> list[Line]:
         causes = self._report.causes
-        shown = [cause for cause in causes if cause.is_chief or self._options.verbose]
+        shown = [cause for cause in causes if cause.is_chief or self.options.verbose]
         if not shown:
             return []
-        where = f" on {describe_target(self._options.target)}" if self._report.target else ""
+        where = f" on {describe_target(self.options.target)}" if self._report.target else ""
         blocks = truncated(room - 2, map(self._cause, shown), len(causes), "cause")
         return [*heading(f"Why{where}, the costliest first"), *blocks]
 
@@ -164,29 +197,18 @@ class _DelegateText:
             *wrapped(f"Way out: {cause.advice}"),
         ]
 
-    def _offer(self) -> list[Line]:
-        """What `fix` would make of the file, and its command if that is a gain."""
-        options, target = self._options, self._report.target
-        if not target:
-            is_whole = all(map(passes, self._graphs.values()))
-            return [] if is_whole else [[], [NAME_A_TARGET]]
-        if passes(entry_points(target, options.signature)):
-            return []
-        spelling = suggestions.target_as_given(options)
-        return [[], *suggestions.fix_offer(self._file, options.target, spelling, options)]
-
     def _expressible(self, key: str, result: Compatibility) -> list[Line]:
-        options, lead = self._options, ""
-        if self._result.signatures:
+        options, lead = self.options, ""
+        if self.result.signatures:
             lead = f"Signature {quote(key)}: " if key else "The first graph: "
-            is_first = key == next(iter(self._result.signatures))
+            is_first = key == next(iter(self.result.signatures))
             shapes = options.input_shapes if is_first else None
             options = Namespace(
                 **vars(options) | {"signature": key or None, "input_shapes": shapes}
             )
-        text, required = NnapiText(result, self._file, options), result.required_version
+        text, required = _NnapiText(result, self.file, options), result.required_version
         if required:
-            words = f"All of it, from {release_name(required)}."
+            words = f"All of it, from {_release_name(required)}."
         else:
             refusals = [cause for cause in result.causes if cause.version is None]
             causes = [cause.summary for cause in refusals]
@@ -197,16 +219,205 @@ class _DelegateText:
         lines = wrapped(lead + words + (f" Lowered, for {lowering[0]}:" if lowering else ""), "  ")
         lines += [[f"    {lowering[1]}"]] if lowering else []
         if options.verbose:
-            return lines + text.reasons(float("inf"))
+            return lines + text.reasons(math.inf)
         for warning in [c for c in result.warnings if c.kind is CauseKind.DIFFERS][:1]:
             lines += wrapped(f"Its results could differ: {warning.summary}.", "  ")
         return lines
 
-    def _exit_note(self) -> list[Line]:
-        """A word on the exit status, where the delegate's answer would suggest the other one."""
-        target = self._report.target
-        if not target or self._result.fits == passes(entry_points(target, self._options.signature)):
-            return []
-        return wrapped(
-            "The exit status follows this part. That of check follows the delegate.", "  "
-        )
+
+def _release_name(version: HalVersion) -> str:
+    """A version with its Android release and API level."""
+    if version is HalVersion.CANONICAL:
+        return "Android's own runtime, as no driver can be handed it"
+    return f"Android {version.android} (API {version.api_level}, HAL {version})"
+
+
+class _NnapiText(_Text):
+    """The text on what NNAPI can express of one graph. After a backend's, it is an appendix."""
+
+    def lines(self, room: float) -> list[Line]:
+        """The answer, and then as much of the reasons as there is room for."""
+        answer = list(self._answer())
+        caveat = _ONNX_CAVEAT if self.result.format is SourceFormat.ONNX else _CAVEAT
+        is_fixable = self.result.required_version and self._refused_by_onnx_runtime()
+        ending = [*(self._offer() if is_fixable else ()), [], *wrapped(caveat, "", "dim")]
+        return [*answer, *self.reasons(room - len(answer) - len(ending)), *ending]
+
+    def reasons(self, room: float) -> list[Line]:
+        """The causes, the warnings and the parts. Room that one leaves goes to the others."""
+        sections = [section for section in self._sections() if section[1]]
+        texts: dict[str, list[Line]] = {}
+        for title, blocks, noun in sorted(sections, key=lambda section: sum(map(len, section[1]))):
+            share = room / (len(sections) - len(texts))
+            texts[title] = [*heading(title), *truncated(share - 2, blocks, len(blocks), noun)]
+            room -= len(texts[title])
+        return [line for title, _, _ in sections for line in texts[title]]
+
+    def describe_refusals(self) -> str:
+        """How many operators no version takes, and what the others need."""
+        result = self.result
+        declined = {i for c in result.causes if c.kind is CauseKind.OUR_LIMIT for i in c.operations}
+        fitting = [op.version for op in result.operations if op.version]
+        refused = len(result.operations) - len(fitting) - len(declined)
+        total = count(len(result.operations), "operator")
+        sentences = [f"NNAPI can't take {refused:,} of its {total}."] if refused else []
+        if declined:
+            sentences.append(
+                f"nntypes does not import {len(declined):,} of its {total}, for their size, so "
+                "it can't say whether NNAPI takes them."
+            )
+        sentences += [f"The rest need {_release_name(max(fitting))}."] if fitting else []
+        return " ".join(sentences)
+
+    def lowering(self) -> tuple[str, str] | None:
+        """What the model is best lowered to, and the command, if there is one that succeeds."""
+        result, options = self.result, self.options
+        required, goal = result.required_version, result.lowered_version
+        if required is None or goal is None:
+            return None
+        if result.target and not result.fits and self._is_one_part():
+            words, to, tag = self._target_name(), suggestions.target_as_given(options), "lowered"
+        elif goal < required:
+            words, to, tag = _release_name(goal), str(goal), str(goal)
+        else:
+            return None
+        flags = ["--to", to, "--lower", *["--lossy"] * options.lossy]
+        output = suggestions.new_file(options.model, tag, ".json")
+        return words, suggestions.command("convert", options.model, options, *flags, output=output)
+
+    def _answer(self) -> Iterator[Line]:
+        result, title = self.result, (title_of(self.options.model), "bold")
+        if required := result.required_version:
+            later = "" if required is HalVersion.CANONICAL else " or later"
+            yield [title, " needs ", (_release_name(required), "bold green"), f"{later}."]
+        else:
+            refusals = {cause.kind for cause in result.causes if cause.version is None}
+            if refusals == {CauseKind.OUR_LIMIT}:
+                yield [title, ": ", ("nntypes can't import the whole model.", "bold red")]
+            else:
+                yield [title, ": ", ("no Android version can hold the whole model.", "bold red")]
+            if result.diagnostics:
+                yield ["It is invalid:"]
+                yield from ([f"  {line}"] for line in listing(result.diagnostics))
+            else:
+                yield from wrapped(self.describe_refusals(), "")
+                yield from self._dynamic_inputs()
+        if result.target and result.fits:
+            yield [(f"It fits the target, {self._target_name()}.", "green")]
+        elif result.target and required:
+            yield [(f"It does not fit the target, {self._target_name()}.", "bold red")]
+        if lowering := self.lowering():
+            yield ["Lowered, it fits ", (lowering[0], "bold green"), f": {lowering[1]}"]
+        if result.target and self._is_one_part():
+            yield [self._shares()]
+        if refused := self._refused_by_onnx_runtime():
+            total = count(len(result.operations), "operator")
+            words = (
+                f"By its documentation, ONNX Runtime leaves {refused:,} of the {total} to the CPU."
+            )
+            yield [(words, "bold yellow")]
+
+    def _dynamic_inputs(self) -> list[Line]:
+        """The names and ranks that --input-shape needs, which few owners of a file know."""
+        source = self.file.content
+        inputs = source.dynamic_inputs() if isinstance(source, Source) else []
+        named = [f"{quote(name)} {sizes(shape)}" for name, shape in inputs[:_MOST_INPUTS]]
+        named += [f"{len(inputs) - len(named):,} more"] * (len(inputs) > len(named))
+        return wrapped(f"Inputs with open sizes: {series(named, 'and')}.", "") if inputs else []
+
+    def _refused_by_onnx_runtime(self) -> int:
+        causes = [cause for cause in self.result.warnings if cause.kind is CauseKind.ONNX_RUNTIME]
+        return len({index for cause in causes for index in cause.operations})
+
+    def _target_name(self) -> str:
+        assert self.result.target
+        profile = self.result.profile
+        return profile.label if profile else _release_name(self.result.target)
+
+    def _is_one_part(self) -> bool:
+        return len(self.result.parts) == 1 and self.result.parts[0].on_nnapi
+
+    def _sections(self) -> Iterator[_Section]:
+        result, blocking = self.result, self._blocking()
+        blocks = [self._cause(cause, self._since(cause)) for cause in blocking]
+        yield "What holds it back", [*map(self._cause, result.driver_refusals), *blocks], "cause"
+        milder = [
+            wrapped(f"From {_release_name(version)}: {'; '.join(c.summary for c in causes)}.", "  ")
+            for version, causes in groupby(result.causes[len(blocking) :], lambda c: c.version)
+            if version
+        ]
+        yield f"What keeps it off {'still ' * bool(blocking)}older versions", milder, "version"
+        titles = {
+            CauseKind.CPU_FAULT: "Faults of old releases",
+            CauseKind.ONNX_RUNTIME: "What ONNX Runtime leaves to the CPU, by its documentation",
+        }
+        for kind, title in titles.items():
+            causes = [cause for cause in result.warnings if cause.kind is kind]
+            causes.sort(key=lambda cause: len(cause.operations), reverse=True)
+            # The note on the whole file repeats the answer, unless no operator has one of its own.
+            causes = [cause for cause in causes if cause.operations] or causes
+            yield title, list(map(self._cause, causes)), "cause"
+        others = [c for c in result.warnings if c.kind not in (*titles, CauseKind.DELEGATE)]
+        yield "Warnings", list(map(self._cause, others)), "warning"
+        if result.parts and not self._is_one_part():
+            parts = [self._part(number, part) for number, part in enumerate(result.parts, 1)]
+            parts[0][:0] = wrapped(self._shares(), "  ")
+            yield f"Parts for {self._target_name()}, once lowered", parts, "part"
+
+    def _blocking(self) -> list[CauseGroup]:
+        """The causes to explain in full: those that block the target, or else the newest."""
+        result = self.result
+        versions = [cause.version for cause in result.causes if cause.version]
+        floor = max(versions, default=HalVersion.V1_0)
+        if result.target:
+            return [c for c in result.causes if c.version is None or c.version > result.target]
+        return [cause for cause in result.causes if cause.version is None or cause.version >= floor]
+
+    def _since(self, cause: CauseGroup) -> str:
+        if cause.version:
+            return f": from {_release_name(cause.version)}"
+        return _NO_VERSION.get(cause.kind, ": no version")
+
+    def _operators(self, indexes: Sequence[int]) -> str:
+        return by_name({index: self.result.operations[index].name for index in indexes}, "operator")
+
+    def _cause(self, cause: CauseGroup, since: str = "") -> list[Line]:
+        lines = wrapped(cause.summary + since, "  ", "bold")
+        if cause.operations:
+            lines += wrapped(f"In {self._operators(cause.operations)}")
+        is_example = len(cause.operations) > 1 and cause.kind is not CauseKind.CPU_FAULT
+        for detail in cause.details if self.options.verbose else cause.details[:1]:
+            lines += wrapped(f"For example, {detail}" if is_example else detail)
+        lowered = [self.result.operations[index].lowered_version for index in cause.operations]
+        is_lowerable = cause.version and lowered and all(v and v < cause.version for v in lowered)
+        advice = [cause.advice] if cause.advice != IN_GENERAL or not is_lowerable else []
+        if workaround := " ".join(advice + ["Lowering removes it."] * bool(is_lowerable)):
+            lines += wrapped(f"Way out: {workaround}")
+        return lines
+
+    def _shares(self) -> str:
+        result = self.result
+        parts = count(len(result.parts), "part")
+        if result.format is SourceFormat.NNAPI:
+            return (
+                f"In {parts}, {percent(result.operation_share)} of its operators and "
+                f"{percent(result.multiply_add_share)} of its multiply-adds stay on NNAPI."
+            )
+        # An app's runtime decides what is on NNAPI, and it takes less.
+        held = sum(len(part.operations) for part in result.parts if part.on_nnapi)
+        total = count(len(result.operations), "operator")
+        work = describe_work(result.multiply_add_share)
+        return f"In {parts}, NNAPI could express {held:,} of {total}, {work}."
+
+    def _part(self, number: int, part: Part) -> list[Line]:
+        if part.on_nnapi:
+            size = count(len(part.operations), "operator")
+            return [[f"  {number}. ", ("NNAPI", "green"), f": {size}"]]
+        lines = wrapped(f"{number}. elsewhere: {self._operators(part.operations)}", "  ")
+        # A refusal is explained among the causes, but why lowering failed is not.
+        failures = [why for i, why in part.reasons.items() if self.result.operations[i].version]
+        for reason in dict.fromkeys(failures) if self.options.verbose else ():
+            is_imported = self.result.format is not SourceFormat.NNAPI
+            lead = "Once it is in NNAPI's operations, " * is_imported
+            lines += wrapped(lead + reason, "     ")
+        return lines

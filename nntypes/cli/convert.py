@@ -59,10 +59,12 @@ def execute(options: Namespace) -> int:
     if options.lower:
         with pool_files_blamed(model.pools):
             result = _lower(model, options, log)
-    elif options.to:
+    elif options.target:
         try:
             with stage("Converting"):
-                result = (unchecked_convert if options.unchecked else convert)(model, options.to)
+                result = (unchecked_convert if options.unchecked else convert)(
+                    model, options.target
+                )
         except ConversionError as error:
             lines = [f"nntypes: {error}", *_workarounds(model, file, options, error)]
             print_lines(([line] for line in lines), to_stderr=True)
@@ -79,9 +81,11 @@ def execute(options: Namespace) -> int:
 
 def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
     is_rewritten = options.lower or options.parts
-    if options.to is None and (is_rewritten or options.unchecked or format is OutputFormat.JSON):
+    if options.target is None and (
+        is_rewritten or options.unchecked or format is OutputFormat.JSON
+    ):
         yield "name the version with --to; only a plain export to .tflite or C needs none"
-    if not isinstance(options.to, HalVersion | None) and not is_rewritten:
+    if not isinstance(options.target, HalVersion | None) and not is_rewritten:
         yield "a driver's profile goes with --lower or --parts"
     if options.parts:
         given = ["output", "verify", "simplify", "unchecked", "weights", "inputs"]
@@ -103,7 +107,7 @@ def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase |
     from nntypes.lowering.comparison import verify
     from nntypes.lowering.lower import lower
 
-    lowered = lower(model, options.to, lossy=options.lossy)
+    lowered = lower(model, options.target, lossy=options.lossy)
     changes = [*lowered.input_changes, *lowered.output_changes]
     rewrites = []
     for rewrite in lowered.rewrites:
@@ -139,21 +143,19 @@ def _workarounds(
     """Commands for a model that is too new. `--lower` is offered only if it is known to work."""
     if {found.rule for found in error.diagnostics} != {NEEDS_NEWER_VERSION.id}:
         return
-
-    def command(name: str, *flags: str, output: str | None = None) -> str:
-        return suggestions.command(name, file.name, options, *flags, output=output or "")
+    from nntypes.lowering.lower import lower
 
     rest = [*["--simplify"] * options.simplify, *["--main"] * options.main]
     rest += ["--format", options.format] if options.format else []
-    if _can_lower(model, options, lossy=False):
-        lower = command("convert", "--to", options.to, "--lower", *rest, output=options.output)
-        yield f"To rewrite what it lacks: {lower}"
-    elif _can_lower(model, options, lossy=True):
-        flags = ["--to", options.to, "--lower", "--lossy", *rest]
-        lower = command("convert", *flags, output=options.output)
-        yield f"To rewrite what it lacks, at a cost in accuracy: {lower}"
+    for lossy in (False, True):
+        with suppress(Error):
+            lower(model, options.target, lossy=lossy)
+            flags = ["--to", options.target, "--lower", *["--lossy"] * lossy, *rest]
+            line = suggestions.command("convert", file.name, options, *flags, output=options.output)
+            yield f"To rewrite what it lacks{', at a cost in accuracy' * lossy}: {line}"
+            break
     else:
-        show = command("show", "--target", options.to)
+        show = suggestions.command("show", file.name, options, "--target", options.target)
         yield f"--lower can't rewrite all of it. To see which parts fit: {show}"
     if (format := identify(file.data)) in (Format.TFLITE, Format.ONNX):
         yield from map(plain, _advice_for_an_app(file.model_file(), format, options))
@@ -163,22 +165,13 @@ def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace
     from nntypes.backends.registry import backend_for
     from nntypes.reports.gate import check_target
 
-    if backend_for(model_file) and check_target(model_file, options.to):
+    if backend_for(model_file) and check_target(model_file, options.target):
         delegate = f"{format}'s delegate"
         return [[f"An app needs no conversion: {delegate} takes this file whole there as it is."]]
     return [
         ["An app would ship a .tflite file."],
-        *suggestions.fix_offer(model_file, options.to, options.to, options),
+        *suggestions.fix_offer(model_file, options.target, options),
     ]
-
-
-def _can_lower(model: ModelBase, options: Namespace, lossy: bool) -> bool:
-    from nntypes.lowering.lower import lower
-
-    with suppress(Error):
-        lower(model, options.to, lossy=lossy)
-        return True
-    return False
 
 
 def _pool_files_of(model: ModelBase) -> list[Path]:
@@ -234,7 +227,7 @@ def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: N
     from nntypes.reports.placement import partition_view
 
     view = view_of(ModelFile(subject))
-    parts = partition_view(view, options.to, lossy=options.lossy)
+    parts = partition_view(view, options.target, lossy=options.lossy)
     assert view.source is not None
     models = {number: part.model for number, part in enumerate(parts, 1) if part.model}
     paths = {number: Path(options.parts, f"part-{number}.{format}") for number in models}
@@ -251,7 +244,7 @@ def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: N
     for number, part in enumerate(parts, 1):
         place = title_of(str(paths[number])) if number in paths else "elsewhere"
         log += _part_lines(f"{number}. {place}", part, view.source)
-    summary = f"Wrote {len(models):,} of {count(len(parts), 'part')}, for {options.to.label}."
+    summary = f"Wrote {len(models):,} of {count(len(parts), 'part')}, for {options.target.label}."
     print_lines([*log, [summary if models else "Nothing was written, as no part fits."]])
     return OK if models else FINDING
 

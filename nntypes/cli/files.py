@@ -43,36 +43,23 @@ _ENOUGH_TO_IDENTIFY = 4096
 
 
 class InputFile(NamedTuple):
-    """A file's bytes, with what is needed to read them as a document."""
+    """A model or a request that a command names, with the options that say how to read it."""
 
     name: str
     data: Piece
     """A large model in a binary format is mapped, and all else is read."""
-    folder: Path
-    allow_outside_paths: bool
-    options: Namespace | None = None
-    """For a model, the command's options, which say how to read it."""
+    options: Namespace
 
     @classmethod
     def model_in(cls, options: Namespace, path: str | None = None) -> "InputFile":
-        """Read a command's model, or the one at `path`, with its options for reading models."""
+        """Read a command's model, or the one at `path`."""
         path = options.model if path is None else path
-        if path == "-":
-            return cls.read(path, options.allow_outside_paths)._replace(options=options)
-        return cls(
-            path, view_model_file(path), Path(path).parent, options.allow_outside_paths, options
-        )
+        return cls(path, _read(path) if path == "-" else view_model_file(path), options)
 
     @classmethod
-    def read(cls, path: str, allow_outside_paths: bool = False) -> "InputFile":
-        """Read a file, or standard input."""
-        if path != "-":
-            return cls(path, read_file(path), Path(path).parent, allow_outside_paths)
-        try:
-            data = read_stream(sys.stdin.buffer) if sys.stdin else b""
-        except OSError as error:
-            raise FormatError(f"can't read standard input: {error.strerror}") from None
-        return cls(path, data, Path(), allow_outside_paths)
+    def request_in(cls, options: Namespace) -> "InputFile":
+        """Read the file of `--request`."""
+        return cls(options.request, _read(options.request), options)
 
     @property
     def title(self) -> str:
@@ -86,9 +73,9 @@ class InputFile(NamedTuple):
 
     def model_file(self) -> ModelFile:
         """The file as the subject of a report."""
-        assert self.options
+        folder, outside = Path(self.name).parent, self.options.allow_outside_paths
         shapes, signature = self.options.input_shapes, self.options.signature
-        return ModelFile(self.data, self.folder, self.allow_outside_paths, shapes, signature)
+        return ModelFile(self.data, folder, outside, shapes, signature)
 
     def open(self) -> "ModelBase | Source":
         """The model, or for an imported file its source.
@@ -106,7 +93,6 @@ class InputFile(NamedTuple):
 
     def model(self) -> ModelBase:
         """The whole model. If it is imported, its weights stay in the file until they are read."""
-        assert self.options
         if isinstance(opened := self.open(), ModelBase):
             return opened
         return opened.as_model(
@@ -115,8 +101,8 @@ class InputFile(NamedTuple):
 
     def request(self) -> RequestBase:
         """The file as a request."""
-        outside = self.allow_outside_paths
-        return loads_request(self.text, folder=self.folder, allow_outside_paths=outside)
+        folder, outside = Path(self.name).parent, self.options.allow_outside_paths
+        return loads_request(self.text, folder=folder, allow_outside_paths=outside)
 
     @contextmanager
     def named_in_errors(self) -> Iterator["InputFile"]:
@@ -127,6 +113,20 @@ class InputFile(NamedTuple):
             raise FormatError(f"{self.title}: {error.message}", error.diagnostics) from None
 
 
+def _read(path: str) -> bytes:
+    if path != "-":
+        return read_file(path)
+    try:
+        return read_stream(sys.stdin.buffer) if sys.stdin else b""
+    except OSError as error:
+        raise FormatError(f"can't read standard input: {error.strerror}") from None
+
+
+def array_file(path: str) -> tuple[str, bytes]:
+    """A .npy or .npz file as `read_inputs` takes it."""
+    return title_of(path), _read(path)
+
+
 def given_runs(
     paths: Iterable[str], names: Sequence[str | None]
 ) -> "list[list[Array | None]] | None":
@@ -134,8 +134,7 @@ def given_runs(
     from nntypes.runtime.inputs import read_inputs
     from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
 
-    files = map(InputFile.read, paths)
-    return [read_inputs([(f.title, f.text)], names, DEFAULT_MEMORY_LIMIT) for f in files] or None
+    return [read_inputs([array_file(path)], names, DEFAULT_MEMORY_LIMIT) for path in paths] or None
 
 
 @contextmanager

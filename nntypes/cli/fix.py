@@ -43,9 +43,9 @@ _MOST_CAUSES = 8
 def execute(options: Namespace) -> int:
     """Fix one model, and write the result unless it is no better and falls short."""
     with InputFile.model_in(options).named_in_errors() as file:
-        reading = file.model_file()
-        is_tflite = bool(reading.tflite)
-        original = reading if is_tflite else ModelFile(file.model())
+        model_file = file.model_file()
+        is_tflite = bool(model_file.tflite)
+        original = model_file if is_tflite else ModelFile(file.model())
     settings = Settings(Phone.of(options.target), options.lossy, seed=options.seed or 0)
     if options.tolerance is not None:
         if not options.lossy:
@@ -55,7 +55,7 @@ def execute(options: Namespace) -> int:
     outcome = fix_file(original, settings, runs)
     fixed, result, contents = outcome.fixed, outcome.file, outcome.contents
     with stage("Trying both files on each release"):
-        before = delegate_report(reading, options.target) if is_tflite else None
+        before = delegate_report(model_file, options.target) if is_tflite else None
         after = delegate_report(result, options.target)
     is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
 
@@ -117,22 +117,16 @@ def _changes(
         place += f" of subgraph {rewrite.subgraph}" * bool(rewrite.subgraph)
         name = rewrite.name + " (lossy)" * rewrite.lossy
         yield from wrapped(f"{name}: {place}" if rewrite.operations else name, "  ")
-    old, new = (_totals(outcome) for outcome in (fixed.before, fixed.after))
-    changes = [
-        f"{label} {a:,}" + f" -> {b:,}" * (a != b)
-        for label, a, b in zip(
-            ("Bytes", "operators", "multiply-adds"),
-            (size, *old),
-            (new_size, *new),
-            strict=True,
-        )
-    ]
+    old, new = _totals(fixed.before, size), _totals(fixed.after, new_size)
+    changes = [f"{key} {n:,}" + f" -> {new[key]:,}" * (n != new[key]) for key, n in old.items()]
     yield [f"  {'; '.join(changes)}."]
 
 
-def _totals(outcome: Delegation) -> tuple[int, int]:
+def _totals(outcome: Delegation, size: int) -> dict[str, int]:
     graphs = outcome.graphs.values()
-    return sum(len(g.operator_names) for g in graphs), sum(sum(g.multiply_adds) for g in graphs)
+    operators = sum(len(graph.operator_names) for graph in graphs)
+    multiply_adds = sum(sum(graph.multiply_adds) for graph in graphs)
+    return {"Bytes": size, "operators": operators, "multiply-adds": multiply_adds}
 
 
 def _checks(fixed: Fixed) -> Iterator[Line]:

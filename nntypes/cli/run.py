@@ -8,7 +8,7 @@ import numpy as np
 
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.cli import FINDING, OK
-from nntypes.cli.files import InputFile, is_stdout, pool_files_blamed, write_output
+from nntypes.cli.files import InputFile, array_file, is_stdout, pool_files_blamed, write_output
 from nntypes.cli.terminal import Line, aligned, print_lines, progress_shown
 from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
@@ -35,7 +35,7 @@ def execute(options: Namespace) -> int:
 
     outputs: list[Array | None]
     if options.request is not None:
-        with InputFile.read(options.request, options.allow_outside_paths).named_in_errors() as file:
+        with InputFile.request_in(options).named_in_errors() as file:
             request = file.request()
             with pool_files_blamed(request.pools):
                 result = prepared.execute(request)
@@ -55,9 +55,8 @@ def execute(options: Namespace) -> int:
         elif model.main.input_indexes and not options.inputs:
             raise FormatError("the model needs inputs: give .npy or .npz files, or --random")
         else:
-            files = [None if path == "none" else InputFile.read(path) for path in options.inputs]
-            given = [file and (file.title, file.text) for file in files]
-            inputs = read_inputs(given, model.main.input_names, prepared.memory_limit)
+            files = [None if path == "none" else array_file(path) for path in options.inputs]
+            inputs = read_inputs(files, model.main.input_names, prepared.memory_limit)
 
         def keep(trace: Trace) -> None:
             if trace.subgraph is None:

@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, printable, quote
 from nntypes.backends.delegation import Delegation
@@ -23,12 +22,8 @@ from nntypes.reports.placement import describe_parts, partition_view, placements
 _FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg"}
 _OTHER_PICTURES = (".png", ".jpg", ".jpeg", ".pdf")
 
-
-class _Split(NamedTuple):
-    """How a target splits a graph: in a line, and for each operator."""
-
-    title: str
-    places: Mapping[int, str]
+_Split = tuple[str, Mapping[int, str]]
+"""How a target splits a graph: in a line, and for each operator."""
 
 
 def execute(options: Namespace) -> int:
@@ -50,16 +45,13 @@ def execute(options: Namespace) -> int:
     outcome = backend and delegation_on(backend, model_file, options.target)
     lines: list[Line] = []
     for each, view in views:
-        signature = (
-            f", signature {quote(each.signature_key)}"
-            if len(views) > 1 and each.signature_key
-            else ""
-        )
+        key = each.signature_key if len(views) > 1 else None
+        signature = f", signature {quote(key)}" if key else ""
         if backend and outcome:
             split = _as_delegated(backend.name, outcome.graphs.get(each.subgraph, outcome), options)
         else:
-            split = _as_lowered(view, options) if options.target else _Split("", {})
-        lines += [*[[]] * bool(lines), *_text(file.title + signature, view, split)]
+            split = _as_lowered(view, options) if options.target else ("", {})
+        lines += [*[[]] * bool(lines), *_text(file.title + signature, view, *split)]
     if is_stdout(options.output):
         print_lines(lines)
     else:
@@ -75,7 +67,7 @@ def _as_delegated(backend: str, graph: Delegation, options: Namespace) -> _Split
         for index, each in enumerate(placements(graph))
     }
     phone = describe_target(options.target)
-    return _Split(f"With {backend} on {phone}: {describe_outcome(graph)}", places)
+    return f"With {backend} on {phone}: {describe_outcome(graph)}", places
 
 
 def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
@@ -85,10 +77,10 @@ def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
         for number, part in enumerate(partition_view(view, options.target, lossy=options.lossy), 1)
         for index in part.operations
     }
-    return _Split(describe_parts(view, options.target), places)
+    return describe_parts(view, options.target), places
 
 
-def _text(title: str, view: OperatorView, split: _Split) -> Iterator[Line]:
+def _text(title: str, view: OperatorView, split: str, places: Mapping[int, str]) -> Iterator[Line]:
     if versions := view.compliant_versions():
         need = f"needs {versions[0].label}"
     elif {kind_of(op.refusal) for op in view.operators if op.refusal} == {CauseKind.OUR_LIMIT}:
@@ -96,14 +88,14 @@ def _text(title: str, view: OperatorView, split: _Split) -> Iterator[Line]:
     else:
         need = "no version holds it"
     yield [(title, "bold"), f": {count(len(view.operators), 'operator')}; {need}"]
-    yield from [[split.title]] if split.title else ()
+    yield from [[split]] if split else ()
     for graph in listings(view):
         if graph.subgraph is not None:
             yield from heading(f"referenced[{graph.subgraph}]")
         yield []
         yield from _ports(graph.inputs, "")
         for entry in graph.entries:
-            place = split.places.get(entry.position) if graph.subgraph is None else None
+            place = places.get(entry.position) if graph.subgraph is None else None
             yield from _entry(entry, f"  {place}" if place else "")
         yield []
         yield from _ports(graph.outputs, "")

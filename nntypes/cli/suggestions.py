@@ -6,17 +6,14 @@ import shlex
 from argparse import Namespace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from nntypes.cli.terminal import Line, wrapped
 from nntypes.formats.model_file import ModelFile
-from nntypes.hal.versions import HalVersion
-
-if TYPE_CHECKING:
-    from nntypes.lowering.targets.profile import DriverProfile
 
 
-def command(name: str, path: str, options: Namespace, *flags: str, output: str = "") -> str:
+def command(
+    name: str, path: str, options: Namespace, *flags: str, output: str | None = None
+) -> str:
     """A command on the model at `path`, read with the same options as it was just now.
 
     `name` may be followed by plain words, which then stand before the path.
@@ -42,17 +39,16 @@ def new_file(path: str, tag: str, suffix: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def fix_offer(
-    file: ModelFile, target: "HalVersion | DriverProfile", spelling: str, options: Namespace
-) -> list[Line]:
-    """What `fix` would gain on a target, with its command if that is anything.
+def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
+    """What `fix` would gain on the target, with its command if that is anything.
 
-    `spelling` is the target as the command line names it.
+    `spelling` is the target as that command is to name it.
     """
     from nntypes.backends.registry import backend_for
     from nntypes.reports.delegate_report import describe_outcome, entry_points, passes, worst_of
     from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 
+    target = options.target
     if not is_worth_forecasting(file, target):
         return [["The fix command may help. Trying that here would take too long."]]
     after = forecast(file, target, options.lossy)

@@ -1,4 +1,4 @@
-"""Findings cause_groups by cause, and the findings on what NNAPI can express."""
+"""Findings grouped by cause, and the findings on what NNAPI can express."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace

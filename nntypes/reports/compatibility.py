@@ -16,14 +16,8 @@ from nntypes.lowering.partitioning import Part
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.lowering.targets.target import target_of
-from nntypes.reports.causes import (
-    CauseGroup,
-    cause_groups,
-    cpu_faults,
-    driver_refusals,
-    model_warnings,
-    version_causes,
-)
+from nntypes.reports import causes
+from nntypes.reports.causes import CauseGroup, cause_groups
 from nntypes.reports.delegate_report import DelegateReport, delegate_report, describe_releases
 from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.reports.placement import partition_view
@@ -152,17 +146,17 @@ def _of_graph(
     whole, each = _lowered_versions(view, lossy)
 
     # A backend finds the releases' faults itself, in the operations that it really hands over.
-    warnings = list(model_warnings(view))
+    warnings = list(causes.model_warnings(view))
     if delegate:
         warnings += _delegate_warnings(delegate, file.subgraph)
     else:
-        warnings += cpu_faults(view, version or required or HalVersion.V1_0)
+        warnings += causes.cpu_faults(view, version or required or HalVersion.V1_0)
     sentences: dict[int | None, list[str]] = {}
     for found in warnings:
         sentences.setdefault(found.spot.operator, []).append(found.sentence)
 
     profile = choice if isinstance(choice, DriverProfile) else None
-    refusals = cause_groups(driver_refusals(view, chosen_target(profile))) if profile else []
+    refusals = cause_groups(causes.driver_refusals(view, chosen_target(profile))) if profile else []
     operations = [
         OperationCompatibility(
             operator.index,
@@ -180,7 +174,7 @@ def _of_graph(
         required,
         min([*versions, *whole], default=None),
         operations,
-        version_causes(view),
+        causes.version_causes(view),
         cause_groups(warnings),
         list(view.faults),
         version,

@@ -12,7 +12,7 @@ from nntypes._plumbing.wording import printable
 from nntypes.errors import WriteError
 from nntypes.formats.model_file import Subject, model_file_of
 from nntypes.lowering.targets.choice import TargetChoice, chosen
-from nntypes.reports.picture import Box, Colour, GraphPicture, folded, picture_of
+from nntypes.reports.picture import Box, Colour, GraphPicture, folded, picture_of, shortened
 
 _LONGEST_COMPLAINT = 300
 _LINE_WIDTH, _MOST_LINES = 44, 4
@@ -114,7 +114,7 @@ def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]
         yield f"subgraph cluster_{prefix} {{ label={_label(graph.title)}; color=gray60;"
     for side, role, ports in (("in", "input", graph.inputs), ("out", "output", graph.outputs)):
         for position, port in enumerate(ports):
-            label = _label(f"{role} {position}", port.name)
+            label = _label(f"{role} {position}", shortened(port.name))
             yield f"{prefix}{side}{position} [label={label}, shape=oval, fillcolor=gray95];"
     frames: dict[str, list[str]] = {}
     for name, box in boxes.items():
@@ -127,13 +127,13 @@ def _graph(graph: GraphPicture, numbers: Container[int | None]) -> Iterator[str]
     if graph.number is not None:
         yield f"{prefix}entry [shape=point, style=invis]; }}"
 
-    writers = {port.tensor: f"{prefix}in{position}" for position, port in enumerate(graph.inputs)}
+    writers = {port.operand: f"{prefix}in{position}" for position, port in enumerate(graph.inputs)}
     writers |= {tensor: name for name, box in boxes.items() for tensor in box.writes}
     reads = [(name, *read) for name, box in boxes.items() for read in box.reads.items()]
     reads += [
-        (f"{prefix}out{position}", port.tensor, port.form)
+        (f"{prefix}out{position}", port.operand, port.form)
         for position, port in enumerate(graph.outputs)
-        if port.tensor is not None
+        if port.operand is not None
     ]
     edges: dict[tuple[str, str], list[str]] = {}
     for reader, tensor, form in reads:

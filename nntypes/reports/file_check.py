@@ -37,43 +37,35 @@ _READ_IF_NAMED = (".lite", ".tfl")
 _BEFORE, _WIDTH = 60, 120
 
 
-class FoundModels(NamedTuple):
-    """What was found under some paths."""
+def find_models(paths: Sequence[str]) -> tuple[dict[str, bool], dict[str, str]]:
+    """The files among `paths`, and those in the folders among them, leaving out hidden ones.
 
-    files: dict[str, bool]
-    """Each file to check, and whether it was named, as opposed to found in a folder."""
-    skipped: dict[str, str]
-    """What might hold a model and is not checked, with a clause that says why."""
-
-
-def find_models(paths: Sequence[str]) -> FoundModels:
-    """The files among `paths`, and those in the folders among them, leaving out hidden ones."""
+    It returns whether each file was named, and why each other that may hold a model is skipped.
+    """
 
     def unreadable(error: OSError) -> None:
         raise FormatError(f"can't read {printable(str(error.filename))}: {error.strerror}")
 
-    found, named = FoundModels({}, {}), set(paths)
+    files, skipped, named = {}, {}, set(paths)
     for path in paths:
         if path == "-" or not os.path.isdir(path):  # noqa: PTH112 (Path.is_dir can raise)
-            found.files[path] = True
+            files[path] = True
             continue
         for folder, folders, names in os.walk(path, onerror=unreadable):
             folders[:] = sorted(name for name in folders if not name.startswith("."))
             for name in folders:
                 inner = os.path.join(folder, name)  # noqa: PTH118 (keeps the user's spelling)
                 if Path(inner).is_symlink() and not named & {inner, inner + os.sep}:
-                    found.skipped[inner] = "a link to a folder; name it to have it checked"
+                    skipped[inner] = "a link to a folder; name it to have it checked"
             for name in sorted(name for name in names if not name.startswith(".")):
                 inner, suffix = os.path.join(folder, name), Path(name).suffix.lower()  # noqa: PTH118
                 if inner in named or (suffix in _SUFFIXES and not Path(inner).is_fifo()):
-                    found.files[inner] = inner in named
+                    files[inner] = inner in named
                 elif suffix in _UNSUPPORTED:
-                    found.skipped[inner] = f"nntypes does not read {_UNSUPPORTED[suffix]} files"
+                    skipped[inner] = f"nntypes does not read {_UNSUPPORTED[suffix]} files"
                 elif suffix in _READ_IF_NAMED:
-                    found.skipped[inner] = (
-                        "its name does not end in .tflite; name it to have it checked"
-                    )
-    return found
+                    skipped[inner] = "its name does not end in .tflite; name it to have it checked"
+    return files, skipped
 
 
 class ClaimCheck(NamedTuple):
@@ -153,12 +145,6 @@ class Located(NamedTuple):
             located.append(cls(file, diagnostic, line, column, _excerpt(text, column, start, end)))
         return sorted(located, key=lambda item: (item.line, item.column))
 
-    @classmethod
-    def at(cls, file: str, data: bytes, found: Diagnostic, line: int, column: int) -> "Located":
-        """A diagnostic whose place is known, in text that may not be JSON."""
-        text = to_utf8(data).decode(errors="replace").split("\n", line - 1)[-1]
-        return cls(file, found, line, column, _excerpt(text, column, column - 1, column))
-
 
 def _excerpt(text: str, column: int, start: int, end: int) -> tuple[str, str, str]:
     shown = min(column - 1, _BEFORE)
@@ -178,9 +164,12 @@ def locate_error(
     if error.diagnostics:
         return Located.all(path, text, error.diagnostics)
     diagnostic = MALFORMED.at(NOWHERE, error.reason)
-    if text is not None and error.line:
-        return [Located.at(path, text, diagnostic, error.line, error.column or 1)]
-    return [Located(path, diagnostic)]
+    if text is None or not error.line:
+        return [Located(path, diagnostic)]
+    # The text may not be JSON, but the error knows its place.
+    line, column = error.line, error.column or 1
+    rest = to_utf8(text).decode(errors="replace").split("\n", line - 1)[-1]
+    return [Located(path, diagnostic, line, column, _excerpt(rest, column, column - 1, column))]
 
 
 def most_severe(found: list[Located], limit: int) -> list[Located]:

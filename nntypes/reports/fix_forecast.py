@@ -17,21 +17,19 @@ from nntypes.lowering.targets.profile import DriverProfile
 _MOST_OPERATORS, _MOST_ONCE_REWRITTEN, _MOST_BYTES = 1_000, 3_000, 32 << 20
 
 
-def is_worth_forecasting(reading: ModelFile, target: HalVersion | DriverProfile) -> bool:
+def is_worth_forecasting(file: ModelFile, target: HalVersion | DriverProfile) -> bool:
     """Whether a file is an imported one that is small enough for a quick forecast."""
-    source = reading.content
-    if not (isinstance(source, Source) and isinstance(reading.given, Piece)):
+    source = file.content
+    if not (isinstance(source, Source) and isinstance(file.given, Piece)):
         return False
-    graphs = reading.tflite.subgraphs if reading.tflite else [source]
-    if sum(len(g.operators) for g in graphs) > _MOST_OPERATORS or len(reading.given) > _MOST_BYTES:
+    graphs = file.tflite.subgraphs if file.tflite else [source]
+    if sum(len(g.operators) for g in graphs) > _MOST_OPERATORS or len(file.given) > _MOST_BYTES:
         return False
     dry_run = DryRun(chosen_target(target), lossy=False)
     return dry_run.verdict(source.program).size <= _MOST_ONCE_REWRITTEN
 
 
-def forecast(
-    reading: ModelFile, target: HalVersion | DriverProfile, lossy: bool
-) -> Delegation | None:
+def forecast(file: ModelFile, target: HalVersion | DriverProfile, lossy: bool) -> Delegation | None:
     """What the delegate would do with the result of `fix`, or None if that gains nothing.
 
     A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
@@ -40,7 +38,7 @@ def forecast(
     from nntypes.fixing.editor import Settings
 
     with suppress(Error):
-        fixed = fix_file(reading, Settings(Phone.of(target), lossy), dry_run=True).fixed
-        has_gained = fixed.rewrites if reading.tflite else fixed.after.partitions
+        fixed = fix_file(file, Settings(Phone.of(target), lossy), dry_run=True).fixed
+        has_gained = fixed.rewrites if file.tflite else fixed.after.partitions
         return fixed.after if has_gained else None
     return None

@@ -16,13 +16,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import SourceFormat
 from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.reports.causes import (
-    by_cause,
-    cpu_faults,
-    driver_refusals,
-    model_warnings,
-    operators_of,
-)
+from nntypes.reports import causes
 from nntypes.reports.delegate_report import (
     delegate_causes,
     delegation_on,
@@ -114,9 +108,9 @@ def _check_fit(file: ModelFile, choice: HalVersion | DriverProfile, shapes: bool
     version, content, view = version_of(choice), file.content, view_of(file)
     at_operators: list[Diagnostic] = []
     if isinstance(choice, DriverProfile):
-        at_operators += driver_refusals(view, chosen_target(choice))
+        at_operators += causes.driver_refusals(view, chosen_target(choice))
     if shapes:
-        at_operators += cpu_faults(view, version)
+        at_operators += causes.cpu_faults(view, version)
     if isinstance(content, ModelBase):
         found = _faults_of_model(content, version, shapes)
         found += [_in_document(content, each) for each in at_operators]
@@ -140,9 +134,9 @@ def _in_document(model: ModelBase, finding: Diagnostic) -> Diagnostic:
 
 def _limits_of_onnx_runtime(view: OperatorView) -> Iterator[Diagnostic]:
     """One warning for each cause, since one dynamic shape alone touches every operator."""
-    limits = (found for found in model_warnings(view) if found.rule == ONNX_RUNTIME_LIMIT.id)
-    for group in by_cause(limits).values():
-        names = {index: view.operators[index].name for index in operators_of(group)}
+    limits = (found for found in causes.model_warnings(view) if found.rule == ONNX_RUNTIME_LIMIT.id)
+    for group in causes.by_cause(limits).values():
+        names = {index: view.operators[index].name for index in causes.operators_of(group)}
         place = f"{by_name(names, 'operator')}: " if names else ""
         sentence = group[0].cause.sentence(next((f.detail for f in group if f.detail), ""))
         yield ONNX_RUNTIME_LIMIT.at(Spot(0, min(names, default=None)), place + printable(sentence))

@@ -6,7 +6,7 @@ Boxes are coloured by the version that each operator needs, or by where a backen
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, quote, series, sizes
@@ -75,22 +75,14 @@ class Box(NamedTuple):
     """The numbers of the graphs that it runs."""
 
 
-class GraphPort(NamedTuple):
-    """An input or an output of a graph."""
-
-    tensor: int | None
-    name: str
-    form: str
-
-
 class GraphPicture(NamedTuple):
     """One graph. `number` is None for the main one, which needs no `title`."""
 
     number: int | None
     title: str
-    inputs: Sequence[GraphPort]
+    inputs: Sequence[Port]
     boxes: Sequence[Box]
-    outputs: Sequence[GraphPort]
+    outputs: Sequence[Port]
 
 
 class Picture(NamedTuple):
@@ -196,22 +188,18 @@ def picture_of(file: ModelFile, target: HalVersion | DriverProfile | None, lossy
     return Picture(caption, "oldest version that holds it", graphs)
 
 
-def _short(name: str | None) -> str:
+def shortened(name: str | None) -> str:
+    """The end of a name, as much of it as fits in a box."""
     name = name or ""
     return name if len(name) <= _LONGEST_NAME else f"...{name[3 - _LONGEST_NAME :]}"
 
 
 def _by_version(graph: GraphListing, frames: Mapping[int, str]) -> GraphPicture:
-    def graph_ports(ports: Iterable[Port]) -> list[GraphPort]:
-        return [GraphPort(port.operand, _short(port.name), port.form) for port in ports]
-
     boxes = [
         _box(entry, frames.get(entry.position, "")) for entry in graph.entries if entry.operations
     ]
     title = "" if graph.subgraph is None else f"referenced[{graph.subgraph}]"
-    return GraphPicture(
-        graph.subgraph, title, graph_ports(graph.inputs), boxes, graph_ports(graph.outputs)
-    )
+    return GraphPicture(graph.subgraph, title, graph.inputs, boxes, graph.outputs)
 
 
 def _box(entry: OperatorListing, frame: str) -> Box:
@@ -226,10 +214,10 @@ def _box(entry: OperatorListing, frame: str) -> Box:
         colour = Colour(len(HalVersion), entry.refusal, _RED)
     need = f"needs {version}" if version else entry.refusal
     return Box(
-        {entry.position: _short(entry.name)},
+        {entry.position: shortened(entry.name)},
         [
-            f"{entry.position}: {_short(entry.name)} ({need})",
-            _short(steps[-1].outputs[0].name) if steps[-1].outputs else "",
+            f"{entry.position}: {shortened(entry.name)} ({need})",
+            shortened(steps[-1].outputs[0].name) if steps[-1].outputs else "",
             about,
         ],
         colour,
@@ -261,8 +249,8 @@ def _by_placement(graph: GraphOutline, outcome: Delegation, is_alone: bool) -> G
     numbers = {index: index for index in graph.tensors}
     unused = itertools.count(max(numbers, default=0) + 1)
 
-    def graph_ports(indexes: Sequence[int]) -> list[GraphPort]:
-        return [GraphPort(numbers[i], _short(graph.tensors[i].name), form(i)) for i in indexes]
+    def graph_ports(indexes: Sequence[int]) -> list[Port]:
+        return [Port("", numbers[i], graph.tensors[i].name, form(i), "") for i in indexes]
 
     inputs, boxes, weights = graph_ports(graph.inputs), [], set[int]()
     for index, (op, placed) in enumerate(zip(graph.operators, placements(outcome), strict=True)):
@@ -276,8 +264,8 @@ def _by_placement(graph: GraphOutline, outcome: Delegation, is_alone: bool) -> G
             numbers[tensor] = next(unused)
         boxes.append(
             Box(
-                {index: _short(op.name)},
-                [f"{index}: {_short(op.name)}", _short(result)],
+                {index: shortened(op.name)},
+                [f"{index}: {shortened(op.name)}", shortened(result)],
                 _colour_of(placed),
                 reads,
                 [numbers[tensor] for tensor in op.outputs],

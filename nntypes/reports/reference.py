@@ -7,12 +7,7 @@ from typing import NamedTuple
 from nntypes import rules
 from nntypes._plumbing.wording import count, series
 from nntypes.errors import Rule
-from nntypes.hal.catalog import (
-    OPERATION_SINCE,
-    TYPE_FACTS,
-    operand_types,
-    operation_types,
-)
+from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS, operand_types, operation_types
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.validation import (
@@ -93,12 +88,8 @@ def version_entry(version: HalVersion) -> Entry:
     if version > HalVersion.AIDL_1:
         text += " Android 12 can get it through an update of the NNAPI module."
     if version is HalVersion.V1_0:
-        added = _listed(
-            {
-                "New operations": operation_types(version),
-                "New operand types": operand_types(version),
-            }
-        )
+        added = _listed({"New operations": operation_types(version)})
+        added += _listed({"New operand types": operand_types(version)})
     else:
         added = _change_paragraphs(changes(DRIVER_VERSIONS[version.feature_level - 2], version))
     return Entry(version.label, [text, *added], facts)
@@ -243,12 +234,8 @@ def _argument_rows(code: int, form: Form, letters: dict[Types, str]) -> Iterator
         if arg.since > OPERATION_SINCE[code]:
             notes.append(f"since {arg.since}")
         place = str(position) if form.run is None or position < form.run else f"{position}+"
-        yield [
-            place,
-            arg.name,
-            letters.get(arg.types) or arg.types.allowed[0].name,
-            "; ".join(notes),
-        ]
+        type = letters.get(arg.types) or arg.types.allowed[0].name
+        yield [place, arg.name, type, "; ".join(notes)]
 
 
 def _notes(arg: Arg) -> Iterator[str]:

@@ -107,11 +107,8 @@ def index_entry() -> Entry:
 
 
 def _rule_entry(rule: Rule) -> Entry:
-    return Entry(
-        f"{rule.id} ({rule.consequence.severity})",
-        [rule.summary],
-        {"severity": rule.consequence.severity},
-    )
+    severity = rule.consequence.severity
+    return Entry(f"{rule.id} ({severity})", [rule.summary], {"severity": severity})
 
 
 def _result_entry(result: ResultCode) -> Entry:

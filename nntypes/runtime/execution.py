@@ -14,7 +14,7 @@ from nntypes.ir.arrays import Array, dtype_of, is_opaque
 from nntypes.runtime.call import KernelCall, LiveTensor
 from nntypes.runtime.plan import Memo, Plan, PlannedStep
 from nntypes.validation.control_flow import LEADING_INPUTS
-from nntypes.validation.shapes.call import Shape, ShapeError
+from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer, settle
 from nntypes.validation.shapes.sizes import agree, describe, product
 
@@ -139,7 +139,7 @@ class Execution:
             else:
                 memo, call.setups = None, {}
                 call.shapes = infer(call) if step.fit else [output.shape for output in outputs]
-                counts = [_element_count(shape) for shape in call.shapes]
+                counts = [None if shape is None else product(shape) for shape in call.shapes]
                 if step.fit and all(number == 0 for number in counts):
                     shapes = [[size or 0 for size in shape or ()] for shape in call.shapes]
                     return list(map(np.zeros, shapes, dtypes))
@@ -205,10 +205,6 @@ def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _element_count(shape: Shape) -> int | None:
-    return None if shape is None else product(shape)
 
 
 def _check_shape(subject: str, array: Array, declared: LiveTensor) -> None:

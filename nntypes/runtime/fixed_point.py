@@ -9,7 +9,7 @@ step as it does.
 """
 
 import math
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 import numpy.typing as npt
@@ -34,9 +34,14 @@ def split_multiplier(real: npt.ArrayLike) -> tuple[Array, Array]:
     return np.where(vanishes, 0, fraction), np.where(vanishes, 0, exponent)
 
 
-def high_product(a: Array, b: Array | int) -> Array:
-    """`a * b / 2**31`, with ties rounded up."""
-    high: Array = (a * b + (1 << 30)) >> 31
+def fixed(real: float, bits: int) -> int:
+    """A real number with so many fraction bits."""
+    return round(math.ldexp(real, bits))
+
+
+def high_product(a: Array, b: Array | int, bits: int = 31) -> Array:
+    """`a * b / 2**bits`, with ties rounded up."""
+    high: Array = (a * b + (1 << (bits - 1))) >> bits
     return high
 
 
@@ -98,8 +103,7 @@ def saturate16(values: Array) -> Array:
 
 def multiply16(a: Array, b: Array | int) -> Array:
     """A fixed-point product, with ties rounded up. The factors' integer bits add."""
-    product: Array = (a * b + 2 ** (FRACTION_BITS16 - 1)) >> FRACTION_BITS16
-    return product
+    return high_product(a, b, FRACTION_BITS16)
 
 
 def logistic16(values: Array, integer_bits: int) -> Array:
@@ -118,41 +122,48 @@ def tanh16(values: Array, integer_bits: int) -> Array:
 @cache
 def _logistic_table(integer_bits: int) -> Array:
     table = saturate16(_two_over_one_plus(_decay_table(integer_bits)) << 1)
-    table[0] = _fixed16(0.5)
+    table[0] = fixed(0.5, FRACTION_BITS16)
     return table
 
 
 @cache
 def _tanh_table(integer_bits: int) -> Array:
     # tanh(x) is 2 / (1 + exp(-2x)) - 1, and one more integer bit doubles x.
-    return saturate16((_two_over_one_plus(_decay_table(integer_bits + 1)) - _fixed16(1, 2)) << 2)
+    return saturate16((_two_over_one_plus(_decay_table(integer_bits + 1)) << 2) - (ONE16 + 1))
 
 
 def _decay_table(integer_bits: int) -> Array:
     """`exp(-x)` for every magnitude x that an int16 can have, apart from 0."""
-    quarter = _fixed16(0.25, integer_bits)
+    quarter = fixed(0.25, FRACTION_BITS16 - integer_bits)
     quarters, rest = np.divmod(np.arange(-1, ONE16 + 1, dtype=np.int64), quarter)
-    # What is left after whole quarters is in (0, 1/4], so a Taylor series about 1/8 serves.
-    t = _fixed16(1 / 8) - ((rest + 1) << integer_bits)
-    square = multiply16(t, t)
-    high_terms = multiply16(square, t) + shift_right(multiply16(square, square), 2)
-    series = t + shift_right(square + multiply16(high_terms, _fixed16(1 / 3)), 1)
-    center = _fixed16(math.exp(-1 / 8))
-    decay = saturate16(center + multiply16(series, center))
-    for bit in range(integer_bits + 2):
-        factor = _fixed16(math.exp(-(2**bit) / 4))
-        decay = np.where(quarters >> bit & 1, multiply16(decay, factor), decay)
-    return decay
+    return decay(quarters, (rest + 1) << integer_bits, integer_bits, FRACTION_BITS16)
 
 
 def _two_over_one_plus(values: Array) -> Array:
-    """`2 / (1 + x)` for x in [0, 1], with two integer bits, by three of Newton's steps."""
-    divisor = shift_right(values + ONE16, 1)
-    estimate: Array = _fixed16(48 / 17, 2) + multiply16(divisor, _fixed16(-32 / 17, 2))
+    """`2 / (1 + x)` for x in [0, 1], with two integer bits."""
+    return reciprocal(shift_right(values + ONE16, 1), FRACTION_BITS16)
+
+
+def decay(quarters: Array, rest: Array, integer_bits: int, bits: int) -> Array:
+    """`exp(-quarters / 4 - rest)`, where `rest` and the result have `bits` fraction bits."""
+    times = partial(high_product, bits=bits)
+    # What is left after whole quarters is in (0, 1/4], so a Taylor series about 1/8 serves.
+    t = fixed(1 / 8, bits) - rest
+    square = times(t, t)
+    high_terms = times(square, t) + shift_right(times(square, square), 2)
+    series = t + shift_right(square + times(high_terms, fixed(1 / 3, bits)), 1)
+    center = fixed(math.exp(-1 / 8), bits)
+    result: Array = np.minimum(center + times(series, center), 2**bits - 1)
+    for bit in range(integer_bits + 2):
+        factor = fixed(math.exp(-(2**bit) / 4), bits)
+        result = np.where(quarters >> bit & 1, times(result, factor), result)
+    return result
+
+
+def reciprocal(divisor: Array, bits: int) -> Array:
+    """`1 / x` for x in [1/2, 1], with two fraction bits fewer, by three of Newton's steps."""
+    one, times = 1 << (bits - 2), partial(high_product, bits=bits)
+    estimate: Array = fixed(48 / 17, bits - 2) + times(divisor, fixed(-32 / 17, bits - 2))
     for _ in range(3):
-        estimate += multiply16(estimate, _fixed16(1, 2) - multiply16(divisor, estimate)) << 2
+        estimate += times(estimate, one - times(divisor, estimate)) << 2
     return estimate
-
-
-def _fixed16(real: float, integer_bits: int = 0) -> int:
-    return round(math.ldexp(real, FRACTION_BITS16 - integer_bits))

@@ -1,7 +1,8 @@
 """Element-wise operations: functions, comparisons, selection, arithmetic and casts."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import cast
 
 import numpy as np
 
@@ -23,66 +24,45 @@ from nntypes.runtime.quantization import (
 )
 from nntypes.validation.shapes.call import OperandFacts
 
-_EXACT: dict[str, np.ufunc] = {
-    "ABS": np.absolute,
-    "NEG": np.negative,
-    "FLOOR": np.floor,
-    "LOGICAL_NOT": np.logical_not,
-    "LOGICAL_AND": np.logical_and,
-    "LOGICAL_OR": np.logical_or,
-}
-_ROUNDED: dict[str, np.ufunc] = {
-    "EXP": np.exp,
-    "LOG": np.log,
-    "SIN": np.sin,
-    "SQRT": np.sqrt,
-    "POW": np.power,
-}
-_COMPARISONS: dict[str, np.ufunc] = {
-    "EQUAL": np.equal,
-    "NOT_EQUAL": np.not_equal,
-    "GREATER": np.greater,
-    "GREATER_EQUAL": np.greater_equal,
-    "LESS": np.less,
-    "LESS_EQUAL": np.less_equal,
-}
-_EXTREMES: dict[str, np.ufunc] = {"MAXIMUM": np.maximum, "MINIMUM": np.minimum}
-_UFUNCS: dict[int, np.ufunc] = {
-    OperationType[name]: ufunc
-    for name, ufunc in (_EXACT | _ROUNDED | _COMPARISONS | _EXTREMES).items()
-}
-
-_ARITHMETIC: dict[int, np.ufunc] = {
-    OperationType.ADD: np.add,
-    OperationType.SUB: np.subtract,
-    OperationType.MUL: np.multiply,
-    OperationType.DIV: np.divide,
+# numpy calls every other operation here as NNAPI does.
+_NUMPY_NAMES = {
+    "NEG": "negative",
+    "POW": "power",
+    "SUB": "subtract",
+    "MUL": "multiply",
+    "DIV": "divide",
 }
 _SUM_FRACTION_BITS = 20
 
 
+@cache
+def _ufunc(code: int) -> np.ufunc:
+    name = OperationType(code).name
+    return cast("np.ufunc", getattr(np, _NUMPY_NAMES.get(name, name.lower())))
+
+
 def _apply(call: KernelCall, *arrays: Array) -> Array:
-    result: Array = _UFUNCS[call.type](*arrays)
+    result: Array = _ufunc(call.type)(*arrays)
     return result
 
 
-@kernel(*_EXACT)
+@kernel("ABS", "NEG", "FLOOR", "LOGICAL_NOT", "LOGICAL_AND", "LOGICAL_OR")
 def _exact(call: KernelCall) -> Array:
     return _apply(call, *[tensor.array for tensor in call.inputs])
 
 
-@kernel(*_ROUNDED)
+@kernel("EXP", "LOG", "SIN", "SQRT", "POW")
 def _rounded(call: KernelCall) -> Array:
     return _apply(call, *map(call.real, call.form.index_of))
 
 
-@kernel(*_COMPARISONS)
+@kernel("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 def _comparison(call: KernelCall) -> Array:
     read = call.real if is_quantized(call["a"]) else call.array
     return _apply(call, read("a"), read("b"))
 
 
-@kernel(*_EXTREMES)
+@kernel("MAXIMUM", "MINIMUM")
 def _extreme(call: KernelCall) -> Array:
     return _apply(call, *_choices(call))
 
@@ -113,7 +93,7 @@ def _rsqrt(call: KernelCall) -> Array:
 @kernel("ADD", "SUB", "MUL", "DIV")
 def _arithmetic(call: KernelCall) -> Array:
     a, b = call.array("a"), call.array("b")
-    ufunc, activation, output = _ARITHMETIC[call.type], call.integer("activation"), call.outputs[0]
+    ufunc, activation, output = _ufunc(call.type), call.integer("activation"), call.outputs[0]
     result: Array
     if a.dtype.kind == "f":
         result = clamp_finite(ufunc(a, b, dtype=np.float32), activation)

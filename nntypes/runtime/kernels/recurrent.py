@@ -1,7 +1,5 @@
 """The float recurrent operations: SVDF, and RNN and LSTM as cells and along sequences."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from nntypes.hal.enums import CellActivation
@@ -9,10 +7,6 @@ from nntypes.ir.arrays import Array
 from nntypes.runtime.call import KernelCall, kernel
 from nntypes.runtime.kernels.activations import clamp, sigmoid
 from nntypes.validation.signatures.recurrent import GATES
-
-_Cell = Callable[[KernelCall, str, Array, Array | None], list[Array]]
-"""Runs the cell whose arguments have a prefix over `[time, batch, features]` and perhaps an
-auxiliary input. Returns the output of every step, and then each final state."""
 
 _VARIANCE_EPSILON = 1e-8
 
@@ -32,24 +26,31 @@ def _weigh(steps: Array, weights: Array) -> Array:
     return np.tensordot(steps, weights, (2, 1))
 
 
-def _run_one_way(call: KernelCall, cell: _Cell) -> list[Array]:
-    """The outputs of a unidirectional sequence operation."""
-    outputs, *states = cell(call, "", _time_major(call, call.real("input")), None)
+def _run_cell(call: KernelCall, prefix: str, steps: Array, aux: Array | None) -> list[Array]:
+    """Run the cell whose arguments have a prefix over `[time, batch, features]`.
+
+    It returns the output of every step, and then each final state.
+    """
+    return (_lstm_cell if "cell_clip" in call else _rnn_cell)(call, prefix, steps, aux)
+
+
+@kernel("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def _unidirectional(call: KernelCall) -> list[Array]:
+    outputs, *states = _run_cell(call, "", _time_major(call, call.real("input")), None)
     return [_time_major(call, outputs), *states][: len(call.outputs)]
 
 
-def _run_both_ways(call: KernelCall, cell: _Cell, *, has_aux_weights: bool) -> list[Array]:
-    """The outputs of a bidirectional sequence operation.
-
-    An auxiliary input with weights feeds both cells. Without, it is the backward cell's input.
-    """
+@kernel("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM")
+def _bidirectional(call: KernelCall) -> list[Array]:
+    """With weights, `aux_input` feeds both cells. Without, it is the backward one's input."""
+    has_aux_weights = any(map(call.present, ("fw_aux_weights", "fw_aux_input_to_output_weights")))
     steps = _time_major(call, call.real("input"))
     aux = _time_major(call, call.real("aux_input")) if call.present("aux_input") else None
     backward_steps = steps
     if aux is not None and not has_aux_weights:
         backward_steps, aux = aux, None
-    forward, *fw_states = cell(call, "fw_", steps, aux)
-    backward, *bw_states = cell(
+    forward, *fw_states = _run_cell(call, "fw_", steps, aux)
+    backward, *bw_states = _run_cell(
         call, "bw_", backward_steps[::-1], aux if aux is None else aux[::-1]
     )
     outputs = [_time_major(call, forward), _time_major(call, backward[::-1])]
@@ -68,16 +69,6 @@ def _time_major(call: KernelCall, sequence: Array) -> Array:
 def _rnn(call: KernelCall) -> list[Array]:
     _, state = _rnn_cell(call, "", call.real("input")[None], None)
     return [state, state]
-
-
-@kernel("UNIDIRECTIONAL_SEQUENCE_RNN")
-def _sequence_rnn(call: KernelCall) -> list[Array]:
-    return _run_one_way(call, _rnn_cell)
-
-
-@kernel("BIDIRECTIONAL_SEQUENCE_RNN")
-def _bidirectional_rnn(call: KernelCall) -> list[Array]:
-    return _run_both_ways(call, _rnn_cell, has_aux_weights=bool(call.present("fw_aux_weights")))
 
 
 def _rnn_cell(call: KernelCall, prefix: str, steps: Array, aux: Array | None) -> list[Array]:
@@ -114,17 +105,6 @@ def _lstm(call: KernelCall) -> list[Array]:
     _, output, cell = _lstm_cell(call, "", call.real("input")[None], None)
     # The scratch buffer is working space for a driver, and its contents are unspecified.
     return [np.zeros(call.output_shape(0), np.float32), output, cell, output]
-
-
-@kernel("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def _sequence_lstm(call: KernelCall) -> list[Array]:
-    return _run_one_way(call, _lstm_cell)
-
-
-@kernel("BIDIRECTIONAL_SEQUENCE_LSTM")
-def _bidirectional_lstm(call: KernelCall) -> list[Array]:
-    has_aux_weights = bool(call.present("fw_aux_input_to_output_weights"))
-    return _run_both_ways(call, _lstm_cell, has_aux_weights=has_aux_weights)
 
 
 class _Gate:

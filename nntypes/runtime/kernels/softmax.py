@@ -3,12 +3,12 @@
 A quantized SOFTMAX follows gemmlowp's fixed point, in which "Qn" is an int32 with n fraction bits.
 """
 
-import math
 from functools import lru_cache
 
 import numpy as np
 
 from nntypes.ir.arrays import Array
+from nntypes.runtime import fixed_point
 from nntypes.runtime.call import KernelCall, kernel
 from nntypes.runtime.fixed_point import high_product, rescale, shift_right, split_multiplier
 from nntypes.runtime.quantization import is_quantized, saturate
@@ -48,14 +48,11 @@ def _quantized_softmax(call: KernelCall) -> Array:
     table = _exponentials(call.number("beta") * source.scale)
     totals = shift_right(table, 12)[gaps].sum(axis, keepdims=True)
     mantissas, exponents = np.frexp(totals)
-    inverses = _reciprocal(np.ldexp(mantissas, 31).astype(np.int64))
+    inverses = fixed_point.reciprocal(np.ldexp(mantissas, 31).astype(np.int64), 31)
+    inverses = np.minimum(inverses << 1, _ONE_Q31)
     # A total is in Q19, and an output in Q8.
     shares = shift_right(high_product(table[gaps], inverses), exponents.astype(np.int64) + 3)
     return saturate(shares + output.zero_point, output)
-
-
-def _fixed(real: float, bits: int = 31) -> int:
-    return round(real * (1 << bits))
 
 
 @lru_cache(maxsize=64)
@@ -64,29 +61,10 @@ def _exponentials(step: float) -> Array:
     factor = min(step * 2**26, _ONE_Q31)
     gaps = np.arange(256)
     powers = rescale(-gaps, factor)
-    # A power is whole quarters and a rest below 0, which a series about -1/8 takes.
-    rest = powers % _QUARTER_Q26 - _QUARTER_Q26
-    quarters = (rest - powers) // _QUARTER_Q26
-    x = (rest << 5) + _fixed(1 / 8)
-    square = high_product(x, x)
-    higher = shift_right(high_product(square, square), 2) + high_product(square, x)
-    series = x + shift_right(high_product(higher, _fixed(1 / 3)) + square, 1)
-    middle = _fixed(math.exp(-1 / 8))
-    table = middle + high_product(series, middle)
-    for bit in range(7):
-        decayed = high_product(table, _fixed(math.exp(-(2**bit) / 4)))
-        table = np.where(quarters >> bit & 1, decayed, table)
+    quarters, rest = np.divmod(-powers - 1, _QUARTER_Q26)
+    table = fixed_point.decay(quarters, (rest + 1) << 5, integer_bits=5, bits=31)
     widest = (31 << 26) >> max(int(split_multiplier(factor)[1]), 0)
     return np.where(gaps > widest, 0, np.where(powers == 0, _ONE_Q31, table))
-
-
-def _reciprocal(halves: Array) -> Array:
-    """1 / (2 * x) for x from 1/2 to 1, both in Q31, by three of Newton's steps in Q29."""
-    guess = _fixed(48 / 17, 29) + high_product(halves, _fixed(-32 / 17, 29))
-    for _ in range(3):
-        guess += high_product(guess, _fixed(1, 29) - high_product(halves, guess)) << 2
-    inverses: Array = np.minimum(guess << 1, _ONE_Q31)
-    return inverses
 
 
 @kernel("RANDOM_MULTINOMIAL")
