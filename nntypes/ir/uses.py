@@ -25,7 +25,7 @@ class Uses:
     def in_order(self) -> list[Node]:
         """The nodes in an order in which they can run, which is the old one where it can be."""
         if self._order is None:
-            self._order = in_execution_order(sorted(self._depths, key=self._depths.__getitem__))
+            self._order = self.ordered(self._depths)
             # A run of added nodes shares one depth, which would leave `upstream` no place to stop.
             self._depths = {node: depth for depth, node in enumerate(self._order)}
         return list(self._order)

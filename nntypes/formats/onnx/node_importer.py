@@ -117,8 +117,13 @@ class NodeImporter:
             return self._branch(inputs, values, scope)
         if operator.name in MAPPERS:
             version = NEWEST_OPSET if operator.domain else opset
-            op = NodeContext(self.context, operator.name, [], values, wanted, version)
-            return self._map(op, inputs)
+            tensors = [
+                self.context.without_float16(tensor) if isinstance(tensor, Computed) else tensor
+                for tensor in map(_supported, inputs)
+            ]
+            return _mapped(
+                NodeContext(self.context, operator.name, tensors, values, wanted, version)
+            )
         body = None
         if schema is not None and operator.name not in UNSUPPORTED:
             body = _standard_body(schema, operator, opset, attributes, inputs)
@@ -127,18 +132,6 @@ class NodeImporter:
         defaults = {name: each.default_value for name, each in schema.attributes.items()}
         given = {name: each for name, each in defaults.items() if each.type} | attributes
         return self._call(body, inputs, given, wanted, replace(scope, is_in_file=False))
-
-    def _map(self, op: NodeContext, inputs: Sequence[AnyTensor | None]) -> Sequence[Tensor | None]:
-        op.inputs = [
-            self.context.without_float16(tensor) if isinstance(tensor, Computed) else tensor
-            for tensor in map(_supported, inputs)
-        ]
-        first = len(op.tape.nodes)
-        results = op.results()
-        for node in op.tape.nodes[first:]:
-            if any(map(is_too_large, (*node.inputs, *node.outputs))):
-                raise too_large("one that it works on")
-        return results
 
     def _call(
         self,
@@ -193,6 +186,15 @@ class NodeImporter:
                     place, found = f"at the {operator.title} inside it", refusal.diagnostic
                     detail = f"{place}, {found.detail}" if found.detail else place
                     raise Refusal.of(replace(found, detail=detail)) from None
+
+
+def _mapped(op: NodeContext) -> Sequence[Tensor | None]:
+    first = len(op.tape.nodes)
+    results = op.results()
+    for node in op.tape.nodes[first:]:
+        if any(map(is_too_large, (*node.inputs, *node.outputs))):
+            raise too_large("one that it works on")
+    return results
 
 
 def _supported(tensor: AnyTensor | None) -> Tensor | None:

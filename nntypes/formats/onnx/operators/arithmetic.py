@@ -274,8 +274,8 @@ def _cast(op: NodeContext) -> Tensor:
     if x.dtype == dtype:
         return x
     # numpy does not round to ONNX's own types, such as float8, as ONNX does.
-    is_numpys = dtype.isbuiltin == 1 and "O" not in (x.dtype.kind, dtype.kind)
-    if isinstance(x, Constant) and is_numpys:
+    is_native = dtype.isbuiltin == 1 and "O" not in (x.dtype.kind, dtype.kind)
+    if isinstance(x, Constant) and is_native:
         op.reserve(x.shape, dtype.itemsize)
         return Constant.of(x.array if dtype.kind == "i" else x.numbers, dtype)
     if dtype not in TYPES:

@@ -49,11 +49,8 @@ def _apply_keepdims(op: NodeContext, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def _fold(op: NodeContext) -> Tensor | None:
     x, axes = op.constant(0, "inputs"), _axes(op)
-    if (
-        not x.array.size
-        or x.dtype.kind not in "biuf"
-        or (x.is_symbolic and op.name != "ReduceProd")
-    ):
+    is_numeric = x.dtype.kind in "biuf" and (op.name == "ReduceProd" or not x.is_symbolic)
+    if not (x.array.size and is_numeric):
         return None
     op.reserve(x.shape, 1)
     result = _REDUCTIONS[op.name][2].reduce(x.array, tuple(axes), keepdims=True)

@@ -1,7 +1,6 @@
 """`OperatorBuilder`, which emits the TFLite operators for one node, and the table of exporters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from inspect import cleandoc
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from nntypes.ir.arrays import Numbers
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.deferred import converted
+from nntypes.ir.patterns.quantization import same_quantization
 from nntypes.lowering.retyping import SIGN_OFFSET, flip_sign
 from nntypes.rules import CANNOT_EXPORT
 from nntypes.validation.shapes.call import Call, Size, Sizes
@@ -126,7 +126,7 @@ class OperatorBuilder(Call[Value]):
 
     def requantized(self, value: Value, like: Value) -> Value:
         """A value with another's type, scale and zero point."""
-        if len({(v.type, v.scale, v.zero_point) for v in (value, like)}) == 1 or not is_8_bit(like):
+        if same_quantization(value, like) or not is_8_bit(like):
             return value
         return self.emit("QUANTIZE", value, out=like.like(value.shape))
 
@@ -177,7 +177,7 @@ def exports(operations: str) -> Callable[[_Write], _Write]:
     """Register an exporter of some operations. In its docstring, `{}` is the operation's name."""
 
     def register(write: _Write) -> _Write:
-        description = " ".join(cleandoc(write.__doc__ or "").split())
+        description = " ".join((write.__doc__ or "").split())
         for name in operations.split():
             EXPORTERS[OperationType[name]] = Exporter(write, description.format(name))
         return write

@@ -162,16 +162,13 @@ def _unpacker(tensor: TensorView, data: Contents) -> Callable[[], Array]:
         if tensor.type == "int4":
             nibbles = packed.view(np.int8)
             array = np.stack([nibbles << 4 >> 4, nibbles >> 4], axis=1).ravel()[:length]
-        return densify(array, tensor, sparsity) if sparsity else array
+        if not sparsity:
+            return array
+        dense = np.zeros(tensor.size, array.dtype)
+        dense[places_of(tensor, sparsity, length)] = array
+        return dense
 
     return unpack
-
-
-def densify(stored: Array, tensor: TensorView, sparsity: Sparsity) -> Array:
-    """The whole of a tensor, from the elements that its file stores."""
-    dense = np.zeros(tensor.size, stored.dtype)
-    dense[places_of(tensor, sparsity, len(stored))] = stored
-    return dense
 
 
 def places_of(tensor: TensorView, sparsity: Sparsity, stored: int) -> Array:

@@ -63,18 +63,16 @@ def _layer(builder: OperatorBuilder, x: Value, write: Callable[..., Value]) -> N
 @exports("CONV_2D GROUPED_CONV_2D")
 def _convolution(builder: OperatorBuilder) -> None:
     """CONV_2D."""
-    _convolve(builder, "CONV_2D")
+    options: dict[str, Any] = _window(builder) | {"fused_activation_function": builder.activation}
+    _layer(builder, builder["input"], partial(builder.emit, "CONV_2D", **options))
 
 
 @exports("DEPTHWISE_CONV_2D")
 def _depthwise_convolution(builder: OperatorBuilder) -> None:
     """DEPTHWISE_CONV_2D."""
-    _convolve(builder, builder.name, depth_multiplier=builder.int_option("depth_multiplier"))
-
-
-def _convolve(builder: OperatorBuilder, name: str, **options: Any) -> None:
-    options |= _window(builder) | {"fused_activation_function": builder.activation}
-    _layer(builder, builder["input"], partial(builder.emit, name, **options))
+    options = {"depth_multiplier": builder.int_option("depth_multiplier"), **_window(builder)}
+    options["fused_activation_function"] = builder.activation
+    _layer(builder, builder["input"], partial(builder.emit, builder.name, **options))
 
 
 @exports("TRANSPOSE_CONV_2D")
@@ -153,7 +151,7 @@ def _basic_lstm(builder: OperatorBuilder) -> None:
     builder.calls.append(TfliteCall("LSTM", inputs, [output, next_cell, *scratch], options))
 
 
-def _window(builder: OperatorBuilder) -> dict[str, object]:
+def _window(builder: OperatorBuilder) -> dict[str, Any]:
     """The padding and strides of a convolution or a pooling, as TFLite's options."""
     builder.require_nhwc()
     steps = {f"stride_{e[0]}": builder.int_option(f"stride_{e}") for e in ("width", "height")}
