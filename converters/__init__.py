@@ -6,9 +6,8 @@ has `relabeling` rebuild it in that version's classes.
 
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.lazy import offer
+from nntypes._plumbing.lazy import defer_imports
 
-# Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:
     from nntypes.converters.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.android_names import compliantWithV1_1 as compliantWithV1_1
@@ -28,29 +27,4 @@ if TYPE_CHECKING:
     from nntypes.converters.conversion import required_version as required_version
     from nntypes.converters.conversion import unchecked_convert as unchecked_convert
 else:
-    offer(
-        __name__,
-        {
-            "android_names": [
-                "compliantWithV1_0",
-                "compliantWithV1_1",
-                "compliantWithV1_2",
-                "compliantWithV1_3",
-                "convertToV1_0",
-                "convertToV1_1",
-                "convertToV1_2",
-                "convertToV1_3",
-                "uncheckedConvert",
-            ],
-            "conversion": [
-                "compliant_with",
-                "convert",
-                "convert_to_v1_0",
-                "convert_to_v1_1",
-                "convert_to_v1_2",
-                "convert_to_v1_3",
-                "required_version",
-                "unchecked_convert",
-            ],
-        },
-    )
+    defer_imports()

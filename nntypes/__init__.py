@@ -6,7 +6,7 @@ Every name here loads on first use, so that reading and checking JSON never pays
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.lazy import offer
+from nntypes._plumbing.lazy import defer_imports
 
 __version__ = "0.2.0"
 
@@ -15,11 +15,12 @@ __version__ = "0.2.0"
 if Path(__file__).with_name("validation").is_file():
     __path__.append(str(Path(__file__).parents[1]))
 
-# Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:
+    from nntypes import builder as builder
     from nntypes import converters as converters
     from nntypes import hal as hal
     from nntypes import ir as ir
+    from nntypes import runtime as runtime
     from nntypes import validation as validation
     from nntypes.backends.delegation import Delegation as Delegation
     from nntypes.backends.registry import delegation as delegation
@@ -130,95 +131,4 @@ if TYPE_CHECKING:
     from nntypes.validation.report import Report as Report
     from nntypes.validation.request import validate_request as validate_request
 else:
-    offer(
-        __name__,
-        {
-            "backends.delegation": ["Delegation"],
-            "backends.registry": ["delegation"],
-            "builder.indexed": ["OperandIndex"],
-            "builder.input_shapes": ["with_input_shapes"],
-            "builder.model_builder": ["ModelBuilder"],
-            "builder.simplify": ["simplify"],
-            "converters.android_names": [
-                "compliantWithV1_0",
-                "compliantWithV1_1",
-                "compliantWithV1_2",
-                "compliantWithV1_3",
-                "convertToV1_0",
-                "convertToV1_1",
-                "convertToV1_2",
-                "convertToV1_3",
-                "uncheckedConvert",
-            ],
-            "converters.conversion": [
-                "compliant_with",
-                "convert",
-                "convert_to_v1_0",
-                "convert_to_v1_1",
-                "convert_to_v1_2",
-                "convert_to_v1_3",
-                "required_version",
-                "unchecked_convert",
-            ],
-            "errors": [
-                "BuildError",
-                "Cause",
-                "Consequence",
-                "ConversionError",
-                "Diagnostic",
-                "Error",
-                "ExecutionError",
-                "FormatError",
-                "InputError",
-                "Spot",
-                "WriteError",
-            ],
-            "fixing.api": ["fix"],
-            "fixing.editor": ["Checker"],
-            "fixing.fixed": ["FileRewrite", "Fixed"],
-            "formats.loading": ["load", "loads"],
-            "formats.ndk.translation_unit": ["to_c"],
-            "formats.tflite.exporter": ["to_tflite"],
-            "hal.base": ["AnyModel", "ModelBase", "OperandBase", "OperationBase", "SubgraphBase"],
-            "hal.catalog": ["byte_size", "introduced_in", "operand_types", "operation_types"],
-            "hal.enums": ["Activation", "Lifetime", "OperandType", "OperationType", "Padding"],
-            "hal.json.reading": ["loads_memory_desc", "loads_request"],
-            "hal.json.schema": ["json_schema"],
-            "hal.json.writing": ["dump", "dumps"],
-            "hal.memory": ["Memory"],
-            "hal.request": ["MemoryDescBase", "RequestBase"],
-            "hal.versions": ["HalVersion"],
-            "ir.graph": ["edit"],
-            "lowering.comparison": ["Agreement", "Difference", "Verification", "verify"],
-            "lowering.engine": ["Rewrite"],
-            "lowering.lower": ["lower"],
-            "lowering.lowered": ["Lowered", "TypeChange"],
-            "lowering.partitioning": ["Part"],
-            "lowering.targets.profile": ["DriverProfile", "OperationSupport"],
-            "reports.causes": ["CauseGroup"],
-            "reports.compatibility": ["Compatibility", "OperationCompatibility", "compatibility"],
-            "reports.delegate_report": ["DelegateCause", "DelegateReport"],
-            "reports.drawing": ["to_dot", "to_svg"],
-            "reports.gate": ["TargetReport", "check_target"],
-            "reports.placement": ["partition"],
-            "runtime.call": ["KernelCall"],
-            "runtime.execution": ["Trace"],
-            "runtime.inputs": ["random_inputs"],
-            "runtime.prepared": ["PreparedModel", "prepare", "run"],
-            "runtime.requests": ["OutputShape", "RequestResult"],
-            "validation.memory_desc": ["validate_memory_desc"],
-            "validation.model": ["validate"],
-            "validation.queries": [
-                "FormArgument",
-                "OperationForm",
-                "SignatureGain",
-                "VersionChanges",
-                "changes",
-                "signatures",
-                "supports",
-            ],
-            "validation.report": ["MemoryDescReport", "Report"],
-            "validation.request": ["validate_request"],
-        },
-        subpackages=("hal", "validation", "ir", "builder", "runtime", "converters"),
-    )
+    defer_imports()

@@ -9,9 +9,8 @@ The query `signatures` is offered by `nntypes` alone, since here that name is a 
 
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.lazy import offer
+from nntypes._plumbing.lazy import defer_imports
 
-# Type checkers read the imports, and Python reads the table. A test holds the two together.
 if TYPE_CHECKING:
     from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
     from nntypes.validation.model import validate as validate
@@ -25,20 +24,4 @@ if TYPE_CHECKING:
     from nntypes.validation.report import Report as Report
     from nntypes.validation.request import validate_request as validate_request
 else:
-    offer(
-        __name__,
-        {
-            "memory_desc": ["validate_memory_desc"],
-            "model": ["validate"],
-            "queries": [
-                "FormArgument",
-                "OperationForm",
-                "SignatureGain",
-                "VersionChanges",
-                "changes",
-                "supports",
-            ],
-            "report": ["MemoryDescReport", "Report"],
-            "request": ["validate_request"],
-        },
-    )
+    defer_imports()

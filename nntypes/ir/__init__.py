@@ -7,7 +7,7 @@ checked nodes, and `graph` is the public editor. `source` is what an importer re
 
 from typing import TYPE_CHECKING
 
-from nntypes._plumbing.lazy import offer
+from nntypes._plumbing.lazy import defer_imports
 
 if TYPE_CHECKING:
     from nntypes.ir.core import Node as Node
@@ -15,4 +15,4 @@ if TYPE_CHECKING:
     from nntypes.ir.graph import Graph as Graph
     from nntypes.ir.graph import edit as edit
 else:
-    offer(__name__, {"core": ["Node", "Value"], "graph": ["Graph", "edit"]})
+    defer_imports()
