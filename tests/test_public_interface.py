@@ -12,6 +12,8 @@ import ast
 import enum
 import importlib
 import inspect
+import math
+import py_compile
 import re
 import typing
 from pathlib import Path
@@ -192,6 +194,29 @@ def test_type_checkers_see_the_names_that_python_does(package):
     for name, home in seen.items():
         assert getattr(package, name) is getattr(importlib.import_module(home), name)
     assert set(seen) <= set(dir(package))
+
+
+@pytest.mark.parametrize("module", MODULES[2:], ids=lambda module: module.__name__)
+def test_type_checkers_see_the_classes_that_a_version_offers(module):
+    body = ast.parse(Path(module.__file__).read_text()).body
+    seen = {alias.asname for node in body for alias in getattr(node, "names", ()) if alias.asname}
+    seen |= {node.name for node in body if isinstance(node, ast.ClassDef)}
+    assert seen | {"OperandLifeTime"} == set(module.__all__)
+
+
+def test_lazy_names_are_found_without_the_source(tmp_path, monkeypatch):
+    (package := tmp_path / "sourceless").mkdir()
+    (source := tmp_path / "source.py").write_text(
+        "from typing import TYPE_CHECKING\n"
+        "from nntypes._plumbing.lazy import defer_imports\n"
+        "if TYPE_CHECKING:\n    from math import pi as pi\nelse:\n    defer_imports()\n"
+    )
+    py_compile.compile(source, package / "__init__.pyc")
+    source.unlink()
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("sourceless")
+    assert (module.__all__, module.pi) == (["pi"], math.pi)
+    assert not hasattr(module, "tau")
 
 
 if __name__ == "__main__":

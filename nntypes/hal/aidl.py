@@ -2,57 +2,28 @@
 
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
-from nntypes.hal import base, driver_types, memory, request
-from nntypes.hal.base import ExtensionNameAndPrefix
-from nntypes.hal.capabilities import (
-    CapabilitiesWithControlFlow,
-    OperandPerformance,
-    PerformanceInfo,
-)
-from nntypes.hal.driver_types import DeviceType
-from nntypes.hal.enums import ExecutionPreference, NamedCode, OperandType, OperationType, Priority
+from nntypes.hal import base, capabilities, driver_types, enums, memory, request
+from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
+from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceType as DeviceType
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
+from nntypes.hal.enums import Priority as Priority
 from nntypes.hal.fields import Flag, Float32, Int32, Int64, LifetimeForm, SignedDimensions
-from nntypes.hal.v1_3 import ErrorStatus
+from nntypes.hal.v1_3 import ErrorStatus as ErrorStatus
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
 
-__all__ = [
-    "BufferRole",
-    "Capabilities",
-    "DataLocation",
-    "DeviceType",
-    "ErrorStatus",
-    "ExecutionPreference",
-    "Extension",
-    "ExtensionNameAndPrefix",
-    "ExtraParams",
-    "Memory",
-    "MemoryDesc",
-    "MemoryToken",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandPerformance",
-    "OperandType",
-    "OperandTypeInformation",
-    "Operation",
-    "OperationType",
-    "OutputShape",
-    "PerformanceInfo",
-    "Priority",
-    "Request",
-    "RequestArgument",
-    "Subgraph",
-    "SymmPerChannelQuantParams",
-    "Timing",
-]
 
 AidlVersion = Literal[HalVersion.AIDL_1, HalVersion.AIDL_2, HalVersion.AIDL_3, HalVersion.AIDL_4]
 
 
-class OperandLifeTime(NamedCode):
+class OperandLifeTime(enums.NamedCode):
     """Where an operand's value comes from, in AIDL."""
 
     TEMPORARY_VARIABLE = 0
@@ -210,7 +181,7 @@ class MemoryDesc(request.MemoryDescBase, frozen=True):
         def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
 
 
-class Capabilities(CapabilitiesWithControlFlow, frozen=True):
+class Capabilities(capabilities.CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in AIDL."""
 
     if TYPE_CHECKING:
@@ -263,3 +234,6 @@ class Timing(driver_types.TimingBase, frozen=True):
         """The inverse of `nanoseconds`."""
         on_device, in_driver = (-1 if time is None else time for time in (on_device, in_driver))
         return cls(time_on_device_ns=on_device, time_in_driver_ns=in_driver)
+
+
+export_classes(globals())

@@ -7,12 +7,7 @@ its default there.
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, Unpack
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    PrivateAttr,
-    model_validator,
-)
+from pydantic import ConfigDict, Field, PrivateAttr, model_validator
 
 from nntypes.errors import Location
 from nntypes.hal import catalog

@@ -4,76 +4,35 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Unpack
 
 from pydantic import Field
 
-from nntypes.hal import base, driver_types, request
-from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams, SymmPerChannelQuantParams
-from nntypes.hal.capabilities import (
-    CapabilitiesWithControlFlow,
-    OperandPerformance,
-    PerformanceInfo,
-)
-from nntypes.hal.driver_types import DeviceStatus, Extension, OperandTypeInformation, OutputShape
-from nntypes.hal.enums import (
-    ArgumentLifetime,
-    ErrorStatusBase,
-    ExecutionPreference,
-    Lifetime,
-    OperandType,
-    OperationType,
-    Priority,
-)
-from nntypes.hal.fields import (
-    Base64,
-    EnumForm,
-    Flag,
-    Float32,
-    HoldsBytes,
-    LifetimeForm,
-    UInt32,
-    UInt64,
-)
-from nntypes.hal.memory import Memory
-from nntypes.hal.request import MemoryToken
+from nntypes.hal import base, capabilities, driver_types, enums, fields, request
+from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
+from nntypes.hal.base import ExtraParams as ExtraParams
+from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
+from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceStatus as DeviceStatus
+from nntypes.hal.driver_types import Extension as Extension
+from nntypes.hal.driver_types import OperandTypeInformation as OperandTypeInformation
+from nntypes.hal.driver_types import OutputShape as OutputShape
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
+from nntypes.hal.enums import Priority as Priority
+from nntypes.hal.fields import Base64, EnumForm, Flag, Float32, LifetimeForm, UInt32, UInt64
+from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.request import MemoryToken as MemoryToken
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
 
-__all__ = [
-    "BufferRole",
-    "Capabilities",
-    "DataLocation",
-    "DeviceStatus",
-    "DeviceType",
-    "ErrorStatus",
-    "ExecutionPreference",
-    "Extension",
-    "ExtensionNameAndPrefix",
-    "ExtraParams",
-    "Memory",
-    "MemoryDesc",
-    "MemoryToken",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandPerformance",
-    "OperandType",
-    "OperandTypeInformation",
-    "Operation",
-    "OperationType",
-    "OutputShape",
-    "PerformanceInfo",
-    "Priority",
-    "Request",
-    "RequestArgument",
-    "Subgraph",
-    "SymmPerChannelQuantParams",
-    "Timing",
-]
 
-OperandLifeTime = Lifetime
+OperandLifeTime = enums.Lifetime
+_ARGUMENT_FORM = EnumForm(enums.ArgumentLifetime, "a lifetime")
 
 
-class ErrorStatus(ErrorStatusBase):
+class ErrorStatus(enums.ErrorStatusBase):
     """A driver call's result, as the runtime sees it."""
 
     NONE = 0
@@ -88,7 +47,7 @@ class ErrorStatus(ErrorStatusBase):
     DEAD_OBJECT = 10000
 
 
-class DataLocation(base.LocationBase, HoldsBytes, frozen=True):
+class DataLocation(base.LocationBase, fields.HoldsBytes, frozen=True):
     """Where a value's bytes lie: in a pool, in the model's `operandValues`, or in `pointer`."""
 
     padding: UInt32 = 0
@@ -98,7 +57,7 @@ class DataLocation(base.LocationBase, HoldsBytes, frozen=True):
 class Operand(base.OperandBase, frozen=True):
     """A tensor, a scalar or a subgraph in canonical form."""
 
-    lifetime: Annotated[Lifetime | int, LifetimeForm(Lifetime)]
+    lifetime: Annotated[OperandLifeTime | int, LifetimeForm(OperandLifeTime)]
     location: DataLocation = DataLocation._defaults()
     extra_params: ExtraParams | None = None
 
@@ -148,9 +107,7 @@ class RequestArgument(request.ArgumentBase, frozen=True):
     """Where one input or output of an execution lies, with the sizes of a dynamic shape."""
 
     location: DataLocation = DataLocation._defaults()
-    lifetime: Annotated[ArgumentLifetime | int, EnumForm(ArgumentLifetime, "a lifetime")] = (
-        ArgumentLifetime.POOL
-    )
+    lifetime: Annotated[enums.ArgumentLifetime | int, _ARGUMENT_FORM] = enums.ArgumentLifetime.POOL
 
     if TYPE_CHECKING:
 
@@ -190,7 +147,7 @@ class MemoryDesc(request.MemoryDescBase, frozen=True):
         def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
 
 
-class Capabilities(CapabilitiesWithControlFlow, frozen=True):
+class Capabilities(capabilities.CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in canonical form."""
 
     if TYPE_CHECKING:
@@ -223,3 +180,6 @@ class Timing(driver_types.TimingBase, frozen=True):
     def from_nanoseconds(cls, on_device: int | None, in_driver: int | None) -> Self:
         """The inverse of `nanoseconds`."""
         return cls(time_on_device=on_device, time_in_driver=in_driver)
+
+
+export_classes(globals())

@@ -13,7 +13,8 @@ from pydantic_core import CoreSchema, core_schema
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError, Location, Spot, TensorLabel
 from nntypes.hal import structs
-from nntypes.hal.struct import SharedBase, dump_whole
+from nntypes.hal.enums import NamedCode
+from nntypes.hal.struct import SharedBase, Struct, dump_whole
 from nntypes.hal.versions import HalVersion
 
 NOUNS = {"Model": "model", "Request": "request", "MemoryDesc": "memory descriptor"}
@@ -63,6 +64,15 @@ def document_class(kind: type[_Document], version: HalVersion) -> type[_Document
     if found is None:
         raise FormatError(f"{noun(kind)}s came with {HalVersion.V1_3.label}; {version} has none")
     return cast("type[_Document]", found)._built()
+
+
+def export_classes(namespace: dict[str, object]) -> None:
+    """Set a version module's `__all__` to every struct and enum that it defines or imports.
+
+    So that its bases stay out, the module names those through their modules.
+    """
+    classes = {name: value for name, value in namespace.items() if isinstance(value, type)}
+    namespace["__all__"] = sorted(n for n in classes if issubclass(classes[n], Struct | NamedCode))
 
 
 def read_claim(claim: object) -> HalVersion:

@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Self, Unpack
 from pydantic import model_validator
 
 from nntypes.hal import driver_types
-from nntypes.hal.base import (
-    LocationBase,
-    ModelBase,
-    OperandBase,
-    SubgraphBase,
-    count_consumers,
-)
+from nntypes.hal.base import LocationBase, ModelBase, OperandBase, SubgraphBase, count_consumers
 from nntypes.hal.enums import ErrorStatusBase, NamedCode
 from nntypes.hal.fields import LifetimeForm, UInt32, UInt64
 from nntypes.hal.memory import Memory

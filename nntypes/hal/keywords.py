@@ -7,8 +7,10 @@ an enum and a list for a tuple. A test holds these keywords to the fields.
 from collections.abc import Iterable
 from typing import Generic, NotRequired, SupportsFloat, SupportsIndex, TypedDict, TypeVar
 
-from nntypes.hal.base import ExtensionNameAndPrefix
+from nntypes.hal import hidl, v1_0, v1_1, v1_2
+from nntypes.hal.base import ExtensionNameAndPrefix, ExtraParams
 from nntypes.hal.capabilities import OperandPerformance, PerformanceInfo
+from nntypes.hal.memory import Memory
 
 _Code = SupportsIndex | str
 _Integers = Iterable[SupportsIndex]
@@ -46,11 +48,11 @@ class OfOperand(_OfAnyOperand[_Location], Generic[_Location, _Item], total=False
     extra_params: _Item | None
 
 
-class OfFirstOperand(_OfAnyOperand[_Location], total=False):
+class OfFirstOperand(_OfAnyOperand[hidl.DataLocation], total=False):
     number_of_consumers: SupportsIndex | None
 
 
-class OfCountedOperand(OfOperand[_Location, _Item], total=False):
+class OfCountedOperand(OfOperand[hidl.DataLocation, ExtraParams], total=False):
     number_of_consumers: SupportsIndex | None
 
 
@@ -76,27 +78,24 @@ class _OfAnyModel(_OfDocument, Generic[_Pool], total=False):
     pools: Iterable[_Pool]
 
 
-class _OfRelaxable(TypedDict, total=False):
+class _OfRelaxable(_OfAnyModel[_Pool], total=False):
     relax_computation_float32_to_float16: bool
 
 
-class _OfExtensible(_OfRelaxable, total=False):
+class _OfExtensible(_OfRelaxable[_Pool], total=False):
     extension_name_to_prefix: Iterable[ExtensionNameAndPrefix]
 
 
-class OfFlatModel(OfSubgraph[_Operand, _Operation], _OfAnyModel[_Pool]):
-    pass
+class OfV1_0Model(OfSubgraph[v1_0.Operand, v1_0.Operation], _OfAnyModel[Memory]): ...
 
 
-class OfRelaxableFlatModel(OfFlatModel[_Operand, _Operation, _Pool], _OfRelaxable):
-    pass
+class OfV1_1Model(OfSubgraph[v1_1.Operand, v1_1.Operation], _OfRelaxable[Memory]): ...
 
 
-class OfExtensibleFlatModel(OfFlatModel[_Operand, _Operation, _Pool], _OfExtensible):
-    pass
+class OfV1_2Model(OfSubgraph[v1_2.Operand, v1_2.Operation], _OfExtensible[Memory]): ...
 
 
-class OfModel(_OfAnyModel[_Pool], _OfExtensible, Generic[_Item, _Pool]):
+class OfModel(_OfExtensible[_Pool], Generic[_Item, _Pool]):
     main: _Item
     referenced: NotRequired[Iterable[_Item]]
 
@@ -118,6 +117,9 @@ class OfRequest(_OfDocument, Generic[_Item, _Pool]):
     inputs: Iterable[_Item]
     outputs: Iterable[_Item]
     pools: NotRequired[Iterable[_Pool]]
+
+
+OfPooledRequest = OfRequest[hidl.RequestArgument, Memory]
 
 
 class OfMemoryDesc(_OfDocument, Generic[_Item], total=False):

@@ -2,34 +2,21 @@
 
 from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
 
-from nntypes.hal import hidl
-from nntypes.hal.base import OperationBase
-from nntypes.hal.capabilities import CapabilitiesBase, PerformanceInfo
-from nntypes.hal.driver_types import DeviceStatus
-from nntypes.hal.enums import OperandType, OperationType
-from nntypes.hal.hidl import DataLocation, ErrorStatus, OperandLifeTime, RequestArgument
-from nntypes.hal.memory import Memory
+from nntypes.hal import base, capabilities, hidl
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceStatus as DeviceStatus
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import ErrorStatus as ErrorStatus
+from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.memory import Memory as Memory
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
-
-__all__ = [
-    "Capabilities",
-    "DataLocation",
-    "DeviceStatus",
-    "ErrorStatus",
-    "Memory",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandType",
-    "Operation",
-    "OperationType",
-    "PerformanceInfo",
-    "Request",
-    "RequestArgument",
-]
 
 
 class Operand(hidl.CountedOperand, frozen=True):
@@ -39,10 +26,10 @@ class Operand(hidl.CountedOperand, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(self, **fields: Unpack[keywords.OfFirstOperand[DataLocation]]) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfFirstOperand]) -> None: ...
 
 
-class Operation(OperationBase, frozen=True):
+class Operation(base.OperationBase, frozen=True):
     """One step of a graph in HAL 1.0."""
 
     if TYPE_CHECKING:
@@ -62,9 +49,7 @@ class Model(hidl.FlatModel, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfFlatModel[Operand, Operation, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfV1_0Model]) -> None: ...
 
 
 class Request(hidl.PooledRequest, frozen=True):
@@ -74,13 +59,14 @@ class Request(hidl.PooledRequest, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfPooledRequest]) -> None: ...
 
 
-class Capabilities(CapabilitiesBase, frozen=True):
+class Capabilities(capabilities.CapabilitiesBase, frozen=True):
     """A driver's performance in HAL 1.0."""
 
     float32_performance: PerformanceInfo
     quantized8_performance: PerformanceInfo
+
+
+export_classes(globals())

@@ -2,40 +2,27 @@
 
 from typing import TYPE_CHECKING, ClassVar, Literal, Unpack
 
-from nntypes.hal import hidl
-from nntypes.hal.base import OperationBase
-from nntypes.hal.capabilities import CapabilitiesBase, PerformanceInfo
-from nntypes.hal.driver_types import DeviceStatus
-from nntypes.hal.enums import ExecutionPreference, OperandType, OperationType
+from nntypes.hal import base, capabilities, hidl
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceStatus as DeviceStatus
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
 from nntypes.hal.fields import Flag
-from nntypes.hal.hidl import DataLocation, ErrorStatus, OperandLifeTime, RequestArgument
-from nntypes.hal.memory import Memory
-from nntypes.hal.v1_0 import Operand
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import ErrorStatus as ErrorStatus
+from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.v1_0 import Operand as Operand
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
 
-__all__ = [
-    "Capabilities",
-    "DataLocation",
-    "DeviceStatus",
-    "ErrorStatus",
-    "ExecutionPreference",
-    "Memory",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandType",
-    "Operation",
-    "OperationType",
-    "PerformanceInfo",
-    "Request",
-    "RequestArgument",
-]
 
-
-class Operation(OperationBase, frozen=True):
+class Operation(base.OperationBase, frozen=True):
     """One step of a graph in HAL 1.1."""
 
     if TYPE_CHECKING:
@@ -55,9 +42,7 @@ class Model(hidl.FlatModel, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfRelaxableFlatModel[Operand, Operation, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfV1_1Model]) -> None: ...
 
 
 class Request(hidl.PooledRequest, frozen=True):
@@ -67,14 +52,15 @@ class Request(hidl.PooledRequest, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfPooledRequest]) -> None: ...
 
 
-class Capabilities(CapabilitiesBase, frozen=True):
+class Capabilities(capabilities.CapabilitiesBase, frozen=True):
     """A driver's performance in HAL 1.1."""
 
     float32_performance: PerformanceInfo
     quantized8_performance: PerformanceInfo
     relaxed_float32_to_float16_performance: PerformanceInfo
+
+
+export_classes(globals())

@@ -2,56 +2,32 @@
 
 from typing import TYPE_CHECKING, Literal, Unpack
 
-from nntypes.hal import hidl
-from nntypes.hal.base import (
-    ExtensionNameAndPrefix,
-    ExtraParams,
-    OperationBase,
-    SymmPerChannelQuantParams,
-)
-from nntypes.hal.capabilities import CapabilitiesByType, OperandPerformance, PerformanceInfo
-from nntypes.hal.driver_types import (
-    DeviceStatus,
-    DeviceType,
-    Extension,
-    OperandTypeInformation,
-    OutputShape,
-)
-from nntypes.hal.enums import ExecutionPreference, OperandType, OperationType
+from nntypes.hal import base, capabilities, hidl
+from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
+from nntypes.hal.base import ExtraParams as ExtraParams
+from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
+from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceStatus as DeviceStatus
+from nntypes.hal.driver_types import DeviceType as DeviceType
+from nntypes.hal.driver_types import Extension as Extension
+from nntypes.hal.driver_types import OperandTypeInformation as OperandTypeInformation
+from nntypes.hal.driver_types import OutputShape as OutputShape
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
 from nntypes.hal.fields import Flag
-from nntypes.hal.hidl import DataLocation, ErrorStatus, OperandLifeTime, RequestArgument, Timing
-from nntypes.hal.memory import Memory
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import ErrorStatus as ErrorStatus
+from nntypes.hal.hidl import OperandLifeTime as OperandLifeTime
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.hidl import Timing as Timing
+from nntypes.hal.memory import Memory as Memory
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
-
-__all__ = [
-    "Capabilities",
-    "DataLocation",
-    "DeviceStatus",
-    "DeviceType",
-    "ErrorStatus",
-    "ExecutionPreference",
-    "Extension",
-    "ExtensionNameAndPrefix",
-    "ExtraParams",
-    "Memory",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandPerformance",
-    "OperandType",
-    "OperandTypeInformation",
-    "Operation",
-    "OperationType",
-    "OutputShape",
-    "PerformanceInfo",
-    "Request",
-    "RequestArgument",
-    "SymmPerChannelQuantParams",
-    "Timing",
-]
 
 
 class Operand(hidl.CountedOperand, frozen=True):
@@ -61,12 +37,10 @@ class Operand(hidl.CountedOperand, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfCountedOperand[DataLocation, ExtraParams]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfCountedOperand]) -> None: ...
 
 
-class Operation(OperationBase, frozen=True):
+class Operation(base.OperationBase, frozen=True):
     """One step of a graph in HAL 1.2."""
 
     if TYPE_CHECKING:
@@ -85,9 +59,7 @@ class Model(hidl.FlatModel, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfExtensibleFlatModel[Operand, Operation, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfV1_2Model]) -> None: ...
 
 
 class Request(hidl.PooledRequest, frozen=True):
@@ -97,14 +69,15 @@ class Request(hidl.PooledRequest, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfRequest[RequestArgument, Memory]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfPooledRequest]) -> None: ...
 
 
-class Capabilities(CapabilitiesByType, frozen=True):
+class Capabilities(capabilities.CapabilitiesByType, frozen=True):
     """A driver's performance in HAL 1.2."""
 
     if TYPE_CHECKING:
 
         def __init__(self, **fields: Unpack[keywords.OfCapabilitiesByType]) -> None: ...
+
+
+export_classes(globals())

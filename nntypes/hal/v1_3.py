@@ -2,77 +2,35 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
-from nntypes.hal import hidl
-from nntypes.hal.base import (
-    ExtensionNameAndPrefix,
-    ExtraParams,
-    ModelBase,
-    OperationBase,
-    SymmPerChannelQuantParams,
-)
-from nntypes.hal.capabilities import (
-    CapabilitiesWithControlFlow,
-    OperandPerformance,
-    PerformanceInfo,
-)
-from nntypes.hal.driver_types import (
-    DeviceStatus,
-    DeviceType,
-    Extension,
-    OperandTypeInformation,
-    OutputShape,
-)
-from nntypes.hal.enums import (
-    ErrorStatusBase,
-    ExecutionPreference,
-    NamedCode,
-    OperandType,
-    OperationType,
-    Priority,
-)
+from nntypes.hal import base, capabilities, enums, hidl, request
+from nntypes.hal.base import ExtensionNameAndPrefix as ExtensionNameAndPrefix
+from nntypes.hal.base import ExtraParams as ExtraParams
+from nntypes.hal.base import SymmPerChannelQuantParams as SymmPerChannelQuantParams
+from nntypes.hal.capabilities import OperandPerformance as OperandPerformance
+from nntypes.hal.capabilities import PerformanceInfo as PerformanceInfo
+from nntypes.hal.document import export_classes
+from nntypes.hal.driver_types import DeviceStatus as DeviceStatus
+from nntypes.hal.driver_types import DeviceType as DeviceType
+from nntypes.hal.driver_types import Extension as Extension
+from nntypes.hal.driver_types import OperandTypeInformation as OperandTypeInformation
+from nntypes.hal.driver_types import OutputShape as OutputShape
+from nntypes.hal.enums import ExecutionPreference as ExecutionPreference
+from nntypes.hal.enums import OperandType as OperandType
+from nntypes.hal.enums import OperationType as OperationType
+from nntypes.hal.enums import Priority as Priority
 from nntypes.hal.fields import Flag, Float32, LifetimeForm
-from nntypes.hal.hidl import DataLocation, RequestArgument, Timing
-from nntypes.hal.memory import Memory
-from nntypes.hal.request import MemoryDescBase, MemoryOrToken, MemoryToken, RequestBase, RoleBase
+from nntypes.hal.hidl import DataLocation as DataLocation
+from nntypes.hal.hidl import RequestArgument as RequestArgument
+from nntypes.hal.hidl import Timing as Timing
+from nntypes.hal.memory import Memory as Memory
+from nntypes.hal.request import MemoryToken as MemoryToken
 from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
 
-__all__ = [
-    "BufferRole",
-    "Capabilities",
-    "DataLocation",
-    "DeviceStatus",
-    "DeviceType",
-    "ErrorStatus",
-    "ExecutionPreference",
-    "Extension",
-    "ExtensionNameAndPrefix",
-    "ExtraParams",
-    "Memory",
-    "MemoryDesc",
-    "MemoryToken",
-    "Model",
-    "Operand",
-    "OperandLifeTime",
-    "OperandPerformance",
-    "OperandType",
-    "OperandTypeInformation",
-    "Operation",
-    "OperationType",
-    "OutputShape",
-    "PerformanceInfo",
-    "Priority",
-    "Request",
-    "RequestArgument",
-    "Subgraph",
-    "SymmPerChannelQuantParams",
-    "Timing",
-]
 
-
-class OperandLifeTime(NamedCode):
+class OperandLifeTime(enums.NamedCode):
     """Where an operand's value comes from, in HAL 1.3."""
 
     TEMPORARY_VARIABLE = 0
@@ -84,7 +42,7 @@ class OperandLifeTime(NamedCode):
     SUBGRAPH = 6
 
 
-class ErrorStatus(ErrorStatusBase):
+class ErrorStatus(enums.ErrorStatusBase):
     """A driver call's result, in HAL 1.3 and AIDL."""
 
     NONE = 0
@@ -106,12 +64,10 @@ class Operand(hidl.CountedOperand, frozen=True):
 
     if TYPE_CHECKING:
 
-        def __init__(
-            self, **fields: Unpack[keywords.OfCountedOperand[DataLocation, ExtraParams]]
-        ) -> None: ...
+        def __init__(self, **fields: Unpack[keywords.OfCountedOperand]) -> None: ...
 
 
-class Operation(OperationBase, frozen=True):
+class Operation(base.OperationBase, frozen=True):
     """One step of a graph in HAL 1.3."""
 
     if TYPE_CHECKING:
@@ -130,7 +86,7 @@ class Subgraph(hidl.CountedSubgraph, frozen=True):
         def __init__(self, **fields: Unpack[keywords.OfSubgraph[Operand, Operation]]) -> None: ...
 
 
-class Model(ModelBase, frozen=True):
+class Model(base.ModelBase, frozen=True):
     """A model in HAL 1.3."""
 
     hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
@@ -144,13 +100,13 @@ class Model(ModelBase, frozen=True):
         def __init__(self, **fields: Unpack[keywords.OfModel[Subgraph, Memory]]) -> None: ...
 
 
-class Request(RequestBase, frozen=True):
+class Request(request.RequestBase, frozen=True):
     """The inputs and outputs of one execution in HAL 1.3."""
 
     hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
     inputs: tuple[RequestArgument, ...]
     outputs: tuple[RequestArgument, ...]
-    pools: tuple[MemoryOrToken[Memory, MemoryToken], ...] = ()
+    pools: tuple[request.MemoryOrToken[Memory, MemoryToken], ...] = ()
 
     if TYPE_CHECKING:
 
@@ -159,7 +115,7 @@ class Request(RequestBase, frozen=True):
         ) -> None: ...
 
 
-class BufferRole(RoleBase, frozen=True):
+class BufferRole(request.RoleBase, frozen=True):
     """One use of a driver's buffer in HAL 1.3."""
 
     frequency: Float32
@@ -170,7 +126,7 @@ class BufferRole(RoleBase, frozen=True):
         return self.frequency
 
 
-class MemoryDesc(MemoryDescBase, frozen=True):
+class MemoryDesc(request.MemoryDescBase, frozen=True):
     """A description of a buffer for a HAL 1.3 driver to allocate."""
 
     hal_version: Literal[HalVersion.V1_3] = HalVersion.V1_3
@@ -182,9 +138,12 @@ class MemoryDesc(MemoryDescBase, frozen=True):
         def __init__(self, **fields: Unpack[keywords.OfMemoryDesc[BufferRole]]) -> None: ...
 
 
-class Capabilities(CapabilitiesWithControlFlow, frozen=True):
+class Capabilities(capabilities.CapabilitiesWithControlFlow, frozen=True):
     """A driver's performance in HAL 1.3."""
 
     if TYPE_CHECKING:
 
         def __init__(self, **fields: Unpack[keywords.OfCapabilities]) -> None: ...
+
+
+export_classes(globals())
