@@ -9,7 +9,7 @@ from nntypes.hal.constants import Constants
 from nntypes.hal.enums import Lifetime, OperationType
 from nntypes.validation.releases.lookup import check_releases, releases_since
 from nntypes.validation.scope import Scope
-from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError
+from nntypes.validation.shapes.call import AnyCall, Call, OperandFacts, ShapeError
 from nntypes.validation.shapes.rules import WrongScale, infer
 
 FAILS_TO_RUN = Rule(
@@ -36,7 +36,7 @@ def infer_graph(scope: Scope, constants: Constants) -> list[OperandFacts]:
         elif index not in scope.faulty:
             tensor.data = constants.peek(operand)
     is_for_old_release = bool(releases_since(scope.model.hal_version))
-    sound: dict[int, Call[OperandFacts]] = {}
+    sound: dict[int, AnyCall] = {}
     for step, (operation, fit) in enumerate(
         zip(scope.graph.operations, scope.matches, strict=True)
     ):
@@ -63,7 +63,7 @@ def infer_graph(scope: Scope, constants: Constants) -> list[OperandFacts]:
     return tensors
 
 
-def _as_declared(call: Call[OperandFacts]) -> Call[OperandFacts]:
+def _as_declared(call: AnyCall) -> AnyCall:
     """The call, with a copy of each output of unknown rank, so that inference leaves it so."""
     if all(output.shape is not None for output in call.outputs):
         return call
@@ -72,7 +72,7 @@ def _as_declared(call: Call[OperandFacts]) -> Call[OperandFacts]:
 
 
 def _argument_field(
-    error: ShapeError, call: Call[OperandFacts], operation: OperationBase
+    error: ShapeError, call: AnyCall, operation: OperationBase
 ) -> tuple[Location, int | None]:
     """The field of an operation that an error is about, and the operand there if it is just one."""
     for side in ("outputs",) if error.is_output else ("inputs", "outputs"):

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Consequence, Diagnostic, Rule
 from nntypes.hal.base import ModelBase, OperandBase
-from nntypes.hal.catalog import (
-    OEM_OPERAND_TYPES,
-    code_name,
-)
+from nntypes.hal.catalog import OEM_OPERAND_TYPES, code_name
 from nntypes.hal.constants import CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.hal.versions import HalVersion

@@ -3,9 +3,7 @@
 import math
 from dataclasses import replace
 
-from nntypes.hal.catalog import (
-    TYPE_FACTS,
-)
+from nntypes.hal.catalog import TYPE_FACTS
 from nntypes.hal.enums import Lifetime, OperandType
 from nntypes.validation.locations import USED_FIELDS, lifetime_faults, location_faults
 from nntypes.validation.operands import (

@@ -11,7 +11,7 @@ from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.releases.table import OLD_RELEASES, RELEASE_FAULTS, ReleaseFault
 from nntypes.validation.scope import Scope
-from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError
+from nntypes.validation.shapes.call import AnyCall, Call, OperandFacts, ShapeError
 
 _BY_OPERATION: dict[int, list[ReleaseFault]] = {
     operation: [fault for fault in RELEASE_FAULTS if operation in fault.operations]
@@ -24,7 +24,7 @@ _T = TypeVar("_T", bound=OperandFacts)
 
 
 def release_faults(
-    call: Call[OperandFacts], release: HalVersion, graph_outputs: Container[OperandFacts] = ()
+    call: AnyCall, release: HalVersion, graph_outputs: Container[OperandFacts] = ()
 ) -> list[ReleaseFault]:
     """The known faults that an operation triggers in the CPU code of one Android release.
 
@@ -42,7 +42,7 @@ def releases_since(version: HalVersion) -> tuple[HalVersion, ...]:
 
 
 def faults_since(
-    call: Call[OperandFacts], version: HalVersion, graph_outputs: Container[OperandFacts] = ()
+    call: AnyCall, version: HalVersion, graph_outputs: Container[OperandFacts] = ()
 ) -> dict[ReleaseFault, list[HalVersion]]:
     """Each fault that an operation triggers on a version's release or later, and on which."""
     return _faults_on(call, releases_since(version), graph_outputs)
@@ -54,7 +54,7 @@ def has_faults(operation: int) -> bool:
 
 
 def _faults_on(
-    call: Call[OperandFacts], releases: Sequence[HalVersion], graph_outputs: Container[OperandFacts]
+    call: AnyCall, releases: Sequence[HalVersion], graph_outputs: Container[OperandFacts]
 ) -> dict[ReleaseFault, list[HalVersion]]:
     candidates = _BY_OPERATION.get(call.type)
     if not candidates or not releases or None in (call.fit.inputs, call.fit.outputs):
@@ -77,7 +77,7 @@ def rank_dependent(calls: Iterable[Call[_T]], graph_outputs: Iterable[_T]) -> se
     return read.union(graph_outputs)
 
 
-def _takes_rank_0(call: Call[OperandFacts]) -> bool:
+def _takes_rank_0(call: AnyCall) -> bool:
     if call.type in _BROADCASTING:
         # One of the two inputs must be sure to have an axis.
         return any(t.data is not None or t.shape != (1,) for t in call.inputs[:2])
@@ -96,7 +96,7 @@ ANDROID_CPU_FAULT = Rule(
 
 
 def check_releases(
-    scope: Scope, calls: Mapping[int, Call[OperandFacts]], tensors: Sequence[OperandFacts]
+    scope: Scope, calls: Mapping[int, AnyCall], tensors: Sequence[OperandFacts]
 ) -> None:
     """Warn of each fault that a graph's valid operations trigger. `calls` has them by index."""
     outputs = [tensors[index] for index in scope.graph.output_indexes if index < len(tensors)]

@@ -13,9 +13,9 @@ from nntypes.hal.enums import OperationType
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.releases import conditions
-from nntypes.validation.shapes.call import Call, OperandFacts
+from nntypes.validation.shapes.call import AnyCall
 
-Condition = Callable[[Call[OperandFacts], HalVersion], bool]
+Condition = Callable[[AnyCall, HalVersion], bool]
 """Whether an operation is known to trigger a fault on a release. It is false where only a run
 can tell, unless a likely run would trigger it."""
 

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from nntypes._plumbing.limits import MAX_RANK, MAX_SIZE
 from nntypes._plumbing.wording import sizes
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes
 from nntypes.validation.shapes.sizes import check_axis, with_sizes
 
 _MOST_ADDRESSABLE = 2**60
 
+_Choice = TypeVar("_Choice")
+_Result = TypeVar("_Result")
 
-def up_to_rank(call: Call[OperandFacts], name: str, most: int) -> Shape:
+
+def up_to_rank(call: AnyCall, name: str, most: int) -> Shape:
     """The shape of an argument whose rank has a limit."""
     shape = call.shape(name)
     if shape is not None and len(shape) > most:
@@ -45,19 +49,26 @@ def common(shapes: Sequence[Shape]) -> Shape:
     return tuple([c[0] if len(set(c)) == 1 else None for c in zip(*known, strict=True)])
 
 
-def along_axis(call: Call[OperandFacts], rank: int, result: Callable[[int], Sizes]) -> Shape:
+def along_axis(call: AnyCall, rank: int, result: Callable[[int], Sizes]) -> Shape:
     """The result for the argument `axis`, or if that is unknown, for any axis that works."""
     if (axis := call.integer("axis")) is not None:
         return result(check_axis("axis", axis, rank))
+    return common(each_that_works(result, range(rank)))
+
+
+def each_that_works(
+    rule: Callable[[_Choice], _Result], choices: Iterable[_Choice]
+) -> list[_Result]:
+    """A rule's results for the choices that it accepts. If there are none, its first error."""
     results, errors = [], []
-    for axis in range(rank):
+    for choice in choices:
         try:
-            results.append(result(axis))
+            results.append(rule(choice))
         except ShapeError as error:
             errors.append(error)
     if not results:
         raise errors[0]
-    return common(results)
+    return results
 
 
 def check_forward_axis(axis: int | None, rank: int | None) -> None:
@@ -70,7 +81,7 @@ def check_forward_axis(axis: int | None, rank: int | None) -> None:
         raise ShapeError("axis", f"is {axis}; for rank {rank} it must be from 0 to {rank - 1}")
 
 
-def axis_set(call: Call[OperandFacts], rank: int) -> set[int] | None:
+def axis_set(call: AnyCall, rank: int) -> set[int] | None:
     """The argument `axes`, counted from the start. An axis may be named more than once."""
     axes = call.integers("axes")
     if axes is None:
@@ -82,7 +93,7 @@ def axis_set(call: Call[OperandFacts], rank: int) -> set[int] | None:
     return {axis % rank for axis in axes}
 
 
-def ranked_input(call: Call[OperandFacts], most: int, *names: str, row: Sizes = ()) -> Shape:
+def ranked_input(call: AnyCall, most: int, *names: str, row: Sizes = ()) -> Shape:
     """The input's shape, once the arguments in `names` are checked against its rank.
 
     Each of them has one number for each dimension, or one `row` of numbers.
@@ -96,9 +107,7 @@ def ranked_input(call: Call[OperandFacts], most: int, *names: str, row: Sizes = 
     return (None,) * rank if shape is None and rank is not None else shape
 
 
-def entries(
-    call: Call[OperandFacts], name: str, length: int, least: int | None = None
-) -> Sequence[Size]:
+def entries(call: AnyCall, name: str, length: int, least: int | None = None) -> Sequence[Size]:
     """The elements of an argument of a known length, or that many Nones."""
     values = call.integers(name)
     if values is None:

@@ -172,6 +172,10 @@ class Call(Generic[T_co]):
         return cast("Sequence[int] | None", self[name].elements())
 
 
+AnyCall = Call[OperandFacts]
+"""A call of a model, of an editable graph or of a run, read only for its `OperandFacts`."""
+
+
 def restates_default(arg: Arg, given: OperandFacts) -> bool:
     """Whether an argument is given as a constant scalar that holds its default."""
     return arg.default is not None and not given.shape and given.elements() == (arg.default,)
@@ -184,7 +188,7 @@ def shortest_form(form: Form, can_leave_off: Callable[[Arg], bool]) -> Form:
     return form
 
 
-def arguments_in_use(call: Call[OperandFacts], since: HalVersion) -> list[Arg]:
+def arguments_in_use(call: AnyCall, since: HalVersion) -> list[Arg]:
     """The arguments that came with a version or later, and that are not at their defaults.
 
     A later argument can only be given along with the earlier ones, so these alone are to blame
@@ -197,9 +201,7 @@ def arguments_in_use(call: Call[OperandFacts], since: HalVersion) -> list[Arg]:
     ]
 
 
-def call_of(
-    operation: OperationBase, graph: SubgraphBase, constants: Constants
-) -> Call[OperandFacts]:
+def call_of(operation: OperationBase, graph: SubgraphBase, constants: Constants) -> AnyCall:
     """A valid operation of a model with its arguments by name, and the values of constant ones."""
 
     def known(operand: OperandBase) -> OperandFacts:
@@ -214,7 +216,7 @@ def call_of(
     return Call(operation.type, inputs, outputs)
 
 
-ShapeRule = Callable[[Call[OperandFacts]], Sequence[Shape]]
+ShapeRule = Callable[[AnyCall], Sequence[Shape]]
 
 SHAPE_RULES: dict[int, ShapeRule] = {}
 

@@ -3,15 +3,7 @@
 from collections.abc import Sequence
 
 from nntypes.hal.enums import OperandType
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 from nntypes.validation.shapes.layout import any_layout, from_nhwc
 from nntypes.validation.shapes.sizes import (
     NamedSizes,
@@ -23,7 +15,7 @@ from nntypes.validation.shapes.sizes import (
     product,
     quantized_as,
 )
-from nntypes.validation.signatures.detection import PIXEL_EIGHTHS
+from nntypes.validation.signatures.images import PIXEL_EIGHTHS
 
 CORNERS = 4
 """How many numbers describe a box, or a change to one."""
@@ -31,14 +23,14 @@ CORNERS = 4
 
 @shape_rule("ROI_POOLING")
 @any_layout
-def _roi_pooling(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
+def _roi_pooling(call: AnyCall, nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     return [_regions(call, nchw)]
 
 
 @shape_rule("ROI_ALIGN")
 @any_layout
-def _roi_align(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
+def _roi_align(call: AnyCall, nchw: bool) -> Sequence[Sizes]:
     not_empty(call, "input")
     at_least(call, "height_samples", 0)
     at_least(call, "width_samples", 0)
@@ -47,7 +39,7 @@ def _roi_align(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
 
 @shape_rule("HEATMAP_MAX_KEYPOINT")
 @any_layout
-def _heatmap_max_keypoint(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
+def _heatmap_max_keypoint(call: AnyCall, nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("heatmap", *from_nhwc(["boxes", "side", "side", "keypoints"], nchw))
@@ -58,7 +50,7 @@ def _heatmap_max_keypoint(call: Call[OperandFacts], nchw: bool) -> Sequence[Size
 
 
 @shape_rule("AXIS_ALIGNED_BBOX_TRANSFORM")
-def _bbox_transform(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _bbox_transform(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("boxes", "boxes", CORNERS)
     sizes.fit("deltas", "boxes", "columns")
@@ -71,7 +63,7 @@ def _bbox_transform(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("BOX_WITH_NMS_LIMIT")
-def _box_with_nms_limit(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _box_with_nms_limit(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("scores", "boxes", "classes")
     _has_foreground(sizes)
@@ -86,7 +78,7 @@ def _box_with_nms_limit(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 @shape_rule("GENERATE_PROPOSALS")
 @any_layout
-def _generate_proposals(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]:
+def _generate_proposals(call: AnyCall, nchw: bool) -> Sequence[Sizes]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("scores", *from_nhwc(["batch", "height", "width", "anchors"], nchw))
@@ -102,7 +94,7 @@ def _generate_proposals(call: Call[OperandFacts], nchw: bool) -> Sequence[Sizes]
 
 
 @shape_rule("DETECTION_POSTPROCESSING")
-def _detection_postprocessing(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _detection_postprocessing(call: AnyCall) -> Sequence[Shape]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("scores", "batch", "anchors", "classes")
@@ -123,7 +115,7 @@ def _detection_postprocessing(call: Call[OperandFacts]) -> Sequence[Shape]:
     return [found, (*found, CORNERS), found, sizes.shape("batch")]
 
 
-def _regions(call: Call[OperandFacts], nchw: bool) -> Sizes:
+def _regions(call: AnyCall, nchw: bool) -> Sizes:
     sizes = NamedSizes(call)
     sizes.fit("input", *from_nhwc([None, None, None, "channels"], nchw))
     sizes.fit("boxes", "boxes", CORNERS)
@@ -134,7 +126,7 @@ def _regions(call: Call[OperandFacts], nchw: bool) -> Sizes:
     return from_nhwc(sizes.shape("boxes", height, width, "channels"), nchw)
 
 
-def _in_eighths(call: Call[OperandFacts], *names: str) -> None:
+def _in_eighths(call: AnyCall, *names: str) -> None:
     for name in names:
         if call[name].type not in (OperandType.TENSOR_FLOAT32, OperandType.TENSOR_FLOAT16):
             quantized_as(call, name, *PIXEL_EIGHTHS)
@@ -145,14 +137,14 @@ def _has_foreground(sizes: NamedSizes) -> None:
     _large_enough(sizes.call, "scores", what, sizes["classes"], 2)
 
 
-def _large_enough(call: Call[OperandFacts], name: str, what: str, size: Size, least: int) -> None:
+def _large_enough(call: AnyCall, name: str, what: str, size: Size, least: int) -> None:
     if size is not None and size < least:
         raise ShapeError(
             name, f"is {describe(call.shape(name))}; its {what} must be {least} or more"
         )
 
 
-def _groups(call: Call[OperandFacts], name: str, size: Size, owner: str, *, least: int) -> None:
+def _groups(call: AnyCall, name: str, size: Size, owner: str, *, least: int) -> None:
     """A size must hold a box's numbers for each class or anchor."""
     if size is not None and (size % CORNERS or size < least * CORNERS):
         raise ShapeError(

@@ -11,15 +11,7 @@ from nntypes._plumbing.limits import MAX_SIZE
 from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import OperationType, Padding
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 from nntypes.validation.shapes.layout import any_layout, from_nhwc, to_nhwc
 from nntypes.validation.shapes.matrices import biased_size
 from nntypes.validation.shapes.sizes import at_least, not_empty, product, with_rank, with_sizes
@@ -37,7 +29,7 @@ class _Image(NamedTuple):
         return self[direction.axis]
 
 
-_Rule = Callable[[Call[OperandFacts], _Image], Sizes]
+_Rule = Callable[[AnyCall, _Image], Sizes]
 
 
 def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule], _Rule]:
@@ -46,7 +38,7 @@ def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule]
     def register(rule: _Rule) -> _Rule:
         @shape_rule(*operations)
         @any_layout
-        def checked(call: Call[OperandFacts], nchw: bool) -> list[Sizes]:
+        def checked(call: AnyCall, nchw: bool) -> list[Sizes]:
             shape = with_rank(call, "input", 4)
             if not empty_batch:
                 not_empty(call, "input")
@@ -59,7 +51,7 @@ def _image_rule(*operations: str, empty_batch: bool = False) -> Callable[[_Rule]
     return register
 
 
-def _in_layout(rule: _Rule, call: Call[OperandFacts], shape: Sizes, nchw: bool) -> Sizes:
+def _in_layout(rule: _Rule, call: AnyCall, shape: Sizes, nchw: bool) -> Sizes:
     result = from_nhwc(rule(call, _Image(*to_nhwc(shape, nchw), nchw)), nchw)
     if any(size and size > MAX_SIZE for size in result):
         clause = f"comes out as {sizes(result)}; no size may be above {MAX_SIZE:,}"
@@ -67,7 +59,7 @@ def _in_layout(rule: _Rule, call: Call[OperandFacts], shape: Sizes, nchw: bool) 
     return result
 
 
-def _places(call: Call[OperandFacts], image: _Image, direction: Direction) -> Size:
+def _places(call: AnyCall, image: _Image, direction: Direction) -> Size:
     """The output size of a convolution or a pooling in one direction."""
     window, size = slide(call, direction, image.nchw), image.size(direction)
     if size is None:
@@ -85,11 +77,11 @@ def _places(call: Call[OperandFacts], image: _Image, direction: Direction) -> Si
     return places
 
 
-def _windowed(call: Call[OperandFacts], image: _Image, channels: Size) -> Sizes:
+def _windowed(call: AnyCall, image: _Image, channels: Size) -> Sizes:
     return image.batch, *[_places(call, image, direction) for direction in DIRECTIONS], channels
 
 
-def _filter_count(call: Call[OperandFacts], image: _Image, groups: int | None = 1) -> Size:
+def _filter_count(call: AnyCall, image: _Image, groups: int | None = 1) -> Size:
     """The output's channels, for a filter that is [channels, height, width, depth]."""
     filters, _, _, depth = shape = with_rank(call, "filter", 4)
     filters = biased_size(call, "filter", filters, image.batch)
@@ -115,17 +107,17 @@ def _divided(size: Size, divisor: Size, name: str, what: str, divisor_name: str)
 
 
 @_image_rule("CONV_2D", empty_batch=True)
-def _convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _convolution(call: AnyCall, image: _Image) -> Sizes:
     return _windowed(call, image, _filter_count(call, image))
 
 
 @_image_rule("GROUPED_CONV_2D")
-def _grouped_convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _grouped_convolution(call: AnyCall, image: _Image) -> Sizes:
     return _windowed(call, image, _filter_count(call, image, at_least(call, "groups", 1)))
 
 
 @_image_rule("DEPTHWISE_CONV_2D", empty_batch=True)
-def _depthwise_convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _depthwise_convolution(call: AnyCall, image: _Image) -> Sizes:
     first, _, _, channels = shape = with_rank(call, "filter", 4)
     if first not in (1, None):
         raise ShapeError("filter", f"is {sizes(shape)}; its first size must be 1")
@@ -144,12 +136,12 @@ def _depthwise_convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
 
 
 @_image_rule("TRANSPOSE_CONV_2D", empty_batch=True)
-def _transposed_convolution(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _transposed_convolution(call: AnyCall, image: _Image) -> Sizes:
     channels = _filter_count(call, image)
     return image.batch, *[_covered(call, image, direction) for direction in DIRECTIONS], channels
 
 
-def _covered(call: Call[OperandFacts], image: _Image, direction: Direction) -> Size:
+def _covered(call: AnyCall, image: _Image, direction: Direction) -> Size:
     window, size = slide(call, direction, image.nchw), image.size(direction)
     if window is None or size is None:
         return None
@@ -164,19 +156,19 @@ def _covered(call: Call[OperandFacts], image: _Image, direction: Direction) -> S
 
 
 @_image_rule("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", empty_batch=True)
-def _pooling(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _pooling(call: AnyCall, image: _Image) -> Sizes:
     return _windowed(call, image, image.channels)
 
 
 @_image_rule("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", empty_batch=True)
-def _resize(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _resize(call: AnyCall, image: _Image) -> Sizes:
     if call.flag("align_corners") and call.flag("half_pixel_centers"):
         raise ShapeError("half_pixel_centers", "is on, as is align_corners; at most one may be")
     height, width = (_resized(call, image.size(d), d.extent) for d in DIRECTIONS)
     return image.batch, height, width, image.channels
 
 
-def _resized(call: Call[OperandFacts], size: Size, extent: str) -> Size:
+def _resized(call: AnyCall, size: Size, extent: str) -> Size:
     name = f"{extent}_scale"
     if name not in call:
         return at_least(call, f"output_{extent}", 1)
@@ -198,7 +190,7 @@ def _resized(call: Call[OperandFacts], size: Size, extent: str) -> Size:
 
 
 @_image_rule("DEPTH_TO_SPACE", "SPACE_TO_DEPTH")
-def _depth_blocks(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _depth_blocks(call: AnyCall, image: _Image) -> Sizes:
     block = at_least(call, "block_size", 1)
     area = product([block, block])
     if call.type == OperationType.DEPTH_TO_SPACE:
@@ -210,7 +202,7 @@ def _depth_blocks(call: Call[OperandFacts], image: _Image) -> Sizes:
     return image.batch, height, width, product([image.channels, area])
 
 
-def _block_shape(call: Call[OperandFacts]) -> Sizes:
+def _block_shape(call: AnyCall) -> Sizes:
     with_sizes(call, "block_shape", 2)
     block = call.integers("block_shape")
     if block and min(block) < 1:
@@ -219,14 +211,14 @@ def _block_shape(call: Call[OperandFacts]) -> Sizes:
 
 
 @_image_rule("BATCH_TO_SPACE_ND")
-def _batch_to_space(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _batch_to_space(call: AnyCall, image: _Image) -> Sizes:
     rows, columns = block = _block_shape(call)
     batch = _divided(image.batch, product(block), "input", "a batch size", "the block's area")
     return batch, product([image.height, rows]), product([image.width, columns]), image.channels
 
 
 @_image_rule("SPACE_TO_BATCH_ND")
-def _space_to_batch(call: Call[OperandFacts], image: _Image) -> Sizes:
+def _space_to_batch(call: AnyCall, image: _Image) -> Sizes:
     block = _block_shape(call)
     with_sizes(call, "paddings", 2, 2)
     paddings = call.integers("paddings")
@@ -244,6 +236,6 @@ def _space_to_batch(call: Call[OperandFacts], image: _Image) -> Sizes:
 
 
 @shape_rule("INSTANCE_NORMALIZATION")
-def _instance_normalization(call: Call[OperandFacts]) -> list[Shape]:
+def _instance_normalization(call: AnyCall) -> list[Shape]:
     not_empty(call, "input")
     return [with_rank(call, "input", 4)]

@@ -1,10 +1,11 @@
 """The two orders of an image's axes: NHWC, and NCHW."""
 
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import TypeVar
 
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, ShapeRule, Sizes
+from nntypes.validation.shapes.axes import common, each_that_works
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeRule, Sizes
 
 _T = TypeVar("_T")
 
@@ -23,28 +24,17 @@ def _four(items: Sequence[_T]) -> tuple[_T, _T, _T, _T]:
     return items[0], items[1], items[2], items[3]
 
 
-def any_layout(rule: Callable[[Call[OperandFacts], bool], Sequence[Sizes]]) -> ShapeRule:
+def any_layout(rule: Callable[[AnyCall, bool], Sequence[Sizes]]) -> ShapeRule:
     """Make a shape rule of a function that is told whether the layout is NCHW.
 
     If only a run can tell, both layouts are tried, and the sizes on which they agree are kept.
     """
 
     @wraps(rule)
-    def in_any_layout(call: Call[OperandFacts]) -> Sequence[Shape]:
+    def in_any_layout(call: AnyCall) -> Sequence[Shape]:
         if (nchw := call.flag("nchw")) is not None:
             return rule(call, nchw)
-        results, errors = [], []
-        for nchw in False, True:
-            try:
-                results.append(rule(call, nchw))
-            except ShapeError as error:
-                errors.append(error)
-        if not results:
-            raise errors[0]
-        return list(map(_common, results[0], results[-1]))
+        results = each_that_works(partial(rule, call), (False, True))
+        return [common(shapes) for shapes in zip(*results, strict=True)]
 
     return in_any_layout
-
-
-def _common(a: Sizes, b: Sizes) -> Sizes:
-    return tuple([x if x == y else None for x, y in zip(a, b, strict=True)])

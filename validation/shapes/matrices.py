@@ -3,15 +3,7 @@
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperandType
 from nntypes.hal.fields import short_float32, to_float32
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 from nntypes.validation.shapes.sizes import (
     describe,
     not_empty,
@@ -24,7 +16,7 @@ from nntypes.validation.shapes.sizes import (
 _BIAS_SCALE_TOLERANCE = 1e-6
 
 
-def biased_size(call: Call[OperandFacts], weights: str, units: Size, batch: Size) -> Size:
+def biased_size(call: AnyCall, weights: str, units: Size, batch: Size) -> Size:
     """The number of units, from the weights or from a bias, which must fit them."""
     (units,) = with_sizes(call, "bias", units)
     not_empty(call, weights, "bias")
@@ -42,7 +34,7 @@ def biased_size(call: Call[OperandFacts], weights: str, units: Size, batch: Size
 
 
 @shape_rule("FULLY_CONNECTED")
-def _fully_connected(call: Call[OperandFacts]) -> list[Shape]:
+def _fully_connected(call: AnyCall) -> list[Shape]:
     shape = with_ranks(call, "input", 2, 3, 4)
     units, depth = with_rank(call, "weights", 2)
     elements = None if shape is None else product(shape)
@@ -56,7 +48,7 @@ def _fully_connected(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("BATCH_MATMUL")
-def _batch_matmul(call: Call[OperandFacts]) -> list[Shape]:
+def _batch_matmul(call: AnyCall) -> list[Shape]:
     known = with_ranks(call, "a", 2, 3, 4) or with_ranks(call, "b", 2, 3, 4)
     if known is None:
         return [None]

@@ -20,15 +20,7 @@ from nntypes.validation.shapes.axes import (
     up_to_rank,
     without,
 )
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 from nntypes.validation.shapes.sizes import (
     agree,
     at_least,
@@ -41,7 +33,7 @@ from nntypes.validation.shapes.sizes import (
 
 
 @shape_rule("RESHAPE")
-def _reshape(call: Call[OperandFacts]) -> list[Shape]:
+def _reshape(call: AnyCall) -> list[Shape]:
     listed = call.shape("shape")
     rank = None if listed is None else product(listed)
     if rank is None:
@@ -73,7 +65,7 @@ def _stretched(shape: Shape, target: Sequence[int]) -> Sizes:
 
 
 @shape_rule("SQUEEZE")
-def _squeeze(call: Call[OperandFacts]) -> list[Shape]:
+def _squeeze(call: AnyCall) -> list[Shape]:
     shape, (length,) = up_to_rank(call, "input", 4), with_rank(call, "axes", 1)
     if shape is None:
         return [None]
@@ -92,18 +84,18 @@ def _squeeze(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("EXPAND_DIMS")
-def _expand_dims(call: Call[OperandFacts]) -> list[Shape]:
+def _expand_dims(call: AnyCall) -> list[Shape]:
     shape = call.shape("input")
     return [None if shape is None else _inserted(call, "input", shape, 1)]
 
 
-def _inserted(call: Call[OperandFacts], name: str, shape: Sizes, size: int) -> Shape:
+def _inserted(call: AnyCall, name: str, shape: Sizes, size: int) -> Shape:
     check_rank(name, len(shape) + 1)
     return along_axis(call, len(shape) + 1, lambda axis: (*shape[:axis], size, *shape[axis:]))
 
 
 @shape_rule("TRANSPOSE")
-def _transpose(call: Call[OperandFacts]) -> list[Shape]:
+def _transpose(call: AnyCall) -> list[Shape]:
     if call.present("permutation") is False:
         shape = call.shape("input")
         if shape is not None and len(shape) != 2:
@@ -123,13 +115,13 @@ def _transpose(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("CHANNEL_SHUFFLE")
-def _channel_shuffle(call: Call[OperandFacts]) -> list[Shape]:
+def _channel_shuffle(call: AnyCall) -> list[Shape]:
     _divided(call, "groups", at_least(call, "groups", 1) or 1)
     return [call.shape("input")]
 
 
 @shape_rule("SPLIT")
-def _split(call: Call[OperandFacts]) -> list[Shape]:
+def _split(call: AnyCall) -> list[Shape]:
     parts, splits = len(call.outputs), at_least(call, "splits", 1)
     if not parts:
         raise ShapeError("outputs", "are missing; there must be one or more", is_output=True)
@@ -138,7 +130,7 @@ def _split(call: Call[OperandFacts]) -> list[Shape]:
     return [_divided(call, "splits", parts)] * parts
 
 
-def _divided(call: Call[OperandFacts], name: str, parts: int) -> Shape:
+def _divided(call: AnyCall, name: str, parts: int) -> Shape:
     """The shape of one of the input's equal parts along `axis`."""
     shape = call.shape("input")
     if shape is None:
@@ -155,7 +147,7 @@ def _divided(call: Call[OperandFacts], name: str, parts: int) -> Shape:
 
 
 @shape_rule("REVERSE")
-def _reverse(call: Call[OperandFacts]) -> list[Shape]:
+def _reverse(call: AnyCall) -> list[Shape]:
     shape = up_to_rank(call, "input", 8)
     with_sizes(call, "axis", 1)
     check_forward_axis(entries(call, "axis", 1)[0], None if shape is None else len(shape))
@@ -163,7 +155,7 @@ def _reverse(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("TILE")
-def _tile(call: Call[OperandFacts]) -> list[Shape]:
+def _tile(call: AnyCall) -> list[Shape]:
     shape = ranked_input(call, MAX_RANK, "multiples")
     if shape is None:
         return [None]
@@ -172,7 +164,7 @@ def _tile(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("CONCATENATION")
-def _concatenation(call: Call[OperandFacts]) -> list[Shape]:
+def _concatenation(call: AnyCall) -> list[Shape]:
     tensors = call.many("inputs")
     shapes = [tensor.shape for tensor in tensors if tensor.shape is not None]
     check_forward_axis(call.integer("axis"), len(shapes[0]) if shapes else None)
@@ -202,7 +194,7 @@ def _concatenation(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("PACK")
-def _pack(call: Call[OperandFacts]) -> list[Shape]:
+def _pack(call: AnyCall) -> list[Shape]:
     tensors = call.many("inputs")
     shape: Shape = None
     for tensor in tensors:
@@ -215,7 +207,7 @@ def _pack(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("FILL")
-def _fill(call: Call[OperandFacts]) -> list[Shape]:
+def _fill(call: AnyCall) -> list[Shape]:
     (rank,) = with_rank(call, "shape", 1)
     if rank is None:
         return [None]
@@ -224,7 +216,7 @@ def _fill(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("RANK")
-def _rank(call: Call[OperandFacts]) -> list[Shape]:
+def _rank(call: AnyCall) -> list[Shape]:
     return [()]
 
 
@@ -232,7 +224,7 @@ _MOST_HASH_BITS = 32
 
 
 @shape_rule("GATHER")
-def _gather(call: Call[OperandFacts]) -> list[Shape]:
+def _gather(call: AnyCall) -> list[Shape]:
     shape, indices = call.shape("input"), call.shape("indices")
     if shape is None:
         return [None]
@@ -245,7 +237,7 @@ def _gather(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("EMBEDDING_LOOKUP")
-def _embedding_lookup(call: Call[OperandFacts]) -> list[Shape]:
+def _embedding_lookup(call: AnyCall) -> list[Shape]:
     (lookups,), values = with_rank(call, "lookups", 1), call.shape("values")
     if values is not None and len(values) < 2:
         raise ShapeError("values", f"is {sizes(values)}; it must have rank 2 or more")
@@ -253,14 +245,14 @@ def _embedding_lookup(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("HASHTABLE_LOOKUP")
-def _hashtable_lookup(call: Call[OperandFacts]) -> list[Shape]:
+def _hashtable_lookup(call: AnyCall) -> list[Shape]:
     (lookups,), values = with_rank(call, "lookups", 1), call.shape("values")
     with_sizes(call, "keys", values[0] if values else None)
     return [None if values is None else (lookups, *values[1:]), (lookups,)]
 
 
 @shape_rule("LSH_PROJECTION")
-def _lsh_projection(call: Call[OperandFacts]) -> list[Shape]:
+def _lsh_projection(call: AnyCall) -> list[Shape]:
     functions, bits = seeds = with_rank(call, "hash", 2)
     if bits is not None and bits > _MOST_HASH_BITS:
         raise ShapeError("hash", f"is {sizes(seeds)}; a row may have at most {_MOST_HASH_BITS}")

@@ -5,15 +5,7 @@ from collections.abc import Sequence
 
 from nntypes._plumbing.wording import series
 from nntypes.hal.fields import short_float32
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 from nntypes.validation.shapes.sizes import (
     NamedSizes,
     agree,
@@ -35,7 +27,7 @@ _EXPONENT_TOLERANCE = 1e-3
 
 
 @shape_rule("RNN")
-def _rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _rnn(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("input", "batch", "features")
     _rnn_weights(sizes)
@@ -44,7 +36,7 @@ def _rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("UNIDIRECTIONAL_SEQUENCE_RNN")
-def _sequence_rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _sequence_rnn(call: AnyCall) -> Sequence[Shape]:
     not_empty(call)
     if (time_major := call.integer("time_major")) not in (None, 0, 1):
         raise ShapeError("time_major", f"is {time_major}; it must be 0 or 1")
@@ -55,7 +47,7 @@ def _sequence_rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("BIDIRECTIONAL_SEQUENCE_RNN")
-def _bidirectional_rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _bidirectional_rnn(call: AnyCall) -> Sequence[Shape]:
     not_empty(call)
     sizes, steps = _sequence(call)
     _all_or_none(call, "fw_aux_weights", "bw_aux_weights")
@@ -70,7 +62,7 @@ def _bidirectional_rnn(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("SVDF")
-def _svdf(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _svdf(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("input", "batch", "features")
     sizes.fit("feature_weights", "filters", "features")
@@ -88,7 +80,7 @@ def _svdf(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("LSTM")
-def _lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _lstm(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("input", "batch", "features")
     not_negative(call, *_CLIPS)
@@ -103,7 +95,7 @@ def _lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def _sequence_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _sequence_lstm(call: AnyCall) -> Sequence[Shape]:
     not_empty(call)
     sizes, steps = _sequence(call)
     _lstm_weights(sizes)
@@ -113,7 +105,7 @@ def _sequence_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("BIDIRECTIONAL_SEQUENCE_LSTM")
-def _bidirectional_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _bidirectional_lstm(call: AnyCall) -> Sequence[Shape]:
     sizes, steps = _sequence(call)
     not_negative(call, *_CLIPS)
     aux_weights = [
@@ -136,7 +128,7 @@ def _bidirectional_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("QUANTIZED_LSTM")
-def _quantized_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _quantized_lstm(call: AnyCall) -> Sequence[Shape]:
     not_empty(call)
     sizes = NamedSizes(call)
     sizes.fit("input", "batch", "features")
@@ -151,7 +143,7 @@ def _quantized_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
 
 
 @shape_rule("QUANTIZED_16BIT_LSTM")
-def _quantized_16bit_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
+def _quantized_16bit_lstm(call: AnyCall) -> Sequence[Shape]:
     sizes = NamedSizes(call)
     sizes.fit("input", "batch", "features")
     sizes.fit("output_state_in", "batch", "cells")
@@ -169,7 +161,7 @@ def _quantized_16bit_lstm(call: Call[OperandFacts]) -> Sequence[Shape]:
     return [sizes.shape("batch", "cells")] * 2
 
 
-def _sequence(call: Call[OperandFacts]) -> tuple[NamedSizes, tuple[str, str]]:
+def _sequence(call: AnyCall) -> tuple[NamedSizes, tuple[str, str]]:
     """The sizes of a sequence's input, and the names of its first two."""
     by_order = {True: ("time", "batch"), False: ("batch", "time"), None: ("first", "second")}
     sizes, steps = NamedSizes(call), by_order[call.flag("time_major")]
@@ -177,7 +169,7 @@ def _sequence(call: Call[OperandFacts]) -> tuple[NamedSizes, tuple[str, str]]:
     return sizes, steps
 
 
-def _features(call: Call[OperandFacts], *aux_weights: str) -> dict[str, str]:
+def _features(call: AnyCall, *aux_weights: str) -> dict[str, str]:
     """The name of the size that each direction reads.
 
     An auxiliary input that has no weights of its own is the backward cell's input.
@@ -261,7 +253,7 @@ def _flat_state(sizes: NamedSizes, name: str, width: str) -> Shape:
     return shape
 
 
-def _cell_scale(call: Call[OperandFacts], exponents: range) -> None:
+def _cell_scale(call: AnyCall, exponents: range) -> None:
     scale = call["cell_state_in"].scale
     exact = math.log2(scale) if 0 < scale < math.inf else 0
     if round(exact) not in exponents or abs(exact - round(exact)) >= _EXPONENT_TOLERANCE:
@@ -276,9 +268,7 @@ def _input_gate(prefix: str = "") -> list[str]:
     return [prefix + name for name in names]
 
 
-def _per_gate(
-    call: Call[OperandFacts], prefix: str, pattern: str, *, spare_allowed: bool = False
-) -> None:
+def _per_gate(call: AnyCall, prefix: str, pattern: str, *, spare_allowed: bool = False) -> None:
     """Check that an optional argument is given for all gates or for none.
 
     A cell that has no input gate leaves out that gate's.
@@ -297,18 +287,18 @@ def _per_gate(
             _needs(call, part, for_input)
 
 
-def _group_present(call: Call[OperandFacts], *names: str) -> bool | None:
+def _group_present(call: AnyCall, *names: str) -> bool | None:
     """Whether arguments that come together are there, or None if only a run can tell."""
     return next((known for known in map(call.present, names) if known is not None), None)
 
 
-def _all_or_none(call: Call[OperandFacts], *names: str) -> None:
+def _all_or_none(call: AnyCall, *names: str) -> None:
     if given := next(filter(call.present, names), None):
         for name in names:
             _needs(call, name, given)
 
 
-def _needs(call: Call[OperandFacts], name: str, *users: str) -> None:
+def _needs(call: AnyCall, name: str, *users: str) -> None:
     """An optional argument must have a value if all of `users` have one."""
     if call.present(name) is False and all(map(call.present, users)):
         raise ShapeError(name, f"has no value; it must have one beside {series(users, 'and')}")

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from nntypes._plumbing.wording import sizes
 from nntypes.hal.enums import OperationType
 from nntypes.validation.shapes.axes import along_axis, axis_set, common, up_to_rank, without
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Sizes, shape_rule
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Sizes, shape_rule
 from nntypes.validation.shapes.sizes import at_least, not_empty, with_rank, with_sizes
 
 
 @shape_rule("REDUCE_SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ALL", "REDUCE_ANY")
 @shape_rule("MEAN")
-def _reduction(call: Call[OperandFacts]) -> list[Shape]:
+def _reduction(call: AnyCall) -> list[Shape]:
     is_mean = call.type == OperationType.MEAN
     shape = call.shape("input") if is_mean else up_to_rank(call, "input", 4)
     (count,) = with_rank(call, "axes", 1)
@@ -43,7 +43,7 @@ def _check_filled(shape: Sizes, axes: Collection[int]) -> None:
 
 
 @shape_rule("ARGMAX", "ARGMIN")
-def _arg_extreme(call: Call[OperandFacts]) -> list[Shape]:
+def _arg_extreme(call: AnyCall) -> list[Shape]:
     shape = call.shape("input")
     if shape is None:
         return [None]
@@ -56,7 +56,7 @@ def _arg_extreme(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("TOPK_V2")
-def _top_k(call: Call[OperandFacts]) -> list[Shape]:
+def _top_k(call: AnyCall) -> list[Shape]:
     shape, k = call.shape("input"), at_least(call, "k", 1)
     if shape is None:
         return [None, None]
@@ -66,7 +66,7 @@ def _top_k(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("RANDOM_MULTINOMIAL")
-def _random_multinomial(call: Call[OperandFacts]) -> list[Shape]:
+def _random_multinomial(call: AnyCall) -> list[Shape]:
     shape = with_rank(call, "input", 2)
     _check_filled(shape, [1])
     with_sizes(call, "seeds", 2)

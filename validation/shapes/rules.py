@@ -16,7 +16,7 @@ from nntypes.validation.shapes import (  # noqa: F401 (they fill the table)
     reductions,
     slicing,
 )
-from nntypes.validation.shapes.call import SHAPE_RULES, Call, OperandFacts, Shape, ShapeError
+from nntypes.validation.shapes.call import SHAPE_RULES, AnyCall, OperandFacts, Shape, ShapeError
 from nntypes.validation.shapes.sizes import agree, describe, merge
 from nntypes.validation.signatures.terms import Arg, Form
 
@@ -28,7 +28,7 @@ class WrongScale(ShapeError):
     """
 
 
-def infer(call: Call[OperandFacts]) -> list[Shape]:
+def infer(call: AnyCall) -> list[Shape]:
     """Each output's shape, from the inputs and from what the output declares.
 
     Raises `ShapeError` if the operation is sure to fail.
@@ -37,7 +37,7 @@ def infer(call: Call[OperandFacts]) -> list[Shape]:
     return settle(call, SHAPE_RULES[call.type](call))
 
 
-def settle(call: Call[OperandFacts], shapes: Sequence[Shape]) -> list[Shape]:
+def settle(call: AnyCall, shapes: Sequence[Shape]) -> list[Shape]:
     """Computed shapes, merged with those that the outputs declare."""
     settled = []
     for position, (shape, output) in enumerate(zip(shapes, call.outputs, strict=True)):
@@ -61,7 +61,7 @@ def required_quantization(
     return scale, zero_point + facts.zero_points[0]
 
 
-def _output_arg(call: Call[OperandFacts], position: int) -> Arg:
+def _output_arg(call: AnyCall, position: int) -> Arg:
     form = call.fit.outputs
     assert form is not None
     return form.arg_at(position, len(call.outputs))
@@ -72,7 +72,7 @@ def _enums(form: Form) -> list[tuple[Arg, frozenset[int]]]:
     return [(arg, frozenset(arg.enum)) for arg in form.args if arg.enum]
 
 
-def _check_arguments(call: Call[OperandFacts]) -> None:
+def _check_arguments(call: AnyCall) -> None:
     form, inputs = call.form, call.inputs
     for position, tensor in enumerate(inputs):
         if tensor.present is False and not (arg := form.arg_at(position, len(inputs))).optional:

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from nntypes._plumbing.wording import series, sizes
 from nntypes.hal.fields import short_float32
-from nntypes.validation.shapes.call import Call, OperandFacts, Shape, ShapeError, Size, Sizes
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes
 
 
 def describe(shape: Shape) -> str:
@@ -21,7 +21,7 @@ def product(factors: Iterable[Size]) -> Size:
     return math.prod(known) if len(known) == len(factors) or 0 in known else None
 
 
-def with_rank(call: Call[OperandFacts], name: str, rank: int) -> Sizes:
+def with_rank(call: AnyCall, name: str, rank: int) -> Sizes:
     """The sizes of an argument that must have one rank."""
     shape = call.shape(name)
     if shape is None:
@@ -31,7 +31,7 @@ def with_rank(call: Call[OperandFacts], name: str, rank: int) -> Sizes:
     return shape
 
 
-def with_ranks(call: Call[OperandFacts], name: str, *ranks: int) -> Shape:
+def with_ranks(call: AnyCall, name: str, *ranks: int) -> Shape:
     """The shape of an argument that must have one of several ranks."""
     shape = call.shape(name)
     if shape is not None and len(shape) not in ranks:
@@ -39,7 +39,7 @@ def with_ranks(call: Call[OperandFacts], name: str, *ranks: int) -> Shape:
     return shape
 
 
-def with_sizes(call: Call[OperandFacts], name: str, *expected: Size) -> Sizes:
+def with_sizes(call: AnyCall, name: str, *expected: Size) -> Sizes:
     """The sizes of an argument that must have the expected ones, with what either side knows."""
     shape = call.shape(name)
     if not agree(shape, expected):
@@ -78,7 +78,7 @@ def broadcast(a: Shape, b: Shape, name: str) -> Shape:
     return tuple(reversed(result))
 
 
-def at_least(call: Call[OperandFacts], name: str, least: int) -> int | None:
+def at_least(call: AnyCall, name: str, least: int) -> int | None:
     """The value of an INT32 argument that has a lower limit."""
     value = call.integer(name)
     if value is not None and value < least:
@@ -93,28 +93,28 @@ def check_axis(name: str, axis: int, rank: int) -> int:
     return axis % rank
 
 
-def positive(call: Call[OperandFacts], *names: str) -> None:
+def positive(call: AnyCall, *names: str) -> None:
     """Float scalars must be above 0."""
     for name in names:
         if (value := call.number(name)) is not None and not value > 0:
             raise ShapeError(name, f"is {value:g}; it must be above 0")
 
 
-def not_negative(call: Call[OperandFacts], *names: str) -> None:
+def not_negative(call: AnyCall, *names: str) -> None:
     """Float scalars must be 0 or more."""
     for name in names:
         if (value := call.number(name)) is not None and not value >= 0:
             raise ShapeError(name, f"is {value:g}; it must be 0 or more")
 
 
-def not_empty(call: Call[OperandFacts], *names: str) -> None:
+def not_empty(call: AnyCall, *names: str) -> None:
     """Tensors must have elements: these, or without names, all inputs."""
     for name in names or call.form.index_of:
         if 0 in ((shape := call.shape(name)) or ()):
             raise ShapeError(name, f"is {describe(shape)}; it must have no size of 0")
 
 
-def quantized_as(call: Call[OperandFacts], name: str, scale: float, zero_point: int) -> None:
+def quantized_as(call: AnyCall, name: str, scale: float, zero_point: int) -> None:
     """An input must have one scale and zero point."""
     tensor = call[name]
     if (tensor.scale, tensor.zero_point) != (scale, zero_point):
@@ -128,7 +128,7 @@ def quantized_as(call: Call[OperandFacts], name: str, scale: float, zero_point: 
 class NamedSizes(dict[str, Size]):
     """What is known so far of each size. The first argument that knows a size sets it."""
 
-    def __init__(self, call: Call[OperandFacts]) -> None:
+    def __init__(self, call: AnyCall) -> None:
         super().__init__()
         self.call = call
 

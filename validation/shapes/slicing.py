@@ -4,19 +4,11 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import count, sizes
 from nntypes.hal.enums import MirrorMode
 from nntypes.validation.shapes.axes import entries, ranked_input, representable, without
-from nntypes.validation.shapes.call import (
-    Call,
-    OperandFacts,
-    Shape,
-    ShapeError,
-    Size,
-    Sizes,
-    shape_rule,
-)
+from nntypes.validation.shapes.call import AnyCall, Shape, ShapeError, Size, Sizes, shape_rule
 
 
 @shape_rule("SLICE")
-def _slice(call: Call[OperandFacts]) -> list[Shape]:
+def _slice(call: AnyCall) -> list[Shape]:
     shape = ranked_input(call, MAX_RANK, "begin", "size")
     if shape is None:
         return [None]
@@ -37,7 +29,7 @@ def _slice(call: Call[OperandFacts]) -> list[Shape]:
     return [representable("size", result)]
 
 
-def strided_window(call: Call[OperandFacts], axis: int) -> slice | None:
+def strided_window(call: AnyCall, axis: int) -> slice | None:
     """What STRIDED_SLICE takes along one axis, if that is known. Its bounds clamp as Python's."""
     strides = call.integers("strides")
     bounds: list[int | None] = []
@@ -51,7 +43,7 @@ def strided_window(call: Call[OperandFacts], axis: int) -> slice | None:
 
 
 @shape_rule("STRIDED_SLICE")
-def _strided_slice(call: Call[OperandFacts]) -> list[Shape]:
+def _strided_slice(call: AnyCall) -> list[Shape]:
     shape = ranked_input(call, 4, "begin", "end", "strides")
     if shape is None:
         return [None]
@@ -77,13 +69,13 @@ def _strided_slice(call: Call[OperandFacts]) -> list[Shape]:
 
 
 @shape_rule("PAD", "PAD_V2")
-def _pad(call: Call[OperandFacts]) -> list[Shape]:
+def _pad(call: AnyCall) -> list[Shape]:
     shape = ranked_input(call, 4, "paddings", row=(2,))
     return [None if shape is None else _padded(call, shape)]
 
 
 @shape_rule("MIRROR_PAD")
-def _mirror_pad(call: Call[OperandFacts]) -> list[Shape]:
+def _mirror_pad(call: AnyCall) -> list[Shape]:
     shape = ranked_input(call, MAX_RANK, "paddings", row=(2,))
     if shape is None:
         return [None]
@@ -96,7 +88,7 @@ def _mirror_pad(call: Call[OperandFacts]) -> list[Shape]:
     return [_padded(call, shape)]
 
 
-def _padded(call: Call[OperandFacts], shape: Sizes) -> Sizes:
+def _padded(call: AnyCall, shape: Sizes) -> Sizes:
     paddings = entries(call, "paddings", 2 * len(shape), least=0)
     return representable(
         "paddings",

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from nntypes.hal.enums import OperationType, Padding
-from nntypes.validation.shapes.call import Call, OperandFacts, ShapeError, Size
+from nntypes.validation.shapes.call import AnyCall, ShapeError, Size
 from nntypes.validation.shapes.layout import to_nhwc
 from nntypes.validation.shapes.sizes import at_least, with_rank, with_sizes
 
@@ -54,7 +54,7 @@ def same_padding(size: int, span: int, stride: int) -> tuple[int, int]:
     return total // 2, total - total // 2
 
 
-def slides(call: Call[OperandFacts]) -> tuple[Slide, Slide] | None:
+def slides(call: AnyCall) -> tuple[Slide, Slide] | None:
     """An operation's vertical and horizontal slides, or None if they are not fully known.
 
     Raises `ShapeError` for an argument that is out of range.
@@ -66,7 +66,7 @@ def slides(call: Call[OperandFacts]) -> tuple[Slide, Slide] | None:
     return (rows, columns) if rows and columns else None
 
 
-def slide(call: Call[OperandFacts], direction: Direction, nchw: bool) -> Slide | None:
+def slide(call: AnyCall, direction: Direction, nchw: bool) -> Slide | None:
     """One of `slides`, in a given layout."""
     stride = at_least(call, f"stride_{direction.extent}", 1)
     dilation_name = f"dilation_{direction.extent}"
@@ -97,7 +97,7 @@ def _overhang(size: int, span: int, stride: int) -> int:
 
 
 def _implicit_edges(
-    call: Call[OperandFacts], direction: Direction, nchw: bool, span: Size, stride: int | None
+    call: AnyCall, direction: Direction, nchw: bool, span: Size, stride: int | None
 ) -> tuple[int, int] | None:
     transposed = call.type == OperationType.TRANSPOSE_CONV_2D
     if transposed:
@@ -117,9 +117,7 @@ def _implicit_edges(
     return before, _overhang(size, span, stride) - before if transposed else after
 
 
-def _explicit_edges(
-    call: Call[OperandFacts], direction: Direction, span: Size
-) -> tuple[int, int] | None:
+def _explicit_edges(call: AnyCall, direction: Direction, span: Size) -> tuple[int, int] | None:
     first, last = direction.edges
     before = at_least(call, first, 0)
     if call.type == OperationType.TRANSPOSE_CONV_2D:

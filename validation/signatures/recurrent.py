@@ -73,7 +73,7 @@ def _rnn_cell(prefix: str = "") -> list[Arg]:
 _LSTM_INPUTS = [_INPUT, *_cell(), *_states("in"), _CELL_ACTIVATION, *_clips()]
 _TWO_WAY_OUTPUTS = OneOf(separate=_floats("fw_output", "bw_output"), merged=_floats("fw_output"))
 
-TABLE = {
+RECURRENT = {
     "RNN": Signature(
         [_INPUT, *_rnn_cell(), _CELL_ACTIVATION], _floats("hidden_state_out", "output")
     ),
