@@ -80,9 +80,9 @@ def assemble(
 
     `main_values` fixes the main graph's operands and their order, and `replacements` are written
     in place of some subgraphs. Constants of up to 128 bytes go into `operandValues`, and larger
-    ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With `without_weights`, it
-    has no contents and their bytes are not read, which is enough to validate it and to find
-    its version.
+    ones that lie in no pool yet into a new, aligned pool, or one for each 4 GiB. With
+    `without_weights`, that pool has no contents and their bytes are not read, which is enough to
+    validate the model and to find its version.
     """
     with collector_paused():
         named = list(program.graphs(main_values or (), replacements))
