@@ -63,12 +63,10 @@ class Specializer:
         if not all(map(has_static_shape, passed)):
             raise Unmet("known sizes in the values that the loop starts from")
         test, body = (self._sized(graph, passed) for graph in callees(node))
-        for before, after in zip(passed, body.outputs, strict=False):
-            if before.shape != after.shape:
-                raise Unmet("a body that is known to keep the sizes of the loop's values")
-        for before, output in zip(passed, node.outputs, strict=False):
-            if not agree(before.shape, output.shape):
-                raise Unmet("outputs that have the sizes of the loop's values")
+        if any(a.shape != b.shape for a, b in zip(passed, body.outputs, strict=False)):
+            raise Unmet("a body that is known to keep the sizes of the loop's values")
+        if not all(agree(a.shape, b.shape) for a, b in zip(passed, node.outputs, strict=False)):
+            raise Unmet("outputs that have the sizes of the loop's values")
         for before, output in zip(passed, node.outputs, strict=False):
             output.shape = before.shape
         node.inputs = [reference_to(test), reference_to(body), *passed]

@@ -11,7 +11,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import cleandoc
 from typing import ClassVar, Generic, NamedTuple, Never, Self, TypeVar
 
 from nntypes._plumbing.wording import series
@@ -26,6 +25,7 @@ B = TypeVar("B")
 B_contra = TypeVar("B_contra", contravariant=True)
 
 _MOST_INDEXES = 8
+_NOTHING = "Nothing."
 
 
 class Unmet(Exception):
@@ -80,8 +80,8 @@ class RewriteRule(Generic[B_contra]):
 
     name: str
     does: str
-    needs: str
-    cost: str
+    needs: str = _NOTHING
+    cost: str = _NOTHING
     lossy: bool = False
     """Whether it costs accuracy beyond rounding, and so happens only when asked for."""
     operators: frozenset[str] = frozenset()
@@ -116,24 +116,25 @@ class Builder:
     @classmethod
     def rewrite(
         cls,
-        name: str,
         operators: str = "",
         *,
-        needs: str,
-        cost: str,
+        needs: str = _NOTHING,
+        cost: str = _NOTHING,
         when: Callable[[Self], object] = lambda builder: True,
         lossy: bool = False,
     ) -> Callable[[Callable[[Self], object]], RewriteRule[Self]]:
         """Make a rule of a function that takes this builder. Its docstring says what it does.
 
-        `when` says whether the rule is about an operator at all. If it is but can't be applied,
-        the function raises `Unmet`.
+        A function `SUB_TO_ADD` is the rule "sub-to-add" to users, so it must keep its name. `when`
+        says whether the rule is about an operator at all. If it is but can't be applied, the
+        function raises `Unmet`.
         """
 
         def make(apply: Callable[[Self], object]) -> RewriteRule[Self]:
-            does = " ".join(cleandoc(apply.__doc__ or "").split())
-            names = frozenset(operators.split())
-            return RewriteRule(name, does, needs, cost, lossy, names, when, apply)
+            name = apply.__name__.lower().replace("_", "-")
+            does = " ".join((apply.__doc__ or "").split())
+            tried_on = frozenset(operators.split())
+            return RewriteRule(name, does, needs, cost, lossy, tried_on, when, apply)
 
         return make
 

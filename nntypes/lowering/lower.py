@@ -134,7 +134,7 @@ def lower_program(
     so its program must not be used. `extra_rules` are tried before those of the catalog.
     """
     with collector_paused():
-        lowering = ProgramPass(program, target, lossy, dry_run, extra_rules)
+        lowering = ProgramPass(program.main, target, lossy, dry_run, extra_rules)
         allowed = lowering.budget.left
         outcome = lowering.run()
     source, graph, applied = program.main, outcome.graph, outcome.applied
@@ -173,13 +173,10 @@ def _forget_shapes_that_cast_refuses(program: Program) -> None:
     """
     for graph in program.graphs():
         for node in reversed(graph.nodes):
-            is_cast = node.type == OperationType.CAST
-            if (
-                is_cast
-                and has_static_shape(node.outputs[0])
-                and not has_static_shape(node.inputs[0])
-            ):
-                node.inputs[0].shape = None
+            if node.type == OperationType.CAST:
+                (source,), (result,) = node.inputs, node.outputs
+                if has_static_shape(result) and not has_static_shape(source):
+                    source.shape = None
 
 
 def _unused_input_findings(

@@ -13,7 +13,7 @@ from nntypes.errors import Diagnostic
 from nntypes.hal.catalog import code_name
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Block, Node, Program, Value, has_static_shape, is_8_bit, is_empty
+from nntypes.ir.core import Block, Node, Value, has_static_shape, is_8_bit, is_empty
 from nntypes.ir.traversal import callees_first, live_nodes
 from nntypes.lowering.catalog import rules_for, workarounds_for
 from nntypes.lowering.control_flow import (
@@ -65,27 +65,22 @@ def _in_subgraph(finding: Diagnostic) -> Diagnostic:
     return reason(_IN_SUBGRAPH, f"in a subgraph that it runs, {finding.cause.summary}")
 
 
+@dataclass
 class ProgramPass:
     """Lowers a copy of a program, with a `_GraphPass` for each graph that needs one."""
 
-    def __init__(
-        self,
-        program: Program,
-        target: Target,
-        lossy: bool,
-        dry_run: bool,
-        extra_rules: Sequence[NodeRule],
-    ) -> None:
-        self.extra_rules = extra_rules
-        self.target = target
-        self.lossy = lossy
-        self.dry_run = dry_run
+    _main: Block
+    target: Target
+    lossy: bool
+    dry_run: bool
+    extra_rules: Sequence[NodeRule]
+
+    def __post_init__(self) -> None:
         self.budget = Budget.for_rewrites()
-        self.copier = Copier(target)
-        self._main = program.main
+        self.copier = Copier(self.target)
         self._fitting: set[Block] = set()
         node_count = 0
-        for graph in callees_first(program.main, _callees_of):
+        for graph in callees_first(self._main, _callees_of):
             node_count += len(graph.nodes)
             if all(map(self.fits, graph.nodes)):
                 self._fitting.add(graph)
@@ -102,7 +97,7 @@ class ProgramPass:
         outcomes: dict[Block, LoweredBlock] = {}
 
         def lower(graph: Block) -> Iterator[Block]:
-            outcome = outcomes[graph] = _GraphPass(self, self.copier.graph(graph)).run()
+            outcome = outcomes[graph] = _GraphPass(self, graph).run()
             inner = _callees_of(outcome.graph) if self.target.has_type(OperandType.SUBGRAPH) else ()
             return (callee for callee in inner if callee not in self._fitting)
 
@@ -116,10 +111,9 @@ class ProgramPass:
     def _work_around_faults(self) -> LoweredBlock:
         """A main graph that fits. It is changed only if that leaves it with fewer known faults."""
         if not self.dry_run and (before := known_faults_in(self._main, self.target)):
-            outcome = _GraphPass(self, self.copier.graph(self._main)).run()
-            if not outcome.remaining and len(known_faults_in(outcome.graph, self.target)) < len(
-                before
-            ):
+            outcome = _GraphPass(self, self._main).run()
+            after = before if outcome.remaining else known_faults_in(outcome.graph, self.target)
+            if len(after) < len(before):
                 return outcome
         return LoweredBlock(self.copier.graph(self._main))
 
@@ -145,9 +139,9 @@ class _GraphPass:
 
     def __init__(self, program: ProgramPass, graph: Block) -> None:
         self._program = program
-        self._graph = graph
+        self._graph = graph = program.copier.graph(graph)
         self._state = LoweringState(program.target, program.budget, graph)
-        self._state.is_dry_run = program.dry_run
+        self._state.is_dry_run, self._state.extra_rules = program.dry_run, program.extra_rules
         self._folder = ConstantFolder(program.budget)
         self._pending = graph.nodes[::-1]
         self._outcome = LoweredBlock(graph, self._state.applied)
@@ -199,25 +193,21 @@ class _GraphPass:
         if self._state.known_faults(node):
             # A workaround may need as a constant an argument that only follows from constants.
             self._fold_inputs(node, only_integers=True)
-        unplaced = self._place(node)
+        unplaced = _place(node, self._state, self._program.lossy)
         if unplaced and self._fold_inputs(node):
             if fault := self._infer(node):
                 return [*target.needs(node), fault]
-            unplaced = self._place(node)
+            unplaced = _place(node, self._state, self._program.lossy)
         if unplaced is None:
             return None
         return target.needs(unplaced.operator) + (unplaced.reasons or [NO_REWRITE])
-
-    def _place(self, node: Node) -> Unplaced[Node] | None:
-        return _place(node, self._state, self._program.lossy, self._program.extra_rules)
 
     def _infer(self, node: Node) -> Diagnostic | None:
         """Fill in a node's shapes, and say what would keep it from running."""
         try:
             learnt = fill_in_shapes(node)
-            if not all(map(has_static_shape, node.outputs)) and self._fold_inputs(
-                node, only_integers=True
-            ):
+            is_static = all(map(has_static_shape, node.outputs))
+            if not is_static and self._fold_inputs(node, only_integers=True):
                 learnt |= fill_in_shapes(node)
         except ShapeError as error:
             return reason(
@@ -268,15 +258,9 @@ def _unread(graph: Block) -> list[Value]:
 class _NodeSearch(Search[Node, Site]):
     """The search on NNAPI nodes. A node that meets a known fault counts as not fitting."""
 
-    def __init__(
-        self,
-        state: LoweringState,
-        extra_rules: Sequence[NodeRule],
-        lossy: bool,
-        accepts_faults: bool = False,
-    ) -> None:
+    def __init__(self, state: LoweringState, lossy: bool, accepts_faults: bool = False) -> None:
         super().__init__(state, lossy)
-        self.state, self._extra_rules, self._accepts_faults = state, extra_rules, accepts_faults
+        self.state, self._accepts_faults = state, accepts_faults
         self.met_fault = False
 
     def place(self, node: Node, active: Sequence[NodeRule] = ()) -> Unplaced[Node] | None:
@@ -294,7 +278,7 @@ class _NodeSearch(Search[Node, Site]):
         elif any(map(is_empty, (*node.inputs, *node.outputs))):
             unplaced = Unplaced(node, [_IS_EMPTY])
         else:
-            extra = [rule for rule in self._extra_rules if node.type in rule.operations]
+            extra = [rule for rule in state.extra_rules if node.type in rule.operations]
             unplaced = self._rewrite(node, extra + rules_for(node.type), active)
         if not unplaced and node.type == OperationType.TRANSPOSE:
             layout.remember(Site(node, state, bool(active)))
@@ -313,7 +297,7 @@ class _NodeSearch(Search[Node, Site]):
         if faults := self.state.known_faults(node):
             self.met_fault = True
             if not any(map(is_empty, (*node.inputs, *node.outputs))):
-                strict = _NodeSearch(self.state, self._extra_rules, self.lossy)
+                strict = _NodeSearch(self.state, self.lossy)
                 rules = workarounds_for(node.type, faults)
                 if strict._rewrite(node, rules, active, tries_all=True) is None:
                     return None
@@ -334,36 +318,32 @@ class _NodeSearch(Search[Node, Site]):
         return self.rewrite(node, Site(node, self.state, bool(active)), rules, active, tries_all)
 
 
-def _place(
-    node: Node, state: LoweringState, allow_lossy: bool, extra_rules: Sequence[NodeRule]
-) -> Unplaced[Node] | None:
+def _place(node: Node, state: LoweringState, allow_lossy: bool) -> Unplaced[Node] | None:
     """Place a node exactly, or else lossily, or else with known faults that have no workaround."""
-    searches = [_NodeSearch(state, extra_rules, lossy=False)]
+    searches = [_NodeSearch(state, lossy=False)]
     if (unplaced := searches[0].place(node)) is None:
         return None
     is_quantized = any(map(is_8_bit, (*node.inputs, *node.outputs)))
     if is_quantized and allow_lossy:
-        searches.append(_NodeSearch(state, extra_rules, lossy=True))
+        searches.append(_NodeSearch(state, lossy=True))
         if (unplaced := searches[-1].place(node)) is None:
             return None
     for search in searches:
         if search.met_fault:
-            again = _NodeSearch(state, extra_rules, search.lossy, accepts_faults=True).place(node)
+            again = _NodeSearch(state, search.lossy, accepts_faults=True).place(node)
             if again is None:
                 return None
             unplaced = again if search is searches[-1] else unplaced
     if is_quantized and not allow_lossy:
-        unplaced.reasons.extend(_lossy_advice(node, state, extra_rules))
+        unplaced.reasons.extend(_lossy_advice(node, state))
     return unplaced
 
 
-def _lossy_advice(
-    node: Node, state: LoweringState, extra_rules: Sequence[NodeRule]
-) -> list[Diagnostic]:
+def _lossy_advice(node: Node, state: LoweringState) -> list[Diagnostic]:
     """A finding that names the lossy rewrite that would place a node, if one would."""
     mark, start, advice = state.mark(), len(state.applied), []
     was_dry_run, state.is_dry_run = state.is_dry_run, True
-    if _NodeSearch(state, extra_rules, lossy=True).place(node) is None:
+    if _NodeSearch(state, lossy=True).place(node) is None:
         name = next(each.name for each in reversed(state.applied[start:]) if each.lossy)
         summary = f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)"
         advice.append(reason("needs-lossy", summary))
@@ -385,12 +365,10 @@ def known_faults_in(graph: Block, target: Target) -> dict[Node, list[ReleaseFaul
                     exposed.add(inferred[value])
         twin = node
         if inferred:
-            inputs, outputs = (
-                [inferred.get(value, value) for value in side]
-                for side in (node.inputs, node.outputs)
-            )
+            inputs = [inferred.get(value, value) for value in node.inputs]
+            outputs = [inferred.get(value, value) for value in node.outputs]
             twin = Node(node.type, inputs, outputs, node.origin)
-        if faults := target.hazards(twin, exposed):
+        if faults := target.known_faults(twin, exposed):
             found[node] = list(faults)
         if not all(map(has_static_shape, twin.outputs)):
             with suppress(ShapeError):

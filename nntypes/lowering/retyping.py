@@ -40,7 +40,6 @@ FILL_IN_SHAPES: AnyRule = RewriteRule(
     "unknown, those that a WHILE carries included.",
     needs="Known sizes in the model's inputs, and constants wherever an argument decides a size. "
     "A WHILE's values must keep their sizes from one iteration to the next.",
-    cost="Nothing.",
 )
 
 SIGN_OFFSET = 128

@@ -2,33 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from nntypes.hal.catalog import TYPE_FACTS
-from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.ir.budget import OUR_OWN, Budget
+from nntypes.ir.budget import Budget
 from nntypes.ir.constants import constant
-from nntypes.ir.core import Block, Node, Value, has_static_shape
+from nntypes.ir.core import Block, Node, Value
 from nntypes.ir.deferred import Deferred, rearranged
 from nntypes.ir.patterns.movement import copy
 from nntypes.ir.tape import Argument, Tape
 from nntypes.lowering.engine import Builder, RewriteRule, State, Unmet
+from nntypes.lowering.preconditions import rank_of, sizes_of
 from nntypes.lowering.targets.target import Target
 from nntypes.validation.releases import ReleaseFault, rank_dependent
-from nntypes.validation.shapes.call import Call, Size, Sizes
-from nntypes.validation.shapes.windows import Slide, slides
-from nntypes.validation.signatures.shorthand import F16, F32, REAL
+from nntypes.validation.shapes.call import Call, Size
+from nntypes.validation.signatures.shorthand import F16, F32
 
 Permutation = tuple[int, ...]
-
-NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
-"""The `needs` of the rewrites that make 1.0's and 1.1's data movement operations."""
-MAX_PIECES = 256
-"""The most operations that a rewrite makes for the groups, batches or runs of one tensor."""
 
 
 class Transposition(NamedTuple):
@@ -50,6 +44,8 @@ class LoweringState(State[Node]):
         self.outputs = set(graph.outputs)
         self.rank_dependent = rank_dependent(graph.nodes, graph.outputs)
         """The outputs, and the values whose readers can't take them at rank 0."""
+        self.extra_rules: Sequence[NodeRule] = ()
+        """The rules to try before those of the catalog."""
         self.is_dry_run = False
         """Whether only the verdict is wanted, so that weights and known faults don't matter."""
 
@@ -60,16 +56,12 @@ class LoweringState(State[Node]):
         self.transposed: dict[Value, Transposition] = {}
         self.views: dict[tuple[Value, Permutation], Value] = {}
         """`transposed`, the other way round."""
-        self._tables: list[dict[Any, Any]] = [
-            self.aliases,
-            self.floats,
-            self.transposed,
-            self.views,
-        ]
+        self._tables: list[dict[Any, Any]]
+        self._tables = [self.aliases, self.floats, self.transposed, self.views]
 
     def known_faults(self, node: Node) -> Sequence[ReleaseFault]:
         """The faults of old releases to work around. They never keep a node from fitting."""
-        return () if self.is_dry_run else self.target.hazards(node, self.rank_dependent)
+        return () if self.is_dry_run else self.target.known_faults(node, self.rank_dependent)
 
     def resolve(self, value: Value) -> Value:
         """What to read for a value."""
@@ -137,11 +129,12 @@ class Site(Call[Value], Builder):
         """A constant axis of the input, counted from the start."""
         return self.setting(name) % rank_of(self["input"])
 
-    def arguments(self) -> dict[str, Argument]:
-        """The inputs by name."""
+    def arguments(self, *dropped: str) -> dict[str, Argument]:
+        """The inputs by name, but for some."""
         return {
             arg.name: self[arg.name] if arg.at_least is None else list(self.many(arg.name))
             for arg in self.form.args
+            if arg.name not in dropped
         }
 
     def op(
@@ -228,52 +221,6 @@ def constant_like(array: npt.ArrayLike, like: Value) -> Value:
 def is_float(value: Value) -> bool:
     """Whether a value is a tensor of floats."""
     return value.type in (F32, F16)
-
-
-def require_real(value: Value) -> Value:
-    """A value that must hold floats or 8-bit quantized numbers."""
-    if value.type not in REAL.allowed:
-        raise Unmet(f"a float or quantized tensor, not {OperandType(value.type)}")
-    return value
-
-
-def shape_of(value: Value) -> Sizes:
-    """A value's shape, whose rank must be known."""
-    if value.shape is None:
-        raise Unmet("a known rank")
-    return value.shape
-
-
-def rank_of(value: Value) -> int:
-    """A value's rank, which must be known."""
-    return len(shape_of(value))
-
-
-def sizes_of(value: Value) -> tuple[int, ...]:
-    """A value's sizes, which must all be known."""
-    if not has_static_shape(value):
-        raise Unmet("known sizes")
-    return cast("tuple[int, ...]", value.shape)
-
-
-def size_at(value: Value, axis: int) -> int:
-    """One of a value's sizes, which must be known."""
-    if (size := shape_of(value)[axis]) is None:
-        raise Unmet(f"a known size along axis {axis}")
-    return size
-
-
-def slides_of(site: Site) -> tuple[Slide, Slide]:
-    """How an operation's window moves down and across its image, which must be known."""
-    if (found := slides(site)) is None:
-        raise Unmet("constant strides, dilations and padding, and known sizes")
-    return found
-
-
-def check_piece_count(pieces: int, noun: str) -> None:
-    """Raise `Unmet` if a rewrite would make more than `MAX_PIECES` operations."""
-    if pieces > MAX_PIECES:
-        raise Unmet(f"at most {MAX_PIECES} {noun}, not {pieces:,} ({OUR_OWN})")
 
 
 def _flexible(shape: Sequence[Size]) -> list[int]:

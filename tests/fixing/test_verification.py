@@ -1,5 +1,7 @@
 """Wrong rewrites are slipped in here, and must never reach a file."""
 
+from dataclasses import replace
+
 import pytest
 
 import nntypes
@@ -22,7 +24,7 @@ def checker(request, monkeypatch):
 @pytest.fixture
 def slip_in(monkeypatch):
     def slip(name, write):
-        wrong = OperatorBuilder.rewrite("wrong", name, needs="", cost="")(write)
+        wrong = replace(OperatorBuilder.rewrite(name)(write), name="wrong")
         monkeypatch.setattr(search, "OPERATOR_RULES", [wrong, *search.OPERATOR_RULES])
 
     return slip

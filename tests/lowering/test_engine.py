@@ -5,7 +5,7 @@ from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block
 from nntypes.lowering.engine import RewriteRule, Search, State, Unplaced, summaries
 from nntypes.lowering.site import LoweringState
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 
 
 class Letters(Search):

@@ -252,7 +252,7 @@ def test_a_cast_gets_its_rank():
 
 def test_the_target_alone_says_what_to_avoid():
     class Android9Alone(VersionTarget):
-        def hazards(self, node, graph_outputs):
+        def known_faults(self, node, graph_outputs):
             return release_faults(node, HalVersion.V1_1, graph_outputs)
 
     program, _ = disassemble(dense(f32(3, 3), normal(2, 3)))

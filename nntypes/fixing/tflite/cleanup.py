@@ -5,7 +5,7 @@ and are merged, and those that remain are legalized. Last, copies guard against 
 """
 
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 
 from nntypes.fixing.tflite.patches import (
     ZERO_POINTS,
@@ -18,8 +18,9 @@ from nntypes.fixing.tflite.patches import (
     without_dead_code,
 )
 from nntypes.fixing.tflite.proposing import Proposer
-from nntypes.fixing.tflite.rewrites.operators import FROM_SIGNED
+from nntypes.fixing.tflite.rewrites.operators import COPY_BEFORE_LEAVING_INT8
 from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.subgraphs import renumbered
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import (
@@ -49,13 +50,13 @@ class Cleaner:
     def apply(self, patches: Sequence[TflitePatch]) -> PatchedSubgraph:
         """The graph with some patches, cleaned up."""
         graph, whole_floats = self._proposer.graph, self._proposer.ranges.whole_floats
-        result = patched(graph, patches)
+        placed = patched(graph, patches)
         made = [each.operator for patch in patches for each in patch.operators]
         if any(operator.name == "CAST" and operator.inputs[0] in whole_floats for operator in made):
-            result = _with_casts_merged(result, graph, whole_floats)
+            placed = _with_casts_merged(placed, graph, whole_floats)
         if any(changes_only_sign(operator, graph.tensors) for operator in made):
-            result = _with_signs_merged(result, graph)
-            result = _with_conversions_legalized(result, graph, self._legal)
+            placed = self._with_conversions_legalized(_with_signs_merged(placed, graph))
+        result = PatchedSubgraph.of(graph, placed)
         if patches:
             result = with_copies(result, graph, self._proposer.appender)
         tensors = list(graph.tensors)
@@ -63,11 +64,20 @@ class Cleaner:
             tensors[index] = tensor
         return result._replace(graph=result.graph._replace(tensors=tensors))
 
-    def _legal(self, conversion: Operator, writer: Operator | None) -> Sequence[Operator]:
-        key = conversion.name, conversion.inputs, conversion.outputs, writer and writer.inputs
-        if key not in self._legalized:
-            self._legalized[key] = self._legalize(conversion, writer)
-        return self._legalized[key]
+    def _with_conversions_legalized(self, placed: Sequence[Placed]) -> list[Placed]:
+        """Operators with each conversion that the original lacks in its legal form."""
+        writers = {index: op for _, op in placed for index in op.outputs}
+        untouched, result = set(map(id, self._proposer.graph.operators)), list[Placed]()
+        for origin, op in placed:
+            if not is_conversion(op) or id(op) in untouched:
+                result.append(Placed(origin, op))
+                continue
+            writer = writers.get(op.inputs[0])
+            key = op.name, op.inputs, op.outputs, writer and writer.inputs
+            if key not in self._legalized:
+                self._legalized[key] = self._legalize(op, writer)
+            result += [Placed(origin, each) for each in self._legalized[key]]
+        return result
 
     def _legalize(self, conversion: Operator, writer: Operator | None) -> Sequence[Operator]:
         """Exact operators that the delegate takes for a conversion, or at least can't fail on."""
@@ -79,7 +89,11 @@ class Cleaner:
                 found = proposer.relowerer.replacement(conversion, target)
             if not found or any(rewrite.lossy for rewrite in found.rewrites):
                 continue
-            if writer and found.rewrites and found.rewrites[0].name == FROM_SIGNED.name:
+            if (
+                writer
+                and found.rewrites
+                and found.rewrites[0].name == COPY_BEFORE_LEAVING_INT8.name
+            ):
                 # The writer mentions the tensor first, which is all that the copy is for.
                 _, second, *rest = found.operators
                 shorter = [second._replace(inputs=conversion.inputs), *rest]
@@ -92,48 +106,41 @@ class Cleaner:
         return [conversion]
 
 
-def _with_signs_merged(result: PatchedSubgraph, original: Subgraph) -> PatchedSubgraph:
-    """A graph in which no conversion follows or feeds one that changes only the sign."""
-    tensors, boundary = result.graph.tensors, {*original.inputs, *original.outputs}
+def _with_signs_merged(placed: Sequence[Placed], original: Subgraph) -> list[Placed]:
+    """Operators among which no conversion follows or feeds one that changes only the sign."""
+    tensors, boundary = original.tensors, {*original.inputs, *original.outputs}
     writers: dict[int, Operator] = {}
-    placed = []
-    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+    renamed: dict[int, int] = {}
+    joined, kept = set[int](), []
+    for origin, operator in placed:
         if is_conversion(operator):
             earlier = writers.get(operator.inputs[0])
             if earlier and _can_merge(earlier, operator, tensors):
                 operator = operator._replace(inputs=earlier.inputs)
                 operator = operator._replace(version=least_version(operator, tensors))
             writers[operator.outputs[0]] = operator
-        placed.append(Placed(origin, operator))
-
-    # What is left of two opposite conversions is a copy, whose two tensors become one.
-    renamed: dict[int, int] = {}
-    joined = set[int]()
-    kept = []
-    for each in placed:
-        if changes_only_sign(each.operator, tensors):
-            source, result_index = each.operator.inputs[0], each.operator.outputs[0]
-            is_copy = tensors[source].type == tensors[result_index].type
-            gone, stays = (
-                (source, result_index) if result_index in boundary else (result_index, source)
-            )
+        if changes_only_sign(operator, tensors):
+            # What is left of two opposite conversions is a copy, whose two tensors become one.
+            (source,), (result,) = operator.inputs, operator.outputs
+            is_copy = tensors[source].type == tensors[result].type
+            gone, stays = (source, result) if result in boundary else (result, source)
             is_free = gone not in boundary and tensors[gone].data is None
             if is_copy and is_free and gone not in joined and stays not in renamed:
                 renamed[gone] = stays
                 joined.update((gone, stays))
                 continue
-        kept.append(each)
+        kept.append(Placed(origin, operator))
     return without_dead_code(original, [Placed(o, _renamed(op, renamed)) for o, op in kept])
 
 
 def _with_casts_merged(
-    result: PatchedSubgraph, original: Subgraph, whole_floats: Container[int]
-) -> PatchedSubgraph:
-    """A graph in which floats that hold whole numbers are not cast to int32 and straight back."""
+    placed: Sequence[Placed], original: Subgraph, whole_floats: Container[int]
+) -> list[Placed]:
+    """Operators without casts of whole floats to int32 and straight back."""
     floats: dict[int, int] = {}
     renamed: dict[int, int] = {}
-    placed, boundary = [], set(original.outputs)
-    for origin, operator in zip(result.origins, result.graph.operators, strict=True):
+    kept, boundary = [], set(original.outputs)
+    for origin, operator in placed:
         operator = _renamed(operator, renamed)
         if operator.name == "CAST" and len(operator.inputs) == len(operator.outputs) == 1:
             (source,), (made,) = operator.inputs, operator.outputs
@@ -143,31 +150,8 @@ def _with_casts_merged(
             elif source in floats and type == "float32" and made not in boundary:
                 renamed[made] = floats[source]
                 continue
-        placed.append(Placed(origin, operator))
-    return without_dead_code(original, placed)
-
-
-def _with_conversions_legalized(
-    result: PatchedSubgraph,
-    original: Subgraph,
-    legalize: Callable[[Operator, Operator | None], Sequence[Operator]],
-) -> PatchedSubgraph:
-    """A graph with what `legalize` gives for each conversion that the original lacks.
-
-    It is also told the operator that writes the conversion's input.
-    """
-    writers = {index: op for op in result.graph.operators for index in op.outputs}
-    untouched = set(map(id, original.operators))
-    placed = [
-        Placed(origin, each)
-        for origin, op in zip(result.origins, result.graph.operators, strict=True)
-        for each in (
-            legalize(op, writers.get(op.inputs[0]))
-            if is_conversion(op) and id(op) not in untouched
-            else [op]
-        )
-    ]
-    return PatchedSubgraph.of(result.graph, placed)
+        kept.append(Placed(origin, operator))
+    return without_dead_code(original, kept)
 
 
 def _through_floats(operator: Operator, tensors: list[Tensor]) -> list[Operator]:
@@ -192,13 +176,9 @@ def _can_merge(first: Operator, second: Operator, tensors: Sequence[Tensor]) -> 
 
 
 def _renamed(operator: Operator, names: Mapping[int, int]) -> Operator:
-    if names.keys().isdisjoint(operator.inputs + operator.outputs):
-        return operator
-    inputs, outputs = (
-        tuple([names.get(index, index) for index in side])
-        for side in (operator.inputs, operator.outputs)
-    )
-    return operator._replace(inputs=inputs, outputs=outputs)
+    """An operator with other tensors, or the very same object if it has none of those."""
+    is_kept = names.keys().isdisjoint(operator.inputs + operator.outputs)
+    return operator if is_kept else renumbered(operator, names)
 
 
 def unsafe_overwrites(graph: Subgraph) -> Iterator[tuple[int, int]]:
@@ -255,8 +235,6 @@ def with_copies(result: PatchedSubgraph, original: Subgraph, appender: Appender)
             name, times = ("MAXIMUM", 2) if tensors[copy].type == "int32" else ("CONCATENATION", 1)
             copying = Operator(name, (source,) * times, (copy,), options_of(name))
             placed.append(Placed(origin, copying._replace(version=least_version(copying, tensors))))
-            operator = operator._replace(
-                inputs=tuple([copy if index == source else index for index in operator.inputs])
-            )
+            operator = renumbered(operator, {source: copy})
         placed.append(Placed(origin, operator))
     return PatchedSubgraph.of(graph, placed)

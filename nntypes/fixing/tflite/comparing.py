@@ -25,66 +25,96 @@ from nntypes.runtime.prepared import prepare
 _KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
 
 
-class Tolerance(NamedTuple):
-    """How far results may differ beyond rounding."""
+class Judge(NamedTuple):
+    """Runs a file beside its source, and knows how far results may differ beyond rounding."""
 
-    lossy: bool
+    size: int
+    """That of the original file, in bytes."""
     share: float
     """How far a lossy rewrite may move a result, as a share of its range."""
+    lossy: bool
+    seeded: bool = True
     dequantized: bool = False
     """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
 
+    def files(
+        self, before: TfliteFile, after: TfliteFile, runs: Runs, extra: Runs, *, thorough: bool
+    ) -> Check | None:
+        """Compare two files' main graphs, or give None if nothing at hand can run the original.
 
-def check_files(
-    before: TfliteFile,
-    after: TfliteFile,
-    runs: Runs,
-    tolerance: Tolerance,
-    *,
-    extra: Runs = (),
-    seeded: bool,
-    thorough: bool,
-    size: int,
-) -> Check | None:
-    """Compare two files' main graphs, or give None if nothing at hand can run the original.
+        `thorough` tries LiteRT's slow reference kernels too, and not only those that apps get. The
+        `extra` runs must match too, but are reported only if they don't. A run that the original
+        refuses does not count.
+        """
+        passed: Check | None = None
+        forms = list(_output_forms(before.subgraphs[0], is_exact=not self.lossy))
+        judge = partial(compare, forms=forms, seeded=self.seeded, lossy_share=self.share)
+        for checker, run, is_shipped in _runners(self.size):
+            is_needless = not (is_shipped or thorough)
+            if passed and (checker is not passed.checker or is_needless):
+                break
+            expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
+            tried = [
+                (arrays, old) for arrays, old in zip([*runs, *extra], expected, strict=False) if old
+            ]
+            if not tried:
+                continue
+            actual = _outputs(run, after, [arrays for arrays, _ in tried])
+            pairs = [(old, new) for (_, old), new in zip(tried, actual, strict=False) if new]
+            if len(pairs) < len(tried):
+                return Check(checker, None)
+            dequantized = self.dequantized and checker is Checker.LITERT
+            judged = partial(judge, lossy=self.lossy, dequantized=dequantized)
+            outcome = Check(checker, everything := judged(pairs))
+            if not everything.ok:
+                return outcome
+            if 0 < (reported := sum(map(bool, expected[: len(runs)]))) < len(pairs):
+                outcome = Check(checker, judged(pairs[:reported]))
+            is_identical = not any(difference.largest for difference in everything.differences)
+            if passed is None or passed.is_identical:
+                passed = outcome._replace(is_identical=is_identical)
+        return passed
 
-    `thorough` tries LiteRT's slow reference kernels too, and not only those that apps get. The
-    `extra` runs must match too, but are reported only if they don't. A run that the original
-    refuses does not count.
-    """
-    passed: Check | None = None
-    forms = list(_output_forms(before.subgraphs[0], is_exact=not tolerance.lossy))
-    for checker, run, is_shipped in _runners(size):
-        is_needless = not (is_shipped or thorough)
-        if passed and (checker is not passed.checker or is_needless):
-            break
-        expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
-        tried = [
-            (arrays, old) for arrays, old in zip([*runs, *extra], expected, strict=False) if old
-        ]
-        if not tried:
-            continue
-        actual = _outputs(run, after, [arrays for arrays, _ in tried])
-        pairs = [(old, new) for (_, old), new in zip(tried, actual, strict=False) if new]
-        if len(pairs) < len(tried):
-            return Check(checker, None)
-        judged = partial(
-            compare,
-            forms=forms,
-            seeded=seeded,
-            lossy=tolerance.lossy,
-            lossy_share=tolerance.share,
-            dequantized=tolerance.dequantized and checker is Checker.LITERT,
-        )
-        outcome = Check(checker, everything := judged(pairs))
-        if not everything.ok:
+    def export(self, model: ModelBase, file: TfliteFile, runs: Runs) -> Check | None:
+        """Compare a file with the model that it was exported from. None if that can't run.
+
+        LiteRT's sets of kernels round differently, so the best of them counts. In a deep 8-bit
+        model that can grow past any bound on rounding. LiteRT then only has to stay within the
+        tolerance, if the file does match in our executor, which rounds as it does for the model.
+        """
+        try:
+            prepared = prepare(model)
+            expected = [prepared.run(list(arrays)) for arrays in runs]
+        except ExecutionError:
+            return None
+        forms = list(_output_forms(file.subgraphs[0], is_exact=False))
+
+        def judged(checker: Checker, outputs: Sequence[list[Array] | None], lossy: bool) -> Check:
+            actual = list(filter(None, outputs))
+            if len(actual) < len(expected):
+                return Check(checker, None)
+            pairs = zip(expected, actual, strict=True)
+            found = compare(pairs, forms, seeded=self.seeded, lossy=lossy, lossy_share=self.share)
+            return Check(checker, replace(found, lossy=self.lossy))
+
+        *in_litert, in_executor = (run for _, run, _ in _runners(self.size))
+
+        def by_executor() -> Check:
+            return judged(Checker.EXECUTOR, _outputs(in_executor, file, runs), self.lossy)
+
+        if not in_litert:
+            return by_executor()
+        missed = []
+        for run in in_litert:
+            outputs = _outputs(run, file, runs)
+            if (outcome := judged(Checker.LITERT, outputs, self.lossy)).ok:
+                return outcome
+            missed.append(outputs)
+        if not _has_8_bit_results(file):
             return outcome
-        if 0 < (reported := sum(map(bool, expected[: len(runs)]))) < len(pairs):
-            outcome = Check(checker, judged(pairs[:reported]))
-        is_identical = not any(difference.largest for difference in everything.differences)
-        if passed is None or passed.is_identical:
-            passed = outcome._replace(is_identical=is_identical)
-    return passed
+        has_tolerance = self.lossy or by_executor().ok
+        again = [judged(Checker.LITERT, outputs, has_tolerance) for outputs in missed]
+        return max(again, key=lambda each: each.ok)
 
 
 def _outputs(run: Runner, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
@@ -93,50 +123,6 @@ def _outputs(run: Runner, file: TfliteFile, runs: Runs) -> list[list[Array] | No
         return run(file, runs)
     except ExecutionError:
         return []
-
-
-def _check_export(
-    model: ModelBase, file: TfliteFile, runs: Runs, tolerance: Tolerance, *, seeded: bool, size: int
-) -> Check | None:
-    """Compare a file with the model that it was exported from, or give None if that can't run.
-
-    LiteRT's sets of kernels round differently, so the best of them counts. In a deep 8-bit model
-    that can grow past any bound on rounding. LiteRT then only has to stay within the tolerance, if
-    the file does match in our executor, which rounds as it does for the model.
-    """
-    try:
-        prepared = prepare(model)
-        expected = [prepared.run(list(arrays)) for arrays in runs]
-    except ExecutionError:
-        return None
-    forms = list(_output_forms(file.subgraphs[0], is_exact=False))
-
-    def judged(checker: Checker, outputs: Sequence[list[Array] | None], lossy: bool) -> Check:
-        actual = list(filter(None, outputs))
-        if len(actual) < len(expected):
-            return Check(checker, None)
-        pairs = zip(expected, actual, strict=True)
-        found = compare(pairs, forms, seeded=seeded, lossy=lossy, lossy_share=tolerance.share)
-        return Check(checker, replace(found, lossy=tolerance.lossy))
-
-    *in_litert, in_executor = (run for _, run, _ in _runners(size))
-
-    def by_executor() -> Check:
-        return judged(Checker.EXECUTOR, _outputs(in_executor, file, runs), tolerance.lossy)
-
-    if not in_litert:
-        return by_executor()
-    missed = []
-    for run in in_litert:
-        outputs = _outputs(run, file, runs)
-        if (outcome := judged(Checker.LITERT, outputs, tolerance.lossy)).ok:
-            return outcome
-        missed.append(outputs)
-    if not _has_8_bit_results(file):
-        return outcome
-    has_tolerance = tolerance.lossy or by_executor().ok
-    again = [judged(Checker.LITERT, outputs, has_tolerance) for outputs in missed]
-    return max(again, key=lambda each: each.ok)
 
 
 def _has_8_bit_results(file: TfliteFile) -> bool:
@@ -214,9 +200,9 @@ def verify_export(
     fixed, file = result.fixed, result.file.tflite
     assert file
     runs = given or seeded_runs(file.subgraphs[0], settings.seed)
-    tolerance = Tolerance(any(rewrite.lossy for rewrite in fixed.rewrites), settings.tolerance)
-    size, seeded = len(result.contents), given is None
-    outcome = runs and _check_export(model, file, runs, tolerance, seeded=seeded, size=size)
+    lossy = any(rewrite.lossy for rewrite in fixed.rewrites)
+    judge = Judge(len(result.contents), settings.tolerance, lossy, seeded=given is None)
+    outcome = runs and judge.export(model, file, runs)
     if not outcome:
         return fixed
     if not outcome.ok:

@@ -19,20 +19,14 @@ from nntypes.fixing.editor import (
     Settings,
     Strategy,
 )
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite import litert_process, subgraphs
 from nntypes.fixing.tflite.cleanup import Cleaner
-from nntypes.fixing.tflite.comparing import Tolerance, check_files
+from nntypes.fixing.tflite.comparing import Judge
 from nntypes.fixing.tflite.integer_ranges import Range
 from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch, is_conversion
 from nntypes.fixing.tflite.proposing import Proposer
 from nntypes.fixing.tflite.rewrites.canonical import STATE_SIZES
 from nntypes.fixing.tflite.shapes import infer_shapes
-from nntypes.fixing.tflite.subgraphs import (
-    as_main,
-    structural_key,
-    subgraph_between,
-    without_unused_subgraphs,
-)
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
 from nntypes.formats.model_file import ModelFile
@@ -42,7 +36,6 @@ from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
 from nntypes.formats.tflite.format.writer import streamed_file
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.formats.tflite.prepare import prepare_graph
-from nntypes.formats.tflite.view import Shape
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array
 from nntypes.lowering.engine import Rewrite
@@ -59,17 +52,14 @@ class TfliteEditor:
     """Edits the graphs of a .tflite file."""
 
     def __init__(self, file: ModelFile, settings: Settings) -> None:
-        assert file.tflite and isinstance(file.given, Piece)
-        self._original, self._file, self._size = file, file.tflite, len(file.given)
-        self._settings = settings
+        assert file.tflite
+        self._original, self._file, self._settings = file, file.tflite, settings
 
     def graphs(self) -> Iterator[int]:
         """The graphs whose stored shapes are those that they run with, each before its callers."""
         file, entry = self._file, self._original.entry
         entries = {0, entry.subgraph, *(signature.subgraph for signature in file.signatures)}
-        called = {
-            index for graph in file.subgraphs for op in graph.operators for index in op.subgraphs
-        }
+        called = subgraphs.called(file.subgraphs)
         is_sized = not entry.shapes and not any(
             None in graph.tensors[index].open_shape
             for graph in file.subgraphs
@@ -85,18 +75,11 @@ class TfliteEditor:
 
     def edit(self, index: int, done: Mapping[int, PatchedGraph]) -> "TfliteGraphEditor":
         """The editor of one graph, which calls the patched forms of its callees."""
-        entry, file = self._original.entry, self._with(done)
-        return TfliteGraphEditor(
-            as_main(file.subgraphs[index], file),
-            entry.shapes if index == entry.subgraph else {},
-            self._settings,
-            self._size,
-            is_only_graph=len(file.subgraphs) == 1,
-        )
+        return TfliteGraphEditor(self._original, self._with(done), index, self._settings)
 
     def result(self, done: Mapping[int, PatchedGraph], *, writes: bool) -> ModelFile:
         """The file with the patched graphs, and without what they no longer use."""
-        file = pruned(without_unused_subgraphs(self._with(done), self._file))
+        file = pruned(subgraphs.without_unused_subgraphs(self._with(done), self._file))
         contents = streamed_file(file) if writes else b""
         original = self._original
         return ModelFile.of_records(file, contents, original.input_shapes, original.signature)
@@ -109,34 +92,29 @@ class TfliteEditor:
 
 
 class TfliteGraphEditor:
-    """Edits the main graph of `file`. `size` is that of the original file, in bytes."""
+    """Edits one graph of `file`, which is the `original` with the patches made so far."""
 
     def __init__(
-        self,
-        file: TfliteFile,
-        input_shapes: Mapping[int, Shape],
-        settings: Settings,
-        size: int,
-        *,
-        is_only_graph: bool,
+        self, original: ModelFile, file: TfliteFile, index: int, settings: Settings
     ) -> None:
-        self._file, self._settings, self._size = file, settings, size
-        self._is_resized, self._is_only_graph = bool(input_shapes), is_only_graph
+        assert isinstance(original.given, Piece)
+        input_shapes = original.entry.shapes if index == original.entry.subgraph else {}
+        self._is_resized, self._is_only_graph = bool(input_shapes), len(file.subgraphs) == 1
+        self._file = file = subgraphs.as_main(file.subgraphs[index], file)
+        self._settings, self._size = settings, len(original.given)
         self._shaped = shaped = infer_shapes(file, input_shapes)
         self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
         target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
-        self._proposer = Proposer(file, shaped.prepared, target, size, settings.lossy)
+        self._proposer = Proposer(file, shaped.prepared, target, self._size, settings.lossy)
         graph = file.subgraphs[0]
         restored = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
         self._cleaner = Cleaner(self._proposer, restored)
         self._checked: dict[Hashable, Check | None] = {}
 
     def unsupported_alone(self) -> set[int]:
-        """The operators that would meet an obstacle even with no others around them."""
         return self._proposer.unsupported_alone()
 
     def propose(self, blocked: Collection[int]) -> Proposal:
-        """The smallest patches that remove the obstacles of some operators."""
         return self._proposer.propose(blocked, self._proposer.target)
 
     def alternatives(self, blocked: set[int]) -> Iterator[Strategy]:
@@ -153,12 +131,10 @@ class TfliteGraphEditor:
             yield Strategy(partial(proposer.propose, target=unsigned), (), converts, lacks_int8)
 
     def apply(self, patches: Sequence[Patch]) -> PatchedSubgraph:
-        """The graph with some patches, cleaned up."""
         return self._cleaner.apply(_own(patches))
 
     def file_of(self, graph: PatchedGraph) -> ModelFile:
-        """A patched graph as a file of its own."""
-        file = as_main(_records(graph), self._file)
+        file = subgraphs.as_main(_records(graph), self._file)
         if any(operator.name == "TRANSPOSE_CONV" for operator in file.subgraphs[0].operators):
             # The delegate decides on it by the graph's third tensor, so numbering matters.
             file = pruned(file)
@@ -170,7 +146,6 @@ class TfliteGraphEditor:
         return [STATE_SIZES.at()] if is_reported else []
 
     def computes_constant(self, operator: int) -> bool:
-        """Whether an operator's results follow from constants alone."""
         return self._proposer.derived.issuperset(self._proposer.graph.operators[operator].outputs)
 
     def check_patch(self, patch: Patch) -> Check | None:
@@ -178,7 +153,7 @@ class TfliteGraphEditor:
         (own,), constants = _own([patch]), self._proposer.constants
         sources = constants.as_delegated(own.sources)
         made = constants.as_delegated(each.operator for each in own.operators)
-        key = structural_key([*sources, *made], self._proposer.graph.tensors)
+        key = subgraphs.structural_key([*sources, *made], self._proposer.graph.tensors)
         if key not in self._checked:
             self._checked[key] = self._check_operators(sources, made, patch.lossy)
         return self._checked[key]
@@ -219,44 +194,30 @@ class TfliteGraphEditor:
         is_plain = not (self._shaped.prepared.unsized or any(op.subgraphs for op in main.operators))
         count = _EDGE_ELEMENTS // _elements(main)
         is_small = count >= _MOST_RUNS_TOGETHER and is_plain and not (inputs or lossy)
-        return check_files(
-            self._file,
-            as_main(main, self._file),
-            runs,
-            Tolerance(lossy, self._settings.tolerance, dequantized),
-            extra=(is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or (),
-            seeded=inputs is None,
-            thorough=multiply_adds <= _QUICK_TO_RUN,
-            size=self._size,
-        )
+        extra = (is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or ()
+        after, is_quick = subgraphs.as_main(main, self._file), multiply_adds <= _QUICK_TO_RUN
+        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None, dequantized)
+        return judge.files(self._file, after, runs, extra, thorough=is_quick)
 
     def _check_operators(
         self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool
     ) -> Check | None:
-        tensors = self._proposer.graph.tensors
+        tensors, seed = self._proposer.graph.tensors, self._settings.seed
         written = {index for operator in sources for index in operator.outputs}
         read = dict.fromkeys(index for operator in sources for index in operator.inputs)
         inputs = [i for i in read if i not in written and i != OMITTED and tensors[i].data is None]
         outputs = [index for operator in made for index in operator.outputs if index in written]
-        before, after = (subgraph_between(ops, tensors, inputs, outputs) for ops in (sources, made))
+        before = subgraphs.subgraph_between(sources, tensors, inputs, outputs)
+        after = subgraphs.subgraph_between(made, tensors, inputs, outputs)
         count = min(_EDGE_ELEMENTS // _elements(after), _MOST_RUNS_ALONE)
-        if not outputs or not (runs := seeded_runs(before, self._settings.seed)):
+        if not outputs or not (runs := seeded_runs(before, seed)):
             return None
-        edges = (
-            () if lossy else edge_runs(before, self._settings.seed, max(count, _LEAST_RUNS_ALONE))
-        )
+        edges = () if lossy else edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE))
         ranges = list(map(self._proposer.ranges.of, inputs))
         first, *extra = ([*map(_within, arrays, ranges)] for arrays in (runs[0], *(edges or ())))
-        return check_files(
-            TfliteFile([before]),
-            TfliteFile([after]),
-            [first],
-            Tolerance(lossy, self._settings.tolerance),
-            extra=extra,
-            seeded=True,
-            thorough=count == _MOST_RUNS_ALONE,
-            size=self._size,
-        )
+        files, is_quick = (TfliteFile([before]), TfliteFile([after])), count == _MOST_RUNS_ALONE
+        judge = Judge(self._size, self._settings.tolerance, lossy)
+        return judge.files(*files, [first], extra, thorough=is_quick)
 
 
 def _own(patches: Sequence[Patch]) -> Sequence[TflitePatch]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nntypes.fixing.editor import Patch
-from nntypes.fixing.tflite.rewrites.canonical import DEQUANTIZE_WEIGHTS
+from nntypes.fixing.tflite.rewrites.canonical import WIDEN_WEIGHTS
 from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.ir.traversal import topological_order
@@ -33,7 +33,7 @@ class TflitePatch(Patch):
     @property
     def dequantizes(self) -> bool:
         """Whether 8-bit weights became float32, so that LiteRT no longer rounds their inputs."""
-        return any(rewrite.name == DEQUANTIZE_WEIGHTS.name for rewrite in self.rewrites)
+        return any(rewrite.name == WIDEN_WEIGHTS.name for rewrite in self.rewrites)
 
 
 class PatchedSubgraph(NamedTuple):
@@ -69,8 +69,8 @@ class PatchedSubgraph(NamedTuple):
         }
 
 
-def patched(graph: Subgraph, patches: Iterable[TflitePatch]) -> PatchedSubgraph:
-    """A graph with patches applied, and without the operators that are then no longer needed."""
+def patched(graph: Subgraph, patches: Iterable[TflitePatch]) -> list[Placed]:
+    """A graph's operators with patches applied, less those that are then no longer needed."""
     replaced = {index: patch for patch in patches for index in patch.replaced}
     placed = [Placed(*pair) for pair in enumerate(graph.operators) if pair[0] not in replaced]
     placed += [each for patch in dict.fromkeys(replaced.values()) for each in patch.operators]
@@ -81,8 +81,8 @@ def patched(graph: Subgraph, patches: Iterable[TflitePatch]) -> PatchedSubgraph:
     return without_dead_code(graph, placed)
 
 
-def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> PatchedSubgraph:
-    """The graph of some operators, less those whose only readers were replaced."""
+def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> list[Placed]:
+    """Some operators, less those whose only readers were replaced."""
     read = {index for op in original.operators for index in op.inputs}
     # What was dead to begin with is not ours to touch.
     dead = [op.outputs for op in original.operators if read.isdisjoint(op.outputs)]
@@ -90,8 +90,7 @@ def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> PatchedSu
     operators = [each.operator for each in placed]
     live = without_dead_operators(original._replace(operators=operators, outputs=wanted)).operators
     kept = set(map(id, live))
-    origins = [each.origin for each in placed if id(each.operator) in kept]
-    return PatchedSubgraph(original._replace(operators=live), origins)
+    return [each for each in placed if id(each.operator) in kept]
 
 
 def is_conversion(operator: Operator) -> bool:

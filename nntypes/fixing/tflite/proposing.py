@@ -14,20 +14,12 @@ from nntypes.fixing.tflite.constants import Constants
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.patches import Placed, TflitePatch, is_conversion
 from nntypes.fixing.tflite.relowering import Relowerer
-from nntypes.fixing.tflite.rewrites.canonical import (
-    DEQUANTIZE_WEIGHTS,
-    DROP_OMITTED,
-    INLINE_COMPOSITE,
-    KEEP_ON_CPU,
-    LOWER_VERSION,
-    RESPELL,
-    STORE_CONSTANTS,
-)
+from nntypes.fixing.tflite.rewrites import canonical
 from nntypes.fixing.tflite.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import Connectivity
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
-from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
+from nntypes.formats.tflite.format.records import Operator, Tensor, TfliteFile
 from nntypes.formats.tflite.importer.fragments import Fragments
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.hal.versions import HalVersion
@@ -79,13 +71,9 @@ class Proposer:
 
     def signed(self) -> set[int]:
         """The operators that read or write an int8 tensor that is no constant."""
-        return {
-            step
-            for step, op in enumerate(self.graph.operators)
-            if any(
-                _is_signed(self.graph.tensors[i]) for i in op.inputs + op.outputs if i != OMITTED
-            )
-        }
+        signed = {index for index, tensor in enumerate(self.graph.tensors) if _is_signed(tensor)}
+        steps = enumerate(self.graph.operators)
+        return {step for step, op in steps if not signed.isdisjoint(op.inputs + op.outputs)}
 
     def propose(self, blocked: Collection[int], target: DelegateTarget) -> Proposal:
         """Patches for blocked operators. For an `unsigned` target, all that use int8 get one."""
@@ -103,7 +91,7 @@ class Proposer:
                 continue
             forms = self._canonical_forms(step, stored)
             fitting = None if step in signed else self._first_fitting(forms, target)
-            patch = fitting or self._patched_by(INLINE_COMPOSITE, step)
+            patch = fitting or self._patched_by(canonical.INLINE_COMPOSITE, step)
             if patch := patch or self._with_constants_only(step, forms):
                 in_place[step] = patch
             if not fitting and step in blocked and not operators[step].subgraphs:
@@ -118,7 +106,7 @@ class Proposer:
         found, unpatched = self._replacements(to_replace, target)
         replaced = {step for patch in found for step in patch.replaced}
         for step in unpatched:
-            if patch := self._patched_by(KEEP_ON_CPU, step, in_place.get(step)):
+            if patch := self._patched_by(canonical.KEEP_ON_CPU, step, in_place.get(step)):
                 in_place[step] = patch
         found += [patch for step, patch in sorted(in_place.items()) if step not in replaced]
         return Proposal(found, unpatched)
@@ -166,15 +154,17 @@ class Proposer:
         if not isinstance(best, TflitePatch):
             return best
         earlier = [each for patch in group.values() for each in patch.rewrites]
-        stored = [each for each in earlier if each.name == STORE_CONSTANTS.name]
-        dequantized = [each for each in earlier if each.name == DEQUANTIZE_WEIGHTS.name]
+        stored = [each for each in earlier if each.name == canonical.STORE_CONSTANTS.name]
+        dequantized = [each for each in earlier if each.name == canonical.WIDEN_WEIGHTS.name]
         names: dict[int, list[str]] = {}
         for step, operator in best.operators:
             names.setdefault(step, []).append(operator.name)
         # An operator that only needed a constant comes back as itself, and is not called respelt.
         same = {i for each in stored for i in each.operations if names.get(i) == [sources[i].name]}
         rewrites = [
-            RESPELL.at(set(each.operations) - same) if each.name == RESPELL.name else each
+            canonical.RESPELL.at(set(each.operations) - same)
+            if each.name == canonical.RESPELL.name
+            else each
             for each in (*best.rewrites, *stored, *dequantized)
         ]
         rewrites = merged(each for each in rewrites if each.operations)
@@ -201,16 +191,16 @@ class Proposer:
         float16 = self.constants.float16_weights
         others = {i for i in operator.inputs if i in self.derived and i not in float16}
         for rule, to_store in (
-            (STORE_CONSTANTS, stored),
-            (STORE_CONSTANTS, others),
-            (DEQUANTIZE_WEIGHTS, ()),
-            (DROP_OMITTED, ()),
+            (canonical.STORE_CONSTANTS, stored),
+            (canonical.STORE_CONSTANTS, others),
+            (canonical.WIDEN_WEIGHTS, ()),
+            (canonical.DROP_OMITTED_INPUTS, ()),
         ):
             if made := self._apply(rule, operator, to_store):
                 operator, rewrites = made[0], [*rewrites, rule.at()]
-            if made or rule is STORE_CONSTANTS:
-                lowest = self._apply(LOWER_VERSION, operator)
-                reported = rewrites or [LOWER_VERSION.at()] * len(lowest)
+            if made or rule is canonical.STORE_CONSTANTS:
+                lowest = self._apply(canonical.LOWER_OPERATOR_VERSION, operator)
+                reported = rewrites or [canonical.LOWER_OPERATOR_VERSION.at()] * len(lowest)
                 forms.append(_patch(step, lowest or [operator], reported))
         return forms
 
@@ -268,7 +258,11 @@ class Proposer:
         """A patch that lets the producers of its constants go, although it stays on the CPU."""
         outputs = self.graph.operators[step].outputs
         patch = forms[any(index in self._prepared.dynamic for index in outputs)]
-        return patch if any(each.name == STORE_CONSTANTS.name for each in patch.rewrites) else None
+        return (
+            patch
+            if any(each.name == canonical.STORE_CONSTANTS.name for each in patch.rewrites)
+            else None
+        )
 
 
 def _patch(step: int, operators: Iterable[Operator], rewrites: Iterable[Rewrite]) -> TflitePatch:

@@ -1,7 +1,7 @@
 """The rewrite "respell-operator": importing operators, lowering them, and exporting them again."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from nntypes.errors import Diagnostic
@@ -27,19 +27,15 @@ from nntypes.rules import CANNOT_LOWER
 _NO_STEP = 0
 
 
+@dataclass
 class Relowerer:
     """Lowers operators of one graph. New tensors are appended to those of the graph."""
 
-    def __init__(
-        self,
-        fragments: Fragments,
-        appender: Appender,
-        constants: Constants,
-        ranges: IntegerRanges,
-        lossy: bool,
-    ) -> None:
-        self._fragments, self._appender, self._constants = fragments, appender, constants
-        self._ranges, self._lossy = ranges, lossy
+    _fragments: Fragments
+    _appender: Appender
+    _constants: Constants
+    _ranges: IntegerRanges
+    _lossy: bool
 
     def obstacles(
         self, target: DelegateTarget, operators: Sequence[Operator], tensors: Sequence[Tensor]

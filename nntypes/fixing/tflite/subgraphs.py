@@ -1,6 +1,6 @@
 """Subgraphs: extracting a few operators, grouping them, inlining a callee, and emptying it."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 from nntypes._plumbing.bulk import joined
 from nntypes.formats.tflite.exporter.appending import Appender
@@ -30,20 +30,26 @@ def subgraph_between(
     outputs: Sequence[int],
 ) -> Subgraph:
     """As `extract_subgraph`, with the inputs and outputs given."""
-    used = [i for op in operators for i in (*op.inputs, *op.outputs, *op.intermediates)]
-    sources = [i for i in dict.fromkeys([*inputs, *outputs, *used]) if i != OMITTED]
-    numbers = {old: new for new, old in enumerate(sources)} | {OMITTED: OMITTED}
-
-    def new(indexes: Sequence[int]) -> tuple[int, ...]:
-        return tuple([numbers[index] for index in indexes])
-
-    renumbered = [
-        op._replace(
-            inputs=new(op.inputs), outputs=new(op.outputs), intermediates=new(op.intermediates)
-        )
-        for op in operators
+    sources = [
+        i for i in dict.fromkeys([*inputs, *outputs, *_mentioned(operators)]) if i != OMITTED
     ]
-    return Subgraph([tensors[i] for i in sources], new(inputs), new(outputs), renumbered)
+    numbers = {old: new for new, old in enumerate(sources)} | {OMITTED: OMITTED}
+    new_inputs, new_outputs = (tuple([numbers[i] for i in side]) for side in (inputs, outputs))
+    moved = [renumbered(operator, numbers) for operator in operators]
+    return Subgraph([tensors[i] for i in sources], new_inputs, new_outputs, moved)
+
+
+def renumbered(operator: Operator, numbers: Mapping[int, int]) -> Operator:
+    """An operator on other tensors. Those that `numbers` lacks stay."""
+    return operator._replace(
+        inputs=tuple([numbers.get(index, index) for index in operator.inputs]),
+        outputs=tuple([numbers.get(index, index) for index in operator.outputs]),
+        intermediates=tuple([numbers.get(index, index) for index in operator.intermediates]),
+    )
+
+
+def _mentioned(operators: Sequence[Operator]) -> list[int]:
+    return [i for op in operators for i in (*op.inputs, *op.outputs, *op.intermediates)]
 
 
 def structural_key(operators: Sequence[Operator], tensors: Sequence[Tensor]) -> Hashable:
@@ -111,48 +117,37 @@ def inlined(operator: Operator, file: TfliteFile, appender: Appender) -> list[Op
         return []
     body = file.subgraphs[operator.subgraphs[0]]
     inner, outer = body.inputs + body.outputs, operator.inputs + operator.outputs
+    pairs = list(zip(inner, outer, strict=False))
     written = {index for each in body.operators for index in each.outputs}
     if (
         (len(body.inputs), len(set(inner))) != (len(operator.inputs), len(outer))
         or not written.issuperset(body.outputs)
         or overwritten_tensor(body) is not None
         or any(t.is_variable or t.quantization.details for t in body.tensors)
-        or not all(map(_agree, map(body.tensors.__getitem__, inner), _at(appender.tensors, outer)))
+        or not all(_agree(body.tensors[a], appender.tensors[b]) for a, b in pairs)
     ):
         return []
-    numbers = dict(zip(inner, outer, strict=True)) | {OMITTED: OMITTED}
-
-    def new(indexes: Sequence[int]) -> tuple[int, ...]:
-        for index in indexes:
-            if index not in numbers:
-                numbers[index] = appender.new_tensor(body.tensors[index])
-        return tuple([numbers[index] for index in indexes])
-
-    return [
-        op._replace(
-            inputs=new(op.inputs), outputs=new(op.outputs), intermediates=new(op.intermediates)
-        )
-        for op in body.operators
-    ]
+    numbers = dict(pairs) | {OMITTED: OMITTED}
+    for index in _mentioned(body.operators):
+        if index not in numbers:
+            numbers[index] = appender.new_tensor(body.tensors[index])
+    return [renumbered(each, numbers) for each in body.operators]
 
 
 def without_unused_subgraphs(file: TfliteFile, original: TfliteFile) -> TfliteFile:
     """A file in which each subgraph that nothing runs any more is empty, so that none moves."""
     entries = {0, *(signature.subgraph for signature in file.signatures)}
-    graphs, was_called = list(file.subgraphs), _called(original.subgraphs) - entries
-    while unused := was_called - _called(graphs):
+    graphs, was_called = list(file.subgraphs), called(original.subgraphs) - entries
+    while unused := was_called - called(graphs):
         was_called -= unused
         for index in unused:
             graphs[index] = Subgraph([], (), (), [], graphs[index].name)
     return file._replace(subgraphs=graphs)
 
 
-def _called(graphs: Sequence[Subgraph]) -> set[int]:
+def called(graphs: Sequence[Subgraph]) -> set[int]:
+    """The subgraphs that the operators of some graphs run."""
     return {index for graph in graphs for op in graph.operators for index in op.subgraphs}
-
-
-def _at(tensors: Sequence[Tensor], indexes: Sequence[int]) -> list[Tensor]:
-    return [tensors[index] for index in indexes]
 
 
 def _agree(inner: Tensor, outer: Tensor) -> bool:

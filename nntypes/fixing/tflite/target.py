@@ -1,7 +1,7 @@
 """TFLite's delegate on one Android release, as a target for rewrites."""
 
 import math
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Sequence
 
 from nntypes._plumbing.bulk import joined
 from nntypes.backends.backend import RELEASES
@@ -13,7 +13,7 @@ from nntypes.fixing.tflite.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import LARGEST_ARGUMENT, extract_subgraph, structural_key
 from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
 from nntypes.formats.tflite.exporter.builder import Unsupported
-from nntypes.formats.tflite.exporter.target import TFLITE, tflite_calls
+from nntypes.formats.tflite.exporter.target import TfliteFormat, tflite_calls
 from nntypes.formats.tflite.format.records import Operator, Subgraph, Tensor, TfliteFile
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import Shape
@@ -30,18 +30,16 @@ _ONCE_ACCEPTED = Consequence.FAULT, Consequence.WRONG
 _NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed shape")
 
 
-class DelegateTarget:
+class DelegateTarget(TfliteFormat):
     """A node fits if it can be exported, and then runs on NNAPI on this release and later ones.
 
     `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8.
     """
 
-    version = HalVersion.CANONICAL
-
     def __init__(self, driver: Target, *, unsigned: bool = False) -> None:
         self.driver = driver
         self.release = min(driver.version, RELEASES[-1])
-        self.later = [release for release in RELEASES if release > self.release]
+        self._releases = [self.release, *(later for later in RELEASES if later > self.release)]
         self.label = f"TFLite's delegate on Android {self.release.android}"
         self.accepts: Driver | None = None if driver is target_of(driver.version) else driver
         self.unsigned = unsigned
@@ -60,13 +58,9 @@ class DelegateTarget:
         """True if NNAPI accepts an operator and then fails on it, on this release or later."""
         return any(
             obstacle.rule != LEFT_ON_CPU.id
-            for release in (self.release, *self.later)
+            for release in self._releases
             for obstacle in check_operators([operator], tensors, release)
         )
-
-    def fits(self, node: Node) -> bool:
-        """Whether the delegate takes what a node is exported as."""
-        return not self.needs(node)
 
     def needs(self, node: Node) -> list[Diagnostic]:
         """What TFLite lacks in a node, or else what the delegate or Android has against it."""
@@ -75,28 +69,21 @@ class DelegateTarget:
             self._judged[key] = self._needs(node)
         return list(self._judged[key])
 
-    def value_needs(self, value: Value) -> Iterator[str]:
-        """What TFLite lacks in a value."""
-        return TFLITE.value_needs(value)
-
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+    def known_faults(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
         """The faults of old releases' CPU code that a node meets once it is delegated."""
         inputs, outputs = (list(map(_as_unsigned, side)) for side in (node.inputs, node.outputs))
         # The delegate hands over a result of rank 0 only where the file has one.
         return list(faults_since(Node(node.type, inputs, outputs), self.release, ()))
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:
-        """Whether TFLite and the driver both have an operation."""
         delegated = Q8 if type == Q8_SIGNED and self.release < HalVersion.V1_3 else type
-        return TFLITE.has(operation, type) and self.driver.has(operation, delegated)
+        return super().has(operation, type) and self.driver.has(operation, delegated)
 
     def has_argument(self, operation: int, name: str) -> bool:
-        """Whether TFLite and the driver both have an argument."""
-        return TFLITE.has_argument(operation, name) and self.driver.has_argument(operation, name)
+        return super().has_argument(operation, name) and self.driver.has_argument(operation, name)
 
     def has_type(self, type: int) -> bool:
-        """Whether TFLite computes on a type, unless that is int8 and is to be replaced."""
-        return TFLITE.has_type(type) and not (self.unsigned and type == Q8_SIGNED)
+        return super().has_type(type) and not (self.unsigned and type == Q8_SIGNED)
 
     def _needs(self, node: Node) -> list[Diagnostic]:
         try:
@@ -113,7 +100,9 @@ class DelegateTarget:
         if _NOT_STATIC in (found := self.obstacles(operators, tensors)):
             return found
         # Lowering has workarounds of its own for known faults, but tries them only on what fits.
-        if all(each.consequence in _ONCE_ACCEPTED for each in found) and self.hazards(node, ()):
+        if all(each.consequence in _ONCE_ACCEPTED for each in found) and self.known_faults(
+            node, ()
+        ):
             return []
         if OperatorSearch(appender, IntegerRanges(tensors), self.obstacles).legalize(operators):
             return []
@@ -129,7 +118,7 @@ class DelegateTarget:
             tensor._replace(shape=shape)
             for tensor, shape in zip(part.tensors, prepared.shapes, strict=True)
         ]
-        for release in (self.release, *self.later):
+        for release in self._releases:
             accepts = self.accepts if release is self.release else None
             if found := check_operators(part.operators, sized, release, accepts=accepts):
                 return found
@@ -138,13 +127,8 @@ class DelegateTarget:
 
 def _divisible_shapes(part: Subgraph) -> dict[int, Shape]:
     """Input shapes with dynamic sizes that every RESHAPE can divide, unlike the stored 1."""
-    multiple = math.lcm(
-        *[
-            part.tensors[op.outputs[0]].size
-            for op in part.operators
-            if op.name == "RESHAPE" and op.outputs
-        ]
-    )
+    results = [op.outputs[0] for op in part.operators if op.name == "RESHAPE" and op.outputs]
+    multiple = math.lcm(*[part.tensors[index].size for index in results])
     shapes = enumerate(part.tensors[index].open_shape for index in part.inputs)
     return {
         position: tuple([size or multiple for size in shape])

@@ -10,7 +10,8 @@ from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import Site, quantization, size_at
+from nntypes.lowering.preconditions import size_at
+from nntypes.lowering.site import Site, quantization
 from nntypes.validation.shapes.call import restates_default, shortest_form
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide, slides
 from nntypes.validation.signatures.shorthand import F32
@@ -35,7 +36,6 @@ def _needed_count(site: Site) -> int:
 
 
 @Site.rewrite(
-    "drop-identity-cast",
     "CAST",
     when=lambda site: quantization(site["input"]) == quantization(site.output),
     needs="An input and an output of one type, as after float16-to-float32.",
@@ -46,12 +46,7 @@ def DROP_IDENTITY_CAST(site: Site) -> None:
     site.forward(site["input"])
 
 
-@Site.rewrite(
-    "drop-default-arguments",
-    when=lambda site: _needed_count(site) < len(site.inputs),
-    needs="Constant arguments.",
-    cost="Nothing.",
-)
+@Site.rewrite(when=lambda site: _needed_count(site) < len(site.inputs), needs="Constant arguments.")
 def DROP_DEFAULT_ARGUMENTS(site: Site) -> None:
     """Leaves off trailing arguments that only restate a default: NHWC, a dilation of 1, the last
     axis, resizing flags that are off, and omitted layer-norm weights.
@@ -76,8 +71,7 @@ def _slides(site: Site) -> tuple[Slide, Slide]:
 
 
 def _without_padding(site: Site) -> dict[str, Argument]:
-    dropped = (*_EDGES, "padding", "output_shape")
-    return {name: item for name, item in site.arguments().items() if name not in dropped}
+    return site.arguments(*_EDGES, "padding", "output_shape")
 
 
 def _paddings(site: Site) -> list[list[int]]:
@@ -85,7 +79,6 @@ def _paddings(site: Site) -> list[list[int]]:
 
 
 @Site.rewrite(
-    "padding-to-pad",
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D MAX_POOL_2D",
     when=_is_padded,
     needs=_NEEDS,
@@ -104,7 +97,6 @@ def PADDING_TO_PAD(site: Site) -> None:
 
 
 @Site.rewrite(
-    "padded-average-to-pad",
     "AVERAGE_POOL_2D L2_POOL_2D",
     when=_is_padded,
     needs=f"{_NEEDS} A known height and width.",
@@ -141,13 +133,11 @@ def _inverse_shares(way: Slide, size: int, places: int) -> Array:
 
 
 @Site.rewrite(
-    "output-shape-to-padding",
     "TRANSPOSE_CONV_2D",
     when=lambda site: (
         _lacks_explicit_padding(site) and "output_shape" in site and site.flag("nchw")
     ),
     needs="A target without explicit padding, and a constant output shape.",
-    cost="Nothing.",
 )
 def OUTPUT_SHAPE_TO_PADDING(site: Site) -> None:
     """Says with padding what an NCHW output shape says, so that the layout can change."""
@@ -156,7 +146,6 @@ def OUTPUT_SHAPE_TO_PADDING(site: Site) -> None:
 
 
 @Site.rewrite(
-    "transposed-padding-to-slice",
     "TRANSPOSE_CONV_2D",
     when=lambda site: _lacks_explicit_padding(site) and site.flag("nchw") is False,
     needs=f"{_NEEDS} A known height and width.",

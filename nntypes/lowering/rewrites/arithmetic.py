@@ -10,19 +10,16 @@ from nntypes.hal.enums import OperationType
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import (
+from nntypes.lowering.preconditions import (
     MAX_PIECES,
-    Site,
     check_piece_count,
-    constant_like,
-    is_float,
-    quantization,
     rank_of,
     require_real,
     shape_of,
     size_at,
     sizes_of,
 )
+from nntypes.lowering.site import Site, constant_like, is_float, quantization
 from nntypes.runtime.folding import evaluate
 from nntypes.runtime.quantization import limits
 from nntypes.validation.shapes.sizes import product
@@ -76,14 +73,13 @@ def _of_floats(site: Site) -> bool:
     return is_float(site.output)
 
 
-@Site.rewrite("neg-to-mul", "NEG", when=_of_floats, needs="Floats.", cost=SATURATES)
+@Site.rewrite("NEG", when=_of_floats, needs="Floats.", cost=SATURATES)
 def NEG_TO_MUL(site: Site) -> None:
     """Multiplies by -1."""
     negate(site, site["input"], site.output)
 
 
 @Site.rewrite(
-    "sub-to-add",
     "SUB",
     needs="Float or quantized tensors.",
     cost=f"A MUL, unless b is constant. {SATURATES}",
@@ -94,7 +90,6 @@ def SUB_TO_ADD(site: Site) -> None:
 
 
 @Site.rewrite(
-    "div-to-mul",
     "DIV",
     when=_of_floats,
     needs="A constant float divisor whose reciprocals are finite and not subnormal.",
@@ -109,13 +104,7 @@ def DIV_TO_MUL(site: Site) -> None:
     site.finish("MUL", site["a"], constant_like(1 / divisor, site["b"]), site["activation"])
 
 
-@Site.rewrite(
-    "abs-to-relu",
-    "ABS",
-    when=_of_floats,
-    needs="Floats.",
-    cost=f"Three operations. {SATURATES}",
-)
+@Site.rewrite("ABS", when=_of_floats, needs="Floats.", cost=f"Three operations. {SATURATES}")
 def ABS_TO_RELU(site: Site) -> None:
     """Computes relu(x) + relu(-x), of which one is always 0."""
     x = site["input"]
@@ -123,7 +112,6 @@ def ABS_TO_RELU(site: Site) -> None:
 
 
 @Site.rewrite(
-    "integer-abs-to-maximum",
     "ABS",
     when=lambda site: not _of_floats(site),
     needs="A target that has NEG and MAXIMUM of integers.",
@@ -135,7 +123,6 @@ def INTEGER_ABS_TO_MAXIMUM(site: Site) -> None:
 
 
 @Site.rewrite(
-    "prelu-to-relu",
     "PRELU",
     needs="Finite slopes. If quantized, an output scale above the input's times the slopes'.",
     cost=f"Four operations, or five if the slopes are not constant. {SATURATES}",
@@ -151,7 +138,6 @@ def PRELU_TO_RELU(site: Site) -> None:
 
 
 @Site.rewrite(
-    "hard-swish-to-mul",
     "HARD_SWISH",
     when=_of_floats,
     needs="Floats, of rank 4 or less.",
@@ -165,7 +151,6 @@ def HARD_SWISH_TO_MUL(site: Site) -> None:
 
 
 @Site.rewrite(
-    "elu-to-tanh",
     "ELU",
     needs="A constant, finite alpha of 0 or more, rank 4 or less, and a target that has DIV.",
     cost=f"Seven operations. {SATURATES}",
@@ -184,7 +169,6 @@ def ELU_TO_TANH(site: Site) -> None:
 
 
 @Site.rewrite(
-    "maximum-to-pooling",
     "MAXIMUM",
     needs="Float or quantized tensors of known sizes and of rank 4 or less.",
     cost="Five operations, and more to broadcast an input or to change its scale.",
@@ -213,7 +197,6 @@ def _broadcast(site: Site, value: Value, sizes: tuple[int, ...]) -> Value:
 
 
 @Site.rewrite(
-    "minimum-to-maximum",
     "MINIMUM",
     needs="What maximum-to-pooling needs.",
     cost=f"Up to three MULs. {SATURATES}",
@@ -225,7 +208,6 @@ def MINIMUM_TO_MAXIMUM(site: Site) -> None:
 
 
 @Site.rewrite(
-    "function-to-table",
     "HARD_SWISH RSQRT",
     when=lambda site: is_8_bit(site.output) and site.target.has(OperationType.GATHER),
     needs="A quantized input, and a target that has CAST and GATHER.",
@@ -246,7 +228,6 @@ def FUNCTION_TO_TABLE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "quantized-hard-swish-to-mul",
     "HARD_SWISH",
     when=lambda site: site.output.type == Q8,
     needs=f"An output scale of at least {_GATE_ERROR:.4f}, and above 1/{_STEPS} of the input's.",
@@ -263,10 +244,8 @@ def QUANTIZED_HARD_SWISH_TO_MUL(site: Site) -> None:
 
 
 @Site.rewrite(
-    "rescale-before-concatenation",
     "CONCATENATION",
     when=lambda site: len(set(map(quantization, [*site.many("inputs"), site.output]))) > 1,
-    needs="Nothing.",
     cost="An ADD for each input that differs.",
 )
 def RESCALE_BEFORE_CONCATENATION(site: Site) -> None:
@@ -279,9 +258,7 @@ def _axes(site: Site) -> set[int]:
     return {axis % rank_of(site["input"]) for axis in site.contents("axes").ravel().tolist()}
 
 
-@Site.rewrite(
-    "sum-to-mean", "REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}"
-)
+@Site.rewrite("REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}")
 def SUM_TO_MEAN(site: Site) -> None:
     """Multiplies the mean by the number of elements."""
     x = site["input"]
@@ -291,7 +268,6 @@ def SUM_TO_MEAN(site: Site) -> None:
 
 
 @Site.rewrite(
-    "reduction-to-pooling",
     "MEAN REDUCE_MAX",
     needs=f"{_NEEDS_AXES} At most one other size may be unknown.",
     cost="A pooling for each run of adjacent axes, between RESHAPEs. A quantized mean can move "
@@ -319,12 +295,7 @@ def REDUCTION_TO_POOLING(site: Site) -> None:
     site.reshape(x, shape_of(site.output), site.output)
 
 
-@Site.rewrite(
-    "reduce-min-to-max",
-    "REDUCE_MIN",
-    needs="What reduction-to-pooling needs.",
-    cost=f"Two MULs. {SATURATES}",
-)
+@Site.rewrite("REDUCE_MIN", needs="What reduction-to-pooling needs.", cost=f"Two MULs. {SATURATES}")
 def REDUCE_MIN_TO_MAX(site: Site) -> None:
     """Negates the largest of the negatives."""
     negative = negate(site, site["input"])
@@ -333,7 +304,6 @@ def REDUCE_MIN_TO_MAX(site: Site) -> None:
 
 
 @Site.rewrite(
-    "batch-matmul-to-fully-connected",
     "BATCH_MATMUL",
     needs=f"Float or quantized tensors, constant flags, and at most {MAX_PIECES} matrices in b, "
     "whose sizes are known.",

@@ -6,16 +6,14 @@ from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import (
+from nntypes.lowering.preconditions import (
     MAX_PIECES,
-    Site,
     check_piece_count,
-    constant_like,
-    is_float,
     size_at,
     sizes_of,
     slides_of,
 )
+from nntypes.lowering.site import Site, constant_like, is_float
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 _DILATED = "CONV_2D DEPTHWISE_CONV_2D"
@@ -32,10 +30,6 @@ def _is_dilated(site: Site) -> bool:
     return "dilation_width" in site and _is_plain(site)
 
 
-def _arguments(site: Site, *dropped: str) -> dict[str, Argument]:
-    return {name: item for name, item in site.arguments().items() if name not in dropped}
-
-
 def _unwindowed(site: Site) -> dict[str, Argument]:
     """The arguments that say nothing of how the window moves."""
     names = ("input", "filter", "bias", "activation", "depth_multiplier")
@@ -43,7 +37,6 @@ def _unwindowed(site: Site) -> dict[str, Argument]:
 
 
 @Site.rewrite(
-    "dilation-to-batches",
     _DILATED,
     when=_is_dilated,
     needs="Known sizes, and constant strides, dilations and padding.",
@@ -71,7 +64,6 @@ def DILATION_TO_BATCHES(site: Site) -> None:
 
 
 @Site.rewrite(
-    "dilation-to-dense-filter",
     _DILATED,
     when=_is_dilated,
     needs=f"A constant filter and dilations, and {SIZE_CAP}.",
@@ -95,7 +87,6 @@ def _is_depthwise(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "groups-to-depthwise",
     "GROUPED_CONV_2D",
     when=_is_depthwise,
     needs="One input channel in each group.",
@@ -107,11 +98,10 @@ def GROUPS_TO_DEPTHWISE(site: Site) -> None:
         "filter": site.transpose(site["filter"], (3, 1, 2, 0)),
         "depth_multiplier": size_at(site["filter"], 0) // site.setting("groups"),
     }
-    site.finish("DEPTHWISE_CONV_2D", **_arguments(site, "groups") | changes)
+    site.finish("DEPTHWISE_CONV_2D", **site.arguments("groups") | changes)
 
 
 @Site.rewrite(
-    "groups-to-slices",
     "GROUPED_CONV_2D",
     when=_is_plain,
     needs=f"A constant number of groups, at most {MAX_PIECES}, and a constant bias if quantized.",
@@ -119,7 +109,7 @@ def GROUPS_TO_DEPTHWISE(site: Site) -> None:
 )
 def GROUPS_TO_SLICES(site: Site) -> None:
     """Convolves each group's channels on their own, and joins the results."""
-    groups, arguments = site.setting("groups"), _arguments(site, "groups")
+    groups, arguments = site.setting("groups"), site.arguments("groups")
     if groups == 1:
         site.finish("CONV_2D", **arguments)
         return
@@ -137,7 +127,6 @@ def GROUPS_TO_SLICES(site: Site) -> None:
 
 
 @Site.rewrite(
-    "groups-to-dense-filter",
     "GROUPED_CONV_2D",
     when=_is_plain,
     needs=f"A constant filter and number of groups, and {SIZE_CAP}.",
@@ -151,11 +140,10 @@ def GROUPS_TO_DENSE_FILTER(site: Site) -> None:
     dense = np.full((count, height, width, groups, depth), like.zero_point, weights.dtype)
     dense[np.arange(count), :, :, np.arange(count) // (count // groups)] = weights
     changes = {"filter": constant_like(dense.reshape(count, height, width, -1), like)}
-    site.finish("CONV_2D", **_arguments(site, "groups") | changes)
+    site.finish("CONV_2D", **site.arguments("groups") | changes)
 
 
 @Site.rewrite(
-    "transposed-convolution-to-convolution",
     "TRANSPOSE_CONV_2D",
     when=_is_plain,
     needs=f"A constant filter, strides and padding, known sizes, and {SIZE_CAP}.",

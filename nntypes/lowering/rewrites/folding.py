@@ -12,8 +12,6 @@ DROP_UNUSED: AnyRule = RewriteRule(
     "drop-unused",
     does="Drops operands, subgraphs, pools and extension names that no operation uses, and "
     "operations whose only readers were rewritten away.",
-    needs="Nothing.",
-    cost="Nothing.",
 )
 LEAVE_HARDWARE_BUFFERS: AnyRule = RewriteRule(
     "leave-hardware-buffers",
@@ -24,7 +22,6 @@ LEAVE_HARDWARE_BUFFERS: AnyRule = RewriteRule(
 
 
 @Site.rewrite(
-    "fold-constants",
     when=lambda site: all(map(is_known_constant, site.inputs)) and is_deterministic(site.type),
     needs=f"Inputs that are constant or follow from constants, and {SIZE_CAP}.",
     cost="The result is stored in the model: dequantized weights take four times the space.",
@@ -46,9 +43,6 @@ class ConstantFolder:
         self._writers: dict[Value, Node] = {}
         self._results: dict[Value, Value] = {}
         self.folded: list[Node] = []
-
-    def __contains__(self, value: Value) -> bool:
-        return value in self._writers
 
     def note(self, nodes: Iterable[Node]) -> None:
         """Take in nodes that have joined the graph."""

@@ -5,15 +5,8 @@ from collections.abc import Sequence
 from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import (
-    LoweringState,
-    NodeRule,
-    Permutation,
-    Site,
-    Transposition,
-    rank_of,
-    shape_of,
-)
+from nntypes.lowering.preconditions import rank_of, shape_of
+from nntypes.lowering.site import LoweringState, NodeRule, Permutation, Site, Transposition
 from nntypes.validation.shapes.sizes import product
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -22,7 +15,6 @@ _TRANSPOSES_COST = "A TRANSPOSE before and after, unless they fold into constant
 
 
 @Site.rewrite(
-    "nchw-to-nhwc",
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D "
     "L2_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR DEPTH_TO_SPACE SPACE_TO_DEPTH "
     "BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND",
@@ -40,7 +32,6 @@ def NCHW_TO_NHWC(site: Site) -> None:
 
 
 @Site.rewrite(
-    "axis-to-last",
     _ALONG_AN_AXIS,
     when=lambda site: site.integer("axis") != -1,
     needs="A constant axis and a known rank.",
@@ -55,7 +46,6 @@ def AXIS_TO_LAST(site: Site) -> None:
 
 
 @Site.rewrite(
-    "rank-to-4",
     _ALONG_AN_AXIS,
     when=lambda site: "axis" not in site and len(site["input"].shape or ()) in (1, 2, 3),
     needs="At most one unknown size.",
@@ -110,11 +100,9 @@ def _merged(site: Site) -> tuple[Value, Permutation] | None:
 
 
 @Site.rewrite(
-    "cancel-transposes",
     "TRANSPOSE",
     when=_merged,
     needs="Constant permutations, of which another rewrite made at least one.",
-    cost="Nothing.",
 )
 def CANCEL_TRANSPOSES(site: Site) -> None:
     """Merges a TRANSPOSE with the one before it, or reuses an equal one."""
@@ -145,7 +133,6 @@ def _shared_permutation(site: Site) -> Permutation | None:
 
 
 @Site.rewrite(
-    "sink-transposes",
     "ADD SUB MUL DIV MAXIMUM MINIMUM PRELU RELU RELU1 RELU6 LOGISTIC TANH FLOOR HARD_SWISH ELU ABS "
     "NEG DEQUANTIZE CONCATENATION",
     when=_shared_permutation,
@@ -204,7 +191,6 @@ def permute(
 
 
 @Site.rewrite(
-    "instance-normalization-to-means",
     "INSTANCE_NORMALIZATION",
     when=lambda site: site.target.has(OperationType.RSQRT),
     needs="A target that has RSQRT, and constant arguments.",
@@ -221,7 +207,6 @@ def INSTANCE_NORMALIZATION_TO_MEANS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "log-softmax-axis-to-last",
     "LOG_SOFTMAX",
     when=lambda site: (
         site.target.has(OperationType.LOG_SOFTMAX)

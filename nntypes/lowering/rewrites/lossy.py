@@ -10,9 +10,10 @@ from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.patterns.quantization import dequantizer
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
+from nntypes.lowering.preconditions import rank_of, sizes_of
 from nntypes.lowering.retyping import SIGN_OFFSET
 from nntypes.lowering.rewrites.arithmetic import scalar
-from nntypes.lowering.site import Site, rank_of, sizes_of
+from nntypes.lowering.site import Site
 from nntypes.runtime.quantization import limits, round_away
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32, I32, Q8
@@ -31,7 +32,6 @@ _NOT_IN_FLOAT = frozenset(
 
 
 @Site.rewrite(
-    "per-channel-to-per-tensor",
     "CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D TRANSPOSE_CONV_2D",
     when=lambda site: site["filter"].channel_quant,
     needs=f"A constant filter and bias, and scales within a factor of {_WIDEST_SPREAD}. Beyond "
@@ -67,7 +67,6 @@ def _has_float_form(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "quantized-to-float",
     when=_has_float_form,
     needs="An operation that has a float form which fits, and a constant bias.",
     cost="Weights take four times the space, and results are no longer rounded to steps. Before "

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 from nntypes.hal.enums import CellActivation, OperationType
 from nntypes.ir.core import Value
+from nntypes.ir.patterns.formulas import standardize
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import MAX_PIECES, Site, check_piece_count, size_at, sizes_of
+from nntypes.lowering.preconditions import MAX_PIECES, check_piece_count, size_at, sizes_of
+from nntypes.lowering.site import Site
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.recurrent import GATES
 
@@ -61,10 +63,8 @@ def _lstm_step(
     site: Site, prefix: str, x: Value, aux: Value | None, states: Sequence[Value]
 ) -> list[Value]:
     def gate(name: str, cell: Value) -> Value:
-        bias, norm = (
-            site[f"{prefix}{name}_gate_bias"],
-            _given(site, f"{prefix}{name}_layer_norm_weights"),
-        )
+        bias = site[f"{prefix}{name}_gate_bias"]
+        norm = _given(site, f"{prefix}{name}_layer_norm_weights")
         total = _dense(site, x, site[f"{prefix}input_to_{name}_weights"], None if norm else bias)
         for source, kind in (aux, "aux_input"), (states[0], "recurrent"):
             if source:
@@ -73,7 +73,8 @@ def _lstm_step(
         if peephole := _given(site, f"{prefix}cell_to_{name}_weights"):
             total = site.op("ADD", total, site.op("MUL", cell, peephole))
         if norm:
-            total = site.op("ADD", site.op("MUL", _normalized(site, total), norm), bias)
+            total = standardize(site.tape, total, [1], _VARIANCE_EPSILON).result
+            total = site.op("ADD", site.op("MUL", total, norm), bias)
         return _activated(site, total) if name == "cell" else site.op("LOGISTIC", total)
 
     cell = states[1]
@@ -87,12 +88,6 @@ def _lstm_step(
         output = _dense(site, output, projection, _given(site, prefix + "projection_bias"))
         output = _clipped(site, output, "projection_clip")
     return [output, cell]
-
-
-def _normalized(site: Site, rows: Value) -> Value:
-    centered = site.op("SUB", rows, site.op("MEAN", rows, [1], 1))
-    variance = site.op("MEAN", site.op("MUL", centered, centered), [1], 1)
-    return site.op("MUL", centered, site.op("RSQRT", site.op("ADD", variance, [_VARIANCE_EPSILON])))
 
 
 def _cell_of(site: Site, prefix: str, batch: int) -> tuple[_Cell, list[Value]]:
@@ -110,7 +105,6 @@ def _write_outputs(site: Site, results: Sequence[Value]) -> None:
 
 
 @Site.rewrite(
-    "cell-to-layers",
     "RNN LSTM",
     when=_lacks_state,
     needs=_NEEDS,
@@ -130,7 +124,6 @@ def CELL_TO_LAYERS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "sequence-to-layers",
     "UNIDIRECTIONAL_SEQUENCE_RNN UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_RNN "
     "BIDIRECTIONAL_SEQUENCE_LSTM",
     when=_lacks_state,
@@ -177,13 +170,7 @@ def _run(
     return outputs, states
 
 
-@Site.rewrite(
-    "svdf-to-layers",
-    "SVDF",
-    when=_lacks_state,
-    needs=_NEEDS,
-    cost="About 12 operations.",
-)
+@Site.rewrite("SVDF", when=_lacks_state, needs=_NEEDS, cost="About 12 operations.")
 def SVDF_TO_LAYERS(site: Site) -> None:
     """Appends each filter's result to its memory, and sums that by the weights over time."""
     x, weights = site["input"], site["time_weights"]

@@ -11,17 +11,17 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
-from nntypes.lowering.rewrites.layout import permute
-from nntypes.lowering.rewrites.slicing import indexes
-from nntypes.lowering.site import (
+from nntypes.lowering.preconditions import (
     NEEDS_REAL,
-    Site,
     rank_of,
     require_real,
     shape_of,
     size_at,
     sizes_of,
 )
+from nntypes.lowering.rewrites.layout import permute
+from nntypes.lowering.rewrites.slicing import indexes
+from nntypes.lowering.site import Site
 from nntypes.validation.signatures.shorthand import F32, I32
 
 _MOST_COPIES = 16
@@ -35,10 +35,8 @@ def _is_nhwc(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "unit-axes-to-reshape",
     "SQUEEZE EXPAND_DIMS",
     needs=f"{NEEDS_REAL}, and a result that has at most one unknown size.",
-    cost="Nothing.",
 )
 def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
     """Makes a RESHAPE of a SQUEEZE or an EXPAND_DIMS."""
@@ -46,7 +44,6 @@ def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "pack-to-concatenation",
     "PACK",
     needs=f"{NEEDS_REAL}, and a constant axis.",
     cost="An operation for each input.",
@@ -66,7 +63,6 @@ def PACK_TO_CONCATENATION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "tile-to-concatenation",
     "TILE",
     needs=f"{NEEDS_REAL}, and constant multiples.",
     cost="A CONCATENATION for each repeated axis, and a few more for a large multiple.",
@@ -88,7 +84,6 @@ def TILE_TO_CONCATENATION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "channel-shuffle-to-transpose",
     "CHANNEL_SHUFFLE",
     needs="Known sizes, and a constant axis and number of groups.",
     cost="A TRANSPOSE between two RESHAPEs.",
@@ -101,7 +96,6 @@ def CHANNEL_SHUFFLE_TO_TRANSPOSE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "space-to-batch-to-transpose",
     "SPACE_TO_BATCH_ND",
     when=_is_nhwc,
     needs="Known sizes, and constant blocks and paddings.",
@@ -118,7 +112,6 @@ def SPACE_TO_BATCH_TO_TRANSPOSE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "batch-to-space-to-transpose",
     "BATCH_TO_SPACE_ND",
     when=_is_nhwc,
     needs="Known sizes, and constant blocks.",
@@ -133,7 +126,6 @@ def BATCH_TO_SPACE_TO_TRANSPOSE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "fill-to-constant",
     "FILL",
     needs=f"A constant value, known sizes in the result, and {SIZE_CAP}.",
     cost="The result is stored in the model.",
@@ -143,19 +135,13 @@ def FILL_TO_CONSTANT(site: Site) -> None:
     site.forward(site.filled(sizes_of(site.output), site.real("value"), site.output))
 
 
-@Site.rewrite(
-    "rank-to-constant",
-    "RANK",
-    needs="A known rank, and a result that is no output of the model.",
-    cost="Nothing.",
-)
+@Site.rewrite("RANK", needs="A known rank, and a result that is no output of the model.")
 def RANK_TO_CONSTANT(site: Site) -> None:
     """Makes a constant of a RANK."""
     site.forward(constant(rank_of(site["input"]), OperandType.INT32))
 
 
 @Site.rewrite(
-    "integer-reshape-to-gather",
     "RESHAPE",
     when=lambda site: site.output.type == I32 and len(site["input"].shape or ()) == 1,
     needs="An int32 input of rank 1, known sizes, and a target that has GATHER.",
@@ -178,7 +164,6 @@ def _digits(site: Site, x: Value) -> list[Value]:
 
 
 @Site.rewrite(
-    "integer-move-by-digits",
     "RESHAPE PACK",
     when=lambda site: site.output.type == I32 and site.target.has(OperationType.ADD, I32),
     needs="int32 tensors of rank 4 or less, and a target that has integer arithmetic, as 1.3 does.",

@@ -6,7 +6,8 @@ from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
-from nntypes.lowering.site import Site, constant_like, is_float, size_at
+from nntypes.lowering.preconditions import size_at
+from nntypes.lowering.site import Site, constant_like, is_float
 from nntypes.runtime.quantization import round_away
 from nntypes.validation.signatures.shorthand import F32, Q8
 
@@ -28,19 +29,23 @@ def sampled_positions(site: Site, axis: int) -> Array:
     return positions
 
 
+def blended_positions(site: Site, axis: int) -> Array:
+    """As `sampled_positions`, with each pixel's centre at its index."""
+    offset = np.float32(site.setting("half_pixel_centers") / 2)
+    return np.asarray(sampled_positions(site, axis) - offset)
+
+
 def _take(site: Site, image: Value, axis: int, whole: Array, out: Value | None = None) -> Value:
     indexes = np.minimum(whole, size_at(image, axis) - 1).astype(np.int32)
     return site.op("GATHER", image, axis, indexes, out=out)
 
 
 @Site.rewrite(
-    "resize-scale-to-size",
     "RESIZE_BILINEAR",
     when=lambda site: (
         "width_scale" in site and not site.target.has_argument(site.type, "width_scale")
     ),
     needs="A known height and width in the result.",
-    cost="Nothing.",
 )
 def RESIZE_SCALE_TO_SIZE(site: Site) -> None:
     """Gives a resize the size that its scales come to."""
@@ -52,7 +57,6 @@ def RESIZE_SCALE_TO_SIZE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "nearest-neighbor-to-gather",
     "RESIZE_NEAREST_NEIGHBOR",
     needs="Constant arguments, and a known height and width.",
     cost="Two GATHERs.",
@@ -66,7 +70,6 @@ def NEAREST_NEIGHBOR_TO_GATHER(site: Site) -> None:
 
 
 @Site.rewrite(
-    "bilinear-to-gather",
     "RESIZE_BILINEAR",
     when=lambda site: is_float(site.output),
     needs=f"Floats, constant arguments, a known height and width, and {SIZE_CAP}.",
@@ -76,24 +79,16 @@ def BILINEAR_TO_GATHER(site: Site) -> None:
     """Blends the two nearest rows, and then columns."""
     image, axes = site["input"], _image_axes(site)
     for axis in axes:
-        positions = sampled_positions(site, axis) - np.float32(
-            site.setting("half_pixel_centers") / 2
-        )
-        positions = np.maximum(positions, 0)
+        positions = np.maximum(blended_positions(site, axis), 0)
         share = (positions - np.floor(positions)).reshape(-1, *[1] * (3 - axis))
-        terms = [
-            site.op(
-                "MUL",
-                _take(site, image, axis, snap(positions)),
-                constant_like(weights.astype(dtype_of(image.type)), image),
-            )
-            for snap, weights in ((np.floor, 1 - share), (np.ceil, share))
-        ]
+        terms = []
+        for snap, weights in (np.floor, 1 - share), (np.ceil, share):
+            factors = constant_like(weights.astype(dtype_of(image.type)), image)
+            terms.append(site.op("MUL", _take(site, image, axis, snap(positions)), factors))
         image = site.op("ADD", *terms, out=site.output if axis == axes[-1] else None)
 
 
 @Site.rewrite(
-    "blend-stored-values",
     "RESIZE_BILINEAR",
     when=lambda site: (
         "align_corners" in site and site.output.type == Q8 and site.target.has(OperationType.CAST)

@@ -10,11 +10,9 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.rewrites.layout import permutation_of
-from nntypes.lowering.site import (
+from nntypes.lowering.preconditions import (
     MAX_PIECES,
     NEEDS_REAL,
-    Site,
     check_piece_count,
     rank_of,
     require_real,
@@ -22,6 +20,8 @@ from nntypes.lowering.site import (
     size_at,
     sizes_of,
 )
+from nntypes.lowering.rewrites.layout import permutation_of
+from nntypes.lowering.site import Site
 from nntypes.runtime.quantization import limits
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.slicing import strided_window
@@ -49,12 +49,7 @@ def _along(x: Value, axis: int, chosen: slice) -> list[slice]:
     return [chosen if other == axis else slice(None) for other in range(rank_of(x))]
 
 
-@Site.rewrite(
-    "slice-to-strided-slice",
-    "SLICE",
-    needs=f"{NEEDS_REAL}, and a constant begin and size.",
-    cost="Nothing.",
-)
+@Site.rewrite("SLICE", needs=f"{NEEDS_REAL}, and a constant begin and size.")
 def SLICE_TO_STRIDED_SLICE(site: Site) -> None:
     """Makes a STRIDED_SLICE of a SLICE."""
     bounds = zip(site.contents("begin").tolist(), site.contents("size").tolist(), strict=True)
@@ -63,7 +58,6 @@ def SLICE_TO_STRIDED_SLICE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "split-to-slices",
     "SPLIT",
     needs="A constant axis, a known size along it, and what slice-to-strided-slice needs.",
     cost="An operation for each output.",
@@ -80,12 +74,7 @@ def _reversed_axis(site: Site) -> int:
     return int(site.contents("axis")[0]) % rank_of(site["input"])
 
 
-@Site.rewrite(
-    "reverse-to-strided-slice",
-    "REVERSE",
-    needs=f"{NEEDS_REAL}, and a constant axis.",
-    cost="Nothing.",
-)
+@Site.rewrite("REVERSE", needs=f"{NEEDS_REAL}, and a constant axis.")
 def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
     """Slices the axis with a stride of -1."""
     x = site["input"]
@@ -93,7 +82,6 @@ def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
 
 
 @Site.rewrite(
-    "reverse-to-gather",
     "REVERSE",
     needs="A constant axis, and a known size along it.",
     cost="A constant of indexes.",
@@ -111,11 +99,9 @@ def indexes(site: Site, count: int) -> Array:
 
 
 @Site.rewrite(
-    "lookup-to-gather",
     "EMBEDDING_LOOKUP",
     when=lambda site: site.output.type == F16,
     needs="A target that has GATHER.",
-    cost="Nothing.",
 )
 def LOOKUP_TO_GATHER(site: Site) -> None:
     """Makes a GATHER of an EMBEDDING_LOOKUP of float16, which came later."""
@@ -123,11 +109,9 @@ def LOOKUP_TO_GATHER(site: Site) -> None:
 
 
 @Site.rewrite(
-    "gather-to-lookup",
     "GATHER",
     when=lambda site: site.output.type == F32 and site["indices"].data is None,
     needs="float32, an input of rank 2 or more, an axis of 0, and indexes of rank 1.",
-    cost="Nothing.",
 )
 def GATHER_TO_LOOKUP(site: Site) -> None:
     """Makes an EMBEDDING_LOOKUP of a GATHER whose indexes are not constant."""
@@ -155,7 +139,6 @@ def _repeat_count(site: Site) -> int | None:
 
 
 @Site.rewrite(
-    "repeating-gather-to-tile",
     "GATHER",
     when=_repeat_count,
     needs=f"{NEEDS_REAL}, constant indexes, and at most one unknown size.",
@@ -195,7 +178,6 @@ def _suits_slices(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "gather-to-slices",
     "GATHER",
     when=_suits_slices,
     needs=f"{NEEDS_REAL}, and constant indexes that form at most {MAX_PIECES} evenly spaced runs.",
@@ -234,7 +216,6 @@ def _axis_picks(site: Site) -> list[tuple[int, _Picks]]:
 
 
 @Site.rewrite(
-    "rearrangement-to-lookup",
     "TRANSPOSE STRIDED_SLICE GATHER",
     when=lambda site: site.output.type == F32,
     needs=f"float32, known sizes, constant arguments, and at most {_MOST_LOOKUPS:,} rows to move.",
@@ -270,11 +251,9 @@ def _padded_axes(site: Site) -> list[tuple[int, list[int]]]:
 
 
 @Site.rewrite(
-    "pad-v2-to-pad",
     "PAD_V2",
     when=lambda site: site.number("value") == site["input"].zero_point,
     needs="A constant value that stands for 0.",
-    cost="Nothing.",
 )
 def PAD_V2_TO_PAD(site: Site) -> None:
     """Makes a PAD of a PAD_V2."""
@@ -282,7 +261,6 @@ def PAD_V2_TO_PAD(site: Site) -> None:
 
 
 @Site.rewrite(
-    "pad-to-concatenation",
     "PAD PAD_V2",
     needs=f"Known sizes, constant paddings and value, and {SIZE_CAP}.",
     cost="A CONCATENATION for each padded axis. The padding is stored in the model.",
@@ -306,7 +284,6 @@ def PAD_TO_CONCATENATION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "mirror-pad-to-gather",
     "MIRROR_PAD",
     needs="Constant paddings and mode, and known sizes along the padded axes.",
     cost="A GATHER for each padded axis.",

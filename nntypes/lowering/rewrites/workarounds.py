@@ -14,18 +14,16 @@ from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.rewrites.arithmetic import scalar
-from nntypes.lowering.site import (
-    Site,
+from nntypes.lowering.preconditions import (
     check_piece_count,
-    constant_like,
-    is_float,
     rank_of,
     shape_of,
     size_at,
     sizes_of,
     slides_of,
 )
+from nntypes.lowering.rewrites.arithmetic import scalar
+from nntypes.lowering.site import Site, constant_like, is_float
 from nntypes.validation.releases.conditions import (
     MOST_AVERAGED,
     MOST_DEPTHWISE_CHANNELS,
@@ -54,9 +52,7 @@ _ONE_WAY: dict[int, OperationType] = {
 
 
 @Site.rewrite(
-    "rescale-after-convolution",
     "CONV_2D DEPTHWISE_CONV_2D",
-    needs="Nothing.",
     cost="An ADD. A tie may round the other way, by one step.",
 )
 def RESCALE_AFTER_CONVOLUTION(site: Site) -> None:
@@ -76,7 +72,6 @@ def _is_oblong(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "flatten-rows",
     "FULLY_CONNECTED",
     when=_is_oblong,
     needs="A known number of rows that is not the depth.",
@@ -89,7 +84,6 @@ def FLATTEN_ROWS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "fully-connected-to-convolution",
     "FULLY_CONNECTED",
     needs="Known sizes in the weights.",
     cost="A RESHAPE before and after, and one of weights that are not constant.",
@@ -110,7 +104,6 @@ def FULLY_CONNECTED_TO_CONVOLUTION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "split-channels",
     "DEPTHWISE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D",
     needs=f"A known depth, a constant layout and multiplier, a constant bias if quantized, and "
     f"{SIZE_CAP}.",
@@ -205,7 +198,6 @@ def _moves_one_way(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "pool-rows-then-columns",
     _POOLINGS,
     when=lambda site: not _moves_one_way(site),
     needs=f"{_NEEDS}.",
@@ -218,7 +210,6 @@ def POOL_ROWS_THEN_COLUMNS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "pool-in-stages",
     "AVERAGE_POOL_2D",
     when=_moves_one_way,
     needs=f"A constant window of one row or column, with no padding, whose length has factors of "
@@ -252,7 +243,6 @@ def POOL_IN_STAGES(site: Site) -> None:
 
 
 @Site.rewrite(
-    "average-to-convolution",
     "AVERAGE_POOL_2D",
     needs=f"A constant window and strides, no padding, a known depth, and {SIZE_CAP}.",
     cost="A filter as large as the window. A tie may round the other way, by one step.",
@@ -276,7 +266,6 @@ def AVERAGE_TO_CONVOLUTION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "channels-to-columns",
     _POOLINGS,
     when=lambda site: _moves_one_way(site) and site.flag("nchw") is False,
     needs=f"{_NEEDS}, a window of one row or column, and at most one unknown size.",
@@ -293,7 +282,6 @@ def CHANNELS_TO_COLUMNS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "pad-at-rank-4",
     "PAD",
     needs="Constant paddings, and at most one unknown size.",
     cost="A RESHAPE before and after.",
@@ -306,34 +294,19 @@ def PAD_AT_RANK_4(site: Site) -> None:
     site.reshape(padded, shape_of(site.output), site.output)
 
 
-@Site.rewrite(
-    "supply-permutation",
-    "TRANSPOSE",
-    needs="Nothing.",
-    cost="Nothing.",
-)
+@Site.rewrite("TRANSPOSE")
 def SUPPLY_PERMUTATION(site: Site) -> None:
     """Writes out the permutation that a TRANSPOSE of a matrix leaves implicit."""
     site.again(site.output, permutation=[1, 0])
 
 
-@Site.rewrite(
-    "reshape-single-element",
-    "MEAN STRIDED_SLICE",
-    needs="Nothing.",
-    cost="A RESHAPE.",
-)
+@Site.rewrite("MEAN STRIDED_SLICE", cost="A RESHAPE.")
 def RESHAPE_SINGLE_ELEMENT(site: Site) -> None:
     """Gives a result that has no axis left the shape [1]."""
     site.reshape(site.again(), [1], site.output)
 
 
-@Site.rewrite(
-    "unfuse-activation",
-    "L2_POOL_2D",
-    needs="Nothing.",
-    cost="One more operation.",
-)
+@Site.rewrite("L2_POOL_2D", cost="One more operation.")
 def UNFUSE_ACTIVATION(site: Site) -> None:
     """Applies an operation's activation as an operation of its own."""
     site.finish(Activation(site.setting("activation")).name, site.again(activation="none"))
@@ -346,7 +319,6 @@ def _require_given(site: Site, name: str) -> None:
 
 
 @Site.rewrite(
-    "spell-out-instance-normalization",
     "INSTANCE_NORMALIZATION",
     needs="Constant arguments.",
     cost="Nine operations, and two CASTs for float16, whose squares would overflow.",
@@ -369,7 +341,6 @@ def SPELL_OUT_INSTANCE_NORMALIZATION(site: Site) -> None:
 
 
 @Site.rewrite(
-    "one-direction-at-a-time",
     "BIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_LSTM",
     needs="A constant time_major, auxiliary weights that the model omits, and an auxiliary input "
     "that is no input of the model, since a run may omit that.",
@@ -401,7 +372,6 @@ def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
 
 
 @Site.rewrite(
-    "spell-out-svdf",
     "SVDF",
     needs="Known sizes, a memory of 2 or more, a constant rank and activation, and a bias that "
     "is no input of the model, since a run may omit that.",

@@ -1,9 +1,9 @@
-"""The `Target` protocol, and its two implementations for NNAPI: a HAL version and a driver."""
+"""`Target`, and its two implementations for NNAPI: a HAL version and a driver."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Protocol
 
 from nntypes.errors import Cause, Diagnostic
 from nntypes.hal.catalog import OPERATION_SINCE, code_name, is_extension, operand_types
@@ -38,39 +38,43 @@ _REPLACEABLE: dict[int, tuple[OperandType, OperandType]] = {
 }
 
 
-class Target(Protocol):
+class Target(ABC):
     """What a model is lowered for: a HAL version, a driver or a file format.
 
     `fits` alone decides which nodes are legal. The `has` queries only let a rewrite choose between
     equivalent forms, and skip those that can't be legal.
     """
 
-    @property
-    def version(self) -> HalVersion:
-        """The version that a result is written in. Nothing fits that this version lacks."""
-
-    @property
-    def label(self) -> str:
-        """The target as a sentence names it."""
+    version: HalVersion
+    """The version that a result is written in. Nothing fits that this version lacks."""
+    label: str
+    """The target as a sentence names it."""
 
     def fits(self, node: Node) -> bool:
         """True if the target supports a node as it is. The node's subgraphs are not checked."""
+        return not self.needs(node)
 
+    @abstractmethod
     def needs(self, node: Node) -> list[Diagnostic]:
         """A finding for each reason why a node is unsupported. It is empty if the node fits."""
 
+    @abstractmethod
     def value_needs(self, value: Value) -> Iterator[str]:
         """Why a value is unsupported, whatever reads it, as clauses that follow its name."""
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+    def known_faults(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
         """The known Android bugs that a supported node triggers, for lowering to work around."""
+        return ()
 
+    @abstractmethod
     def has(self, operation: OperationType, type: int | None = None) -> bool:
         """Whether the target has an operation: for tensors of one type, or else for any."""
 
+    @abstractmethod
     def has_argument(self, operation: int, name: str) -> bool:
         """Whether an operation may have an argument, with a value other than its default."""
 
+    @abstractmethod
     def has_type(self, type: int) -> bool:
         """Whether the target has an operand type. Lowering replaces a missing one throughout."""
 
@@ -111,8 +115,8 @@ _UNSIZED_LOOP = _unsupported(
 )
 
 
-class VersionTarget:
-    """A HAL version as a `Target`."""
+class VersionTarget(Target):
+    """A HAL version. Its known faults are those of its Android release and of later ones."""
 
     def __init__(self, version: HalVersion) -> None:
         self.version = version
@@ -124,26 +128,21 @@ class VersionTarget:
         self._types = frozenset(operand_types(version))
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:
-        """Whether the version has an operation: for tensors of one type, or else for any."""
         if type is None:
             return OPERATION_SINCE[operation] <= self.version
         return supports(operation, self.version, type)
 
     def has_argument(self, operation: int, name: str) -> bool:
-        """Whether the version has an argument of an operation."""
         since = SIGNATURES[operation].args[name].since
         return max(since, OPERATION_SINCE[operation]) <= self.version
 
     def has_type(self, type: int) -> bool:
-        """Whether the version has an operand type."""
         return type in self._types
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
-        """The known bugs that a node triggers in the version's Android release or a later one."""
+    def known_faults(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
         return list(faults_since(node, self.version, graph_outputs))
 
     def fits(self, node: Node) -> bool:
-        """True if the version supports a node as it is. The node's subgraphs are not checked."""
         fit = node.fit if node.type in SIGNATURES else None
         if fit and fit.level > self._level:
             return False
@@ -175,7 +174,6 @@ class VersionTarget:
         return [*by_cause.values(), *(() if fit else self._signatureless_findings(node))]
 
     def value_needs(self, value: Value) -> Iterator[str]:
-        """What the version lacks in a value, as clauses that follow its name."""
         return (finding.cause.summary for finding in self._value_findings(value))
 
     def _validated(self, node: Node, fit: Match | None) -> Sequence[Diagnostic]:
@@ -235,7 +233,7 @@ class VersionTarget:
             yield _UNSIZED_LOOP
 
 
-class NarrowedTarget:
+class NarrowedTarget(Target):
     """A target that supports a subset of its `base`, as a driver does of its HAL version.
 
     `support_of` gives the limits on an operation, or None if the operation is refused outright.
@@ -250,33 +248,28 @@ class NarrowedTarget:
         self._support_of = support_of
 
     def fits(self, node: Node) -> bool:
-        """Whether the base takes a node, and it is within its operation's limits."""
         return self._base.fits(node) and next(self._breaches(node), None) is None
 
     def needs(self, node: Node) -> list[Diagnostic]:
-        """What the base lacks, or else each limit that a node is beyond."""
         return self._base.needs(node) or [
             DRIVER_REFUSES.caused_by(Cause(id, summary, _WITHIN_PROFILE))
             for id, summary in self._breaches(node)
         ]
 
     def value_needs(self, value: Value) -> Iterator[str]:
-        """What the base lacks in a value."""
         return self._base.value_needs(value)
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
+    def known_faults(self, node: Node, graph_outputs: Container[Value]) -> Sequence[ReleaseFault]:
         """The base's known bugs, since whatever a driver fails to run falls back to the CPU."""
-        return self._base.hazards(node, graph_outputs)
+        return self._base.known_faults(node, graph_outputs)
 
     def has(self, operation: OperationType, type: int | None = None) -> bool:
-        """Whether an operation is listed: for tensors of one type, or else for any."""
         support = self._support_of(operation)
         if support is None or not self._base.has(operation, type):
             return False
         return type is None or support.types is None or type in support.types
 
     def has_argument(self, operation: int, name: str) -> bool:
-        """Whether the base has an argument."""
         return self._base.has_argument(operation, name)
 
     def has_type(self, type: int) -> bool:

@@ -18,7 +18,7 @@ from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import SignatureDef, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.lowering.engine import reason
-from nntypes.lowering.targets.version import target_of
+from nntypes.lowering.targets.target import target_of
 from tests.fixing.samples import floats
 from tests.support.tflite_graphs import GraphSketch, chain
 
@@ -89,7 +89,7 @@ def test_an_operator_fits_only_if_later_releases_take_it_too(monkeypatch):
     def on_android_13(operators, tensors, release, **driver):
         return [OBSTACLE] * (release is HalVersion.AIDL_4)
 
-    monkeypatch.setattr(target, "obstacles", on_android_13)
+    monkeypatch.setattr(target, "check_operators", on_android_13)
     (graph,) = chain("RELU").subgraphs
     android_9 = target.DelegateTarget(target_of(HalVersion.V1_1))
     assert android_9.obstacles(graph.operators, graph.tensors) == [OBSTACLE]

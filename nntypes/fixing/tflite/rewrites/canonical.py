@@ -14,7 +14,6 @@ _PLAIN_LSTM_INPUTS = 20
 STATE_SIZES: AnyRule = RewriteRule(
     "state-sizes",
     does="Writes into the file the input shapes that were given, and the sizes that follow.",
-    needs="Nothing.",
     cost="An input whose shape was given can no longer be resized.",
 )
 
@@ -28,12 +27,8 @@ RESPELL: OperatorRule = RewriteRule(
 )
 
 
-@GraphBuilder.rewrite(
-    "lower-operator-version",
-    needs="A stated version above that one.",
-    cost="Nothing.",
-)
-def LOWER_VERSION(builder: GraphBuilder) -> None:
+@GraphBuilder.rewrite(needs="A stated version above that one.")
+def LOWER_OPERATOR_VERSION(builder: GraphBuilder) -> None:
     """States the lowest version that is right for what an operator uses."""
     operator = builder.operator
     if (version := least_version(operator, builder.appender.tensors)) < operator.version:
@@ -41,7 +36,6 @@ def LOWER_VERSION(builder: GraphBuilder) -> None:
 
 
 @GraphBuilder.rewrite(
-    "store-constants",
     needs="An input that does not change with the dynamic sizes of the model's inputs.",
     cost="Weights take their full size.",
 )
@@ -55,24 +49,18 @@ def STORE_CONSTANTS(builder: GraphBuilder) -> None:
 
 
 @GraphBuilder.rewrite(
-    "widen-weights",
     needs="Constant weights.",
     cost="They take four times the space. The input is no longer rounded to 8 bits as it runs, so "
     "results move a little, towards those of the model before it was quantized.",
 )
-def DEQUANTIZE_WEIGHTS(builder: GraphBuilder) -> None:
+def WIDEN_WEIGHTS(builder: GraphBuilder) -> None:
     """Stores as float32 the 8-bit weights of an operator whose activations are float32."""
     if operator := builder.constants.dequantized(builder.operator):
         builder.made.append(operator)
 
 
-@GraphBuilder.rewrite(
-    "drop-omitted-inputs",
-    "LSTM",
-    needs="Nothing.",
-    cost="Nothing.",
-)
-def DROP_OMITTED(builder: GraphBuilder) -> None:
+@GraphBuilder.rewrite("LSTM")
+def DROP_OMITTED_INPUTS(builder: GraphBuilder) -> None:
     """Lists only the first 20 inputs of an LSTM that has no layer normalization."""
     inputs = builder.operator.inputs
     if set(inputs[_PLAIN_LSTM_INPUTS:]) == {OMITTED}:
@@ -80,7 +68,6 @@ def DROP_OMITTED(builder: GraphBuilder) -> None:
 
 
 @GraphBuilder.rewrite(
-    "keep-on-cpu",
     needs="No better rewrite, and a version that the delegate refuses and LiteRT has.",
     cost="The app's TFLite runtime must know that version.",
 )
@@ -96,7 +83,6 @@ def KEEP_ON_CPU(builder: GraphBuilder) -> None:
 
 
 @GraphBuilder.rewrite(
-    "inline-composite",
     "STABLEHLO_COMPOSITE",
     needs="Fixed sizes, and a decomposition that keeps no state.",
     cost="A back end that knows the composite by name no longer finds it.",
@@ -107,6 +93,6 @@ def INLINE_COMPOSITE(builder: GraphBuilder) -> None:
 
 
 CANONICAL_RULES: list[AnyRule] = [
-    *(LOWER_VERSION, STORE_CONSTANTS, DEQUANTIZE_WEIGHTS, STATE_SIZES),
-    *(DROP_OMITTED, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
+    *(LOWER_OPERATOR_VERSION, STORE_CONSTANTS, WIDEN_WEIGHTS, STATE_SIZES),
+    *(DROP_OMITTED_INPUTS, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
 ]

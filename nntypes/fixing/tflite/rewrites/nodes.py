@@ -15,19 +15,12 @@ from nntypes.ir.constants import channel_quant, constant
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.tape import Argument, Tape
 from nntypes.lowering.engine import RewriteRule, Unmet
+from nntypes.lowering.preconditions import shape_of, size_at, slides_of
 from nntypes.lowering.retyping import SIGN_OFFSET, flip_sign
 from nntypes.lowering.rewrites import workarounds
 from nntypes.lowering.rewrites.arithmetic import SATURATES, scalar
-from nntypes.lowering.rewrites.resizing import sampled_positions
-from nntypes.lowering.site import (
-    NodeRule,
-    Site,
-    constant_like,
-    is_float,
-    shape_of,
-    size_at,
-    slides_of,
-)
+from nntypes.lowering.rewrites.resizing import blended_positions
+from nntypes.lowering.site import NodeRule, Site, constant_like, is_float
 from nntypes.runtime.quantization import limits
 from nntypes.validation.releases.conditions import MOST_AVERAGED
 from nntypes.validation.shapes.sizes import product
@@ -67,14 +60,13 @@ def _plain_resize(site: Site, x: Value, sizes: list[int], out: Value | None = No
 
 
 @Site.rewrite(
-    "resize-to-plain-resize",
     "RESIZE_BILINEAR",
     when=lambda site: site.flag("align_corners") or site.flag("half_pixel_centers"),
     needs="A whole factor along each axis, and a plain resize that fits.",
     cost="Two operations for align_corners, and six or seven for half_pixel_centers. An 8-bit "
     "result can move by one step.",
 )
-def TO_PLAIN_RESIZE(site: Site) -> None:
+def RESIZE_TO_PLAIN_RESIZE(site: Site) -> None:
     """Enlarges a little more than is wanted, without either option, and keeps the part in which
     the samples lie where the option puts them.
     """
@@ -116,14 +108,12 @@ def _shares(site: Site, axis: int) -> Array:
     """For each index of the result along an axis, its share of each index of the input."""
     size, count = size_at(site["input"], axis), size_at(site.output, axis)
     site.state.budget.spend(4 * size * count)
-    offset = np.float32(site.setting("half_pixel_centers") / 2)
-    positions = np.clip(sampled_positions(site, axis) - offset, 0, size - 1)
+    positions = np.clip(blended_positions(site, axis), 0, size - 1)
     shares: Array = np.maximum(1 - np.abs(positions[:, None] - np.arange(size)), 0)
     return shares
 
 
 @Site.rewrite(
-    "resize-to-matrices",
     "RESIZE_BILINEAR",
     when=lambda site: (
         site.target.has(OperationType.TRANSPOSE) and not site.target.has(OperationType.GATHER)
@@ -132,7 +122,7 @@ def _shares(site: Site, axis: int) -> Array:
     cost="Seven operations. An infinite pixel makes NaN of its rows and columns, and an 8-bit "
     "result can move by one step.",
 )
-def TO_MATRICES(site: Site) -> None:
+def RESIZE_TO_MATRICES(site: Site) -> None:
     """Resizes the width and then the height, each as a FULLY_CONNECTED, on Android 9."""
     x = site["input"]
     for axis, order in (2, (0, 3, 1, 2)), (1, (0, 1, 3, 2)):
@@ -173,12 +163,11 @@ def _block_filter(site: Site, rows: Slide, columns: Slide) -> Value:
 
 
 @Site.rewrite(
-    "transposed-convolution-to-blocks",
     "TRANSPOSE_CONV_2D",
     needs="A constant filter and bias, equal strides, and a known height and width.",
     cost="Up to three more operations. An infinite float input may meet new zeros in the filter.",
 )
-def TO_BLOCKS(site: Site) -> None:
+def TRANSPOSED_CONVOLUTION_TO_BLOCKS(site: Site) -> None:
     """Computes each block of the result as channels of one pixel, with a plain convolution, and
     spreads the blocks out with DEPTH_TO_SPACE.
     """
@@ -222,7 +211,6 @@ def _reordered(site: Site, x: Value, order: Array) -> None:
 
 
 @Site.rewrite(
-    "split-by-scale",
     "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV_2D",
     when=lambda site: site["filter"].channel_quant and site.output.type == Q8,
     needs=f"A constant filter and bias, and at most {_MOST_SCALES} different scales.",
@@ -258,13 +246,12 @@ def _has_many_matrices(site: Site) -> bool:
 
 
 @Site.rewrite(
-    "batch-matmul-to-sum",
     "BATCH_MATMUL",
     when=_has_many_matrices,
     needs=f"Floats, matrices of known sizes, and at most {_MOST_PRODUCTS:,} products.",
     cost="Up to seven operations, and memory for every product.",
 )
-def MATMUL_TO_SUM(site: Site) -> None:
+def BATCH_MATMUL_TO_SUM(site: Site) -> None:
     """Multiplies each row by each column with one MUL that broadcasts, and sums the products.
     That suits many small matrices, and a dynamic number of them.
     """
@@ -283,7 +270,6 @@ def MATMUL_TO_SUM(site: Site) -> None:
 
 
 @Site.rewrite(
-    "power-to-products",
     "POW",
     needs=f"One constant exponent, a whole number from 1 to {_LARGEST_EXPONENT}.",
     cost=f"A MUL for each factor, and its rounding. {SATURATES}",
@@ -302,7 +288,6 @@ def POWER_TO_PRODUCTS(site: Site) -> None:
 
 
 @Site.rewrite(
-    "tanh-to-logistic",
     "TANH",
     when=lambda site: is_8_bit(site.output),
     needs="A quantized input.",

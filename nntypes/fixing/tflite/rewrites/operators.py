@@ -14,7 +14,7 @@ import numpy as np
 
 from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
 from nntypes.fixing.tflite.integer_ranges import EXACT_IN_FLOAT, MOVES
-from nntypes.formats.tflite.format.records import Quantization
+from nntypes.formats.tflite.format.records import UNQUANTIZED, Quantization
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.lowering.engine import RewriteRule
 from nntypes.lowering.retyping import SIGN_OFFSET
@@ -39,12 +39,11 @@ _MOST_ELEMENTS = 2**20
 
 
 @OperatorBuilder.rewrite(
-    "reshape-to-scalar",
     _RESHAPES,
     needs="Android 10, as earlier releases have no tensor of rank 0.",
     cost="A RESHAPE to [1], if the input has another shape.",
 )
-def TO_SCALAR(builder: OperatorBuilder) -> None:
+def RESHAPE_TO_SCALAR(builder: OperatorBuilder) -> None:
     """Makes a tensor of rank 0 with a STRIDED_SLICE that drops its one axis."""
     if not builder[builder.result].shape and None not in builder[builder.source].open_shape:
         bounds = [builder.constant([number], "int32") for number in (0, 1, 1)]
@@ -52,8 +51,8 @@ def TO_SCALAR(builder: OperatorBuilder) -> None:
         builder.op("STRIDED_SLICE", vector, *bounds, out=builder.result, shrink_axis_mask=1)
 
 
-@OperatorBuilder.rewrite("reshape-from-scalar", _RESHAPES, needs="A number.", cost="Nothing.")
-def FROM_SCALAR(builder: OperatorBuilder) -> None:
+@OperatorBuilder.rewrite(_RESHAPES, needs="A number.")
+def RESHAPE_FROM_SCALAR(builder: OperatorBuilder) -> None:
     """Gives axes to a tensor of rank 0 by adding a zero that has them, which any release takes."""
     x, shape = builder[builder.source], builder[builder.result].open_shape
     if not x.shape and set(shape) == {1} and x.type in ("float32", "int32", "uint8", "int8"):
@@ -66,12 +65,11 @@ def FROM_SCALAR(builder: OperatorBuilder) -> None:
 
 
 @OperatorBuilder.rewrite(
-    "reshape-to-gather",
     _RESHAPES,
     needs="A result above rank 4 or of int32, and at most one dynamic size.",
     cost="A RESHAPE, and a constant with an index for each slice of the added axes.",
 )
-def TO_GATHER(builder: OperatorBuilder) -> None:
+def RESHAPE_TO_GATHER(builder: OperatorBuilder) -> None:
     """Splits an axis with a GATHER whose indexes have several, as GATHER takes any rank."""
     x, shape = builder[builder.source], builder[builder.result].open_shape
     rank = len(x.shape) if x.type == "int32" else USUAL_MAX_RANK
@@ -94,12 +92,11 @@ def TO_GATHER(builder: OperatorBuilder) -> None:
 
 
 @OperatorBuilder.rewrite(
-    "lift-scalar-operands",
     "MAXIMUM MINIMUM",
     needs="An operand of rank 0.",
     cost="A RESHAPE of each such operand, and of such a result.",
 )
-def LIFT_OPERANDS(builder: OperatorBuilder) -> None:
+def LIFT_SCALAR_OPERANDS(builder: OperatorBuilder) -> None:
     """Gives each operand of rank 0 the shape [1]."""
     inputs, result = builder.operator.inputs, builder.result
     if not all(builder[x].shape for x in inputs):
@@ -122,38 +119,31 @@ def _is_signed(builder: OperatorBuilder, index: int) -> bool:
 
 
 @OperatorBuilder.rewrite(
-    "copy-before-leaving-int8",
     "QUANTIZE DEQUANTIZE",
     needs="An int8 input that has one scale.",
     cost="One more operator, or two for a DEQUANTIZE. The result is exact.",
 )
-def FROM_SIGNED(builder: OperatorBuilder) -> None:
+def COPY_BEFORE_LEAVING_INT8(builder: OperatorBuilder) -> None:
     """Copies an int8 tensor with a MAXIMUM, so that Android 10 gets the copy as uint8, and can
     convert that.
     """
     x = builder.source
     if not _is_signed(builder, x) or _is_signed(builder, builder.result):
         return
-    shape = builder[x].open_shape
+    shape, zero = builder[x].open_shape, builder[x].quantization.zero_point
     # Android 9 would make a partition of a RESHAPE alone, and MAXIMUM takes no scalar.
-    copy = builder.op("MAXIMUM", x, x) if shape else builder.op("ADD", x, _zero(builder, x))
+    copy = builder.op("MAXIMUM", x, x) if shape else builder.with_number("ADD", x, zero)
     if builder.operator.name == "DEQUANTIZE":
         copy = builder.op("QUANTIZE", copy, out=_unsigned(builder, x))
     builder.op(builder.operator.name, copy, out=builder.result)
 
 
-def _zero(builder: OperatorBuilder, like: int) -> int:
-    quantization = builder[like].quantization
-    return builder.constant(quantization.zero_point, "int8", quantization)
-
-
 @OperatorBuilder.rewrite(
-    "look-up-int8",
     "QUANTIZE",
     needs="An int8 result that has one scale.",
     cost="A CAST and a GATHER, which moves one element at a time. The result is exact.",
 )
-def TO_SIGNED(builder: OperatorBuilder) -> None:
+def LOOK_UP_INT8(builder: OperatorBuilder) -> None:
     """Quantizes to uint8 and looks each element up in a table of int8, as Android 10's delegate
     takes no QUANTIZE to int8.
     """
@@ -192,27 +182,28 @@ def _data_inputs(builder: OperatorBuilder) -> tuple[int, ...]:
     return data if all(builder[i].type == "int32" for i in data + operator.outputs) else ()
 
 
-def _on_floats(builder: OperatorBuilder, floats: Sequence[int]) -> list[int]:
-    """Add the operator itself with floats for what it carries, and return its results."""
+def _retyped(
+    builder: OperatorBuilder, data: Sequence[int], type: str, steps: Quantization = UNQUANTIZED
+) -> list[int]:
+    """Add the operator itself on data of another type, and return its results."""
     operator, inputs = builder.operator, list(builder.operator.inputs)
-    inputs[_DATA_INPUTS[operator.name]] = floats
-    results = [builder.like(index, "float32") for index in operator.outputs]
+    inputs[_DATA_INPUTS[operator.name]] = data
+    results = [builder.like(index, type, steps) for index in operator.outputs]
     builder.add(operator._replace(inputs=tuple(inputs), outputs=tuple(results)))
     return results
 
 
 @OperatorBuilder.rewrite(
-    "small-integers-as-floats",
     " ".join(_DATA_INPUTS),
     needs=f"int32 that is sure to stay within {EXACT_IN_FLOAT:,}, as the indexes from an ARG_MAX "
     "and what follows from them do.",
     cost=f"A CAST before and after, unless two of them meet. {_NO_RELAXING}",
 )
-def SMALL_AS_FLOATS(builder: OperatorBuilder) -> None:
+def SMALL_INTEGERS_AS_FLOATS(builder: OperatorBuilder) -> None:
     """Moves small integers, or computes on them, as floats."""
     data, outputs = _data_inputs(builder), builder.operator.outputs
     if data and all(map(builder.ranges.of, data + outputs)):
-        results = _on_floats(builder, [_as_floats(builder, x) for x in data])
+        results = _retyped(builder, [_as_floats(builder, x) for x in data], "float32")
         for floats, out in zip(results, outputs, strict=True):
             _as_integers(builder, floats, out)
 
@@ -231,16 +222,15 @@ def _halves(builder: OperatorBuilder, x: int) -> list[int]:
 
 
 @OperatorBuilder.rewrite(
-    "integers-by-halves",
     " ".join(MOVES),
     needs="int32, and Android 11, which has integer arithmetic.",
     cost=f"Seven operators for each input, and four for each result. {_NO_RELAXING}",
 )
-def BY_HALVES(builder: OperatorBuilder) -> None:
+def INTEGERS_BY_HALVES(builder: OperatorBuilder) -> None:
     """Splits each integer into two halves, moves those as floats, and adds them up again."""
     if data := _data_inputs(builder):
         halves = zip(*(_halves(builder, x) for x in data), strict=True)
-        upper, lower = (_on_floats(builder, floats) for floats in halves)
+        upper, lower = (_retyped(builder, floats, "float32") for floats in halves)
         for high, low, out in zip(upper, lower, builder.operator.outputs, strict=True):
             shifted = builder.with_number("MUL", builder.cast(high, "int32"), _BASE)
             builder.op("ADD", shifted, builder.cast(low, "int32"), out=out)
@@ -255,13 +245,12 @@ def _floor_of_quotient(
 
 
 @OperatorBuilder.rewrite(
-    "integer-division-by-floats",
     "FLOOR_DIV",
     needs=f"int32, and one constant divisor from 1 to {_BASE:,}. Unless the dividend is sure to be "
     "small, Android 11.",
     cost=f"Five operators for a small dividend, and eleven for any. {_NO_RELAXING}",
 )
-def DIVISION(builder: OperatorBuilder) -> None:
+def INTEGER_DIVISION_BY_FLOATS(builder: OperatorBuilder) -> None:
     """Divides integers as floats, and corrects the quotient where that is not yet exact."""
     x, divisors = builder.source, builder.array(builder.operator.inputs[-1])
     is_alike = (
@@ -278,12 +267,11 @@ def DIVISION(builder: OperatorBuilder) -> None:
 
 
 @OperatorBuilder.rewrite(
-    "offsets-by-product",
     "GATHER_ND",
     needs=f"Computed int32 indexes into at most {EXACT_IN_FLOAT:,} slices, and fixed sizes.",
     cost=f"Up to seven operators. {_NO_RELAXING}",
 )
-def OFFSETS(builder: OperatorBuilder) -> None:
+def OFFSETS_BY_PRODUCT(builder: OperatorBuilder) -> None:
     """Makes a GATHER of a GATHER_ND, at offsets that a FULLY_CONNECTED works out."""
     x, indexes = builder.source, builder.operator.inputs[-1]
     shape, index_shape = builder[x].shape, builder[indexes].shape
@@ -320,26 +308,24 @@ def _as_bytes(builder: OperatorBuilder, x: int) -> int:
 
 
 @OperatorBuilder.rewrite(
-    "truth-values-as-bytes",
     " ".join(MOVES),
     needs=f"Computed inputs of fixed sizes, and of at most {_MOST_ELEMENTS:,} elements.",
     cost="For each input a SELECT between constants of its size, and for each result a GREATER.",
 )
-def AS_BYTES(builder: OperatorBuilder) -> None:
+def TRUTH_VALUES_AS_BYTES(builder: OperatorBuilder) -> None:
     """Moves truth values as uint8."""
-    operator, inputs = builder.operator, list(builder.operator.inputs)
-    data = [builder[index] for index in inputs[MOVES[operator.name]]]
+    operator = builder.operator
+    data = operator.inputs[MOVES[operator.name]]
     if all(
-        t.type == "bool" and None not in t.open_shape and t.size <= _MOST_ELEMENTS for t in data
+        t.type == "bool" and None not in t.open_shape and t.size <= _MOST_ELEMENTS
+        for t in map(builder.__getitem__, data)
     ):
-        inputs[MOVES[operator.name]] = [_as_bytes(builder, x) for x in inputs[MOVES[operator.name]]]
-        results = [builder.like(index, "uint8", _BOOLEAN) for index in operator.outputs]
-        builder.add(operator._replace(inputs=tuple(inputs), outputs=tuple(results)))
+        results = _retyped(builder, [_as_bytes(builder, x) for x in data], "uint8", _BOOLEAN)
         for moved, out in zip(results, operator.outputs, strict=True):
             builder.with_number("GREATER", moved, 0, out)
 
 
-@OperatorBuilder.rewrite("all-to-any", "REDUCE_ALL", needs="Nothing.", cost="Two LOGICAL_NOTs.")
+@OperatorBuilder.rewrite("REDUCE_ALL", cost="Two LOGICAL_NOTs.")
 def ALL_TO_ANY(builder: OperatorBuilder) -> None:
     """Asks whether any element is false."""
     opposite, options = builder.op("LOGICAL_NOT", builder.source), builder.operator.options
@@ -349,10 +335,8 @@ def ALL_TO_ANY(builder: OperatorBuilder) -> None:
 
 
 @OperatorBuilder.rewrite(
-    "constant-choice",
     "SELECT SELECT_V2",
     needs="A constant condition that is the same throughout, and at most one dynamic size.",
-    cost="Nothing.",
 )
 def CONSTANT_CHOICE(builder: OperatorBuilder) -> None:
     """Copies the input that a SELECT always picks."""

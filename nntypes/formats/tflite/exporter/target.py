@@ -1,6 +1,6 @@
 """TFLite as a target for lowering: each node's operators, or why TFLite can't express it."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from nntypes._plumbing.wording import series
 from nntypes.errors import Diagnostic
@@ -16,6 +16,7 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value, is_empty
 from nntypes.lowering.catalog import rules_for
+from nntypes.lowering.targets.target import Target
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer
@@ -88,18 +89,13 @@ def _unsupported_in(value: Value) -> str | None:
     return None
 
 
-class TfliteFormat:
-    """What LiteRT's builtin kernels compute, as a `Target`."""
+class TfliteFormat(Target):
+    """What LiteRT's builtin kernels compute. What they would get wrong does not fit."""
 
     version = HalVersion.CANONICAL
     label = "TFLite"
 
-    def fits(self, node: Node) -> bool:
-        """Whether TFLite can express a node as it is."""
-        return not self.needs(node)
-
     def needs(self, node: Node) -> list[Diagnostic]:
-        """A finding for what TFLite lacks in a node, if it lacks anything."""
         try:
             _check_values(node) if node.type in LEADING_INPUTS else tflite_calls(node)
         except Unsupported as error:
@@ -107,30 +103,20 @@ class TfliteFormat:
         return []
 
     def value_needs(self, value: Value) -> Iterator[str]:
-        """What TFLite lacks in a value, as a clause that follows its name."""
         if missing := _unsupported_in(value):
             yield f"can't be written, as TFLite has no {missing}"
 
-    def hazards(self, node: Node, graph_outputs: Container[Value]) -> tuple[()]:
-        """None, since what LiteRT would get wrong does not fit."""
-        return ()
-
     def has(self, operation: OperationType, type: int | None = None) -> bool:
-        """Whether TFLite has an operation, for any type that it computes on."""
         is_known = operation in EXPORTERS or operation in LEADING_INPUTS
         return is_known and (type is None or type in TENSOR_TYPES)
 
     def has_argument(self, operation: int, name: str) -> bool:
-        """Whether TFLite's form of an operation has an argument.
-
-        Its recurrent operators have no argument for their state, which they keep between runs.
-        """
         if name == "axis":
             return operation not in _LAST_AXIS_ONLY
+        # Recurrent operators have no argument for their state, which they keep between runs.
         return name not in _MISSING_ARGUMENTS and not name.endswith("state_in")
 
     def has_type(self, type: int) -> bool:
-        """Whether TFLite computes on an operand type."""
         return type in TENSOR_TYPES or type == OperandType.SUBGRAPH
 
 
