@@ -15,8 +15,8 @@ from nntypes.ir.core import Block, Node, Value
 from nntypes.ir.deferred import Deferred, rearranged
 from nntypes.ir.patterns.movement import copy
 from nntypes.ir.tape import Argument, Tape
+from nntypes.lowering import require
 from nntypes.lowering.engine import Builder, RewriteRule, State, Unmet
-from nntypes.lowering.preconditions import rank_of, sizes_of
 from nntypes.lowering.targets.target import Target
 from nntypes.validation.releases import ReleaseFault, rank_dependent
 from nntypes.validation.shapes.call import Call, Size
@@ -127,7 +127,7 @@ class Site(Call[Value], Builder):
 
     def axis(self, name: str = "axis") -> int:
         """A constant axis of the input, counted from the start."""
-        return self.setting(name) % rank_of(self["input"])
+        return self.setting(name) % require.rank(self["input"])
 
     def arguments(self, *dropped: str) -> dict[str, Argument]:
         """The inputs by name, but for some."""
@@ -146,6 +146,10 @@ class Site(Call[Value], Builder):
     def finish(self, operation: str | int, /, *args: Argument, **named: Argument) -> None:
         """Add the operation that writes the output."""
         self.op(operation, *args, out=self.output, **named)
+
+    def finish_reshaped(self, value: Value) -> None:
+        """Add the RESHAPE that writes a value's elements to the output."""
+        self.reshape(value, require.shape(self.output), self.output)
 
     def again(self, out: Value | None = None, /, **changes: Argument) -> Value:
         """Add this operation with some arguments changed, writing `out` or a new value."""
@@ -185,7 +189,7 @@ class Site(Call[Value], Builder):
         """A slice of a value along one axis."""
         if out is None and (array := value.array()) is not None and value.channel_quant is None:
             return constant_like(array.take(range(start, start + length), axis), value)
-        begin, size = [0] * rank_of(value), [-1] * rank_of(value)
+        begin, size = [0] * require.rank(value), [-1] * require.rank(value)
         begin[axis], size[axis] = start, length
         return self.op("SLICE", value, begin, size, out=out)
 
@@ -210,7 +214,7 @@ def _is_plain_constant(value: Value) -> bool:
 
 def _blank(value: Value) -> Array:
     """An array of a constant's shape that takes no memory."""
-    return np.broadcast_to(False, sizes_of(value))
+    return np.broadcast_to(False, require.sizes(value))
 
 
 def constant_like(array: npt.ArrayLike, like: Value) -> Value:

@@ -9,8 +9,8 @@ from nntypes.hal.enums import Activation, OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.tape import Argument
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import size_at
 from nntypes.lowering.site import Site, quantization
 from nntypes.validation.shapes.call import restates_default, shortest_form
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide, slides
@@ -105,9 +105,9 @@ def PADDING_TO_PAD(site: Site) -> None:
 def PADDED_AVERAGE_TO_PAD(site: Site) -> None:
     """Averages a zero-padded image, and scales each result up by how much of it was padding."""
     x = site["input"]
-    site.state.budget.spend(8 * size_at(site.output, 1) * size_at(site.output, 2))
+    site.state.budget.spend(8 * require.size(site.output, 1) * require.size(site.output, 2))
     rows, columns = (
-        _inverse_shares(way, size_at(x, axis), size_at(site.output, axis))
+        _inverse_shares(way, require.size(x, axis), require.size(site.output, axis))
         for axis, way in enumerate(_slides(site), 1)
     )
     factors = np.outer(rows, columns)[None, ..., None]
@@ -159,5 +159,5 @@ def TRANSPOSED_PADDING_TO_SLICE(site: Site) -> None:
         for direction, way in zip(DIRECTIONS, ways, strict=True)
     }
     whole = site.op(site.type, out=site.output.like(), **_without_padding(site) | edges)
-    size = [-1, size_at(site.output, 1), size_at(site.output, 2), -1]
+    size = [-1, require.size(site.output, 1), require.size(site.output, 2), -1]
     site.finish("SLICE", whole, [0, *(way.before for way in ways), 0], size)

@@ -9,16 +9,9 @@ import numpy as np
 from nntypes.hal.enums import OperationType
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Node, Value, is_8_bit
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import (
-    MAX_PIECES,
-    check_piece_count,
-    rank_of,
-    require_real,
-    shape_of,
-    size_at,
-    sizes_of,
-)
+from nntypes.lowering.require import MAX_PIECES
 from nntypes.lowering.site import Site, constant_like, is_float, quantization
 from nntypes.runtime.folding import evaluate
 from nntypes.runtime.quantization import limits
@@ -43,7 +36,7 @@ def scalar(number: float, like: Value) -> Value:
 
 def mirrored(value: Value) -> Value:
     """A new value whose range is that of another, negated."""
-    made = require_real(value).like()
+    made = require.real(value).like()
     if not is_float(value):
         made.zero_point = sum(limits(value)) - value.zero_point
     return made
@@ -177,8 +170,8 @@ def MAXIMUM_TO_POOLING(site: Site) -> None:
     """Stacks the two inputs, and takes a MAX_POOL_2D over each pair. Unlike b + relu(a - b), that
     is exact at any magnitude.
     """
-    output = require_real(site.output)
-    sizes = sizes_of(output)
+    output = require.real(site.output)
+    sizes = require.sizes(output)
     row = [1, 1, math.prod(sizes[:-1]), sizes[-1]]
     pair = [
         site.reshape(_broadcast(site, requantize(site, value, output), sizes), row)
@@ -189,7 +182,7 @@ def MAXIMUM_TO_POOLING(site: Site) -> None:
 
 
 def _broadcast(site: Site, value: Value, sizes: tuple[int, ...]) -> Value:
-    own = (1,) * (len(sizes) - len(sizes_of(value))) + sizes_of(value)
+    own = (1,) * (len(sizes) - len(require.sizes(value))) + require.sizes(value)
     if own == sizes:
         return value
     multiples = [size // had for size, had in zip(sizes, own, strict=True)]
@@ -255,14 +248,14 @@ def RESCALE_BEFORE_CONCATENATION(site: Site) -> None:
 
 
 def _axes(site: Site) -> set[int]:
-    return {axis % rank_of(site["input"]) for axis in site.contents("axes").ravel().tolist()}
+    return {axis % require.rank(site["input"]) for axis in site.contents("axes").ravel().tolist()}
 
 
 @Site.rewrite("REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}")
 def SUM_TO_MEAN(site: Site) -> None:
     """Multiplies the mean by the number of elements."""
     x = site["input"]
-    count = math.prod(size_at(x, axis) for axis in _axes(site))
+    count = math.prod(require.size(x, axis) for axis in _axes(site))
     mean = site.op("MEAN", x, site["axes"], site.setting("keep_dims"))
     site.finish("MUL", mean, scalar(count, x))
 
@@ -277,10 +270,10 @@ def REDUCTION_TO_POOLING(site: Site) -> None:
     """Takes an AVERAGE_POOL_2D or a MAX_POOL_2D whose window covers the reduced axes."""
     pooling = "AVERAGE_POOL_2D" if site.type == OperationType.MEAN else "MAX_POOL_2D"
     x, axes = site["input"], _axes(site)
-    sizes = list(shape_of(x))
+    sizes = list(require.shape(x))
 
     def pool(image: Value) -> Value:
-        height, width = size_at(image, 1), size_at(image, 2)
+        height, width = require.size(image, 1), require.size(image, 2)
         return site.op(pooling, image, filter_height=height, filter_width=width)
 
     if len(sizes) == 4 and axes == {1, 2}:
@@ -289,10 +282,10 @@ def REDUCTION_TO_POOLING(site: Site) -> None:
         if is_reduced:
             run = list(group)
             start, end = run[0], run[-1] + 1
-            length = math.prod(size_at(site["input"], axis) for axis in run)
+            length = math.prod(require.size(site["input"], axis) for axis in run)
             x = pool(site.reshape(x, [product(sizes[:start]), length, 1, product(sizes[end:])]))
             sizes[start:end] = [1] * len(run)
-    site.reshape(x, shape_of(site.output), site.output)
+    site.finish_reshaped(x)
 
 
 @Site.rewrite("REDUCE_MIN", needs="What reduction-to-pooling needs.", cost=f"Two MULs. {SATURATES}")
@@ -312,11 +305,11 @@ def REDUCE_MIN_TO_MAX(site: Site) -> None:
 )
 def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
     """Makes each matrix of b the weights of a FULLY_CONNECTED that has no bias."""
-    a = _transposed(site, require_real(site["a"]), site.setting("adjoint_a"))
+    a = _transposed(site, require.real(site["a"]), site.setting("adjoint_a"))
     b = _transposed(site, site["b"], not site.setting("adjoint_b"))
-    *batches, units, depth = sizes_of(b)
+    *batches, units, depth = require.sizes(b)
     count = math.prod(batches)
-    check_piece_count(count, "matrices")
+    require.few(count, "matrices")
     bias = site.filled([units], 0, a if is_float(a) else Value(I32, None, a.scale * b.scale))
     b = site.reshape(b, [count * units, depth])
 
@@ -325,23 +318,23 @@ def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
 
     if count == 1:
         result = times(a, b)
-    elif list(sizes_of(a)[:-2]) != batches:
+    elif list(require.sizes(a)[:-2]) != batches:
         raise Unmet("equal batch sizes in a and b")
     else:
-        rows = size_at(a, -2)
+        rows = require.size(a, -2)
         a = site.reshape(a, [count * rows, depth])
         products = list(map(times, _pieces(site, a, count), _pieces(site, b, count)))
         result = site.op("CONCATENATION", products, 0)
-    site.reshape(result, shape_of(site.output), site.output)
+    site.finish_reshaped(result)
 
 
 def _pieces(site: Site, rows: Value, count: int) -> Sequence[Value]:
     if not rows.is_constant and site.target.has(OperationType.SPLIT, rows.type):
         return site.tape.multi("SPLIT", rows, 0, count)
-    length = size_at(rows, 0) // count
+    length = require.size(rows, 0) // count
     return [site.part(rows, 0, i * length, length) for i in range(count)]
 
 
 def _transposed(site: Site, matrices: Value, turn: int) -> Value:
-    rank = rank_of(matrices)
+    rank = require.rank(matrices)
     return site.transpose(matrices, [*range(rank - 2), rank - 1, rank - 2]) if turn else matrices

@@ -5,14 +5,9 @@ import numpy as np
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import (
-    MAX_PIECES,
-    check_piece_count,
-    size_at,
-    sizes_of,
-    slides_of,
-)
+from nntypes.lowering.require import MAX_PIECES
 from nntypes.lowering.site import Site, constant_like, is_float
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
@@ -46,7 +41,8 @@ def DILATION_TO_BATCHES(site: Site) -> None:
     """Splits the image into its interleaved grids with SPACE_TO_BATCH_ND, convolves each without
     dilation, and weaves the results together again.
     """
-    ways, image, result_sizes = slides_of(site), sizes_of(site["input"]), sizes_of(site.output)
+    ways, image = require.slides(site), require.sizes(site["input"])
+    result_sizes = require.sizes(site.output)
     block = [way.dilation for way in ways]
     paddings = [
         [way.before, way.after + -(way.before + size + way.after) % way.dilation]
@@ -96,7 +92,7 @@ def GROUPS_TO_DEPTHWISE(site: Site) -> None:
     """Makes a DEPTHWISE_CONV_2D of a GROUPED_CONV_2D."""
     changes: dict[str, Argument] = {
         "filter": site.transpose(site["filter"], (3, 1, 2, 0)),
-        "depth_multiplier": size_at(site["filter"], 0) // site.setting("groups"),
+        "depth_multiplier": require.size(site["filter"], 0) // site.setting("groups"),
     }
     site.finish("DEPTHWISE_CONV_2D", **site.arguments("groups") | changes)
 
@@ -113,8 +109,8 @@ def GROUPS_TO_SLICES(site: Site) -> None:
     if groups == 1:
         site.finish("CONV_2D", **arguments)
         return
-    check_piece_count(groups, "groups")
-    filters, depth = size_at(site["filter"], 0) // groups, size_at(site["filter"], 3)
+    require.few(groups, "groups")
+    filters, depth = require.size(site["filter"], 0) // groups, require.size(site["filter"], 3)
     results: list[Value] = []
     for group in range(groups):
         parts = {
@@ -154,7 +150,7 @@ def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
     weights, image = site.contents("filter"), site["input"]
     if is_float(image) and not np.isfinite(weights).all():
         raise Unmet("a finite filter")
-    for direction, way in zip(DIRECTIONS, slides_of(site), strict=True):
+    for direction, way in zip(DIRECTIONS, require.slides(site), strict=True):
         image = _spread(site, image, direction.axis, way)
     turned = constant_like(weights[:, ::-1, ::-1], site["filter"])
     site.finish("CONV_2D", **_unwindowed(site) | {"input": image, "filter": turned})
@@ -162,7 +158,7 @@ def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
 
 def _spread(site: Site, image: Value, axis: int, way: Slide) -> Value:
     """An axis with `stride - 1` zeros after each element, padded or cut to suit a convolution."""
-    sizes = list(sizes_of(image))
+    sizes = list(require.sizes(image))
     if way.stride > 1:
         outer = int(np.prod(sizes[: axis + 1]))
         rows = site.reshape(image, [1, outer, 1, int(np.prod(sizes)) // outer])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Node, Value
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import rank_of, shape_of
 from nntypes.lowering.site import LoweringState, NodeRule, Permutation, Site, Transposition
 from nntypes.validation.shapes.sizes import product
 
@@ -40,7 +40,7 @@ def NCHW_TO_NHWC(site: Site) -> None:
 def AXIS_TO_LAST(site: Site) -> None:
     """Moves the axis that a softmax or a normalization works along to the end, and back."""
     axis = site.axis()
-    order = [*(a for a in range(rank_of(site["input"])) if a != axis), axis]
+    order = [*(a for a in range(require.rank(site["input"])) if a != axis), axis]
     result = site.again(input=site.transpose(site["input"], order), axis=-1)
     site.transpose(result, _inverse(order), site.output)
 
@@ -53,7 +53,7 @@ def AXIS_TO_LAST(site: Site) -> None:
 )
 def RANK_TO_4(site: Site) -> None:
     """Gives the input of a softmax or a normalization leading sizes of 1, up to rank 4."""
-    shape = shape_of(site["input"])
+    shape = require.shape(site["input"])
     result = site.again(input=site.reshape(site["input"], (1,) * (4 - len(shape)) + shape))
     site.reshape(result, shape, site.output)
 
@@ -145,23 +145,22 @@ def SINK_TRANSPOSES(site: Site) -> None:
     """
     order = _shared_permutation(site)
     assert order is not None
-    if len(order) != rank_of(site.output):
+    if len(order) != require.rank(site.output):
         raise Unmet("inputs of the output's rank")
     inputs = {value: _untransposed(site, value, order) for value in _tensors(site)}
     if site.type == OperationType.CONCATENATION:
         pieces = [inputs[value] for value in site.many("inputs")]
         result = site.again(inputs=pieces, axis=order[site.setting("axis")])
     else:
-        result = site.op(
-            site.type, *(inputs.get(v, v) for v in site.inputs), out=site.output.like()
-        )
+        operands = [inputs.get(value, value) for value in site.inputs]
+        result = site.op(site.type, *operands, out=site.output.like())
     site.transpose(result, order, site.output)
 
 
 def _untransposed(site: Site, value: Value, order: Permutation) -> Value:
     if value._contents is None:
         return site.state.transposed[value].source
-    shape = shape_of(value)
+    shape = require.shape(value)
     return site.transpose(
         site.reshape(value, (1,) * (len(order) - len(shape)) + shape), _inverse(order)
     )
@@ -187,7 +186,7 @@ def permute(
         grouped = site.reshape(value, [product(sizes[a] for a in group) for group in groups])
         value = site.transpose(grouped, (0, 2, 1, 3))
         current = groups[0] + groups[2] + groups[1] + groups[3]
-    site.reshape(value, shape_of(out), out)
+    site.reshape(value, require.shape(out), out)
 
 
 @Site.rewrite(

@@ -9,8 +9,8 @@ from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.deferred import along_axis, converted
 from nntypes.ir.patterns.quantization import dequantizer
 from nntypes.ir.tape import Argument
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import rank_of, sizes_of
 from nntypes.lowering.retyping import SIGN_OFFSET
 from nntypes.lowering.rewrites.arithmetic import scalar
 from nntypes.lowering.site import Site
@@ -49,7 +49,7 @@ def PER_CHANNEL_TO_PER_TENSOR(site: Site) -> None:
     if scale > _WIDEST_SPREAD * min(params.scales):
         raise Unmet(f"scales within a factor of {_WIDEST_SPREAD}")
     shares = np.array(params.scales) / scale
-    shape, axis = sizes_of(weights), params.channel_dim
+    shape, axis = require.sizes(weights), params.channel_dim
 
     def requantized(steps: Array, start: int) -> Array:
         along = along_axis(shares, shape, axis, start, len(steps))
@@ -131,7 +131,7 @@ def _replace_with_float(site: Site, result: Value, output: Value, clamps: bool) 
     if (
         not clamps
         or (is_relu6 and high + output.scale / 2 >= 6)
-        or (state.is_dry_run and rank_of(result) <= 4)
+        or (state.is_dry_run and require.rank(result) <= 4)
     ):
         final = result
     elif low == 0:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from nntypes.hal.enums import CellActivation, OperationType
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.formulas import standardize
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import MAX_PIECES, check_piece_count, size_at, sizes_of
+from nntypes.lowering.require import MAX_PIECES
 from nntypes.lowering.site import Site
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.recurrent import GATES
@@ -35,7 +36,8 @@ def _given(site: Site, name: str) -> Value | None:
 
 
 def _dense(site: Site, x: Value, weights: Value, bias: Value | None = None) -> Value:
-    return site.op("FULLY_CONNECTED", x, weights, bias or site.filled([size_at(weights, 0)], 0, x))
+    bias = bias or site.filled([require.size(weights, 0)], 0, x)
+    return site.op("FULLY_CONNECTED", x, weights, bias)
 
 
 def _activated(site: Site, x: Value) -> Value:
@@ -95,13 +97,15 @@ def _cell_of(site: Site, prefix: str, batch: int) -> tuple[_Cell, list[Value]]:
     is_lstm = prefix + "cell_state_in" in site
     names = ("output_state_in", "cell_state_in") if is_lstm else ("hidden_state_in",)
     states = [site[prefix + name] for name in names]
-    shaped = [s if sizes_of(s)[:-1] == (batch,) else site.reshape(s, (batch, None)) for s in states]
+    shaped = [
+        s if require.sizes(s)[:-1] == (batch,) else site.reshape(s, (batch, None)) for s in states
+    ]
     return _lstm_step if is_lstm else _rnn_step, shaped
 
 
 def _write_outputs(site: Site, results: Sequence[Value]) -> None:
     for result, output in zip(results, site.outputs, strict=False):
-        site.forward(site.reshape(result, output.shape or sizes_of(result)), output)
+        site.forward(site.reshape(result, output.shape or require.sizes(result)), output)
 
 
 @Site.rewrite(
@@ -113,12 +117,12 @@ def _write_outputs(site: Site, results: Sequence[Value]) -> None:
 def CELL_TO_LAYERS(site: Site) -> None:
     """Decomposes a cell into FULLY_CONNECTED and element-wise operations."""
     x = site["input"]
-    step, states = _cell_of(site, "", size_at(x, 0))
+    step, states = _cell_of(site, "", require.size(x, 0))
     states = step(site, "", x, None, states)
     scratch = []
     if site.type == OperationType.LSTM:
         gates = len(GATES) - (not _given(site, "input_to_input_weights"))
-        batch, cells = sizes_of(states[1])
+        batch, cells = require.sizes(states[1])
         scratch = [site.filled([batch, gates * cells], 0, x)]
     _write_outputs(site, [*scratch, *states, states[0]])
 
@@ -154,7 +158,7 @@ def SEQUENCE_TO_LAYERS(site: Site) -> None:
 
 def _steps(site: Site, sequence: Value, axis: int) -> list[Value]:
     """Each step of a sequence, of rank 3 with one size of 1, which FULLY_CONNECTED flattens."""
-    check_piece_count(count := size_at(sequence, axis), "steps")
+    require.few(count := require.size(sequence, axis), "steps")
     return site.tape.multi("SPLIT", sequence, axis, count) if count > 1 else [sequence]
 
 
@@ -162,7 +166,7 @@ def _run(
     site: Site, prefix: str, steps: Sequence[Value], aux: Sequence[Value] | None
 ) -> tuple[list[Value], list[Value]]:
     """The output of each step of one cell, and its last states."""
-    step, states = _cell_of(site, prefix, size_at(steps[0], 0) * size_at(steps[0], 1))
+    step, states = _cell_of(site, prefix, require.size(steps[0], 0) * require.size(steps[0], 1))
     outputs = []
     for time, x in enumerate(steps):
         states = step(site, prefix, x, aux[time] if aux else None, states)
@@ -174,7 +178,7 @@ def _run(
 def SVDF_TO_LAYERS(site: Site) -> None:
     """Appends each filter's result to its memory, and sums that by the weights over time."""
     x, weights = site["input"], site["time_weights"]
-    batch, (filters, length) = size_at(x, 0), sizes_of(weights)
+    batch, (filters, length) = require.size(x, 0), require.sizes(weights)
     memory = site.reshape(_dense(site, x, site["feature_weights"]), (batch, filters, 1))
     state = site.filled([batch, filters, 1], 0, x)
     if length > 1:

@@ -11,14 +11,8 @@ from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
-from nntypes.lowering.preconditions import (
-    NEEDS_REAL,
-    rank_of,
-    require_real,
-    shape_of,
-    size_at,
-    sizes_of,
-)
+from nntypes.lowering import require
+from nntypes.lowering.require import NEEDS_REAL
 from nntypes.lowering.rewrites.layout import permute
 from nntypes.lowering.rewrites.slicing import indexes
 from nntypes.lowering.site import Site
@@ -40,7 +34,7 @@ def _is_nhwc(site: Site) -> bool:
 )
 def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
     """Makes a RESHAPE of a SQUEEZE or an EXPAND_DIMS."""
-    site.reshape(require_real(site["input"]), shape_of(site.output), site.output)
+    site.finish_reshaped(require.real(site["input"]))
 
 
 @Site.rewrite(
@@ -50,12 +44,12 @@ def UNIT_AXES_TO_RESHAPE(site: Site) -> None:
 )
 def PACK_TO_CONCATENATION(site: Site) -> None:
     """Gives each input the new axis, and joins them along it."""
-    output, pieces = require_real(site.output), site.many("inputs")
+    output, pieces = require.real(site.output), site.many("inputs")
     axis = site.setting("axis")
-    if rank_of(output) <= 4:
+    if require.rank(output) <= 4:
         site.finish("CONCATENATION", [site.op("EXPAND_DIMS", x, axis) for x in pieces], axis)
         return
-    sizes = sizes_of(output)
+    sizes = require.sizes(output)
     rows = [
         site.reshape(x, [math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])]) for x in pieces
     ]
@@ -69,7 +63,7 @@ def PACK_TO_CONCATENATION(site: Site) -> None:
 )
 def TILE_TO_CONCATENATION(site: Site) -> None:
     """Joins a tensor to itself."""
-    x = require_real(site["input"])
+    x = require.real(site["input"])
     repeated = [(axis, n) for axis, n in enumerate(site.contents("multiples").tolist()) if n > 1]
     if not repeated:
         site.forward(x)
@@ -90,7 +84,7 @@ def TILE_TO_CONCATENATION(site: Site) -> None:
 )
 def CHANNEL_SHUFFLE_TO_TRANSPOSE(site: Site) -> None:
     """Splits the axis in two, and swaps the halves."""
-    sizes, axis, groups = sizes_of(site["input"]), site.axis(), site.setting("groups")
+    sizes, axis, groups = require.sizes(site["input"]), site.axis(), site.setting("groups")
     split = math.prod(sizes[:axis]), groups, sizes[axis] // groups, math.prod(sizes[axis + 1 :])
     permute(site, site["input"], split, (0, 2, 1, 3), site.output)
 
@@ -106,7 +100,7 @@ def SPACE_TO_BATCH_TO_TRANSPOSE(site: Site) -> None:
     image, (rows, columns) = site["input"], site.contents("block_shape").tolist()
     if (paddings := site.contents("paddings")).any():
         image = site.op("PAD", image, np.pad(paddings, [(1, 1), (0, 0)]))
-    batch, height, width, depth = sizes_of(image)
+    batch, height, width, depth = require.sizes(image)
     split = batch, height // rows, rows, width // columns, columns, depth
     permute(site, image, split, (2, 4, 0, 1, 3, 5), site.output)
 
@@ -120,7 +114,7 @@ def SPACE_TO_BATCH_TO_TRANSPOSE(site: Site) -> None:
 def BATCH_TO_SPACE_TO_TRANSPOSE(site: Site) -> None:
     """Moves each block's rows and columns from the batch back into the image."""
     rows, columns = site.contents("block_shape").tolist()
-    batch, height, width, depth = sizes_of(site["input"])
+    batch, height, width, depth = require.sizes(site["input"])
     split = rows, columns, batch // (rows * columns), height, width, depth
     permute(site, site["input"], split, (2, 3, 0, 4, 1, 5), site.output)
 
@@ -132,13 +126,13 @@ def BATCH_TO_SPACE_TO_TRANSPOSE(site: Site) -> None:
 )
 def FILL_TO_CONSTANT(site: Site) -> None:
     """Makes a constant of a FILL whose shape is not constant, but is declared in its output."""
-    site.forward(site.filled(sizes_of(site.output), site.real("value"), site.output))
+    site.forward(site.filled(require.sizes(site.output), site.real("value"), site.output))
 
 
 @Site.rewrite("RANK", needs="A known rank, and a result that is no output of the model.")
 def RANK_TO_CONSTANT(site: Site) -> None:
     """Makes a constant of a RANK."""
-    site.forward(constant(rank_of(site["input"]), OperandType.INT32))
+    site.forward(constant(require.rank(site["input"]), OperandType.INT32))
 
 
 @Site.rewrite(
@@ -149,8 +143,8 @@ def RANK_TO_CONSTANT(site: Site) -> None:
 )
 def INTEGER_RESHAPE_TO_GATHER(site: Site) -> None:
     """Gathers every element, with indexes that have the result's shape."""
-    every = indexes(site, size_at(site["input"], 0))
-    site.finish("GATHER", site["input"], 0, every.reshape(sizes_of(site.output)))
+    every = indexes(site, require.size(site["input"], 0))
+    site.finish("GATHER", site["input"], 0, every.reshape(require.sizes(site.output)))
 
 
 def _digits(site: Site, x: Value) -> list[Value]:

@@ -6,7 +6,7 @@ from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value
-from nntypes.lowering.preconditions import size_at
+from nntypes.lowering import require
 from nntypes.lowering.site import Site, constant_like, is_float
 from nntypes.runtime.quantization import round_away
 from nntypes.validation.signatures.shorthand import F32, Q8
@@ -20,7 +20,7 @@ def _image_axes(site: Site) -> tuple[int, int]:
 
 def sampled_positions(site: Site, axis: int) -> Array:
     """Where each output index falls in the input. It is float32, since rounding picks the pixel."""
-    size, count = size_at(site["input"], axis), size_at(site.output, axis)
+    size, count = require.size(site["input"], axis), require.size(site.output, axis)
     site.state.budget.spend(count * _POSITION_BYTES)
     corner = site.setting("align_corners") if count > 1 else 0
     step = np.float32(size - corner) / np.float32(count - corner)
@@ -36,7 +36,7 @@ def blended_positions(site: Site, axis: int) -> Array:
 
 
 def _take(site: Site, image: Value, axis: int, whole: Array, out: Value | None = None) -> Value:
-    indexes = np.minimum(whole, size_at(image, axis) - 1).astype(np.int32)
+    indexes = np.minimum(whole, require.size(image, axis) - 1).astype(np.int32)
     return site.op("GATHER", image, axis, indexes, out=out)
 
 
@@ -52,7 +52,7 @@ def RESIZE_SCALE_TO_SIZE(site: Site) -> None:
     arguments = site.arguments()
     for extent, axis in zip(("height", "width"), _image_axes(site), strict=True):
         del arguments[f"{extent}_scale"]
-        arguments[f"output_{extent}"] = size_at(site.output, axis)
+        arguments[f"output_{extent}"] = require.size(site.output, axis)
     site.finish(site.type, **arguments)
 
 

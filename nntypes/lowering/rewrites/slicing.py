@@ -9,17 +9,9 @@ from nntypes.hal.enums import MirrorMode, OperationType
 from nntypes.ir.arrays import Array
 from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.core import Value, is_8_bit
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import (
-    MAX_PIECES,
-    NEEDS_REAL,
-    check_piece_count,
-    rank_of,
-    require_real,
-    shape_of,
-    size_at,
-    sizes_of,
-)
+from nntypes.lowering.require import MAX_PIECES, NEEDS_REAL
 from nntypes.lowering.rewrites.layout import permutation_of
 from nntypes.lowering.site import Site
 from nntypes.runtime.quantization import limits
@@ -42,11 +34,11 @@ def _strided(site: Site, x: Value, slices: Sequence[slice], out: Value | None = 
     ]
     begin, end = [s.start or 0 for s in slices], [s.stop or 0 for s in slices]
     strides = [s.step or 1 for s in slices]
-    return site.op("STRIDED_SLICE", require_real(x), begin, end, strides, *masks, out=out)
+    return site.op("STRIDED_SLICE", require.real(x), begin, end, strides, *masks, out=out)
 
 
 def _along(x: Value, axis: int, chosen: slice) -> list[slice]:
-    return [chosen if other == axis else slice(None) for other in range(rank_of(x))]
+    return [chosen if other == axis else slice(None) for other in range(require.rank(x))]
 
 
 @Site.rewrite("SLICE", needs=f"{NEEDS_REAL}, and a constant begin and size.")
@@ -66,12 +58,12 @@ def SPLIT_TO_SLICES(site: Site) -> None:
     """Cuts out each output with a SLICE."""
     x, axis = site["input"], site.axis()
     for position, output in enumerate(site.outputs):
-        length = size_at(x, axis) // len(site.outputs)
+        length = require.size(x, axis) // len(site.outputs)
         site.part(x, axis, position * length, length, output)
 
 
 def _reversed_axis(site: Site) -> int:
-    return int(site.contents("axis")[0]) % rank_of(site["input"])
+    return int(site.contents("axis")[0]) % require.rank(site["input"])
 
 
 @Site.rewrite("REVERSE", needs=f"{NEEDS_REAL}, and a constant axis.")
@@ -88,8 +80,8 @@ def REVERSE_TO_STRIDED_SLICE(site: Site) -> None:
 )
 def REVERSE_TO_GATHER(site: Site) -> None:
     """Gathers the axis backwards, for integers and for ranks above 4."""
-    axis = _reversed_axis(site)
-    site.finish("GATHER", site["input"], axis, indexes(site, size_at(site["input"], axis))[::-1])
+    x, axis = site["input"], _reversed_axis(site)
+    site.finish("GATHER", x, axis, indexes(site, require.size(x, axis))[::-1])
 
 
 def indexes(site: Site, count: int) -> Array:
@@ -115,7 +107,7 @@ def LOOKUP_TO_GATHER(site: Site) -> None:
 )
 def GATHER_TO_LOOKUP(site: Site) -> None:
     """Makes an EMBEDDING_LOOKUP of a GATHER whose indexes are not constant."""
-    if site.axis() or rank_of(site["indices"]) != 1 or rank_of(site["input"]) < 2:
+    if site.axis() or require.rank(site["indices"]) != 1 or require.rank(site["input"]) < 2:
         raise Unmet("rows of the first axis, and indexes of rank 1")
     site.finish("EMBEDDING_LOOKUP", site["indices"], site["input"])
 
@@ -123,7 +115,7 @@ def GATHER_TO_LOOKUP(site: Site) -> None:
 def _picks(site: Site) -> tuple[int, Array]:
     """A GATHER's axis and its constant indexes, flat."""
     axis, picks = site.axis(), site.contents("indices").ravel()
-    if picks.min() < 0 or picks.max() >= size_at(site["input"], axis):
+    if picks.min() < 0 or picks.max() >= require.size(site["input"], axis):
         raise Unmet("indexes that are in range")
     return axis, picks
 
@@ -146,11 +138,9 @@ def _repeat_count(site: Site) -> int | None:
 )
 def REPEATING_GATHER_TO_TILE(site: Site) -> None:
     """Tiles each slice, for a GATHER that repeats all of them alike, as upsampling does."""
-    x, split = require_real(site["input"]), site.axis() + 1
-    rows = site.reshape(x, [product(shape_of(x)[:split]), product(shape_of(x)[split:])])
-    site.reshape(
-        site.op("TILE", rows, [1, _repeat_count(site)]), shape_of(site.output), site.output
-    )
+    x, split = require.real(site["input"]), site.axis() + 1
+    rows = site.reshape(x, [product(require.shape(x)[:split]), product(require.shape(x)[split:])])
+    site.finish_reshaped(site.op("TILE", rows, [1, _repeat_count(site)]))
 
 
 def _runs(picks: Sequence[int]) -> Iterator[slice]:
@@ -173,7 +163,7 @@ def _suits_slices(site: Site) -> bool:
     picks, axis, shape = site.integers("indices"), site.integer("axis"), site["input"].shape
     if site.output.type != F32 or not picks or axis is None or not shape or None in shape:
         return True
-    rows = math.prod(sizes_of(site["input"])[:axis]) * len(picks)
+    rows = math.prod(require.sizes(site["input"])[:axis]) * len(picks)
     return rows > _MOST_LOOKUPS or len(list(_runs(picks))) <= _FEW_RUNS
 
 
@@ -189,17 +179,17 @@ def GATHER_TO_SLICES(site: Site) -> None:
     """
     x, (axis, picks) = site["input"], _picks(site)
     runs = list(_runs(picks.tolist()))
-    check_piece_count(len(runs), "runs of indexes")
+    require.few(len(runs), "runs of indexes")
     pieces = [_strided(site, x, _along(x, axis, run)) for run in runs]
-    if rank_of(site["indices"]) == 1:
+    if require.rank(site["indices"]) == 1:
         site.finish("CONCATENATION", pieces, axis)
     else:
-        site.reshape(site.op("CONCATENATION", pieces, axis), shape_of(site.output), site.output)
+        site.finish_reshaped(site.op("CONCATENATION", pieces, axis))
 
 
 def _axis_picks(site: Site) -> list[tuple[int, _Picks]]:
     """For each axis of the result in turn, the input's axis and the indexes taken from it."""
-    picks: list[tuple[int, _Picks]] = list(enumerate(map(range, sizes_of(site["input"]))))
+    picks: list[tuple[int, _Picks]] = list(enumerate(map(range, require.sizes(site["input"]))))
     if site.type == OperationType.TRANSPOSE:
         if (order := permutation_of(site)) is None:
             raise Unmet("a constant permutation")
@@ -225,7 +215,7 @@ def REARRANGEMENT_TO_LOOKUP(site: Site) -> None:
     """Sees the input as rows that stay whole, and picks them with EMBEDDING_LOOKUP, which is the
     only way to reorder elements in 1.0.
     """
-    sizes, picks, row = list(sizes_of(site["input"])), _axis_picks(site), 1
+    sizes, picks, row = list(require.sizes(site["input"])), _axis_picks(site), 1
     while picks and picks[-1][0] == len(sizes) - 1 and _is_all(picks[-1][1], sizes[-1]):
         row *= sizes.pop()
         picks.pop()
@@ -237,7 +227,7 @@ def REARRANGEMENT_TO_LOOKUP(site: Site) -> None:
         lookups = np.add.outer(lookups, np.array(chosen, np.int64) * math.prod(sizes[axis + 1 :]))
     rows = site.reshape(site["input"], [math.prod(sizes), row])
     picked = site.op("EMBEDDING_LOOKUP", lookups.ravel(), rows)
-    site.reshape(picked, sizes_of(site.output), site.output)
+    site.reshape(picked, require.sizes(site.output), site.output)
 
 
 def _is_all(chosen: _Picks, size: int) -> bool:
@@ -274,7 +264,7 @@ def PAD_TO_CONCATENATION(site: Site) -> None:
     if not padded:
         site.forward(x)
     for axis, amounts in padded:
-        sizes = sizes_of(x)
+        sizes = require.sizes(x)
         before, after = (
             [site.filled([*sizes[:axis], amount, *sizes[axis + 1 :]], element, x)] if amount else []
             for amount in amounts
@@ -295,6 +285,6 @@ def MIRROR_PAD_TO_GATHER(site: Site) -> None:
     if not padded:
         site.forward(x)
     for axis, (before, after) in padded:
-        plain = indexes(site, size_at(x, axis))
+        plain = indexes(site, require.size(x, axis))
         picks = np.pad(plain, (before, after), "reflect" if reflects else "symmetric")
         x = site.op("GATHER", x, axis, picks, out=site.output if axis == padded[-1][0] else None)

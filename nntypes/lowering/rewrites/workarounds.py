@@ -13,29 +13,18 @@ from nntypes.ir.budget import SIZE_CAP
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Value
 from nntypes.ir.tape import Argument
+from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.preconditions import (
-    check_piece_count,
-    rank_of,
-    shape_of,
-    size_at,
-    sizes_of,
-    slides_of,
-)
 from nntypes.lowering.rewrites.arithmetic import scalar
 from nntypes.lowering.site import Site, constant_like, is_float
-from nntypes.validation.releases.conditions import (
-    MOST_AVERAGED,
-    MOST_DEPTHWISE_CHANNELS,
-    MOST_POOLED_CHANNELS,
-)
+from nntypes.validation.releases import conditions
 from nntypes.validation.shapes.layout import to_nhwc
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F32, I32
 
-_MOST_CHANNELS = min(MOST_DEPTHWISE_CHANNELS.values())
+_MOST_CHANNELS = min(conditions.MOST_DEPTHWISE_CHANNELS.values())
 _SPARE_GROUPS = 8
 """How many more groups than necessary are worth making, to have them all of one size."""
 # A quantized filter's scale must be below 1, and with a power of two the copy is exact.
@@ -67,8 +56,8 @@ def RESCALE_AFTER_CONVOLUTION(site: Site) -> None:
 
 
 def _is_oblong(site: Site) -> bool:
-    rows = shape_of(site.output)[0]
-    return rows is not None and rows != size_at(site["weights"], 1)
+    rows = require.shape(site.output)[0]
+    return rows is not None and rows != require.size(site["weights"], 1)
 
 
 @Site.rewrite(
@@ -79,7 +68,7 @@ def _is_oblong(site: Site) -> bool:
 )
 def FLATTEN_ROWS(site: Site) -> None:
     """Gives a FULLY_CONNECTED an input of the shape [rows, depth]."""
-    shape = size_at(site.output, 0), size_at(site["weights"], 1)
+    shape = require.size(site.output, 0), require.size(site["weights"], 1)
     site.again(site.output, input=site.reshape(site["input"], shape))
 
 
@@ -90,8 +79,8 @@ def FLATTEN_ROWS(site: Site) -> None:
 )
 def FULLY_CONNECTED_TO_CONVOLUTION(site: Site) -> None:
     """Makes each row an image of one pixel, for a 1x1 CONV_2D."""
-    weights, rows = site["weights"], shape_of(site.output)[0]
-    units, depth = size_at(weights, 0), size_at(weights, 1)
+    weights, rows = site["weights"], require.shape(site.output)[0]
+    units, depth = require.size(weights, 0), require.size(weights, 1)
     pixels = site.op(
         "CONV_2D",
         site.reshape(site["input"], [rows, 1, 1, depth]),
@@ -116,9 +105,9 @@ def SPLIT_CHANNELS(site: Site) -> None:
     multiplier = site.setting("depth_multiplier") if "filter" in site else 1
     if multiplier > _MOST_CHANNELS:
         raise Unmet(f"a depth_multiplier of at most {_MOST_CHANNELS:,}")
-    depth = size_at(x, axis)
+    depth = require.size(x, axis)
     fewest = -(-depth // (_MOST_CHANNELS // multiplier))
-    check_piece_count(fewest, "groups of channels")
+    require.few(fewest, "groups of channels")
     can_slice = site.target.has(OperationType.STRIDED_SLICE)
     even = (n for n in range(fewest, fewest + _SPARE_GROUPS) if depth % n == 0)
     step = -(-depth // (fewest if can_slice else next(even, fewest)))
@@ -138,8 +127,8 @@ def SPLIT_CHANNELS(site: Site) -> None:
 
 def _picked(site: Site, x: Value, start: int, length: int) -> Value:
     """A run of an image's channels, copied by a convolution whose filter holds ones and zeros."""
-    batch, height, width, _ = shape = shape_of(x)
-    depth, dtype = size_at(x, 3), dtype_of(x.type)
+    batch, height, width, _ = shape = require.shape(x)
+    depth, dtype = require.size(x, 3), dtype_of(x.type)
     groups, rest = divmod(depth, length)
     bias = np.zeros(length, np.int32)
     if rest or start % length or shape.count(None) > 1:
@@ -205,7 +194,7 @@ def _moves_one_way(site: Site) -> bool:
 )
 def POOL_ROWS_THEN_COLUMNS(site: Site) -> None:
     """Pools down the columns, and then along the rows."""
-    rows, columns = slides_of(site)
+    rows, columns = require.slides(site)
     _pool(site, _pool(site, site["input"], rows, _STILL, False), _STILL, columns, True, site.output)
 
 
@@ -213,24 +202,25 @@ def POOL_ROWS_THEN_COLUMNS(site: Site) -> None:
     "AVERAGE_POOL_2D",
     when=_moves_one_way,
     needs=f"A constant window of one row or column, with no padding, whose length has factors of "
-    f"at most {MOST_AVERAGED} that divide its stride, if it moves.",
+    f"at most {conditions.MOST_AVERAGED} that divide its stride, if it moves.",
     cost="A pooling for each factor. Each rounds, so the average can move by one step.",
 )
 def POOL_IN_STAGES(site: Site) -> None:
     """Averages short runs of a long window, and then their averages."""
-    rows, columns = slides_of(site)
+    rows, columns = require.slides(site)
     is_vertical = columns == _STILL
     way = rows if is_vertical else columns
     if way.before or way.after:
         raise Unmet("a window that is not padded")
-    size = to_nhwc(shape_of(site["input"]), bool(site.setting("nchw")))[1 if is_vertical else 2]
+    _, height, width, _ = to_nhwc(require.shape(site["input"]), bool(site.setting("nchw")))
+    size = height if is_vertical else width
     taps, stride = way.taps, way.stride
     if size and way.places(size) == 1:
         # Any stride that allows no second place will do, and this one has the window's factors.
         stride = size // taps * taps
     stages = []
-    while taps > MOST_AVERAGED:
-        run = _largest_divisor(math.gcd(taps, stride), MOST_AVERAGED)
+    while taps > conditions.MOST_AVERAGED:
+        run = _largest_divisor(math.gcd(taps, stride), conditions.MOST_AVERAGED)
         if run == 1:
             raise Unmet("a window whose length has small factors in common with its stride")
         stages.append(_STILL._replace(taps=run, stride=run))
@@ -249,10 +239,10 @@ def POOL_IN_STAGES(site: Site) -> None:
 )
 def AVERAGE_TO_CONVOLUTION(site: Site) -> None:
     """Takes a quantized average with a DEPTHWISE_CONV_2D, which sums in 32 bits."""
-    x, (rows, columns), nchw = site["input"], slides_of(site), bool(site.setting("nchw"))
+    x, (rows, columns), nchw = site["input"], require.slides(site), bool(site.setting("nchw"))
     if rows.before or rows.after or columns.before or columns.after:
         raise Unmet("a window that is not padded")
-    depth = size_at(x, 1 if nchw else 3)
+    depth = require.size(x, 1 if nchw else 3)
     share = Value(x.type, None, 1 / (rows.taps * columns.taps))
     site.finish(
         "DEPTHWISE_CONV_2D",
@@ -273,12 +263,15 @@ def AVERAGE_TO_CONVOLUTION(site: Site) -> None:
 )
 def CHANNELS_TO_COLUMNS(site: Site) -> None:
     """Sees a deep image as a wider and shallower one, and pools down its columns."""
-    x, (rows, columns) = site["input"], slides_of(site)
+    x, (rows, columns) = site["input"], require.slides(site)
     axis, way = (1, rows) if columns == _STILL else (2, columns)
-    shape, depth = shape_of(x), _largest_divisor(size_at(x, 3), MOST_POOLED_CHANNELS)
-    width = product([*shape[axis + 1 : 3], size_at(x, 3) // depth])
+    shape, depth = (
+        require.shape(x),
+        _largest_divisor(require.size(x, 3), conditions.MOST_POOLED_CHANNELS),
+    )
+    width = product([*shape[axis + 1 : 3], require.size(x, 3) // depth])
     wide = site.reshape(x, [product(shape[:axis]), shape[axis], width, depth])
-    site.reshape(_pool(site, wide, way, _STILL, True), shape_of(site.output), site.output)
+    site.finish_reshaped(_pool(site, wide, way, _STILL, True))
 
 
 @Site.rewrite(
@@ -288,10 +281,10 @@ def CHANNELS_TO_COLUMNS(site: Site) -> None:
 )
 def PAD_AT_RANK_4(site: Site) -> None:
     """Gives the input of a PAD leading sizes of 1, up to rank 4."""
-    x, added = site["input"], 4 - rank_of(site["input"])
+    x, added = site["input"], 4 - require.rank(site["input"])
     paddings = [[0, 0]] * added + site.contents("paddings").tolist()
-    padded = site.op("PAD", site.reshape(x, (1,) * added + shape_of(x)), paddings)
-    site.reshape(padded, shape_of(site.output), site.output)
+    padded = site.op("PAD", site.reshape(x, (1,) * added + require.shape(x)), paddings)
+    site.finish_reshaped(padded)
 
 
 @Site.rewrite("TRANSPOSE")
@@ -382,7 +375,7 @@ def SPELL_OUT_SVDF(site: Site) -> None:
     each unit.
     """
     state_out, output = site.outputs
-    (batch, units), (filters, memory) = sizes_of(output), sizes_of(site["time_weights"])
+    (batch, units), (filters, memory) = require.sizes(output), require.sizes(site["time_weights"])
     if memory < 2:
         raise Unmet("a memory of 2 or more")
     zeros = np.zeros(filters, np.float32)
@@ -390,7 +383,7 @@ def SPELL_OUT_SVDF(site: Site) -> None:
     past = site.part(site.reshape(site["state_in"], [batch, filters, memory]), 2, 0, memory - 1)
     state = site.op("CONCATENATION", [past, site.reshape(features, [batch, filters, 1])], 2)
     shifted = [site.part(state, 2, 1, memory - 1), site.filled([batch, filters, 1], 0, state)]
-    site.reshape(site.op("CONCATENATION", shifted, 2), sizes_of(state_out), state_out)
+    site.reshape(site.op("CONCATENATION", shifted, 2), require.sizes(state_out), state_out)
 
     terms = site.setting("rank") * memory
     weighed = site.reshape(site.op("MUL", state, site["time_weights"]), [batch * units, terms])

@@ -14,8 +14,8 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.constants import channel_quant, constant
 from nntypes.ir.core import Value, is_8_bit
 from nntypes.ir.tape import Argument, Tape
+from nntypes.lowering import require
 from nntypes.lowering.engine import RewriteRule, Unmet
-from nntypes.lowering.preconditions import shape_of, size_at, slides_of
 from nntypes.lowering.retyping import SIGN_OFFSET, flip_sign
 from nntypes.lowering.rewrites import workarounds
 from nntypes.lowering.rewrites.arithmetic import SATURATES, scalar
@@ -71,7 +71,7 @@ def RESIZE_TO_PLAIN_RESIZE(site: Site) -> None:
     the samples lie where the option puts them.
     """
     x, corner = site["input"], site.setting("align_corners")
-    sizes, counts = ([size_at(value, axis) for axis in _AXES] for value in (x, site.output))
+    sizes, counts = ([require.size(value, axis) for axis in _AXES] for value in (x, site.output))
     if all(size in (1, count) for size, count in zip(sizes, counts, strict=True)):
         _plain_resize(site, x, counts, site.output)
         return
@@ -84,12 +84,13 @@ def RESIZE_TO_PLAIN_RESIZE(site: Site) -> None:
     factors = [factor for factor, _ in ratios]
     for axis in () if corner else _AXES:
         x = site.op("CONCATENATION", [site.part(x, axis, 0, 1), x], axis)
-    large = _plain_resize(site, x, [size_at(x, a) * k for a, k in zip(_AXES, factors, strict=True)])
+    enlarged = [require.size(x, axis) * k for axis, k in zip(_AXES, factors, strict=True)]
+    large = _plain_resize(site, x, enlarged)
     if corner:
         site.finish("SLICE", large, [0] * 4, [-1, *counts, -1])
     elif factors == [2, 2]:
         # One operation both skips the first samples and averages the next.
-        depth, taps = size_at(x, 3), np.pad(np.full((2, 2), 0.25), (1, 0))
+        depth, taps = require.size(x, 3), np.pad(np.full((2, 2), 0.25), (1, 0))
         shares = np.broadcast_to(taps[None, :, :, None], (1, 3, 3, depth))
         _blend(site, "DEPTHWISE_CONV_2D", large, shares, depth, site.output)
     else:
@@ -106,7 +107,7 @@ def RESIZE_TO_PLAIN_RESIZE(site: Site) -> None:
 
 def _shares(site: Site, axis: int) -> Array:
     """For each index of the result along an axis, its share of each index of the input."""
-    size, count = size_at(site["input"], axis), size_at(site.output, axis)
+    size, count = require.size(site["input"], axis), require.size(site.output, axis)
     site.state.budget.spend(4 * size * count)
     positions = np.clip(blended_positions(site, axis), 0, size - 1)
     shares: Array = np.maximum(1 - np.abs(positions[:, None] - np.arange(size)), 0)
@@ -126,9 +127,9 @@ def RESIZE_TO_MATRICES(site: Site) -> None:
     """Resizes the width and then the height, each as a FULLY_CONNECTED, on Android 9."""
     x = site["input"]
     for axis, order in (2, (0, 3, 1, 2)), (1, (0, 1, 3, 2)):
-        x, count = site.transpose(x, order), size_at(site.output, axis)
+        x, count = site.transpose(x, order), require.size(site.output, axis)
         blended = _blend(site, "FULLY_CONNECTED", x, _shares(site, axis), count)
-        x = site.reshape(blended, (*shape_of(x)[:3], count))
+        x = site.reshape(blended, (*require.shape(x)[:3], count))
     site.transpose(x, (0, 3, 2, 1), site.output)
 
 
@@ -171,13 +172,13 @@ def TRANSPOSED_CONVOLUTION_TO_BLOCKS(site: Site) -> None:
     """Computes each block of the result as channels of one pixel, with a plain convolution, and
     spreads the blocks out with DEPTH_TO_SPACE.
     """
-    ways, x = slides_of(site), site["input"]
+    ways, x = require.slides(site), site["input"]
     if (stride := ways[0].stride) != ways[1].stride or min(way.before for way in ways) < 0:
         raise Unmet("equal strides")
-    padding, counts = dict[str, int](), [size_at(site.output, d.axis) for d in DIRECTIONS]
+    padding, counts = dict[str, int](), [require.size(site.output, d.axis) for d in DIRECTIONS]
     for direction, way, count in zip(DIRECTIONS, ways, counts, strict=True):
         before, after = _reach(way)
-        after += -(-count // stride) - size_at(x, direction.axis)
+        after += -(-count // stride) - require.size(x, direction.axis)
         if after < 0:
             raise Unmet("a result that every pixel adds to")
         padding.update(zip(direction.edges, (before, after), strict=True))
@@ -241,7 +242,7 @@ def SPLIT_BY_SCALE(site: Site) -> None:
 
 
 def _has_many_matrices(site: Site) -> bool:
-    count = product(shape_of(site["b"])[:-2])
+    count = product(require.shape(site["b"])[:-2])
     return is_float(site.output) and (count is None or count > _FEW_MATRICES)
 
 
@@ -255,9 +256,9 @@ def BATCH_MATMUL_TO_SUM(site: Site) -> None:
     """Multiplies each row by each column with one MUL that broadcasts, and sums the products.
     That suits many small matrices, and a dynamic number of them.
     """
-    shape, a, b = shape_of(site.output), site["a"], site["b"]
-    rows, columns = size_at(site.output, -2), size_at(site.output, -1)
-    depth = size_at(a, -2 if site.setting("adjoint_a") else -1)
+    shape, a, b = require.shape(site.output), site["a"], site["b"]
+    rows, columns = require.size(site.output, -2), require.size(site.output, -1)
+    depth = require.size(a, -2 if site.setting("adjoint_a") else -1)
     if math.prod(size or 1 for size in shape) * depth > _MOST_PRODUCTS:
         raise Unmet(f"at most {_MOST_PRODUCTS:,} products")
     count = product(shape[:-2])

@@ -6,8 +6,8 @@ from nntypes.hal.enums import OperandType
 from nntypes.ir.budget import OUR_OWN
 from nntypes.ir.core import Value, has_static_shape
 from nntypes.lowering.engine import Unmet
+from nntypes.validation.shapes import windows
 from nntypes.validation.shapes.call import Call, Sizes
-from nntypes.validation.shapes.windows import Slide, slides
 from nntypes.validation.signatures.shorthand import REAL
 
 NEEDS_REAL = "Float or quantized tensors of rank 4 or less"
@@ -16,47 +16,47 @@ MAX_PIECES = 256
 """The most operations that a rewrite makes for the groups, batches or runs of one tensor."""
 
 
-def require_real(value: Value) -> Value:
+def real(value: Value) -> Value:
     """A value that must hold floats or 8-bit quantized numbers."""
     if value.type not in REAL.allowed:
         raise Unmet(f"a float or quantized tensor, not {OperandType(value.type)}")
     return value
 
 
-def shape_of(value: Value) -> Sizes:
+def shape(value: Value) -> Sizes:
     """A value's shape, whose rank must be known."""
     if value.shape is None:
         raise Unmet("a known rank")
     return value.shape
 
 
-def rank_of(value: Value) -> int:
+def rank(value: Value) -> int:
     """A value's rank, which must be known."""
-    return len(shape_of(value))
+    return len(shape(value))
 
 
-def sizes_of(value: Value) -> tuple[int, ...]:
+def sizes(value: Value) -> tuple[int, ...]:
     """A value's sizes, which must all be known."""
     if not has_static_shape(value):
         raise Unmet("known sizes")
     return cast("tuple[int, ...]", value.shape)
 
 
-def size_at(value: Value, axis: int) -> int:
+def size(value: Value, axis: int) -> int:
     """One of a value's sizes, which must be known."""
-    if (size := shape_of(value)[axis]) is None:
+    if (known := shape(value)[axis]) is None:
         raise Unmet(f"a known size along axis {axis}")
-    return size
+    return known
 
 
-def slides_of(site: Call[Value]) -> tuple[Slide, Slide]:
+def slides(site: Call[Value]) -> tuple[windows.Slide, windows.Slide]:
     """How an operation's window moves down and across its image, which must be known."""
-    if (found := slides(site)) is None:
+    if (found := windows.slides(site)) is None:
         raise Unmet("constant strides, dilations and padding, and known sizes")
     return found
 
 
-def check_piece_count(pieces: int, noun: str) -> None:
+def few(pieces: int, noun: str) -> None:
     """Raise `Unmet` if a rewrite would make more than `MAX_PIECES` operations."""
     if pieces > MAX_PIECES:
         raise Unmet(f"at most {MAX_PIECES} {noun}, not {pieces:,} ({OUR_OWN})")
