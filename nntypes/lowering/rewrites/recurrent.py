@@ -75,7 +75,7 @@ def _lstm_step(
         if peephole := _given(site, f"{prefix}cell_to_{name}_weights"):
             total = site.op("ADD", total, site.op("MUL", cell, peephole))
         if norm:
-            total = standardize(site.tape, total, [1], _VARIANCE_EPSILON).result
+            total, _, _ = standardize(site.tape, total, [1], _VARIANCE_EPSILON)
             total = site.op("ADD", site.op("MUL", total, norm), bias)
         return _activated(site, total) if name == "cell" else site.op("LOGISTIC", total)
 
