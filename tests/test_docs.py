@@ -42,6 +42,10 @@ def run_console(text, names):
         assert matches, f"{command} printed:\n{done.stdout}"
 
 
+def run_text(text, names):
+    assert max(map(len, text.splitlines())) <= 100, "a diagram must fit the page"
+
+
 def run_json(text, names):
     assert nntypes.validate(nntypes.loads(text), shapes=True).diagnostics == []
 
