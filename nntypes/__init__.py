@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from nntypes import validation as validation
     from nntypes.backends.delegation import Delegation as Delegation
     from nntypes.backends.registry import delegation as delegation
-    from nntypes.builder.indexed import OperandIndex as OperandIndex
     from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
+    from nntypes.builder.model_builder import OperandIndex as OperandIndex
     from nntypes.builder.simplify import simplify as simplify
     from nntypes.converters.android_names import compliantWithV1_0 as compliantWithV1_0
     from nntypes.converters.android_names import compliantWithV1_1 as compliantWithV1_1
