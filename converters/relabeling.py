@@ -47,12 +47,8 @@ class Relabeler:
         fields: dict[str, object] = {"pools": self._pools(model.pools)}
         if self.version < HalVersion.V1_3:
             result = self._make(self._classes.Model, model, **fields, **self._graph(model.main))
-            result._set_private(_operand_names=model.main.operand_names)
             return cast("ModelBase", result)
-        graphs = []
-        for _, graph in model.subgraphs():
-            graphs.append(self._classes.Subgraph._assemble(self._graph(graph)))
-            graphs[-1]._set_private(_operand_names=graph.operand_names)
+        graphs = [self._classes.Subgraph._assemble(self._graph(g)) for _, g in model.subgraphs()]
         fields.update(main=graphs[0], referenced=tuple(graphs[1:]))
         return cast("ModelBase", self._make(self._classes.Model, model, **fields))
 
@@ -90,7 +86,8 @@ class Relabeler:
             rows.append(fields)
         for fields, location in zip(moved, location_class._assemble_all(places), strict=True):
             fields["location"] = location
-        return cast("tuple[OperandBase, ...]", operand_class._assemble_all(rows))
+        relabeled = operand_class._assemble_all(rows, originals=operands)
+        return cast("tuple[OperandBase, ...]", relabeled)
 
     def operations(self, operations: Iterable[OperationBase]) -> tuple[OperationBase, ...]:
         """Operations as this version's class."""

@@ -28,7 +28,6 @@ class Scope:
         self.location = location
         self.graph = graph
         self.findings = found
-        self._names = graph.operand_names
 
         self.faulty: set[int] = set()
         """Operands with any error."""
@@ -72,8 +71,8 @@ class Scope:
         ]
 
     def named(self, index: int) -> str:
-        """An operand's name in brackets, if it was imported with one, to follow a mention of it."""
-        name = self._names[index] if 0 <= index < len(self._names) else None
+        """An operand's name in brackets, if it has one, to follow a mention of it."""
+        name = self.graph.operand_name(index)
         return f" ({quote(name)})" if name else ""
 
     def operand(self, index: int) -> str:

@@ -98,7 +98,7 @@ def _with(lifetime: Lifetime, graphs: Iterable[SubgraphBase]) -> list[OperandBas
 
 def _changed(struct: _Struct, **changes: object) -> _Struct:
     fields = struct.__dict__ | changes
-    return struct if fields == struct.__dict__ else struct._assemble(fields)
+    return struct if fields == struct.__dict__ else struct._changed(**changes)
 
 
 def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
@@ -112,7 +112,7 @@ def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
     operands = [graph.operands[index] for index in used]
     if "number_of_consumers" in graph.operands[0].__dict__:
         operands = [_changed(graph.operands[i], number_of_consumers=reads[i]) for i in used]
-    pruned = graph._changed(
+    return graph._changed(
         # An operation may have no operands, but a graph may not.
         operands=tuple(operands or graph.operands[:1]),
         operations=tuple(
@@ -126,9 +126,6 @@ def _prune(scope: Scope, constants: Constants) -> SubgraphBase:
         input_indexes=tuple(map(renumber, graph.input_indexes)),
         output_indexes=tuple(map(renumber, graph.output_indexes)),
     )
-    if graph.operand_names:
-        pruned._set_private(_operand_names=tuple(map(graph.operand_name, used)))
-    return pruned
 
 
 def _without_defaults(scope: Scope, step: int, constants: Constants) -> OperationBase:

@@ -5,12 +5,15 @@ its default there.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Annotated, Self, TypeAlias, Unpack, cast
 
-from pydantic import ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import ConfigDict, Field, GetJsonSchemaHandler, ValidationError, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, InitErrorDetails
 
+from nntypes._plumbing.arguments import expect
 from nntypes.errors import Location
-from nntypes.hal import catalog
+from nntypes.hal import catalog, structs
 from nntypes.hal.document import Document
 from nntypes.hal.fields import (
     Base64,
@@ -25,8 +28,11 @@ from nntypes.hal.fields import (
     UInt32,
     has,
 )
+from nntypes.hal.layout import Layout, describe_readable, graphs_in
 from nntypes.hal.memory import Memory
+from nntypes.hal.rows import read_in_place
 from nntypes.hal.struct import SharedBase, Struct
+from nntypes.hal.versions import HalVersion
 
 if TYPE_CHECKING:
     from nntypes.hal import keywords
@@ -97,6 +103,29 @@ class OperandBase(SharedBase, frozen=True):
         @property
         def extra_params(self) -> ExtraParams | None: ...
 
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler, /
+    ) -> JsonSchemaValue:
+        schema = handler(core_schema)
+        if handler.mode == "validation":
+            describe_readable(handler.resolve_ref_schema(schema))
+        return schema
+
+    @property
+    def name(self) -> str | None:
+        """What a document or an imported file calls the operand. Copies and conversions keep it.
+
+        The HAL has no field for it, so it is not compared, and only readable JSON has it.
+        """
+        return cast("str | None", self._note("name"))
+
+    def named(self, name: str | None) -> Self:
+        """A copy with another name, or with none."""
+        renamed = self._completed()
+        renamed._set_notes(name=None if name is None else expect(name, str, "a name"))
+        return renamed
+
     @property
     def channel_quant(self) -> SymmPerChannelQuantParams | None:
         """The per-channel scales, if the operand has them."""
@@ -124,15 +153,11 @@ class SubgraphBase(SharedBase, frozen=True):
     input_indexes: tuple[UInt32, ...]
     output_indexes: tuple[UInt32, ...]
 
-    _operand_names: Sequence[str | None] = PrivateAttr(default=())
-
     @property
     def operand_names(self) -> Sequence[str | None]:
-        """Each operand's name in the file that it was imported from; empty for other graphs.
-
-        Names are for messages. The HAL has no field for them, so they are not compared or written.
-        """
-        return self._operand_names
+        """Each operand's `name`, or nothing if no operand has one."""
+        names = tuple(operand.name for operand in self.operands)
+        return names if any(names) else ()
 
     @property
     def input_names(self) -> list[str | None]:
@@ -140,9 +165,16 @@ class SubgraphBase(SharedBase, frozen=True):
         return list(map(self.operand_name, self.input_indexes))
 
     def operand_name(self, index: int) -> str | None:
-        """One of `operand_names`, or None."""
-        names = self._operand_names
-        return names[index] if 0 <= index < len(names) else None
+        """An operand's `name`, or None if there is no such operand."""
+        return self.operands[index].name if 0 <= index < len(self.operands) else None
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(state)
+        # Up to 0.2.0, a pickle has the names in its graphs.
+        if names := cast("Sequence[str | None]", self._note("_operand_names")):
+            named = map(OperandBase.named, self.operands, names)
+            self.__dict__["operands"] = (*named, *self.operands[len(names) :])
+        self._set_notes()
 
 
 class ModelBase(Document, HoldsBytes, frozen=True):
@@ -167,6 +199,29 @@ class ModelBase(Document, HoldsBytes, frozen=True):
         yield (() if isinstance(self, SubgraphBase) else ("main",)), self.main
         for index, subgraph in enumerate(self.referenced):
             yield ("referenced", index), subgraph
+
+    @classmethod
+    def _from_object(cls, fields: dict[str, object], context: object) -> Self:
+        is_flat = issubclass(cls, SubgraphBase)
+        layout = Layout(fields, is_flat=is_flat)
+        classes = structs(HalVersion(cast("str", fields["halVersion"])))
+        for _, _, graph in graphs_in(fields, is_flat=is_flat):
+            for key, row_class in ("operands", classes.Operand), ("operations", classes.Operation):
+                if isinstance(rows := graph.get(key), list):
+                    graph[key] = rows = rows.copy()
+                    read_in_place(row_class, rows)
+        try:
+            model = super()._from_object(fields, context)
+        except ValidationError as error:
+            if not layout.faults:
+                raise
+            layout.faults += cast("list[InitErrorDetails]", error.errors())
+        if layout.faults:
+            raise ValidationError.from_exception_data(cls.__name__, layout.faults)
+        graphs = [model.main, *model.referenced]
+        for (number, index), name in layout.names.items():
+            graphs[number].operands[index]._set_notes(name=name)
+        return model
 
 
 AnyModel: TypeAlias = Annotated[

@@ -5,7 +5,7 @@ There are three kinds: models, requests and memory descriptors. Each has a base 
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from pydantic import BaseModel, GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
@@ -43,6 +43,11 @@ class Document(SharedBase, frozen=True):
         if Document not in cls.__bases__:
             return super().__get_pydantic_core_schema__(source, handler)
         return _any_version_schema(cls, handler)
+
+    @classmethod
+    def _from_object(cls, fields: dict[str, object], context: object) -> Self:
+        """Read a JSON object, which this may change. Raises Pydantic's `ValidationError`."""
+        return cls.model_validate(fields, by_alias=True, by_name=False, context=context)
 
 
 _Document = TypeVar("_Document", bound=Document)
@@ -112,11 +117,11 @@ def _any_version_schema(kind: type[Document], handler: GetCoreSchemaHandler) -> 
         if not isinstance(value, Mapping):
             raise ValueError(f"expected a {noun(kind)}, found {quote(value)}")
         fields = {key: item for key, item in value.items() if key != "$schema"}
-        claim = "hal_version" if "hal_version" in fields else "halVersion"
-        if claim not in fields:
-            raise ValueError('"halVersion" is missing, so the version is unknown')
-        version = fields[claim] = read_claim(fields[claim])
-        return document_class(kind, version).model_validate(fields, context=info.context)
+        if "halVersion" not in fields:
+            hint = ', though it has "hal_version"' * ("hal_version" in fields)
+            raise ValueError(f'"halVersion" is missing{hint}, so the version is unknown')
+        version = fields["halVersion"] = read_claim(fields["halVersion"])
+        return document_class(kind, version)._from_object(fields, info.context)
 
     modules = dict.fromkeys(map(structs, HalVersion))
     classes = [getattr(module, class_name(kind), None) for module in modules]

@@ -8,7 +8,8 @@ for module constants, which would otherwise build a validator on import.
 
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -22,6 +23,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 
+@cache
 def hal_name(field: str) -> str:
     """The HAL's name for a snake_case field."""
     first, *rest = field.split("_")
@@ -33,13 +35,21 @@ _SLOTS = vars(BaseModel)
 _set_fields = _SLOTS["__dict__"].__set__
 _set_extra = _SLOTS["__pydantic_extra__"].__set__
 _set_private = _SLOTS["__pydantic_private__"].__set__
+_get_private = _SLOTS["__pydantic_private__"].__get__
 _set_given = _SLOTS["__pydantic_fields_set__"].__set__
 _get_given = _SLOTS["__pydantic_fields_set__"].__get__
 
+
+class _SharedNames(dict[tuple[str, ...], tuple[str, ...]]):
+    """One tuple of field names for each tuple of those names, in Python's spelling or the HAL's."""
+
+    def __missing__(self, keys: tuple[str, ...]) -> tuple[str, ...]:
+        return self.setdefault(keys, keys)
+
+
 # Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more than the
 # rest of an operand. Structs that were given the same fields share one tuple of names instead.
-_shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
-_share = _shared_names.setdefault
+_shared_names = _SharedNames()
 
 _building = threading.RLock()
 
@@ -97,13 +107,13 @@ class Struct(BaseModel, frozen=True):
 
     def _completed(self, **derived: object) -> Self:
         """A copy with derived values, which stay out of `model_fields_set`."""
-        struct = self._assemble(self.__dict__ | derived)
+        struct = self._changed(**derived)
         struct._note_given(self.model_fields_set)
         return struct
 
-    def _compact_json(self) -> bytes:
+    def _compact_json(self, exclude: set[str] | None = None) -> bytes:
         """The struct as JSON on one line, without its defaults."""
-        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
+        return self.__pydantic_serializer__.to_json(self, exclude=exclude, exclude_defaults=True)
 
     @classmethod
     def _built(cls) -> type[Self]:
@@ -124,12 +134,23 @@ class Struct(BaseModel, frozen=True):
         return struct
 
     @classmethod
-    def _assemble_all(cls, rows: list[dict[str, object]]) -> tuple[Self, ...]:
-        """`_assemble` for many instances that have no private attributes, with its loops in C."""
+    def _assemble_all(
+        cls,
+        rows: list[dict[str, object]],
+        *,
+        given: Iterable[tuple[str, ...]] = (),
+        originals: "Iterable[Struct] | None" = None,
+    ) -> tuple[Self, ...]:
+        """`_assemble` for many instances of a class with no private attribute, with its loops in C.
+
+        `given` has the keys that each was read from. Each keeps the notes of its original.
+        """
         structs = tuple(map(object.__new__, repeat(cls, len(rows))))
+        notes = repeat(None) if originals is None else map(_get_private, originals)
         deque(map(_set_fields, structs, rows), maxlen=0)
-        for set_slot in (_set_extra, _set_private):
-            deque(map(set_slot, structs, repeat(None)), maxlen=0)
+        deque(map(_set_extra, structs, repeat(None)), maxlen=0)
+        deque(map(_set_private, structs, notes), maxlen=0)
+        deque(map(_set_given, structs, map(_shared_names.__getitem__, given)), maxlen=0)
         return structs
 
     @classmethod
@@ -150,13 +171,24 @@ class Struct(BaseModel, frozen=True):
         for name, value in attributes.items():
             setattr(self, name, value)
 
+    # A note is a private attribute that the class does not declare, since Pydantic would call into
+    # Python to set it on each instance. Copies and pickles keep it all the same.
+    def _note(self, key: str) -> object:
+        notes = self.__pydantic_private__
+        return notes.get(key) if notes else None
+
+    def _set_notes(self, **notes: object) -> None:
+        """Replace the notes of an instance that is still being made."""
+        _set_private(self, notes or None)
+
     # Private attributes say where a struct came from, which is no part of its value.
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and self.__dict__ == other.__dict__
 
     def _given(self) -> set[str]:
         try:
-            return set(_get_given(self))
+            given = _get_given(self)
+            return {name for name in self.__dict__ if name in given or hal_name(name) in given}
         except AttributeError:
             # We assembled it, so it counts as given the fields that its document would have.
             fields = type(self).model_fields
@@ -167,8 +199,7 @@ class Struct(BaseModel, frozen=True):
             }
 
     def _note_given(self, names: set[str]) -> None:
-        given = tuple(names)
-        _set_given(self, _share(given, given))
+        _set_given(self, _shared_names[tuple(names)])
 
     if not TYPE_CHECKING:
         __pydantic_fields_set__ = property(_given, _note_given)

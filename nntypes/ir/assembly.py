@@ -34,10 +34,8 @@ def disassemble(model: ModelBase) -> tuple[Program, list[Value]]:
             for index, operand in enumerate(source.operands if borrows else ()):
                 if (contents := constants.borrowed(operand)) is not None:
                     values[index] = Deferred(values[index], contents)
-            for value, name in zip(values, source.operand_names, strict=False):
-                value.name = name
             for value, operand in zip(values, source.operands, strict=True):
-                lifetime, place = operand.lifetime, operand.location
+                lifetime, place, value.name = operand.lifetime, operand.location, operand.name
                 if value.channel_quant is not None:
                     value.channel_quant = value.channel_quant._as_class(SymmPerChannelQuantParams)
                 if lifetime == Lifetime.SUBGRAPH:
@@ -158,7 +156,10 @@ class _Storage:
         ]
         placed = self._shared if self._without_weights else self._placed
         operands = [v.operand(lifetimes[v]) if v in lifetimes else placed(v) for v in values]
-        subgraph = canonical.Subgraph._assemble(
+        for value, operand in zip(values, operands, strict=True):
+            if value.name:
+                operand._set_notes(name=value.name)
+        return canonical.Subgraph._assemble(
             {
                 "operands": tuple(operands),
                 "operations": tuple(operations),
@@ -166,12 +167,9 @@ class _Storage:
                 "output_indexes": tuple(map(index_of, graph.outputs)),
             }
         )
-        if any(value.name for value in values):
-            subgraph._set_private(_operand_names=tuple(value.name for value in values))
-        return subgraph
 
     def _shared(self, value: Value) -> canonical.Operand:
-        if value.shape != () or is_opaque(value.type) or value.data is None:
+        if value.shape != () or value.name or is_opaque(value.type) or value.data is None:
             return self._placed(value)
         if (key := (value.type, bytes(value.data))) not in self._scalars:
             self._scalars[key] = self._placed(value)

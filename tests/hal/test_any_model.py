@@ -27,7 +27,7 @@ def test_documents_survive_a_round_trip(version):
     desc = nntypes.loads_memory_desc((FROZEN / "aidl-2.memory-desc.json").read_text())
     job = Job(model=model, others=[model], request=request, desc=desc)
     assert job.model is model
-    for options in ({}, {"by_alias": False}, {"exclude_unset": True}, {"serialize_as_any": True}):
+    for options in ({}, {"exclude_unset": True}, {"serialize_as_any": True}):
         assert Job.model_validate_json(job.model_dump_json(**options)) == job
         assert Job.model_validate(job.model_dump(**options)) == job
     assert job.model_dump(include={"model": {"hal_version"}}) == {"model": {"halVersion": version}}
@@ -46,6 +46,8 @@ def test_a_document_is_taken_as_people_save_it():
         (5, (), "expected a model, found 5"),
         (edited(tiny(), {"halVersion": DELETE}), (), '"halVersion" is missing'),
         (edited(tiny(), {"halVersion": "1.7"}), (), "expected one of 1.0"),
+        ({"hal_version": "1.2"}, (), 'missing, though it has "hal_version"'),
+        (edited(tiny("1.2"), {"operands.0.zero_point": 0}), ("operands", 0, "zero_point"), "Extra"),
         (edited(tiny("1.3"), {"main": DELETE}), ("main",), "required"),
     ],
 )

@@ -63,11 +63,13 @@ def _diagnose(
         if detail["type"] == "extra_forbidden":
             route = tuple(step for step in steps[:-1] if isinstance(step, str))
             message, meant = unknown_field(route, str(steps[-1]))
-            misspelt.add((*steps[:-1], meant))
+            misspelt.add((*steps[:-1], "lifetime" if meant == "value" else meant))
         elif detail["type"] == "missing":
             if tuple(steps) in misspelt:
                 continue
             message = f"the required field {quote(steps[-1])} is missing"
+            if steps[-1] == "lifetime":
+                message += '; a constant may have a "value" in its place'
         else:
             message = _wrong_value(detail)
         diagnostics.append(MALFORMED.at(spot_at(_printable(steps)), message))
@@ -144,7 +146,8 @@ def _fields_at(class_name: str, version: HalVersion, route: _Route) -> list[str]
             if hal_name(name) == step
             for child in _structs_in(field.annotation)
         ]
-    return [hal_name(name) for struct_class in classes for name in struct_class.model_fields]
+    fields = [hal_name(name) for struct_class in classes for name in struct_class.model_fields]
+    return [*fields, "value", "name"] if fields and route[-1:] == ("operands",) else fields
 
 
 def _structs_in(annotation: object) -> Iterator[type[Struct]]:

@@ -39,6 +39,10 @@ def find_positions(text: str, locations: Iterable[Location]) -> dict[Location, P
         route = routes[location] = [root]
         for key in location:
             route.append(route[-1].children.setdefault(key, _Step()))
+        # An operand's value stands for its lifetime and its location.
+        for depth, key in enumerate(location[2:], 2):
+            if key in ("lifetime", "location") and location[depth - 2] == "operands":
+                route.insert(depth + 1, route[depth].children.setdefault("value", _Step()))
     _scan(text, _skip_separators(text, 0), root)
 
     spans = {

@@ -1,7 +1,6 @@
 """From JSON to structs. This checks a document's form; its legality is validation's job."""
 
 import os
-import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,8 +24,6 @@ from nntypes.hal.versions import HalVersion
 Folder = str | os.PathLike[str] | None
 _Document = TypeVar("_Document", bound=Document)
 
-_PLAIN_CLAIM = re.compile(rb'"halVersion"\s*:\s*"([-.\w]{3,9})"')
-_SCHEMA_MEMBER = re.compile(rb'"\$schema"\s*:\s*(%s)' % json_text.STRING.encode())
 _DISTINCTIVE_KEYS = {"main", "operands", "inputs", "inputRoles", "outputRoles"}
 
 
@@ -97,38 +94,14 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
     token = decoded_ahead.set(decoded)
     try:
         with collector_paused():
-            return _read_fast(kind, short, origin) or _read_and_diagnose(kind, short, origin)
+            return _read_utf8(kind, short, origin)
     except FormatError as error:
         raise with_true_column(error, short, decoded) from None
     finally:
         decoded_ahead.reset(token)
 
 
-def _read_fast(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document | None:
-    """The fast path, in which Pydantic parses the text itself. None for anything unusual."""
-    claim = _PLAIN_CLAIM.search(utf8)
-    if claim is None:
-        return None
-    try:
-        struct_class = document_class(kind, HalVersion(claim[1].decode()))
-        text = utf8
-        if member := _SCHEMA_MEMBER.search(utf8):
-            json_text.parse(member[1])
-            # A second claim takes its place: that too is legal at the top and nowhere else.
-            whole = memoryview(utf8)
-            text = b"".join([whole[: member.start()], claim[0], whole[member.end() :]])
-        # Strict integers are read without entering Python.
-        document = struct_class.model_validate_json(
-            text, strict=True, by_alias=True, by_name=False, context=origin
-        )
-    except (ValidationError, FormatError):
-        return None
-    json_text.refuse_duplicate_keys(utf8)
-    return document
-
-
-def _read_and_diagnose(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
-    """The slow path, which takes every accepted spelling and explains every error."""
+def _read_utf8(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
     fields = json_text.parse_object(utf8)
     fields.pop("$schema", None)
     if _is_driver_profile(fields):
@@ -139,9 +112,7 @@ def _read_and_diagnose(kind: type[_Document], utf8: bytes, origin: Origin | None
         found, wanted = noun(meant or kind), noun(kind)
         raise malformed((), f"expected a {wanted}, but this document is a {found}")
     try:
-        return document_class(kind, version).model_validate(
-            fields, by_alias=True, by_name=False, context=origin
-        )
+        return document_class(kind, version)._from_object(fields, origin)
     except ValidationError as error:
         raise explain(error, class_name(kind), version) from None
 

@@ -37,6 +37,11 @@ _DESCRIPTIONS = {
     "zeroPoint": "The quantized element that stands for 0.",
     "lifetime": "Where the value comes from, by name or code.",
     "location": "Where the value's bytes lie.",
+    "value": (
+        "A constant's elements as they are stored, in place of lifetime and location: one for a "
+        'scalar, and a flat or nested list for a tensor. A float may be "NaN" or "Infinity".'
+    ),
+    "Operand.name": "What messages and listings call the operand.",
     "extraParams": "Per-channel scales, or an extension's data.",
     "channelQuant": "The scales of a TENSOR_QUANT8_SYMM_PER_CHANNEL operand.",
     "scales": "One scale for each index along channelDim.",
@@ -69,7 +74,7 @@ _DESCRIPTIONS = {
 def json_schema(version: HalVersion | str, kind: str = "model") -> dict[str, object]:
     """The JSON Schema of a version's "model", "request" or "memory-desc" documents.
 
-    It checks form, as loading does, in the spelling that `dumps` writes. It can't check legality.
+    It checks form, as loading does, in the spellings that `dumps` writes. It can't check legality.
     """
     version = HalVersion(version)
     if kind not in list(KINDS):

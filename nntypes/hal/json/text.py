@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NoReturn
 
-import pydantic_core
+import jiter
 
 from nntypes._plumbing.limits import MAX_JSON_DEPTH
 from nntypes._plumbing.wording import quote
@@ -29,34 +29,24 @@ def to_utf8(source: str | bytes) -> bytes:
         raise FormatError(f"the text is not valid Unicode: {error}") from None
 
 
-def parse(utf8: bytes) -> object:
+def parse(utf8: bytes, *, allow_duplicate_keys: bool = False) -> object:
     """The value of a JSON text."""
     try:
-        value: object = pydantic_core.from_json(utf8, allow_inf_nan=False)
+        value: object = jiter.from_json(
+            utf8, allow_inf_nan=False, catch_duplicate_keys=not allow_duplicate_keys
+        )
     except ValueError as error:
         _explain_syntax(utf8, str(error))
     return value
 
 
 def parse_object(utf8: bytes) -> dict[str, object]:
-    """The fields of a JSON text that must be an object, in which no key is repeated."""
+    """The fields of a JSON text that must be an object."""
     fields = parse(utf8)
-    refuse_duplicate_keys(utf8)
     if not isinstance(fields, dict):
         reason = f"expected a JSON object, found {quote(fields)}"
         raise FormatError(f"line 1: {reason}", line=1, reason=reason)
     return fields
-
-
-def refuse_duplicate_keys(utf8: bytes) -> None:
-    """Refuse well-formed JSON that repeats a key in one object. Pydantic would keep the last."""
-
-    def check(members: list[tuple[str, object]]) -> None:
-        if len(dict(members)) < len(members):
-            _explain_structure(utf8)
-
-    # No value is kept, and `len` is the quickest way not to convert the numbers.
-    json.loads(utf8, object_pairs_hook=check, parse_int=len, parse_float=len)
 
 
 def _explain_structure(utf8: bytes) -> None:
@@ -101,7 +91,10 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         _fail(valid, len(valid), "the text is not UTF-8 or UTF-16; save it as UTF-8")
     if not text.strip():
         raise FormatError("the document is empty; expected JSON", line=1, column=1) from None
-    if "recursion limit" in complaint:
+    if "duplicate key" in complaint:
+        # A fault of syntax comes first, wherever it is.
+        parse(utf8, allow_duplicate_keys=True)
+    if "recursion limit" in complaint or "duplicate key" in complaint:
         _explain_structure(utf8)
     cause, position = complaint, 0
     if place := re.fullmatch(r"(.*) at line (\d+) column (\d+)", complaint):
@@ -114,6 +107,7 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         cause, position = "JSON allows no trailing comma; remove it", text.rfind(",", 0, position)
     elif text.startswith(("NaN", "Infinity", "-Infinity"), position):
         cause = "JSON has no NaN or Infinity; expected a finite number"
+        cause += ', or in a "value" a string such as "NaN"'
     elif text.startswith("'", position):
         cause = "JSON strings take double quotes"
     elif text.startswith("```", position):

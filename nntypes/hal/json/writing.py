@@ -13,6 +13,7 @@ from nntypes.errors import WriteError
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.document import Document
 from nntypes.hal.json.pool_files import PortablePool, portable_pools
+from nntypes.hal.json.readable import ReadableOperands
 from nntypes.hal.struct import Struct, hal_name
 
 # The rest follow in their class's order, so a reader meets the graph before the bulky values.
@@ -20,21 +21,24 @@ _FIRST = ("hal_version", "main", "referenced", "operands", "operations", "inputs
 _LAST = ("pools", "operand_values")
 
 
-def dumps(document: Document) -> str:
+def dumps(document: Document, *, readable: bool = False) -> str:
     """A model, request or memory descriptor as JSON. Fields that have their default are left out.
 
+    `readable` writes each operand's `name`, and a small constant of `operandValues` as its `value`.
     A pool's file is embedded, since text has no folder for its path to start from. Raises
     `WriteError` if the text would be too large to read back.
     """
-    return joined(streamed_json(document)).decode()
+    return joined(streamed_json(document, readable=readable)).decode()
 
 
-def dump(document: Document, path: FilePath, *, any_suffix: bool = False) -> None:
+def dump(
+    document: Document, path: FilePath, *, readable: bool = False, any_suffix: bool = False
+) -> None:
     """Write a document to a file, whole or not at all. Raises `WriteError`.
 
     A pool keeps its `path` if that still leads to the same file, and is embedded otherwise. Past
     64 MiB, pools go into files beside the document. A path that ends in .tflite or .c is refused,
-    unless `any_suffix` asks for JSON there too.
+    unless `any_suffix` asks for JSON there too. `readable` is as for `dumps`.
     """
     if not any_suffix and (promised := format_by_suffix(path)) is not OutputFormat.JSON:
         raise WriteError(
@@ -42,11 +46,15 @@ def dump(document: Document, path: FilePath, *, any_suffix: bool = False) -> Non
             f"to_{promised} for that format, or pass any_suffix=True"
         )
     with Drafts() as drafts:
-        drafts.add(path, streamed_json(document, path, drafts))
+        drafts.add(path, streamed_json(document, path, drafts, readable=readable))
 
 
 def streamed_json(
-    document: Document, path: FilePath | None = None, drafts: Drafts | None = None
+    document: Document,
+    path: FilePath | None = None,
+    drafts: Drafts | None = None,
+    *,
+    readable: bool = False,
 ) -> Streamed:
     """A document's text, for the file at `path` or for a stream. Pool files join `drafts`."""
     expect(document, Document, "a model, a request or a memory descriptor")
@@ -55,9 +63,13 @@ def streamed_json(
         bulky: dict[str, Iterable[Bulk]] = {}
         if pools:
             bulky["pools"] = _list(map(_pool, pools), b"\n  ")
+        operands = None
         if isinstance(document, ModelBase):
+            if readable:
+                operands = ReadableOperands(document)
+                document = document._changed(operand_values=operands.operand_values)
             bulky["operand_values"] = _base64(document.operand_values)
-        text = chained([*_block(document, b"\n", bulky), b"\n"])
+        text = chained([*_block(document, b"\n", bulky, operands), b"\n"])
     if len(text) > MAX_FILE_BYTES:
         advice = "write it to a file, which gets its pools in files beside it"
         raise WriteError(
@@ -94,7 +106,12 @@ def _list(items: Iterable[Iterable[Bulk]], newline: bytes) -> Iterator[Bulk]:
     yield newline + b"]"
 
 
-def _block(struct: Struct, newline: bytes, bulky: Mapping[str, Iterable[Bulk]]) -> Iterator[Bulk]:
+def _block(
+    struct: Struct,
+    newline: bytes,
+    bulky: Mapping[str, Iterable[Bulk]],
+    readable: ReadableOperands | None,
+) -> Iterator[Bulk]:
     """A struct's text. `bulky` has that of the fields which are too large to give to Pydantic."""
     fields = struct._built().model_fields
     order = [name for name in _FIRST if name in fields]
@@ -111,12 +128,15 @@ def _block(struct: Struct, newline: bytes, bulky: Mapping[str, Iterable[Bulk]]) 
         if name in bulky:
             yield from bulky[name]
         elif isinstance(value, SubgraphBase):
-            yield from _block(value, inner, {})
+            yield from _block(value, inner, {}, readable)
         elif isinstance(value, tuple) and value and isinstance(value[0], SubgraphBase):
-            yield from _list((_block(graph, inner + b"  ", {}) for graph in value), inner)
+            graphs = (_block(graph, inner + b"  ", {}, readable) for graph in value)
+            yield from _list(graphs, inner)
         elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
-            lines = (b"," + inner + b"  ").join(map(Struct._compact_json, value))
-            yield from _list([[lines]], inner)
+            lines: Iterator[bytes] = map(Struct._compact_json, value)
+            if readable and name == "operands" and isinstance(struct, SubgraphBase):
+                lines = readable.lines(struct)
+            yield from _list([[(b"," + inner + b"  ").join(lines)]], inner)
         else:
             member = struct.model_dump_json(include={name}).encode()
             yield member[member.index(b":") + 1 : -1]

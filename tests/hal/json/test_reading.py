@@ -140,10 +140,9 @@ def test_a_fault_of_syntax_names_its_cause_and_line(text, line, cause):
 
 @pytest.mark.parametrize("place", [0, 1, 99])
 @pytest.mark.parametrize("url", ["https://example.org/a.json", "C:\\é\\a.json"])
-def test_a_schema_key_is_read_the_quick_way(monkeypatch, place, url):
+def test_a_schema_key_may_stand_anywhere(place, url):
     expected, members = load(tiny()), list(tiny().items())
     members.insert(place, ("$schema", url))
-    monkeypatch.delattr(reading, "_read_and_diagnose")
     assert load(dict(members)) == expected
 
 
