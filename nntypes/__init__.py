@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from nntypes.errors import ExecutionError as ExecutionError
     from nntypes.errors import FormatError as FormatError
     from nntypes.errors import InputError as InputError
+    from nntypes.errors import LimitError as LimitError
     from nntypes.errors import Spot as Spot
     from nntypes.errors import WriteError as WriteError
     from nntypes.fixing.api import fix as fix

@@ -264,3 +264,7 @@ class ExecutionError(Error):
 
 class InputError(ExecutionError):
     """The inputs or the options given to a run are not those that it takes."""
+
+
+class LimitError(ExecutionError):
+    """A run needs more time or memory than it may take. That says nothing of its results."""

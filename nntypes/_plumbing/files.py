@@ -5,7 +5,7 @@ import mmap
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -105,6 +105,26 @@ def _write(stream: BinaryIO, data: Bulk, title: str, see: Callable[[Piece], obje
         for piece in pieces_of(data):
             see(piece)
             writing.done += stream.write(piece)
+
+
+@contextmanager
+def temporary_file(name: str, data: Bulk) -> Iterator[Path]:
+    """A file that lasts as long as the context. Raises `WriteError`, as if the folder is full."""
+    import tempfile
+
+    with ExitStack() as on_exit:
+        try:
+            path = Path(on_exit.enter_context(tempfile.TemporaryDirectory()), name)
+            with path.open("wb") as stream:
+                stream.writelines(pieces_of(data))
+        except OSError as error:
+            raise_if_out_of_memory(error)
+            folder = f" {printable(os.fsdecode(tempfile.tempdir))}" if tempfile.tempdir else ""
+            raise WriteError(
+                f"can't write in the temporary folder{folder}: {error.strerror}. Set TMPDIR to one "
+                "that has room"
+            ) from None
+        yield path
 
 
 def _draft_for(target: Path) -> Path:

@@ -15,6 +15,7 @@ from nntypes.errors import FormatError
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed, FixedFile
 from nntypes.fixing.pipeline import run_pipeline
+from nntypes.fixing.tflite.activations import refuse_if_too_large
 from nntypes.fixing.tflite.comparing import verify_export
 from nntypes.fixing.tflite.editor import TfliteEditor
 from nntypes.fixing.tflite.trial_inputs import checked_runs
@@ -25,6 +26,7 @@ from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
 from nntypes.lowering.comparison import LOSSY_SHARE
 from nntypes.lowering.targets.choice import TargetChoice, chosen
+from nntypes.runtime.time_limit import time_limited
 
 
 def fix(
@@ -38,6 +40,7 @@ def fix(
     inputs: Iterable[Sequence[Array | None]] | None = None,
     seed: int = 0,
     max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    time_limit: float | None = None,
 ) -> Fixed:
     """Rewrite a .tflite file, so that TFLite's delegate on a target takes as much of it as it can.
 
@@ -48,6 +51,8 @@ def fix(
     is reported on.
 
     A model in another format is exported first, and raises `ConversionError` if it can't be.
+    Raises `LimitError` if the activations are too large, or if checking the result runs out of
+    memory or of `time_limit` seconds, which are 300 unless given, and 10 for a run with a loop.
     """
     phone, seed = Phone.of(chosen(target)), as_integer(seed, "a seed")
     options = AppOptions(max_partitions)
@@ -55,7 +60,8 @@ def fix(
     given = model if isinstance(model, ModelBase) else view_model_file(model)
     folder = None if isinstance(model, ModelBase | FileBytes) else as_path(model).parent
     file = ModelFile(given, folder, False, input_shapes or None, signature, borrows=False)
-    result = fix_file(file, settings, inputs)
+    with time_limited(time_limit):
+        result = fix_file(file, settings, inputs)
     return replace(result.fixed, data=joined(result.contents))
 
 
@@ -80,6 +86,8 @@ def fix_file(
     with collector_paused():
         model = None if original.tflite else _model_in(original)
         file = ModelFile(to_tflite(model)) if model else original
+        if model and file.tflite:
+            refuse_if_too_large(file.tflite.subgraphs[0])
         backend = backend_for(file)
         assert backend
         runs = None if inputs is None else checked_runs(inputs, file)

@@ -1,7 +1,6 @@
 """`verify`: running a model beside its rewritten form, and how far their outputs may differ."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -18,7 +17,7 @@ from nntypes.ir.assembly import assemble, disassemble
 from nntypes.lowering.lowered import Lowered
 
 if TYPE_CHECKING:
-    from nntypes.runtime.prepared import PreparedModel
+    from nntypes.runtime.time_limit import TimedModel
 
 # The bounds. A float's is a share of the output's largest finite magnitude, or of 1 if greater.
 FLOAT32_SHARE = 1e-4
@@ -29,6 +28,9 @@ QUANTIZED_STEPS = 2
 INTEGER_DIFFERENCE = 1
 LOSSY_SHARE = 0.05
 """After a lossy rewrite: of a float's magnitude, and of an 8-bit type's 255 steps."""
+
+_PIECE = 1 << 18
+"""Outputs are compared so many elements at a time, since that takes many copies in float64."""
 
 _TRIED_SIZES = (2, 32)
 """For the sizes that a model's inputs leave unknown, before 1."""
@@ -150,7 +152,8 @@ def compare(
             kind = expected.dtype.kind
             in_steps = kind != "f" and form.is_quantized
             if kind == "f":
-                magnitude = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
+                finite = (each[np.isfinite(each)] for each in _pieces(expected))
+                magnitude = max(float(np.abs(each).max(initial=1)) for each in finite)
                 bound = share * magnitude + steps * form.step
             else:
                 is_exact = kind == "b" or form.is_exact
@@ -160,6 +163,8 @@ def compare(
             if (kind == "f" or in_steps) and expected.shape == actual.shape and expected.size:
                 tally = _tally(expected, actual, form.zero_point)
                 tallies[position] = tallies.get(position, 0) + tally
+            del expected, actual
+        del outputs
     worst = [max(each, key=_severity) for each in zip(*tries, strict=True)]
     agreements = [
         Agreement(position, int(same), int(rows), float(np.sqrt(error / (energy or 1))))
@@ -168,15 +173,25 @@ def compare(
     return Verification(worst, len(tries), seeded, lossy, agreements)
 
 
+def _pieces(array: Array, row: int = 1) -> Iterator[Array]:
+    """An array's elements, as one or more matrices with rows of a given length."""
+    rows, step = array.reshape(-1, row), max(_PIECE // row, 1)
+    return (rows[start : start + step] for start in range(0, len(rows) or 1, step))
+
+
 def _tally(expected: Array, actual: Array, zero_point: int) -> Array:
     """The rows that agree, all rows, and the sums of the squared errors and expected values."""
-    finite = np.isfinite(expected) & np.isfinite(actual)
-    a, b = (np.where(finite, x.astype(np.float64) - zero_point, 0) for x in (expected, actual))
-    same = np.zeros(0, bool)
-    if a.ndim and a.shape[-1] > 1:
-        # With ties, which 8 bits have many of, any of the tied classes counts.
-        same = ((a == a.max(-1, keepdims=True)) & (b == b.max(-1, keepdims=True))).any(-1)
-    return np.array([same.sum(), same.size, np.square(a - b).sum(), np.square(a).sum()])
+    tally = np.zeros(4)
+    row = expected.shape[-1] if expected.ndim and expected.shape[-1] <= _PIECE else 1
+    for old, new in zip(_pieces(expected, row), _pieces(actual, row), strict=True):
+        finite = np.isfinite(old) & np.isfinite(new)
+        a, b = (np.where(finite, x.astype(np.float64) - zero_point, 0) for x in (old, new))
+        same = np.zeros(0, bool)
+        if row > 1:
+            # With ties, which 8 bits have many of, any of the tied classes counts.
+            same = ((a == a.max(-1, keepdims=True)) & (b == b.max(-1, keepdims=True))).any(-1)
+        tally += same.sum(), same.size, np.square(a - b).sum(), np.square(a).sum()
+    return tally
 
 
 def _severity(difference: Difference) -> float:
@@ -186,6 +201,10 @@ def _severity(difference: Difference) -> float:
 def _largest_difference(expected: Array, actual: Array) -> float:
     if expected.shape != actual.shape:
         return np.inf
+    return max(map(_largest_gap, _pieces(expected), _pieces(actual)))
+
+
+def _largest_gap(expected: Array, actual: Array) -> float:
     a, b = expected.astype(np.float64), actual.astype(np.float64)
     differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
     gaps = np.abs(a[differs] - b[differs])
@@ -199,21 +218,24 @@ def verify(
     seed: int = 0,
     runs: int = 3,
     inputs: Iterable[Sequence[Array | None]] | None = None,
+    time_limit: float | None = None,
 ) -> Verification:
     """Run both models and compare. Raises `ExecutionError` if either can't run.
 
     `inputs` has, for each run, an array for each of the source's inputs. Without it, `runs` sets
-    of random inputs are made from `seed`.
+    of random inputs are made from `seed`. Raises `LimitError` if a run holds over 2 GiB, or after
+    `time_limit` seconds, which are 300 unless given, and 10 for a loop.
     """
-    from nntypes.runtime.prepared import prepare
+    from nntypes.runtime.time_limit import TimedModel, time_limited
 
     expect(lowered, Lowered, "the `Lowered` that `lower` returned")
     seed, runs = as_integer(seed, "a seed"), as_integer(runs, "a number of runs")
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
     given_runs = None if inputs is None else as_runs(inputs)
-    with stage("Verifying", 2 * (len(given_runs) if given_runs else runs)) as verifying:
-        before, after = prepare(source), prepare(lowered.model)
+    steps = 2 * (len(given_runs) if given_runs else runs)
+    with time_limited(time_limit), stage("Verifying", steps) as verifying:
+        before, after = TimedModel(source), TimedModel(lowered.model)
         samples: Iterable[tuple[Sequence[Array | None], list[Array]]]
         if given_runs is None:
             samples = (_sample(before, seed + run) for run in range(runs))
@@ -225,6 +247,7 @@ def verify(
                 verifying.done += 1
                 yield expected, lowered.convert_outputs(after.run(lowered.convert_inputs(given)))
                 verifying.done += 1
+                del given, expected
 
         types = {operand.type for _, graph in source.subgraphs() for operand in graph.operands}
         return compare(
@@ -244,15 +267,16 @@ def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | N
     return cast("list[Sequence[Array | None]]", runs)
 
 
-def _sample(source: "PreparedModel", seed: int) -> tuple[list[Array], list[Array]]:
+def _sample(source: "TimedModel", seed: int) -> tuple[list[Array], list[Array]]:
     """Inputs on which the source runs, and its outputs. A window may need sizes above 1."""
     from nntypes.runtime.inputs import random_inputs
+    from nntypes.runtime.time_limit import refusal_suppressed
 
     main = source.model.main
     is_open = any(0 in main.operands[index].dimensions for index in main.input_indexes)
     for size in _TRIED_SIZES if is_open else ():
         inputs = random_inputs(_with_input_sizes(source.model, size), seed)
-        with suppress(ExecutionError):
+        with refusal_suppressed():
             return inputs, source.run(inputs)
     inputs = random_inputs(source.model, seed)
     return inputs, source.run(inputs)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, sizes
-from nntypes.errors import Error, ExecutionError
+from nntypes.errors import Error, ExecutionError, LimitError
 from nntypes.hal.enums import OperationType
 from nntypes.ir.arrays import Array, dtype_of, is_opaque
 from nntypes.runtime.call import KernelCall, LiveTensor
@@ -17,10 +17,6 @@ from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.shapes.call import ShapeError
 from nntypes.validation.shapes.rules import infer, settle
 from nntypes.validation.shapes.sizes import agree, describe, product
-
-
-class LoopTimeout(ExecutionError):
-    """A WHILE ran for longer than the loop timeout."""
 
 
 class Trace(NamedTuple):
@@ -84,7 +80,7 @@ class Execution:
             live[index] = plan.declared[index].with_array(array)
         for number, step in enumerate(plan.steps):
             if self._loop and time.monotonic() > self._loop[1]:
-                raise LoopTimeout(
+                raise LimitError(
                     f"{self._loop[0]} was still looping at the timeout of {self._loop_timeout:g} s"
                 )
             operation = step.operation
@@ -161,6 +157,10 @@ class Execution:
             return arrays
         except ShapeError as error:
             raise ExecutionError(f"{plan.title(number)}: its {error}") from None
+        except LimitError as error:
+            raise LimitError(f"{plan.title(number)}: {error}") from None
+        except MemoryError as error:
+            raise LimitError(f"{plan.title(number)} ran out of memory") from error
         except Error as error:
             raise ExecutionError(f"{plan.title(number)}: {error}") from None
         except Exception as error:
@@ -169,7 +169,7 @@ class Execution:
 
     def _reserve(self, size: int) -> None:
         if self._in_use + size > self._memory_limit:
-            raise ExecutionError(
+            raise LimitError(
                 f"it needs {size:,} bytes, with {self._in_use:,} already in use; the limit is "
                 f"{self._memory_limit:,} (see memory_limit, or --memory-limit)"
             )

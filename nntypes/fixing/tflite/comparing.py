@@ -1,10 +1,10 @@
 """Running a .tflite file beside its original, in LiteRT or else in our executor."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby
+from itertools import compress, groupby, islice
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
@@ -12,6 +12,7 @@ from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.fixing.editor import Check, Checker, Runs, Settings
 from nntypes.fixing.fixed import Fixed, FixedFile
 from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.activations import BATCH_BYTES, boundary_bytes
 from nntypes.fixing.tflite.staging import Runner, has_huge_weights, run_in_stages
 from nntypes.fixing.tflite.trial_inputs import seeded_runs
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
@@ -19,7 +20,7 @@ from nntypes.formats.tflite.importer.graphs import import_file
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.lowering.comparison import OutputForm, compare
-from nntypes.runtime.prepared import prepare
+from nntypes.runtime.time_limit import TimedModel, refusal_suppressed
 
 # An app gets the first set, which has XNNPACK. The second runs what a delegate leaves.
 _KERNELS = "AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "BUILTIN_REF"
@@ -36,6 +37,8 @@ class Judge(NamedTuple):
     seeded: bool = True
     dequantized: bool = False
     """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
+    is_large: bool = False
+    """Whether to stop at the first kernels that run it, since the others take far more memory."""
 
     def files(
         self, before: TfliteFile, after: TfliteFile, runs: Runs, extra: Runs, *, thorough: bool
@@ -44,32 +47,30 @@ class Judge(NamedTuple):
 
         `thorough` tries LiteRT's slow reference kernels too, and not only those that apps get. The
         `extra` runs must match too, but are reported only if they don't. A run that the original
-        refuses does not count.
+        refuses does not count. Raises `LimitError` if time or memory runs out.
         """
         passed: Check | None = None
         forms = list(_output_forms(before.subgraphs[0], is_exact=not self.lossy))
         judge = partial(compare, forms=forms, seeded=self.seeded, lossy_share=self.share)
+        batches = _batches(after.subgraphs[0], [*runs, *extra])
         for checker, run, is_shipped in _runners(self.size):
             is_needless = not (is_shipped or thorough)
-            if passed and (checker is not passed.checker or is_needless):
+            if passed and (checker is not passed.checker or is_needless or self.is_large):
                 break
-            expected = _outputs(run, before, [*runs, *extra]) or _outputs(run, before, runs)
-            tried = [
-                (arrays, old) for arrays, old in zip([*runs, *extra], expected, strict=False) if old
-            ]
-            if not tried:
-                continue
-            actual = _outputs(run, after, [arrays for arrays, _ in tried])
-            pairs = [(old, new) for (_, old), new in zip(tried, actual, strict=False) if new]
-            if len(pairs) < len(tried):
-                return Check(checker, None)
+            trial = _Trial(run, before, after, len(runs))
+            # Only with extra runs are the outputs judged twice, and so kept.
+            pairs = list(trial.pairs(batches)) if extra else trial.pairs(batches)
             dequantized = self.dequantized and checker is Checker.LITERT
             judged = partial(judge, lossy=self.lossy, dequantized=dequantized)
             outcome = Check(checker, everything := judged(pairs))
+            if trial.has_failed:
+                return Check(checker, None)
+            if not everything.runs:
+                continue
             if not everything.ok:
                 return outcome
-            if 0 < (reported := sum(map(bool, expected[: len(runs)]))) < len(pairs):
-                outcome = Check(checker, judged(pairs[:reported]))
+            if 0 < trial.reported < everything.runs:
+                outcome = Check(checker, judged(islice(pairs, trial.reported)))
             is_identical = not any(difference.largest for difference in everything.differences)
             if passed is None or passed.is_identical:
                 passed = outcome._replace(is_identical=is_identical)
@@ -82,10 +83,11 @@ class Judge(NamedTuple):
         model that can grow past any bound on rounding. LiteRT then only has to stay within the
         tolerance, if the file does match in our executor, which rounds as it does for the model.
         """
-        try:
-            prepared = prepare(model)
+        expected = None
+        with refusal_suppressed():
+            prepared = TimedModel(model)
             expected = [prepared.run(list(arrays)) for arrays in runs]
-        except ExecutionError:
+        if expected is None:
             return None
         forms = list(_output_forms(file.subgraphs[0], is_exact=False))
 
@@ -117,12 +119,52 @@ class Judge(NamedTuple):
         return max(again, key=lambda each: each.ok)
 
 
+@dataclass
+class _Trial:
+    """Runs two files, a batch of runs at a time, so that few outputs are held at once."""
+
+    run: Runner
+    before: TfliteFile
+    after: TfliteFile
+    main_runs: int
+    """How many runs come before the extra ones."""
+    reported: int = 0
+    """How many of those the original took."""
+    has_failed: bool = False
+    """Whether the new file refused a run that the original took."""
+
+    def pairs(self, batches: Iterable[Runs]) -> Iterator[tuple[list[Array], list[Array]]]:
+        """Both files' outputs, for each run that the original takes."""
+        left = self.main_runs
+        for batch in batches:
+            main, left = batch[:left], max(left - len(batch), 0)
+            expected = []
+            if len(main) < len(batch):
+                # Extreme inputs may ask the original for more than it can do.
+                with suppress(ExecutionError):
+                    expected = self.run(self.before, batch)
+            if main and not expected:
+                expected = _outputs(self.run, self.before, main)
+            self.reported += sum(map(bool, expected[: len(main)]))
+            tried = list(compress(batch, expected))
+            actual = [*filter(None, _outputs(self.run, self.after, tried))] if tried else []
+            if len(actual) < len(tried):
+                self.has_failed = True
+                return
+            yield from zip(filter(None, expected), actual, strict=True)
+            del expected, actual
+
+
+def _batches(graph: Subgraph, runs: Runs) -> list[Runs]:
+    length = max(BATCH_BYTES // (boundary_bytes(graph) or 1), 1)
+    return [runs[start : start + length] for start in range(0, len(runs), length)]
+
+
 def _outputs(run: Runner, file: TfliteFile, runs: Runs) -> list[list[Array] | None]:
     """Each run's outputs, or None for a run that is refused. Empty if the file can't be run."""
-    try:
+    with refusal_suppressed():
         return run(file, runs)
-    except ExecutionError:
-        return []
+    return []
 
 
 def _has_8_bit_results(file: TfliteFile) -> bool:
@@ -157,17 +199,19 @@ def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array] | 
         given = {position: shape for position, shape in enumerate(shapes) if 0 not in shape}
         try:
             source = import_file(file, size, input_shapes=given)
-            prepared = prepare(source.as_model(borrowing=True))
+            prepared = TimedModel(source.as_model(borrowing=True))
         except (ConversionError, FormatError, ExecutionError):
             results += [None for _ in alike]
             continue
         for arrays in alike:
             results.append(None)
             inputs = [
-                array.astype(dtype_of(value.type)).reshape([n or -1 for n in value.shape or ()])
+                array.astype(dtype_of(value.type), copy=False).reshape(
+                    [n or -1 for n in value.shape or ()]
+                )
                 for value, array in zip(source.program.main.inputs, arrays, strict=True)
             ]
-            with suppress(ExecutionError):
+            with refusal_suppressed():
                 outputs = zip(source.outputs, prepared.run(inputs), strict=True)
                 results[-1] = [_as_in_file(x, source.tensors[i].shape) for i, x in outputs]
     return results

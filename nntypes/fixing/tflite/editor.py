@@ -19,7 +19,7 @@ from nntypes.fixing.editor import (
     Settings,
     Strategy,
 )
-from nntypes.fixing.tflite import litert_process, subgraphs
+from nntypes.fixing.tflite import activations, litert_process, subgraphs
 from nntypes.fixing.tflite.cleanup import Cleaner
 from nntypes.fixing.tflite.comparing import Judge
 from nntypes.fixing.tflite.integer_ranges import Range
@@ -104,6 +104,8 @@ class TfliteGraphEditor:
         self._settings, self._size = settings, len(original.given)
         self._shaped = shaped = infer_shapes(file, input_shapes)
         self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
+        if self.can_patch:
+            activations.refuse_if_too_large(shaped.prepared.graph)
         target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
         self._proposer = Proposer(file, shaped.prepared, target, self._size, settings.lossy)
         graph = file.subgraphs[0]
@@ -189,35 +191,71 @@ class TfliteGraphEditor:
         small graph gets many more runs, unless its inputs decide how long it runs.
         """
         main, seed = _records(graph), self._settings.seed
+        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None, dequantized)
+        after = subgraphs.as_main(main, self._file)
+        if activations.peak_bytes(main) > activations.LARGE_BYTES:
+            return self._check_large(judge, after, inputs)
         if not (runs := inputs or seeded_runs(main, seed, self._shaped.larger_batch)):
             return None
         is_plain = not (self._shaped.prepared.unsized or any(op.subgraphs for op in main.operators))
         count = _EDGE_ELEMENTS // _elements(main)
         is_small = count >= _MOST_RUNS_TOGETHER and is_plain and not (inputs or lossy)
         extra = (is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or ()
-        after, is_quick = subgraphs.as_main(main, self._file), multiply_adds <= _QUICK_TO_RUN
-        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None, dequantized)
-        return judge.files(self._file, after, runs, extra, thorough=is_quick)
+        return judge.files(self._file, after, runs, extra, thorough=multiply_adds <= _QUICK_TO_RUN)
+
+    def _check_large(self, judge: Judge, after: TfliteFile, inputs: Runs | None) -> Check | None:
+        """On smaller inputs if the graph passes there, and otherwise with one set of kernels."""
+        seed = self._settings.seed
+        for new, old in () if inputs else activations.on_smaller_inputs(after, self._file):
+            runs = seeded_runs(new.subgraphs[0], seed)
+            if runs and (check := judge.files(old, new, runs, (), thorough=False)) and check.ok:
+                return check
+        if not (runs := inputs or seeded_runs(after.subgraphs[0], seed)):
+            return None
+        return judge._replace(is_large=True).files(self._file, after, runs, (), thorough=False)
 
     def _check_operators(
         self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool
     ) -> Check | None:
-        tensors, seed = self._proposer.graph.tensors, self._settings.seed
+        tensors = self._proposer.graph.tensors
         written = {index for operator in sources for index in operator.outputs}
         read = dict.fromkeys(index for operator in sources for index in operator.inputs)
         inputs = [i for i in read if i not in written and i != OMITTED and tensors[i].data is None]
         outputs = [index for operator in made for index in operator.outputs if index in written]
         before = subgraphs.subgraph_between(sources, tensors, inputs, outputs)
         after = subgraphs.subgraph_between(made, tensors, inputs, outputs)
-        count = min(_EDGE_ELEMENTS // _elements(after), _MOST_RUNS_ALONE)
-        if not outputs or not (runs := seeded_runs(before, seed)):
-            return None
-        edges = () if lossy else edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE))
+        files, size = (TfliteFile([before]), TfliteFile([after])), activations.peak_bytes(after)
         ranges = list(map(self._proposer.ranges.of, inputs))
+        if not outputs:
+            return None
+        if size > activations.BATCH_BYTES:
+            for small in activations.on_smaller_inputs(*files):
+                # A patch that is made for one size fails at another, even on usual inputs.
+                usual = self._check_pair(*small, ranges, lossy, has_edges=False)
+                if usual and usual.ok:
+                    return self._check_pair(*small, ranges, lossy, has_edges=not lossy)
+        if size > activations.LARGE_BYTES:
+            # Alone it would take many times the memory that it takes in the whole graph.
+            return None
+        return self._check_pair(*files, ranges, lossy, has_edges=not lossy)
+
+    def _check_pair(
+        self,
+        old: TfliteFile,
+        new: TfliteFile,
+        ranges: Sequence[Range | None],
+        lossy: bool,
+        *,
+        has_edges: bool,
+    ) -> Check | None:
+        before, seed = old.subgraphs[0], self._settings.seed
+        count = min(_EDGE_ELEMENTS // _elements(new.subgraphs[0]), _MOST_RUNS_ALONE)
+        if not (runs := seeded_runs(before, seed)):
+            return None
+        edges = edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE)) if has_edges else ()
         first, *extra = ([*map(_within, arrays, ranges)] for arrays in (runs[0], *(edges or ())))
-        files, is_quick = (TfliteFile([before]), TfliteFile([after])), count == _MOST_RUNS_ALONE
         judge = Judge(self._size, self._settings.tolerance, lossy)
-        return judge.files(*files, [first], extra, thorough=is_quick)
+        return judge.files(old, new, [first], extra, thorough=count == _MOST_RUNS_ALONE)
 
 
 def _own(patches: Sequence[Patch]) -> Sequence[TflitePatch]:

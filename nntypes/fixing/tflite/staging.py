@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nntypes._plumbing.progress import stage
 from nntypes.fixing.editor import Runs
+from nntypes.fixing.tflite.activations import UNPACKING
 from nntypes.fixing.tflite.subgraphs import subgraph_between
 from nntypes.fixing.tflite.trial_inputs import NUMPY_TYPES
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
@@ -17,7 +18,6 @@ Runner = Callable[[TfliteFile, Runs], list[list[Array] | None]]
 """Gives each run's outputs, or None for a run that is refused."""
 
 STAGE_BYTES = 32 << 20
-_UNPACKING = ("DEQUANTIZE", "DENSIFY")
 
 
 def has_huge_weights(file: TfliteFile) -> bool:
@@ -75,7 +75,7 @@ def _unpackers(graph: Subgraph) -> dict[int, list[Operator]]:
     """For each tensor of unpacked weights, the operators that make it from stored ones."""
     found: dict[int, list[Operator]] = {}
     for operator in graph.operators:
-        if operator.name in _UNPACKING and len(operator.inputs) == len(operator.outputs) == 1:
+        if operator.name in UNPACKING and len(operator.inputs) == len(operator.outputs) == 1:
             (source,), (result,) = operator.inputs, operator.outputs
             is_fixed = source in found or graph.tensors[source].data is not None
             if is_fixed and result not in graph.outputs:

@@ -8,6 +8,7 @@ import numpy as np
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import InputError
 from nntypes.fixing.editor import Runs
+from nntypes.fixing.tflite.activations import BATCH_BYTES, boundary_bytes
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Subgraph, Tensor
 from nntypes.formats.tflite.view import Shape
@@ -68,8 +69,13 @@ def checked_runs(inputs: Iterable[Sequence[Array | None]], file: ModelFile) -> R
 
 
 def seeded_runs(graph: Subgraph, seed: int, last: Mapping[int, Shape] | None = None) -> Runs | None:
-    """Random inputs for a graph, or None if numpy can't hold them. `last` resizes the last run."""
+    """Random inputs for a graph, or None if numpy can't hold them. `last` resizes the last run.
+
+    A graph with large inputs or outputs gets one run, which has as many samples as several.
+    """
     resized: list[Mapping[int, Shape]] = [{}] * (SEEDED_RUNS - 1) + [last or {}]
+    if boundary_bytes(graph) > 2 * BATCH_BYTES:
+        del resized[1:]
     return _runs(graph, np.random.default_rng(seed % 2**64), [(_USUAL, each) for each in resized])
 
 

@@ -1,0 +1,95 @@
+"""How much memory a graph's activations take, and the same graph on smaller inputs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from string import ascii_lowercase
+
+from nntypes.errors import LimitError
+from nntypes.formats.tflite.format.records import OMITTED, Subgraph, Tensor, TfliteFile
+from nntypes.formats.tflite.prepare import prepare_graph
+from nntypes.formats.tflite.view import Shape
+
+MAX_ACTIVATION_BYTES = 2 << 30
+LARGE_BYTES = 128 << 20
+"""A graph with more activations is run as seldom as will do."""
+BATCH_BYTES = 32 << 20
+"""The most inputs and outputs that are held for several runs at once."""
+UNPACKING = ("DEQUANTIZE", "DENSIFY")
+"""The operators that make plain weights of stored ones."""
+
+_WIDTHS = {"128": 16, "64": 8, "32": 4, "16": 2}
+# A multiple of any usual network's strides.
+_SMALL_SIDE = 64
+
+
+def bytes_of(graph: Subgraph, indexes: Iterable[int]) -> int:
+    """The size of some of a graph's tensors, in their stored shapes."""
+    tensors = map(graph.tensors.__getitem__, indexes)
+    return sum(t.size * _WIDTHS.get(t.type.lstrip(ascii_lowercase), 1) for t in tensors)
+
+
+def boundary_bytes(graph: Subgraph) -> int:
+    """The size of a graph's inputs and outputs."""
+    return bytes_of(graph, {*graph.inputs, *graph.outputs})
+
+
+def peak_bytes(graph: Subgraph) -> int:
+    """The most that a run holds at once, weights aside. It counts the caller's arrays too."""
+    weights = {index for index, tensor in enumerate(graph.tensors) if tensor.data is not None}
+    first, last = dict.fromkeys(graph.inputs, 0), dict[int, int]()
+    for step, operator in enumerate(graph.operators):
+        if operator.name in UNPACKING and weights.issuperset(operator.inputs):
+            weights.update(operator.outputs)
+        for index in (*operator.inputs, *operator.outputs):
+            first.setdefault(index, step)
+            last[index] = step
+    end = len(graph.operators)
+    last |= dict.fromkeys(graph.outputs, end)
+    changes = [0] * (end + 2)
+    for index in first.keys() - weights - {OMITTED}:
+        size = bytes_of(graph, [index])
+        changes[first[index]] += size
+        changes[last.get(index, 0) + 1] -= size
+    return max(accumulate(changes)) + boundary_bytes(graph)
+
+
+def refuse_if_too_large(graph: Subgraph) -> None:
+    """Raise `LimitError` if a graph's activations are more than `fix` will run."""
+    if (size := peak_bytes(graph)) > MAX_ACTIVATION_BYTES:
+        raise LimitError(
+            f"one run holds {size / 2**30:,.1f} GiB of activations, and fix takes at most "
+            f"{MAX_ACTIVATION_BYTES >> 30} GiB. Give the model smaller inputs (--input-shape)"
+        )
+
+
+def on_smaller_inputs(a: TfliteFile, b: TfliteFile) -> Iterator[tuple[TfliteFile, TfliteFile]]:
+    """Two files that take the same inputs, with the long axes of those cut short, if they can be.
+
+    Weights often fix the last axis, so it is cut only in the first attempt.
+    """
+    inputs = [a.subgraphs[0].tensors[index] for index in a.subgraphs[0].inputs]
+    attempts = (
+        tuple([_cut(tensor, keeps_last) for tensor in inputs]) for keeps_last in (False, True)
+    )
+    for shapes in dict.fromkeys(attempts):
+        is_smaller = shapes != tuple([tensor.fixed_shape for tensor in inputs])
+        if is_smaller and (first := _resized(a, shapes)) and (second := _resized(b, shapes)):
+            yield first, second
+
+
+def _cut(tensor: Tensor, keeps_last: bool) -> Shape:
+    """A short axis leaves the same remainder as the long one, so that strides pad it alike."""
+    shape = tensor.fixed_shape
+    cut = tuple([min(size, _SMALL_SIDE + size % _SMALL_SIDE) for size in shape])
+    return cut[:-1] + shape[-1:] if keeps_last else cut
+
+
+def _resized(file: TfliteFile, shapes: Sequence[Shape]) -> TfliteFile | None:
+    prepared = prepare_graph(file, 0, dict(enumerate(shapes)))
+    if prepared.error or prepared.unsized or prepared.callees:
+        return None
+    tensors = [
+        tensor if shape == tensor.shape else tensor._replace(shape=shape, shape_signature=())
+        for tensor, shape in zip(prepared.graph.tensors, prepared.shapes, strict=True)
+    ]
+    return TfliteFile([prepared.graph._replace(tensors=tensors)])
