@@ -1,20 +1,19 @@
-"""Which sizes of a graph are static, and which depend on the dynamic shapes of its inputs.
+"""A graph whose records say which sizes are static, and which change when an app resizes an input.
 
-An app may resize a dynamic input, and a fixed file must still let it. So the graph is prepared
-again with other sizes there, and only what comes out the same each time counts as static.
+A rewrite may rely on a size that is static here, so each is proved: see `dependence_on`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from nntypes.formats.tflite.dependence import Axes, Dependence, dependence_on
 from nntypes.formats.tflite.format.records import Subgraph, Tensor, TfliteFile
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
+from nntypes.formats.tflite.operators.terms.symbolic import Axis
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import Shape
 
-_TRIAL_FACTORS = (3, 7)
-# An image's sides must often be multiples of this, to survive a network's strides.
-_SIDE_STEP = 32
+_BATCH_FACTOR = 3
 
 
 class ShapedGraph(NamedTuple):
@@ -24,43 +23,57 @@ class ShapedGraph(NamedTuple):
     """Its `values` are only those that hold at every size, and a RESHAPE's with -1 for one size."""
     larger_batch: Mapping[int, Shape]
     """Other input shapes to check with, by position, if the batch alone is dynamic."""
-    is_dynamic: bool
+    dynamic_axes: Axes
+    """The axes that the file calls dynamic, less those whose size the graph has built in."""
+    original: PreparedGraph
+    """The graph with the file's own records."""
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether the file lets an app resize an input."""
+        return bool(self.dynamic_axes)
 
 
 def infer_shapes(file: TfliteFile, input_shapes: Mapping[int, Shape]) -> ShapedGraph:
     """A file's main graph, after some of its inputs are given shapes for good."""
     graph = file.subgraphs[0]
     prepared = prepare_graph(file, 0, input_shapes)
-    dynamic_inputs = {
-        position: shape
+    axes = {
+        (position, axis)
         for position, index in enumerate(graph.inputs)
-        if position not in input_shapes and None in (shape := graph.tensors[index].open_shape)
+        for axis, size in enumerate(graph.tensors[index].open_shape)
+        if size is None and position not in input_shapes
     }
-    trial_shapes = [
-        {p: _trial_shape(graph.tensors[graph.inputs[p]], factor) for p in dynamic_inputs}
-        for factor in (_TRIAL_FACTORS if dynamic_inputs else ())
-    ]
-    is_batch = all(None not in shape[1:] for shape in dynamic_inputs.values())
-    if is_batch and any(prepared.shapes[graph.inputs[p]][0] > 1 for p in dynamic_inputs):
-        # A batch of 1 broadcasts with one that is built in.
-        trial_shapes.append({p: (1, *prepared.shapes[graph.inputs[p]][1:]) for p in dynamic_inputs})
-    trials = [prepare_graph(file, 0, {**input_shapes, **shapes}) for shapes in trial_shapes]
-    if not is_batch and any(trial.error for trial in trials):
-        unknown = prepared._replace(graph=_with_shapes(prepared, None), values={})
-        return ShapedGraph(unknown, {}, is_dynamic=True)
-    # Where none fits, the graph has its batch size built in, so no app can resize it.
-    trial_shapes = [s for s, trial in zip(trial_shapes, trials, strict=True) if not trial.error]
-    trials = [trial for trial in trials if not trial.error]
-    graph = _with_shapes(prepared, trials)
-    values = {
-        index: own
-        for index, own in prepared.values.items()
-        if all(trial.values.get(index) == own for trial in trials)
-    }
-    trusted = prepared.values.keys() - {i for trial in trials for i in trial.unsized}
+    if prepared.error and axes:
+        # Without shapes that fit, nothing can be proved, and the file's own records stay.
+        return ShapedGraph(prepared._replace(values={}), {}, frozenset(axes), prepared)
+    if not axes:
+        static = prepared._replace(graph=_with_shapes(prepared, prepared.shapes))
+        return ShapedGraph(static, {}, frozenset(), prepared)
+    found = dependence_on(prepared, axes)
+    larger = _larger_batch(file, prepared, input_shapes, found.free)
+    return ShapedGraph(with_dynamic_sizes(prepared, found), larger, found.free, prepared)
+
+
+def with_dynamic_sizes(prepared: PreparedGraph, found: Dependence) -> PreparedGraph:
+    """A prepared graph whose records and values hold at any size of the free axes."""
+    graph = _with_shapes(prepared, found.shapes)
+    values = {i: own for i, own in prepared.values.items() if i not in found.value_axes}
+    trusted = prepared.values.keys() - found.shape_axes.keys()
     flexible = {i: shape for i, shape in _flexible_shapes(graph).items() if i in trusted}
-    known = prepared._replace(graph=graph, values=flexible | values)
-    return ShapedGraph(known, trial_shapes[0] if trials and is_batch else {}, bool(trials))
+    unsized = prepared.unsized | found.unranked
+    return prepared._replace(graph=graph, values=flexible | values, unsized=unsized)
+
+
+def _larger_batch(
+    file: TfliteFile, prepared: PreparedGraph, given: Mapping[int, Shape], axes: Collection[Axis]
+) -> Mapping[int, Shape]:
+    if not axes or any(axis for _, axis in axes):
+        return {}
+    shapes = {position: prepared.shapes[prepared.graph.inputs[position]] for position, _ in axes}
+    # A batch must often be a multiple of its own.
+    larger = {p: (_BATCH_FACTOR * (batch or 1), *rest) for p, (batch, *rest) in shapes.items()}
+    return {} if prepare_graph(file, 0, {**given, **larger}).error else larger
 
 
 def _flexible_shapes(graph: Subgraph) -> dict[int, tuple[int, ...]]:
@@ -78,35 +91,16 @@ def _flexible_shapes(graph: Subgraph) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _trial_shape(tensor: Tensor, factor: int) -> Shape:
-    """A tensor's shape with other dynamic sizes. A batch must often be a multiple of its own."""
-    return tuple(
-        factor * (axis * _SIDE_STEP or tensor.fixed_shape[0] or 1) if size is None else size
-        for axis, size in enumerate(tensor.open_shape)
-    )
-
-
-def _agreed(rows: Sequence[Sequence[int]]) -> tuple[int | None, ...]:
-    return tuple(each[0] if len(set(each)) == 1 else None for each in zip(*rows, strict=True))
-
-
-def _with_shapes(prepared: PreparedGraph, trials: Sequence[PreparedGraph] | None) -> Subgraph:
-    """The graph with its prepared shapes. Without trials, dynamic sizes are the file's."""
+def _with_shapes(prepared: PreparedGraph, proved: Sequence[tuple[int | None, ...]]) -> Subgraph:
+    """The graph with its prepared shapes, and with signatures that have -1 for each None."""
 
     def with_shape(index: int, tensor: Tensor) -> Tensor:
-        shape = prepared.shapes[index]
+        shape, sizes = prepared.shapes[index], proved[index]
         if tensor.data is not None or index in prepared.unsized:
             return tensor
-        rows = [trial.shapes[index] for trial in trials or ()]
-        is_unknown = trials is None or any(index in trial.unsized for trial in trials)
-        if is_unknown or any(len(row) != len(shape) for row in rows):
-            is_closed = len(tensor.shape) == len(shape)
-            sizes = tensor._replace(shape=shape).open_shape if is_closed else (None,) * len(shape)
-        else:
-            sizes = _agreed([shape, *rows])
-        signature = tuple([-1 if size is None else size for size in sizes])
         if (shape, sizes) == (tensor.shape, tensor.open_shape):
             return tensor
+        signature = tuple([-1 if size is None else size for size in sizes])
         return tensor._replace(
             shape=shape, shape_signature=signature if None in sizes else (), has_rank=True
         )

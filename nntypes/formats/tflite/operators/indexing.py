@@ -9,6 +9,7 @@ from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry
 from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
 from nntypes.formats.tflite.operators.terms.preparing import require, spliced, unless_known
+from nntypes.formats.tflite.operators.terms.symbolic import larger, smaller
 from nntypes.formats.tflite.view import OperatorView, Shape, UnknownValueError
 from nntypes.hal.enums import LshType
 from nntypes.rules import FailureType as F
@@ -20,25 +21,48 @@ def _keeps_stored_shape(op: OperatorView) -> bool:
     return bool(op.outputs[0].record.shape) and -1 not in op.outputs[0].record.shape_signature
 
 
+class _Run(NamedTuple):
+    """Evenly spaced indexes. Unlike a `range`, it can hold symbolic sizes."""
+
+    length: int
+    start: int = 0
+    step: int = 1
+
+
 class _Selection(NamedTuple):
     """The indexes taken along each axis of the input, and the shape that they make."""
 
-    picks: list[range]
+    runs: list[_Run]
     shape: Shape
+
+    @property
+    def picks(self) -> list[range]:
+        return [range(start, start + length * step, step) for length, start, step in self.runs]
+
+
+def _count(span: int, step: int) -> int:
+    """How many steps start within a span."""
+    return larger(-(-span // step) if step > 0 else -(span // -step), 0)
+
+
+def _clamped(index: int, size: int, step: int) -> int:
+    """An end of a slice as Python takes it. Going backwards, -1 is before the first element."""
+    back = int(step < 0)
+    return larger(index + size, -back) if index < 0 else smaller(index, size - back)
 
 
 def _slice_selection(op: OperatorView) -> _Selection:
     """What a SLICE takes."""
     shape, starts, lengths = op.shape(0), op.integers(1), op.integers(2)
-    picks = [
-        range(start, size if length == -1 else start + length)
+    runs = [
+        _Run(size - start if length == -1 else length, start)
         for size, start, length in zip(shape, starts, lengths, strict=False)
     ]
-    fits = len(picks) == len(shape) and all(
-        pick.start <= pick.stop <= size for pick, size in zip(picks, shape, strict=True)
+    fits = len(runs) == len(shape) and all(
+        0 <= run.length <= size - run.start for run, size in zip(runs, shape, strict=True)
     )
     require(fits, "it can't take {} elements from {} of {}", lengths, starts, shape)
-    return _Selection(picks, tuple(map(len, picks)))
+    return _Selection(runs, tuple(run.length for run in runs))
 
 
 def _slice_shape(op: OperatorView) -> Shape:
@@ -68,31 +92,30 @@ def _strided_selection(op: OperatorView) -> _Selection:
     new_axes = marked("new_axis") - ellipses
     from_first, to_last = marked("begin"), marked("end")
     starts, ends = op.integers(1), op.integers(2)
-    picks: list[range] = []
+    runs: list[_Run] = []
     result: list[int] = []
     for entry in entries:
-        rest = shape[len(picks) :]
+        rest = shape[len(runs) :]
         if entry in ellipses:
             later = sum(other not in new_axes for other in entries[entry + 1 :])
             covered = rest[: max(len(rest) - later, 1)]
-            picks += map(range, covered)
+            runs += map(_Run, covered)
             result += covered
         elif entry in new_axes:
             result.append(1)
         elif rest:
-            start = None if entry in from_first else starts[entry]
-            pick = range(rest[0])[
-                start : None if entry in to_last else ends[entry] : strides[entry]
-            ]
+            size, step = rest[0], strides[entry]
+            first, beyond = (0, size) if step > 0 else (size - 1, -1)
+            start = first if entry in from_first else _clamped(starts[entry], size, step)
+            end = beyond if entry in to_last else _clamped(ends[entry], size, step)
             if entry in shrunk:
-                picks.append(range(pick.start, pick.start + 1))
+                runs.append(_Run(1, start))
                 continue
-            if op.options["offset"]:
-                pick = range(pick.start, pick.start + ends[entry], pick.step)
-            picks.append(pick)
-            result.append(len(pick))
-    rest = shape[len(picks) :]
-    return _Selection([*picks, *map(range, rest)], (*result, *rest))
+            span = ends[entry] if op.options["offset"] else end - start
+            runs.append(_Run(_count(span, step), start, step))
+            result.append(runs[-1].length)
+    rest = shape[len(runs) :]
+    return _Selection([*runs, *map(_Run, rest)], (*result, *rest))
 
 
 def _strided_slice_shape(op: OperatorView) -> Shape:
@@ -100,7 +123,7 @@ def _strided_slice_shape(op: OperatorView) -> Shape:
     if not op.options["offset"] or op.options["ellipsis_mask"] or op.options["new_axis_mask"]:
         return _strided_selection(op).shape
     lengths = zip(op.integers(2), op.integers(3), strict=True)
-    taken = [len(range(0, length, stride)) for length, stride in lengths]
+    taken = [_count(length, stride) for length, stride in lengths]
     whole = (*taken, *op.shape(0)[len(taken) :])
     shrunk = op.options["shrink_axis_mask"]
     return tuple(size for axis, size in enumerate(whole) if not shrunk >> axis & 1)

@@ -14,6 +14,7 @@ from nntypes.formats.tflite.operators.terms import versions as v
 from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
 from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiMapping, TensorFlag
 from nntypes.formats.tflite.operators.terms.preparing import require, unless_known
+from nntypes.formats.tflite.operators.terms.symbolic import larger
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.enums import Padding
@@ -55,7 +56,7 @@ def _window_positions(op: OperatorView, image: Shape, window: Sequence[int]) -> 
         require(
             size - reach > -2 * stride, "its window {} is larger than its input {}", window, image
         )
-        places.append(max((size - reach) // stride + 1, 0))
+        places.append(larger((size - reach) // stride + 1, 0))
     return places
 
 

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from itertools import product, zip_longest
+from operator import is_
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import sizes
 from nntypes.errors import Diagnostic
 from nntypes.formats.tflite.format.records import Subgraph
+from nntypes.formats.tflite.operators.terms.symbolic import stretched
 from nntypes.formats.tflite.view import (
     GraphView,
     Numbers,
@@ -64,7 +66,10 @@ class PreparedGraph(NamedTuple):
 
 
 ShapeRule = Callable[[OperatorView], Shape | list[Shape]]
-"""Gives the shape of the first output, or a list with that of each."""
+"""Gives the shape of the first output, or a list with that of each.
+
+Shape rules and value rules are also run on symbolic sizes, which `terms.symbolic` describes.
+"""
 
 ValueRule = Callable[[OperatorView, Shape], Iterable[float]]
 """Given the first output's shape, gives the elements of all outputs, one after the other."""
@@ -109,11 +114,13 @@ def require_same_start(op: OperatorView, first: int, second: int, axes: int) -> 
 
 def broadcast(a: Shape, b: Shape) -> Shape:
     """The shape to which two shapes broadcast."""
-    if a == b:
+    if len(a) == len(b) and all(map(is_, a, b)):
         return a
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    require(all(1 in (x, y) or x == y for x, y in pairs), "{} and {} don't broadcast", a, b)
-    return tuple([y if x == 1 else x for x, y in pairs])
+    # Whether symbolic sizes fit changes no result, and asking would branch on every axis.
+    plain = [(x, y) for x, y in pairs if type(x) is type(y) is int]
+    require(all(1 in (x, y) or x == y for x, y in plain), "{} and {} don't broadcast", a, b)
+    return tuple([stretched(x, y) for x, y in pairs])
 
 
 def spliced(shape: Shape, axis: int, *sizes: int) -> Shape:
