@@ -11,6 +11,7 @@ from nntypes.formats.onnx.coverage import onnx_reference
 from nntypes.formats.tflite.exporter.target import export_reference
 from nntypes.formats.tflite.importer import operator_reference
 from nntypes.lowering.catalog import WORKAROUNDS
+from nntypes.lowering.engine import AnyRule
 from nntypes.reports.reference import RULES, Entry, Table, operation_entry
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
 
@@ -44,6 +45,12 @@ def _fault_entry(fault: ReleaseFault) -> Entry:
     return Entry(fault.name, [fault.reason, "\n".join(f"- {fact}" for fact in facts)])
 
 
+def _exact(rule: AnyRule) -> str:
+    if callable(rule.rounds):
+        return "For some types or arguments"
+    return "No" if rule.rounds or rule.lossy else "Yes"
+
+
 def pages() -> dict[str, str]:
     """Each page's text, by its file's name."""
     operations = sorted(nntypes.OperationType, key=str)
@@ -51,7 +58,10 @@ def pages() -> dict[str, str]:
     rewrites = [
         Entry(
             info.name + " (lossy)" * info.lossy,
-            [info.does, f"- Needs: {info.needs}\n- Costs: {info.cost}"],
+            [
+                info.does,
+                f"- Needs: {info.needs}\n- Costs: {info.cost}\n- Bit-exact: {_exact(info)}.",
+            ],
         )
         for info in REWRITES
     ]

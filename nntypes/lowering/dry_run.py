@@ -5,7 +5,7 @@ its verdict. A node whose outcome depends on its neighbours is lowered along wit
 """
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from nntypes.ir.budget import Budget
 from nntypes.ir.core import Block, Node, Program, Value, is_8_bit
 from nntypes.ir.node_kinds import NodeKinds
 from nntypes.lowering.lower import Attempt, lower_program
+from nntypes.lowering.sensitivity import sensitive_values
 from nntypes.lowering.targets.target import Target
 
 
@@ -45,12 +46,17 @@ class DryRun:
         self._sizes: dict[Hashable, int] = {}
         self._growth = 0
 
-    def verdict(self, program: Program) -> DryRunResult:
+    def verdict(self, program: Program, sensitive: Set[Value] | None = None) -> DryRunResult:
         """What `lower_program` would leave of a program."""
+        sensitive = sensitive_values(program) if sensitive is None else sensitive
         graph, outputs = program.main, set(program.main.outputs)
         dependent = _context_dependent(graph.nodes, self._lossy)
         kinds = {
-            node: (self._kinds[node], *[value in outputs for value in node.outputs])
+            node: (
+                self._kinds[node],
+                sensitive.isdisjoint(node.outputs),
+                *[value in outputs for value in node.outputs],
+            )
             for node in graph.nodes
             if node not in dependent
         }
@@ -62,10 +68,11 @@ class DryRun:
         reasons: dict[Node, list[Diagnostic]] = {}
         made = Counter[Node]()
         if sample or unread:
-            attempt = self._lower(replace(program, main=_subgraph(sample, unread, outputs)))
+            sampled = replace(program, main=_subgraph(sample, unread, outputs))
+            attempt = self._lower(sampled, sensitive)
             self._growth += attempt.growth
             if attempt.obstacles:
-                return self._in_full(program)
+                return self._in_full(program, sensitive)
             reasons = {sample[position]: why for position, why in attempt.remaining.items()}
             made.update(sample[i] for node in attempt.program.main.nodes for i in node.origin)
         self._sizes.update({kind: made[node] for kind, node in examples.items()})
@@ -73,7 +80,7 @@ class DryRun:
         # Repeats of a kind could together make more constants than lowering allows.
         most_repeats = max(Counter(kinds.values()).values(), default=1)
         if self._growth * most_repeats > Budget.for_rewrites().left:
-            return self._in_full(program)
+            return self._in_full(program, sensitive)
 
         remaining: dict[int, list[Diagnostic]] = {}
         for node in graph.nodes:
@@ -83,13 +90,15 @@ class DryRun:
         size = sum(self._sizes[kind] for kind in kinds.values()) + sum(made[n] for n in dependent)
         return DryRunResult(dict(sorted(remaining.items())), [], size)
 
-    def _in_full(self, program: Program) -> DryRunResult:
-        attempt = self._lower(program)
+    def _in_full(self, program: Program, sensitive: Set[Value]) -> DryRunResult:
+        attempt = self._lower(program, sensitive)
         return DryRunResult(attempt.remaining, attempt.obstacles, len(attempt.program.main.nodes))
 
-    def _lower(self, program: Program) -> Attempt:
+    def _lower(self, program: Program, sensitive: Set[Value]) -> Attempt:
         # A lossy workaround makes floats, which can decide whether a later node fits.
-        return lower_program(program, self._target, lossy=self._lossy, dry_run=not self._lossy)
+        return lower_program(
+            program, self._target, lossy=self._lossy, dry_run=not self._lossy, sensitive=sensitive
+        )
 
 
 def _context_dependent(nodes: Iterable[Node], lossy: bool) -> set[Node]:

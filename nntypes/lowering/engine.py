@@ -9,7 +9,7 @@ rule is used within its own result, so the depth is bounded by the number of rul
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, Never, Self, TypeVar
 
@@ -38,6 +38,17 @@ def reason(id: str, summary: str) -> Diagnostic:
 
 
 NO_REWRITE = reason("no-rewrite", "no rewrite removes that")
+NEEDS_LOSSY = "needs-lossy"
+"""The id of each cause that `lossy` would remove."""
+
+
+def would_flip(name: str) -> Diagnostic:
+    """The finding that a rewrite was not made because a discontinuous operator follows."""
+    return reason(
+        NEEDS_LOSSY,
+        f"{name} rounds differently, which could flip a later FLOOR, CAST, comparison or index, so "
+        "it needs --lossy (lossy=True)",
+    )
 
 
 def summaries(findings: Iterable[Diagnostic]) -> list[str]:
@@ -52,6 +63,8 @@ class Rewrite:
     name: str
     operations: tuple[int, ...]
     lossy: bool = False
+    rounds: bool = field(default=False, kw_only=True, compare=False, repr=False)
+    """Whether its results may differ in their last bits, or by a step, from those it replaces."""
 
     def __str__(self) -> str:
         title = self.name + " (lossy)" * self.lossy
@@ -66,12 +79,17 @@ class Rewrite:
 def merged(rewrites: Iterable[Rewrite]) -> list[Rewrite]:
     """One entry for each name, in the order of first use, with all the operations it touched."""
     touched: dict[str, set[int]] = {}
-    lossy = set[str]()
+    lossy, rounding = set[str](), set[str]()
     for each in rewrites:
         touched.setdefault(each.name, set()).update(each.operations)
         if each.lossy:
             lossy.add(each.name)
-    return [Rewrite(name, tuple(sorted(at)), name in lossy) for name, at in touched.items()]
+        if each.rounds:
+            rounding.add(each.name)
+    return [
+        Rewrite(name, tuple(sorted(at)), name in lossy, rounds=name in rounding)
+        for name, at in touched.items()
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +107,8 @@ class RewriteRule(Generic[B_contra]):
     when: Callable[[B_contra], object] = lambda builder: True
     apply: Callable[[B_contra], object] = lambda builder: None
     """A rewrite of a whole graph has none, since a pass carries it out."""
+    rounds: bool | Callable[[B_contra], object] = False
+    """Whether, or where, it rounds differently. Everywhere else it must be bit-exact."""
 
     @cached_property
     def operations(self) -> frozenset[int]:
@@ -97,7 +117,17 @@ class RewriteRule(Generic[B_contra]):
 
     def at(self, operations: Iterable[int] = ()) -> Rewrite:
         """The record of this rule's use on some of the source's operations."""
-        return Rewrite(self.name, tuple(operations), self.lossy)
+        return Rewrite(self.name, tuple(operations), self.lossy, rounds=self.rounds is True)
+
+    def rounds_at(self, builder: B_contra) -> bool:
+        """Whether it rounds differently for one operator."""
+        return bool(self.rounds(builder) if callable(self.rounds) else self.rounds)
+
+    def used(self, builder: B_contra, operations: Iterable[int], is_sensitive: bool) -> Rewrite:
+        """As `at`, for one operator. Rounding is lossy where the result `is_sensitive` to it."""
+        rounds = self.rounds_at(builder)
+        lossy = self.lossy or (rounds and is_sensitive)
+        return Rewrite(self.name, tuple(operations), lossy, rounds=rounds)
 
     def lacks(self, what: object) -> Diagnostic:
         """The finding that this rule could not be applied for want of something."""
@@ -122,19 +152,20 @@ class Builder:
         cost: str = _NOTHING,
         when: Callable[[Self], object] = lambda builder: True,
         lossy: bool = False,
+        rounds: bool | Callable[[Self], object] = False,
     ) -> Callable[[Callable[[Self], object]], RewriteRule[Self]]:
         """Make a rule of a function that takes this builder. Its docstring says what it does.
 
         A function `SUB_TO_ADD` is the rule "sub-to-add" to users, so it must keep its name. `when`
         says whether the rule is about an operator at all. If it is but can't be applied, the
-        function raises `Unmet`.
+        function raises `Unmet`. A rule that is not bit-exact must say where it `rounds`.
         """
 
         def make(apply: Callable[[Self], object]) -> RewriteRule[Self]:
             name = apply.__name__.lower().replace("_", "-")
             does = " ".join((apply.__doc__ or "").split())
             tried_on = frozenset(operators.split())
-            return RewriteRule(name, does, needs, cost, lossy, tried_on, when, apply)
+            return RewriteRule(name, does, needs, cost, lossy, tried_on, when, apply, rounds)
 
         return make
 
@@ -145,6 +176,8 @@ class State(Generic[Op]):
     def __init__(self) -> None:
         self.placed: list[Op] = []
         self.applied: list[Rewrite] = []
+        self.is_sensitive = False
+        """Whether the rounding of the operator being placed can flip a later result."""
 
     def mark(self) -> tuple[int, ...]:
         """A point to roll back to."""
@@ -214,6 +247,8 @@ class Search(ABC, Generic[Op, B]):
         tries_all = tries_all or self.lossy or self.keeps_shortest
         for rule in rules:
             if (rule.lossy and not self.lossy) or rule in active or not rule.when(builder):
+                continue
+            if state.is_sensitive and not self.lossy and rule.rounds_at(builder):
                 continue
             mark = state.mark()
             try:

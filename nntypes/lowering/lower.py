@@ -1,6 +1,6 @@
 """`lower`, for a whole model, and `lower_program`, which lowers as much of a program as it can."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nntypes._plumbing.collector import collector_paused
@@ -17,6 +17,7 @@ from nntypes.lowering.engine import Rewrite, merged, summaries
 from nntypes.lowering.lowered import Lowered, TypeChange
 from nntypes.lowering.passes import ProgramPass, known_faults_in
 from nntypes.lowering.rewrites.folding import DROP_UNUSED, LEAVE_HARDWARE_BUFFERS
+from nntypes.lowering.sensitivity import sensitive_values
 from nntypes.lowering.site import NodeRule
 from nntypes.lowering.targets.choice import TargetChoice, chosen_target
 from nntypes.lowering.targets.target import Target, fits_whole, target_of
@@ -87,7 +88,8 @@ def lower(model: ModelBase, version: TargetChoice, *, lossy: bool = False) -> Lo
     Operations that the CPU code of the version's Android release, or of a later one, does not run
     right are rewritten too, and the result's `warnings` name those that can't be.
 
-    `lossy=True` allows the rewrites that cost accuracy beyond rounding. Raises `ConversionError`
+    `lossy=True` allows the rewrites that cost accuracy beyond rounding, and those whose rounding
+    could flip a later FLOOR, CAST, comparison or index. Raises `ConversionError`
     for an invalid model, or with all that remains and why.
     """
     target = chosen_target(version)
@@ -127,14 +129,17 @@ def lower_program(
     lossy: bool = False,
     dry_run: bool = False,
     extra_rules: Sequence[NodeRule] = (),
+    sensitive: Iterable[Value] | None = None,
 ) -> Attempt:
     """Lower a copy of a valid program as far as it can be. What remains raises no error.
 
     A `dry_run` only finds out what remains. It reads no weights and makes no workarounds,
     so its program must not be used. `extra_rules` are tried before those of the catalog.
+    `sensitive` stands in for the program's own `sensitive_values`, as for a part of a larger one.
     """
     with collector_paused():
-        lowering = ProgramPass(program.main, target, lossy, dry_run, extra_rules)
+        sensitive = sensitive_values(program) if sensitive is None else sensitive
+        lowering = ProgramPass(program.main, target, lossy, dry_run, extra_rules, sensitive)
         allowed = lowering.budget.left
         outcome = lowering.run()
     source, graph, applied = program.main, outcome.graph, outcome.applied

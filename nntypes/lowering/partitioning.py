@@ -15,24 +15,30 @@ from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import lookup
 from nntypes.hal.enums import NamedCode, OperationType
 from nntypes.ir.arrays import Array, dtype_of
-from nntypes.ir.core import Block, Program
+from nntypes.ir.core import Block, Program, Value
 from nntypes.ir.source import FileOperator, FileTensor, Source
 from nntypes.lowering.dry_run import DryRun, DryRunResult
 from nntypes.lowering.engine import Rewrite, summaries
 from nntypes.lowering.lower import lower_program
 from nntypes.lowering.lowered import Lowered
+from nntypes.lowering.sensitivity import sensitive_values
 from nntypes.lowering.targets.target import Target, without
 
 
 class _Lowering:
     """A part's lowering, which is done when it is first asked for, compared or pickled."""
 
-    def __init__(self, program: Program, target: Target, lossy: bool) -> None:
+    def __init__(
+        self, program: Program, target: Target, lossy: bool, sensitive: set[Value]
+    ) -> None:
+        self._sensitive = sensitive
         self._program, self._target, self._lossy = program, target, lossy
 
     @cached_property
     def result(self) -> Lowered:
-        return lower_program(self._program, self._target, lossy=self._lossy).finish()
+        return lower_program(
+            self._program, self._target, lossy=self._lossy, sensitive=self._sensitive
+        ).finish()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Lowering) and self.result == other.result
@@ -121,6 +127,7 @@ def partition_source(
     # have needed a constant from across the new boundary, so it is repeated until none moves.
     with collector_paused():
         dry_run, units = DryRun(target, lossy), _units(source.operators)
+        sensitive = sensitive_values(source.program)
         settled: dict[tuple[int, ...], _Lowering] = {}
         while True:
             for unit in units:
@@ -132,10 +139,12 @@ def partition_source(
             for part in parts:
                 if not part.reasons and (key := tuple(part.operations)) not in settled:
                     program = _program_of(source, part)
-                    if found := _unsupported(part, dry_run.verdict(program)):
+                    values = (value for graph in program.graphs() for value in graph.values())
+                    own = sensitive and sensitive.intersection(values)
+                    if found := _unsupported(part, dry_run.verdict(program, own)):
                         unsupported |= found
                     else:
-                        settled[key] = _Lowering(program, target, lossy)
+                        settled[key] = _Lowering(program, target, lossy, own)
             if not unsupported:
                 return [replace(p, _lowering=settled.get(tuple(p.operations))) for p in parts]
             outside |= unsupported

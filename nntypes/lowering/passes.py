@@ -23,7 +23,17 @@ from nntypes.lowering.control_flow import (
     fill_in_shapes,
     reference_to,
 )
-from nntypes.lowering.engine import NO_REWRITE, AnyRule, Rewrite, Search, Unmet, Unplaced, reason
+from nntypes.lowering.engine import (
+    NEEDS_LOSSY,
+    NO_REWRITE,
+    AnyRule,
+    Rewrite,
+    Search,
+    Unmet,
+    Unplaced,
+    reason,
+    would_flip,
+)
 from nntypes.lowering.retyping import FILL_IN_SHAPES, Copier
 from nntypes.lowering.rewrites import layout
 from nntypes.lowering.rewrites.folding import DROP_UNUSED, FOLD_CONSTANTS, ConstantFolder
@@ -74,10 +84,11 @@ class ProgramPass:
     lossy: bool
     dry_run: bool
     extra_rules: Sequence[NodeRule]
+    _sensitive: Iterable[Value]
 
     def __post_init__(self) -> None:
         self.budget = Budget.for_rewrites()
-        self.copier = Copier(self.target)
+        self.copier = Copier(self.target, self._sensitive)
         self._fitting: set[Block] = set()
         node_count = 0
         for graph in callees_first(self._main, _callees_of):
@@ -154,13 +165,18 @@ class _GraphPass:
                 rewriting.done = max(len(graph.nodes) - len(self._pending), 0)
                 node, start = self._pending.pop(), len(state.placed)
                 node.inputs = list(map(state.resolve, node.inputs))
-                if blocked := copier.blocked.get(node):
+                state.is_sensitive = not copier.sensitive.isdisjoint(node.outputs)
+                retypings = [
+                    rule.used(node, node.origin, state.is_sensitive)
+                    for rule in sorted(copier.changes.get(node, ()), key=lambda rule: rule.name)
+                ]
+                if blocked := copier.blocked.get(node) or self._needs_lossy(retypings):
                     reasons: list[Diagnostic] | None = [*state.target.needs(node), blocked]
                 else:
                     reasons = self._lower(node)
                 if reasons is None:
                     self._folder.note(state.placed[start:])
-                    self._note(sorted(copier.changes.get(node, ()), key=lambda r: r.name), node)
+                    state.applied += retypings
                 else:
                     state.placed.append(node)
                     wanted += node.outputs
@@ -174,6 +190,12 @@ class _GraphPass:
         dropped = originals.intersection(state.placed) - {*graph.nodes, *self._folder.folded}
         state.applied += [DROP_UNUSED.at(node.origin) for node in dropped]
         return self._outcome
+
+    def _needs_lossy(self, retypings: Iterable[Rewrite]) -> Diagnostic | None:
+        for each in () if self._program.lossy else retypings:
+            if each.lossy:
+                return would_flip(each.name)
+        return None
 
     def _note(self, rules: Iterable[AnyRule], node: Node) -> None:
         self._state.applied += [rule.at(node.origin) for rule in rules]
@@ -287,7 +309,7 @@ class _NodeSearch(Search[Node, Site]):
     def expand(self, rule: NodeRule, site: Site) -> Sequence[Node]:
         site.tape.nodes = []
         rule.apply(site)
-        self.state.applied.append(rule.at(site.node.origin))
+        self.state.applied.append(rule.used(site, site.node.origin, self.state.is_sensitive))
         return site.tape.nodes
 
     def name_of(self, node: Node) -> str:
@@ -323,8 +345,8 @@ def _place(node: Node, state: LoweringState, allow_lossy: bool) -> Unplaced[Node
     searches = [_NodeSearch(state, lossy=False)]
     if (unplaced := searches[0].place(node)) is None:
         return None
-    is_quantized = any(map(is_8_bit, (*node.inputs, *node.outputs)))
-    if is_quantized and allow_lossy:
+    has_lossy_rules = state.is_sensitive or any(map(is_8_bit, (*node.inputs, *node.outputs)))
+    if has_lossy_rules and allow_lossy:
         searches.append(_NodeSearch(state, lossy=True))
         if (unplaced := searches[-1].place(node)) is None:
             return None
@@ -334,7 +356,7 @@ def _place(node: Node, state: LoweringState, allow_lossy: bool) -> Unplaced[Node
             if again is None:
                 return None
             unplaced = again if search is searches[-1] else unplaced
-    if is_quantized and not allow_lossy:
+    if has_lossy_rules and not allow_lossy:
         unplaced.reasons.extend(_lossy_advice(node, state))
     return unplaced
 
@@ -343,10 +365,11 @@ def _lossy_advice(node: Node, state: LoweringState) -> list[Diagnostic]:
     """A finding that names the lossy rewrite that would place a node, if one would."""
     mark, start, advice = state.mark(), len(state.applied), []
     was_dry_run, state.is_dry_run = state.is_dry_run, True
-    if _NodeSearch(state, lossy=True).place(node) is None:
-        name = next(each.name for each in reversed(state.applied[start:]) if each.lossy)
-        summary = f"{name} would do it at a cost in accuracy, with --lossy (lossy=True)"
-        advice.append(reason("needs-lossy", summary))
+    is_placed = _NodeSearch(state, lossy=True).place(node) is None
+    if is_placed and (lossy := [each for each in state.applied[start:] if each.lossy]):
+        last = next((each for each in reversed(lossy) if not each.rounds), lossy[-1])
+        summary = f"{last.name} would do it at a cost in accuracy, with --lossy (lossy=True)"
+        advice.append(would_flip(last.name) if last.rounds else reason(NEEDS_LOSSY, summary))
     state.is_dry_run = was_dry_run
     state.roll_back(mark)
     return advice

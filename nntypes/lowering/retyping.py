@@ -1,6 +1,6 @@
 """Copying graphs, with each type that the target lacks replaced by one that it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,29 +12,62 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.constants import constant
 from nntypes.ir.core import Block, Node, Value
 from nntypes.ir.deferred import converted
-from nntypes.lowering.engine import AnyRule, RewriteRule
+from nntypes.lowering.engine import RewriteRule
 from nntypes.lowering.targets.target import Target
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.shorthand import F16, F32, Q8, Q8_SIGNED, Q8_SYMM
 
-SIGNED_TO_UNSIGNED: AnyRule = RewriteRule(
+# These round stored values away from zero, and so round a tie differently once 128 is added.
+_ROUND_BY_SIGN = frozenset(
+    OperationType[name]
+    for name in (
+        *("AVERAGE_POOL_2D", "MEAN", "RESIZE_BILINEAR", "ROI_ALIGN", "L2_NORMALIZATION"),
+        *("QUANTIZE", "HEATMAP_MAX_KEYPOINT"),
+    )
+)
+_RESCALE_BY_SIGN = frozenset(
+    OperationType[name] for name in ("MAXIMUM", "MINIMUM", "SELECT", "CONCATENATION")
+)
+# These only move, pick or negate floats, or give whole numbers.
+_NEVER_ROUND = frozenset(
+    OperationType[name]
+    for name in (
+        *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "CONCATENATION", "PACK", "SPLIT"),
+        *("SLICE", "STRIDED_SLICE", "REVERSE", "TILE", "GATHER", "EMBEDDING_LOOKUP", "FILL"),
+        *("PAD", "PAD_V2", "MIRROR_PAD", "CHANNEL_SHUFFLE", "RESIZE_NEAREST_NEIGHBOR"),
+        *("SPACE_TO_DEPTH", "DEPTH_TO_SPACE", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"),
+        *("MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN", "MAX_POOL_2D", "SELECT", "TOPK_V2"),
+        *("RELU", "RELU1", "RELU6", "ABS", "NEG", "FLOOR", "IF", "WHILE"),
+    )
+)
+
+
+def _rounds_by_sign(node: Node) -> bool:
+    if node.type not in _RESCALE_BY_SIGN:
+        return node.type in _ROUND_BY_SIGN
+    return len({value.scale for value in (*node.inputs, *node.outputs) if value.scale}) > 1
+
+
+SIGNED_TO_UNSIGNED: RewriteRule[Node] = RewriteRule(
     "signed-to-unsigned",
     does="Adds 128 to the elements and the zero point of each signed 8-bit tensor, which leaves "
     "the real numbers that they stand for as they were.",
     needs="The contents of signed constants, a constant value in PAD_V2, and no extension or OEM "
     "operation on a signed tensor.",
     cost="Signed inputs and outputs become unsigned. A tie may round the other way, by one step.",
+    rounds=_rounds_by_sign,
 )
-FLOAT16_TO_FLOAT32: AnyRule = RewriteRule(
+FLOAT16_TO_FLOAT32: RewriteRule[Node] = RewriteRule(
     "float16-to-float32",
     does="Converts each float16 tensor and scalar to float32.",
     needs="The contents of float16 constants, and no operation that reads a float16's bits: "
     "LSH_PROJECTION on its input, an extension or an OEM operation.",
     cost="Those values take twice the memory, and float16 inputs and outputs become float32. "
     "Results are no longer rounded to float16, nor do they overflow at 65,504.",
+    rounds=lambda node: node.type not in _NEVER_ROUND,
 )
-FILL_IN_SHAPES: AnyRule = RewriteRule(
+FILL_IN_SHAPES: RewriteRule[Node] = RewriteRule(
     "fill-in-shapes",
     does="Writes the ranks and sizes that shape inference finds into operands that left them "
     "unknown, those that a WHILE carries included.",
@@ -56,7 +89,7 @@ def _to_float32(array: Array) -> Array:
 
 
 class _Retyping(NamedTuple):
-    rewrite: AnyRule
+    rewrite: RewriteRule[Node]
     type: OperandType
     offset: int
     convert: Callable[[Array], Array]
@@ -73,7 +106,9 @@ _RETYPINGS: dict[int, _Retyping] = {
 class Copier:
     """Makes the working copies of a program's graphs. Constants and subgraphs are shared."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, sensitive: Iterable[Value]) -> None:
+        self.sensitive = set(sensitive)
+        """The values that are sensitive to rounding, and their copies."""
         self._wants_ranks = any(target.value_needs(Value(F32, None)))
         self._retypings = {
             code: retyping
@@ -81,7 +116,7 @@ class Copier:
             if not target.has_type(code) and target.has_type(retyping.type)
         }
         self._constants: dict[Value, Value] = {}
-        self.changes: dict[Node, set[AnyRule]] = {}
+        self.changes: dict[Node, set[RewriteRule[Node]]] = {}
         """What was done to the operands of each copied node."""
         self.blocked: dict[Node, Diagnostic] = {}
         """The copied nodes that no longer compute what they did, and why."""
@@ -93,6 +128,7 @@ class Copier:
             if value not in copies:
                 copies[value] = self._value(value)
         copy_of = copies.__getitem__
+        self.sensitive.update(map(copy_of, self.sensitive.intersection(copies)))
         nodes = []
         for node in graph.nodes:
             inputs, outputs = list(map(copy_of, node.inputs)), list(map(copy_of, node.outputs))
@@ -101,7 +137,7 @@ class Copier:
                 self._record_changes(node, nodes[-1])
         return Block(list(map(copy_of, graph.inputs)), nodes, list(map(copy_of, graph.outputs)))
 
-    def rewrite_of(self, value: Value) -> AnyRule | None:
+    def rewrite_of(self, value: Value) -> RewriteRule[Node] | None:
         """The rewrite that changes a value's type, if any does."""
         retyping = self._retypings.get(value.type)
         return retyping.rewrite if retyping else None

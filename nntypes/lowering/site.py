@@ -227,6 +227,11 @@ def is_float(value: Value) -> bool:
     return value.type in (F32, F16)
 
 
+def of_floats(site: Site) -> bool:
+    """Whether an operation's result is a tensor of floats."""
+    return is_float(site.output)
+
+
 def _flexible(shape: Sequence[Size]) -> list[int]:
     if sum(size is None for size in shape) > 1:
         raise Unmet("at most one unknown size")

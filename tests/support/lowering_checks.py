@@ -67,10 +67,13 @@ def checked(model, version, lossy=False):
 
 
 def verified(model, version, lossy=False):
-    """A lowered model, which is valid for its target and matches its source."""
+    """A valid lowered model that matches its source, bit for bit if its rewrites say so."""
     lowered = checked(model, version, lossy)
     verification = verify(model, lowered, runs=2)
     assert verification.ok, f"{verification}\nafter {', '.join(rewrite_names(lowered))}"
+    if not any(rewrite.rounds or rewrite.lossy for rewrite in lowered.rewrites):
+        largest = [difference.largest for difference in verification.differences]
+        assert not any(largest), f"{rewrite_names(lowered)} are declared bit-exact"
     return lowered
 
 

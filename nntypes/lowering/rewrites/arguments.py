@@ -101,6 +101,7 @@ def PADDING_TO_PAD(site: Site) -> None:
     when=_is_padded,
     needs=f"{_NEEDS} A known height and width.",
     cost="A PAD and a MUL, and for a quantized image a DEQUANTIZE and a QUANTIZE.",
+    rounds=True,
 )
 def PADDED_AVERAGE_TO_PAD(site: Site) -> None:
     """Averages a zero-padded image, and scales each result up by how much of it was padding."""

@@ -12,7 +12,7 @@ from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.require import MAX_PIECES
-from nntypes.lowering.site import Site, constant_like, is_float, quantization
+from nntypes.lowering.site import Site, constant_like, is_float, of_floats, quantization
 from nntypes.runtime.folding import evaluate
 from nntypes.runtime.quantization import limits
 from nntypes.validation.shapes.sizes import product
@@ -26,6 +26,8 @@ _UNIT_STEPS = 128
 _STEPS = 255
 # Half a step of the gate, times the largest input for which the gate is not 0 or 1.
 _GATE_ERROR = 3 * 0.5 / _STEPS
+# The coarsest kernels, those of XNNPACK, hold the ratio of two scales in 21 bits.
+_MULTIPLIER_ERROR = 2**-20
 _NEEDS_AXES = "Constant axes, and known sizes along them."
 
 
@@ -62,11 +64,25 @@ def requantize(site: Site, value: Value, like: Value) -> Value:
     return site.op("ADD", value, constant_like([value.zero_point], value), out=like.like())
 
 
-def _of_floats(site: Site) -> bool:
-    return is_float(site.output)
+def _requantizes_near_a_tie(site: Site) -> bool:
+    """Whether kernels may disagree on the step that some input becomes in the output's scale."""
+    output = site.output
+    for value in site.inputs:
+        if is_8_bit(value) and is_8_bit(output) and quantization(value) != quantization(output):
+            (lowest, highest), (least, most) = limits(value), limits(output)
+            steps = (np.arange(lowest, highest + 1) - value.zero_point) * value.scale / output.scale
+            steps = steps[np.abs(steps + output.zero_point - (least + most) / 2) < _STEPS / 2]
+            if (np.abs(steps % 1 - 0.5) <= (np.abs(steps) + 1) * _MULTIPLIER_ERROR).any():
+                return True
+    return False
 
 
-@Site.rewrite("NEG", when=_of_floats, needs="Floats.", cost=SATURATES)
+def _has_inexact_reciprocals(site: Site) -> bool:
+    divisor = site["b"].array()
+    return divisor is None or bool((np.abs(np.frexp(divisor)[0]) != 0.5).any())
+
+
+@Site.rewrite("NEG", when=of_floats, needs="Floats.", cost=SATURATES)
 def NEG_TO_MUL(site: Site) -> None:
     """Multiplies by -1."""
     negate(site, site["input"], site.output)
@@ -84,9 +100,10 @@ def SUB_TO_ADD(site: Site) -> None:
 
 @Site.rewrite(
     "DIV",
-    when=_of_floats,
+    when=of_floats,
     needs="A constant float divisor whose reciprocals are finite and not subnormal.",
     cost="One more rounding.",
+    rounds=_has_inexact_reciprocals,
 )
 def DIV_TO_MUL(site: Site) -> None:
     """Multiplies by the reciprocal."""
@@ -97,7 +114,7 @@ def DIV_TO_MUL(site: Site) -> None:
     site.finish("MUL", site["a"], constant_like(1 / divisor, site["b"]), site["activation"])
 
 
-@Site.rewrite("ABS", when=_of_floats, needs="Floats.", cost=f"Three operations. {SATURATES}")
+@Site.rewrite("ABS", when=of_floats, needs="Floats.", cost=f"Three operations. {SATURATES}")
 def ABS_TO_RELU(site: Site) -> None:
     """Computes relu(x) + relu(-x), of which one is always 0."""
     x = site["input"]
@@ -106,7 +123,7 @@ def ABS_TO_RELU(site: Site) -> None:
 
 @Site.rewrite(
     "ABS",
-    when=lambda site: not _of_floats(site),
+    when=lambda site: not of_floats(site),
     needs="A target that has NEG and MAXIMUM of integers.",
     cost="Two operations.",
 )
@@ -119,6 +136,7 @@ def INTEGER_ABS_TO_MAXIMUM(site: Site) -> None:
     "PRELU",
     needs="Finite slopes. If quantized, an output scale above the input's times the slopes'.",
     cost=f"Four operations, or five if the slopes are not constant. {SATURATES}",
+    rounds=lambda site: not of_floats(site),
 )
 def PRELU_TO_RELU(site: Site) -> None:
     """Computes relu(x) + relu(-x) * -alpha, of which one term is always 0."""
@@ -132,9 +150,10 @@ def PRELU_TO_RELU(site: Site) -> None:
 
 @Site.rewrite(
     "HARD_SWISH",
-    when=_of_floats,
+    when=of_floats,
     needs="Floats, of rank 4 or less.",
     cost=f"Three operations. {SATURATES}",
+    rounds=True,
 )
 def HARD_SWISH_TO_MUL(site: Site) -> None:
     """Computes x * (relu6(x + 3) * 1/6)."""
@@ -147,6 +166,7 @@ def HARD_SWISH_TO_MUL(site: Site) -> None:
     "ELU",
     needs="A constant, finite alpha of 0 or more, rank 4 or less, and a target that has DIV.",
     cost=f"Seven operations. {SATURATES}",
+    rounds=True,
 )
 def ELU_TO_TANH(site: Site) -> None:
     """Computes relu(x) + alpha * t / (-t/2 - 1/2), where t is tanh(relu(-x/2)). That neither
@@ -165,6 +185,7 @@ def ELU_TO_TANH(site: Site) -> None:
     "MAXIMUM",
     needs="Float or quantized tensors of known sizes and of rank 4 or less.",
     cost="Five operations, and more to broadcast an input or to change its scale.",
+    rounds=_requantizes_near_a_tie,
 )
 def MAXIMUM_TO_POOLING(site: Site) -> None:
     """Stacks the two inputs, and takes a MAX_POOL_2D over each pair. Unlike b + relu(a - b), that
@@ -225,6 +246,7 @@ def FUNCTION_TO_TABLE(site: Site) -> None:
     when=lambda site: site.output.type == Q8,
     needs=f"An output scale of at least {_GATE_ERROR:.4f}, and above 1/{_STEPS} of the input's.",
     cost="Three operations. The gate's rounding can move a result by one step.",
+    rounds=True,
 )
 def QUANTIZED_HARD_SWISH_TO_MUL(site: Site) -> None:
     """Computes x * (relu6(x + 3) * 1/6), with the gate in 8 bits."""
@@ -240,6 +262,7 @@ def QUANTIZED_HARD_SWISH_TO_MUL(site: Site) -> None:
     "CONCATENATION",
     when=lambda site: len(set(map(quantization, [*site.many("inputs"), site.output]))) > 1,
     cost="An ADD for each input that differs.",
+    rounds=_requantizes_near_a_tie,
 )
 def RESCALE_BEFORE_CONCATENATION(site: Site) -> None:
     """Brings each input to the output's scale and zero point by adding 0 to it."""
@@ -251,7 +274,9 @@ def _axes(site: Site) -> set[int]:
     return {axis % require.rank(site["input"]) for axis in site.contents("axes").ravel().tolist()}
 
 
-@Site.rewrite("REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}")
+@Site.rewrite(
+    "REDUCE_SUM", needs=_NEEDS_AXES, cost=f"A MUL, and its rounding. {SATURATES}", rounds=True
+)
 def SUM_TO_MEAN(site: Site) -> None:
     """Multiplies the mean by the number of elements."""
     x = site["input"]
@@ -265,6 +290,7 @@ def SUM_TO_MEAN(site: Site) -> None:
     needs=f"{_NEEDS_AXES} At most one other size may be unknown.",
     cost="A pooling for each run of adjacent axes, between RESHAPEs. A quantized mean can move "
     "by one step.",
+    rounds=lambda site: site.type == OperationType.MEAN,
 )
 def REDUCTION_TO_POOLING(site: Site) -> None:
     """Takes an AVERAGE_POOL_2D or a MAX_POOL_2D whose window covers the reduced axes."""
@@ -302,6 +328,7 @@ def REDUCE_MIN_TO_MAX(site: Site) -> None:
     "whose sizes are known.",
     cost="An operation for each matrix in b, or three before 1.2, and a TRANSPOSE of an input that "
     "is not constant and lies the other way round.",
+    rounds=True,
 )
 def BATCH_MATMUL_TO_FULLY_CONNECTED(site: Site) -> None:
     """Makes each matrix of b the weights of a FULLY_CONNECTED that has no bias."""

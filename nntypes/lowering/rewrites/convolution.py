@@ -8,7 +8,7 @@ from nntypes.ir.tape import Argument
 from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.require import MAX_PIECES
-from nntypes.lowering.site import Site, constant_like, is_float
+from nntypes.lowering.site import Site, constant_like, is_float, of_floats
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 _DILATED = "CONV_2D DEPTHWISE_CONV_2D"
@@ -36,6 +36,7 @@ def _unwindowed(site: Site) -> dict[str, Argument]:
     when=_is_dilated,
     needs="Known sizes, and constant strides, dilations and padding.",
     cost="Up to four more operations. With a stride, results are computed that are then skipped.",
+    rounds=of_floats,
 )
 def DILATION_TO_BATCHES(site: Site) -> None:
     """Splits the image into its interleaved grids with SPACE_TO_BATCH_ND, convolves each without
@@ -64,6 +65,7 @@ def DILATION_TO_BATCHES(site: Site) -> None:
     when=_is_dilated,
     needs=f"A constant filter and dilations, and {SIZE_CAP}.",
     cost=f"The filter and the work grow by about the product of the dilations. {_ZERO_TAPS}",
+    rounds=of_floats,
 )
 def DILATION_TO_DENSE_FILTER(site: Site) -> None:
     """Puts zeros between a filter's taps, where dilation-to-batches can't be used."""
@@ -87,6 +89,7 @@ def _is_depthwise(site: Site) -> bool:
     when=_is_depthwise,
     needs="One input channel in each group.",
     cost="Nothing, or a TRANSPOSE of a filter that is not constant.",
+    rounds=of_floats,
 )
 def GROUPS_TO_DEPTHWISE(site: Site) -> None:
     """Makes a DEPTHWISE_CONV_2D of a GROUPED_CONV_2D."""
@@ -102,6 +105,7 @@ def GROUPS_TO_DEPTHWISE(site: Site) -> None:
     when=_is_plain,
     needs=f"A constant number of groups, at most {MAX_PIECES}, and a constant bias if quantized.",
     cost="Two operations for each group, and a CONCATENATION.",
+    rounds=of_floats,
 )
 def GROUPS_TO_SLICES(site: Site) -> None:
     """Convolves each group's channels on their own, and joins the results."""
@@ -127,6 +131,7 @@ def GROUPS_TO_SLICES(site: Site) -> None:
     when=_is_plain,
     needs=f"A constant filter and number of groups, and {SIZE_CAP}.",
     cost=f"The filter and the work grow by the number of groups. {_ZERO_TAPS}",
+    rounds=of_floats,
 )
 def GROUPS_TO_DENSE_FILTER(site: Site) -> None:
     """Gives each filter zeros for the other groups' channels, where slices can't be used."""
@@ -144,6 +149,7 @@ def GROUPS_TO_DENSE_FILTER(site: Site) -> None:
     when=_is_plain,
     needs=f"A constant filter, strides and padding, known sizes, and {SIZE_CAP}.",
     cost="The work grows by the product of the strides.",
+    rounds=of_floats,
 )
 def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
     """Spreads the input out with zeros, and convolves it with the filter turned around."""

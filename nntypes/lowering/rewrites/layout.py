@@ -6,7 +6,14 @@ from nntypes.hal.enums import OperationType
 from nntypes.ir.core import Node, Value
 from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
-from nntypes.lowering.site import LoweringState, NodeRule, Permutation, Site, Transposition
+from nntypes.lowering.site import (
+    LoweringState,
+    NodeRule,
+    Permutation,
+    Site,
+    Transposition,
+    of_floats,
+)
 from nntypes.validation.shapes.sizes import product
 
 _TO_NHWC, _TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -36,6 +43,7 @@ def NCHW_TO_NHWC(site: Site) -> None:
     when=lambda site: site.integer("axis") != -1,
     needs="A constant axis and a known rank.",
     cost=_TRANSPOSES_COST,
+    rounds=of_floats,
 )
 def AXIS_TO_LAST(site: Site) -> None:
     """Moves the axis that a softmax or a normalization works along to the end, and back."""
@@ -194,6 +202,7 @@ def permute(
     when=lambda site: site.target.has(OperationType.RSQRT),
     needs="A target that has RSQRT, and constant arguments.",
     cost="Nine operations.",
+    rounds=True,
 )
 def INSTANCE_NORMALIZATION_TO_MEANS(site: Site) -> None:
     """Takes each channel's mean and variance with MEAN, and scales and shifts by them."""
@@ -213,6 +222,7 @@ def INSTANCE_NORMALIZATION_TO_MEANS(site: Site) -> None:
     ),
     needs="A constant axis, and rank 4 or less.",
     cost="A TRANSPOSE before and after.",
+    rounds=True,
 )
 def LOG_SOFTMAX_AXIS_TO_LAST(site: Site) -> None:
     """As axis-to-last, for a target whose LOG_SOFTMAX has no axis."""

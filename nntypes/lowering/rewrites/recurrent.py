@@ -113,6 +113,7 @@ def _write_outputs(site: Site, results: Sequence[Value]) -> None:
     when=_lacks_state,
     needs=_NEEDS,
     cost="About 4 operations for an RNN, and 20 to 60 for an LSTM.",
+    rounds=True,
 )
 def CELL_TO_LAYERS(site: Site) -> None:
     """Decomposes a cell into FULLY_CONNECTED and element-wise operations."""
@@ -133,6 +134,7 @@ def CELL_TO_LAYERS(site: Site) -> None:
     when=_lacks_state,
     needs=f"{_NEEDS} At most {MAX_PIECES} steps.",
     cost="Those of cell-to-layers, for each step and direction.",
+    rounds=True,
 )
 def SEQUENCE_TO_LAYERS(site: Site) -> None:
     """Splits the sequence, decomposes the cell for each step, and packs the results."""
@@ -174,7 +176,7 @@ def _run(
     return outputs, states
 
 
-@Site.rewrite("SVDF", when=_lacks_state, needs=_NEEDS, cost="About 12 operations.")
+@Site.rewrite("SVDF", when=_lacks_state, needs=_NEEDS, cost="About 12 operations.", rounds=True)
 def SVDF_TO_LAYERS(site: Site) -> None:
     """Appends each filter's result to its memory, and sums that by the weights over time."""
     x, weights = site["input"], site["time_weights"]

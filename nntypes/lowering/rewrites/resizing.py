@@ -74,6 +74,7 @@ def NEAREST_NEIGHBOR_TO_GATHER(site: Site) -> None:
     when=lambda site: is_float(site.output),
     needs=f"Floats, constant arguments, a known height and width, and {SIZE_CAP}.",
     cost="Ten operations.",
+    rounds=True,
 )
 def BILINEAR_TO_GATHER(site: Site) -> None:
     """Blends the two nearest rows, and then columns."""
@@ -95,6 +96,7 @@ def BILINEAR_TO_GATHER(site: Site) -> None:
     ),
     needs="A quantized input, a target that has CAST, and what bilinear-to-gather needs.",
     cost="Three more operations. A result that lies halfway between two steps may take the other.",
+    rounds=True,
 )
 def BLEND_STORED_VALUES(site: Site) -> None:
     """Resizes a quantized image's stored values as floats and rounds once, as Android's own

@@ -16,7 +16,7 @@ from nntypes.ir.tape import Argument
 from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.rewrites.arithmetic import scalar
-from nntypes.lowering.site import Site, constant_like, is_float
+from nntypes.lowering.site import Site, constant_like, is_float, of_floats
 from nntypes.validation.releases import conditions
 from nntypes.validation.shapes.layout import to_nhwc
 from nntypes.validation.shapes.sizes import product
@@ -43,6 +43,7 @@ _ONE_WAY: dict[int, OperationType] = {
 @Site.rewrite(
     "CONV_2D DEPTHWISE_CONV_2D",
     cost="An ADD. A tie may round the other way, by one step.",
+    rounds=True,
 )
 def RESCALE_AFTER_CONVOLUTION(site: Site) -> None:
     """Lets a quantized convolution write its sums unscaled, and scales them up by adding 0. Any sum
@@ -76,6 +77,7 @@ def FLATTEN_ROWS(site: Site) -> None:
     "FULLY_CONNECTED",
     needs="Known sizes in the weights.",
     cost="A RESHAPE before and after, and one of weights that are not constant.",
+    rounds=of_floats,
 )
 def FULLY_CONNECTED_TO_CONVOLUTION(site: Site) -> None:
     """Makes each row an image of one pixel, for a 1x1 CONV_2D."""
@@ -191,6 +193,7 @@ def _moves_one_way(site: Site) -> bool:
     when=lambda site: not _moves_one_way(site),
     needs=f"{_NEEDS}.",
     cost="One more pooling. An average is rounded twice, and can move by one step.",
+    rounds=lambda site: site.type == OperationType.AVERAGE_POOL_2D,
 )
 def POOL_ROWS_THEN_COLUMNS(site: Site) -> None:
     """Pools down the columns, and then along the rows."""
@@ -204,6 +207,7 @@ def POOL_ROWS_THEN_COLUMNS(site: Site) -> None:
     needs=f"A constant window of one row or column, with no padding, whose length has factors of "
     f"at most {conditions.MOST_AVERAGED} that divide its stride, if it moves.",
     cost="A pooling for each factor. Each rounds, so the average can move by one step.",
+    rounds=True,
 )
 def POOL_IN_STAGES(site: Site) -> None:
     """Averages short runs of a long window, and then their averages."""
@@ -236,6 +240,7 @@ def POOL_IN_STAGES(site: Site) -> None:
     "AVERAGE_POOL_2D",
     needs=f"A constant window and strides, no padding, a known depth, and {SIZE_CAP}.",
     cost="A filter as large as the window. A tie may round the other way, by one step.",
+    rounds=True,
 )
 def AVERAGE_TO_CONVOLUTION(site: Site) -> None:
     """Takes a quantized average with a DEPTHWISE_CONV_2D, which sums in 32 bits."""
@@ -315,6 +320,7 @@ def _require_given(site: Site, name: str) -> None:
     "INSTANCE_NORMALIZATION",
     needs="Constant arguments.",
     cost="Nine operations, and two CASTs for float16, whose squares would overflow.",
+    rounds=True,
 )
 def SPELL_OUT_INSTANCE_NORMALIZATION(site: Site) -> None:
     """Computes (x - mean) * gamma / sqrt(variance + epsilon) + beta in float32."""
@@ -369,6 +375,7 @@ def ONE_DIRECTION_AT_A_TIME(site: Site) -> None:
     needs="Known sizes, a memory of 2 or more, a constant rank and activation, and a bias that "
     "is no input of the model, since a run may omit that.",
     cost="About twenty operations.",
+    rounds=True,
 )
 def SPELL_OUT_SVDF(site: Site) -> None:
     """Appends the input's features to each filter's memory, weighs the memories, and sums them for

@@ -20,7 +20,7 @@ from nntypes.lowering.retyping import SIGN_OFFSET, flip_sign
 from nntypes.lowering.rewrites import workarounds
 from nntypes.lowering.rewrites.arithmetic import SATURATES, scalar
 from nntypes.lowering.rewrites.resizing import blended_positions
-from nntypes.lowering.site import NodeRule, Site, constant_like, is_float
+from nntypes.lowering.site import NodeRule, Site, constant_like, is_float, of_floats
 from nntypes.runtime.quantization import limits
 from nntypes.validation.releases.conditions import MOST_AVERAGED
 from nntypes.validation.shapes.sizes import product
@@ -65,6 +65,7 @@ def _plain_resize(site: Site, x: Value, sizes: list[int], out: Value | None = No
     needs="A whole factor along each axis, and a plain resize that fits.",
     cost="Two operations for align_corners, and six or seven for half_pixel_centers. An 8-bit "
     "result can move by one step.",
+    rounds=True,
 )
 def RESIZE_TO_PLAIN_RESIZE(site: Site) -> None:
     """Enlarges a little more than is wanted, without either option, and keeps the part in which
@@ -122,6 +123,7 @@ def _shares(site: Site, axis: int) -> Array:
     needs=f"A known height, width and depth. For 8 bits, pixels that are blended in {_PARTS}ths.",
     cost="Seven operations. An infinite pixel makes NaN of its rows and columns, and an 8-bit "
     "result can move by one step.",
+    rounds=True,
 )
 def RESIZE_TO_MATRICES(site: Site) -> None:
     """Resizes the width and then the height, each as a FULLY_CONNECTED, on Android 9."""
@@ -167,6 +169,7 @@ def _block_filter(site: Site, rows: Slide, columns: Slide) -> Value:
     "TRANSPOSE_CONV_2D",
     needs="A constant filter and bias, equal strides, and a known height and width.",
     cost="Up to three more operations. An infinite float input may meet new zeros in the filter.",
+    rounds=of_floats,
 )
 def TRANSPOSED_CONVOLUTION_TO_BLOCKS(site: Site) -> None:
     """Computes each block of the result as channels of one pixel, with a plain convolution, and
@@ -217,6 +220,7 @@ def _reordered(site: Site, x: Value, order: Array) -> None:
     needs=f"A constant filter and bias, and at most {_MOST_SCALES} different scales.",
     cost="A convolution for each scale, and up to two operations to join their results. A "
     "depthwise one is repeated in full, with an ADD each time. A tie may round the other way.",
+    rounds=True,
 )
 def SPLIT_BY_SCALE(site: Site) -> None:
     """Convolves on their own the channels that share a scale, which keeps every weight as it is."""
@@ -251,6 +255,7 @@ def _has_many_matrices(site: Site) -> bool:
     when=_has_many_matrices,
     needs=f"Floats, matrices of known sizes, and at most {_MOST_PRODUCTS:,} products.",
     cost="Up to seven operations, and memory for every product.",
+    rounds=True,
 )
 def BATCH_MATMUL_TO_SUM(site: Site) -> None:
     """Multiplies each row by each column with one MUL that broadcasts, and sums the products.
@@ -274,6 +279,7 @@ def BATCH_MATMUL_TO_SUM(site: Site) -> None:
     "POW",
     needs=f"One constant exponent, a whole number from 1 to {_LARGEST_EXPONENT}.",
     cost=f"A MUL for each factor, and its rounding. {SATURATES}",
+    rounds=True,
 )
 def POWER_TO_PRODUCTS(site: Site) -> None:
     """Multiplies the base by itself."""
@@ -293,6 +299,7 @@ def POWER_TO_PRODUCTS(site: Site) -> None:
     when=lambda site: is_8_bit(site.output),
     needs="A quantized input.",
     cost="Four operations. A tie may round the other way, by one step.",
+    rounds=True,
 )
 def TANH_TO_LOGISTIC(site: Site) -> None:
     """Computes 2 * logistic(2x) - 1, where only the scales and the zero point change around it."""

@@ -56,7 +56,8 @@ def to_records(model: ModelBase) -> TfliteFile:
             for value in callee.inputs:
                 # The target refuses a caller that omits one.
                 value.present = True
-        attempt = lower_program(source, TFLITE)
+        # Another runtime rounds differently whether or not an operation is rewritten.
+        attempt = lower_program(source, TFLITE, sensitive=())
         if not attempt.ok:
             location, _ = next(iter(model.subgraphs()))
             found = attempt.diagnostics(CANNOT_EXPORT, location)
