@@ -188,6 +188,7 @@ def _convert(convert: _Parser) -> None:
     convert.examples(
         "model.tflite --to 1.3 -o model.json",
         "model.json --to api-28 --lower --verify -o old.json",
+        "model.json --readable -o review.json",
         "model.json -o model.tflite",
         "model.json --main -o test_case.c",
         "model.tflite --to api-29 --parts parts/",
@@ -207,6 +208,7 @@ def _convert(convert: _Parser) -> None:
         "FILE",
         "a .npz file of inputs, not random ones: for --main, or for each run of --verify",
     )
+    convert.flag("--readable", "in JSON: write small constants as values, and operands' names")
     convert.flag("--main", "in C: add a program that runs and checks the model")
     convert.value(
         "--weights",

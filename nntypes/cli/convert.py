@@ -82,9 +82,9 @@ def execute(options: Namespace) -> int:
 def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
     is_rewritten = options.lower or options.parts
     if options.target is None and (
-        is_rewritten or options.unchecked or format is OutputFormat.JSON
+        is_rewritten or options.unchecked or (format is OutputFormat.JSON and not options.readable)
     ):
-        yield "name the version with --to; only a plain export to .tflite or C needs none"
+        yield "name the version with --to; only --readable or an export to .tflite or C needs none"
     if not isinstance(options.target, HalVersion | None) and not is_rewritten:
         yield "a driver's profile goes with --lower or --parts"
     if options.parts:
@@ -95,6 +95,8 @@ def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
         yield "--verify and --lossy go with --lower"
     if format is not OutputFormat.C and (options.main or options.weights):
         yield "--main and --weights go with an output in C"
+    if format is not OutputFormat.JSON and options.readable:
+        yield "--readable goes with an output in JSON"
     if options.inputs and not (options.verify or options.main):
         yield "--inputs goes with --verify or --main"
     if options.main and len(options.inputs) > 1:
@@ -146,6 +148,7 @@ def _workarounds(
     from nntypes.lowering.lower import lower
 
     rest = [*["--simplify"] * options.simplify, *["--main"] * options.main]
+    rest += ["--readable"] * options.readable
     rest += ["--format", options.format] if options.format else []
     for lossy in (False, True):
         with suppress(Error):
@@ -197,7 +200,7 @@ def _write_model(
         if output and Path(output).resolve() == Path(c.weights_file).resolve():
             raise WriteError(f"the source and the weights can't both go in {title_of(output)}")
     with Drafts() as drafts:
-        contents = encoded(model, format, output, c, drafts)
+        contents = encoded(model, format, output, c, drafts, readable=options.readable)
         side_files = drafts.paths or filter(None, [c.weights_file])
         if output:
             drafts.add(output, contents)
@@ -239,7 +242,8 @@ def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: N
             c = _c_options(model, paths[number], options) if is_c else COptions()
             for path in filter(None, [paths[number], c.weights_file]):
                 refuse_to_overwrite(path, inputs)
-            drafts.add(paths[number], encoded(model, format, paths[number], c, drafts))
+            contents = encoded(model, format, paths[number], c, drafts, readable=options.readable)
+            drafts.add(paths[number], contents)
     log: list[Line] = []
     for number, part in enumerate(parts, 1):
         place = title_of(str(paths[number])) if number in paths else "elsewhere"

@@ -21,14 +21,21 @@ def default_weights_file(model: ModelBase, source_file: FilePath) -> Path | None
 
 
 def encoded(
-    model: ModelBase, format: OutputFormat, path: FilePath | None, c: COptions, drafts: Drafts
+    model: ModelBase,
+    format: OutputFormat,
+    path: FilePath | None,
+    c: COptions,
+    drafts: Drafts,
+    *,
+    readable: bool = False,
 ) -> Bulk:
     """The bytes of a model's file, which is for `path` or, if that is None, for a stream.
 
-    Files that go beside it, such as pools or weights, are added to `drafts`.
+    Files that go beside it, such as pools or weights, are added to `drafts`. `readable` is as for
+    `dumps`.
     """
     if format is OutputFormat.JSON:
-        return streamed_json(model, path, drafts)
+        return streamed_json(model, path, drafts, readable=readable)
     if format is OutputFormat.TFLITE:
         from nntypes.formats.tflite.exporter.whole_model import to_records
         from nntypes.formats.tflite.format.writer import streamed_file

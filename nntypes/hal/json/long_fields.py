@@ -13,7 +13,8 @@ from nntypes.errors import FormatError
 from nntypes.hal.json.text import syntax_error
 
 LONG_FIELD = 1 << 20
-_OPENING = re.compile(rb'"(?:data|operandValues|pointer)"\s*:\s*"')
+_OPENING = re.compile(rb'"(?:data|operandValues|pointer)"\s*:\s*"\Z')
+_LONGEST_OPENING = 256
 
 
 def set_aside(utf8: bytes) -> tuple[bytes, dict[str, bytes]]:
@@ -24,13 +25,16 @@ def set_aside(utf8: bytes) -> tuple[bytes, dict[str, bytes]]:
     pieces: list[bytes | memoryview] = []
     decoded: dict[str, bytes] = {}
     end = 0
-    while opening := _OPENING.search(utf8, end):
-        start = opening.end()
-        if (end := utf8.find(b'"', start)) < 0:
+    # So long a field lies across one of these places, and the text between them need not be read.
+    for place in range(LONG_FIELD, len(utf8), LONG_FIELD):
+        if place <= end:
+            continue
+        start = utf8.rfind(b'"', 0, place) + 1
+        if (end := utf8.find(b'"', place)) < 0:
             break
         # A field that has escapes or is malformed stays, for the parser to read or to refuse.
         with suppress(ValueError):
-            if end - start >= LONG_FIELD:
+            if end - start >= LONG_FIELD and _OPENING.search(utf8, start - _LONGEST_OPENING, start):
                 token = os.urandom(16).hex()
                 decoded[token] = binascii.a2b_base64(view[start:end], strict_mode=True)
                 pieces += view[kept_from:start], token.encode()
