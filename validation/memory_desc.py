@@ -27,10 +27,16 @@ MEMORY_OPERANDS = Rule(
 )
 
 
-def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> MemoryDescReport:
-    """Check a memory descriptor against its models, and combine what they say of its buffer."""
+def validate_memory_desc(
+    desc: MemoryDescBase, models: Sequence[ModelBase] | None = None
+) -> MemoryDescReport:
+    """Check a memory descriptor against its models, and combine what they say of its buffer.
+
+    Without models, this checks only its roles, and the report has no dimensions or operand.
+    """
     expect(desc, MemoryDescBase, "a memory descriptor")
-    models = [expect(model, ModelBase, "a model") for model in as_list(models, "models")]
+    if models is not None:
+        models = [expect(model, ModelBase, "a model") for model in as_list(models, "models")]
     findings = Findings(desc.hal_version)
     if desc.hal_version.is_aidl:
         findings.entries += aidl.dimension_refusals(desc.dimensions)
@@ -67,18 +73,27 @@ def validate_memory_desc(desc: MemoryDescBase, models: Sequence[ModelBase]) -> M
 
 
 def _role_operands(
-    desc: MemoryDescBase, models: Sequence[ModelBase], findings: Findings
+    desc: MemoryDescBase, models: Sequence[ModelBase] | None, findings: Findings
 ) -> Iterator[tuple[Location, OperandBase]]:
     valid: dict[int, bool] = {}
     for side, roles in (("input", desc.input_roles), ("output", desc.output_roles)):
-        seen = set()
+        seen: set[tuple[int, int]] = set()
         for position, role in enumerate(roles):
             at, number = (f"{side}Roles", position), role.model_index
+            repeated = f"{side} {role.io_index} of model {number} already has a role"
             if not 0 < role.probability <= 1:
                 field = "frequency" if desc.hal_version is HalVersion.V1_3 else "probability"
                 value = short_float32(role.probability)
                 message = f"the {field} is {value}; it must be above 0 and at most 1"
                 findings.add(MEMORY_ROLE.at((*at, field), message))
+            if models is None:
+                if min(number, role.io_index) < 0:
+                    field = "modelIndex" if number < 0 else "ioIndex"
+                    findings.add(MEMORY_ROLE.at((*at, field), "an index can't be negative"))
+                elif (number, role.io_index) in seen:
+                    findings.add(MEMORY_ROLE.at(at, repeated))
+                seen.add((number, role.io_index))
+                continue
             if not 0 <= number < len(models):
                 message = (
                     f"there is no model {number} among the {count(len(models), 'model')} given"
@@ -93,8 +108,7 @@ def _role_operands(
                 message = f"there is no {side} {role.io_index}; model {number} has {len(indexes)}"
                 findings.add(MEMORY_ROLE.at((*at, "ioIndex"), message))
             elif (number, role.io_index) in seen:
-                message = f"{side} {role.io_index} of model {number} already has a role"
-                findings.add(MEMORY_ROLE.at(at, message))
+                findings.add(MEMORY_ROLE.at(at, repeated))
             elif valid[number]:
                 seen.add((number, role.io_index))
                 yield at, graph.operands[indexes[role.io_index]]

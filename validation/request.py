@@ -41,18 +41,19 @@ REQUEST_LENGTH = Rule(
 
 
 def validate_request(
-    request: RequestBase, model: ModelBase, *, allow_unspecified_output: bool = True
+    request: RequestBase, model: ModelBase | None = None, *, allow_unspecified_output: bool = True
 ) -> Report:
     """Check a request against its model, and report every independent fault.
 
     The newer of the two claims is the one judged, since drivers take older documents too.
     `allow_unspecified_output=False` asks for every output's size, as a fenced execution does.
+    Without a model, this checks the request's pools and locations.
     """
     expect(request, RequestBase, "a request")
-    expect(model, ModelBase, "a model")
-    findings = Findings(max(request.hal_version, model.hal_version))
+    claim = (request if model is None else expect(model, ModelBase, "a model")).hal_version
+    findings = Findings(max(request.hal_version, claim))
     bad_locations = check_request_alone(request, findings)
-    if require_valid(model, "the model", findings):
+    if model is not None and require_valid(model, "the model", findings):
         check_against(request, model, findings, bad_locations, allow_unspecified_output)
     limit = f"the request claims {request.hal_version}"
     return Report(findings.diagnostics(limit), findings.level_if_ok)

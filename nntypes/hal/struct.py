@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import repeat
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
 from pydantic import (
     BaseModel,
@@ -78,8 +78,15 @@ class Struct(BaseModel, frozen=True):
         defer_build=True,
     )
 
+    # A class is deferred only while it is defined. A `TypeAdapter` would take the setting over, and
+    # FastAPI's would then be built in the first request, with a warning.
+    def __init_subclass__(cls, **options: Unpack[ConfigDict]) -> None:
+        super().__init_subclass__(**options)
+        cls.model_config["defer_build"] = True
+
     @classmethod
     def __pydantic_init_subclass__(cls, **options: object) -> None:
+        cls.model_config["defer_build"] = False
         if not cls.__pydantic_complete__:
             on_demand = _SerializerOnDemand(cls.__pydantic_serializer__)
             cls.__pydantic_serializer__ = on_demand  # type: ignore[assignment]

@@ -204,3 +204,9 @@ def test_a_command_that_uses_an_import_says_where_its_results_can_differ(cli, co
     Path("net.onnx").write_bytes(sketch.model().SerializeToString())
     status, _, err = cli(*command.split(), "net.onnx")
     assert (status, err.count("net.onnx: NNAPI has no int64 tensors")) == (0, 1)
+
+
+def test_readable_json_needs_no_version(cli):
+    assert cli("convert", EDGES, "--readable") == (0, EDGES.read_text(), "")
+    assert '"value":1,"name":"padding"' in cli("convert", EDGES, "--to", "1.3", "--readable").out
+    assert cli("convert", EDGES, "--readable", "-o", "m.tflite").status == 2

@@ -93,3 +93,10 @@ def test_calling_a_base_makes_the_class_of_the_version_claimed():
     request = nntypes.RequestBase(hal_version="1.2", inputs=[], outputs=[])
     assert request == nntypes.hal.v1_2.Request(inputs=[], outputs=[])
     assert type(nntypes.MemoryDescBase(halVersion="1.3")) is nntypes.hal.v1_3.MemoryDesc
+
+
+def test_an_adapter_is_built_at_once_as_fastapi_expects():
+    # FastAPI silences a warning of Pydantic's only while it makes its adapters.
+    adapter = pydantic.TypeAdapter(AnyModel)
+    assert adapter.pydantic_complete
+    assert adapter.validate_python(tiny()) == load(tiny())

@@ -16,6 +16,7 @@ from nntypes.hal.document import Document, class_name, document_class, noun, rea
 from nntypes.hal.fields import decoded_ahead
 from nntypes.hal.json import text as json_text
 from nntypes.hal.json.form_errors import explain, malformed
+from nntypes.hal.json.kinds import find_graph, is_driver_profile, kind_by_keys
 from nntypes.hal.json.long_fields import set_aside, with_true_column
 from nntypes.hal.memory import Origin
 from nntypes.hal.request import MemoryDescBase, RequestBase
@@ -62,28 +63,14 @@ def kind_of(text: str | bytes) -> type[Document] | None:
     Malformed JSON could be anything, and is taken for a model.
     """
     try:
-        fields = json_text.parse(set_aside(json_text.to_utf8(text))[0])
+        return kind_by_keys(outline(text))
     except FormatError:
         return ModelBase
-    return _kind_by_keys(fields) if isinstance(fields, dict) else None
 
 
-def _is_driver_profile(fields: dict[str, object]) -> bool:
-    return isinstance(fields.get("operations"), dict) and not fields.keys() & {"main", "operands"}
-
-
-def _kind_by_keys(fields: dict[str, object]) -> type[Document] | None:
-    if _is_driver_profile(fields):
-        return None
-    if fields.keys() & {"main", "operands", "operations"} and not isinstance(
-        fields.get("main"), str
-    ):
-        return ModelBase
-    if "halVersion" not in fields:
-        return None
-    if fields.keys() & {"inputRoles", "outputRoles"}:
-        return MemoryDescBase
-    return RequestBase if fields.keys() >= {"inputs", "outputs"} else ModelBase
+def outline(text: str | bytes) -> object:
+    """A JSON text's value without its long base64 fields, which is enough to tell its kind."""
+    return json_text.parse(set_aside(json_text.to_utf8(text))[0], allow_duplicate_keys=True)
 
 
 def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: bool) -> _Document:
@@ -104,11 +91,11 @@ def _read(kind: type[_Document], text: str | bytes, folder: Folder, outside: boo
 def _read_utf8(kind: type[_Document], utf8: bytes, origin: Origin | None) -> _Document:
     fields = json_text.parse_object(utf8)
     fields.pop("$schema", None)
-    if _is_driver_profile(fields):
+    if is_driver_profile(fields):
         found = "a driver profile, which is passed as a target (--target)"
         raise malformed((), f"expected a {noun(kind)}, but this document is {found}")
     version = fields["halVersion"] = _claimed_version(fields, utf8)
-    if (meant := _kind_by_keys(fields)) not in (None, kind) and fields.keys() & _DISTINCTIVE_KEYS:
+    if (meant := kind_by_keys(fields)) not in (None, kind) and fields.keys() & _DISTINCTIVE_KEYS:
         found, wanted = noun(meant or kind), noun(kind)
         raise malformed((), f"expected a {wanted}, but this document is a {found}")
     try:
@@ -123,6 +110,9 @@ def _claimed_version(fields: dict[str, object], utf8: bytes) -> HalVersion:
         line = utf8.count(b"\n", 0, start) + 1
         misspelt = [key for key in list(fields)[:100] if near_miss(key, ["halVersion"])][:1]
         hint = "".join(f", though it has {quote(key)}" for key in misspelt)
+        if (at := find_graph(fields)) and at[0] not in ("main", "referenced"):
+            wrapper = quote(at[0])
+            raise malformed((), f"a model is wrapped in {wrapper}; a document is the model alone")
         raise malformed(
             ("halVersion",),
             f'the object at line {line} has no "halVersion"{hint}; expected one of '

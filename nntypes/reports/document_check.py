@@ -1,0 +1,39 @@
+"""Checking a request, a memory descriptor or a driver's profile by itself, without a model."""
+
+from typing import NamedTuple
+
+from nntypes.errors import Diagnostic
+from nntypes.hal.json.kinds import is_driver_profile, kind_by_keys
+from nntypes.hal.json.reading import Folder, loads_memory_desc, loads_request, outline
+from nntypes.hal.request import MemoryDescBase, RequestBase
+
+
+class DocumentCheck(NamedTuple):
+    """What was found in a document that is no model, with a remark on what it is."""
+
+    diagnostics: list[Diagnostic]
+    remark: str
+
+
+def check_document(
+    text: bytes, *, folder: Folder = None, allow_outside_paths: bool = False
+) -> DocumentCheck | None:
+    """Check JSON of one of these three kinds, or give None for any other. Raises `FormatError`."""
+    value = outline(text)
+    if is_driver_profile(value):
+        from nntypes.lowering.targets.profile import DriverProfile
+
+        return DocumentCheck([], f"it is the profile of {DriverProfile.load(text).label}")
+    kind = kind_by_keys(value)
+    if kind is RequestBase:
+        from nntypes.validation.request import validate_request
+
+        request = loads_request(text, folder=folder, allow_outside_paths=allow_outside_paths)
+        remark = "it is a request, checked without its model"
+        return DocumentCheck(validate_request(request).diagnostics, remark)
+    if kind is MemoryDescBase:
+        from nntypes.validation.memory_desc import validate_memory_desc
+
+        remark = "it is a memory descriptor, checked without its models"
+        return DocumentCheck(validate_memory_desc(loads_memory_desc(text)).diagnostics, remark)
+    return None
