@@ -4,14 +4,16 @@ import errno
 import mmap
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import CAN_RELEASE, Bulk, MappedFile, Piece, pieces_of
+from nntypes._plumbing.input_files import note_inputs, refuse_if_input
 from nntypes._plumbing.limits import MAX_FILE_BYTES
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
@@ -55,6 +57,7 @@ def raise_if_out_of_memory(error: OSError) -> None:
 def _reading(path: FilePath) -> Iterator[BinaryIO]:
     try:
         with as_path(path).open("rb") as stream:
+            note_inputs([path])
             yield stream
     except OSError as error:
         raise_if_out_of_memory(error)
@@ -127,91 +130,159 @@ def temporary_file(name: str, data: Bulk) -> Iterator[Path]:
         yield path
 
 
-def _draft_for(target: Path) -> Path:
-    return target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+class _Draft(NamedTuple):
+    path: FilePath
+    """The target as the caller names it."""
+    file: Path
+    target: Path
 
 
-@contextmanager
-def _durable(draft: Path) -> Iterator[BinaryIO]:
-    with draft.open("xb") as stream:
-        yield stream
-        stream.flush()
-        os.fsync(stream.fileno())
+def _status_if_writable(path: FilePath, target: Path) -> os.stat_result | None:
+    """The status of a file that may be replaced, or None if there is none yet."""
+    refuse_if_input(path)
+    if not target.exists():
+        return None
+    # Renaming would get round the file's permissions, and root has all of them anyway.
+    if not ((status := target.stat()).st_mode & _WRITABLE and os.access(target, os.W_OK)):
+        raise WriteError(f"can't write {printable(str(path))}: it is read-only")
+    return status
+
+
+def _copy_permissions(status: os.stat_result, descriptor: int) -> None:
+    mode = stat.S_IMODE(status.st_mode)
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.fchown(descriptor, -1, status.st_gid)
+            os.fchown(descriptor, status.st_uid, -1)
+        if os.fstat(descriptor).st_gid != status.st_gid:
+            # Another group must not gain what only the file's own had.
+            mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3
+        os.fchmod(descriptor, mode)
+
+
+def _has_same_bytes(first: Path, second: Path) -> bool:
+    import filecmp
+
+    return filecmp.cmp(first, second, shallow=False)
 
 
 class Drafts:
     """An atomic write of several files: temporary files replace them once all are written.
 
-    Use it in a `with` statement. If that ends in an exception, no file is changed.
+    Use it in a `with` statement. If that ends in an exception, no file is changed. A draft has its
+    target's permissions before it has any contents. Every method may raise `WriteError`.
     """
 
     def __init__(self) -> None:
-        self._drafts: list[tuple[FilePath, Path, Path]] = []
+        self._drafts: list[_Draft] = []
+        self._side_files: dict[Path, str | None] = {}
+        """Those whose names we chose, with advice if another file there must not be replaced."""
+        self._removed: list[Path] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        leftovers = [draft for _, draft, _ in self._drafts]
+        leftovers = [draft.file for draft in self._drafts]
         try:
-            for path, draft, target in () if failure else self._drafts:
+            if failure:
+                return
+            for path, file, target in list(filter(self._is_needed, self._drafts)):
                 with _as_write_error(path):
                     leftovers += [] if os.path.lexists(target) else [target]
-                    draft.replace(target)
+                    file.replace(target)
             del leftovers[len(self._drafts) :]
+            for path in self._removed:
+                with _as_write_error(path):
+                    path.unlink(missing_ok=True)
         finally:
             for leftover in leftovers:
                 with suppress(OSError):
                     leftover.unlink()
 
+    def _is_needed(self, draft: _Draft) -> bool:
+        """False for a side file that is there already, with the same bytes."""
+        with _as_write_error(draft.path):
+            is_taken = draft.target in self._side_files and draft.target.exists()
+            if is_taken and _has_same_bytes(draft.file, draft.target):
+                return False
+        refuse_if_input(draft.path)
+        if is_taken and (advice := self._side_files[draft.target]):
+            raise WriteError(
+                f"can't write {printable(str(draft.path))}: another file has that name. {advice}"
+            )
+        return True
+
     def add(self, path: FilePath, data: Bulk) -> None:
-        """Give `path` new contents. Raises `WriteError`."""
+        """Give `path` new contents."""
         with self.open(path) as stream:
             _write(stream, data, f"Writing {printable(Path(path).name)}")
 
-    def add_by_contents(self, stem: Path, suffix: str, data: Bulk) -> Path:
-        """Add a file whose name has a digest of its bytes, so that it replaces only its equal."""
+    def add_by_contents(self, stem: Path, suffix: str, data: Bulk, beside: Path) -> Path:
+        """Add a file whose name has a digest of its bytes, with the permissions of `beside`."""
         import hashlib  # It loads OpenSSL, which few commands need.
 
-        digest, draft = hashlib.sha256(), _draft_for(stem)
-        self._drafts.append((stem, draft, stem))
-        with _as_write_error(f"{stem}.*{suffix}"), _durable(draft) as stream:
-            _write(stream, data, "Writing the weights", digest.update)
+        digest = hashlib.sha256()
+        with _as_write_error(f"{stem}.*{suffix}"):
+            status = beside.stat() if beside.exists() else None
+            with self._drafted(stem, stem, status) as stream:
+                _write(stream, data, "Writing the weights", digest.update)
         target = stem.with_name(f"{stem.name}.{digest.hexdigest()[:12]}{suffix}")
-        self._drafts[-1] = target, draft, target
+        self._drafts[-1] = _Draft(target, self._drafts[-1].file, target)
+        self._side_files[target] = None
         return target
+
+    def keep(self, path: Path, advice: str) -> None:
+        """Replace no file at `path`, a name that the user did not choose, but fail with advice."""
+        self._side_files[Path(os.path.realpath(path))] = advice
+
+    def remove(self, path: Path) -> None:
+        """Remove a file, once the others are written."""
+        with _as_write_error(path):
+            _status_if_writable(path, path)
+        self._removed.append(path)
 
     @property
     def paths(self) -> list[FilePath]:
         """The files so far, apart from streams."""
-        return [path for path, _, _ in self._drafts]
+        return [draft.path for draft in self._drafts]
 
     def make_folder(self, path: FilePath) -> None:
-        """Make a folder for files to come, unless it exists. Raises `WriteError`."""
+        """Make a folder for files to come, unless it exists."""
         with _as_write_error(path):
             as_path(path, WriteError).mkdir(parents=True, exist_ok=True)
 
     @contextmanager
     def open(self, path: FilePath) -> Iterator[BinaryIO]:
-        """A stream for the new contents of `path`. Raises `WriteError`."""
+        """A stream for the new contents of `path`."""
         named = as_path(path, WriteError)
         with _as_write_error(path):
             if is_stream(named) or str(path).endswith(("/", os.sep)):
+                refuse_if_input(path)
                 # A device or a pipe must be written to, not replaced.
                 with open(path, "ab") as stream:  # noqa: PTH123 (Path drops a final slash)
                     yield stream
                 return
             target = Path(os.path.realpath(path))
-            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
-            # Renaming would get round the file's permissions, and root has all of them anyway.
-            if mode is not None and not (mode & _WRITABLE and os.access(target, os.W_OK)):
-                raise WriteError(f"can't write {printable(str(path))}: it is read-only")
-            draft = _draft_for(target)
-            self._drafts.append((path, draft, target))
-            with _durable(draft) as stream:
+            if any(draft.target == target for draft in self._drafts):
+                raise WriteError(f"two outputs can't both go in {printable(str(path))}")
+            with self._drafted(path, target, _status_if_writable(path, target)) as stream:
                 yield stream
-            if mode is not None:
-                draft.chmod(mode)
+
+    @contextmanager
+    def _drafted(
+        self, path: FilePath, target: Path, like: os.stat_result | None
+    ) -> Iterator[BinaryIO]:
+        name = target.name[:50]
+        file = target.with_name(f".{name}.{os.urandom(4).hex()}.tmp")
+        self._drafts.append(_Draft(path, file, target))
+        mode = like.st_mode & stat.S_IRWXU if like else 0o666
+        with open(file, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            if like:
+                _copy_permissions(like, stream.fileno())
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
 
 
 class OutputFormat(StrEnum):

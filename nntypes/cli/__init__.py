@@ -16,12 +16,15 @@ from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 
+from nntypes._plumbing.wording import printable
 from nntypes.errors import Error, FormatError, InputError, WriteError
 
 OK, FINDING, FAILURE = 0, 1, 2
 _INTERRUPTED = 128 + signal.SIGINT
 _PIPE_CLOSED = 141
 """What a shell reports of a program that SIGPIPE ends. Windows has no such signal to name."""
+# All that end a process by default, but for those of a crash, after which no Python can run.
+_ENDING_SIGNALS = "INT TERM HUP QUIT ABRT ALRM USR1 USR2 XCPU VTALRM PROF IO POLL PWR STKFLT BREAK"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -58,10 +61,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _set_up_process() -> None:
     # Unwinding removes a half-written file, which being killed outright would leave.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in signal.valid_signals():
+        is_real_time = number >= getattr(signal, "SIGRTMIN", signal.NSIG)
+        ends_us = is_real_time or getattr(number, "name", "")[3:] in _ENDING_SIGNALS.split()
+        # One that is ignored, as SIGHUP is under nohup, stays so.
+        if ends_us and signal.getsignal(number) in (signal.SIG_DFL, signal.default_int_handler):
+            signal.signal(number, _interrupt)
     # A short command would spend a sixth of its time collecting, as it imports and as it exits.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def _interrupt(*_: object) -> None:
+    # A second signal must not cut short the cleaning up after the first.
+    if not isinstance(sys.exception(), KeyboardInterrupt):
+        raise KeyboardInterrupt
 
 
 def _dispatch(arguments: Sequence[str] | None) -> int:
@@ -81,5 +95,5 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
 
 def _print_error(message: str, status: int) -> int:
     with suppress(OSError):
-        print(f"nntypes: {message}", file=sys.stderr)
+        print(*map(printable, f"nntypes: {message}".split("\n")), sep="\n", file=sys.stderr)
     return status

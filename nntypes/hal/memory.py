@@ -17,6 +17,7 @@ from pydantic import (
 from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import Bulk, MappedFile, Streamed, chained, joined
 from nntypes._plumbing.files import raise_if_out_of_memory
+from nntypes._plumbing.input_files import note_inputs
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.hal.fields import Base64, HoldsBytes, Text, UInt64, has
@@ -99,6 +100,8 @@ class Memory(HoldsBytes, frozen=True):
             raise ValueError('expected "data" or "path", not both')
         if isinstance(info.context, Origin):
             self._set_private(_origin=info.context)
+            if self.path is not None:
+                note_inputs([info.context.folder / self.path])
         return self
 
     @classmethod

@@ -120,3 +120,44 @@ def test_an_interrupt_ends_with_one_line(tmp_path, name):
     with (tmp_path / "m.json").open("wb"):
         process.send_signal(getattr(signal, name))
     assert ending(process) == (130, ["nntypes: interrupted"])
+
+
+STALLED = """
+import os, sys, time, nntypes.cli
+from nntypes._plumbing.files import temporary_file
+def stall(_):
+    with temporary_file("model", b"weights"):
+        print(flush=True)
+        time.sleep(30)
+os.fsync = stall
+sys.exit(nntypes.cli.main())
+"""
+
+
+@pytest.mark.parametrize("name", ["TERM", "HUP", "QUIT", "USR1", "ALRM", "XCPU", "RTMAX"])
+def test_a_signal_takes_drafts_and_temporary_folders_along(tmp_path, save, name):
+    number = getattr(signal, f"SIG{name}")
+    process = subprocess.Popen(
+        [sys.executable, "-c", STALLED, "convert", save("m.json", tiny()), "--to=1.3", "-onew"],
+        cwd=tmp_path,
+        env=ENVIRONMENT | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    )
+    process.stdout.readline()
+    assert len(list(tmp_path.iterdir())) == 3
+    process.send_signal(number)
+    assert ending(process) == (130, ["nntypes: interrupted"])
+    assert [path.name for path in tmp_path.iterdir()] == ["m.json"]
+
+
+def test_a_signal_that_the_caller_ignores_stays_ignored(tmp_path):
+    os.mkfifo(tmp_path / "m.json")
+    process = start(
+        tmp_path, "check", "m.json", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    )
+    with (tmp_path / "m.json").open("w") as stream:
+        process.send_signal(signal.SIGHUP)
+        json.dump(tiny(), stream)
+    assert ending(process) == (0, [])

@@ -43,7 +43,7 @@ def portable_pools(
         for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
             struct, contents = portable[index]
             if excess > 0 and contents:
-                file = drafts.add_by_contents(named.with_name(stem), POOL_SUFFIX, contents)
+                file = drafts.add_by_contents(named.with_name(stem), POOL_SUFFIX, contents, named)
                 portable[index] = PortablePool(struct.model_copy(update={"path": file.name}))
                 excess -= sizes[index]
     return portable
