@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from nntypes.hal import v1_0, v1_1, v1_2, v1_3
 
 # Constrained, so that a 1.3 model comes back typed as a model and not as a 1.3 model.
-_Kind = TypeVar(
-    "_Kind",
+Kind = TypeVar(
+    "Kind",
     ModelBase,
     OperandBase,
     OperationBase,
@@ -53,7 +53,7 @@ _Kind = TypeVar(
 )
 
 
-def convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
+def convert(value: Kind, /, version: HalVersion | str) -> Kind:
     """A model in another version's form. Raises `ConversionError`, listing all that blocks it.
 
     The contents are judged, not the claim, so a model that claims too old a version converts
@@ -73,10 +73,10 @@ def convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
                 flushed = flush_model(value)
             elif isinstance(value, RequestBase):
                 flushed = flush_request(value)
-        return cast("_Kind", _relabel(flushed, version))
+        return cast("Kind", _relabel(flushed, version))
 
 
-def unchecked_convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
+def unchecked_convert(value: Kind, /, version: HalVersion | str) -> Kind:
     """As `convert`, with no validation. It fails only where the target has no field for a value."""
     version = HalVersion(version)
     with collector_paused():
@@ -86,7 +86,7 @@ def unchecked_convert(value: _Kind, /, version: HalVersion | str) -> _Kind:
             losses = _out_of_range(value, result, version)
         if losses:
             raise ConversionError(f"{version.label} has no field for some values", losses)
-        return cast("_Kind", result)
+        return cast("Kind", result)
 
 
 def compliant_with(value: Convertible, /, version: HalVersion | str) -> bool:
@@ -168,6 +168,7 @@ def _out_of_range(source: Convertible, result: object, version: HalVersion) -> l
     return losses
 
 
+_Source_contra = TypeVar("_Source_contra", contravariant=True)
 _Model_co = TypeVar("_Model_co", covariant=True)
 _Operand = TypeVar("_Operand")
 _Operation = TypeVar("_Operation")
@@ -178,12 +179,14 @@ _Small = TypeVar("_Small", DeviceStatus, DeviceTypeBase, Extension, OutputShape,
 
 
 class Converter(
-    Protocol[_Model_co, _Operand, _Operation, _Request_co, _Capabilities_co, _Status_co]
+    Protocol[
+        _Source_contra, _Model_co, _Operand, _Operation, _Request_co, _Capabilities_co, _Status_co
+    ]
 ):
     """`convert` for one version, typed with that version's classes."""
 
     @overload
-    def __call__(self, value: ModelBase, /) -> _Model_co: ...
+    def __call__(self, value: _Source_contra, /) -> _Model_co: ...
     @overload
     def __call__(self, value: OperandBase, /) -> _Operand: ...
     @overload
@@ -203,7 +206,7 @@ class Converter(
 
 
 def _converter(version: HalVersion) -> object:
-    def convert_to(value: _Kind, /) -> _Kind:
+    def convert_to(value: Kind, /) -> Kind:
         return convert(value, version)
 
     convert_to.__name__ = convert_to.__qualname__ = f"convert_to_{version.name.lower()}"
@@ -213,16 +216,40 @@ def _converter(version: HalVersion) -> object:
 
 if TYPE_CHECKING:
     convert_to_v1_0: Converter[
-        v1_0.Model, v1_0.Operand, v1_0.Operation, v1_0.Request, v1_0.Capabilities, v1_0.ErrorStatus
+        ModelBase,
+        v1_0.Model,
+        v1_0.Operand,
+        v1_0.Operation,
+        v1_0.Request,
+        v1_0.Capabilities,
+        v1_0.ErrorStatus,
     ]
     convert_to_v1_1: Converter[
-        v1_1.Model, v1_1.Operand, v1_1.Operation, v1_1.Request, v1_1.Capabilities, v1_1.ErrorStatus
+        ModelBase,
+        v1_1.Model,
+        v1_1.Operand,
+        v1_1.Operation,
+        v1_1.Request,
+        v1_1.Capabilities,
+        v1_1.ErrorStatus,
     ]
     convert_to_v1_2: Converter[
-        v1_2.Model, v1_2.Operand, v1_2.Operation, v1_2.Request, v1_2.Capabilities, v1_2.ErrorStatus
+        ModelBase,
+        v1_2.Model,
+        v1_2.Operand,
+        v1_2.Operation,
+        v1_2.Request,
+        v1_2.Capabilities,
+        v1_2.ErrorStatus,
     ]
     convert_to_v1_3: Converter[
-        v1_3.Model, v1_3.Operand, v1_3.Operation, v1_3.Request, v1_3.Capabilities, v1_3.ErrorStatus
+        ModelBase,
+        v1_3.Model,
+        v1_3.Operand,
+        v1_3.Operation,
+        v1_3.Request,
+        v1_3.Capabilities,
+        v1_3.ErrorStatus,
     ]
 else:
     convert_to_v1_0 = _converter(HalVersion.V1_0)

@@ -12,7 +12,7 @@ from nntypes.formats.tflite.exporter.target import export_reference
 from nntypes.formats.tflite.importer import operator_reference
 from nntypes.lowering.catalog import WORKAROUNDS
 from nntypes.lowering.engine import AnyRule
-from nntypes.reports.reference import RULES, Entry, Table, operation_entry
+from nntypes.reports.reference import RULES, Entry, Table, operation_entry, support_entry
 from nntypes.validation.releases import RELEASE_FAULTS, ReleaseFault
 
 DOCS = Path(__file__).parent
@@ -73,7 +73,7 @@ def pages() -> dict[str, str]:
                 "The arguments that share a letter have one type, from one row of the first table. "
                 "A default is what the builder fills in."
             ],
-            map(operation_entry, operations),
+            [support_entry(), *map(operation_entry, operations)],
         ),
         "rules.md": _page(
             "Rules",

@@ -22,29 +22,42 @@ if TYPE_CHECKING:
     from nntypes import ir as ir
     from nntypes import runtime as runtime
     from nntypes import validation as validation
+    from nntypes.api.converting import compliant_with as compliant_with
+    from nntypes.api.converting import compliantWithV1_0 as compliantWithV1_0
+    from nntypes.api.converting import compliantWithV1_1 as compliantWithV1_1
+    from nntypes.api.converting import compliantWithV1_2 as compliantWithV1_2
+    from nntypes.api.converting import compliantWithV1_3 as compliantWithV1_3
+    from nntypes.api.converting import convert as convert
+    from nntypes.api.converting import convert_to_v1_0 as convert_to_v1_0
+    from nntypes.api.converting import convert_to_v1_1 as convert_to_v1_1
+    from nntypes.api.converting import convert_to_v1_2 as convert_to_v1_2
+    from nntypes.api.converting import convert_to_v1_3 as convert_to_v1_3
+    from nntypes.api.converting import convertToV1_0 as convertToV1_0
+    from nntypes.api.converting import convertToV1_1 as convertToV1_1
+    from nntypes.api.converting import convertToV1_2 as convertToV1_2
+    from nntypes.api.converting import convertToV1_3 as convertToV1_3
+    from nntypes.api.converting import required_version as required_version
+    from nntypes.api.converting import unchecked_convert as unchecked_convert
+    from nntypes.api.converting import uncheckedConvert as uncheckedConvert
+    from nntypes.api.editing import edit as edit
+    from nntypes.api.exporting import to_tflite as to_tflite
+    from nntypes.api.generating import to_c as to_c
+    from nntypes.api.lowering import lower as lower
+    from nntypes.api.running import prepare as prepare
+    from nntypes.api.running import random_inputs as random_inputs
+    from nntypes.api.running import run as run
+    from nntypes.api.simplifying import simplify as simplify
+    from nntypes.api.simplifying import with_input_shapes as with_input_shapes
+    from nntypes.api.validating import validate as validate
+    from nntypes.api.validating import validate_memory_desc as validate_memory_desc
+    from nntypes.api.validating import validate_request as validate_request
+    from nntypes.api.verifying import verify as verify
+    from nntypes.api.writing import dump as dump
+    from nntypes.api.writing import dumps as dumps
     from nntypes.backends.delegation import Delegation as Delegation
     from nntypes.backends.registry import delegation as delegation
-    from nntypes.builder.input_shapes import with_input_shapes as with_input_shapes
     from nntypes.builder.model_builder import ModelBuilder as ModelBuilder
     from nntypes.builder.model_builder import OperandIndex as OperandIndex
-    from nntypes.builder.simplify import simplify as simplify
-    from nntypes.converters.android_names import compliantWithV1_0 as compliantWithV1_0
-    from nntypes.converters.android_names import compliantWithV1_1 as compliantWithV1_1
-    from nntypes.converters.android_names import compliantWithV1_2 as compliantWithV1_2
-    from nntypes.converters.android_names import compliantWithV1_3 as compliantWithV1_3
-    from nntypes.converters.android_names import convertToV1_0 as convertToV1_0
-    from nntypes.converters.android_names import convertToV1_1 as convertToV1_1
-    from nntypes.converters.android_names import convertToV1_2 as convertToV1_2
-    from nntypes.converters.android_names import convertToV1_3 as convertToV1_3
-    from nntypes.converters.android_names import uncheckedConvert as uncheckedConvert
-    from nntypes.converters.conversion import compliant_with as compliant_with
-    from nntypes.converters.conversion import convert as convert
-    from nntypes.converters.conversion import convert_to_v1_0 as convert_to_v1_0
-    from nntypes.converters.conversion import convert_to_v1_1 as convert_to_v1_1
-    from nntypes.converters.conversion import convert_to_v1_2 as convert_to_v1_2
-    from nntypes.converters.conversion import convert_to_v1_3 as convert_to_v1_3
-    from nntypes.converters.conversion import required_version as required_version
-    from nntypes.converters.conversion import unchecked_convert as unchecked_convert
     from nntypes.errors import BuildError as BuildError
     from nntypes.errors import Cause as Cause
     from nntypes.errors import Consequence as Consequence
@@ -63,15 +76,12 @@ if TYPE_CHECKING:
     from nntypes.fixing.fixed import Fixed as Fixed
     from nntypes.formats.loading import load as load
     from nntypes.formats.loading import loads as loads
-    from nntypes.formats.ndk.translation_unit import to_c as to_c
-    from nntypes.formats.tflite.exporter import to_tflite as to_tflite
     from nntypes.hal.base import AnyModel as AnyModel
     from nntypes.hal.base import ModelBase as ModelBase
     from nntypes.hal.base import OperandBase as OperandBase
     from nntypes.hal.base import OperationBase as OperationBase
     from nntypes.hal.base import SubgraphBase as SubgraphBase
     from nntypes.hal.catalog import byte_size as byte_size
-    from nntypes.hal.catalog import introduced_in as introduced_in
     from nntypes.hal.catalog import operand_types as operand_types
     from nntypes.hal.catalog import operation_types as operation_types
     from nntypes.hal.enums import Activation as Activation
@@ -82,19 +92,14 @@ if TYPE_CHECKING:
     from nntypes.hal.json.reading import loads_memory_desc as loads_memory_desc
     from nntypes.hal.json.reading import loads_request as loads_request
     from nntypes.hal.json.schema import json_schema as json_schema
-    from nntypes.hal.json.writing import dump as dump
-    from nntypes.hal.json.writing import dumps as dumps
     from nntypes.hal.memory import Memory as Memory
     from nntypes.hal.request import MemoryDescBase as MemoryDescBase
     from nntypes.hal.request import RequestBase as RequestBase
     from nntypes.hal.versions import HalVersion as HalVersion
-    from nntypes.ir.graph import edit as edit
     from nntypes.lowering.comparison import Agreement as Agreement
     from nntypes.lowering.comparison import Difference as Difference
     from nntypes.lowering.comparison import Verification as Verification
-    from nntypes.lowering.comparison import verify as verify
     from nntypes.lowering.engine import Rewrite as Rewrite
-    from nntypes.lowering.lower import lower as lower
     from nntypes.lowering.lowered import Lowered as Lowered
     from nntypes.lowering.lowered import TypeChange as TypeChange
     from nntypes.lowering.partitioning import Part as Part
@@ -111,25 +116,21 @@ if TYPE_CHECKING:
     from nntypes.reports.gate import TargetReport as TargetReport
     from nntypes.reports.gate import check_target as check_target
     from nntypes.reports.placement import partition as partition
+    from nntypes.reports.support import supported_operations as supported_operations
     from nntypes.runtime.call import KernelCall as KernelCall
     from nntypes.runtime.execution import Trace as Trace
-    from nntypes.runtime.inputs import random_inputs as random_inputs
     from nntypes.runtime.prepared import PreparedModel as PreparedModel
-    from nntypes.runtime.prepared import prepare as prepare
-    from nntypes.runtime.prepared import run as run
     from nntypes.runtime.requests import OutputShape as OutputShape
     from nntypes.runtime.requests import RequestResult as RequestResult
-    from nntypes.validation.memory_desc import validate_memory_desc as validate_memory_desc
-    from nntypes.validation.model import validate as validate
     from nntypes.validation.queries import FormArgument as FormArgument
     from nntypes.validation.queries import OperationForm as OperationForm
     from nntypes.validation.queries import SignatureGain as SignatureGain
     from nntypes.validation.queries import VersionChanges as VersionChanges
     from nntypes.validation.queries import changes as changes
+    from nntypes.validation.queries import introduced_in as introduced_in
     from nntypes.validation.queries import signatures as signatures
     from nntypes.validation.queries import supports as supports
     from nntypes.validation.report import MemoryDescReport as MemoryDescReport
     from nntypes.validation.report import Report as Report
-    from nntypes.validation.request import validate_request as validate_request
 else:
     defer_imports()

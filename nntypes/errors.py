@@ -8,8 +8,10 @@ for output.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import printable, quote, sizes
 
 if TYPE_CHECKING:
@@ -49,6 +51,7 @@ class Consequence(StrEnum):
         return "warning" if self in (Consequence.WRONG, Consequence.NOTE) else "error"
 
 
+@as_data()
 @dataclass(frozen=True, slots=True)
 class Cause:
     """Why there is a finding. All findings that share it have an equal one, to be grouped by."""
@@ -72,6 +75,7 @@ class Cause:
         return self.summary
 
 
+@as_data()
 class TensorLabel(NamedTuple):
     """A file's tensor or a model's operand, as a message names it."""
 
@@ -85,6 +89,7 @@ class TensorLabel(NamedTuple):
         return f"tensor {self.number}{name} is {self.type} {sizes(self.shape)}"
 
 
+@as_data()
 class Spot(NamedTuple):
     """Where a finding lies in a model or a file."""
 
@@ -122,6 +127,15 @@ NOWHERE = Spot()
 """The place of a finding about a whole model, or of one whose finder does not know the place."""
 
 
+@as_data(
+    "severity",
+    "path",
+    "location",
+    "operation",
+    "message",
+    without=["spot", "detail"],
+    shown=["rule", "path", "needs", "message"],
+)
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
     """One finding: the rule that it is reported under, its consequence, its cause and its place."""
@@ -145,6 +159,28 @@ class Diagnostic:
     def path(self) -> str:
         """Its place as text, such as "operations[1].type"."""
         return self.spot.path
+
+    @property
+    def location(self) -> Location:
+        """Its place as keys and indexes, such as `("operations", 1, "type")`."""
+        return self.spot.location
+
+    @property
+    def operation(self) -> int | None:
+        """The index in its graph of the operation, or the file's operator, that it is about."""
+        if self.spot.operator is None:
+            return _index_after("operations", self.spot.field)
+        return self.spot.operator
+
+    def _dump_subgraph(self) -> int:
+        index = _index_after("referenced", self.spot.field)
+        return self.spot.subgraph or (0 if index is None else index + 1)
+
+    def _dump_operator(self) -> int | None:
+        return self.operation
+
+    def _dump_tensor(self) -> int | None:
+        return self.spot.tensor.number if self.spot.tensor else None
 
     @property
     def sentence(self) -> str:
@@ -194,6 +230,11 @@ class Rule(Cause):
     def sentence(self, detail: str = "", place: object = None) -> str:
         """The detail alone, since a rule's summary is too long to repeat."""
         return detail
+
+
+def _index_after(key: str, location: Location) -> int | None:
+    steps = pairwise(location)
+    return next((index for step, index in steps if step == key and isinstance(index, int)), None)
 
 
 def listing(diagnostics: Sequence[Diagnostic]) -> list[str]:

@@ -25,7 +25,7 @@ from typing import assert_type
 import numpy as np
 import pydantic
 import nntypes
-from nntypes.hal import aidl, v1_0, v1_2, v1_3
+from nntypes.hal import aidl, canonical, v1_0, v1_1, v1_2, v1_3
 
 class Job(pydantic.BaseModel):
     model: nntypes.AnyModel
@@ -33,7 +33,23 @@ class Job(pydantic.BaseModel):
 model = Job(model=nntypes.load("model.json")).model
 assert_type(nntypes.convert_to_v1_3(model), v1_3.Model)
 assert_type(nntypes.convertToV1_0(model.main.operands), list[v1_0.Operand])
-assert_type(nntypes.convert(model, "1.1"), nntypes.ModelBase)
+assert_type(nntypes.convert(model, "1.1"), v1_1.Model)
+assert_type(nntypes.convert("model.json", nntypes.HalVersion.AIDL_2), aidl.Model)
+assert_type(nntypes.convert(model, str(1.1)), nntypes.ModelBase)
+assert_type(nntypes.convert(model.main.operands[0], "1.1"), nntypes.OperandBase)
+assert_type(nntypes.convert_to_v1_2(b""), v1_2.Model)
+assert_type(nntypes.lower("model.json", "android-10").model, v1_2.Model)
+assert_type(nntypes.lower(model, "npu.json").model, nntypes.ModelBase)
+lowered: nntypes.Lowered = nntypes.lower(model, "1.0")
+assert_type(nntypes.edit("model.json").finish("1.3"), v1_3.Model)
+assert_type(nntypes.edit(model).finish(), canonical.Model)
+assert_type(nntypes.validate(model="model.json", shapes=True), nntypes.Report)
+assert_type(nntypes.introduced_in("ADD"), nntypes.HalVersion)
+assert_type(nntypes.introduced_in("ADD", "int8"), nntypes.HalVersion | None)
+assert_type(nntypes.HalVersion(29) < 30, bool)
+assert_type(nntypes.OperationType("ADD").value, int)
+nntypes.validate(model, shape=True)  # type: ignore
+nntypes.validate(3)  # type: ignore
 operand = v1_2.Operand(type="TENSOR_FLOAT16", dimensions=[np.int64(2)], lifetime="MODEL_INPUT")
 assert_type(operand.dimensions, tuple[int, ...])
 assert_type(operand.model_copy(update={"dimensions": [3]}), v1_2.Operand)

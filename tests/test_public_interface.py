@@ -152,6 +152,8 @@ def test_all_that_was_released_is_still_there():
     pinned = set(PINNED.read_text().splitlines())
     routes = {line.split()[0] for line in pinned if line.startswith("nntypes.")}
     present = command_lines().union(*(lines_of(r, value) for r in routes for value in resolve(r)))
+    # A call that gave an argument still works once that argument has a default.
+    present |= {re.sub(r"(\([^=]*)=.*", r"\1)", line) for line in present}
     assert sorted(pinned - present) == []
 
 

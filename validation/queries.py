@@ -4,20 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import TypeVar
+from typing import TypeVar, overload
 
-from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.hal.catalog import (
     OPERATION_SINCE,
     TYPE_FACTS,
-    Code,
-    lookup,
+    named_tensor_type,
     operand_types,
     operation_types,
 )
-from nntypes.hal.enums import NamedCode, OperandType, OperationType
+from nntypes.hal.enums import OperandType, OperationType, name_hint, plain_name
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
@@ -27,6 +26,7 @@ from nntypes.validation.signatures.terms import Arg, Signature
 _Item = TypeVar("_Item")
 
 
+@as_data()
 @dataclass(frozen=True)
 class FormArgument:
     """One input or output of an operation, as one version has it."""
@@ -42,6 +42,7 @@ class FormArgument:
     """If it stands for any number of operands, as CONCATENATION's inputs do, the fewest."""
 
 
+@as_data()
 @dataclass(frozen=True)
 class OperationForm:
     """One complete list of inputs and outputs that an operation can have."""
@@ -57,17 +58,19 @@ class OperationForm:
     """
 
 
+@as_data()
 @dataclass(frozen=True)
 class SignatureGain:
     """What an operation takes in a newer version, and did not in an older one."""
 
     operation: OperationType
     types: tuple[OperandType, ...]
-    """The tensor types that are new to any of its older arguments."""
+    """The tensor types for which `supports` is true in the newer version only."""
     arguments: tuple[str, ...]
     """The names of its new inputs and outputs."""
 
 
+@as_data()
 @dataclass(frozen=True)
 class VersionChanges:
     """How a newer version differs from an older one."""
@@ -88,40 +91,68 @@ class VersionChanges:
         """The operations that both versions have, and that take more in the newer one."""
         return tuple(gain.operation for gain in self.gains)
 
+    def _dump_signatures(self) -> tuple[SignatureGain, ...]:
+        return self.gains
+
 
 def supports(
     operation: OperationType | int | str,
-    version: HalVersion | str,
+    version: HalVersion | str | int,
     operand_type: OperandType | int | str | None = None,
 ) -> bool:
     """Whether a version has an operation; with `operand_type`, on tensors of that type.
 
-    The type is that of the tensor that the operation computes on, which is most often its first
-    input. Raises `FormatError` for an unknown name or version.
+    "float32", "float16", "uint8", "int8" and the like name the tensor types. The type is that of
+    the tensor that the operation computes on, or of another whose type can be chosen apart from
+    it, such as QUANTIZE's output. Raises `FormatError` for an unknown name or version.
     """
-    code = _member(OperationType, operation, "an operation")
-    forms = signatures(code, version)
+    code, version = _operation(operation), HalVersion(version)
     if operand_type is None:
-        return bool(forms)
-    wanted, name = _member(OperandType, operand_type, "an operand type"), computes_on(code)
-    return any(
-        argument.name == name and wanted in argument.types
-        for form in forms
-        for argument in form.inputs + form.outputs
-    )
+        return bool(_forms(code, version))
+    return _operand_type(operand_type) in supported_types(code, version)
+
+
+@overload
+def introduced_in(
+    name: OperationType | OperandType | int | str, operand_type: None = None
+) -> HalVersion: ...
+@overload
+def introduced_in(
+    name: OperationType | int | str, operand_type: OperandType | int | str | None
+) -> HalVersion | None: ...
+def introduced_in(
+    name: OperationType | OperandType | int | str,
+    operand_type: OperandType | int | str | None = None,
+) -> HalVersion | None:
+    """The first version that has an operation or an operand type.
+
+    With `operand_type`, the first that `supports` the operation on it, or None if none does.
+    """
+    if operand_type is not None:
+        return next((each for each in HalVersion if supports(name, each, operand_type)), None)
+    if isinstance(name, str):
+        known = OperationType.__members__ | OperandType.__members__
+        found = named_tensor_type(name) or known.get(plain_name(name))
+        if found is None:
+            hint = name_hint(name, known)
+            raise FormatError(f"{quote(name)} is no operation or operand type{hint}")
+        name = found
+    if isinstance(name, OperandType):
+        return TYPE_FACTS[name].since
+    return OPERATION_SINCE[_operation(name)]
 
 
 def signatures(
-    operation: OperationType | int | str, version: HalVersion | str = HalVersion.CANONICAL
+    operation: OperationType | int | str, version: HalVersion | str | int = HalVersion.CANONICAL
 ) -> tuple[OperationForm, ...]:
     """Every form that an operation can have in a version, or none if the version lacks it.
 
     Raises `FormatError` for an unknown name or version.
     """
-    return _forms(_member(OperationType, operation, "an operation"), HalVersion(version))
+    return _forms(_operation(operation), HalVersion(version))
 
 
-def changes(older: HalVersion | str, newer: HalVersion | str) -> VersionChanges:
+def changes(older: HalVersion | str | int, newer: HalVersion | str | int) -> VersionChanges:
     """What came, grew and went between two versions. Raises `FormatError` if they are reversed."""
     older, newer = HalVersion(older), HalVersion(newer)
     if older > newer:
@@ -141,7 +172,7 @@ def changes(older: HalVersion | str, newer: HalVersion | str) -> VersionChanges:
 
 @cache
 def computes_on(code: OperationType) -> str:
-    """The name of the argument whose type `supports` is asked about.
+    """The name of the argument that an operation computes on.
 
     It is the one called "input", or else the first tensor that can have several types, so that a
     condition, a shape or a list of indexes is passed over.
@@ -153,10 +184,37 @@ def computes_on(code: OperationType) -> str:
     return min(tensors, key=lambda each: (each.name != "input", len(each.types) == 1)).name
 
 
-def _member(enum: type[Code], key: int | str, noun: str) -> Code:
-    if isinstance(key, NamedCode) and not isinstance(key, enum):
-        raise FormatError(f"expected {noun}, found {quote(key.name)}")
-    return lookup(enum, key if isinstance(key, str) else as_integer(key, noun))
+@cache
+def computed_types(code: OperationType, version: HalVersion) -> tuple[OperandType, ...]:
+    """The types that a version allows for the argument that `computes_on` names."""
+    return _types_of({computes_on(code)}, code, version)
+
+
+@cache
+def supported_types(code: OperationType, version: HalVersion) -> tuple[OperandType, ...]:
+    """The types that `supports` allows: `computed_types`, and those chosen apart from them."""
+    names = {main := computes_on(code)}
+    for form in _forms(code, HalVersion.CANONICAL):
+        arguments = [each.name for each in form.inputs + form.outputs]
+        columns = dict(zip(arguments, zip(*form.combinations, strict=True), strict=False))
+        for name, column in columns.items():
+            # A bias or a list of boxes only follows from the main type, and is no choice.
+            if len(set(zip(columns[main], column, strict=True))) > len(set(columns[main])):
+                names.add(name)
+    return _types_of(names, code, version)
+
+
+def _types_of(names: set[str], code: OperationType, version: HalVersion) -> tuple[OperandType, ...]:
+    arguments = [each for form in _forms(code, version) for each in form.inputs + form.outputs]
+    return tuple(sorted({t for each in arguments if each.name in names for t in each.types}))
+
+
+def _operation(key: object) -> OperationType:
+    return OperationType.of(key, "an operation")
+
+
+def _operand_type(key: object) -> OperandType:
+    return named_tensor_type(key) or OperandType.of(key, "an operand type")
 
 
 def _without(items: tuple[_Item, ...], others: tuple[_Item, ...]) -> tuple[_Item, ...]:
@@ -218,9 +276,8 @@ def _variadic_form(code: OperationType, version: HalVersion) -> OperationForm:
 
 def _gain(code: OperationType, older: HalVersion, newer: HalVersion) -> SignatureGain:
     before, after = (
-        {each.name: each.types for form in _forms(code, v) for each in form.inputs + form.outputs}
+        tuple({each.name: None for form in _forms(code, v) for each in form.inputs + form.outputs})
         for v in (older, newer)
     )
-    types = {new for name in before for new in _without(after[name], before[name])}
-    tensors = tuple(sorted(each for each in types if TYPE_FACTS[each].is_tensor))
-    return SignatureGain(code, tensors, _without(tuple(after), tuple(before)))
+    types = _without(supported_types(code, newer), supported_types(code, older))
+    return SignatureGain(code, types, _without(after, before))

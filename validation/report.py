@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from nntypes._plumbing.results import as_data
 from nntypes.errors import Consequence, Diagnostic, Location, Rule, Spot, TensorLabel, listing
 from nntypes.hal.base import OperandBase
 from nntypes.hal.document import spot_at
@@ -130,6 +131,7 @@ class CheckResult:
         return "\n".join(listing(self.diagnostics)) or "ok"
 
 
+@as_data()
 @dataclass(frozen=True)
 class Report(CheckResult):
     """The result of a validation: every independent fault, and what the document needs."""
@@ -142,6 +144,7 @@ class Report(CheckResult):
     """The level of each operation of a model's main graph, with its operands."""
 
 
+@as_data()
 @dataclass(frozen=True)
 class MemoryDescReport(Report):
     """A report on a memory descriptor, with what a valid one describes."""

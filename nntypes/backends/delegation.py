@@ -3,18 +3,30 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nntypes._plumbing.results import as_data
+from nntypes._plumbing.wording import count, describe_work
 from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import DELEGATE_FAILS, LEFT_ON_CPU, ErrorKind, FailureType
+from nntypes.rules import ANDROID_REJECTS, DELEGATE_FAILS, LEFT_ON_CPU, ErrorKind, FailureType
 
 _FAILURE_TYPES = frozenset(FailureType)
+_ERRORS = {
+    ErrorKind.DYNAMIC_TENSORS: "a tensor is dynamic",
+    ErrorKind.PARTITION_WITHOUT_IO: "a partition has no input or no output",
+    ErrorKind.BUILD: "a tensor can't be described to NNAPI",
+    ErrorKind.PREPARE: "TFLite can't prepare an operator",
+}
 
 
+@as_data("failures", without=["reasons"])
 @dataclass(frozen=True, slots=True)
 class RefusedOperator:
     """An operator that falls back to the CPU because it is refused, with every reason."""
 
     reasons: tuple[Diagnostic, ...]
+
+    def _dump_message(self) -> str:
+        return str(self)
 
     @property
     def failures(self) -> list[FailureType]:
@@ -39,6 +51,7 @@ class RefusedOperator:
         return "; ".join(reason.sentence for reason in self.reasons)
 
 
+@as_data("kind", shown=["kind", "path", "message"])
 class DelegationError(Diagnostic):
     """Why applying the delegate fails. Nothing runs on NNAPI, and most apps throw an exception."""
 
@@ -57,6 +70,9 @@ class DelegationError(Diagnostic):
     def __str__(self) -> str:
         return self.cause.sentence(self.detail, str(self.spot))
 
+    def _dump_message(self) -> str:
+        return str(self)
+
 
 def partition_limit(limit: int) -> Cause:
     """Why the smallest partitions fall back to the CPU where only `limit` of them are kept."""
@@ -67,12 +83,13 @@ def partition_limit(limit: int) -> Cause:
     )
 
 
+@as_data("release.android", "release.api_level", "multiply_add_share")
 @dataclass(frozen=True)
 class Delegation:
     """What a backend, such as TFLite's NNAPI delegate, does with one graph on one Android release.
 
     An operator is its index in that graph. The driver is taken to support all of its release,
-    unless a profile says otherwise.
+    unless a profile says otherwise. It is true if the graph is `whole`.
     """
 
     release: HalVersion
@@ -111,6 +128,15 @@ class Delegation:
         """Whether every operator is in one partition, with no error and no fault."""
         is_split = len(self.partitions) > 1 or self._delegated() < len(self.operator_names)
         return not (is_split or self.error or self.faults)
+
+    def __bool__(self) -> bool:
+        return self.whole
+
+    def _dump_summary(self) -> str:
+        return describe_outcome(self)
+
+    def _dump_subgraphs(self) -> "list[Delegation]":
+        return list(self.subgraphs.values())
 
     @property
     def multiply_add_share(self) -> float:
@@ -153,3 +179,31 @@ class Delegation:
 
     def _delegated(self) -> int:
         return sum(map(len, self.partitions))
+
+
+def describe_outcome(outcome: Delegation) -> str:
+    """A delegation in a few words: whole, so many partitions and such a share, or why it fails."""
+    if outcome.error:
+        return f"the delegate fails ({_describe_error(outcome.error)})"
+    if outcome.faults:
+        rejected = [fault for fault in outcome.faults if fault.rule == ANDROID_REJECTS.id]
+        if rejected:
+            return f"Android rejects {count(len(rejected), 'operator')} (BAD_DATA)"
+        return f"NNAPI's CPU code fails on {count(len(outcome.faults), 'operator')} (OP_FAILED)"
+    wrong = len({warning.path for warning in outcome.warnings})
+    warning = f"; {count(wrong, 'operator')} may give wrong results" if wrong else ""
+    if outcome.whole:
+        return f"whole{warning}"
+    if not outcome.partitions:
+        return f"nothing goes to NNAPI{warning}"
+    taken, total = sum(map(len, outcome.partitions)), len(outcome.operator_names)
+    work = f" and {describe_work(outcome.multiply_add_share)}" * any(outcome.multiply_adds)
+    partitions = count(len(outcome.partitions), "partition")
+    return f"{partitions}, with {taken:,} of {count(total, 'operator')}{work}{warning}"
+
+
+def _describe_error(error: DelegationError) -> str:
+    # A kernel that can't be prepared blames a tensor only if that is float16 weights left to it.
+    if error.kind is ErrorKind.PREPARE and error.spot.tensor:
+        return "float16 weights in too many partitions"
+    return _ERRORS[error.kind]

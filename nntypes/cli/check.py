@@ -18,7 +18,7 @@ from nntypes.hal.base import ModelBase
 from nntypes.hal.json.reading import kind_of
 from nntypes.hal.versions import HalVersion
 from nntypes.reports import file_check
-from nntypes.reports.check_formats import github_annotation, json_record, sarif_log
+from nntypes.reports.check_formats import github_annotation, sarif_log
 from nntypes.reports.file_check import ClaimCheck, FileResult, Located
 
 _FILES_WORTH_A_BAR = 10
@@ -156,7 +156,7 @@ def _print(results: Sequence[FileResult], skipped: int, options: Namespace) -> N
         print_lines(([f"nntypes: {note}"] for note in notes), to_stderr=True)
         print_json(log)
     else:
-        print_json(list(map(json_record, results)))
+        print_json(results)
 
 
 def _print_skipped(skipped: Mapping[str, str], *, to_stderr: bool) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby, takewhile
 
 from nntypes._plumbing.collector import collector_paused
-from nntypes._plumbing.wording import by_name, count, quote, series, sizes
-from nntypes.backends.delegation import Delegation
+from nntypes._plumbing.wording import by_name, count, describe_work, percent, quote, series, sizes
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK, suggestions
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.terminal import Line, aligned, heading, print_json, print_lines, truncated, wrapped
@@ -19,18 +19,14 @@ from nntypes.ir.source import Source, SourceFormat
 from nntypes.lowering.partitioning import Part
 from nntypes.reports.causes import CauseGroup, CauseKind
 from nntypes.reports.compatibility import Compatibility, compatibility
-from nntypes.reports.compatibility_json import compatibility_record
 from nntypes.reports.delegate_report import (
     DelegateCause,
     DelegateReport,
     describe_graph,
-    describe_outcome,
     describe_releases,
     describe_target,
-    describe_work,
     entry_points,
     passes,
-    percent,
     release_table,
     worst_of,
 )
@@ -67,7 +63,7 @@ def execute(options: Namespace) -> int:
         model_file = file.model_file()
         result = compatibility(model_file, options.target, lossy=options.lossy)
     if options.format == "json":
-        print_json(compatibility_record(result))
+        print_json(result)
     else:
         text = (_DelegateText if result.delegate else _NnapiText)(result, model_file, options)
         print_lines(text.lines(math.inf if options.verbose else _SCREEN))
@@ -106,12 +102,14 @@ class _DelegateText(_Text):
         answers = self.result.signatures or {"": self.result}
         expressible = [self._expressible(key, answer) for key, answer in answers.items()]
         target = self._report.target
-        is_whole = all(map(self._passes, [target] if target else self._report.releases.values()))
+        outcomes = self._report.releases.values() if target is None else [target]
+        is_whole = all(map(self._passes, outcomes))
+        is_at_odds = target is not None and self.result.fits != is_whole
         end = [
             *(() if is_whole else self._offer()),
             *heading("What NNAPI could express, for an app that builds the model itself"),
             *truncated(room / 5, expressible, len(expressible), "signature"),
-            *(wrapped(_EXIT_NOTE, "  ") if target and self.result.fits != is_whole else ()),
+            *(wrapped(_EXIT_NOTE, "  ") if is_at_odds else ()),
             [],
             *wrapped(self._caveat(), "", "dim"),
         ]
@@ -126,7 +124,7 @@ class _DelegateText(_Text):
 
     def _answer(self) -> Iterator[Line]:
         title, target = (title_of(self.options.model), "bold"), self._report.target
-        if target:
+        if target is not None:
             graphs = entry_points(target, self.options.signature)
             worst = worst_of(graphs)
             style = "bold green" if worst.whole else "bold red"
@@ -158,7 +156,7 @@ class _DelegateText(_Text):
         profile, target = self.result.profile, self._report.target
         column = {release: of(outcome) for release, outcome in self._report.releases.items()}
         rows = release_table(column, target=None if profile else self.result.target)
-        if profile and target:
+        if profile and target is not None:
             rows.append([f"{describe_target(profile)} (target)", describe_outcome(of(target))])
         subject = "it" if is_alone else describe_graph(graph)
         title = f"What {self._report.backend} does with {subject}"
@@ -166,8 +164,10 @@ class _DelegateText(_Text):
         split = next(
             (each for each in reversed(column.values()) if each.partitions and each.refusals), None
         )
-        if dequantizing := split and sum(
-            each.chief.consequence is Consequence.NOTE for each in split.refusals.values()
+        if split is not None and (
+            dequantizing := sum(
+                each.chief.consequence is Consequence.NOTE for each in split.refusals.values()
+            )
         ):
             note = (
                 f"Of those on the CPU, {dequantizing:,} only widen float16 weights, at little cost."
@@ -180,13 +180,13 @@ class _DelegateText(_Text):
         shown = [cause for cause in causes if cause.is_chief or self.options.verbose]
         if not shown:
             return []
-        where = f" on {describe_target(self.options.target)}" if self._report.target else ""
+        where = f" on {describe_target(self.options.target)}" if self.result.target else ""
         blocks = truncated(room - 2, map(self._cause, shown), len(causes), "cause")
         return [*heading(f"Why{where}, the costliest first"), *blocks]
 
     def _cause(self, cause: DelegateCause) -> list[Line]:
         consequence, style = _CONSEQUENCES[cause.consequence]
-        where = "" if self._report.target else f" on {describe_releases(cause.releases)}"
+        where = "" if self.result.target else f" on {describe_releases(cause.releases)}"
         has_work = cause.multiply_add_share and cause.consequence is not Consequence.ERROR
         work = f": {describe_work(cause.multiply_add_share)}" if has_work else ""
         example = "For example, " * (len(cause.operators) > 1)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, sizes
 from nntypes.backends.backend import Phone
-from nntypes.backends.delegation import Delegation
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.terminal import (
@@ -30,7 +30,6 @@ from nntypes.reports.delegate_report import (
     DelegateCause,
     DelegateReport,
     delegate_report,
-    describe_outcome,
     entry_points,
     passes,
     release_table,
@@ -90,7 +89,9 @@ def _table(
     target = None if is_profile else version_of(options.target)
     rows = release_table(*(column.releases for column in columns), target=target)
     if is_profile:
-        outcomes = [describe_outcome(column.target) for column in columns if column.target]
+        outcomes = [
+            describe_outcome(column.target) for column in columns if column.target is not None
+        ]
         rows.append([f"{printable(options.target.name)} (target)", *outcomes])
     # Two outcomes side by side are too wide for a terminal.
     cells = []
@@ -130,7 +131,7 @@ def _totals(outcome: Delegation, size: int) -> dict[str, int]:
 
 
 def _checks(fixed: Fixed) -> Iterator[Line]:
-    if verification := fixed.verification:
+    if (verification := fixed.verification) is not None:
         runs = count(verification.runs, "run")
         inputs = "seeded inputs" if verification.seeded else "the given inputs"
         title = f"Checked with {fixed.checked_with}, in {runs} on {inputs}"

@@ -5,7 +5,6 @@ from argparse import Namespace
 
 from nntypes.cli import OK
 from nntypes.cli.files import write_output
-from nntypes.errors import FormatError
 from nntypes.hal.json.schema import DIALECT, json_schema
 from nntypes.lowering.targets.profile import DriverProfile
 
@@ -15,8 +14,6 @@ def execute(options: Namespace) -> int:
     if options.kind == "profile":
         schema = DriverProfile.model_json_schema()
         schema = {"$schema": DIALECT, **schema, "title": "NNAPI driver profile"}
-    elif options.version is None:
-        raise FormatError("name a version, as in `nntypes schema 1.3`, or pass --kind profile")
     else:
         schema = json_schema(options.version, options.kind)
     write_output(options.output, f"{json.dumps(schema, indent=2)}\n".encode())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nntypes._plumbing.wording import count, printable, quote
-from nntypes.backends.delegation import Delegation
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.cli import OK
 from nntypes.cli.files import InputFile, is_stdout, write_output
@@ -13,7 +13,7 @@ from nntypes.cli.terminal import Line, heading, plain, print_lines
 from nntypes.errors import FormatError
 from nntypes.ir.source import SourceFormat
 from nntypes.reports.causes import CauseKind, kind_of
-from nntypes.reports.delegate_report import delegation_on, describe_outcome, describe_target
+from nntypes.reports.delegate_report import delegation_on, describe_target
 from nntypes.reports.drawing import render_svg, to_dot
 from nntypes.reports.listing import OperatorListing, Port, listings
 from nntypes.reports.operator_view import OperatorView, view_of
@@ -42,12 +42,12 @@ def execute(options: Namespace) -> int:
         write_output(options.output, (dot if format == "dot" else render_svg(dot)).encode())
         return OK
     backend = backend_for(model_file) if options.target else None
-    outcome = backend and delegation_on(backend, model_file, options.target)
+    outcome = delegation_on(backend, model_file, options.target) if backend else None
     lines: list[Line] = []
     for each, view in views:
         key = each.signature_key if len(views) > 1 else None
         signature = f", signature {quote(key)}" if key else ""
-        if backend and outcome:
+        if backend and outcome is not None:
             split = _as_delegated(backend.name, outcome.graphs.get(each.subgraph, outcome), options)
         else:
             split = _as_lowered(view, options) if options.target else ("", {})

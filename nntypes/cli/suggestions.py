@@ -44,8 +44,9 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
 
     `spelling` is the target as that command is to name it.
     """
+    from nntypes.backends.delegation import describe_outcome
     from nntypes.backends.registry import backend_for
-    from nntypes.reports.delegate_report import describe_outcome, entry_points, passes, worst_of
+    from nntypes.reports.delegate_report import entry_points, passes, worst_of
     from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 
     target = options.target

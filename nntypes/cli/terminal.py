@@ -50,8 +50,11 @@ def print_lines(lines: Iterable[Line], *, to_stderr: bool = False) -> None:
 
 
 def print_json(value: object) -> None:
-    """Write a JSON value to standard output."""
-    print_lines([[json.dumps(value, indent=2)]])
+    """Write Pydantic's dump of a result, or of plain values and results, to standard output."""
+    from pydantic_core import to_jsonable_python
+
+    # Pydantic's own text would leave unescaped what can steer a terminal.
+    print_lines([[json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2)]])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

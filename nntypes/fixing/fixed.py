@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
 from nntypes._plumbing.bulk import Bulk
+from nntypes._plumbing.results import as_data
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Checker
@@ -12,6 +13,7 @@ from nntypes.lowering.comparison import Verification
 from nntypes.lowering.engine import Rewrite, summaries
 
 
+@as_data()
 @dataclass(frozen=True)
 class FileRewrite(Rewrite):
     """A rewrite, with the indexes that its operators have in one subgraph of the original file."""
@@ -19,11 +21,13 @@ class FileRewrite(Rewrite):
     subgraph: int = 0
 
 
+@as_data("origins")
 @dataclass(frozen=True)
 class Fixed:
     """A .tflite file that can take the place of another, and that the delegate takes more of.
 
-    If nothing could be gained, `data` is the original and there are no `rewrites`.
+    If nothing could be gained, `data` is the original and there are no `rewrites`. It is true
+    if the result is `whole`.
     """
 
     data: bytes = field(repr=False)
@@ -45,6 +49,15 @@ class Fixed:
     """What ran the files, or else each replaced operator beside its replacement."""
     has_open_sizes: bool = False
     """Whether inputs have dynamic shapes. Rewrites keep them, unless `input_shapes` is given."""
+
+    @property
+    def whole(self) -> bool:
+        """Whether the backend takes the new file whole: this graph, and every other signature."""
+        others = [graph for graph in self.after.subgraphs.values() if graph.signatures]
+        return all(graph.whole for graph in (self.after, *others))
+
+    def __bool__(self) -> bool:
+        return self.whole
 
     @property
     def remaining(self) -> dict[int, list[str]]:

@@ -132,8 +132,10 @@ class Verifier:
     def _too_lossy(self, check: Check | None) -> Diagnostic | None:
         """Why a lossy patch was dropped, if a greater tolerance might have kept it."""
         verification = check.verification if check else None
-        beyond = [each for each in verification.differences if not each.ok] if verification else []
-        if not verification or not beyond or any(math.isinf(each.largest) for each in beyond):
+        if verification is None:
+            return None
+        beyond = [each for each in verification.differences if not each.ok]
+        if not beyond or any(math.isinf(each.largest) for each in beyond):
             return None
         agreement = [a for a in verification.agreements if a.position == beyond[0].position]
         inputs = "random inputs" if verification.seeded else "the given inputs"

@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeVar
 
 from nntypes._plumbing.arguments import as_integer, as_list
-from nntypes._plumbing.wording import near_miss, quote
-from nntypes.errors import FormatError
-from nntypes.hal.enums import NamedCode, OperandType, OperationType
+from nntypes.hal.enums import TENSOR_TYPES, NamedCode, OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 
 EXTENSION_TYPE_BITS = 16
@@ -96,21 +94,20 @@ def code_name(code: int) -> str:
     return f"extension {code & 0xFFFFFFFF:#010x}" if is_extension(code) else f"code {code}"
 
 
-def plain_name(name: str) -> str:
-    """An enum's name in upper case, without the prefix that the NDK's constants have."""
-    return name.upper().removeprefix("ANEURALNETWORKS_")
-
-
 def lookup(enum: type[Code], key: int | str) -> Code:
     """The member of `enum` with this code or name, in any case and with or without its prefix."""
-    try:
-        return enum[plain_name(key)] if isinstance(key, str) else enum(key)
-    except (KeyError, ValueError):
-        hint = near_miss(plain_name(key), enum.__members__) if isinstance(key, str) else ""
-        raise FormatError(f"{quote(key)} is not a known {enum.__name__}{hint}") from None
+    member = enum.__members__.get(key) if isinstance(key, str) else None
+    return enum(key) if member is None else member
 
 
-def operand_types(version: HalVersion | str) -> tuple[OperandType, ...]:
+def named_tensor_type(name: object) -> OperandType | None:
+    """The tensor type that a name such as "float32" stands for. "FLOAT32" is Android's scalar."""
+    if not isinstance(name, str) or name in OperandType.__members__:
+        return None
+    return TENSOR_TYPES.get(name.lower())
+
+
+def operand_types(version: HalVersion | str | int) -> tuple[OperandType, ...]:
     """Every operand type that a version has, in the order of their codes. AIDL has no OEM types."""
     version = HalVersion(version)
     return tuple(
@@ -120,7 +117,7 @@ def operand_types(version: HalVersion | str) -> tuple[OperandType, ...]:
     )
 
 
-def operation_types(version: HalVersion | str) -> tuple[OperationType, ...]:
+def operation_types(version: HalVersion | str | int) -> tuple[OperationType, ...]:
     """Every operation that a version has, in the order of their codes. AIDL has no OEM one."""
     version = HalVersion(version)
     return tuple(
@@ -131,24 +128,14 @@ def operation_types(version: HalVersion | str) -> tuple[OperationType, ...]:
     )
 
 
-def introduced_in(name: OperationType | OperandType | str) -> HalVersion:
-    """The first version that has an operation or an operand type."""
-    if isinstance(name, str):
-        known = OperationType.__members__ | OperandType.__members__
-        if plain_name(name) not in known:
-            hint = near_miss(plain_name(name), known)
-            raise FormatError(f"{quote(name)} is no operation or operand type{hint}")
-        name = known[plain_name(name)]
-    if isinstance(name, OperandType):
-        return TYPE_FACTS[name].since
-    return OPERATION_SINCE[lookup(OperationType, name)]
-
-
 def byte_size(operand_type: OperandType | int | str, dimensions: Iterable[int] = ()) -> int | None:
     """The bytes that a value takes, or None if a size is unknown or the type's is not public."""
-    if isinstance(operand_type, str):
-        operand_type = lookup(OperandType, operand_type)
     known = [as_integer(size, "a size") for size in as_list(dimensions, "sizes")]
+    if isinstance(operand_type, str):
+        # With no sizes, "float32" can only be asking about the scalar.
+        is_scalar = not known and operand_type.upper() in OperandType.__members__
+        tensor = None if is_scalar else named_tensor_type(operand_type)
+        operand_type = tensor or OperandType(operand_type)
     facts = TYPE_FACTS.get(as_integer(operand_type, "an operand type"))
     if facts is None or not facts.element_size:
         return None

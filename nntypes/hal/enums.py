@@ -1,10 +1,71 @@
 """The enums that every version shares, with Android's codes."""
 
+from collections.abc import Collection, Mapping
 from enum import IntEnum
+from typing import TYPE_CHECKING, Self
+
+from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.results import dumping_alike_untyped
+from nntypes._plumbing.wording import near_miss, quote
+from nntypes.errors import FormatError
+
+if TYPE_CHECKING:
+    from pydantic_core import CoreSchema
 
 
+def plain_name(name: str) -> str:
+    """An enum's name in upper case, without the prefix that the NDK's constants have."""
+    return name.upper().removeprefix("ANEURALNETWORKS_")
+
+
+@dumping_alike_untyped
 class NamedCode(IntEnum):
-    """An enum that prints as its name, since that is how documents and messages spell it."""
+    """An enum that is spelt by its name: in text, in a Pydantic field and in its constructor.
+
+    `OperationType("conv_2d")` takes a code, or a name in any case, with or without its prefix.
+    """
+
+    if TYPE_CHECKING:
+
+        def __new__(cls, value: int | str) -> Self: ...
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self:
+        if isinstance(value, str) and plain_name(value) in cls.__members__:
+            return cls[plain_name(value)]
+        hint = cls.hint(value) if isinstance(value, str) else ""
+        raise FormatError(f"{quote(value)} is not a known {cls.__name__}{hint}")
+
+    @classmethod
+    def hint(cls, name: str) -> str:
+        """The end of a message on an unknown name: which member may be meant, or ""."""
+        return name_hint(name, cls.__members__)
+
+    @classmethod
+    def of(cls, key: object, noun: str) -> Self:
+        """The member for a name or a code. Unlike the constructor, it refuses another enum's."""
+        if isinstance(key, NamedCode) and not isinstance(key, cls):
+            raise FormatError(f"expected {noun}, found {quote(key.name)}")
+        return cls(key if isinstance(key, str) else as_integer(key, noun))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: object, handler: object) -> "CoreSchema":
+        from pydantic_core import core_schema
+
+        def read(value: object) -> NamedCode:
+            return cls.of(value, f"a name or a code of {cls.__name__}")
+
+        def write(value: object) -> object:
+            return value.name if isinstance(value, NamedCode) else value
+
+        return core_schema.no_info_plain_validator_function(
+            read,
+            serialization=core_schema.plain_serializer_function_ser_schema(write, when_used="json"),
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: object, handler: object) -> dict[str, object]:
+        return {"type": "string", "enum": list(cls.__members__), "title": cls.__name__}
 
     def __str__(self) -> str:
         return self.name
@@ -146,6 +207,40 @@ class OperationType(NamedCode):
     MIRROR_PAD = 104
     REVERSE = 105
     OEM_OPERATION = 10000
+
+
+TENSOR_TYPES: Mapping[str, OperandType] = {
+    "float32": OperandType.TENSOR_FLOAT32,
+    "float16": OperandType.TENSOR_FLOAT16,
+    "uint8": OperandType.TENSOR_QUANT8_ASYMM,
+    "int8": OperandType.TENSOR_QUANT8_ASYMM_SIGNED,
+    "int32": OperandType.TENSOR_INT32,
+    "bool": OperandType.TENSOR_BOOL8,
+    "uint16": OperandType.TENSOR_QUANT16_ASYMM,
+    "int16": OperandType.TENSOR_QUANT16_SYMM,
+}
+"""The tensor types, by the names that numpy and TFLite give their elements."""
+
+# Other frameworks' names are no misspellings. Each has NNAPI's name for it, or None if it has none.
+_FOREIGN_NAMES: Mapping[str, NamedCode | None] = {
+    **{name.upper(): code for name, code in TENSOR_TYPES.items()},
+    **{f"TENSOR_{name.upper()}": code for name, code in TENSOR_TYPES.items()},
+    **{name: OperationType[f"LOGICAL_{name}"] for name in ("AND", "OR", "NOT")},
+    "SIGMOID": OperationType.LOGISTIC,
+    "SUM": OperationType.REDUCE_SUM,
+    "UNSQUEEZE": OperationType.EXPAND_DIMS,
+    "RELU_N1_TO_1": OperationType.RELU1,
+    **dict.fromkeys(("ADD_N", "ATANH", "EXPAND", "SIGN", "SINH", "SWISH", "TAN")),
+}
+
+
+def name_hint(name: str, known: Collection[str]) -> str:
+    """A "; did you mean ...?" for an unknown name of an operation, a type or a topic, or ""."""
+    name = plain_name(name)
+    if name not in _FOREIGN_NAMES:
+        return near_miss(name, known)
+    meant = _FOREIGN_NAMES[name]
+    return "" if meant is None or meant.name not in known else f'; did you mean "{meant}"?'
 
 
 class Lifetime(NamedCode):

@@ -24,9 +24,9 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import core_schema
 
 from nntypes._plumbing.limits import MAX_RANK
-from nntypes._plumbing.wording import near_miss, quote
-from nntypes.hal.catalog import INT32_RANGE, plain_name
-from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType
+from nntypes._plumbing.wording import quote
+from nntypes.hal.catalog import INT32_RANGE
+from nntypes.hal.enums import Lifetime, NamedCode, OperandType, OperationType, plain_name
 from nntypes.hal.struct import Struct
 
 _FLOAT32 = struct.Struct("<f")
@@ -158,8 +158,7 @@ class EnumForm:
         )
 
     def read_foreign(self, name: str) -> int:
-        hint = near_miss(plain_name(name), self.enum.__members__)
-        raise ValueError(f"expected {self.noun}, found {quote(name)}{hint}")
+        raise ValueError(f"expected {self.noun}, found {quote(name)}{self.enum.hint(name)}")
 
     def write(self, *arguments: object) -> object:
         # This is a field's serializer, which `serialize_as_any` does not skip. Pydantic passes the

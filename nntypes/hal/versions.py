@@ -2,7 +2,7 @@
 
 import re
 from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
@@ -11,8 +11,9 @@ from nntypes.errors import FormatError
 class HalVersion(StrEnum):
     """A version of NNAPI's driver interface, or `CANONICAL`, the runtime's own form.
 
-    Members compare from oldest to newest, and each one's value is its spelling in a document.
-    `HalVersion("api-29")` takes any usual spelling, and raises `FormatError` for the rest.
+    `HalVersion("api-29")` takes any usual spelling, and raises `FormatError` for the rest. Members
+    compare from oldest to newest, with each other and with any spelling. Each one's value is its
+    spelling in a document, and it hashes as that text does.
     """
 
     V1_0 = "1.0"
@@ -25,9 +26,40 @@ class HalVersion(StrEnum):
     AIDL_4 = "aidl-4"
     CANONICAL = "canonical"
 
+    if TYPE_CHECKING:
+
+        def __new__(cls, value: str | float) -> Self: ...
+
     @classmethod
     def _missing_(cls, value: object) -> Self:
         return cls(_respell(value))
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is HalVersion:
+            return self is other
+        if not isinstance(other, str | int | float):
+            return NotImplemented
+        try:
+            return str.__eq__(self, other) is True or self is _respell(other)
+        except FormatError:
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __lt__(self, other: str | float) -> bool:
+        return _ORDER[self] < _ORDER[other]
+
+    def __le__(self, other: str | float) -> bool:
+        return _ORDER[self] <= _ORDER[other]
+
+    def __gt__(self, other: str | float) -> bool:
+        return _ORDER[self] > _ORDER[other]
+
+    def __ge__(self, other: str | float) -> bool:
+        return _ORDER[self] >= _ORDER[other]
 
     @classmethod
     def at_level(cls, feature_level: int) -> "HalVersion":
@@ -60,6 +92,16 @@ class HalVersion(StrEnum):
         if self is HalVersion.CANONICAL:
             return "canonical (the runtime's own form)"
         return f"HAL {self} (Android {self.android})"
+
+
+class _Order(dict[object, int]):
+    """Each version's place from the oldest. As a dict, it answers for a member in C."""
+
+    def __missing__(self, spelling: object) -> int:
+        return self[_respell(spelling)]
+
+
+_ORDER = _Order({version: place for place, version in enumerate(HalVersion)})
 
 
 class _Release(NamedTuple):
@@ -100,6 +142,9 @@ def _ndk_code(version: HalVersion) -> int:
 
 
 def _respell(spelling: object) -> HalVersion:
+    for version in HalVersion:
+        if str(spelling).strip().lower() == version.label.lower():
+            return version
     text = re.sub(r"(?<=\d)_(?=\d)", ".", str(spelling).lower())
     text = re.sub(r"[\s_@-]", "", text).removeprefix("aneuralnetworks")
     if text == "canonical":
@@ -109,6 +154,9 @@ def _respell(spelling: object) -> HalVersion:
         scheme, major, minor = match[1], int(match[2]), match[3]
         if scheme == "android" and major > _LAST_RELEASE_NUMBER and minor is None:
             scheme = "api"  # The SDK calls API level 29 "android-29".
+        elif not scheme and major >= HalVersion.V1_0.api_level and minor is None:
+            # A smaller number could be a feature level or a release, so it is not guessed at.
+            scheme = "api" if major <= _LAST_API_LEVEL else "fl"
         if major > _LAST_API_LEVEL and scheme.startswith(("android", "api")):
             pass
         elif scheme == "android":
@@ -117,11 +165,11 @@ def _respell(spelling: object) -> HalVersion:
         elif match[4]:
             pass  # Only Android has a release with a letter, 12L.
         elif scheme in ("", "v", "hal", "halv"):
-            candidates = [v for v in DRIVER_VERSIONS if v == f"{major}.{minor}"]
+            candidates = [v for v in DRIVER_VERSIONS if v.value == f"{major}.{minor}"]
         elif minor is not None:
             pass
         elif "aidl" in scheme:
-            candidates = [v for v in DRIVER_VERSIONS if v == f"aidl-{major}"]
+            candidates = [v for v in DRIVER_VERSIONS if v.value == f"aidl-{major}"]
         elif "api" in scheme:
             candidates = [v for v in DRIVER_VERSIONS if v.api_level <= major]
         else:

@@ -1,6 +1,7 @@
 """`Graph`: the public way to walk and edit a model, which keeps use-def links consistent."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, overload
 
 from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
@@ -29,6 +30,9 @@ from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.model import analyze, structural_faults
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.signatures import SIGNATURES
+
+if TYPE_CHECKING:
+    from nntypes.hal import aidl, canonical, literals, v1_0, v1_1, v1_2, v1_3
 
 
 def edit(model: ModelBase) -> "Graph":
@@ -233,7 +237,21 @@ class Graph:
         ]
         return Graph(disassemble(self._assemble(Block(inputs, ordered, outputs)))[0])
 
-    def finish(self, version: HalVersion | str = HalVersion.CANONICAL) -> ModelBase:
+    @overload
+    def finish(self, version: "literals.V1_0") -> "v1_0.Model": ...
+    @overload
+    def finish(self, version: "literals.V1_1") -> "v1_1.Model": ...
+    @overload
+    def finish(self, version: "literals.V1_2") -> "v1_2.Model": ...
+    @overload
+    def finish(self, version: "literals.V1_3") -> "v1_3.Model": ...
+    @overload
+    def finish(self, version: "literals.Aidl") -> "aidl.Model": ...
+    @overload
+    def finish(self, version: "literals.Canonical" = ...) -> "canonical.Model": ...
+    @overload
+    def finish(self, version: HalVersion | str | int) -> ModelBase: ...
+    def finish(self, version: HalVersion | str | int = HalVersion.CANONICAL) -> ModelBase:
         """The graph as a model of any version: sorted, pruned and validated. It stays editable.
 
         An output that is an input, a constant or another output gets an operation that copies it.
@@ -250,7 +268,7 @@ class Graph:
             finally:
                 for value in inferred:
                     value.shape = self._declared[value][1]
-            return convert(model, version)
+            return convert(model, HalVersion(version))
 
     def _program_of(self, main: Block) -> Program:
         return Program(main, self._program.relaxed, self._program.extensions)

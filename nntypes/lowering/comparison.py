@@ -8,6 +8,7 @@ import numpy as np
 
 from nntypes._plumbing.arguments import as_integer, as_list, expect
 from nntypes._plumbing.progress import stage
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count
 from nntypes.errors import ExecutionError, InputError
 from nntypes.hal.base import ModelBase, SubgraphBase
@@ -36,6 +37,7 @@ _TRIED_SIZES = (2, 32)
 """For the sizes that a model's inputs leave unknown, before 1."""
 
 
+@as_data()
 class Difference(NamedTuple):
     """How far one output of the lowered model was from the source's."""
 
@@ -51,6 +53,9 @@ class Difference(NamedTuple):
         """Whether the difference is within its bound."""
         return self.largest <= self.bound
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     def __str__(self) -> str:
         unit = f" step{'s' * (self.largest != 1)}" if self.in_steps else ""
         return (
@@ -59,6 +64,7 @@ class Difference(NamedTuple):
         )
 
 
+@as_data()
 class Agreement(NamedTuple):
     """How one output of a lossy result compares in the terms that a person would judge by."""
 
@@ -76,6 +82,7 @@ class Agreement(NamedTuple):
         return f"output {self.position}: {top * bool(self.rows)}{error}"
 
 
+@as_data()
 @dataclass(frozen=True)
 class Verification:
     """For each output, the run that came closest to its bound or went furthest beyond it."""
@@ -93,6 +100,9 @@ class Verification:
     def ok(self) -> bool:
         """Whether every output stayed within its bound."""
         return all(difference.ok for difference in self.differences)
+
+    def __bool__(self) -> bool:
+        return self.ok
 
     def details(self) -> list[str]:
         """A line for each output, and more after a lossy rewrite, to judge that by."""

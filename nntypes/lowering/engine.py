@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple, Never, Self, TypeVar
 
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import series
 from nntypes.errors import BuildError, Cause, Diagnostic
 from nntypes.hal.enums import OperationType
@@ -56,6 +57,7 @@ def summaries(findings: Iterable[Diagnostic]) -> list[str]:
     return list(dict.fromkeys(finding.cause.summary for finding in findings))
 
 
+@as_data()
 @dataclass(frozen=True)
 class Rewrite:
     """One kind of rewrite, and the operations of the source's main graph that it touched."""

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count
 from nntypes.errors import ConversionError, Diagnostic
-from nntypes.hal.base import ModelBase
+from nntypes.hal.base import ModelBase, OperandBase
 from nntypes.hal.catalog import code_name
 from nntypes.hal.fields import short_float32
 from nntypes.ir.arrays import Array, dtype_of, little_endian
@@ -19,7 +21,18 @@ from nntypes.runtime.quantization import from_real, to_real
 from nntypes.validation.model import validate
 from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT, rules_out_release_faults
 
+if TYPE_CHECKING:
+    import typing_extensions
 
+    # The default lets a bare `Lowered` pass a strict check. Python has it only from 3.13.
+    _Model_co = typing_extensions.TypeVar(
+        "_Model_co", bound=ModelBase, default=ModelBase, covariant=True
+    )
+else:
+    _Model_co = TypeVar("_Model_co", bound=ModelBase, covariant=True)
+
+
+@as_data()
 @dataclass(frozen=True, eq=False)
 class TypeChange:
     """An input or output that has another type in the lowered model than in the source."""
@@ -42,6 +55,12 @@ class TypeChange:
 
     def __str__(self) -> str:
         return f"{self.side} {self.position}: {_words(self.source)} becomes {_words(self.lowered)}"
+
+    def _dump_source(self) -> OperandBase:
+        return self.source.operand()
+
+    def _dump_lowered(self) -> OperandBase:
+        return self.lowered.operand()
 
     def to_lowered(self, array: Array) -> Array:
         """An array of the source's type, as the lowered model has it."""
@@ -73,11 +92,12 @@ def _words(value: Value) -> str:
     return f"{code_name(value.type)} (scale {scale:g}, zero point {value.zero_point})"
 
 
+@as_data("warnings")
 @dataclass(frozen=True)
-class Lowered:
+class Lowered(Generic[_Model_co]):
     """A model in its target's form. Its inputs and outputs keep their order, shapes and layout."""
 
-    model: ModelBase
+    model: _Model_co
     rewrites: list[Rewrite] = field(default_factory=list)
     input_changes: list[TypeChange] = field(default_factory=list)
     output_changes: list[TypeChange] = field(default_factory=list)

@@ -9,6 +9,7 @@ import numpy as np
 
 from nntypes._plumbing.arguments import as_list
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count, quote
 from nntypes.errors import ConversionError
 from nntypes.hal.base import ModelBase
@@ -47,6 +48,7 @@ class _Lowering:
         return {"result": self.result}
 
 
+@as_data()
 @dataclass(frozen=True)
 class Part:
     """Operators that run together. All indexes are those of the source's operators and tensors."""
@@ -67,6 +69,9 @@ class Part:
     def on_nnapi(self) -> bool:
         """Whether the target can hold it. Unlike `model`, this lowers nothing."""
         return self._lowering is not None
+
+    def _dump_nnapi(self) -> bool:
+        return self.on_nnapi
 
     @property
     def _lowered(self) -> Lowered | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum
 
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import series
 from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.catalog import code_name
@@ -73,6 +74,7 @@ def kind_of(finding: Diagnostic) -> CauseKind:
     return CauseKind.MALFORMED if is_invalid(finding) else _KINDS.get(finding.rule, CauseKind.NNAPI)
 
 
+@as_data()
 @dataclass(frozen=True)
 class CauseGroup:
     """The findings that share a cause, and the operators at which they lie."""

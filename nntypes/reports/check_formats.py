@@ -1,31 +1,13 @@
-"""The results of checking files as other programs read them: JSON, GitHub annotations and SARIF."""
+"""The results of checking files as other programs read them: GitHub annotations and SARIF."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from nntypes import __version__
-from nntypes.reports.file_check import FileResult, Located, most_severe
+from nntypes.reports.file_check import Located, most_severe
 
 _MOST_SARIF_RESULTS = 25_000
 """GitHub refuses an upload that has more in one run."""
-
-
-def json_record(result: FileResult) -> dict[str, object]:
-    """One file's entry in `check --format json`."""
-    diagnostics = [
-        {
-            "rule": item.diagnostic.rule,
-            "severity": item.diagnostic.severity,
-            "path": item.diagnostic.path,
-            "message": item.message,
-            "file": item.file,
-            "line": item.line,
-            "column": item.column,
-        }
-        for item in result.found
-    ]
-    verdict = {"summary": result.remark} if result.is_for_target else {}
-    return {"file": result.file, "ok": result.ok, **verdict, "diagnostics": diagnostics}
 
 
 def _sentence(item: Located) -> str:

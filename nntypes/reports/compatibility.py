@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.results import as_data
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Cause, Diagnostic, Spot
 from nntypes.formats.model_file import ModelFile, Subject, model_file_of
@@ -28,6 +29,7 @@ from nntypes.validation.report import Need
 _WORTH_LOWERING_TO = [v for v in DRIVER_VERSIONS if v not in (HalVersion.AIDL_1, HalVersion.AIDL_4)]
 
 
+@as_data()
 @dataclass(frozen=True)
 class OperationCompatibility:
     """One operator of the file. Its versions are None where no version will do."""
@@ -41,11 +43,13 @@ class OperationCompatibility:
     warnings: list[str] = field(default_factory=list)
 
 
+@as_data()
 @dataclass(frozen=True)
 class Compatibility:
     """The answer for a whole model. Its versions are None where no version will do.
 
-    All but `delegate` and `warnings` say what NNAPI can express, not what a phone is handed.
+    All but `delegate` and `warnings` say what NNAPI can express, not what a phone is handed. It is
+    true if the model `fits`.
     """
 
     required_version: HalVersion | None
@@ -77,6 +81,18 @@ class Compatibility:
     """
     format: SourceFormat = SourceFormat.NNAPI
     """What the model was imported from: "TFLite", "ONNX", or "NNAPI" if it is NNAPI's own."""
+
+    def __bool__(self) -> bool:
+        return self.fits
+
+    def _dump_profile(self) -> str | None:
+        return self.profile.name if self.profile else None
+
+    def _dump_operation_share(self) -> float | None:
+        return self.operation_share if self.target else None
+
+    def _dump_multiply_add_share(self) -> float | None:
+        return self.multiply_add_share if self.target else None
 
     @property
     def operation_share(self) -> float:

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from nntypes._plumbing.wording import by_name, count, printable, quote, series
+from nntypes._plumbing.results import as_data
+from nntypes._plumbing.wording import by_name, printable, quote, series
 from nntypes.backends.backend import DEFAULT_OPTIONS, RELEASES, Backend, Phone
-from nntypes.backends.delegation import Delegation, DelegationError
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Consequence, Diagnostic
 from nntypes.formats.model_file import ModelFile
@@ -15,16 +16,9 @@ from nntypes.ir.traversal import callees_first
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import CauseKey, by_cause, operators_of
-from nntypes.rules import ANDROID_REJECTS, ErrorKind
-
-_ERRORS = {
-    ErrorKind.DYNAMIC_TENSORS: "a tensor is dynamic",
-    ErrorKind.PARTITION_WITHOUT_IO: "a partition has no input or no output",
-    ErrorKind.BUILD: "a tensor can't be described to NNAPI",
-    ErrorKind.PREPARE: "TFLite can't prepare an operator",
-}
 
 
+@as_data()
 @dataclass(frozen=True)
 class DelegateCause:
     """A backend's findings that share a cause in one graph, and the operators at which they lie."""
@@ -49,7 +43,11 @@ class DelegateCause:
         operators = by_name(self.operators, "operator") if self.operators else "the graph"
         return operators + f" of subgraph {self.subgraph}" * bool(self.subgraph)
 
+    def _dump_operators(self) -> list[int]:
+        return list(self.operators)
 
+
+@as_data()
 @dataclass(frozen=True)
 class DelegateReport:
     """What a file's backend does with it. `Compatibility.delegate` is one."""
@@ -64,6 +62,9 @@ class DelegateReport:
     """The backend's name, such as "TFLite's NNAPI delegate"."""
     follows: str = ""
     """The runtime and version whose decisions these are."""
+
+    def _dump_releases(self) -> list[Delegation]:
+        return list(self.releases.values())
 
 
 def delegate_report(file: ModelFile, target: HalVersion | DriverProfile | None) -> DelegateReport:
@@ -219,44 +220,3 @@ def describe_graph(graph: Delegation) -> str:
     if graph.signatures:
         return f"signature {quote(graph.signatures[0])}"
     return f"subgraph {graph.subgraph}"
-
-
-def describe_outcome(outcome: Delegation) -> str:
-    """A delegation in a few words: whole, so many partitions and such a share, or why it fails."""
-    if outcome.error:
-        return f"the delegate fails ({_describe_error(outcome.error)})"
-    if outcome.faults:
-        rejected = [fault for fault in outcome.faults if fault.rule == ANDROID_REJECTS.id]
-        if rejected:
-            return f"Android rejects {count(len(rejected), 'operator')} (BAD_DATA)"
-        return f"NNAPI's CPU code fails on {count(len(outcome.faults), 'operator')} (OP_FAILED)"
-    wrong = len({warning.path for warning in outcome.warnings})
-    warning = f"; {count(wrong, 'operator')} may give wrong results" if wrong else ""
-    if outcome.whole:
-        return f"whole{warning}"
-    if not outcome.partitions:
-        return f"nothing goes to NNAPI{warning}"
-    taken, total = sum(map(len, outcome.partitions)), len(outcome.operator_names)
-    work = f" and {describe_work(outcome.multiply_add_share)}" * any(outcome.multiply_adds)
-    partitions = count(len(outcome.partitions), "partition")
-    return f"{partitions}, with {taken:,} of {count(total, 'operator')}{work}{warning}"
-
-
-def _describe_error(error: DelegationError) -> str:
-    # A kernel that can't be prepared blames a tensor only if that is float16 weights left to it.
-    if error.kind is ErrorKind.PREPARE and error.spot.tensor:
-        return "float16 weights in too many partitions"
-    return _ERRORS[error.kind]
-
-
-def describe_work(share: float) -> str:
-    """A share of the multiply-adds. Even all of them is not "100%", which reads as "whole"."""
-    amount = "none" if share == 0 else "all" if share == 1 else percent(share)
-    return f"{amount} of the multiply-adds"
-
-
-def percent(share: float) -> str:
-    """A share, which reads 100% only if it is all, and 0.0% only if it is nothing."""
-    if share == 1:
-        return "100%"
-    return "under 0.1%" if 0 < share < 0.0005 else f"{min(share, 0.999):.1%}"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import printable, quote
 from nntypes.errors import NOWHERE, ConversionError, Diagnostic, FormatError
 from nntypes.formats.model_file import ModelFile
@@ -114,6 +115,7 @@ def _in_subgraph(found: Diagnostic, subgraph: int) -> Diagnostic:
     return replace(found, spot=found.spot._replace(subgraph=subgraph, field=field))
 
 
+@as_data("diagnostic.*", without=["diagnostic", "excerpt"])
 class Located(NamedTuple):
     """A diagnostic in a file. In JSON it has a line, a column, and an excerpt around its value."""
 
@@ -131,6 +133,9 @@ class Located(NamedTuple):
         """The diagnostic's message, after the signature if there is one."""
         lead = "" if self.signature is None else f"signature {quote(self.signature)}: "
         return lead + self.diagnostic.message
+
+    def _dump_message(self) -> str:
+        return self.message
 
     @classmethod
     def all(cls, file: str, data: bytes | None, found: Sequence[Diagnostic]) -> list["Located"]:
@@ -179,6 +184,7 @@ def most_severe(found: list[Located], limit: int) -> list[Located]:
     return found
 
 
+@as_data(without=["found", "remark", "readable", "is_for_target"], if_set=["summary"])
 class FileResult(NamedTuple):
     """What was found in one model file, with a remark on the file as a whole."""
 
@@ -193,3 +199,9 @@ class FileResult(NamedTuple):
     def ok(self) -> bool:
         """Whether there is no error."""
         return all(item.diagnostic.severity != "error" for item in self.found)
+
+    def _dump_summary(self) -> str | None:
+        return self.remark if self.is_for_target else None
+
+    def _dump_diagnostics(self) -> list[Located]:
+        return self.found

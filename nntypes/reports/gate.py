@@ -6,8 +6,9 @@ from numbers import Real
 
 from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import by_name, printable, quote
-from nntypes.backends.delegation import Delegation
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import NOWHERE, Cause, Consequence, Diagnostic, FormatError, Spot, listing
 from nntypes.formats.model_file import ModelFile, Subject, model_file_of
@@ -21,7 +22,6 @@ from nntypes.reports.delegate_report import (
     delegate_causes,
     delegation_on,
     describe_graph,
-    describe_outcome,
     describe_target,
     entry_points,
     passes,
@@ -34,6 +34,7 @@ from nntypes.validation.releases.lookup import ANDROID_CPU_FAULT
 from nntypes.validation.report import CheckResult
 
 
+@as_data()
 @dataclass(frozen=True)
 class TargetReport(CheckResult):
     """The verdict of `check_target`. Its errors say why the model does not pass."""

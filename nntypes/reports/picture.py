@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, quote, series, sizes
 from nntypes.backends.backend import Backend
-from nntypes.backends.delegation import Delegation
+from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Consequence
 from nntypes.formats.model_file import GraphOutline, ModelFile
@@ -21,7 +21,6 @@ from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import (
     delegation_on,
     describe_graph,
-    describe_outcome,
     describe_target,
     graphs_in_use,
 )

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from pydantic_core import to_jsonable_python
+
 from nntypes import rules
 from nntypes._plumbing.wording import count, series
 from nntypes.errors import Rule
 from nntypes.hal.catalog import OPERATION_SINCE, TYPE_FACTS, operand_types, operation_types
-from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.enums import TENSOR_TYPES, OperandType, OperationType
 from nntypes.hal.versions import DRIVER_VERSIONS, HalVersion
 from nntypes.validation import (
     aidl,
@@ -26,7 +28,7 @@ from nntypes.validation import (
     request,
 )
 from nntypes.validation.control_flow import CONDITION, LEADING_INPUTS, SUBGRAPH_INTERFACE
-from nntypes.validation.queries import FormArgument, VersionChanges, changes, signatures, supports
+from nntypes.validation.queries import VersionChanges, changes, introduced_in, signatures
 from nntypes.validation.releases import lookup as releases
 from nntypes.validation.signatures import SIGNATURES, constraints, terms
 from nntypes.validation.signatures.matching import type_since
@@ -46,6 +48,8 @@ RULES: dict[str, Rule] = {
 }
 """Every rule, by name."""
 
+_COLUMNS = ("float32", "float16", "uint8", "int8", "int32", "bool")
+
 
 class Table(NamedTuple):
     """Rows of text under a header."""
@@ -60,7 +64,7 @@ class Entry(NamedTuple):
     title: str
     blocks: Sequence[str | Table]
     facts: Mapping[str, object] = {}
-    """What it says, as JSON values for a program to read."""
+    """What it says, as values that Pydantic can dump, for a program to read."""
     commands: Sequence[str] = ()
     """Command lines that the last paragraph leads up to."""
 
@@ -71,8 +75,8 @@ def version_entry(version: HalVersion) -> Entry:
         "featureLevel": version.feature_level,
         "apiLevel": version.api_level,
         "android": version.android,
-        "operations": _names(operation_types(version)),
-        "operandTypes": _names(operand_types(version)),
+        "operations": operation_types(version),
+        "operandTypes": operand_types(version),
     }
     if version is HalVersion.CANONICAL:
         text = (
@@ -97,20 +101,10 @@ def version_entry(version: HalVersion) -> Entry:
 
 def changes_entry(found: VersionChanges) -> Entry:
     """What came, grew and went between two versions."""
-    facts = {
-        "older": found.older,
-        "newer": found.newer,
-        "operations": _names(found.operations),
-        "operandTypes": _names(found.operand_types),
-        "signatures": [
-            {"operation": g.operation.name, "types": _names(g.types), "arguments": g.arguments}
-            for g in found.gains
-        ],
-        "droppedOperations": _names(found.dropped_operations),
-        "droppedOperandTypes": _names(found.dropped_operand_types),
-    }
     blocks = _change_paragraphs(found) or ["They have the same operations, types and signatures."]
-    return Entry(f"From {found.older.label} to {found.newer.label}", blocks, facts)
+    return Entry(
+        f"From {found.older.label} to {found.newer.label}", blocks, to_jsonable_python(found)
+    )
 
 
 def _change_paragraphs(found: VersionChanges) -> list[str]:
@@ -131,10 +125,6 @@ def _change_paragraphs(found: VersionChanges) -> list[str]:
 
 def _listed(groups: Mapping[str, Sequence[object]]) -> list[str]:
     return [f"{title}: {', '.join(map(str, items))}." for title, items in groups.items() if items]
-
-
-def _names(codes: Sequence[OperationType | OperandType]) -> list[str]:
-    return [code.name for code in codes]
 
 
 def type_entry(code: OperandType) -> Entry:
@@ -163,32 +153,38 @@ def operation_entry(code: OperationType) -> Entry:
     facts = {
         "code": code.value,
         "since": OPERATION_SINCE[code],
-        "types": {
-            each.name: next(version for version in HalVersion if supports(code, version, each))
-            for each in OperandType
-            if supports(code, HalVersion.CANONICAL, each)
-        },
-        "signatures": [
-            {
-                "label": form.label,
-                "inputs": list(map(_argument_record, form.inputs)),
-                "outputs": list(map(_argument_record, form.outputs)),
-                "combinations": list(map(_names, form.combinations)),
-            }
-            for form in signatures(code)
-        ],
+        "types": _since_by_type(code),
+        "signatures": signatures(code),
     }
     return Entry(code.name, _operation_blocks(code), facts)
 
 
-def _argument_record(argument: FormArgument) -> dict[str, object]:
-    return {
-        "name": argument.name,
-        "types": _names(argument.types),
-        "optional": argument.optional,
-        "since": argument.since,
-        "atLeast": argument.at_least,
-    }
+def support_entry() -> Entry:
+    """Every operation, with the first version that takes it on each type."""
+    since = {code.name: _since_by_type(code) for code in sorted(OperationType, key=str)}
+    columns = {name: TENSOR_TYPES[name].name for name in _COLUMNS}
+    rows = []
+    for name, types in since.items():
+        others = [
+            f"{each.removeprefix('TENSOR_')} {version}"
+            for each, version in types.items()
+            if each not in columns.values()
+        ]
+        cells = [types.get(each, "-") for each in columns.values()]
+        rows.append(
+            [name, *cells, ", ".join(others) if OperationType[name] in SIGNATURES else "any"]
+        )
+    legend = series((f"{name} is {each}" for name, each in columns.items()), "and")
+    text = (
+        "The first version that takes each operation on tensors of each type, as `supports` and "
+        f"`introduced_in` answer. {legend}. AIDL has no OEM operation or type."
+    )
+    table = Table(["operation", *columns, "others"], rows)
+    return Entry("All operations, by version and type", [text, table], {"operations": since})
+
+
+def _since_by_type(code: OperationType) -> dict[str, HalVersion]:
+    return {each.name: since for each in OperandType if (since := introduced_in(code, each))}
 
 
 def _operation_blocks(code: OperationType) -> list[str | Table]:

@@ -5,14 +5,21 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from nntypes._plumbing.wording import near_miss, quote
+from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError, Rule
 from nntypes.hal import structs
-from nntypes.hal.catalog import plain_name
-from nntypes.hal.enums import OperandType, OperationType
+from nntypes.hal.catalog import named_tensor_type
+from nntypes.hal.enums import OperandType, OperationType, name_hint, plain_name
 from nntypes.hal.versions import HalVersion
 from nntypes.reports.error_codes import ERROR_KINDS, FAILURE_TYPES, RESULT_CODES, ResultCode
-from nntypes.reports.reference import RULES, Entry, operation_entry, type_entry, version_entry
+from nntypes.reports.reference import (
+    RULES,
+    Entry,
+    operation_entry,
+    support_entry,
+    type_entry,
+    version_entry,
+)
 from nntypes.rules import ErrorKind, FailureType
 
 _NDK_PREFIX = "ANEURALNETWORKS_"
@@ -27,6 +34,7 @@ _APP_ADVICE = (
     "setprop debug.nn.vlog 1`. To rule out the model"
 )
 _HEADINGS = {
+    "table": "Tables",
     "version": "Versions",
     "operation": "Operations",
     "operand-type": "Operand types",
@@ -48,6 +56,7 @@ class Topic(NamedTuple):
 
 def topics() -> Iterator[Topic]:
     """Every topic. Where two have one name, the first is meant."""
+    yield Topic("table", "operations", support_entry)
     for version in HalVersion:
         yield Topic("version", version.value, partial(version_entry, version))
     for code in OperationType:
@@ -73,13 +82,13 @@ def find_topic(text: str) -> Topic:
     Raises `FormatError`, with the nearest name if there is one.
     """
     *scopes, name = re.split(r"::|(?<=ErrorStatus)\.", text.strip("[] "))
-    known = list(topics())
+    name, known = str(named_tensor_type(name) or name), list(topics())
     if "ErrorStatus" in scopes:
         known = [topic for topic in known if topic.kind == "driver-status"]
     for topic in known:
         if plain_name(name) in (plain_name(topic.name), plain_name(_bare_name(topic))):
             return topic
-    hint = near_miss(plain_name(name), map(_bare_name, known))
+    hint = name_hint(name, list(map(_bare_name, known)))
     try:
         version = HalVersion(text)
     except FormatError:

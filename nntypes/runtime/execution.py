@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes._plumbing.progress import stage
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Error, ExecutionError, LimitError
 from nntypes.hal.enums import OperationType
@@ -19,6 +20,7 @@ from nntypes.validation.shapes.rules import infer, settle
 from nntypes.validation.shapes.sizes import agree, describe, product
 
 
+@as_data()
 class Trace(NamedTuple):
     """An operation that has just run, with what it wrote, by operand index."""
 
@@ -26,6 +28,9 @@ class Trace(NamedTuple):
     """The index in `referenced`, or None for the main graph."""
     operation: int
     outputs: dict[int, Array]
+
+    def _dump_outputs(self) -> dict[int, object]:
+        return {index: array.tolist() for index, array in self.outputs.items()}
 
 
 Observer = Callable[[Trace], object]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes._plumbing.arguments import expect
+from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import sizes
 from nntypes.errors import ExecutionError, FormatError, InputError
 from nntypes.hal.base import ModelBase, OperandBase
@@ -22,6 +23,7 @@ from nntypes.validation.shapes.call import OperandFacts
 from nntypes.validation.shapes.sizes import agree, describe
 
 
+@as_data()
 class OutputShape(NamedTuple):
     """An output's computed dimensions, and whether the request left enough room for it."""
 
@@ -29,6 +31,7 @@ class OutputShape(NamedTuple):
     is_sufficient: bool
 
 
+@as_data()
 @dataclass(frozen=True, eq=False)
 class RequestResult:
     """What a driver answers to a request. Unless `status` is NONE, nothing was written."""
@@ -40,6 +43,17 @@ class RequestResult:
     """Each output that was asked for and written, and None for the others."""
     pools: list[Memory | MemoryToken]
     """The request's pools, with the outputs written into copies of those that hold them."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether the status is NONE."""
+        return self.status is ErrorStatus.NONE
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def _dump_outputs(self) -> list[object]:
+        return [None if array is None else array.tolist() for array in self.outputs]
 
 
 def execute(

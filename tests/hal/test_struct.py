@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+import re
 import subprocess
 import sys
 
@@ -157,5 +158,7 @@ def test_only_one_module_touches_pydantics_internals():
         for top in ("nntypes", "converters", "validation")
         for path in (ROOT / top).rglob("*.py")
     ]
-    touching = [path for path in sources if b"__pydantic_" in path.read_bytes()]
-    assert touching == [ROOT / "nntypes/hal/struct.py"]
+    touched = {path: set(re.findall(rb"__pydantic_\w*", path.read_bytes())) for path in sources}
+    # Results offer this attribute to Pydantic, and read nothing of it.
+    touched[ROOT / "nntypes/_plumbing/results.py"].remove(b"__pydantic_serializer__")
+    assert [path for path in sources if touched[path]] == [ROOT / "nntypes/hal/struct.py"]

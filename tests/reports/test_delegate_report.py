@@ -5,7 +5,8 @@ import pytest
 
 import nntypes
 from nntypes import HalVersion
-from nntypes.reports.delegate_report import describe_releases, describe_work, percent, release_table
+from nntypes._plumbing.wording import describe_work, percent
+from nntypes.reports.delegate_report import describe_releases, release_table
 from tests.support import samples
 from tests.support.samples import CLASSIFIER, NPU, OPEN_BATCH, TWO_SIGNATURES
 

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import pickle
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import pytest
 import nntypes
 from nntypes import HalVersion, OperandType, OperationType
 from nntypes.hal.catalog import TYPE_FACTS
-from nntypes.validation.queries import computes_on
+from nntypes.reports.reference import support_entry
+from nntypes.validation.queries import computed_types, computes_on
 from nntypes.validation.signatures import SIGNATURES
 from nntypes.validation.signatures.matching import match
 from tests.support.documents import load
@@ -36,6 +38,14 @@ def names(items):
         (("LSH_PROJECTION", "1.0", "TENSOR_INT32"), True),
         (("FILL", "1.3", "TENSOR_FLOAT16"), True),
         (("PACK", "aidl-2", "TENSOR_FLOAT16"), True),
+        (("ADD", "1.3", "float32"), True),
+        (("ADD", "1.3", "FLOAT32"), False),
+        (("ADD", 29, "int8"), False),
+        (("ADD", 30, "INT8"), True),
+        (("ADD", "1.0", "uint8"), True),
+        (("QUANTIZE", "1.2", "int8"), False),
+        (("QUANTIZE", "1.3", "int8"), True),
+        (("CONV_2D", "1.2", "TENSOR_QUANT8_SYMM_PER_CHANNEL"), True),
         (("OEM_OPERATION", "1.3"), True),
         (("OEM_OPERATION", "aidl-1"), False),
     ],
@@ -125,8 +135,8 @@ def test_each_combination_comes_in_the_version_that_the_validator_asks_for():
 
 
 @pytest.mark.parametrize("read", [cases, sampled])
-def test_supports_agrees_with_androids_verdicts(read):
-    """A type is supported from the lowest level at which Android accepts a case that has it."""
+def test_computed_types_agree_with_androids_verdicts(read):
+    """A type is allowed from the lowest level at which Android accepts a case that has it."""
     # No case has these three, which Android's validator lists for 1.0.
     lowest = {
         (OperationType.HASHTABLE_LOOKUP, OperandType.TENSOR_INT32): 1,
@@ -152,10 +162,83 @@ def test_supports_agrees_with_androids_verdicts(read):
             for code in SIGNATURES
             for operand_type in OperandType
             for version in HalVersion
-            if nntypes.supports(code, version, operand_type)
+            if (operand_type in computed_types(code, version))
             != (lowest.get((code, operand_type), 9) <= version.feature_level)
         ]
     )
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        (("CONV_2D", "float16"), "1.2"),
+        (("CONV_2D", "int32"), None),
+        (("RESHAPE", "int32"), "aidl-2"),
+        (("int8",), "1.3"),
+        (("HARD_SWISH",), "1.3"),
+    ],
+)
+def test_introduced_in(question, answer):
+    assert nntypes.introduced_in(*question) == answer
+
+
+def test_the_size_of_a_type_by_its_element():
+    assert [nntypes.byte_size(name, [2, 3]) for name in ("float32", "float16", "int8")] == [
+        24,
+        12,
+        6,
+    ]
+    assert nntypes.byte_size("float32") == nntypes.byte_size("FLOAT32", [2, 3]) == 4
+
+
+def test_the_queries_agree_with_one_another_and_with_the_validator():
+    table = support_entry().facts["operations"]
+    taken = {
+        (code, version): {t for t in OperandType if nntypes.supports(code, version, t)}
+        for code in OperationType
+        for version in HalVersion
+    }
+    for (code, version), types in taken.items():
+        forms = nntypes.signatures(code, version)
+        is_there = code in nntypes.operation_types(version)
+        assert nntypes.supports(code, version) == bool(forms) == bool(types) == is_there
+        assert types <= set(nntypes.operand_types(version))
+        assert types <= {t for f in forms for each in f.inputs + f.outputs for t in each.types}
+        if code in SIGNATURES:
+            assert is_there == (nntypes.introduced_in(code) <= version)
+            assert set(names(types)) == {t for t, v in table[code.name].items() if v <= version}
+
+    for older, newer in itertools.combinations(HalVersion, 2):
+        found = nntypes.changes(older, newer)
+        came = {code for code in OperationType if taken[code, newer] and not taken[code, older]}
+        assert set(found.operations) == came
+        gains = {gain.operation: set(gain.types) for gain in found.gains}
+        for code in SIGNATURES.keys() - came:
+            assert gains.get(code, set()) == taken[code, newer] - taken[code, older]
+
+    # The validator dates each combination of types, and a type comes with its first combination.
+    for code in SIGNATURES:
+        first = {}
+        for form in nntypes.signatures(code):
+            for row in form.combinations:
+                fit = match(code, row[: len(form.inputs)], row[len(form.inputs) :])
+                level = max(fit.level, *(TYPE_FACTS[t].since.feature_level for t in row))
+                for each, argument in zip(row, form.inputs + form.outputs, strict=True):
+                    if argument.name == computes_on(code) or each not in computed_types(
+                        code, HalVersion.CANONICAL
+                    ):
+                        first[each] = min(first.get(each, 9), level)
+        for each in taken[code, HalVersion.CANONICAL]:
+            assert nntypes.introduced_in(code, each).feature_level == first[each], (code, each)
+
+    for case in sampled("verdicts/operations"):
+        if case["expect"]["valid"]:
+            model = load(case["model"])
+            (operation,) = model.main.operations
+            for version in HalVersion:
+                (answer,) = nntypes.supported_operations(model, version)
+                assert answer == nntypes.compliant_with(model, version)
+                assert not answer or nntypes.supports(operation.type, version)
 
 
 def passing(operation, operand_type):
@@ -200,12 +283,15 @@ def test_operations_that_take_any_values_agree_with_validation(operation):
                 expected = nntypes.compliant_with(model, version)
                 answer = nntypes.supports(operation, version, operand_type)
                 assert answer == expected, (operand_type, version)
+                if nntypes.compliant_with(model, "canonical"):
+                    assert nntypes.supported_operations(model, version) == [expected]
 
 
 def test_questions_import_no_numpy():
     script = """
 import sys, nntypes, nntypes.cli
 nntypes.supports("ADD", "1.0", "TENSOR_FLOAT32"), nntypes.changes("1.0", "1.3")
+nntypes.supported_operations("examples/edges.json", "1.1"), nntypes.validate("examples/edges.json")
 for topic in (["1.2", "1.3"], ["BAD_DATA"], ["dynamic-tensors"], []):
     assert nntypes.cli.main(["explain", *topic, "--format", "json"]) == 0
 assert "numpy" not in sys.modules

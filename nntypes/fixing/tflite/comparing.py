@@ -250,7 +250,8 @@ def verify_export(
     if not outcome:
         return fixed
     if not outcome.ok:
-        details = "; ".join(outcome.verification.details()) if outcome.verification else "it fails"
+        compared = outcome.verification
+        details = "it fails" if compared is None else "; ".join(compared.details())
         raise ConversionError(
             f"in {outcome.checker}, the .tflite file does not match the model: {details}. If it is "
             "quantized, rounding may have grown: judge it on real inputs (--inputs), or allow more "

@@ -1,9 +1,12 @@
 """JSON Schema for each version's documents, from the Pydantic classes."""
 
+from pydantic.json_schema import JsonSchemaValue
+
 from nntypes._plumbing.wording import quote, series
 from nntypes.errors import FormatError
+from nntypes.hal import structs
 from nntypes.hal.base import ModelBase
-from nntypes.hal.document import Document, document_class
+from nntypes.hal.document import Document, class_name, document_class
 from nntypes.hal.request import MemoryDescBase, RequestBase
 from nntypes.hal.versions import HalVersion
 
@@ -71,15 +74,47 @@ _DESCRIPTIONS = {
 }
 
 
-def json_schema(version: HalVersion | str, kind: str = "model") -> dict[str, object]:
+def json_schema(
+    version: HalVersion | str | int | None = None, kind: str = "model"
+) -> dict[str, object]:
     """The JSON Schema of a version's "model", "request" or "memory-desc" documents.
 
+    Without a version, it holds each document to the version that it claims.
     It checks form, as loading does, in the spellings that `dumps` writes. It can't check legality.
     """
-    version = HalVersion(version)
     if kind not in list(KINDS):
         raise FormatError(f"unknown kind of document {quote(kind)}; expected {series(KINDS)}")
-    schema = document_class(KINDS[kind], version).model_json_schema()
+    if version is None:
+        return {"$schema": DIALECT, **_of_any_version(kind), "title": f"NNAPI {kind}"}
+    version = HalVersion(version)
+    return {"$schema": DIALECT, **_of_version(kind, version), "title": f"NNAPI {version} {kind}"}
+
+
+def _of_any_version(kind: str) -> JsonSchemaValue:
+    """A choice by `halVersion`, so that an editor reports the faults for that version alone."""
+    versions = [each for each in HalVersion if hasattr(structs(each), class_name(KINDS[kind]))]
+    definitions: JsonSchemaValue = {}
+    choices = []
+    for version in versions:
+        schema = _of_version(kind, version, f"{version}.")
+        definitions |= {f"{version}.{name}": each for name, each in schema.pop("$defs", {}).items()}
+        definitions[version.value] = schema
+        claim = {"properties": {"halVersion": {"const": version.value}}, "required": ["halVersion"]}
+        choices.append({"if": claim, "then": {"$ref": f"#/$defs/{version}"}})
+    claims = {"enum": [each.value for each in versions], "description": _DESCRIPTIONS["halVersion"]}
+    return {
+        "type": "object",
+        "properties": {"halVersion": claims},
+        "required": ["halVersion"],
+        "allOf": choices,
+        "$defs": definitions,
+    }
+
+
+def _of_version(kind: str, version: HalVersion, prefix: str = "") -> JsonSchemaValue:
+    """One version's schema, whose references put `prefix` before each definition's name."""
+    document = document_class(KINDS[kind], version)
+    schema = document.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
     schema["properties"]["halVersion"] = {"type": "string", "const": version.value}
     schema["properties"]["$schema"] = {"type": "string"}
     schema["required"] = ["halVersion", *schema.get("required", ())]
@@ -89,4 +124,4 @@ def json_schema(version: HalVersion | str, kind: str = "model") -> dict[str, obj
             field["description"] = (
                 _DESCRIPTIONS.get(f"{struct['title']}.{name}") or _DESCRIPTIONS[name]
             )
-    return {"$schema": DIALECT, **schema, "title": f"NNAPI {version} {kind}"}
+    return schema

@@ -14,7 +14,7 @@ from nntypes.lowering.targets.profile import DriverProfile
 if TYPE_CHECKING:
     from nntypes.lowering.targets.target import Target
 
-TargetChoice: TypeAlias = HalVersion | DriverProfile | FilePath | FileBytes
+TargetChoice: TypeAlias = HalVersion | int | DriverProfile | FilePath | FileBytes
 """A version in any spelling, a driver's profile, or the path or the bytes of a profile's file."""
 
 

@@ -30,7 +30,7 @@ from nntypes.hal.json import text as json_text
 from nntypes.hal.json.form_errors import explain_fields, malformed
 from nntypes.hal.struct import hal_name
 from nntypes.hal.versions import HalVersion
-from nntypes.validation.queries import signatures, supports
+from nntypes.validation.queries import computed_types, signatures
 
 
 def _by_name(enum: type[Code]) -> tuple[BeforeValidator, PlainSerializer, WithJsonSchema]:
@@ -198,7 +198,7 @@ class DriverProfile(_ProfilePart, frozen=True):
             if code not in operation_types(version):
                 yield f"{version.label} has no {code}"
                 continue
-            allowed = [each for each in OperandType if supports(code, version, each)]
+            allowed = computed_types(code, version)
             for each in sorted(set(support.types or ()).difference(allowed)):
                 yield f"{code} can't compute on {each} in {version}; it takes {series(allowed)}"
             names = dict.fromkeys(arg.name for form in signatures(code) for arg in form.inputs)

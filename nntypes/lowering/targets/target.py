@@ -18,7 +18,7 @@ from nntypes.validation.features import Feature, FeatureKind
 from nntypes.validation.operands import type_facts
 from nntypes.validation.operations import type_findings
 from nntypes.validation.pools import is_hardware_buffer
-from nntypes.validation.queries import computes_on, supports
+from nntypes.validation.queries import computed_types, computes_on, supports
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.report import is_invalid
 from nntypes.validation.shapes.call import arguments_in_use
@@ -130,7 +130,9 @@ class VersionTarget(Target):
     def has(self, operation: OperationType, type: int | None = None) -> bool:
         if type is None:
             return OPERATION_SINCE[operation] <= self.version
-        return supports(operation, self.version, type)
+        if type is None:
+            return supports(operation, self.version)
+        return type in computed_types(operation, self.version)
 
     def has_argument(self, operation: int, name: str) -> bool:
         since = SIGNATURES[operation].args[name].since

@@ -87,3 +87,20 @@ def test_every_valid_conformance_model_passes_its_schema(name):
             and not checkers[case["model"]["halVersion"]].is_valid(case["model"])
         ]
     )
+
+
+def test_the_schema_of_any_version_holds_a_document_to_its_claim():
+    schema = nntypes.json_schema()
+    jsonschema.Draft202012Validator.check_schema(schema)
+    is_valid = jsonschema.Draft202012Validator(schema).is_valid
+    builder = nntypes.ModelBuilder()
+    builder.output(builder.op("SOFTMAX", builder.input([1, 2]), 1.0))
+    model = builder.finish()
+    for version in nntypes.HalVersion:
+        document = json.loads(nntypes.dumps(nntypes.convert(model, version), readable=True))
+        assert is_valid(document)
+        assert not is_valid(document | {"halVersion": "1.3" if version < "1.3" else "1.2"})
+        assert not is_valid(document | {"halVersion": "1.4"})
+        document.get("main", document)["operands"][0]["shape"] = [1]
+        assert not is_valid(document)
+    assert nntypes.json_schema(kind="memory-desc")["properties"]["halVersion"]["enum"][0] == "1.3"
