@@ -279,16 +279,16 @@ def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | N
 
 def _sample(source: "TimedModel", seed: int) -> tuple[list[Array], list[Array]]:
     """Inputs on which the source runs, and its outputs. A window may need sizes above 1."""
-    from nntypes.runtime.inputs import random_inputs
+    from nntypes.runtime.inputs import signed_inputs
     from nntypes.runtime.time_limit import refusal_suppressed
 
     main = source.model.main
     is_open = any(0 in main.operands[index].dimensions for index in main.input_indexes)
     for size in _TRIED_SIZES if is_open else ():
-        inputs = random_inputs(_with_input_sizes(source.model, size), seed)
+        inputs = signed_inputs(_with_input_sizes(source.model, size), seed)
         with refusal_suppressed():
             return inputs, source.run(inputs)
-    inputs = random_inputs(source.model, seed)
+    inputs = signed_inputs(source.model, seed)
     return inputs, source.run(inputs)
 
 

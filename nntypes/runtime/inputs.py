@@ -14,9 +14,11 @@ from nntypes._plumbing.arguments import as_integer, expect
 from nntypes._plumbing.wording import count, quote, series, sizes
 from nntypes.errors import ExecutionError, FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.enums import OperandType
+from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array, dtype_of, little_endian
 from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT
+
+NEED_POSITIVE_INPUT = frozenset({OperationType.LOG, OperationType.SQRT, OperationType.RSQRT})
 
 
 def random_inputs(
@@ -25,9 +27,32 @@ def random_inputs(
     """An array for each input of a valid model. An unknown size becomes 1.
 
     Floats are standard normal, and quantized values cover their type. Plain integers are often
-    indexes, so they are 0 or 1; integer scalars are often strides or counts, so they are 1.
+    indexes, so they are 0 or 1; integer scalars are often strides or counts, so they are 1. An
+    input that LOG, SQRT or RSQRT reads is positive.
     """
     expect(model, ModelBase, "a model")
+    arrays, graph = signed_inputs(model, seed, memory_limit), model.main
+    read = {i for op in graph.operations if op.type in NEED_POSITIVE_INPUT for i in op.inputs}
+    return [
+        made_positive(array, graph.operands[index].zero_point) if index in read else array
+        for index, array in zip(graph.input_indexes, arrays, strict=True)
+    ]
+
+
+def made_positive(array: Array, zero_point: int) -> Array:
+    """Stored values with none at or below the real number 0, if their type has any above it."""
+    if array.dtype.kind == "f":
+        return np.asarray(np.abs(array) + 0.125)
+    if array.dtype.kind == "b":
+        return array
+    info = np.iinfo(array.dtype.str)
+    return np.asarray(np.maximum(array, min(max(zero_point + 1, info.min), info.max)))
+
+
+def signed_inputs(
+    model: ModelBase, seed: int, memory_limit: int = DEFAULT_MEMORY_LIMIT
+) -> list[Array]:
+    """As `random_inputs`, with negative numbers even for operations that give NaN on them."""
     generator = np.random.default_rng(as_integer(seed, "a seed") % 2**64)
     arrays: list[Array] = []
     for position, index in enumerate(model.main.input_indexes):
