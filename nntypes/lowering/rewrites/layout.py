@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from nntypes.hal.enums import OperationType
+from nntypes.hal.enums import OperationType, Padding
 from nntypes.ir.core import Node, Value
+from nntypes.ir.tape import Argument
 from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.site import (
@@ -28,13 +29,19 @@ _TRANSPOSES_COST = "A TRANSPOSE before and after, unless they fold into constant
     when=lambda site: (
         not site.target.has_argument(site.type, "nchw") and site.flag("nchw") is not False
     ),
-    needs="A constant layout.",
+    needs="A constant layout, and a constant output shape where the padding depends on it.",
     cost=_TRANSPOSES_COST,
 )
 def NCHW_TO_NHWC(site: Site) -> None:
     """Runs an image operation in NHWC, between transposes."""
     site.setting("nchw")
-    result = site.again(input=site.transpose(site["input"], _TO_NHWC), nchw=False)
+    changes: dict[str, Argument] = {"nchw": False}
+    # VALID padding does not read the shape, which then need not be known.
+    if "output_shape" in site and (
+        site["output_shape"].is_constant or site.integer("padding") != Padding.VALID
+    ):
+        changes["output_shape"] = site.contents("output_shape")[list(_TO_NHWC)]
+    result = site.again(input=site.transpose(site["input"], _TO_NHWC), **changes)
     site.transpose(result, _TO_NCHW, site.output)
 
 
