@@ -166,7 +166,11 @@ class _Subgraphs:
             return TfliteCall("IF", passed, node.outputs, options)
         test = self._index(_GraphUse(first))
         body = self._index(_GraphUse(second, is_loop_body=True))
-        unread = [value.like(value.shape) for value in second.inputs[len(node.outputs) :]]
+        # The types are the caller's, as a body that does not read a float16 still declares one.
+        carried = [
+            outer.like(inner.shape) for outer, inner in zip(passed, second.inputs, strict=True)
+        ]
+        unread = carried[len(node.outputs) :]
         options = {"cond_subgraph_index": test, "body_subgraph_index": body}
         return TfliteCall("WHILE", passed, [*node.outputs, *unread], options)
 
