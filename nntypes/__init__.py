@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nntypes import hal as hal
     from nntypes import ir as ir
     from nntypes import runtime as runtime
+    from nntypes import testing as testing
     from nntypes import validation as validation
     from nntypes.api.converting import compliant_with as compliant_with
     from nntypes.api.converting import compliantWithV1_0 as compliantWithV1_0
@@ -122,6 +123,7 @@ if TYPE_CHECKING:
     from nntypes.runtime.prepared import PreparedModel as PreparedModel
     from nntypes.runtime.requests import OutputShape as OutputShape
     from nntypes.runtime.requests import RequestResult as RequestResult
+    from nntypes.testing.random_models import random_model as random_model
     from nntypes.validation.queries import FormArgument as FormArgument
     from nntypes.validation.queries import OperationForm as OperationForm
     from nntypes.validation.queries import SignatureGain as SignatureGain

@@ -10,7 +10,6 @@ import pytest
 
 import nntypes
 from tests.support import documents
-from tests.support.random_models import random_model
 from tests.support.shared import cases
 
 ROUNDS = int(os.environ.get("NNTYPES_FUZZ_ROUNDS", "400"))
@@ -103,7 +102,9 @@ def fuzz(sources, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_our_own_models(seed):
     written = [documents.tiny("1.0"), documents.counting_loop("aidl-1"), documents.nested_ifs(2)]
-    made = [nntypes.dumps(random_model(seed * 10 + number)) for number in range(10)]
+    made = [
+        nntypes.dumps(nntypes.random_model(seed=seed * 10 + number, size=5)) for number in range(10)
+    ]
     fuzz([*map(json.dumps, written), *made], seed)
 
 

@@ -8,7 +8,6 @@ from nntypes import ConversionError, HalVersion
 from nntypes.hal import aidl, canonical, structs, v1_0, v1_1, v1_2, v1_3
 from tests.support import documents
 from tests.support.documents import FLAT, VERSIONS, b64, edited, found, load, operand, tiny
-from tests.support.random_models import random_model
 from tests.support.shared import EXAMPLE_FILES, assert_none, cases
 
 EDGES = list(itertools.product(VERSIONS, repeat=2))
@@ -71,7 +70,7 @@ def conversion_failure(model, level, runtime_only):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_models_convert_to_exactly_their_versions_and_back(seed):
-    model = random_model(seed)
+    model = nntypes.random_model(seed=seed)
     report = nntypes.validate(model)
     assert conversion_failure(model, report.feature_level, report.runtime_only) is None
 
@@ -203,8 +202,8 @@ def test_operands_and_operations_are_judged_alone():
         nntypes.convert_to_v1_2([load(tiny()).main.operands[0], signed])
     assert found(raised.value) == [("needs-newer-version", "[1].type")]
     assert type(nntypes.unchecked_convert(elu, "1.0")) is v1_0.Operation
-    with pytest.raises(ConversionError, match="can't convert a str"):
-        nntypes.convert("model.json", "1.0")
+    with pytest.raises(ConversionError, match="can't convert a float"):
+        nntypes.convert(1.5, "1.0")
 
 
 def test_newer_statuses_become_general_failures():

@@ -10,7 +10,6 @@ import nntypes
 from nntypes import Activation, BuildError, ConversionError, OperationType, Padding
 from nntypes.ir import Graph
 from tests.support import documents
-from tests.support.random_models import random_model
 
 X = np.array([[-2.0, 9.0]], "f")
 
@@ -215,7 +214,7 @@ def test_a_long_graph_is_copied_with_its_links(duplicate):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_rebuilding_every_node_from_its_arguments_computes_the_same(seed):
-    model = random_model(seed)
+    model = nntypes.random_model(seed=seed)
     graph = nntypes.edit(model)
     nodes = graph.nodes
     random.Random(seed).shuffle(nodes)
@@ -234,7 +233,7 @@ def test_rebuilding_every_node_from_its_arguments_computes_the_same(seed):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_edits_keep_the_links_true_and_raise_only_our_errors(seed):
-    rng, graph = random.Random(seed), nntypes.edit(random_model(seed % 10))
+    rng, graph = random.Random(seed), nntypes.edit(nntypes.random_model(seed=seed % 10))
     for _ in range(12):
         node = rng.choice(graph.nodes)
         a, b = (

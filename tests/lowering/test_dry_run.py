@@ -10,7 +10,6 @@ from nntypes.lowering.dry_run import DryRun
 from nntypes.lowering.lower import lower_program
 from nntypes.lowering.targets.target import target_of
 from nntypes.reports.operator_view import view_of
-from tests.support.random_models import random_model
 
 
 def both(model, version, lossy=False):
@@ -22,7 +21,7 @@ def both(model, version, lossy=False):
 @pytest.mark.parametrize("seed", range(25))
 def test_it_leaves_stuck_what_lowering_does(seed):
     for version, lossy in (("1.0", False), ("1.1", False), ("1.1", True), ("1.2", False)):
-        predicted, lowered = both(random_model(seed), version, lossy)
+        predicted, lowered = both(nntypes.random_model(seed=seed), version, lossy)
         assert (list(predicted.remaining), predicted.obstacles) == (
             list(lowered.remaining),
             lowered.obstacles,

@@ -8,7 +8,6 @@ import nntypes
 from nntypes import ConversionError, ModelBuilder
 from tests.support import model_files
 from tests.support.documents import document, edited, load, operand, tiny
-from tests.support.random_models import random_model
 
 
 def run_parts(parts, known, elsewhere):
@@ -27,7 +26,7 @@ def run_parts(parts, known, elsewhere):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_the_parts_of_a_random_model_run_in_order_equal_the_whole(seed):
-    draw, model = random.Random(seed), random_model(seed)
+    draw, model = random.Random(seed), nntypes.random_model(seed=seed)
     version, steps = draw.choice(["1.0", "1.1", "1.2", "1.3"]), range(len(model.main.operations))
     excluded = draw.sample(steps, draw.randint(0, 2))
     parts = nntypes.partition(model, version, exclude=excluded)
@@ -40,10 +39,10 @@ def test_the_parts_of_a_random_model_run_in_order_equal_the_whole(seed):
     results = run_parts(parts, zip(model.main.input_indexes, inputs, strict=True), whole)
     for index in model.main.output_indexes:
         actual, expected = results[index], whole[index]
-        size = max(1, np.abs(expected.astype(float)).max())
+        size = max(1, np.abs(expected.astype(float)).max(initial=0))
         bound = {"float32": 1e-4 * size, "float16": 1e-2 * size}.get(expected.dtype.name, 2)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-        assert np.abs(actual.astype(float) - expected).max() <= bound
+        assert np.abs(actual.astype(float) - expected).max(initial=0) <= bound
 
 
 @pytest.mark.parametrize("seed", range(25))

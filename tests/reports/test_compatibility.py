@@ -7,7 +7,6 @@ import nntypes
 from nntypes import ModelBuilder
 from tests.support import documents, model_files, samples
 from tests.support.documents import counting_loop, edited, found, load, operand, tiny
-from tests.support.random_models import random_model
 
 
 def summary(result):
@@ -91,7 +90,7 @@ def test_oem_fits_no_aidl_target():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_it_agrees_with_required_version_and_lower(seed):
-    model = random_model(seed)
+    model = nntypes.random_model(seed=seed)
     result = nntypes.compatibility(model)
     assert result.required_version is nntypes.required_version(model)
     assert [op.version.feature_level for op in result.operations] == nntypes.validate(

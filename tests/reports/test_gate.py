@@ -3,7 +3,6 @@ import pytest
 import nntypes
 from tests.support import samples
 from tests.support.documents import edited, load, tiny
-from tests.support.random_models import random_model
 from tests.support.samples import CLASSIFIER, FIVE_PARTITIONS, NPU, TWO_SIGNATURES
 
 
@@ -49,7 +48,7 @@ def test_a_share_lies_between_0_and_1(share):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_another_model_passes_where_it_fits(seed):
-    model = random_model(seed)
+    model = nntypes.random_model(seed=seed)
     for target in ("1.0", "1.2", "aidl-1", NPU):
         fits = nntypes.compatibility(model, target).fits
         assert nntypes.check_target(model, target, min_share=0).ok == fits

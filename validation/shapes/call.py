@@ -144,8 +144,11 @@ class Call(Generic[T_co]):
         """Whether an optional argument has a value, or None if only a run can tell."""
         return (given := self._given(name)) is not None and given.present
 
-    def shape(self, name: str) -> Shape:
-        """An argument's shape. That of an optional argument is unknown unless it is present."""
+    def shape(self, name: str, expected: Shape = None) -> Shape:
+        """An argument's shape. That of an optional argument is unknown unless it is present.
+
+        `expected` is what the rule is about to demand, from which a random model takes its shapes.
+        """
         if (given := self._given(name)) is not None and given.present:
             return given.shape
         return None if SIGNATURES[self.type].args[name].optional else self[name].shape

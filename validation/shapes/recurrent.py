@@ -240,7 +240,8 @@ def _lstm_states(sizes: NamedSizes) -> tuple[Sizes, Sizes]:
 
 def _flat_state(sizes: NamedSizes, name: str, width: str) -> Shape:
     """The shape of a state that Android reads as `[batch, width]`, whatever shape it has."""
-    shape, expected = sizes.call.shape(name), sizes.shape("batch", width)
+    expected = sizes.shape("batch", width)
+    shape = sizes.call.shape(name, expected)
     if shape is None:
         return None
     if agree(shape, expected):

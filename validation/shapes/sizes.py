@@ -23,9 +23,9 @@ def product(factors: Iterable[Size]) -> Size:
 
 def with_rank(call: AnyCall, name: str, rank: int) -> Sizes:
     """The sizes of an argument that must have one rank."""
-    shape = call.shape(name)
+    shape = call.shape(name, unknown := (None,) * rank)
     if shape is None:
-        return (None,) * rank
+        return unknown
     if len(shape) != rank:
         raise ShapeError(name, f"is {sizes(shape)}; it must have rank {rank}")
     return shape
@@ -41,7 +41,7 @@ def with_ranks(call: AnyCall, name: str, *ranks: int) -> Shape:
 
 def with_sizes(call: AnyCall, name: str, *expected: Size) -> Sizes:
     """The sizes of an argument that must have the expected ones, with what either side knows."""
-    shape = call.shape(name)
+    shape = call.shape(name, expected)
     if not agree(shape, expected):
         raise ShapeError(name, f"is {describe(shape)}; it must be {sizes(expected)}")
     return merge(shape, expected) or ()

@@ -10,7 +10,6 @@ from nntypes import ConversionError, DriverProfile, HalVersion, OperandType, Ope
 from nntypes.ir.assembly import disassemble
 from nntypes.lowering.targets.target import driver_target, target_of
 from tests.support.lowering_checks import operation_names
-from tests.support.random_models import random_model
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 UINT8, INT8 = "TENSOR_QUANT8_ASYMM", "TENSOR_QUANT8_ASYMM_SIGNED"
@@ -98,7 +97,7 @@ def test_no_rewrite_brings_an_excluded_type_back():
 
 @pytest.mark.parametrize("seed", range(30))
 def test_parts_hold_only_what_a_random_driver_lists(seed):
-    rng, model = np.random.default_rng(seed), random_model(seed)
+    rng, model = np.random.default_rng(seed), nntypes.random_model(seed=seed)
     listed = [code.name for code in nntypes.operation_types("1.3") if rng.random() < 0.7]
     for part in nntypes.partition(model, profile(**{name: {} for name in listed})):
         if part.model is not None:

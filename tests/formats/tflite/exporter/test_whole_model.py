@@ -14,8 +14,7 @@ from tests.support import documents
 from tests.support.examples import inputs_of, is_runnable, mismatch
 from tests.support.exporting import assert_same_results, litert_results
 from tests.support.one_operation import floats
-from tests.support.operations import operation_model, tensor
-from tests.support.random_models import random_model
+from tests.support.operations import continuous_operations, operation_model, tensor
 from tests.support.shared import EXAMPLE_FILES, ROOT, assert_none, cases, shared_path
 from tests.test_fuzzing import ROUNDS, mutate
 
@@ -70,7 +69,22 @@ def test_a_published_model_survives_a_round_trip(name):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_models(seed):
-    assert_same_results(random_model(seed), steps=3, tolerance=0.02)
+    type = [
+        "TENSOR_FLOAT32",
+        "TENSOR_FLOAT16",
+        "TENSOR_QUANT8_ASYMM",
+        "TENSOR_QUANT8_ASYMM_SIGNED",
+    ][seed % 4]
+    model = nntypes.random_model(
+        seed=seed, operations=continuous_operations(type), types=[type], size=3 + seed % 7
+    )
+    assert_same_results(model, steps=3, tolerance=0.02)
+
+
+@pytest.mark.parametrize("name", ["IF", "WHILE"])
+def test_a_float16_that_no_subgraph_reads(name):
+    model = nntypes.random_model(operations=[name], types=[nntypes.OperandType.FLOAT16], size=1)
+    assert_same_results(model)
 
 
 @pytest.mark.parametrize("document", [documents.counting_loop("1.3"), documents.nested_ifs(3)])
@@ -126,7 +140,7 @@ def test_only_our_errors_come_of_a_damaged_model(export):
     written = [documents.tiny("1.0"), documents.nested_ifs(2)]
     sources = [
         *map(json.dumps, written),
-        *(nntypes.dumps(random_model(seed, 3)) for seed in range(30)),
+        *(nntypes.dumps(nntypes.random_model(seed=seed, size=3)) for seed in range(30)),
     ]
     exported = 0
     for round in range(ROUNDS):
@@ -137,4 +151,4 @@ def test_only_our_errors_come_of_a_damaged_model(export):
             exported += bool(export(nntypes.loads(json.dumps(document))))
     assert ROUNDS / 20 < exported < ROUNDS
     with pytest.raises(nntypes.FormatError, match="expected a model"):
-        export("model.json")
+        export(7)
