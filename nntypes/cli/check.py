@@ -23,7 +23,6 @@ from nntypes.reports.file_check import ClaimCheck, FileResult, Located
 
 _FILES_WORTH_A_BAR = 10
 
-_MOST_SKIPPED = 10
 _STYLES: dict[Severity, str] = {"error": "bold red", "warning": "bold yellow"}
 
 
@@ -40,23 +39,31 @@ def execute(options: Namespace) -> int:
         for path, was_named in paths.items():
             file, may_skip = None, options.only_models or not was_named
             try:
-                if may_skip and path.lower().endswith(".onnx"):
+                if not was_named and path.lower().endswith(".onnx"):
                     require_extra()  # Without it, even a Git LFS pointer of that name is skipped.
                 file = InputFile.model_in(options, path)
                 results.append(_check(file, request, ignored, options))
             except (FormatError, ConversionError) as error:
-                if may_skip and isinstance(error, MissingExtra):
+                is_other_json = file and kind_of(file.text) is not ModelBase
+                if not was_named and isinstance(error, MissingExtra):
                     skipped[path] = f"reading ONNX takes an extra, which `{INSTALL_COMMAND}` adds"
-                elif may_skip and file and kind_of(file.text) is not ModelBase:
+                elif may_skip and is_other_json:
+                    skipped[path] = "JSON that is no model"
                     other_json += 1
+                elif file and is_other_json and (result := _check_alone(file, ignored, options)):
+                    results.append(result)
                 else:
                     found = file_check.locate_error(path, file.text if file else None, error)
                     results.append(FileResult(path, found, readable=False))
             checking.done += 1
-    _print_skipped(skipped, to_stderr=options.format != "text" or not results)
+    is_on_stdout = options.format == "text" and bool(results)
+    if results or options.only_models:
+        _print(results, options)
+    _print_skipped(skipped, options.max_diagnostics, to_stderr=not is_on_stdout)
     if not (results or options.only_models):
         raise FormatError(f"there is no model in {series(map(title_of, options.paths))}")
-    _print(results, other_json, options)
+    if options.format == "text" and len(results) + other_json > 1:
+        print_lines([[_totals(results, other_json)]])
     if not all(result.readable for result in results):
         return FAILURE
     return OK if all(result.ok for result in results) else FINDING
@@ -121,6 +128,23 @@ def _check(
     return result._replace(found=found, remark=remark)
 
 
+def _check_alone(file: InputFile, ignored: set[str], options: Namespace) -> FileResult | None:
+    """The result for a request, a memory descriptor or a profile, unless a model is needed."""
+    from nntypes.reports.document_check import check_document
+
+    if options.target or options.request:
+        return None
+    try:
+        check = check_document(file.text)
+    except FormatError as error:
+        found = file_check.locate_error(file.name, file.text, error)
+        return FileResult(file.name, found, readable=False)
+    if check is None:
+        return None
+    diagnostics = [each for each in check.diagnostics if each.rule not in ignored]
+    return FileResult(file.name, Located.all(file.name, file.text, diagnostics), check.remark)
+
+
 def _remark(path: str, check: ClaimCheck, options: Namespace) -> str:
     """Which version the contents need, and what to do if that is not the one claimed."""
     compat = suggestions.command("compat", path, options)
@@ -142,13 +166,11 @@ def _remark(path: str, check: ClaimCheck, options: Namespace) -> str:
     )
 
 
-def _print(results: Sequence[FileResult], skipped: int, options: Namespace) -> None:
+def _print(results: Sequence[FileResult], options: Namespace) -> None:
     found = [item for result in results for item in result.found]
     if options.format == "text":
         for result in results:
             print_lines(_text(result, options.max_diagnostics), to_stderr=not result.readable)
-        if len(results) + skipped > 1:
-            print_lines([[_totals(results, skipped)]])
     elif options.format == "github":
         print_lines([github_annotation(item)] for item in found)
     elif options.format == "sarif":
@@ -159,14 +181,14 @@ def _print(results: Sequence[FileResult], skipped: int, options: Namespace) -> N
         print_json(results)
 
 
-def _print_skipped(skipped: Mapping[str, str], *, to_stderr: bool) -> None:
+def _print_skipped(skipped: Mapping[str, str], limit: int, *, to_stderr: bool) -> None:
     """Say what a search of folders passed over, with the reason for each."""
     by_reason: dict[str, list[str]] = {}
     for path, reason in skipped.items():
         by_reason.setdefault(reason, []).append(title_of(path))
     for reason, titles in by_reason.items():
-        if len(titles) > _MOST_SKIPPED:
-            titles[_MOST_SKIPPED:] = [f"{len(titles) - _MOST_SKIPPED:,} more"]
+        if 0 < limit < len(titles):
+            titles[limit:] = [f"{len(titles) - limit:,} more"]
         print_lines([[f"Skipped {series(titles, 'and')}: {reason}."]], to_stderr=to_stderr)
 
 

@@ -5,6 +5,7 @@ and `canonical` hold each version's structs, and load on first use. `catalog` sa
 which type and operation. Pickles name the modules of the structs and enums, so those can't move.
 """
 
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -15,6 +16,7 @@ _STRUCT_MODULES = {
 }
 
 
+@cache
 def structs(version: HalVersion) -> ModuleType:
     """The module that holds a version's classes."""
     return import_module(f"{__name__}.{_STRUCT_MODULES[version]}")

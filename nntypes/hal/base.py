@@ -208,6 +208,7 @@ class ModelBase(Document, HoldsBytes, frozen=True):
         for _, _, graph in graphs_in(fields, is_flat=is_flat):
             for key, row_class in ("operands", classes.Operand), ("operations", classes.Operation):
                 if isinstance(rows := graph.get(key), list):
+                    # A copy, as the caller's list stays whole, and ours frees each batch's dicts.
                     graph[key] = rows = rows.copy()
                     read_in_place(row_class, rows)
         try:

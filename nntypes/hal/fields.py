@@ -50,7 +50,7 @@ def short_float32(value: float) -> float:
     return float(format(value, ".9g"))
 
 
-def _as_integer(value: object) -> object:
+def as_integer(value: object) -> object:
     """An `int` for numpy's integers and for a number such as 2.0. Other values pass unchanged."""
     if isinstance(value, float):
         # Past 2**53, the float may not be the number that was written.
@@ -73,7 +73,7 @@ class _IntegerForm:
         self, source: object, handler: GetCoreSchemaHandler
     ) -> core_schema.CoreSchema:
         exact = core_schema.int_schema(strict=True, ge=self._least, le=self._most)
-        converting = core_schema.no_info_before_validator_function(_as_integer, exact)
+        converting = core_schema.no_info_before_validator_function(as_integer, exact)
         return core_schema.lax_or_strict_schema(converting, exact)
 
 
@@ -136,7 +136,7 @@ class EnumForm:
         if isinstance(value, str):
             name = plain_name(value)
             return self.by_name[name] if name in self.by_name else self.read_foreign(value)
-        code = _as_integer(value)
+        code = as_integer(value)
         if isinstance(code, int) and not isinstance(code, bool) and int(code) in INT32_RANGE:
             return self.by_code.get(code, int(code))
         raise ValueError(f"expected {self.noun}'s name or int32 code, found {quote(value)}")
@@ -149,9 +149,9 @@ class EnumForm:
         lookup = core_schema.no_info_after_validator_function(
             _Members(self.by_name).__getitem__, core_schema.str_schema(strict=True)
         )
-        return core_schema.json_or_python_schema(
-            core_schema.union_schema([lookup, read], mode="left_to_right"),
+        return core_schema.lax_or_strict_schema(
             read,
+            core_schema.union_schema([lookup, read], mode="left_to_right"),
             serialization=core_schema.plain_serializer_function_ser_schema(
                 self.write, is_field_serializer=True, when_used="json"
             ),
@@ -234,7 +234,7 @@ decoded_ahead: ContextVar[Mapping[str, bytes]] = ContextVar(
 """While a document is read, the bytes of its long fields, by the tokens that took their places."""
 
 
-def _read(value: object) -> bytes:
+def read_base64(value: object) -> bytes:
     if isinstance(value, bytes | bytearray | memoryview):
         return bytes(value)
     if not isinstance(value, str):
@@ -253,7 +253,7 @@ def _write(data: bytes | str) -> str:
 
 Base64 = Annotated[
     bytes,
-    PlainValidator(_read),
+    PlainValidator(read_base64),
     PlainSerializer(_write, when_used="json"),
     WithJsonSchema(_JSON_SCHEMA),
 ]

@@ -16,7 +16,7 @@ from nntypes._plumbing.limits import MAX_RANK
 from nntypes._plumbing.wording import quote
 from nntypes.errors import Location
 from nntypes.hal.enums import Lifetime, OperandType
-from nntypes.hal.fields import EnumForm, _as_integer, _read
+from nntypes.hal.fields import EnumForm, as_integer, read_base64
 from nntypes.hal.memory import Packer
 from nntypes.hal.values import BadValue, to_bytes, value_schemas
 
@@ -90,7 +90,7 @@ class Layout:
         written = operand.get("dimensions", ())
         if not isinstance(written, list | tuple) or len(written) > MAX_RANK:
             return
-        dimensions = [size for size in map(_as_integer, written) if type(size) is int]
+        dimensions = [size for size in map(as_integer, written) if type(size) is int]
         if len(dimensions) == len(written):
             try:
                 self._values.append((operand, to_bytes(value, code, dimensions)))
@@ -99,7 +99,7 @@ class Layout:
 
     def _place(self, model: Fields, written: list[object]) -> None:
         try:
-            existing = _read(model.get("operandValues", b""))
+            existing = read_base64(model.get("operandValues", b""))
         except ValueError:
             return
         packer, pools = Packer(), model.get("pools", ())

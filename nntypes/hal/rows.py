@@ -6,7 +6,7 @@ against the struct's own fields, and the structs are then made in loops that run
 
 from collections import deque
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from itertools import compress, repeat
 from operator import contains, itemgetter, setitem
 from typing import Annotated, cast, get_origin
@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from nntypes.hal.struct import Struct, hal_name
 
+FEWEST = 16
 BATCH = 256
 """Few enough that a batch's dicts stay in the processor's cache, and their memory is reused."""
 
@@ -26,9 +27,9 @@ def read_in_place(struct_class: type[Struct], rows: list[object]) -> None:
     """Replace a list's JSON objects with structs, of a class that has no validator of its own.
 
     A batch that has a fault or an unusual spelling stays, for the class to read or to explain. So
-    does a short list, which takes less time than building a validator.
+    does a short list, which gains nothing from batches.
     """
-    for start in range(0, len(rows) if len(rows) >= BATCH else 0, BATCH):
+    for start in range(0, len(rows) if len(rows) >= FEWEST else 0, BATCH):
         with suppress(ValidationError):
             batch = slice(start, start + BATCH)
             rows[batch] = _read(struct_class, cast("_Rows", rows[batch]))
@@ -41,7 +42,13 @@ def _read(struct_class: type[Struct], written: _Rows) -> tuple[Struct, ...]:
         holders = list(compress(rows, map(contains, written, repeat(hal_name(name)))))
         inner = _read(inner_class, cast("_Rows", list(map(itemgetter(name), holders))))
         deque(map(setitem, holders, repeat(name), inner), maxlen=0)
-    return struct_class._assemble_all(rows, given=map(tuple, written))
+    given = map(_field_names, repeat(struct_class), map(tuple, written))
+    return struct_class._assemble_all(rows, given=given)
+
+
+@lru_cache(maxsize=1024)
+def _field_names(struct_class: type[Struct], keys: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in struct_class.model_fields if hal_name(name) in keys)
 
 
 @cache

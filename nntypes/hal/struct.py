@@ -9,7 +9,6 @@ for module constants, which would otherwise build a validator on import.
 import threading
 from collections import deque
 from collections.abc import Iterable, Mapping
-from functools import cache
 from itertools import repeat
 from typing import TYPE_CHECKING, Self, TypeVar, Unpack
 
@@ -23,7 +22,6 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 
-@cache
 def hal_name(field: str) -> str:
     """The HAL's name for a snake_case field."""
     first, *rest = field.split("_")
@@ -40,16 +38,10 @@ _set_given = _SLOTS["__pydantic_fields_set__"].__set__
 _get_given = _SLOTS["__pydantic_fields_set__"].__get__
 
 
-class _SharedNames(dict[tuple[str, ...], tuple[str, ...]]):
-    """One tuple of field names for each tuple of those names, in Python's spelling or the HAL's."""
-
-    def __missing__(self, keys: tuple[str, ...]) -> tuple[str, ...]:
-        return self.setdefault(keys, keys)
-
-
 # Pydantic would keep a set of the given fields' names on each instance: 728 bytes, more than the
 # rest of an operand. Structs that were given the same fields share one tuple of names instead.
-_shared_names = _SharedNames()
+_shared_names: dict[tuple[str, ...], tuple[str, ...]] = {}
+_share = _shared_names.setdefault
 
 _building = threading.RLock()
 
@@ -150,14 +142,14 @@ class Struct(BaseModel, frozen=True):
     ) -> tuple[Self, ...]:
         """`_assemble` for many instances of a class with no private attribute, with its loops in C.
 
-        `given` has the keys that each was read from. Each keeps the notes of its original.
+        `given` has the fields that each was given. Each keeps the notes of its original.
         """
         structs = tuple(map(object.__new__, repeat(cls, len(rows))))
         notes = repeat(None) if originals is None else map(_get_private, originals)
         deque(map(_set_fields, structs, rows), maxlen=0)
         deque(map(_set_extra, structs, repeat(None)), maxlen=0)
         deque(map(_set_private, structs, notes), maxlen=0)
-        deque(map(_set_given, structs, map(_shared_names.__getitem__, given)), maxlen=0)
+        deque(map(_set_given, structs, given), maxlen=0)
         return structs
 
     @classmethod
@@ -194,8 +186,7 @@ class Struct(BaseModel, frozen=True):
 
     def _given(self) -> set[str]:
         try:
-            given = _get_given(self)
-            return {name for name in self.__dict__ if name in given or hal_name(name) in given}
+            return set(_get_given(self))
         except AttributeError:
             # We assembled it, so it counts as given the fields that its document would have.
             fields = type(self).model_fields
@@ -206,7 +197,8 @@ class Struct(BaseModel, frozen=True):
             }
 
     def _note_given(self, names: set[str]) -> None:
-        _set_given(self, _shared_names[tuple(names)])
+        given = tuple(names)
+        _set_given(self, _share(given, given))
 
     if not TYPE_CHECKING:
         __pydantic_fields_set__ = property(_given, _note_given)

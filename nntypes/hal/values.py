@@ -10,7 +10,7 @@ from pydantic.json_schema import JsonSchemaValue
 from nntypes._plumbing.wording import count, quote, sizes
 from nntypes.errors import Location
 from nntypes.hal.catalog import TYPE_FACTS, code_name
-from nntypes.hal.fields import _as_integer, short_float32
+from nntypes.hal.fields import as_integer, short_float32
 
 _NOT_FINITE = {"NaN": math.nan, "-NaN": -math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 """JSON has no such numbers, so they are strings."""
@@ -80,7 +80,7 @@ def _element(value: object, form: str, name: str) -> bytes:
         return bytes([value])
     if form in _FLOATS:
         return _float(value, form, name)
-    integer = _as_integer(value)
+    integer = as_integer(value)
     if type(integer) is not int:
         stored = ", as it is stored" * name.startswith("TENSOR_QUANT")
         raise BadValue(f"expected an integer for {name}{stored}, found {quote(value)}")

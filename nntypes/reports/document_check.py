@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from nntypes.errors import Diagnostic
 from nntypes.hal.json.kinds import is_driver_profile, kind_by_keys
-from nntypes.hal.json.reading import Folder, loads_memory_desc, loads_request, outline
+from nntypes.hal.json.reading import loads_memory_desc, loads_request, outline
 from nntypes.hal.request import MemoryDescBase, RequestBase
 
 
@@ -15,9 +15,7 @@ class DocumentCheck(NamedTuple):
     remark: str
 
 
-def check_document(
-    text: bytes, *, folder: Folder = None, allow_outside_paths: bool = False
-) -> DocumentCheck | None:
+def check_document(text: bytes) -> DocumentCheck | None:
     """Check JSON of one of these three kinds, or give None for any other. Raises `FormatError`."""
     value = outline(text)
     if is_driver_profile(value):
@@ -28,9 +26,8 @@ def check_document(
     if kind is RequestBase:
         from nntypes.validation.request import validate_request
 
-        request = loads_request(text, folder=folder, allow_outside_paths=allow_outside_paths)
         remark = "it is a request, checked without its model"
-        return DocumentCheck(validate_request(request).diagnostics, remark)
+        return DocumentCheck(validate_request(loads_request(text)).diagnostics, remark)
     if kind is MemoryDescBase:
         from nntypes.validation.memory_desc import validate_memory_desc
 

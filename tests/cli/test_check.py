@@ -207,7 +207,66 @@ def test_a_search_says_what_it_skips(cli, save, monkeypatch):
     assert cli("check", "a/net.onnx").status == 2
 
 
+def renamed(document, **keys):
+    return {keys.get(key, key): value for key, value in document.items()}
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        ({"model": tiny("1.2")}, 'wrapped in "model"'),
+        ({"cases": [{"given": tiny("1.3")}]}, 'wrapped in "cases"'),
+        ([tiny()], "expected a JSON object"),
+        (renamed(tiny("1.3"), halVersion="hal_version", main="mian"), "hal_version"),
+        (renamed(tiny("1.2"), halVersion="v", operands="Operands", operations="opertions"), "no"),
+    ],
+)
+def test_what_looks_like_a_model_is_not_skipped(cli, save, document, words):
+    save("a/good.json", tiny())
+    save("a/odd.json", json.dumps(document))
+    status, _, err = cli("check", "a")
+    assert (status, "a/odd.json:1:" in err, words in err) == (2, True, True)
+
+
+def test_other_json_is_skipped_by_name(cli, save):
+    save("a/good.json", tiny())
+    save("a/schema.json", cli("schema", "1.2").out)
+    save("a/twice.json", '{"inputs": [], "outputs": [], "options": [], "a": 1, "a": 2}')
+    status, out, _ = cli("check", "a")
+    assert (status, "Skipped a/schema.json and a/twice.json: JSON" in out) == (0, True)
+
+
+ROLE = {"modelIndex": 3, "ioIndex": 0, "frequency": 1}
+
+
+@pytest.mark.parametrize(
+    ("document", "status", "words"),
+    [
+        (tiny_request(), 0, "ok; it is a request"),
+        ({**tiny_request(), "pools": []}, 1, "[request-location]"),
+        ({**tiny_request(), "pool": []}, 2, 'did you mean "pools"'),
+        ({"halVersion": "1.3", "inputRoles": [ROLE]}, 0, "ok; it is a memory descriptor"),
+        ({"halVersion": "1.3", "inputRoles": [ROLE, ROLE]}, 1, "already has a role"),
+        ({"halVersion": "1.3", "inputRoles": [{**ROLE, "frequency": 2}]}, 1, "at most 1"),
+        ({"halVersion": "1.2", "operations": {"ADD": {}}}, 0, "ok; it is the profile of"),
+        ({"halVersion": "1.0", "operations": {"ABS": {}}}, 2, "has no ABS"),
+        ({"name": "a package"}, 2, "halVersion"),
+    ],
+)
+def test_a_document_that_is_no_model_is_checked_alone(cli, save, document, status, words):
+    done = cli("check", save("d.json", document))
+    assert (done.status, words in done.out + done.err) == (status, True)
+    assert cli("check", "d.json", "--target", "1.3").status == 2
+
+
+def test_only_models_passes_no_onnx_file_unread(cli, monkeypatch):
+    Path("cut.onnx").write_bytes(samples.ONNX_ATAN.read_bytes()[:100])
+    assert cli("check", "cut.onnx", "--only-models").status == 2
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    assert cli("check", "cut.onnx", "--only-models").status == 2
+
+
 def test_only_models_skips_other_json_that_is_named(cli, save):
-    save("r.json", tiny_request())
-    assert [cli("check", "r.json", *flag).status for flag in ([], ["--only-models"])] == [2, 0]
+    save("r.json", {**tiny_request(), "pools": []})
+    assert [cli("check", "r.json", *flag).status for flag in ([], ["--only-models"])] == [1, 0]
     assert cli("check", save("cut.json", "{"), "--only-models").status == 2

@@ -44,5 +44,5 @@ def test_a_document_reads_the_same_in_batches(monkeypatch, changes):
             return str(error)
 
     expected = outcome()
-    monkeypatch.setattr(rows, "BATCH", 1)
+    monkeypatch.setattr(rows, "FEWEST", 1)
     assert outcome() == expected
