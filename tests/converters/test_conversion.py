@@ -70,7 +70,8 @@ def conversion_failure(model, level, runtime_only):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_random_models_convert_to_exactly_their_versions_and_back(seed):
-    model = nntypes.random_model(seed=seed)
+    drawn = nntypes.random_model(["1.0", "1.1", "1.2", "1.3", "canonical"][seed % 5], seed=seed)
+    model = nntypes.convert(drawn, "canonical")
     report = nntypes.validate(model)
     assert conversion_failure(model, report.feature_level, report.runtime_only) is None
 

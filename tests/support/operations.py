@@ -8,63 +8,19 @@ from nntypes.ir.constants import constant, natural_type
 from nntypes.ir.core import Block, Program, Value
 from nntypes.ir.tape import Tape
 
-CONTINUOUS = [
-    "RELU",
-    "RELU6",
-    "HARD_SWISH",
-    "PRELU",
-    "ABS",
-    "NEG",
-    "ELU",
-    "TANH",
-    "LOGISTIC",
-    "ADD",
-    "SUB",
-    "MUL",
-    "MAXIMUM",
-    "MINIMUM",
-    "SOFTMAX",
-    "LOCAL_RESPONSE_NORMALIZATION",
-    "MEAN",
-    "REDUCE_MAX",
-    "REDUCE_MIN",
-    "REDUCE_SUM",
-    "TRANSPOSE",
-    "RESHAPE",
-    "EXPAND_DIMS",
-    "SQUEEZE",
-    "SLICE",
-    "STRIDED_SLICE",
-    "SPLIT",
-    "TILE",
-    "CHANNEL_SHUFFLE",
-    "REVERSE",
-    "GATHER",
-    "PAD",
-    "PAD_V2",
-    "MIRROR_PAD",
-    "PACK",
-    "CONCATENATION",
-    "FULLY_CONNECTED",
-    "BATCH_MATMUL",
-    "CONV_2D",
-    "DEPTHWISE_CONV_2D",
-    "GROUPED_CONV_2D",
-    "TRANSPOSE_CONV_2D",
-    "AVERAGE_POOL_2D",
-    "MAX_POOL_2D",
-    "RESIZE_BILINEAR",
-    "RESIZE_NEAREST_NEIGHBOR",
-    "DEPTH_TO_SPACE",
-    "SPACE_TO_DEPTH",
-    "SPACE_TO_BATCH_ND",
-    "BATCH_TO_SPACE_ND",
-]
+CONTINUOUS = """
+    RELU RELU6 HARD_SWISH PRELU ABS NEG ELU TANH LOGISTIC ADD SUB MUL MAXIMUM MINIMUM SOFTMAX
+    LOCAL_RESPONSE_NORMALIZATION MEAN REDUCE_MAX REDUCE_MIN REDUCE_SUM TRANSPOSE RESHAPE EXPAND_DIMS
+    SQUEEZE SLICE STRIDED_SLICE SPLIT TILE CHANNEL_SHUFFLE REVERSE GATHER PAD PAD_V2 MIRROR_PAD PACK
+    CONCATENATION FULLY_CONNECTED BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D GROUPED_CONV_2D
+    TRANSPOSE_CONV_2D AVERAGE_POOL_2D MAX_POOL_2D RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR
+    DEPTH_TO_SPACE SPACE_TO_DEPTH SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND
+"""
 """Common operations in whose results a rounding that differs stays small, and that lowering knows."""
 
 
 def continuous_operations(type):
-    return [name for name in CONTINUOUS if nntypes.supports(name, "canonical", type)]
+    return [name for name in CONTINUOUS.split() if nntypes.supports(name, "canonical", type)]
 
 
 def tensor(type_name, shape=None, scale=0.0, zero_point=0):

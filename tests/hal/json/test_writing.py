@@ -21,6 +21,22 @@ def test_documents_survive_a_round_trip(version):
         assert nntypes.loads_memory_desc(nntypes.dumps(desc)) == desc
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_random_models_reload(version):
+    for seed in range(VERSIONS.index(version), 120, len(VERSIONS)):
+        model = nntypes.random_model(version, seed=seed, size=5)
+        assert nntypes.loads(nntypes.dumps(model)) == model
+        # A readable document does not say where its constants lie, so its results are compared.
+        reloaded, inputs = (
+            nntypes.loads(nntypes.dumps(model, readable=True)),
+            nntypes.random_inputs(model),
+        )
+        before, after = (
+            [array.tobytes() for array in nntypes.run(each, inputs)] for each in (model, reloaded)
+        )
+        assert after == before
+
+
 def test_one_operand_a_line_with_names_and_without_defaults():
     lines = nntypes.dumps(load(tiny("1.0"))).splitlines()
     assert lines[:4] == [
