@@ -136,6 +136,17 @@ class GraphEditor(Protocol):
     def apply(self, patches: Sequence[Patch]) -> PatchedGraph:
         """The graph with some patches, and with the conversions between them cleaned up."""
 
+    def generalized(self, patches: Sequence[Patch]) -> Sequence[Patch]:
+        """For each patch, one that also holds if an app resizes a static input, or else itself."""
+
+    def guarded(
+        self, graph: PatchedGraph, patches: Sequence[Patch]
+    ) -> Iterable[tuple[PatchedGraph, Rewrite]]:
+        """The ways to make a patched graph fail at input sizes where it could answer wrongly.
+
+        There are none if it has no such sizes.
+        """
+
     def file_of(self, graph: PatchedGraph) -> ModelFile:
         """A patched graph as a file of its own, to ask the backend about."""
 

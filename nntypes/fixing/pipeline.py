@@ -64,14 +64,23 @@ def fix_graph(
         # A choice of patches is scored as it would be written: applied, and then cleaned up.
         selector.select(plans)
 
-    if verifies and _rewrites(editor, selector.best, has_error):
-        while failures := verifier.failures(selector.best):
+    def written() -> Candidate:
+        guarded = _rewrites(editor, selector.best, has_error) and selector.guarded()
+        return guarded if guarded and _rewrites(editor, guarded, has_error) else selector.best
+
+    # A forecast is the same with guards in place of more general patches, unless they cost it.
+    if verifies or written().score < selector.best.score:
+        selector.generalize()
+
+    if verifies and _rewrites(editor, written(), has_error):
+        while failures := verifier.failures(written()):
             selector.select_without(failures)
 
+    best = written()
     return _FixedGraph(
-        selector.best.graph,
-        merged([*_rewrites(editor, selector.best, has_error), *verifier.turned_lossy]),
-        _explain(editor, selector),
+        best.graph,
+        merged([*_rewrites(editor, best, has_error), *verifier.turned_lossy, *best.guards]),
+        _explain(editor, selector, best),
         verifier.check,
         verifier.checker,
         editor.has_dynamic_shapes,
@@ -150,11 +159,11 @@ def _rewrites(editor: GraphEditor, best: Candidate, has_error: bool) -> list[Rew
     return editor.implicit_rewrites(True) + made
 
 
-def _explain(editor: GraphEditor, selector: Selector) -> list[Diagnostic]:
+def _explain(editor: GraphEditor, selector: Selector, best: Candidate) -> list[Diagnostic]:
     """Each obstacle that is left, followed by why it was not removed."""
     proposed, unpatched, _ = selector.plan
     patches = {operator: patch for patch in proposed.patches for operator in patch.replaced}
-    live, applied = set(proposed.graph.origins), set(selector.best.patches)
+    live, applied = set(proposed.graph.origins), set(best.patches)
 
     def in_part(verb: str, obstacle: Diagnostic) -> Diagnostic:
         summary = f"a part of its replacement {verb} on the CPU, as {obstacle.cause.summary}"
@@ -176,7 +185,7 @@ def _explain(editor: GraphEditor, selector: Selector) -> list[Diagnostic]:
         return [obstacle, *(fallbacks or [_NO_GAIN])]
 
     found: dict[tuple[int, Cause], Diagnostic] = {}
-    for operator, obstacle in sorted(selector.best.obstacles().items()):
+    for operator, obstacle in sorted(best.obstacles().items()):
         for each in explained(operator, obstacle):
             found.setdefault((operator, each.cause), replace(each, spot=Spot(operator=operator)))
     return list(found.values())

@@ -9,12 +9,17 @@ from nntypes.backends.delegation import Delegation
 from nntypes.errors import Consequence, Diagnostic
 from nntypes.fixing.editor import GraphEditor, Patch, PatchedGraph, Reasons, Settings
 from nntypes.hal.versions import HalVersion
-from nntypes.lowering.engine import reason
+from nntypes.lowering.engine import Rewrite, reason
 
 # Each partition costs a copy and a wait on both sides, so it must bring this share of the work.
 _PARTITION_COST = 0.005
 # The operators that may be scored in all to find needless patches, which keeps the time linear.
 _TRIAL_OPERATORS = 20_000
+
+_UNGUARDED = reason(
+    "needs-guard",
+    "its replacement holds only for the stored input sizes, and checking those would undo the gain",
+)
 
 
 class Score(NamedTuple):
@@ -40,6 +45,8 @@ class Candidate(NamedTuple):
     graph: PatchedGraph
     delegation: Delegation
     score: Score
+    guards: Sequence[Rewrite] = ()
+    """What `graph` has beside the patches, so that it fails where an input's size defeats them."""
 
     def obstacles(self) -> dict[int, Diagnostic]:
         """A refusal, an error, a fault or a warning for each original operator that has one."""
@@ -83,6 +90,7 @@ class Selector:
         """The plan that `best` was taken from, or that best explains why there is none."""
         self.rejected: dict[Patch, Diagnostic] = {}
         """The patches that were dropped for doing harm, and why."""
+        self._guarded: tuple[Candidate, Candidate] | None = None
 
     @stage("Choosing rewrites")
     def select(self, plans: Iterable[Plan]) -> None:
@@ -97,6 +105,37 @@ class Selector:
     def select_without(self, failures: Mapping[Patch, Diagnostic]) -> None:
         """Drop some patches from `best`, with any others that then gain nothing."""
         self.best = self._without_regressions(self._without(self.best, failures))
+
+    def generalize(self) -> None:
+        """Swap patches for ones that rely on fewer input sizes, unless that scores worse."""
+        old = self.best.patches
+        if (new := list(self._editor.generalized(old))) == list(old):
+            return
+        trial = self.candidate(new)
+        if trial.score >= self.best.score and not self._regressed_release(trial):
+            swapped, proposed = dict(zip(old, new, strict=True)), self.plan.candidate
+            proposed = proposed._replace(patches=[swapped.get(p, p) for p in proposed.patches])
+            self.best, self.plan = trial, self.plan._replace(candidate=proposed)
+
+    def guarded(self) -> Candidate:
+        """`best` with the guards that it needs. If they undo its gain, it loses its patches."""
+        if not (self._guarded and self._guarded[0] is self.best):
+            best = found = self.best
+            for graph, rewrite in self._editor.guarded(best.graph, best.patches):
+                (delegation,) = self._delegations(graph, [self._settings.phone])
+                score = self._score(graph, delegation)
+                trial = Candidate(best.patches, graph, delegation, score, [rewrite])
+                if self._regressed_release(trial):
+                    trial = trial._replace(score=min(score, self.unpatched.score))
+                if not found.guards or trial.score > found.score:
+                    found = trial
+                if found.score >= best.score:
+                    break
+            if found.guards and best.patches and found.score <= self.unpatched.score:
+                self.best = self._without(best, dict.fromkeys(best.patches, _UNGUARDED))
+                return self.guarded()
+            self._guarded = best, found
+        return self._guarded[1]
 
     def candidate(self, patches: Sequence[Patch]) -> Candidate:
         """Apply some patches, and score the result on the target."""

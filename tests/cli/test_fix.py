@@ -33,7 +33,7 @@ def test_it_says_what_it_did(cli, model):
     status, out, _ = cli("fix", model, "--target", "android-10", "-o", "out.tflite")
     assert status == 0 and nntypes.delegation("out.tflite", "android-10").whole
     for words in (
-        "Android 10 (target)",
+        "Android 9 and 10 (target)",
         "was:   the delegate fails",
         "now:   whole",
         "3 RESIZE_BILINEAR (operators 12, 16, 20)",

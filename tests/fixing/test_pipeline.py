@@ -79,7 +79,8 @@ def test_floats_that_stand_for_a_quantized_result_are_quantized_again():
     data = samples.per_channel("CONV_2D", tuple(np.geomspace(0.0001, 0.004, 9)))
     fixed = nntypes.fix(data, "android-9", lossy=True)
     assert "quantized-to-float" in rewrites(fixed) and fixed.after.multiply_add_share == 1
-    assert fixed.after.operator_names[-1] == "QUANTIZE"
+    graph = read_file(fixed.data).subgraphs[0]
+    assert [op.name for op in graph.operators if op.outputs == graph.outputs] == ["QUANTIZE"]
     assert fixed.verification.differences[0].largest <= 1
 
 
@@ -97,7 +98,7 @@ def test_float16_weights_stay_small_beside_a_replaced_operator():
     y = s.op("FULLY_CONNECTED", s.input(shape=(1, 2, 64)), weights, bias, keep_num_dims=True)
     data = write_file(s.file(y))
     fixed = nntypes.fix(data, "android-10")
-    assert fixed.after.whole and rewrites(fixed) == {"respell-operator": (2,)}
+    assert fixed.after.whole and rewrites(fixed) == {"respell-operator": (2,), "guard-sizes": ()}
     assert len(fixed.data) < len(data) + 1000
 
 
@@ -108,7 +109,8 @@ def test_weights_that_are_shared_are_dequantized_once():
 
 
 def test_a_reshape_that_only_needs_a_constant_is_not_called_respelt():
-    assert rewrites(nntypes.fix(samples.computed_shape(), "android-9")) == {"store-constants": (1,)}
+    fixed = nntypes.fix(samples.computed_shape(), "android-9")
+    assert rewrites(fixed) == {"store-constants": (1,), "guard-sizes": ()}
 
 
 def test_a_replacement_that_gains_nothing_is_not_made_and_each_operator_has_its_reason():

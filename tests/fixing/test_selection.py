@@ -38,6 +38,12 @@ class Toy:
             origins=OPERATORS, size=0, patched=patched, at_boundary=lambda _: set(OPERATORS)
         )
 
+    def generalized(self, patches):
+        return patches
+
+    def guarded(self, graph, patches):
+        return ()
+
     def file_of(self, graph):
         return graph
 

@@ -152,7 +152,7 @@ def _outputs(data, kernels, runs, report):
             report(None)
 
 
-def _in_child(data, kernels, runs):
+def _in_child(data, kernels, runs, outputs=_outputs):
     """The outputs of each run. They are None from a crash on."""
     reading, writing = os.pipe()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -164,7 +164,7 @@ def _in_child(data, kernels, runs):
                 signal.signal(crash, signal.SIG_DFL)
             signal.alarm(_SECONDS)
             with os.fdopen(writing, "wb") as pipe:
-                _outputs(data, kernels, runs, lambda x: (pickle.dump(x, pipe), pipe.flush()))
+                outputs(data, kernels, runs, lambda x: (pickle.dump(x, pipe), pipe.flush()))
         finally:
             os._exit(0)
     os.close(writing)

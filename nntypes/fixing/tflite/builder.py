@@ -27,13 +27,13 @@ class OperatorBuilder(Builder):
     """An operator being replaced. Tensors are indexes, and new ones are appended to the graph's."""
 
     def __init__(self, operator: Operator, appender: Appender, ranges: IntegerRanges) -> None:
-        self.operator, self.ranges, self._appender = operator, ranges, appender
+        self.operator, self.ranges, self.appender = operator, ranges, appender
         self.made: list[Operator] = []
         self.rewrites: list[Rewrite] = []
         """The rewrites to report, if they are others than the rule that wrote `made`."""
 
     def __getitem__(self, index: int) -> Tensor:
-        return self._appender.tensors[index]
+        return self.appender.tensors[index]
 
     @property
     def source(self) -> int:
@@ -75,7 +75,7 @@ class OperatorBuilder(Builder):
         if len(tensor.quantization.scales) == 1:
             # LiteRT wants the axis of the scales to exist, even where there is only one scale.
             tensor = tensor._replace(quantization=tensor.quantization._replace(axis=0))
-        return self._appender.new_tensor(tensor)
+        return self.appender.new_tensor(tensor)
 
     def op(self, name: str, *inputs: int, out: int | None = None, **options: object) -> int:
         """Add an operator, whose result is like its first input unless `out` is given."""
@@ -85,7 +85,7 @@ class OperatorBuilder(Builder):
 
     def add(self, operator: Operator) -> None:
         """Add an operator, at the lowest version that is right for it."""
-        self.made.append(operator._replace(version=least_version(operator, self._appender.tensors)))
+        self.made.append(operator._replace(version=least_version(operator, self.appender.tensors)))
         self.ranges.note(operator)
 
     def with_number(self, name: str, x: int, number: float, out: int | None = None) -> int:

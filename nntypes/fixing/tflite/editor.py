@@ -25,12 +25,13 @@ from nntypes.fixing.tflite.comparing import Judge
 from nntypes.fixing.tflite.integer_ranges import Range
 from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch, is_conversion
 from nntypes.fixing.tflite.proposing import Proposer
-from nntypes.fixing.tflite.rewrites.canonical import STATE_SIZES
+from nntypes.fixing.tflite.resizing import Resizer
+from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
 from nntypes.fixing.tflite.shapes import infer_shapes
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
 from nntypes.formats.model_file import ModelFile
-from nntypes.formats.tflite.format.pruning import pruned
+from nntypes.formats.tflite.format.pruning import pruned, without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
 from nntypes.formats.tflite.format.writer import streamed_file
@@ -107,7 +108,9 @@ class TfliteGraphEditor:
         if self.can_patch:
             activations.refuse_if_too_large(shaped.prepared.graph)
         target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
-        self._proposer = Proposer(file, shaped.prepared, target, self._size, settings.lossy)
+        proposer_for = partial(Proposer, file, target=target, size=self._size, lossy=settings.lossy)
+        self._proposer = proposer_for(shaped.prepared)
+        self._resizer = Resizer(file, shaped, self._proposer, proposer_for)
         graph = file.subgraphs[0]
         restored = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
         self._cleaner = Cleaner(self._proposer, restored)
@@ -134,6 +137,15 @@ class TfliteGraphEditor:
 
     def apply(self, patches: Sequence[Patch]) -> PatchedSubgraph:
         return self._cleaner.apply(_own(patches))
+
+    def generalized(self, patches: Sequence[Patch]) -> Sequence[Patch]:
+        return self._resizer.generalized(_own(patches))
+
+    def guarded(
+        self, graph: PatchedGraph, patches: Sequence[Patch]
+    ) -> Iterator[tuple[PatchedSubgraph, Rewrite]]:
+        for guarded in self._resizer.guarded(cast("PatchedSubgraph", graph), _own(patches)):
+            yield guarded, GUARD_SIZES.at()
 
     def file_of(self, graph: PatchedGraph) -> ModelFile:
         file = subgraphs.as_main(_records(graph), self._file)
@@ -206,7 +218,8 @@ class TfliteGraphEditor:
     def _check_large(self, judge: Judge, after: TfliteFile, inputs: Runs | None) -> Check | None:
         """On smaller inputs if the graph passes there, and otherwise with one set of kernels."""
         seed = self._settings.seed
-        for new, old in () if inputs else activations.on_smaller_inputs(after, self._file):
+        unguarded = after._replace(subgraphs=[*map(without_dead_operators, after.subgraphs)])
+        for new, old in () if inputs else activations.on_smaller_inputs(unguarded, self._file):
             runs = seeded_runs(new.subgraphs[0], seed)
             if runs and (check := judge.files(old, new, runs, (), thorough=False)) and check.ok:
                 return check

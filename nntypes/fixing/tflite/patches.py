@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nntypes.fixing.editor import Patch
+from nntypes.fixing.tflite.guards import is_guard_result
 from nntypes.fixing.tflite.rewrites.canonical import WIDEN_WEIGHTS
+from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.ir.traversal import topological_order
@@ -29,6 +31,8 @@ class TflitePatch(Patch):
 
     operators: Sequence[Placed]
     sources: Sequence[Operator] = ()
+    target: DelegateTarget | None = None
+    """What the `sources` were replaced for."""
 
     @property
     def dequantizes(self) -> bool:
@@ -88,6 +92,10 @@ def without_dead_code(original: Subgraph, placed: Sequence[Placed]) -> list[Plac
     dead = [op.outputs for op in original.operators if read.isdisjoint(op.outputs)]
     wanted = original.outputs + tuple(index for outputs in dead for index in outputs)
     operators = [each.operator for each in placed]
+    # An inlined subgraph brings its guards.
+    wanted += tuple(
+        i for op in operators for i in op.outputs if is_guard_result(original.tensors[i])
+    )
     live = without_dead_operators(original._replace(operators=operators, outputs=wanted)).operators
     kept = set(map(id, live))
     return [each for each in placed if id(each.operator) in kept]

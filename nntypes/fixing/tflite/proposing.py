@@ -4,7 +4,8 @@ A canonical form of the operator is tried first. Failing that, it is replaced, w
 that share an unsupported tensor. Failing that too, it is kept on the CPU if NNAPI would fail on it.
 """
 
-from collections.abc import Collection, Container, Hashable, Iterable, Mapping
+import math
+from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,6 +28,8 @@ from nntypes.ir.budget import Budget
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.lowering.engine import Rewrite, RewriteRule, merged, reason
 
+_FILTER_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3}
+_DYNAMIC_GROUPS = reason("dynamic-groups", "its groups depend on a dynamic number of channels")
 _DATA_DEPENDENT = reason("data-dependent-shape", "its shapes depend on the data")
 
 
@@ -111,6 +114,15 @@ class Proposer:
         found += [patch for step, patch in sorted(in_place.items()) if step not in replaced]
         return Proposal(found, unpatched)
 
+    def replacement_like(self, patch: TflitePatch, stored: set[int]) -> TflitePatch | None:
+        """A patch for the operators that one of another proposer replaces, for the same target."""
+        operators = [self.graph.operators[step] for step in patch.replaced]
+        if not patch.target or any(self._prepared.unsized & {*op.outputs} for op in operators):
+            return None
+        group = {step: self._canonical_forms(step, stored)[-1] for step in patch.replaced}
+        found = self._replacement(group, patch.target)
+        return found if isinstance(found, TflitePatch) else None
+
     def _replacements(
         self, to_replace: Mapping[int, TflitePatch], target: DelegateTarget
     ) -> Proposal:
@@ -153,6 +165,8 @@ class Proposer:
             best = min(other, best, key=_cost) if isinstance(best, TflitePatch) else other
         if not isinstance(best, TflitePatch):
             return best
+        if any(_regroups(source, best, self.graph.tensors) for source in sources.values()):
+            return {step: [_DYNAMIC_GROUPS] for step in group}
         earlier = [each for patch in group.values() for each in patch.rewrites]
         stored = [each for each in earlier if each.name == canonical.STORE_CONSTANTS.name]
         dequantized = [each for each in earlier if each.name == canonical.WIDEN_WEIGHTS.name]
@@ -168,7 +182,7 @@ class Proposer:
             for each in (*best.rewrites, *stored, *dequantized)
         ]
         rewrites = merged(each for each in rewrites if each.operations)
-        return replace(best, rewrites=rewrites, sources=list(sources.values()))
+        return replace(best, rewrites=rewrites, sources=list(sources.values()), target=target)
 
     def _searched(
         self, step: int, operator: Operator, target: DelegateTarget
@@ -277,6 +291,23 @@ def _operator_of(form: TflitePatch) -> Operator:
 
 def _cost(patch: TflitePatch) -> tuple[bool, bool, int]:
     return bool(patch.fallbacks), patch.lossy, len(patch.operators)
+
+
+def _regroups(source: Operator, patch: TflitePatch, tensors: Sequence[Tensor]) -> bool:
+    """Whether a patch takes apart a convolution whose input has a dynamic number of channels.
+
+    That number sets the groups, which must divide the filters of each part. If only 1 does, the
+    parts fail wherever they would be wrong.
+    """
+    if source.name not in _FILTER_AXES or None not in tensors[source.inputs[0]].open_shape[-1:]:
+        return False
+    parts = [op for _, op in patch.operators if op.name == source.name]
+    whole, *filters = (tensors[op.inputs[1]].shape for op in (source, *parts))
+    if axis := _FILTER_AXES[source.name]:
+        return {shape[axis] for shape in filters} != {whole[axis]}
+    counts = {shape[0] for shape in filters}
+    is_as_deep = all(shape[3] == whole[3] for shape in filters)
+    return not (is_as_deep and (counts == {whole[0]} or math.gcd(*counts) == 1))
 
 
 def _is_unsupported(release: HalVersion, tensor: Tensor) -> bool:

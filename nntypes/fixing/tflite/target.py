@@ -1,7 +1,7 @@
 """TFLite's delegate on one Android release, as a target for rewrites."""
 
 import math
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
 from nntypes.backends.backend import RELEASES
@@ -27,6 +27,8 @@ from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
 _ONCE_ACCEPTED = Consequence.FAULT, Consequence.WRONG
+# Larger than most windows, and a multiple of most blocks.
+_EXAMPLE_SIZE = 144
 _NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed shape")
 
 
@@ -109,9 +111,10 @@ class DelegateTarget(TfliteFormat):
         return [CANNOT_LOWER.caused_by(each.cause) for each in found]
 
     def _obstacles(self, part: Subgraph) -> list[Diagnostic]:
-        prepared = prepare_graph(TfliteFile([part]))
-        if prepared.error and (shapes := _divisible_shapes(part)):
-            prepared = prepare_graph(TfliteFile([part]), 0, shapes)
+        prepared = prepare_graph(TfliteFile([part := _with_example_channels(part)]))
+        for shapes in _example_shapes(part) if prepared.error else ():
+            if not (prepared := prepare_graph(TfliteFile([part]), 0, shapes)).error:
+                break
         if prepared.dynamic or prepared.error:
             return [_NOT_STATIC]
         sized = [
@@ -125,16 +128,34 @@ class DelegateTarget(TfliteFormat):
         return []
 
 
-def _divisible_shapes(part: Subgraph) -> dict[int, Shape]:
-    """Input shapes with dynamic sizes that every RESHAPE can divide, unlike the stored 1."""
+def _with_example_channels(part: Subgraph) -> Subgraph:
+    """A graph in which a convolution of an input with dynamic channels gets those that it takes."""
+    tensors = list(part.tensors)
+    for op in part.operators:
+        if op.name in ("CONV_2D", "DEPTHWISE_CONV_2D") and op.inputs[1:]:
+            image, weights = (tensors[index] for index in op.inputs[:2])
+            if op.inputs[0] in part.inputs and image.open_shape[3:] == (None,) and weights.shape:
+                depth = weights.shape[-1] // (op.options.get("depth_multiplier") or 1)
+                shape, signature = (*image.shape[:3], depth), (*image.shape_signature[:3], depth)
+                tensors[op.inputs[0]] = image._replace(shape=shape, shape_signature=signature)
+    return part._replace(tensors=tensors)
+
+
+def _example_shapes(part: Subgraph) -> Iterator[dict[int, Shape]]:
+    """Input shapes that operators may take where they refuse the 1 stored for a dynamic size.
+
+    They serve only to ask the delegate about the operators. No rewrite sees them.
+    """
     results = [op.outputs[0] for op in part.operators if op.name == "RESHAPE" and op.outputs]
     multiple = math.lcm(*[part.tensors[index].size for index in results])
-    shapes = enumerate(part.tensors[index].open_shape for index in part.inputs)
-    return {
-        position: tuple([size or multiple for size in shape])
-        for position, shape in shapes
-        if shape.count(None) == 1 and multiple > 1
-    }
+    shapes = [part.tensors[index].open_shape for index in part.inputs]
+    for first, other in (multiple, multiple), (1, _EXAMPLE_SIZE), (_EXAMPLE_SIZE, _EXAMPLE_SIZE):
+        if resized := {
+            position: tuple([size or (other if axis else first) for axis, size in enumerate(shape)])
+            for position, shape in enumerate(shapes)
+            if None in shape
+        }:
+            yield resized
 
 
 def _value_key(value: Value) -> Hashable:

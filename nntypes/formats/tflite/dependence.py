@@ -6,12 +6,13 @@ only if it comes out as one number on every way through them on which LiteRT doe
 
 import math
 import struct
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 from nntypes.formats.tflite.operators import entry_of
 from nntypes.formats.tflite.operators.terms.entry import Entry
-from nntypes.formats.tflite.operators.terms.preparing import CallRule, PreparedGraph
+from nntypes.formats.tflite.operators.terms.preparing import CallRule, PreparedGraph, ShapeRule
 from nntypes.formats.tflite.operators.terms.symbolic import (
     Axis,
     Outcome,
@@ -156,9 +157,10 @@ class _Walk:
             if not self.unranked.isdisjoint(op.record.inputs):
                 raise UnknownValueError
             if entry.shape or entry.call:
-                rule = self._call(op, entry.call) if entry.call else entry.shape
-                assert rule
-                outcomes = self._solver.outcomes(lambda: _as_list(rule(op)))
+                own = self._call(op, entry.call) if entry.call else entry.shape
+                rules = filter(None, [own, entry.xnnpack_shape])
+                ways = (self._solver.outcomes(partial(_shapes_by, rule, op)) for rule in rules)
+                outcomes = [each for found in ways for each in found]
                 shapes = self._joined(outcomes, known)
                 self.equalities |= frozenset.intersection(*[each.equalities for each in outcomes])
             else:
@@ -171,7 +173,7 @@ class _Walk:
         for tensor, shape in zip(op.outputs, shapes, strict=False):
             self._set_shape(tensor, shape)
 
-    def _call(self, op: OperatorView, rule: CallRule) -> Callable[[OperatorView], list[Shape]]:
+    def _call(self, op: OperatorView, rule: CallRule) -> ShapeRule:
         """The shape rule of an operator whose subgraphs have been walked with its shapes."""
         inputs, callees = op.all_shapes()[rule.first_argument :], []
         for callee in self._prepared.callees[op.position]:
@@ -242,5 +244,6 @@ class _Walk:
         return tuple([self._solver.depending_on(axes, least) for _ in range(count)])
 
 
-def _as_list(shapes: Shape | list[Shape]) -> list[Shape]:
+def _shapes_by(rule: ShapeRule, op: OperatorView) -> list[Shape]:
+    shapes = rule(op)
     return shapes if isinstance(shapes, list) else [shapes]

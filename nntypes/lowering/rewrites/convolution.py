@@ -1,5 +1,7 @@
 """Dilated, grouped and transposed convolutions as plain ones."""
 
+import math
+
 import numpy as np
 
 from nntypes.ir.budget import SIZE_CAP
@@ -9,9 +11,12 @@ from nntypes.lowering import require
 from nntypes.lowering.engine import Unmet
 from nntypes.lowering.require import MAX_PIECES
 from nntypes.lowering.site import Site, constant_like, is_float, of_floats
+from nntypes.validation.shapes.sizes import product
 from nntypes.validation.shapes.windows import DIRECTIONS, Slide
 
 _DILATED = "CONV_2D DEPTHWISE_CONV_2D"
+# The mask of the axes that a STRIDED_SLICE takes to their ends.
+_BATCH_AND_DEPTH = 0b1001
 _UNDILATED = {"dilation_width": 1, "dilation_height": 1}
 _ZERO_TAPS = "An infinite float input meets the new zeros, and makes NaN of results that it missed."
 
@@ -34,7 +39,7 @@ def _unwindowed(site: Site) -> dict[str, Argument]:
 @Site.rewrite(
     _DILATED,
     when=_is_dilated,
-    needs="Known sizes, and constant strides, dilations and padding.",
+    needs="A known height and width, and constant strides, dilations and padding.",
     cost="Up to four more operations. With a stride, results are computed that are then skipped.",
     rounds=of_floats,
 )
@@ -42,22 +47,24 @@ def DILATION_TO_BATCHES(site: Site) -> None:
     """Splits the image into its interleaved grids with SPACE_TO_BATCH_ND, convolves each without
     dilation, and weaves the results together again.
     """
-    ways, image = require.slides(site), require.sizes(site["input"])
-    result_sizes = require.sizes(site.output)
+    ways = require.slides(site)
+    image, counts = (
+        [require.size(x, axis) for axis in (1, 2)] for x in (site["input"], site.output)
+    )
     block = [way.dilation for way in ways]
     paddings = [
         [way.before, way.after + -(way.before + size + way.after) % way.dilation]
-        for way, size in zip(ways, image[1:3], strict=True)
+        for way, size in zip(ways, image, strict=True)
     ]
     grids = site.op("SPACE_TO_BATCH_ND", site["input"], block, paddings)
     convolved = site.op(site.type, out=site.output.like(), **_unwindowed(site) | {"input": grids})
     strides = [1, *(way.stride for way in ways), 1]
-    end = [(size - 1) * stride + 1 for size, stride in zip(result_sizes, strides, strict=True)]
+    end = [(count - 1) * way.stride + 1 for count, way in zip(counts, ways, strict=True)]
     woven = site.op("BATCH_TO_SPACE_ND", convolved, block)
-    if woven.shape == result_sizes and site.output not in site.state.outputs:
+    if woven.shape == site.output.shape and site.output not in site.state.outputs:
         site.forward(woven)
     else:
-        site.finish("STRIDED_SLICE", woven, [0] * 4, end, strides)
+        site.finish("STRIDED_SLICE", woven, [0] * 4, [0, *end, 0], strides, 0, _BATCH_AND_DEPTH)
 
 
 @Site.rewrite(
@@ -164,17 +171,17 @@ def TRANSPOSED_CONVOLUTION_TO_CONVOLUTION(site: Site) -> None:
 
 def _spread(site: Site, image: Value, axis: int, way: Slide) -> Value:
     """An axis with `stride - 1` zeros after each element, padded or cut to suit a convolution."""
-    sizes = list(require.sizes(image))
+    sizes, length = list(require.shape(image)), require.size(image, axis) * way.stride
     if way.stride > 1:
-        outer = int(np.prod(sizes[: axis + 1]))
-        rows = site.reshape(image, [1, outer, 1, int(np.prod(sizes)) // outer])
-        sizes[axis] *= way.stride
+        inner = math.prod(require.size(image, later) for later in range(axis + 1, 4))
+        rows = site.reshape(image, [1, product(sizes[: axis + 1]), 1, inner])
         zeros = [[0, 0], [0, 0], [0, way.stride - 1], [0, 0]]
-        image = site.reshape(site.op("PAD", rows, zeros), sizes)
+        spread = [*sizes[:axis], length, *sizes[axis + 1 :]]
+        image = site.reshape(site.op("PAD", rows, zeros), spread)
     edges = way.taps - 1 - way.before, way.taps - way.stride - way.after
     if max(edges) > 0:
         paddings = [[max(edge, 0) * (a == axis) for edge in edges] for a in range(4)]
         image = site.op("PAD", image, paddings)
     if min(edges) < 0:
-        image = site.part(image, axis, max(-edges[0], 0), sizes[axis] + sum(edges))
+        image = site.part(image, axis, max(-edges[0], 0), length + sum(edges))
     return image

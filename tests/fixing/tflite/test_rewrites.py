@@ -2,6 +2,7 @@ import pytest
 
 import nntypes
 from nntypes.fixing.catalog import FILE_REWRITES
+from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.reader import read_file
 from tests.fixing import samples
 from tests.fixing.samples import (
@@ -36,7 +37,7 @@ CASES = [
     ("reshape-from-scalar", 27, 1, single("RESHAPE", [(FLOAT, ()), ints([1, 1])], (FLOAT, (1, 1)))),
     ("reshape-from-scalar", 27, 1, single("RESHAPE", [(INT8, ()), ints([1])], (INT8, (1,)))),
     ("reshape-to-gather", 29, 2, single("RESHAPE", [(FLOAT, (1, 48)), ints([1, 2, 3, 4, 2])], (FLOAT, (1, 2, 3, 4, 2)))),
-    ("reshape-to-gather", 29, 1, single("RESHAPE", [(UINT8, (None, 6, 4, 2)), ints([-1, 2, 3, 4, 2])], (UINT8, (None, 2, 3, 4, 2)))),
+    ("reshape-to-gather", 29, 2, single("RESHAPE", [(UINT8, (None, 6, 4, 2)), ints([-1, 2, 3, 4, 2])], (UINT8, (None, 2, 3, 4, 2)))),
     ("reshape-to-gather", 29, 1, single("RESHAPE", [(INT32, (2, 6)), ints([2, 2, 3])], (INT32, (2, 2, 3)))),
     ("lift-scalar-operands", 29, 4, single("MAXIMUM", [(FLOAT, ()), (FLOAT, ())], (FLOAT, ()))),
     ("copy-before-leaving-int8", 29, 3, single("DEQUANTIZE", [(INT8, (None, 3))], (FLOAT, (None, 3)), version=2)),
@@ -44,7 +45,7 @@ CASES = [
     ("look-up-int8", 29, 3, single("QUANTIZE", [(FLOAT, (None, 3))], (INT8, (None, 3)))),
     ("look-up-int8", 29, 5, single("QUANTIZE", [(FLOAT, ())], (INT8, ()))),
     ("small-integers-as-floats", 29, 25, samples.peak_of_heatmap()),
-    ("offsets-by-product", 30, 22, samples.peak_of_heatmap()),
+    ("offsets-by-product", 29, 22, samples.peak_of_heatmap()),
     ("integers-by-halves", 30, 13, single("TRANSPOSE", [(INT32, (20, 30)), ints([1, 0])], (INT32, (30, 20)))),
     ("integer-division-by-floats", 30, 11, single("FLOOR_DIV", [(INT32, (2000,)), ints(7)], (INT32, (2000,)))),
     ("integer-division-by-floats", 30, 11, single("FLOOR_DIV", [(INT32, (2000,)), ints(65535)], (INT32, (2000,)))),
@@ -88,7 +89,8 @@ def test_a_rewrite_makes_a_file_whole_in_few_operators(name, api, most, data):
     fixed = nntypes.fix(data, f"api-{api}")
     assert fixed.after.whole, fixed.remaining
     assert name in [rewrite.name for rewrite in fixed.rewrites]
-    assert len(fixed.after.operator_names) <= most
+    unguarded = without_dead_operators(read_file(fixed.data).subgraphs[0])
+    assert len(unguarded.operators) <= most
     assert complaints(data, fixed, f"api-{api}") == []
 
 
@@ -114,4 +116,4 @@ def test_an_operator_that_android_fails_on_and_that_cannot_be_fixed_stays_on_the
 def test_every_rewrite_is_tried():
     names = [info.name for info in FILE_REWRITES]
     assert len(set(names)) == len(names)
-    assert set(names) - {case[0] for case in CASES} == {"state-sizes", "keep-on-cpu"}
+    assert set(names) - {case[0] for case in CASES} == {"state-sizes", "guard-sizes", "keep-on-cpu"}

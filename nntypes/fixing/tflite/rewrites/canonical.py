@@ -18,6 +18,16 @@ STATE_SIZES: AnyRule = RewriteRule(
 )
 
 
+GUARD_SIZES: AnyRule = RewriteRule(
+    "guard-sizes",
+    does="Adds operators that LiteRT fails to prepare once an app has resized an input along an "
+    "axis whose size another rewrite relies on.",
+    needs="No form of that rewrite that holds at any size and costs about as little.",
+    cost="For each such input, two or three operators on one element. Another type than float32 "
+    "or 8 bits, a rank above 4 or Android 8.1 takes a few that read all of it.",
+)
+
+
 RESPELL: OperatorRule = RewriteRule(
     "respell-operator",
     does="Writes an operator as the plain ones that the importer makes of it, such as slices for "
@@ -93,6 +103,6 @@ def INLINE_COMPOSITE(builder: GraphBuilder) -> None:
 
 
 CANONICAL_RULES: list[AnyRule] = [
-    *(LOWER_OPERATOR_VERSION, STORE_CONSTANTS, WIDEN_WEIGHTS, STATE_SIZES),
+    *(LOWER_OPERATOR_VERSION, STORE_CONSTANTS, WIDEN_WEIGHTS, STATE_SIZES, GUARD_SIZES),
     *(DROP_OMITTED_INPUTS, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
 ]

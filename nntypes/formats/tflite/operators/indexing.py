@@ -177,6 +177,9 @@ TABLE = {
     "SLICE": Entry(
         versions="8 float16; 7 int4; 6 uint32; 5 rank>4; 4 int16; 3 string; 2 int8",
         shape=_slice_shape,
+        xnnpack_shape=lambda op: (
+            _slice_selection(op).shape if op.is_known(1) and op.is_known(2) else _slice_shape(op)
+        ),
         values=lambda op, _: prep.elements_at(op, 0, _slice_selection(op).picks),
         dynamic=_slice_is_dynamic,
         moves=slice(1),

@@ -158,6 +158,17 @@ def _transposed_shape(op: OperatorView, rank: int, window: slice) -> Shape:
     return wanted
 
 
+def _spread_shape(op: OperatorView) -> Shape:
+    """XNNPACK keeps only the padding that a constant output shape means at the stored sizes."""
+    if not op.input(0).is_constant:
+        return _transposed_shape(op, 4, slice(1, 3))
+    (_, *stated, channels), (batch, *image, _) = op.integers(0), op.shape(2, 4)
+    strides = op.options["stride_h"], op.options["stride_w"]
+    before = _window_positions(op, op.integers(0), op.shape(1, 4)[1:3])
+    axes = zip(stated, strides, image, before, strict=True)
+    return batch, *[size + stride * (new - old) for size, stride, new, old in axes], channels
+
+
 def _zero_bias(data: TensorView, filter: TensorView, size: int) -> MappedOperand:
     if data.type == "float32":
         return MappedOperand(F32, [size], is_stored=True)
@@ -326,6 +337,7 @@ TABLE = {
     "TRANSPOSE_CONV": Entry(
         versions=f"5 {v.NARROW_BIAS}; 4 fused_activation_function; 3 fourth_input; 2 in1=int8",
         shape=lambda op: _transposed_shape(op, 4, slice(1, 3)),
+        xnnpack_shape=_spread_shape,
         dynamic=prep.unless_constant(0),
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
         requires=[

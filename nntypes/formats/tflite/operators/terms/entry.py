@@ -35,6 +35,8 @@ class Entry(NamedTuple):
 
     shape: prep.ShapeRule | None = None
     """Its results' shapes. Without a rule, the stored ones hold while no input is resized."""
+    xnnpack_shape: prep.ShapeRule | None = None
+    """What XNNPACK gives after a resize, if it does not check or keep all that `shape` does."""
     call: prep.CallRule | None = None
     """In place of `shape`, for an operator that runs subgraphs."""
     values: prep.ValueRule | None = None

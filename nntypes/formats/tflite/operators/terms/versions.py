@@ -63,7 +63,7 @@ _FEATURES: dict[str, VersionCondition] = {
     "broadcast_above_rank_4": _broadcasts_above_rank_4,
     "dilated": lambda op: any(op.options[f"dilation_{axis}_factor"] != 1 for axis in "hw"),
     "fourth_input": lambda op: op.has(3),
-    "grouped": lambda op: _input(op, 0).shape[3:] not in ((), _input(op, 1).shape[3:]),
+    "grouped": lambda op: _input(op, 0).shape[3:] > _input(op, 1).shape[3:],
     "magnifying": _is_magnifying,
     "per_channel_input": lambda op: _is_per_channel(_input(op, 0)),
     "per_channel_output": lambda op: _is_per_channel(_output(op, 0)),

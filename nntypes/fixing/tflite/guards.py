@@ -1,0 +1,135 @@
+"""Guards: operators that LiteRT fails to prepare once a tensor has another size along some axes.
+
+Nothing reads a guard's result, so it can't change the graph's. XNNPACK drops the operators that it
+takes and whose results are unread, with their checks, so each guard ends in one that it leaves.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+
+from nntypes.fixing.tflite.builder import OperatorBuilder
+from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.formats.tflite.exporter.appending import Appender
+from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor
+from nntypes.formats.tflite.view import EIGHT_BITS
+from nntypes.ir.patterns.failures import USUAL_MAX_RANK
+
+_RESULT_NAME = "nntypes_size_guard"
+_BYTES = Quantization((1.0,), (0,))
+_MOST_TRUTH_VALUES = 2**20
+
+_Form = Callable[[OperatorBuilder, int, Collection[int]], None]
+"""Adds the operators that guard some axes of a tensor, or none if it is not for such a tensor."""
+
+
+def guards(appender: Appender, x: int, axes: Collection[int]) -> Iterator[list[Operator]]:
+    """The ways to guard some axes of a tensor, the cheapest first. The last suits any tensor."""
+    for form in _squeezed, _reshaped, _selected, _joined, _converted:
+        builder = OperatorBuilder(Operator("", (x,), ()), appender, IntegerRanges(appender.tensors))
+        form(builder, x, axes)
+        if builder.made:
+            yield builder.made
+
+
+def is_guard_result(tensor: Tensor) -> bool:
+    """Whether a tensor is written only so that a guard's operators stay."""
+    return tensor.name.startswith(_RESULT_NAME)
+
+
+def _result(builder: OperatorBuilder, like: Tensor, shape: Sequence[int]) -> int:
+    name = f"{_RESULT_NAME}_{len(builder.appender.tensors)}"
+    steps = like.quantization._replace(axis=0)
+    return builder.appender.new_tensor(Tensor(name, like.type, tuple(shape), None, steps))
+
+
+def _is_plain(tensor: Tensor) -> bool:
+    """Whether NNAPI can slice and reshape a tensor."""
+    return tensor.type in ("float32", *EIGHT_BITS) and len(tensor.shape) <= USUAL_MAX_RANK
+
+
+def _corner(builder: OperatorBuilder, x: int, axes: Collection[int]) -> int:
+    """A slice from the last index on, which has the size 1 only where the tensor has its own."""
+    shape = builder[x].shape
+    ones = builder.constant([1] * len(shape), "int32")
+    starts = builder.constant([n - 1 if a in axes else 0 for a, n in enumerate(shape)], "int32")
+    out, mask = builder.twin(x, [1] * len(shape)), sum(1 << axis for axis in axes)
+    return builder.op("STRIDED_SLICE", x, starts, ones, ones, out=out, end_mask=mask)
+
+
+def _squeezed(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    if not _is_plain(builder[x]):
+        return
+    corner, rank = _corner(builder, x, axes), len(builder[x].shape)
+    if len(axes) == rank:
+        # Android has no SQUEEZE that leaves no axis.
+        corner, axes, rank = builder.reshape(corner, [None, 1], builder.twin(x, [1, 1])), [0], 2
+    out = _result(builder, builder[x], [1] * (rank - len(axes)))
+    builder.op("SQUEEZE", corner, out=out, squeeze_dims=tuple(sorted(axes)))
+
+
+def _reshaped(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    """For int8 before Android 11, which the delegate hands to SQUEEZE unshifted."""
+    if _is_plain(builder[x]):
+        one = builder.reshape(_corner(builder, x, axes), [1], builder.twin(x, [1]))
+        # XNNPACK takes only strides of 1.
+        bounds = [builder.constant([number], "int32") for number in (0, 1, 2)]
+        builder.op("STRIDED_SLICE", one, *bounds, out=_result(builder, builder[x], [1]))
+
+
+def _selected(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    """For truth values, which NNAPI can't slice. SELECT's inputs must have one shape."""
+    shape = [size if axis in axes else 1 for axis, size in enumerate(builder[x].shape)]
+    if builder[x].type != "bool" or np.prod(shape) > _MOST_TRUTH_VALUES:
+        return
+    if others := [axis for axis in range(len(shape)) if axis not in axes]:
+        along, out = builder.constant(others, "int32"), builder.twin(x, shape)
+        x = builder.op("REDUCE_ANY", x, along, out=out, keep_dims=True)
+    zeros = builder.constant(np.zeros(shape), "uint8", _BYTES)
+    builder.op("SELECT", x, zeros, zeros, out=_result(builder, builder[zeros], shape))
+
+
+def _joined(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    """For Android 8.1, which has no slices: the tensor is joined to itself in its stored shape."""
+    shape = builder[x].shape
+    others = [axis for axis in range(len(shape)) if axis not in axes]
+    if not _is_plain(builder[x]) or others[1:]:
+        return
+    wanted = [-1 if axis in others else size for axis, size in enumerate(shape)]
+    same = builder.op("RESHAPE", x, builder.constant(wanted, "int32"))
+    along = sum(others)
+    doubled = builder.twin(x, [n * 2 if axis == along else n for axis, n in enumerate(shape)])
+    both = builder.op("CONCATENATION", x, same, out=doubled, axis=along)
+    if len(shape) < USUAL_MAX_RANK:
+        both = builder.reshape(
+            both, [1, 1, 1, None], builder.twin(x, [1, 1, 1, builder[both].size])
+        )
+    # XNNPACK takes no block of 1.
+    out = _result(builder, builder[x], builder[both].shape)
+    builder.op("SPACE_TO_DEPTH", both, out=out, block_size=1)
+
+
+def _converted(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    """For other types, and above rank 4, where ARG_MAX drops one axis at a time."""
+    tensor = builder[x]
+    if len(tensor.shape) <= USUAL_MAX_RANK:
+        if tensor.type == "string":
+            _sliced_strings(builder, x, axes)
+        else:
+            _squeezed(builder, x if _is_plain(tensor) else builder.cast(x, "float32"), axes)
+        return
+    if tensor.type not in ("float32", "int32", *EIGHT_BITS):
+        x = builder.cast(x, "float32")
+    others = [axis for axis in range(len(tensor.shape)) if axis not in axes]
+    # If every axis is guarded, the one that is dropped first needs a guard of its own.
+    ways = [(others[0], axes)] if others else [(0, range(1, len(axes))), (1, [0])]
+    for dropped, kept in ways:
+        shape = tensor.shape[:dropped] + tensor.shape[dropped + 1 :]
+        out = builder.appender.new_tensor(Tensor("", "int32", shape))
+        builder.op("ARG_MAX", x, builder.constant([dropped], "int32"), out=out, output_type="int32")
+        _converted(builder, out, [axis - (axis > dropped) for axis in kept])
+
+
+def _sliced_strings(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    corner = _corner(builder, x, axes)
+    builder.reshape(corner, [1], _result(builder, builder[x], [1]))
