@@ -1,6 +1,6 @@
 """Converting between versions, under our names and under those of Android's C++."""
 
-from typing import TYPE_CHECKING, cast, overload
+from typing import TYPE_CHECKING, TypeAlias, cast, overload
 
 from nntypes.converters import conversion
 from nntypes.converters.blockers import Convertible
@@ -86,7 +86,7 @@ def _converter(version: HalVersion) -> object:
 
 
 if TYPE_CHECKING:
-    convert_to_v1_0: conversion.Converter[
+    _ToV1_0: TypeAlias = conversion.Converter[
         ModelOrFile,
         v1_0.Model,
         v1_0.Operand,
@@ -95,7 +95,7 @@ if TYPE_CHECKING:
         v1_0.Capabilities,
         v1_0.ErrorStatus,
     ]
-    convert_to_v1_1: conversion.Converter[
+    _ToV1_1: TypeAlias = conversion.Converter[
         ModelOrFile,
         v1_1.Model,
         v1_1.Operand,
@@ -104,7 +104,7 @@ if TYPE_CHECKING:
         v1_1.Capabilities,
         v1_1.ErrorStatus,
     ]
-    convert_to_v1_2: conversion.Converter[
+    _ToV1_2: TypeAlias = conversion.Converter[
         ModelOrFile,
         v1_2.Model,
         v1_2.Operand,
@@ -113,7 +113,7 @@ if TYPE_CHECKING:
         v1_2.Capabilities,
         v1_2.ErrorStatus,
     ]
-    convert_to_v1_3: conversion.Converter[
+    _ToV1_3: TypeAlias = conversion.Converter[
         ModelOrFile,
         v1_3.Model,
         v1_3.Operand,
@@ -122,16 +122,11 @@ if TYPE_CHECKING:
         v1_3.Capabilities,
         v1_3.ErrorStatus,
     ]
-else:
-    convert_to_v1_0 = _converter(HalVersion.V1_0)
-    convert_to_v1_1 = _converter(HalVersion.V1_1)
-    convert_to_v1_2 = _converter(HalVersion.V1_2)
-    convert_to_v1_3 = _converter(HalVersion.V1_3)
 
-convertToV1_0 = convert_to_v1_0
-convertToV1_1 = convert_to_v1_1
-convertToV1_2 = convert_to_v1_2
-convertToV1_3 = convert_to_v1_3
+convert_to_v1_0 = convertToV1_0 = cast("_ToV1_0", _converter(HalVersion.V1_0))
+convert_to_v1_1 = convertToV1_1 = cast("_ToV1_1", _converter(HalVersion.V1_1))
+convert_to_v1_2 = convertToV1_2 = cast("_ToV1_2", _converter(HalVersion.V1_2))
+convert_to_v1_3 = convertToV1_3 = cast("_ToV1_3", _converter(HalVersion.V1_3))
 uncheckedConvert = unchecked_convert
 
 

@@ -54,7 +54,8 @@ def print_json(value: object) -> None:
     from pydantic_core import to_jsonable_python
 
     # Pydantic's own text would leave unescaped what can steer a terminal.
-    print_lines([[json.dumps(to_jsonable_python(value, inf_nan_mode="null"), indent=2)]])
+    plain = to_jsonable_python(value, inf_nan_mode="null")
+    print_lines([[json.dumps(plain, indent=2, check_circular=False)]])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

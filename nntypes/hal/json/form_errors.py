@@ -28,6 +28,9 @@ _EXPECTED = {
 _Route = tuple[str, ...]
 """The keys that lead to a place in a document, without the indexes between them."""
 
+_SYNONYMS = {"shape": "dimensions", "dims": "dimensions", "dtype": "type", "op": "type"}
+"""What other formats call our fields."""
+
 
 class _UnknownField(NamedTuple):
     message: str
@@ -114,8 +117,9 @@ def _unknown_field(class_name: str, version: HalVersion, route: _Route, key: str
 
 
 def _not_among(known: Sequence[str], key: str) -> _UnknownField:
-    if meant := closest(key, known):
-        return _UnknownField(f"unknown field {quote(key)}{near_miss(key, [meant])}", meant)
+    synonym = _SYNONYMS.get(key)
+    if meant := synonym if synonym in known else closest(key, known):
+        return _UnknownField(f"unknown field {quote(key)}; did you mean {quote(meant)}?", meant)
     return _UnknownField(f"unknown field {quote(key)}; expected {series(known)}")
 
 

@@ -48,6 +48,8 @@ from tests.support.documents import DELETE, edited, load, load_memory_desc, tiny
         ("1.0", {"operandValues": "AAA"}, "operandValues", "expected base64"),
         ("1.0", {"operandValues": "AA*A"}, "operandValues", "expected base64"),
         ("1.0", {"operandValues": "é"}, "operandValues", "expected base64"),
+        ("1.0", {"operands.0.shape": [1]}, "operands[0].shape", 'did you mean "dimensions"'),
+        ("1.0", {"operations.0.type": "GELU"}, "operations[0].type", 'found "GELU"'),
         ("1.0", {"pools.0.name": "ashmen"}, "pools[0].name", 'did you mean "ashmem"'),
         ("1.0", {"pools.0.path": "x"}, "pools[0]", "not both"),
         ("1.0", {"halVersion": "1.7"}, "halVersion", 'aidl-4, canonical, found "1.7"'),
