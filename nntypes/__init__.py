@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from nntypes.api.exporting import to_tflite as to_tflite
     from nntypes.api.generating import to_c as to_c
     from nntypes.api.lowering import lower as lower
+    from nntypes.api.queries import introduced_in as introduced_in
     from nntypes.api.running import prepare as prepare
     from nntypes.api.running import random_inputs as random_inputs
     from nntypes.api.running import run as run
@@ -129,7 +130,6 @@ if TYPE_CHECKING:
     from nntypes.validation.queries import SignatureGain as SignatureGain
     from nntypes.validation.queries import VersionChanges as VersionChanges
     from nntypes.validation.queries import changes as changes
-    from nntypes.validation.queries import introduced_in as introduced_in
     from nntypes.validation.queries import signatures as signatures
     from nntypes.validation.queries import supports as supports
     from nntypes.validation.report import MemoryDescReport as MemoryDescReport

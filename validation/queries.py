@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
-from typing import TypeVar, overload
+from typing import TypeVar
 
 from nntypes._plumbing.results import as_data
-from nntypes._plumbing.wording import quote
 from nntypes.errors import FormatError
 from nntypes.hal.catalog import (
     OPERATION_SINCE,
@@ -16,7 +15,7 @@ from nntypes.hal.catalog import (
     operand_types,
     operation_types,
 )
-from nntypes.hal.enums import OperandType, OperationType, name_hint, plain_name
+from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.control_flow import LEADING_INPUTS
 from nntypes.validation.signatures import SIGNATURES
@@ -112,34 +111,11 @@ def supports(
     return _operand_type(operand_type) in supported_types(code, version)
 
 
-@overload
-def introduced_in(
-    name: OperationType | OperandType | int | str, operand_type: None = None
-) -> HalVersion: ...
-@overload
-def introduced_in(
-    name: OperationType | int | str, operand_type: OperandType | int | str | None
-) -> HalVersion | None: ...
-def introduced_in(
-    name: OperationType | OperandType | int | str,
-    operand_type: OperandType | int | str | None = None,
+def supported_since(
+    operation: OperationType | int | str, operand_type: OperandType | int | str
 ) -> HalVersion | None:
-    """The first version that has an operation or an operand type.
-
-    With `operand_type`, the first that `supports` the operation on it, or None if none does.
-    """
-    if operand_type is not None:
-        return next((each for each in HalVersion if supports(name, each, operand_type)), None)
-    if isinstance(name, str):
-        known = OperationType.__members__ | OperandType.__members__
-        found = named_tensor_type(name) or known.get(plain_name(name))
-        if found is None:
-            hint = name_hint(name, known)
-            raise FormatError(f"{quote(name)} is no operation or operand type{hint}")
-        name = found
-    if isinstance(name, OperandType):
-        return TYPE_FACTS[name].since
-    return OPERATION_SINCE[_operation(name)]
+    """The first version that `supports` an operation on a type, or None if none does."""
+    return next((each for each in HalVersion if supports(operation, each, operand_type)), None)
 
 
 def signatures(

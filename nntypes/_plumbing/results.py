@@ -154,26 +154,23 @@ def _schema(cls: type, source: object, handler: "GetCoreSchemaHandler") -> "Core
     record = core_schema.typed_dict_schema(fields)
     getters = [(key, get) for key, (get, _) in entries.items()]
 
-    def read(value: object) -> object:
+    def read(value: object, _: object) -> object:
         if not isinstance(value, cls):
             raise ValueError(f"expected a {cls.__name__}; its dump can't be read back")
         return value
 
-    def write(value: object) -> dict[str, object]:
+    def write(value: object, write_record: Callable[[object], object]) -> object:
         if not isinstance(value, cls):
             raise PydanticSerializationUnexpectedValue(f"expected a {cls.__name__}")
         values = {key: get(value) for key, get in getters}
         for key in optional:
             if values[key] is None:
                 del values[key]
-        return values
+        return write_record(values)
 
-    return core_schema.no_info_plain_validator_function(
-        read,
-        ref=ref,
-        json_schema_input_schema=record,
-        serialization=core_schema.plain_serializer_function_ser_schema(write, return_schema=record),
-    )
+    # Only a serializer that wraps another passes on a dump's `include` and `exclude`.
+    writer = core_schema.wrap_serializer_function_ser_schema(write, schema=record)
+    return core_schema.no_info_wrap_validator_function(read, record, ref=ref, serialization=writer)
 
 
 def _short_repr(result: object, names: Sequence[str]) -> str:

@@ -1,5 +1,5 @@
-"""The public forms of the functions that work on a model, which also take a file's path or bytes.
+"""The public forms of the functions that need more than the package that does their work.
 
-The packages that do the work lie below `formats`, and so can't read a file. Each module here reads
-it with `model_of` and calls them. There is one for each, so that a call imports only what it needs.
+Most take a model, or a file's path or bytes. The packages below `formats` can't read a file, so a
+module here does, with `model_of`. The modules are small so that a call imports only what it needs.
 """

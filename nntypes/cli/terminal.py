@@ -53,9 +53,9 @@ def print_json(value: object) -> None:
     """Write Pydantic's dump of a result, or of plain values and results, to standard output."""
     from pydantic_core import to_jsonable_python
 
-    # Pydantic's own text would leave unescaped what can steer a terminal.
-    plain = to_jsonable_python(value, inf_nan_mode="null")
-    print_lines([[json.dumps(plain, indent=2, check_circular=False)]])
+    # Pydantic's own text keeps what can steer a terminal, and fails on a name that is not UTF-8.
+    data = to_jsonable_python(value, inf_nan_mode="null")
+    print_lines([[json.dumps(data, indent=2, check_circular=False)]])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

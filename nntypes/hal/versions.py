@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from nntypes._plumbing.wording import quote
@@ -39,7 +40,7 @@ class HalVersion(StrEnum):
     def __eq__(self, other: object) -> bool:
         if type(other) is HalVersion:
             return self is other
-        if not isinstance(other, str | int | float):
+        if not isinstance(other, str | Real):
             return NotImplemented
         try:
             return str.__eq__(self, other) is True or self is _respell(other)

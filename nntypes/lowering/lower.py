@@ -62,7 +62,12 @@ class Attempt:
     def diagnostics(self, rule: Rule, graph: Location) -> list[Diagnostic]:
         """All that does not fit, under a rule. `graph` is where the source's main graph lies."""
         found = [
-            rule.at(spot_at((*graph, "operations", origin)), "; ".join(summaries(reasons)))
+            rule.caused_by(
+                rule,
+                spot_at((*graph, "operations", origin)),
+                "; ".join(summaries(reasons)),
+                max((each.needs for each in reasons if each.needs), default=None),
+            )
             for origin, reasons in self.remaining.items()
         ]
         return found + [

@@ -28,7 +28,7 @@ from nntypes.validation import (
     request,
 )
 from nntypes.validation.control_flow import CONDITION, LEADING_INPUTS, SUBGRAPH_INTERFACE
-from nntypes.validation.queries import VersionChanges, changes, introduced_in, signatures
+from nntypes.validation.queries import VersionChanges, changes, signatures, supported_since
 from nntypes.validation.releases import lookup as releases
 from nntypes.validation.signatures import SIGNATURES, constraints, terms
 from nntypes.validation.signatures.matching import type_since
@@ -184,7 +184,7 @@ def support_entry() -> Entry:
 
 
 def _since_by_type(code: OperationType) -> dict[str, HalVersion]:
-    return {each.name: since for each in OperandType if (since := introduced_in(code, each))}
+    return {each.name: since for each in OperandType if (since := supported_since(code, each))}
 
 
 def _operation_blocks(code: OperationType) -> list[str | Table]:

@@ -132,3 +132,19 @@ def test_the_commands_print_the_dump(capsys):
     assert printed("explain", "1.2", "1.3").items() > dumped(nntypes.changes("1.2", "1.3")).items()
     assert printed("explain", "LSTM")["signatures"] == dumped(nntypes.signatures("LSTM"))
     assert printed("explain", "operations")["operations"]["ADD"]["TENSOR_FLOAT16"] == "1.2"
+
+
+def test_a_dump_takes_pydantics_options():
+    adapter, report = pydantic.TypeAdapter(nntypes.Report), nntypes.validate(TOO_NEW)
+    chosen = {"ok": True, "diagnostics": {"__all__": {"needs"}}}
+    assert (
+        adapter.dump_json(report, include=chosen) == b'{"ok":false,"diagnostics":[{"needs":"1.2"}]}'
+    )
+    assert "featureLevel" not in adapter.dump_python(report, exclude_none=True)
+
+
+def test_what_can_not_be_lowered_has_the_version_that_it_needs():
+    with pytest.raises(nntypes.ConversionError) as caught:
+        nntypes.lower(CLASSIFIER, "1.0")
+    first = caught.value.diagnostics[0]
+    assert (first.operation, first.needs) == (1, "1.2")

@@ -289,7 +289,10 @@ def test_operations_that_take_any_values_agree_with_validation(operation):
 
 def test_questions_import_no_numpy():
     script = """
-import sys, nntypes, nntypes.cli
+import sys, nntypes
+nntypes.introduced_in("ADD"), nntypes.OperationType("ADD"), nntypes.Diagnostic
+assert "pydantic" not in sys.modules
+import nntypes.cli
 nntypes.supports("ADD", "1.0", "TENSOR_FLOAT32"), nntypes.changes("1.0", "1.3")
 nntypes.supported_operations("examples/edges.json", "1.1"), nntypes.validate("examples/edges.json")
 for topic in (["1.2", "1.3"], ["BAD_DATA"], ["dynamic-tensors"], []):
