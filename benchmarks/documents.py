@@ -15,6 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import nntypes
+from nntypes._plumbing.collector import collector_paused
+from nntypes.hal.json.text import parse
 
 SIZES = (10_000, 100_000)
 
@@ -50,6 +52,12 @@ def json_seconds(data: bytes) -> float:
         gc.enable()
 
 
+def parse_and_free(data: bytes) -> None:
+    """The part of `loads` that makes no struct."""
+    with collector_paused():
+        parse(data)
+
+
 def onnx_tasks(operations: int) -> dict[str, Callable[[], object]]:
     """ONNX's equivalents, on as many nodes: convolutions that each have a filter and a bias."""
     import onnx
@@ -79,8 +87,11 @@ def measure(data: bytes, rounds: int, others: dict[str, Callable[[], object]]) -
     """The least seconds of J and of each task."""
     model = nntypes.loads(data)
     keyed = data.replace(b"{", b'{"$schema": "https://example.org/nnapi.json", ', 1)
+    readable = nntypes.dumps(model, readable=True)
     tasks: dict[str, Callable[[], object]] = {
         "loads": lambda: nntypes.loads(data),
+        "  parsing, freeing": lambda: parse_and_free(data),
+        "  a full collection": gc.collect,
         "validate": lambda: nntypes.validate(model),
         "loads + validate": lambda: (loaded := nntypes.loads(data), nntypes.validate(loaded)),
         "the same, with $schema": lambda: (both := nntypes.loads(keyed), nntypes.validate(both)),
@@ -89,6 +100,8 @@ def measure(data: bytes, rounds: int, others: dict[str, Callable[[], object]]) -
             for version in ("1.0", "1.3", "aidl-4", "canonical")
         },
         "dumps": lambda: nntypes.dumps(model),
+        "dumps, readable": lambda: nntypes.dumps(model, readable=True),
+        "loads, readable": lambda: nntypes.loads(readable),
         **others,
     }
     times = [

@@ -91,7 +91,7 @@ class Layout:
         if not isinstance(written, list | tuple) or len(written) > MAX_RANK:
             return
         dimensions = [size for size in map(as_integer, written) if type(size) is int]
-        if len(dimensions) == len(written):
+        if len(dimensions) == len(written) and all(abs(size) < 2**32 for size in dimensions):
             try:
                 self._values.append((operand, to_bytes(value, code, dimensions)))
             except BadValue as fault:

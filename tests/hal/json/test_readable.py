@@ -97,6 +97,7 @@ def test_every_float16_but_a_nan_is_a_value():
         ({"type": F32, "dimensions": [2, 2], "value": [[1, 2], [3, None]]}, "value[1][1]", "expected a number"),
         ({"type": F32, "dimensions": [2**32 - 1] * 64, "value": [1]}, "value", "found 1"),
         ({"type": F32, "dimensions": [0], "value": []}, "value", "needs every size"),
+        ({"type": F32, "dimensions": [10**4000], "value": [1]}, "dimensions[0]", "too wide"),
         ({"type": F32, "value": [1]}, "value", "needs every size"),
         ({"type": F32, "dimensions": [1], "value": 1}, "value", "expected a list"),
         ({"type": F32, "dimensions": [1], "value": [True]}, "value[0]", "found true"),
