@@ -38,7 +38,15 @@ MALFORMED_OPERATOR = replace(UNSUPPORTED_OPERATOR, consequence=Consequence.INVAL
 """An operator that is not imported because it makes no sense in its own format."""
 IMPORT_DIFFERS = Rule(
     "import-differs",
-    "An imported model can give other results than the file does in its own runtime.",
+    "For some inputs NNAPI gives other results than the file's own runtime, beyond rounding. "
+    "Loading, running, converting or partitioning the file is refused without `--lossy`.",
+    consequence=Consequence.WRONG,
+)
+CONVERSION_DIFFERS = Rule(
+    "conversion-differs",
+    "A .tflite file keeps state between runs, or has LiteRT quantize activations as it runs. Its "
+    "import is one run from the starting state, in floats, and so can't take the file's place: "
+    "`convert` refuses without `--lossy`.",
     consequence=Consequence.WRONG,
 )
 IMPORT_NOTE = Rule(

@@ -84,7 +84,7 @@ class _Parser(ArgumentParser):
         self.value("--seed", "N", "of the random inputs (default 0)", type=_whole_number)
 
     def lossy(self) -> None:
-        self.flag("--lossy", "when lowering, allow rewrites that cost accuracy")
+        self.flag("--lossy", "allow imports, rewrites and exports that cost accuracy")
 
     def model_options(self) -> None:
         """Add the options that `InputFile` reads."""
@@ -96,7 +96,10 @@ class _Parser(ArgumentParser):
             action=_AddShape,
         )
         self.value("--signature", "NAME", "this entry point of a .tflite file")
-        self.flag("--allow-outside-paths", "let a pool's path lead out of the document's folder")
+        self.flag(
+            "--allow-outside-paths",
+            "let a pool's path or ONNX external data lead out of the model's folder",
+        )
 
 
 def _check(check: _Parser) -> None:
@@ -246,6 +249,7 @@ def _run(run: _Parser) -> None:
     run.value("--memory-limit", "BYTES", "default 2G", type=_amount_of_bytes)
     run.output("save out0, out1, ... in this .npz file")
     run.seed()
+    run.lossy()
     run.model_options()
 
 

@@ -220,9 +220,7 @@ class _DelegateText(_Text):
         lines += [[f"    {lowering[1]}"]] if lowering else []
         if options.verbose:
             return lines + text.reasons(math.inf)
-        for warning in [c for c in result.warnings if c.kind is CauseKind.DIFFERS][:1]:
-            lines += wrapped(f"Its results could differ: {warning.summary}.", "  ")
-        return lines
+        return lines + text.differences("  ")
 
 
 def _release_name(version: HalVersion) -> str:
@@ -253,6 +251,12 @@ class _NnapiText(_Text):
             room -= len(texts[title])
         return [line for title, _, _ in sections for line in texts[title]]
 
+    def differences(self, indent: str) -> list[Line]:
+        """The first reason why the import's results could differ, if there is one."""
+        causes = [cause for cause in self.result.warnings if cause.kind is CauseKind.DIFFERS]
+        lead = "Its results could differ, so converting it needs --lossy"
+        return wrapped(f"{lead}: {causes[0].summary}.", indent, "yellow") if causes else []
+
     def describe_refusals(self) -> str:
         """How many operators no version takes, and what the others need."""
         result = self.result
@@ -281,7 +285,8 @@ class _NnapiText(_Text):
             words, to, tag = _release_name(goal), str(goal), str(goal)
         else:
             return None
-        flags = ["--to", to, "--lower", *["--lossy"] * options.lossy]
+        is_lossy = options.lossy or any(c.kind is CauseKind.DIFFERS for c in result.warnings)
+        flags = ["--to", to, "--lower", *["--lossy"] * is_lossy]
         output = suggestions.new_file(options.model, tag, ".json")
         return words, suggestions.command("convert", options.model, options, *flags, output=output)
 
@@ -302,6 +307,7 @@ class _NnapiText(_Text):
             else:
                 yield from wrapped(self.describe_refusals(), "")
                 yield from self._dynamic_inputs()
+        yield from self.differences("")
         if result.target and result.fits:
             yield [(f"It fits the target, {self._target_name()}.", "green")]
         elif result.target and required:

@@ -45,7 +45,7 @@ def execute(options: Namespace) -> int:
     if usage_error := next(_usage_errors(options, format), None):
         raise FormatError(usage_error)
     with InputFile.model_in(options).named_in_errors() as file:
-        subject = file.open() if options.parts else file.model()
+        subject = file.open(as_file=True) if options.parts else file.model()
     if options.parts:
         return _write_parts(subject, format, options)
     assert isinstance(subject, ModelBase)
@@ -91,8 +91,8 @@ def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
         given = ["output", "verify", "simplify", "unchecked", "weights", "inputs"]
         if conflicts := [f"--{name}" for name in given if getattr(options, name)]:
             yield f"--parts does not go with {series(conflicts)}"
-    if not is_rewritten and (options.verify or options.lossy):
-        yield "--verify and --lossy go with --lower"
+    if not is_rewritten and options.verify:
+        yield "--verify goes with --lower"
     if format is not OutputFormat.C and (options.main or options.weights):
         yield "--main and --weights go with an output in C"
     if format is not OutputFormat.JSON and options.readable:
@@ -150,7 +150,7 @@ def _workarounds(
     rest = [*["--simplify"] * options.simplify, *["--main"] * options.main]
     rest += ["--readable"] * options.readable
     rest += ["--format", options.format] if options.format else []
-    for lossy in (False, True):
+    for lossy in dict.fromkeys([options.lossy, True]):
         with suppress(Error):
             lower(model, options.target, lossy=lossy)
             flags = ["--to", options.target, "--lower", *["--lossy"] * lossy, *rest]
@@ -200,7 +200,9 @@ def _write_model(
         if output and Path(output).resolve() == Path(c.weights_file).resolve():
             raise WriteError(f"the source and the weights can't both go in {title_of(output)}")
     with Drafts() as drafts:
-        contents = encoded(model, format, output, c, drafts, readable=options.readable)
+        contents = encoded(
+            model, format, output, c, drafts, readable=options.readable, lossy=options.lossy
+        )
         side_files = drafts.paths or filter(None, [c.weights_file])
         if output:
             drafts.add(output, contents)
@@ -242,7 +244,15 @@ def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: N
             c = _c_options(model, paths[number], options) if is_c else COptions()
             for path in filter(None, [paths[number], c.weights_file]):
                 refuse_to_overwrite(path, inputs)
-            contents = encoded(model, format, paths[number], c, drafts, readable=options.readable)
+            contents = encoded(
+                model,
+                format,
+                paths[number],
+                c,
+                drafts,
+                readable=options.readable,
+                lossy=options.lossy,
+            )
             drafts.add(paths[number], contents)
     log: list[Line] = []
     for number, part in enumerate(parts, 1):

@@ -77,27 +77,53 @@ class InputFile(NamedTuple):
         shapes, signature = self.options.input_shapes, self.options.signature
         return ModelFile(self.data, folder, outside, shapes, signature)
 
-    def open(self) -> "ModelBase | Source":
+    def open(self, *, as_file: bool = False) -> "ModelBase | Source":
         """The model, or for an imported file its source.
 
-        It warns of the signatures that it leaves out, and of results that can differ.
+        It warns of the signatures that it leaves out. Without --lossy it refuses a source whose
+        results can differ, where `as_file` is as for `Source.differences`.
         """
-        with stage(f"Reading {self.title}"):
-            opened = self.model_file().content
+        opened = self._content()
         if not isinstance(opened, ModelBase):
-            notes = filter(None, [opened.other_signatures, *opened.differences()])
-            print_lines(
-                [[f"nntypes: {self.title}: {note.sentence}."] for note in notes], to_stderr=True
-            )
+            self._accept_differences(opened, as_file)
         return opened
 
     def model(self) -> ModelBase:
-        """The whole model. If it is imported, its weights stay in the file until they are read."""
-        if isinstance(opened := self.open(), ModelBase):
+        """The whole model, to be written. If it is imported, its weights stay in the file."""
+        return self._model_of(self._content(), as_file=True)
+
+    def model_to_run(self) -> "tuple[ModelBase, list[int]]":
+        """The whole model, and the positions of the inputs that are int64 in the file."""
+        opened = self._content()
+        wide = [] if isinstance(opened, ModelBase) else opened.int64_inputs()
+        return self._model_of(opened, as_file=False), wide
+
+    def _content(self) -> "ModelBase | Source":
+        with stage(f"Reading {self.title}"):
+            opened = self.model_file().content
+        if not isinstance(opened, ModelBase) and opened.other_signatures:
+            self._warn([opened.other_signatures.sentence])
+        return opened
+
+    def _model_of(self, opened: "ModelBase | Source", *, as_file: bool) -> ModelBase:
+        if isinstance(opened, ModelBase):
             return opened
-        return opened.as_model(
-            borrowing=True, report=suggestions.command("compat", self.name, self.options)
-        )
+        # An operator that NNAPI lacks comes first, as --lossy would not help with it.
+        report = suggestions.command("compat", self.name, self.options)
+        model = opened.as_model(lossy=True, borrowing=True, report=report)
+        self._accept_differences(opened, as_file)
+        return model
+
+    def _accept_differences(self, source: "Source", as_file: bool) -> None:
+        if not self.options.lossy:
+            source.require_exact(as_file=as_file)
+        notes = [each.cause.summary for each in source.differences(as_file=True)]
+        if source.int64_inputs():
+            notes.append("NNAPI has no int64 tensors, so such inputs become int32")
+        self._warn(notes)
+
+    def _warn(self, notes: Iterable[str]) -> None:
+        print_lines([[f"nntypes: {self.title}: {note}."] for note in notes], to_stderr=True)
 
     def request(self) -> RequestBase:
         """The file as a request."""

@@ -13,7 +13,7 @@ from nntypes.cli.terminal import Line, aligned, print_lines, progress_shown
 from nntypes.errors import FormatError
 from nntypes.ir.arrays import Array
 from nntypes.runtime.execution import Trace
-from nntypes.runtime.inputs import random_inputs, read_inputs
+from nntypes.runtime.inputs import narrowed, random_inputs, read_inputs
 from nntypes.runtime.prepared import PreparedModel
 
 _SHOWN_ELEMENTS = 6
@@ -27,7 +27,7 @@ def execute(options: Namespace) -> int:
     if options.tensors and options.request is not None:
         raise FormatError("--tensors does not go with --request")
     with InputFile.model_in(options).named_in_errors() as file:
-        model = file.model()
+        model, int64_inputs = file.model_to_run()
     limits = {name: getattr(options, name) for name in ("memory_limit", "loop_timeout")}
     with file.named_in_errors(), pool_files_blamed(model.pools):
         prepared = PreparedModel(model, **{k: v for k, v in limits.items() if v is not None})
@@ -57,6 +57,7 @@ def execute(options: Namespace) -> int:
         else:
             files = [None if path == "none" else array_file(path) for path in options.inputs]
             inputs = read_inputs(files, model.main.input_names, prepared.memory_limit)
+            inputs = narrowed(inputs, int64_inputs)
 
         def keep(trace: Trace) -> None:
             if trace.subgraph is None:

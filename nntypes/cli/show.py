@@ -88,6 +88,8 @@ def _text(title: str, view: OperatorView, split: str, places: Mapping[int, str])
     else:
         need = "no version holds it"
     yield [(title, "bold"), f": {count(len(view.operators), 'operator')}; {need}"]
+    for found in view.source.differences(as_file=True) if view.source else ():
+        yield [(f"Converting it needs --lossy, for {found.spot}: {found.cause}.", "yellow")]
     yield from [[split]] if split else ()
     for graph in listings(view):
         if graph.subgraph is not None:

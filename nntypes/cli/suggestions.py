@@ -46,19 +46,23 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
     """
     from nntypes.backends.delegation import describe_outcome
     from nntypes.backends.registry import backend_for
+    from nntypes.ir.source import Source
     from nntypes.reports.delegate_report import entry_points, passes, worst_of
     from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 
     target = options.target
     if not is_worth_forecasting(file, target):
         return [["The fix command may help. Trying that here would take too long."]]
-    after = forecast(file, target, options.lossy)
-    if after is None and not options.lossy and file.has_quantized_tensors:
+    # A file of another format is imported first, and that alone can need the flag.
+    source = None if file.tflite else file.content
+    lossy = options.lossy or (isinstance(source, Source) and bool(source.differences()))
+    after = forecast(file, target, lossy)
+    if after is None and not lossy and file.has_quantized_tensors:
         return [["The fix command has no exact rewrite that helps here. --lossy looks further."]]
     if after is None:
         return [["The fix command has no rewrite that helps here."]]
     graphs = entry_points(after, options.signature)
-    worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * options.lossy]
+    worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * lossy]
     # Without a share that it reaches, the command would write its file and then exit 1.
     if not worst.whole and passes(graphs, 0):
         flags += ["--min-share", str(math.floor(worst.multiply_add_share * 100))]
@@ -69,7 +73,7 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
     else:
         gain = f"makes a .tflite file for TFLite's delegate ({describe_outcome(worst)})"
     # Only `fix` itself runs the file, so only it can tell what a lossy rewrite costs.
-    condition = ", if that costs little enough accuracy" * options.lossy
+    condition = ", if that costs little enough accuracy" * lossy
     return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {fix}"]]
 
 

@@ -50,7 +50,8 @@ def fix(
     signature is fixed; `signature` picks the one that `input_shapes` and `inputs` are for, and that
     is reported on.
 
-    A model in another format is exported first, and raises `ConversionError` if it can't be.
+    A model in another format is exported first, and raises `ConversionError` if it can't be,
+    or if its results could differ and `lossy` is not set.
     Raises `LimitError` if the activations are too large, or if checking the result runs out of
     memory or of `time_limit` seconds, which are 300 unless given, and 10 for a run with a loop.
     """
@@ -84,8 +85,8 @@ def fix_file(
     A `dry_run` neither verifies nor writes the result, and so only forecasts what can be gained.
     """
     with collector_paused():
-        model = None if original.tflite else _model_in(original)
-        file = ModelFile(to_tflite(model)) if model else original
+        model = None if original.tflite else _model_in(original, settings.lossy)
+        file = ModelFile(to_tflite(model, lossy=settings.lossy)) if model else original
         if model and file.tflite:
             refuse_if_too_large(file.tflite.subgraphs[0])
         backend = backend_for(file)
@@ -97,6 +98,8 @@ def fix_file(
     return result._replace(fixed=verify_export(model, result, runs, settings))
 
 
-def _model_in(file: ModelFile) -> ModelBase:
+def _model_in(file: ModelFile, lossy: bool) -> ModelBase:
     content = file.content
-    return content if isinstance(content, ModelBase) else content.as_model(borrowing=True)
+    if isinstance(content, ModelBase):
+        return content
+    return content.as_model(lossy=lossy, borrowing=True)

@@ -26,13 +26,15 @@ def load(
     allow_outside_paths: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
+    lossy: bool = False,
 ) -> ModelBase:
     """Read a JSON, .tflite, .onnx, .ptl or .pt file, told apart by content, and not validated.
 
     The file is given by its path, or by its bytes as to `loads`.
     Raises `FormatError` if the file is unreadable or malformed, and `ConversionError` if it has an
-    operator that NNAPI can't express. A pool's `path` may lead out of the document's folder only
-    with `allow_outside_paths`.
+    operator that NNAPI can't express, or, unless `lossy`, one whose results NNAPI can't keep to
+    rounding. A pool's `path` or ONNX external data may lie outside the file's folder only with
+    `allow_outside_paths`.
 
     `input_shapes` gives sizes to inputs, by position or by name, and the rest is inferred from
     them. `signature` names the entry point of a .tflite file. If the file has several and none is
@@ -45,7 +47,7 @@ def load(
         input_shapes=input_shapes,
         signature=signature,
     )
-    return _as_model(opened)
+    return _as_model(opened, lossy)
 
 
 def loads(
@@ -55,6 +57,7 @@ def loads(
     allow_outside_paths: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
+    lossy: bool = False,
 ) -> ModelBase:
     """As `load`, from a file's text or bytes. Pools' paths can be read only given a `folder`."""
     opened = open_data(
@@ -64,7 +67,7 @@ def loads(
         input_shapes=input_shapes,
         signature=signature,
     )
-    return _as_model(opened)
+    return _as_model(opened, lossy)
 
 
 def view_model_file(path: FilePath | FileBytes) -> Piece:
@@ -89,12 +92,12 @@ def _is_binary_model(data: Piece) -> bool:
     return False
 
 
-def _as_model(opened: "ModelBase | Source") -> ModelBase:
+def _as_model(opened: "ModelBase | Source", lossy: bool) -> ModelBase:
     if isinstance(opened, ModelBase):
         return holding_own_pools(opened)
     if opened.other_signatures:
         warnings.warn(opened.other_signatures.sentence, stacklevel=3)
-    return opened.as_model()
+    return opened.as_model(lossy=lossy)
 
 
 def open_data(
@@ -122,7 +125,13 @@ def open_data(
     if found is Format.ONNX and not isinstance(data, str):
         from nntypes.formats.onnx import read_onnx
 
-        return read_onnx(data, folder=folder, input_shapes=input_shapes, borrowing=borrowing)
+        return read_onnx(
+            data,
+            folder=folder,
+            allow_outside_paths=allow_outside_paths,
+            input_shapes=input_shapes,
+            borrowing=borrowing,
+        )
     contents = data if isinstance(data, str) else joined(data)
     if found is Format.JSON or isinstance(contents, str):
         model = loads_model(contents, folder=folder, allow_outside_paths=allow_outside_paths)

@@ -141,7 +141,9 @@ class ModelFile:
     def model_without_weights(self) -> ModelBase:
         """The model, without its weights if it is imported. Raises `ConversionError`."""
         content = self.content
-        return content if isinstance(content, ModelBase) else content.as_model(without_weights=True)
+        if isinstance(content, ModelBase):
+            return content
+        return content.as_model(lossy=True, without_weights=True)
 
     def other_signatures(self) -> list["ModelFile"]:
         """This file once for each other graph that has a signature, unless one was chosen."""

@@ -28,11 +28,12 @@ def encoded(
     drafts: Drafts,
     *,
     readable: bool = False,
+    lossy: bool = False,
 ) -> Bulk:
     """The bytes of a model's file, which is for `path` or, if that is None, for a stream.
 
     Files that go beside it, such as pools or weights, are added to `drafts`. `readable` is as for
-    `dumps`.
+    `dumps`, and `lossy` as for `to_tflite`.
     """
     if format is OutputFormat.JSON:
         return streamed_json(model, path, drafts, readable=readable)
@@ -40,7 +41,7 @@ def encoded(
         from nntypes.formats.tflite.exporter.whole_model import to_records
         from nntypes.formats.tflite.format.writer import streamed_file
 
-        return streamed_file(to_records(model))
+        return streamed_file(to_records(model, lossy=lossy))
     from nntypes.formats.ndk.translation_unit import drafted_source
 
     return drafted_source(model, c, drafts).encode()

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nntypes._plumbing.wording import count
-from nntypes.errors import ConversionError, Diagnostic, Spot
+from nntypes.errors import Cause, ConversionError, Diagnostic, Spot
 from nntypes.hal import canonical
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name
 from nntypes.ir.assembly import assemble, disassemble
 from nntypes.ir.core import Node, Program, Value, is_variable
 from nntypes.ir.work import multiply_adds
-from nntypes.rules import IMPORT_DIFFERS, IMPORT_LIMIT
+from nntypes.rules import CONVERSION_DIFFERS, IMPORT_DIFFERS, IMPORT_LIMIT
 
 
 class SourceFormat(StrEnum):
@@ -94,10 +94,31 @@ class Source:
             if op.refusal
         ]
 
-    def differences(self) -> list[Diagnostic]:
-        """One note for each way in which the model's results can differ from the file's."""
-        notes = [*self.warnings, *(note for op in self.operators for note in op.warnings)]
-        return list({note.cause: note for note in notes if note.rule == IMPORT_DIFFERS.id}.values())
+    def differences(self, *, as_file: bool = False) -> list[Diagnostic]:
+        """For each way in which results can differ beyond rounding, its first operator's finding.
+
+        `as_file` adds what differs only for a file that is to take the original's place.
+        """
+        rules = {IMPORT_DIFFERS.id, CONVERSION_DIFFERS.id} if as_file else {IMPORT_DIFFERS.id}
+        found: dict[Cause, Diagnostic] = {}
+        for op in self.operators:
+            for note in op.warnings:
+                if note.rule in rules and note.cause not in found:
+                    found[note.cause] = replace(note, spot=Spot(0, op.index, op.name))
+        return list(found.values())
+
+    def require_exact(self, *, as_file: bool = False) -> None:
+        """Raise `ConversionError` if there are `differences`."""
+        if found := self.differences(as_file=as_file):
+            raise ConversionError(
+                f"NNAPI can give other results than this {self.format} file, so it needs --lossy "
+                "(lossy=True)",
+                found,
+            )
+
+    def int64_inputs(self) -> list[int]:
+        """The positions of the inputs that are int64 in the file, and int32 in the model."""
+        return [i for i, index in enumerate(self.inputs) if self.tensors[index].dtype == np.int64]
 
     def dynamic_inputs(self) -> list[tuple[str | None, Sequence[int | None]]]:
         """The name and the shape of each input that has a dynamic shape."""
@@ -108,6 +129,7 @@ class Source:
     def as_model(
         self,
         *,
+        lossy: bool = False,
         without_weights: bool = False,
         borrowing: bool = False,
         report: str = "nntypes.compatibility",
@@ -115,7 +137,8 @@ class Source:
         """The whole file as a model, which with `without_weights` has no weights.
 
         With `borrowing` the weights stay in the file, so the model must not outlive it.
-        Raises `ConversionError` if an operator is refused. Its text refers the reader to `report`.
+        Raises `ConversionError` if an operator is refused, with a text that refers the reader to
+        `report`; or, unless `lossy`, if results can differ from the file's.
         """
         if refusals := self.refusals():
             is_ours = any(found.rule == IMPORT_LIMIT.id for found in refusals)
@@ -125,6 +148,8 @@ class Source:
                 f"`{report}` reports on the rest",
                 refusals,
             )
+        if not lossy:
+            self.require_exact()
         return assemble(replace(self.program, borrows=borrowing), without_weights=without_weights)
 
 

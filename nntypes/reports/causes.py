@@ -13,6 +13,7 @@ from nntypes.ir.core import Block, Program
 from nntypes.lowering.targets.target import Target, target_of
 from nntypes.reports.operator_view import OperatorView, describe_feature
 from nntypes.rules import (
+    CONVERSION_DIFFERS,
     DRIVER_REFUSES,
     IMPORT_DIFFERS,
     IMPORT_LIMIT,
@@ -62,6 +63,7 @@ class CauseKind(Enum):
 _KINDS = {
     IMPORT_LIMIT.id: CauseKind.OUR_LIMIT,
     IMPORT_DIFFERS.id: CauseKind.DIFFERS,
+    CONVERSION_DIFFERS.id: CauseKind.DIFFERS,
     ONNX_RUNTIME_LIMIT.id: CauseKind.ONNX_RUNTIME,
     LEFT_ON_CPU.id: CauseKind.DELEGATE,
     DRIVER_REFUSES.id: CauseKind.DRIVER,

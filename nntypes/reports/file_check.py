@@ -100,6 +100,8 @@ def check_claim(file: ModelFile, *, shapes: bool = True) -> ClaimCheck:
             findings = analyze(model, shapes=shapes and not is_inferred).findings
             diagnostics = findings.diagnostics(f"the model claims {model.hal_version}")
             needed, is_valid = max(needed, findings.version), is_valid and not findings.faults
+        if not isinstance(each.content, ModelBase):
+            diagnostics = [*diagnostics, *each.content.differences()]
         if each is file:
             found[None] = diagnostics
         else:

@@ -116,7 +116,7 @@ def _check_fit(file: ModelFile, choice: HalVersion | DriverProfile, shapes: bool
         found = _faults_of_model(content, version, shapes)
         found += [_in_document(content, each) for each in at_operators]
     else:
-        found = [*content.refusals(), *_needs_of_import(view, version)]
+        found = [*content.refusals(), *content.differences(), *_needs_of_import(view, version)]
         found += [*_limits_of_onnx_runtime(view), *at_operators]
     found = list(dict.fromkeys(found))
     fits = all(each.severity != "error" for each in found)

@@ -40,13 +40,15 @@ def partition(
 
     Each part is lowered to `version`, which may be a driver's profile, or must run elsewhere:
     because NNAPI can't express its operators, because they can't be lowered, or because `exclude`
-    names them, by index or by `OperationType`. `lossy=True` allows rewrites that cost accuracy.
-    `input_shapes` and `signature` are as for `load`. Raises `ConversionError` if the graph
-    itself is invalid.
+    names them, by index or by `OperationType`. `lossy=True` allows imports and rewrites that cost
+    accuracy. `input_shapes` and `signature` are as for `load`. Raises `ConversionError` if the
+    graph itself is invalid, or if it needs `lossy` to be imported.
     """
     view = view_of(model_file_of(subject, input_shapes, signature))
     if view.source and view.source.other_signatures:
         warnings.warn(view.source.other_signatures.sentence, stacklevel=2)
+    if view.source and not lossy:
+        view.source.require_exact()
     return partition_view(view, version, exclude, lossy)
 
 

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import IO
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 
 from nntypes._plumbing.arguments import as_integer, expect
 from nntypes._plumbing.wording import count, quote, series, sizes
-from nntypes.errors import ExecutionError, FormatError
+from nntypes.errors import ExecutionError, FormatError, InputError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array, dtype_of, little_endian
@@ -76,6 +76,20 @@ def signed_inputs(
             values = np.frombuffer(generator.bytes(math.prod(shape) * dtype.itemsize), dtype)
         arrays.append(np.array(values, dtype).reshape(shape))
     return arrays
+
+
+def narrowed(arrays: Sequence[Array | None], positions: Container[int]) -> list[Array | None]:
+    """The arrays, with the int64 ones at some positions as int32. Raises `InputError`."""
+    results = list(arrays)
+    for position, array in enumerate(arrays):
+        if position in positions and array is not None and array.dtype == np.int64:
+            results[position] = narrow = array.astype(np.int32)
+            if (lost := array[narrow != array]).size:
+                raise InputError(
+                    f"input {position} holds {lost[0]}, which is beyond int32, and NNAPI has no "
+                    "int64 tensors"
+                )
+    return results
 
 
 def read_inputs(

@@ -28,7 +28,7 @@ def test_help_has_an_example(cli, command):
         ([], "required"),
         (["convert", "m.json"], "--to"),
         (["convert", "m.json", "--to", "1.9"], "unknown version"),
-        (["convert", "m.json", "--to", "1.0", "--verify"], "go with --lower"),
+        (["convert", "m.json", "--to", "1.0", "--verify"], "goes with --lower"),
         (["convert", "m.json", "--to", "1.0", "-o", "no/such/folder.json"], "can't write"),
         (["compat", "absent.tflite"], "can't read absent.tflite"),
         (["show", "cut.json"], "cut.json: line 1"),

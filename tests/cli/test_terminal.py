@@ -40,7 +40,10 @@ def test_nothing_is_drawn_elsewhere_or_for_quick_work(monkeypatch):
     ("command", "titles"),
     [
         ("fix --target 1.1", {"Fixing", "Checking each rewrite", "Writing out.tflite"}),
-        ("convert --to 1.0 --lower --verify", {"Importing operators", "Verifying", "Running"}),
+        (
+            "convert --to 1.0 --lower --verify --lossy",
+            {"Importing operators", "Verifying", "Running"},
+        ),
     ],
 )
 def test_long_commands_mark_their_stages_and_print_outside_them(

@@ -18,6 +18,7 @@ from nntypes.fixing.tflite.trial_inputs import seeded_runs
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.importer.graphs import import_file
 from nntypes.hal.base import ModelBase
+from nntypes.hal.enums import OperandType
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.lowering.comparison import OutputForm, compare
 from nntypes.runtime.time_limit import TimedModel, refusal_suppressed
@@ -90,13 +91,16 @@ class Judge(NamedTuple):
         if expected is None:
             return None
         forms = list(_output_forms(file.subgraphs[0], is_exact=False))
+        types = {operand.type for _, graph in model.subgraphs() for operand in graph.operands}
+        # The file computes float16 in float32, and so rounds less than the model does.
+        judge = partial(compare, has_float16=OperandType.TENSOR_FLOAT16 in types)
 
         def judged(checker: Checker, outputs: Sequence[list[Array] | None], lossy: bool) -> Check:
             actual = list(filter(None, outputs))
             if len(actual) < len(expected):
                 return Check(checker, None)
             pairs = zip(expected, actual, strict=True)
-            found = compare(pairs, forms, seeded=self.seeded, lossy=lossy, lossy_share=self.share)
+            found = judge(pairs, forms, seeded=self.seeded, lossy=lossy, lossy_share=self.share)
             return Check(checker, replace(found, lossy=self.lossy))
 
         *in_litert, in_executor = (run for _, run, _ in _runners(self.size))
@@ -199,7 +203,7 @@ def _in_executor(size: int, file: TfliteFile, runs: Runs) -> list[list[Array] | 
         given = {position: shape for position, shape in enumerate(shapes) if 0 not in shape}
         try:
             source = import_file(file, size, input_shapes=given)
-            prepared = TimedModel(source.as_model(borrowing=True))
+            prepared = TimedModel(source.as_model(lossy=True, borrowing=True))
         except (ConversionError, FormatError, ExecutionError):
             results += [None for _ in alike]
             continue

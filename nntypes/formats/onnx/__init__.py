@@ -36,10 +36,13 @@ def read_onnx(
     data: Piece,
     *,
     folder: Folder = None,
+    allow_outside_paths: bool = False,
     input_shapes: InputShapes | None = None,
     borrowing: bool = True,
 ) -> "Source":
     """Import an ONNX file, whose external data, if it has any, lies in `folder`.
+
+    With `allow_outside_paths`, the data's path or a link may lead out of that folder.
 
     Raises `FormatError` only if the file is damaged or can't be read. An operator that NNAPI can't
     express gets a refusal, and the rest are still imported. With `borrowing`, external data is
@@ -47,5 +50,6 @@ def read_onnx(
     """
     require_extra()
     from nntypes.formats.onnx.graph_importer import import_model
+    from nntypes.formats.onnx.reader import TensorReader
 
-    return import_model(data, folder, input_shapes, borrowing)
+    return import_model(data, TensorReader(folder, borrowing, allow_outside_paths), input_shapes)

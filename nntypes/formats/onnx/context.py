@@ -31,12 +31,13 @@ from nntypes.formats.refusal import MOVE_OUT, Refusal
 from nntypes.hal.catalog import INT32_RANGE
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.budget import Budget
-from nntypes.ir.core import Value, is_8_bit
+from nntypes.ir.core import Node, Value, is_8_bit
 from nntypes.ir.deferred import deferred
 from nntypes.ir.patterns.failures import NoElements, SeveralDynamicSizes, ShapeMismatch
 from nntypes.ir.patterns.movement import reshape, transpose
 from nntypes.ir.patterns.quantization import same_quantization
 from nntypes.ir.patterns.tape import PatternTape, retyped
+from nntypes.ir.ranges import Range, Ranges
 from nntypes.rules import IMPORT_LIMIT
 from nntypes.runtime.folding import fold
 from nntypes.validation.shapes.sizes import agree
@@ -66,6 +67,11 @@ class ImportContext:
         """The 8-bit inputs that nothing has read yet, so their first reader can set their scale."""
         self.dim_sources: dict[Dim, tuple[Computed, int]] = {}
         """For each symbolic dimension, an input that has it, and the axis."""
+        self.differences: dict[int, Diagnostic] = {}
+        """By operator, why a later one can get other integers from it than in the file."""
+        self._producers: dict[Value, Node] = {}
+        self._indexed = 0
+        self._ranges = Ranges(self._producers)
         self._splat_budget = Budget(budget.left + _SPLAT_BYTES)
         self._cache: dict[Hashable, Value] = {}
         self._pinned: list[Array] = []
@@ -78,9 +84,22 @@ class ImportContext:
             yield
         except Exception:
             del self.tape.nodes[nodes:]
+            self._indexed = min(self._indexed, nodes)
             while len(self._cache) > forms:
                 self._cache.popitem()
             raise
+
+    def producers(self) -> Mapping[Value, Node]:
+        """The node that writes each value so far."""
+        for node in self.tape.nodes[self._indexed :]:
+            self._producers.update(dict.fromkeys(node.outputs, node))
+        self._indexed = len(self.tape.nodes)
+        return self._producers
+
+    def range_of(self, value: Value) -> Range:
+        """The range of a float value."""
+        self.producers()
+        return self._ranges.of(value)
 
     @contextmanager
     def _attributed_to(self, producer: int | None) -> Iterator[None]:

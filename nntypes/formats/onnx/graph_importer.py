@@ -13,10 +13,12 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import quote
 from nntypes.errors import BuildError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
-from nntypes.formats.onnx import reader
+from nntypes.formats.differences import note_observed_clamps
+from nntypes.formats.onnx import integers, reader
 from nntypes.formats.onnx.context import ImportContext
 from nntypes.formats.onnx.fusion import LAYERS, fuse_into_layers
 from nntypes.formats.onnx.layout import Layout
+from nntypes.formats.onnx.masks import with_exact_masks
 from nntypes.formats.onnx.node_importer import NodeImporter, Scope, initializers
 from nntypes.formats.onnx.operators.windows import NHWC
 from nntypes.formats.onnx.provider import provider_summary, without_tflite_advice
@@ -36,14 +38,13 @@ from nntypes.formats.onnx.tensors import (
 )
 from nntypes.formats.onnx.type_inference import TypeInference
 from nntypes.formats.refusal import Refusal, explain
-from nntypes.hal.json.reading import Folder
 from nntypes.ir import work
 from nntypes.ir.budget import Budget
 from nntypes.ir.core import Node, Program, Value
 from nntypes.ir.patterns.movement import copy
 from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import live_nodes
-from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE, MALFORMED_OPERATOR
+from nntypes.rules import IMPORT_NOTE, MALFORMED_OPERATOR
 
 _STAYS_IN_FLOATS = IMPORT_NOTE.because(
     "a layer with quantized weights is computed in float32",
@@ -53,9 +54,7 @@ Boundary = Value | Unsupported
 """A tensor where it enters or leaves NNAPI."""
 
 
-def import_model(
-    data: Piece, folder: Folder, input_shapes: InputShapes | None, borrowing: bool
-) -> Source:
+def import_model(data: Piece, stored: TensorReader, input_shapes: InputShapes | None) -> Source:
     """As `read_onnx`.
 
     An operator that was fused into another has no nodes, and names that one as its `host`. Between
@@ -63,7 +62,6 @@ def import_model(
     inputs and outputs, and what an unsupported operator reads and writes, are as in the file.
     """
     with collector_paused(), np.errstate(all="ignore"):
-        stored = TensorReader(folder, borrowing)
         return _GraphImporter(reader.parse(data), len(data), stored, input_shapes).source()
 
 
@@ -102,12 +100,15 @@ class _GraphImporter:
 
         kept = builder.kept()
         nodes = fuse_into_layers(live_nodes(self.context.tape.nodes, kept), kept, self.context)
-        nodes = live_nodes(fuse_qdq(nodes, kept, self.context), kept)
+        nodes = with_exact_masks(live_nodes(fuse_qdq(nodes, kept, self.context), kept))
         for node in nodes:
             if node.type in LAYERS and node.inputs[1] in self.context.quant_params:
                 operator = builder.operators[node.origin[0]]
                 operator.warnings = list(dict.fromkeys([*operator.warnings, _STAYS_IN_FLOATS]))
+        for index, found in self.context.differences.items():
+            builder.operators[index].warnings = [*builder.operators[index].warnings, found]
         source = builder.source(nodes, self.context.tape.budget)
+        note_observed_clamps(source.operators, nodes)
         self._find_hosts(source.operators)
         summary = provider_summary(source.operators, has_given_shapes=bool(self.types.given))
         return replace(source, warnings=[summary, *self._file_warnings()])
@@ -135,6 +136,7 @@ class _GraphImporter:
             read = list(map(self._fallback_input, computed))
             types = self.types.results(onnx_op, tensors, self.context.warnings)
             written = [self._add_input(name, each) for name, each in types.items()]
+            self._bound_indexes(onnx_op)
             self.builder.refused[operator.index] = read, written
             operator.refused_multiply_adds = _multiply_adds(onnx_op, tensors)
         else:
@@ -143,10 +145,22 @@ class _GraphImporter:
                     self.builder.label(name, result)
         operator.warnings = list(dict.fromkeys(self.context.warnings))
 
+    def _bound_indexes(self, onnx_op: OnnxOperator) -> None:
+        """Give an unsupported operator's results their range, if they are indexes."""
+        tensors = self.scope.tensors
+        read = [x for name in onnx_op.reads if not isinstance(x := tensors[name], Unsupported)]
+        if len(read) == len(onnx_op.reads) and (bounds := integers.index_range(onnx_op.name, read)):
+            for name in onnx_op.outputs:
+                if isinstance(result := tensors.get(name), Computed):
+                    tensors[name] = replace(result, bounds=bounds)
+
     def _as_in_file(self, name: str) -> Computed:
         tensor = self.scope.tensors[name]
         if isinstance(tensor, Unsupported):
             raise Refusal.of(tensor.diagnostic)
+        if isinstance(tensor, Computed) and tensor.inexact:
+            found = integers.finding(tensor.inexact, f"it leaves NNAPI as {quote(name)}")
+            self.context.differences.setdefault(tensor.inexact.operator, found)
         try:
             with self.context.rollback_on_error():
                 return self.context.as_in_file(tensor)
@@ -209,10 +223,10 @@ class _GraphImporter:
     def _file_warnings(self) -> Iterator[Diagnostic]:
         inputs = [(name, self.scope.tensors[name]) for name in self.inputs]
         if wide := [name for name, x in inputs if isinstance(x, Computed) and x.dtype == INT64]:
-            yield IMPORT_DIFFERS.because(
+            yield IMPORT_NOTE.because(
                 "NNAPI has no int64 tensors, so int32 takes their place",
                 f"the input {quote(wide[0])} is one",
-                "Pass int32, and keep the model's integers within its range.",
+                "Pass int32. The run command takes int64 too, and checks that it fits.",
             )
         if self.is_reordered:
             yield MALFORMED_OPERATOR.because(

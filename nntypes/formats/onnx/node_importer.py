@@ -23,6 +23,7 @@ from nntypes.formats.onnx.context import (
     NodeContext,
 )
 from nntypes.formats.onnx.coverage import UNSUPPORTED, unsupported_operator
+from nntypes.formats.onnx.integers import tracked
 from nntypes.formats.onnx.provider import provider_warnings
 from nntypes.formats.onnx.reader import OnnxOperator, TensorReader, TensorType, text
 from nntypes.formats.onnx.tensors import (
@@ -190,7 +191,7 @@ class NodeImporter:
 
 def _mapped(op: NodeContext) -> Sequence[Tensor | None]:
     first = len(op.tape.nodes)
-    results = op.results()
+    results = tracked(op, op.results())
     for node in op.tape.nodes[first:]:
         if any(map(is_too_large, (*node.inputs, *node.outputs))):
             raise too_large("one that it works on")

@@ -222,12 +222,12 @@ def needed_names(operators: Sequence[OnnxOperator], results: Sequence[str]) -> s
 class TensorReader:
     """Reads a model's stored tensors as read-only arrays.
 
-    External data comes only from the model's own folder. With `borrows` it is memory-mapped, so the
-    arrays change with the files.
+    External data comes only from the model's own folder, unless `allows_outside`. With `borrows` it
+    is memory-mapped, so the arrays change with the files.
     """
 
-    def __init__(self, folder: Folder, borrows: bool) -> None:
-        self._folder, self._borrows = folder, borrows
+    def __init__(self, folder: Folder, borrows: bool, allows_outside: bool = False) -> None:
+        self._folder, self._borrows, self._allows_outside = folder, borrows, allows_outside
         self._files: dict[Path, Array] = {}
         self._by_location: dict[str, Array] = {}
 
@@ -304,8 +304,13 @@ class TensorReader:
         try:
             folder = Path(self._folder).resolve()
             path = (folder / location).resolve()
-            if not path.is_relative_to(folder):
-                raise FormatError(f"{title} lies outside the model's folder; copy it in there")
+            if not (self._allows_outside or path.is_relative_to(folder)):
+                is_link = Path(os.path.normpath(folder / location)).is_relative_to(folder)
+                how = "is behind a link that leads" if is_link else "lies"
+                raise FormatError(
+                    f"{title} {how} outside the model's folder; to allow that, load it with "
+                    "allow_outside_paths=True (--allow-outside-paths)"
+                )
             if path not in self._files:
                 self._files[path] = _contents(path, title, self._borrows)
         except FormatError:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -21,6 +22,7 @@ from nntypes.formats.refusal import (
 )
 from nntypes.ir.arrays import Array
 from nntypes.ir.core import Value
+from nntypes.ir.ranges import Range
 from nntypes.rules import IMPORT_LIMIT, UNSUPPORTED_OPERATOR
 from nntypes.validation.operands import overflows
 from nntypes.validation.signatures.shorthand import B8, F16, F32, I32, Q8, Q8_SIGNED
@@ -84,6 +86,28 @@ class Constant:
         return replace(Constant.of(elements, self.dtype), quant_params=self.quant_params)
 
 
+class Loss(Enum):
+    """What NNAPI has in the place of an integer that it can't hold."""
+
+    WRAPPED = auto()
+    """Its low 32 bits."""
+    SATURATED = auto()
+    """About the nearest int32."""
+    ROUNDED = auto()
+    """The nearest float32, or nearly."""
+    OTHER = auto()
+
+
+class Inexact(NamedTuple):
+    """Why an integer tensor's large elements can differ from those in the file's runtime."""
+
+    operator: int
+    """The operator at which that begins."""
+    loss: Loss
+    real: "Tensor | None" = None
+    """The right elements, rounded to float32, if NNAPI can compute those."""
+
+
 @dataclass(frozen=True, eq=False)
 class Computed:
     """A tensor that is computed as the model runs, and the value that holds its elements.
@@ -96,6 +120,9 @@ class Computed:
     dtype: DType
     producer: int | None = None
     """The operator that a later RESHAPE or TRANSPOSE of it belongs to, if not its reader."""
+    bounds: Range | None = None
+    """The range of an integer tensor, if more is known than that it fits int32."""
+    inexact: Inexact | None = None
 
     @property
     def shape(self) -> Shape:

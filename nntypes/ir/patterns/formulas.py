@@ -83,6 +83,28 @@ def truncating_divide(tape: PatternTape, a: Value, b: Value) -> Value:
     return tape.op("DIV", tape.op("ADD", a, nudge), b)
 
 
+def floor_divide(tape: Tape, a: Value, b: Value) -> Value:
+    """The floor of the exact quotient of floats: 1 // 0.1 is 9, though 1 / 0.1 rounds to 10.
+
+    The remainder's sign says if the quotient was rounded up. Dekker's product gives it exactly.
+    """
+
+    def halves(x: Value) -> list[Value]:
+        scaled = tape.op("ADD", tape.op("MUL", x, [2.0**12]), x)
+        high = tape.op("SUB", scaled, tape.op("SUB", scaled, x))
+        return [high, tape.op("SUB", x, high)]
+
+    quotient = tape.op("FLOOR", tape.op("DIV", a, b))
+    product, factors = tape.op("MUL", quotient, b), halves(b)
+    terms = [tape.op("MUL", x, y) for x in halves(quotient) for y in factors]
+    error = total(tape, [tape.op("SUB", terms[0], product), *terms[1:]])
+    remainder = tape.op("SUB", tape.op("SUB", a, product), error)
+    # A quotient of the remainder could underflow to 0, which a product with 1 or -1 can't.
+    direction = tape.op("DIV", b, tape.op("ABS", b))
+    is_over = tape.op("LESS", tape.op("MUL", remainder, direction), [0.0])
+    return tape.op("SELECT", is_over, tape.op("ADD", quotient, [-1.0]), quotient)
+
+
 def floor_modulo(tape: Tape, a: Value, b: Value | Sequence[int]) -> Value:
     """The int32 remainder that has the sign of `b`, as in Python."""
     return tape.op("SUB", a, tape.op("MUL", tape.op("DIV", a, b), b))

@@ -11,7 +11,13 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 import nntypes
 from nntypes.cli import main
 from nntypes.rules import IMPORT_LIMIT
-from tests.support.onnx_graphs import OnnxBuilder, assert_matches, floats, operations
+from tests.support.onnx_graphs import (
+    OnnxBuilder,
+    assert_matches,
+    floats,
+    operations,
+    runtime_outputs,
+)
 
 X = floats(1, 2, 4, 4)
 
@@ -49,7 +55,7 @@ def test_external_data_is_read_from_beside_the_model(tmp_path):
     [
         ("../outer.bin", "outside the model's folder"),
         ("{tmp}/outer.bin", "outside the model's folder"),
-        ("link.bin", "outside the model's folder"),
+        ("link.bin", "behind a link that leads outside the model's folder.*--allow-outside-paths"),
         ("missing.bin", 'can\'t read the external data file "missing.bin"'),
         ("short.bin", "cut short"),
         ("pointer.bin", "git lfs pull"),
@@ -67,7 +73,17 @@ def test_external_data_that_can_not_be_used(location, words, tmp_path):
     (path.parent / "pointer.bin").write_text("version https://git-lfs.github.com/spec/v1\n" * 9)
     os.mkfifo(path.parent / "pipe")
     with pytest.raises(nntypes.FormatError, match=words):
-        nntypes.load(path, allow_outside_paths=True)
+        nntypes.load(path)
+    if "outside" in words:
+        assert_matches(
+            path,
+            convolution().feeds,
+            expected=runtime_outputs(convolution().model(), convolution().feeds),
+            allow_outside_paths=True,
+        )
+    else:
+        with pytest.raises(nntypes.FormatError, match=words):
+            nntypes.load(path, allow_outside_paths=True)
 
 
 def test_external_data_of_more_than_a_gibibyte_can_be_checked(tmp_path):

@@ -62,7 +62,7 @@ CASES = {
     "einsum of three": (13, IMAGE, lambda g, x: g("Einsum", x, floats(7, 2), floats(4, 3), equation="...chw,wa,cb")),
     "integer division": (13, INTEGERS, lambda g, x: g("Div", x, np.array([5, -5, 2, -7]))),
     "integer remainders": (13, INTEGERS, lambda g, x: [g("Mod", x, np.array([5, -5, 2, -7]), fmod=f) for f in (0, 1)]),
-    "integer reductions": (13, INTEGERS, lambda g, x: [g(name, x, axes=[1, 2]) for name in ("ReduceMax", "ReduceMean")]),
+    "integer reductions": (13, INTEGERS, lambda g, x: [g(name, g("Clip", x, -99, 99), axes=[1, 2]) for name in ("ReduceMax", "ReduceMean")]),
     "integer moves": (13, INTEGERS, lambda g, x: g("Concat", g("Transpose", x, perm=[0, 2, 1]), g("Reshape", x, [2, 4, 3]), axis=1)),
     "positions from a mask": (14, INTEGERS, lambda g, x: g("CumSum", g("Cast", g("Greater", x, 0), to=6), 2)),
     "bool moves": (13, INTEGERS > 2, lambda g, x: g("Tile", g("Gather", g("Transpose", x), [2, 0, 1]), [1, 2, 1])),

@@ -8,12 +8,14 @@ from functools import partial, reduce
 import numpy as np
 
 from nntypes.formats.onnx.context import Malformed, NodeContext, maps
+from nntypes.formats.onnx.integers import SATURATION
 from nntypes.formats.onnx.operators.layout_propagation import common_shape, elementwise
 from nntypes.formats.onnx.reader import DType, element_type
 from nntypes.formats.onnx.tensors import (
     BOOL,
     FLOAT16,
     FLOAT32,
+    INT64,
     TYPES,
     Computed,
     Constant,
@@ -28,6 +30,7 @@ from nntypes.ir.patterns import formulas
 from nntypes.ir.patterns.formulas import erf
 from nntypes.ir.patterns.movement import choose
 from nntypes.ir.patterns.tape import PatternTape
+from nntypes.ir.ranges import INT32
 from nntypes.validation.signatures.shorthand import F16, F32, I32
 
 _LARGEST_MULTIPLIED_POWER = 4
@@ -68,13 +71,14 @@ def _commutative(op: NodeContext) -> Tensor:
         a, b = _constant_last(a, b)
         if _is_identity(a, b, neutral):
             return a
-        result = elementwise(op, operation, a, b)
         if operation == "ADD" and isinstance(b, Constant) and b.dtype.kind == "f":
             # Android's ADD stops at the largest float, and an attention mask relies on infinity.
             op.reserve(b.shape, 1)
             if (infinite := np.isinf(b.array)).any():
-                return op.apply("Where", infinite, b, result)
-        return result
+                rest = b.with_elements(np.where(infinite, 0, b.array))
+                total = elementwise(op, operation, a, rest) if rest.array.any() else a
+                return op.apply("Where", infinite, b, total)
+        return elementwise(op, operation, a, b)
 
     return reduce(combine, _numbers(op))
 
@@ -296,6 +300,12 @@ def _converted(op: NodeContext, x: Computed, dtype: DType) -> Tensor:
 
         return elementwise(op, compute, x, dtype=dtype)
 
+    if x.inexact and x.inexact.real and dtype.kind == "f":
+        return op.cast(x.inexact.real, dtype)
+    if source == F32 and dtype == INT64 and not op.context.range_of(x.value).is_within(INT32):
+        # Android's CAST of a float beyond int32 is undefined.
+        inside = op.apply("Clip", replace(x, dtype=FLOAT32), *SATURATION)
+        return elementwise(op, partial(op.emit, "CAST", out=Value(I32)), inside, dtype=dtype)
     if is_byte(x):
         if dtype.itemsize == 1 and dtype != BOOL:
             raise op.unsupported("between uint8 and int8", "Use one of the two throughout.")

@@ -95,6 +95,17 @@ def _take(op: NodeContext, x: Tensor, indices: Tensor, axis: int) -> Tensor:
     return reshaped(op, op.computed(result, layout, x.dtype), shape)
 
 
+def _checked(op: NodeContext, indices: Tensor, size: int) -> Tensor:
+    """As `_non_negative`, but a run fails on an index beyond the axis.
+
+    Once it is part of a flat index, it would silently pick an element of another row.
+    """
+    indices = _non_negative(op, indices, size)
+    if isinstance(indices, Constant):
+        return indices
+    return _take(op, Constant.of(np.arange(*op.reserve([size])), indices.dtype), indices, 0)
+
+
 def _flat_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, axis: int) -> Tensor:
     """For indices along one axis, each element's index in the flattened tensor."""
     if len(indices.shape) != len(shape):
@@ -102,7 +113,7 @@ def _flat_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, axis
     strides = [math.prod(shape[other + 1 :]) for other in range(len(shape))]
     grids = np.indices(op.reserve(indices.shape), sparse=True)
     base = sum(grids[other] * strides[other] for other in range(len(shape)) if other != axis)
-    along = op.apply("Mul", _non_negative(op, indices, shape[axis]), strides[axis])
+    along = op.apply("Mul", _checked(op, indices, shape[axis]), strides[axis])
     return op.apply("Add", along, Constant.of(base, indices.dtype))
 
 
@@ -117,7 +128,7 @@ def _row_indices(op: NodeContext, shape: tuple[int, ...], indices: Tensor, skipp
         np.arange(batches).reshape(shape[:skipped] + trailing), indices.dtype
     )
     for column, size in enumerate(shape[skipped : skipped + depth]):
-        along = _non_negative(op, op.apply("Gather", indices, Constant.of(column), axis=-1), size)
+        along = _checked(op, op.apply("Gather", indices, Constant.of(column), axis=-1), size)
         places = op.apply("Add", op.apply("Mul", places, size), along)
     return places
 

@@ -21,6 +21,8 @@ from nntypes.formats.onnx.tensors import (
     UINT8,
     Computed,
     Constant,
+    Inexact,
+    Loss,
     QuantParams,
     Tensor,
     is_byte,
@@ -28,7 +30,6 @@ from nntypes.formats.onnx.tensors import (
     unsupported_dtype,
 )
 from nntypes.ir.core import Value
-from nntypes.rules import IMPORT_DIFFERS
 from nntypes.validation.signatures.shorthand import F32
 
 _QLINEAR = "com.microsoft.QLinear"
@@ -192,13 +193,17 @@ def _integer_product(op: NodeContext) -> Tensor:
     for position, axis in enumerate((-2, -1) if is_matrix else (1, 0)):
         given = op.input(position), Constant.of(1, FLOAT32), op.optional(position + 2)
         operands.append(op.apply("DequantizeLinear", *given, axis=axis))
-    shape = operands[1].shape
-    depth = math.prod(static(shape[-2:][:1] if is_matrix else shape[1:]))
-    if depth * 255**2 > 2**24:
-        op.context.warnings.append(
-            IMPORT_DIFFERS.because(
-                f"{op.name} is computed in float32, which rounds sums above 2^24",
-                advice="Quantize statically, to QDQ or QLinear, to have 8-bit operations on NNAPI.",
-            )
-        )
-    return op.cast(op.apply(op.name.removesuffix("Integer"), *operands, **op.attributes), INT32)
+    sums = op.cast(op.apply(op.name.removesuffix("Integer"), *operands, **op.attributes), INT32)
+    if isinstance(sums, Constant) or _largest_sum(operands[1], is_matrix) <= 2**24:
+        return sums
+    return replace(sums, inexact=Inexact(op.tape.origin[0], Loss.ROUNDED))
+
+
+def _largest_sum(weights: Tensor, is_matrix: bool) -> float:
+    """How large a sum of products of these weights and 8-bit steps can be."""
+    rank = len(weights.shape)
+    axes = (max(rank - 2, 0),) if is_matrix else tuple(range(1, rank))
+    depth = math.prod(static(weights.shape[axis] for axis in axes))
+    if isinstance(weights, Computed) or depth * 255**2 <= 2**24:
+        return depth * 255**2
+    return 255 * float(np.abs(weights.array).sum(axes, float).max())

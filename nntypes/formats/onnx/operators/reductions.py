@@ -22,6 +22,7 @@ from nntypes.formats.onnx.tensors import BOOL, FLOAT32, INT64, Computed, Constan
 from nntypes.ir.core import Value
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK, NoElements
 from nntypes.ir.patterns.formulas import standardize
+from nntypes.ir.patterns.ties import stable_top_k
 
 _REDUCTIONS = {
     # NNAPI's operation, the element-wise operator that it repeats, and numpy's.
@@ -158,17 +159,16 @@ def _top_k(op: NodeContext) -> list[Tensor | None]:
     (k,) = op.integer_list("sizes", 1) or [op.integer("k")]
     axis = axis_in(op.integer("axis", -1), len(x.shape))
     x = x if is_largest else _opposite(op, x)
-    if op.wants(1):
-        x = sliced(op, x, {axis: _BACKWARDS})
     order = [*(other for other in range(len(x.shape)) if other != axis), axis]
     axis_map = AxisMap(
         [[each] for each in order] if len(order) <= USUAL_MAX_RANK else [order[:-1], [axis]]
     )
-    values, indices = op.tape.multi("TOPK_V2", axis_map.materialize(op, x), k)
-    shape, places = with_size(x.shape, axis, k), None
+    rows, shape, places = axis_map.materialize(op, x), with_size(x.shape, axis, k), None
     if op.wants(1):
-        indices = _mirrored(op, indices, *static(x.shape[axis : axis + 1]))
+        values, indices = stable_top_k(op.tape, rows, k)
         places = axis_map.computed(op, indices, shape, INT64)
+    else:
+        values, _ = op.tape.multi("TOPK_V2", rows, k)
     best: Tensor = axis_map.computed(op, values, shape, x.dtype)
     return [best if is_largest else _opposite(op, best), places]
 

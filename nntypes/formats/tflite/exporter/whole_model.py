@@ -11,6 +11,12 @@ from nntypes.builder.input_shapes import with_input_shapes
 from nntypes.errors import ConversionError
 from nntypes.formats.tflite.exporter.appending import Appender, SharedContents, tensor_of
 from nntypes.formats.tflite.exporter.builder import TfliteCall, dims
+from nntypes.formats.tflite.exporter.exactness import (
+    bound_quantized_floats,
+    float16_roundings,
+    lost_clamps,
+    plain_top_ks,
+)
 from nntypes.formats.tflite.exporter.target import TFLITE, tflite_calls
 from nntypes.formats.tflite.format.records import Operator, SignatureDef, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
@@ -35,23 +41,29 @@ _MOST_SUBGRAPHS = 10_000
 _TRIAL_SIZES = [(1, 1), (1, 32), (1, 256), (1, 3), (2, 2), (3, 3), (4, 4), (32, 32)]
 
 
-def to_tflite(model: ModelBase) -> bytes:
+def to_tflite(model: ModelBase, *, lossy: bool = False) -> bytes:
     """A model of any version as the bytes of a .tflite file that computes the same in LiteRT.
 
     Inputs and outputs keep their order, names, types and shapes. Raises `ConversionError` for an
-    invalid model, or with each operation that TFLite can't express and why.
+    invalid model, or with each operation that TFLite can't express and why. Unless `lossy`, it
+    also refuses a model whose results depend on Android's stopping at the largest float.
     """
-    return write_file(to_records(model))
+    return write_file(to_records(model, lossy=lossy))
 
 
 @stage("Exporting to TFLite")
-def to_records(model: ModelBase) -> TfliteFile:
+def to_records(model: ModelBase, *, lossy: bool = False) -> TfliteFile:
     """As `to_tflite`, but the file's records."""
     if faults := analyze(model, HalVersion.CANONICAL, shapes=True).findings.faults:
         raise ConversionError("can't export a model that is invalid or would fail to run", faults)
     with collector_paused():
         source = disassemble(model)[0]
         _infer_shapes(source)
+        location, _ = next(iter(model.subgraphs()))
+        if not lossy and (found := list(lost_clamps(source, location))):
+            raise ConversionError("the .tflite file would give other results than the model", found)
+        for graph in source.graphs():
+            bound_quantized_floats(graph)
         for callee in islice(source.graphs(), 1, None):
             for value in callee.inputs:
                 # The target refuses a caller that omits one.
@@ -59,11 +71,10 @@ def to_records(model: ModelBase) -> TfliteFile:
         # Another runtime rounds differently whether or not an operation is rewritten.
         attempt = lower_program(source, TFLITE, sensitive=())
         if not attempt.ok:
-            location, _ = next(iter(model.subgraphs()))
             found = attempt.diagnostics(CANNOT_EXPORT, location)
             raise ConversionError("can't export the model to TFLite", found)
         _infer_shapes(attempt.program)
-        subgraphs = _Subgraphs(attempt.program.main, source.main).written()
+        subgraphs = _Subgraphs(attempt.program.main, source).written()
     main = subgraphs[0] = _with_default_sizes(subgraphs[0], source.main.inputs, model)
     inputs, outputs = (
         tuple((main.tensors[index].name, index) for index in side)
@@ -107,6 +118,16 @@ def _infer_shapes(program: Program) -> None:
                 fill_in_shapes(node)
 
 
+def _through_float16(appender: Appender, node: Node) -> list[TfliteCall]:
+    """A CAST that writes a float16 tensor, and one that reads it back."""
+    written, read = (Value(F32, node.outputs[0].shape) for _ in range(2))
+    index = appender.new_tensor(tensor_of(written, "rounded")._replace(type="float16"))
+    for value in (written, read):
+        appender.bind(value, index)
+    ends = (node.inputs, [written]), ([read], node.outputs)
+    return [TfliteCall("CAST", inputs, outputs, {}) for inputs, outputs in ends]
+
+
 class _GraphUse(NamedTuple):
     """A graph as one subgraph of the file."""
 
@@ -117,7 +138,9 @@ class _GraphUse(NamedTuple):
 class _Subgraphs:
     """Writes the main graph, and each graph that it leads to."""
 
-    def __init__(self, main: Block, source: Block) -> None:
+    def __init__(self, main: Block, program: Program) -> None:
+        source = program.main
+        self._roundings = float16_roundings(program)
         self._uses = [_GraphUse(main)]
         self._indexes: dict[_GraphUse, int] = {}
         self._contents = SharedContents()
@@ -138,11 +161,15 @@ class _Subgraphs:
             # NNAPI's body leaves out the values that don't change.
             outputs += inputs[len(outputs) :]
         operators: list[Operator] = []
+        shorter = plain_top_ks(graph)
         for node in graph.nodes:
-            is_call = node.type in LEADING_INPUTS
-            operators += appender.append_calls(
-                [self._call(node)] if is_call else tflite_calls(node)
-            )
+            if node.type in LEADING_INPUTS:
+                operators += appender.append_calls([self._call(node)])
+            elif node.type == OperationType.CAST and is_main and node.origin in self._roundings:
+                operators += appender.append_calls(_through_float16(appender, node))
+            else:
+                calls = shorter[node] if node in shorter else tflite_calls(node)
+                operators += appender.append_calls(calls)
         return Subgraph(appender.tensors, inputs, outputs, operators, "main" if is_main else "")
 
     def _boundary_tensors(

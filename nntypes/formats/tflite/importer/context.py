@@ -6,6 +6,7 @@ import numpy as np
 
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import Diagnostic
+from nntypes.formats.differences import difference
 from nntypes.formats.refusal import Refusal, malformed
 from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.importer.state import GraphImport
@@ -19,7 +20,7 @@ from nntypes.ir.patterns.high_rank import Shaped
 from nntypes.ir.patterns.movement import reshape
 from nntypes.ir.patterns.quantization import dequantize, dequantize_constant, same_quantization
 from nntypes.ir.patterns.tape import PatternTape, retyped
-from nntypes.rules import IMPORT_DIFFERS, IMPORT_NOTE
+from nntypes.rules import CONVERSION_DIFFERS, IMPORT_NOTE
 from nntypes.validation.shapes.call import Sizes
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -49,8 +50,8 @@ class ImportContext(OperatorView):
         self.warnings.append(IMPORT_NOTE.because(cause, detail, advice))
 
     def differs(self, cause: str, detail: str, advice: str) -> None:
-        """Warn that some inputs give another result in NNAPI than in TFLite."""
-        self.warnings.append(IMPORT_DIFFERS.because(cause, detail, advice))
+        """Note that some inputs give another result in NNAPI than in TFLite, so it is lossy."""
+        self.warnings.append(difference(cause, detail, advice))
 
     def malformed(self, clause: str) -> Refusal:
         """The refusal for an operator that makes no sense."""
@@ -132,6 +133,15 @@ class ImportContext(OperatorView):
         if value.zero_point:
             title = self.input(position).title
             raise self.malformed(f"its activations are float32, yet {title} has a zero point")
+        if self.input(position).type != "float16" and self.name != "EMBEDDING_LOOKUP":
+            found = difference(
+                "LiteRT quantizes the activations that meet 8-bit weights, and NNAPI keeps floats",
+                f"{self.input(position).title} holds such weights",
+                "Convert the model with float32 or float16 weights, or quantize it in full.",
+                CONVERSION_DIFFERS,
+            )
+            if all(each.cause != found.cause for each in self.warnings):
+                self.warnings.append(found)
         if value.type == Q8:
             # The first converters stored symmetric int8 weights under the type uint8.
             signed = retyped(value, Q8_SIGNED, value.scale)

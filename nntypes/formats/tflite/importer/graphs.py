@@ -13,11 +13,12 @@ from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, printable, series, sizes
-from nntypes.errors import ConversionError, Diagnostic
+from nntypes.errors import Cause, Consequence, ConversionError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
+from nntypes.formats.differences import difference, note_observed_clamps
 from nntypes.formats.refusal import FIX_SIZES
 from nntypes.formats.tflite.format.reader import read_file
-from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import corrupt, overwritten_tensor
 from nntypes.formats.tflite.importer.entry_points import entry_point
 from nntypes.formats.tflite.importer.registry import runs_subgraphs
@@ -33,7 +34,7 @@ from nntypes.ir.core import Block, Program
 from nntypes.ir.patterns.failures import fixed, ranked
 from nntypes.ir.source import FileOperator, FileTensor, Source, SourceFormat
 from nntypes.ir.traversal import callees_first
-from nntypes.rules import IMPORT_NOTE
+from nntypes.rules import CONVERSION_DIFFERS, IMPORT_NOTE
 from nntypes.validation.shapes.call import Shape
 from nntypes.validation.shapes.sizes import agree
 
@@ -79,6 +80,7 @@ def import_file(
             is_main = index == entry.subgraph
             imported = _import_graph(whole, file, index, entry.shapes if is_main else {}, is_main)
             whole.subgraphs[index] = _refusal_of(index, imported) or imported.block
+            whole.differences[index] = [] if is_main else _differences_of(index, imported)
             whole.scalar_outputs[index] = [
                 imported.tensors[i].shape == () for i in imported.outputs
             ]
@@ -114,6 +116,33 @@ def _refusal_of(index: int, imported: _Imported) -> Diagnostic | None:
     return None
 
 
+def _differences_of(index: int, imported: _Imported) -> list[Diagnostic]:
+    """A subgraph's first difference of each cause, for the operators that run it."""
+    found: dict[Cause, Diagnostic] = {}
+    for op in imported.operators:
+        for note in op.warnings:
+            if note.consequence is Consequence.WRONG:
+                place = f"in subgraph {index}, operator {op.index} ({printable(op.name)})"
+                is_own = not runs_subgraphs(imported.graph.operators[op.index])
+                detail = f"{place}: {note.detail}" if is_own else note.detail
+                found.setdefault(note.cause, replace(note, detail=detail))
+    return list(found.values())
+
+
+def _note_state(operator: FileOperator, record: Operator, tensors: GraphView) -> None:
+    """Add the difference of an operator that has a variable."""
+    read = [tensors[index] for index in record.inputs if index != OMITTED]
+    state = next((tensor for tensor in read if tensor.record.is_variable), None)
+    if state and record.name.endswith(("RNN", "LSTM", "SVDF")):
+        found = difference(
+            "variables start from zero on every run, where TFLite keeps them between runs",
+            f"{state.title} is one",
+            "To carry state from one run to the next, make it an input and an output.",
+            CONVERSION_DIFFERS,
+        )
+        operator.warnings = [*operator.warnings, found]
+
+
 def _import_graph(
     whole: FileImport,
     file: TfliteFile,
@@ -128,7 +157,7 @@ def _import_graph(
     for number in graph.inputs:
         scope.declare(views[number], views[number].signature)
     wanted, read = set(graph.outputs), {i for op in graph.operators for i in op.inputs}
-    operators = []
+    scope.used, operators = wanted | read, []
     with stage("Importing operators", len(graph.operators)) as importing:
         for step, record in enumerate(graph.operators):
             importing.done = step
@@ -140,6 +169,8 @@ def _import_graph(
                     record.outputs, sizing.result_shapes(step, scope), strict=True
                 ):
                     scope.declare(views[number], shape)
+            elif scope.changed:
+                _note_state(operator, record, views)
 
     inputs = {number: scope.held[number] for number in graph.inputs}
     refuse_inputs(
@@ -152,6 +183,7 @@ def _import_graph(
         operators, tensors, graph.outputs, lambda i: scope[i].value, whole.budget, is_main=is_main
     )
     block = block_of(operators, tensors, graph.inputs, outputs)
+    note_observed_clamps(operators, block.nodes)
     return _Imported(scope, graph, operators, tensors, outputs, block)
 
 
@@ -243,12 +275,6 @@ def _file_warnings(scope: GraphImport, graph: Subgraph) -> Iterator[Diagnostic]:
             "allow_dynamic_dimensions is set, and few drivers take open sizes",
             series([f"{t.title} is {sizes(t.signature)}" for t in opened[:3]], "and"),
             FIX_SIZES,
-        )
-    if scope.changed:
-        yield IMPORT_NOTE.because(
-            "variables start from zero on every run, where TFLite keeps them between runs",
-            f"{tensors[next(iter(scope.changed))].title} is the first of {len(scope.changed)}",
-            "To carry state from one run to the next, make it an input and an output.",
         )
     for index in graph.outputs:
         if tensors[index].type == "int64" and isinstance(scope.held.get(index), Held):

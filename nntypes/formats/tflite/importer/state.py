@@ -1,6 +1,6 @@
 """What an import knows: of the whole file, and of each tensor of one graph."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class FileImport:
     budget: Budget
     subgraphs: dict[int, Block | Diagnostic] = field(default_factory=dict)
     """Each subgraph that is done, or why it is refused."""
+    differences: dict[int, list[Diagnostic]] = field(default_factory=dict)
+    """For each subgraph that is done, how its results can differ from LiteRT's."""
     scalar_outputs: dict[int, list[bool]] = field(default_factory=dict)
     """For each subgraph that is done, which of its outputs have rank 0."""
     widened: dict[Value, Value] = field(default_factory=dict)
@@ -58,6 +60,8 @@ class GraphImport:
         self.whole = whole
         self.tensors = tensors
         self.is_main = is_main
+        self.used: Container[int] | None = None
+        """The tensors that an operator reads or the graph returns, if that is known."""
         self.held: dict[int, Held | Diagnostic] = {}
         self.varying: set[int] = set()
         """The tensors that are passed in or computed."""

@@ -103,7 +103,7 @@ CASES = [
     ("SUM RESHAPE", one("REDUCE_SUM", floats(2, 3), [0, 1])),
     ("ARG_MAX", one("ARGMAX", floats(2, 3), 0)),
     ("RESHAPE ARG_MIN", one("ARGMIN", floats(5), 0)),
-    ("TOPK_V2", one("TOPK_V2", floats(2, 5), 2)),
+    ("GATHER TOPK_V2 GATHER", one("TOPK_V2", floats(2, 5), 2)),
     ("TRANSPOSE SOFTMAX TRANSPOSE", one("SOFTMAX", floats(2, 3), 0.5, 0)),
     ("DEQUANTIZE SOFTMAX QUANTIZE", one("SOFTMAX", uint8(2, 3), 1e-8)),
     ("TRANSPOSE MUL LOG_SOFTMAX TRANSPOSE", one("LOG_SOFTMAX", floats(2, 3), 2.0, 0)),

@@ -49,6 +49,18 @@ def same():
     for x in (S8, U8(scale=0.004), U8(scale=0.9)):
         yield over_edges("LESS", [x, x], BOOL)
     yield case("FLOOR_DIV", [F(len(FLOATS), values=FLOATS), -0.25])
+    for name in ("EQUAL", "GREATER", "LESS_EQUAL"):
+        yield case(
+            name,
+            [
+                U8(256, 1, scale=0.001, values=range(256)),
+                U8(256, scale=0.0007, zero_point=3, values=range(256)),
+            ],
+            BOOL,
+        )
+        yield case(
+            name, [S8(256, 1, scale=0.002, values=range(-128, 128)), S8.const(9, scale=0.001)], BOOL
+        )
 
 
 def differences(data):
@@ -73,7 +85,6 @@ def test_the_result_is_litert_s_with_no_warning(one):
 
 
 DIFFERENT = {
-    "steps of 1/256": over_edges("EQUAL", [U8(scale=0.001)] * 2, BOOL),
     "a scale of 1 or more": over_edges("LESS", [U8(scale=2.0)] * 2, BOOL),
     "8-bit DIV": case("DIV", [S8(1, values=[-9]), S8(1, values=[121])], S8(scale=0.05)),
     "after each factor": case("REDUCE_PROD", [S8(9, 8, scale=0.25), [1]], S8),
@@ -82,10 +93,38 @@ DIFFERENT = {
 
 
 @pytest.mark.parametrize("words", DIFFERENT)
-def test_a_result_that_differs_has_a_warning(words):
+def test_a_result_that_differs_needs_lossy(words):
     (note,) = differences(DIFFERENT[words].build()[0])
     assert words in note.cause.summary
     assert not agrees(DIFFERENT[words])
+    data, _ = DIFFERENT[words].build()
+    with pytest.raises(
+        nntypes.ConversionError, match=f"{DIFFERENT[words].name}: .*{words}.*--lossy"
+    ):
+        nntypes.loads(data)
+    assert nntypes.loads(data, lossy=True) == imported(data)
+
+
+def test_floor_div_is_exact_where_a_quotient_rounds_up_to_a_whole_number():
+    rng = np.random.default_rng(0)
+    b = (rng.standard_normal(4000) * 10.0 ** rng.integers(-9, 9, 4000)).astype(np.float32)
+    a = b * (rng.integers(-(2**22), 2**22, 4000) >> rng.integers(0, 22, 4000)).astype(np.float32)
+    data, inputs = case("FLOOR_DIV", [F(4000, values=a), F(4000, values=b)]).build()
+    (wanted,) = run_litert(data, inputs)
+    assert (np.floor(a / b) != wanted).sum() > 1000
+    model = nntypes.loads(data)
+    assert np.array_equal(nntypes.run(model, inputs)[0], wanted)
+    assert np.array_equal(run_litert(nntypes.to_tflite(model), inputs, "AUTO")[0], wanted)
+
+
+@pytest.mark.parametrize("x", [F(3, 9, values=np.arange(27) % 2), U8(40, limits=(0, 3))], ids=str)
+def test_of_equal_values_top_k_gives_the_first(x):
+    data, inputs = case("TOPK_V2", [x, 5], [x(values=None), I32]).build()
+    model, wanted = nntypes.loads(data), run_litert(data, inputs)
+    exported = nntypes.to_tflite(model)
+    for results in (nntypes.run(model, inputs), run_litert(exported, inputs)):
+        assert all(map(np.array_equal, results, wanted))
+    assert [op.name for op in read_tflite(exported).operators] == ["TOPK_V2"]
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,6 @@ REFUSED = {
     "dequantize_scale_zero_read_as_one": "the scale 0",
     "plain_int8_reduce_prod_saturates": "plain 8-bit integers",
 }
-DIFFERING = {
-    "floor_div_float_off_by_one": "double precision",
-    "quantized_greater_scale_below_1_256": "steps of 1/256",
-}
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.tflite")), ids=lambda path: path.stem)
@@ -28,8 +24,6 @@ def test_the_result_is_litert_s_or_the_cause_is_named(path):
     differences = [n for op in operators for n in op.warnings if n.rule == IMPORT_DIFFERS.id]
     if path.stem in REFUSED:
         assert REFUSED[path.stem] in str(operators[0].refusal)
-    elif path.stem in DIFFERING:
-        assert DIFFERING[path.stem] in differences[0].cause.summary
     else:
         assert not differences
         with np.load(path.with_suffix(".npz")) as run:

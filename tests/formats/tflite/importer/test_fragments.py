@@ -67,9 +67,9 @@ def test_what_follows_from_constants_and_shapes_is_constant():
 
 def test_differences_are_handed_on():
     net = Net()
-    net.output(net.op("FLOOR_DIV", [net.input([2]), net.input([2])], net.tensor([2])))
+    net.output(net.op("LESS", [net.input([2], "uint8", 2.0)] * 2, net.tensor([2], "bool")))
     (note,) = fragments(net).fragment([0]).differences.values()
-    assert "double precision" in note.cause.summary
+    assert "a scale of 1 or more" in note.cause.summary
 
 
 def test_an_operator_with_further_effects_is_refused():

@@ -2,6 +2,7 @@
 
 from nntypes.formats.tflite.exporter.builder import (
     OperatorBuilder,
+    TfliteCall,
     Unsupported,
     dims,
     exports,
@@ -9,7 +10,8 @@ from nntypes.formats.tflite.exporter.builder import (
     one_element,
 )
 from nntypes.ir.core import Value, is_8_bit
-from nntypes.validation.signatures.shorthand import F32
+from nntypes.ir.patterns.ties import backwards
+from nntypes.validation.signatures.shorthand import F32, I32
 
 # LiteRT's reference kernel aborts unless beta times the scale is above its fixed-point step.
 _SOFTMAX_STEP = 2.0**-26
@@ -44,8 +46,22 @@ def _index_of_extreme(builder: OperatorBuilder) -> None:
 
 @exports("TOPK_V2")
 def _top_k(builder: OperatorBuilder) -> None:
-    """TOPK_V2. NNAPI does not say which of two equal values comes first; here the earlier does."""
-    builder.emit_outputs("TOPK_V2", *builder.inputs)
+    """TOPK_V2, backwards if the indexes are used, as of equal values Android takes the later."""
+    x, (values, indexes) = builder["input"], builder.outputs
+    axis, size = len(dims(x)) - 1, dims(x)[-1]
+    flipped, places = x.like(x.shape), indexes.like(indexes.shape)
+    if size:
+        builder.emit("GATHER", x, order := backwards(size), out=flipped, axis=axis)
+    else:
+        builder.emit("REVERSE_V2", x, integers([axis]), out=flipped)
+    builder.calls.append(TfliteCall("TOPK_V2", [flipped, builder["k"]], [values, places], {}))
+    if size:
+        builder.emit("GATHER", order, places, out=indexes, axis=0)
+    else:
+        shape = builder.emit("SHAPE", x, out=Value(I32, (axis + 1,)), out_type="int32")
+        length = builder.emit("GATHER", shape, integers([axis]), out=Value(I32, (1,)), axis=0)
+        last = builder.emit("SUB", length, integers([1]), out=length.like((1,)))
+        builder.emit("SUB", last, places, out=indexes)
 
 
 @exports("SOFTMAX")

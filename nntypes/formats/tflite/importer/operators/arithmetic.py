@@ -16,6 +16,7 @@ from nntypes.ir.patterns.failures import USUAL_MAX_RANK, ranked
 from nntypes.ir.patterns.high_rank import Shaped, aligned, common_shape, shaped
 from nntypes.ir.patterns.movement import broadcast, reshape
 from nntypes.ir.patterns.quantization import requantize, same_quantization
+from nntypes.ir.patterns.tape import constant_like
 from nntypes.runtime.fixed_point import rescale
 from nntypes.validation.shapes.sizes import product
 from nntypes.validation.signatures.shorthand import I32
@@ -63,20 +64,15 @@ def _divide(op: ImportContext) -> Value:
 
 @imports("FLOOR_DIV", elementwise=True)
 def _floor_divide(op: ImportContext) -> Value:
-    """DIV, which rounds integers down. For floats a FLOOR after it, with a warning."""
+    """DIV, which rounds integers down. For floats a FLOOR, corrected by the exact remainder."""
     op.bound = op.bound_of(0) + 1
-    quotient = op.emit("DIV", _plain(op, 0), op.value(1))
-    if quotient.type == I32:
-        return quotient
-    divisor = op.value(1).array()
-    if divisor is None or np.any(np.abs(np.frexp(divisor)[0]) != 0.5):
-        op.differs(
-            "TFLite's FLOOR_DIV divides in double precision, which NNAPI lacks",
-            f"{op.output().title} is 1 too high where a quotient is just below a whole "
-            "number: 1 // 0.1 is 10 and not 9",
-            "Divide integers, or by a constant power of two.",
-        )
-    return op.emit("FLOOR", quotient)
+    a, b = _plain(op, 0), op.value(1)
+    if a.type == I32:
+        return op.emit("DIV", a, b)
+    divisor = b.array()
+    if divisor is not None and np.all(np.abs(np.frexp(divisor)[0]) == 0.5):
+        return op.emit("FLOOR", op.emit("DIV", a, b))
+    return formulas.floor_divide(op.tape, a, b)
 
 
 @imports("FLOOR_MOD", elementwise=True)
@@ -223,25 +219,25 @@ def _gelu(op: ImportContext) -> Value:
 
 @imports("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", elementwise=True, plain=True)
 def _compare(op: ImportContext) -> Value:
-    """{}, with a warning for 8-bit values that TFLite does not compare exactly."""
+    """{}. 8-bit values that TFLite rounds together are first looked up in a table."""
     a, b = op.value(0), op.value(1)
-    result = op.emit(op.name, a, b)
     if is_8_bit(a) and max(op.input(i).record.quantization.scale for i in (0, 1)) >= 1:
         op.differs(
             "TFLite's comparisons are wrong for quantized values with a scale of 1 or more",
             f"{op.input(0).title} or {op.input(1).title} has one, which NNAPI takes as it is",
             "Compare in float32 or int32.",
         )
-    elif is_8_bit(a):
+    elif is_8_bit(a) and a.type == b.type:
         exact, coarse = zip(*(_compared_numbers(op, position) for position in (0, 1)), strict=True)
         if not np.array_equal(*(np.sign(np.subtract.outer(*pair)) for pair in (exact, coarse))):
-            op.differs(
-                "TFLite compares quantized values in steps of 1/256, and NNAPI exactly",
-                f"it takes some values of {op.input(0).title} and {op.input(1).title} for equal "
-                "that are not",
-                "Compare in float32, or give both one zero point and one scale of 1/256 or more.",
-            )
-    return result
+            a, b = (_as_compared(op, position) for position in (0, 1))
+    return op.emit(op.name, a, b)
+
+
+def _coarse(op: ImportContext, position: int, elements: Array) -> Array:
+    """What TFLite compares for some stored elements: real numbers in steps of 1/256."""
+    steps = elements.astype(np.int64) - op.value(position).zero_point
+    return rescale(256 * steps, op.input(position).record.quantization.scale)
 
 
 def _compared_numbers(op: ImportContext, position: int) -> tuple[Array, Array]:
@@ -250,10 +246,22 @@ def _compared_numbers(op: ImportContext, position: int) -> tuple[Array, Array]:
     elements = np.arange(256, dtype=np.uint8).view(dtype_of(value.type))
     if value.is_constant and op.input(position).size <= len(elements):
         elements = np.asarray(value.array()).ravel()
-    steps = elements.astype(np.int64) - value.zero_point
-    scale = op.input(position).record.quantization.scale
-    coarse = rescale(256 * steps, scale)
-    return steps.astype(np.float32) * np.float32(value.scale), coarse
+    steps = elements.astype(np.float32) - value.zero_point
+    return steps * np.float32(value.scale), _coarse(op, position, elements)
+
+
+def _as_compared(op: ImportContext, position: int) -> Value:
+    """An 8-bit input as the int32 numbers that TFLite compares."""
+    x = op.value(position)
+    if (elements := x.array()) is not None:
+        op.tape.budget.spend(8 * elements.size)
+        return constant_like(Value(I32), _coarse(op, position, elements))
+    lowest = int(np.iinfo(dtype_of(x.type).name).min)
+    table = constant_like(Value(I32), _coarse(op, position, np.arange(lowest, lowest + 256)))
+    # The half keeps the rounding of the division from moving an index.
+    steps = op.emit("DIV", op.real(x), [x.scale])
+    places = op.emit("ADD", steps, [x.zero_point - lowest + 0.5])
+    return op.emit("GATHER", table, 0, op.emit("CAST", places, out=Value(I32)))
 
 
 @imports("SELECT SELECT_V2", selects=True)

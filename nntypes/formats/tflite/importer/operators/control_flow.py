@@ -25,6 +25,7 @@ def _subgraphs(op: ImportContext) -> list[Block]:
         if isinstance(found, Diagnostic):
             raise Refusal.of(found)
         graphs.append(found)
+        op.warnings += op.scope.whole.differences[index]
     return graphs
 
 

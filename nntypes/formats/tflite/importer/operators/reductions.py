@@ -10,6 +10,7 @@ from nntypes.ir.patterns.failures import USUAL_MAX_RANK, fixed
 from nntypes.ir.patterns.high_rank import Shaped, around, merged, runs_of, shaped
 from nntypes.ir.patterns.movement import reshape
 from nntypes.ir.patterns.quantization import same_quantization
+from nntypes.ir.patterns.ties import stable_top_k
 from nntypes.ir.tape import Argument
 from nntypes.validation.shapes.rules import required_quantization
 from nntypes.validation.shapes.sizes import product
@@ -85,13 +86,19 @@ def _index_of_extreme(op: ImportContext) -> Result:
 
 @imports("TOPK_V2", selects=True)
 def _top_k(op: ImportContext) -> Results:
-    """TOPK_V2, with a constant k."""
+    """TOPK_V2, with a constant k. It runs backwards, so that of equal values the first wins."""
+    x, k, used = op.kept(), op.constant_integer(1, "k"), op.scope.used
+    if used is not None and op.output(1).index not in used:
+        return op.tape.multi("TOPK_V2", x, k)
+    # A patch of `fix` gains nothing by it, as its own TOPK_V2 would be delegated as this one is.
+    if used is not None and x.shape and x.shape[-1]:
+        return stable_top_k(op.tape, x, k)
     op.differs(
-        "NNAPI's TOPK_V2 does not say which of two equal values comes first",
-        f"{op.output(1).title} may differ from TFLite's where values tie",
-        "Do not rely on the order of ties.",
+        "of two equal values NNAPI's TOPK_V2 puts the later first, and TFLite's the earlier",
+        f"{op.output(1).title} differs where values tie",
+        "Give the last axis a fixed size, as with --input-shape.",
     )
-    return op.tape.multi("TOPK_V2", op.kept(), op.constant_integer(1, "k"))
+    return op.tape.multi("TOPK_V2", x, k)
 
 
 def _with_fixed_range(op: ImportContext, *args: Argument) -> Value:
