@@ -159,6 +159,6 @@ def test_an_export_that_is_wrong_by_less_than_the_tolerance_is_refused(monkeypat
         builder.output(builder.op("ADD", x, offset, scale=0.5, zero_point=0))
         return builder.finish()
 
-    monkeypatch.setattr(api, "to_tflite", lambda _: nntypes.to_tflite(shifted(5)))
+    monkeypatch.setattr(api, "to_tflite", lambda *_, **__: nntypes.to_tflite(shifted(5)))
     with pytest.raises(nntypes.ConversionError, match="5 steps, beyond the bound of 2"):
         nntypes.fix(shifted(0), "android-10")
