@@ -36,6 +36,8 @@ class Consequence(StrEnum):
     """The app's runtime fails to set up NNAPI for the file."""
     FAULT = "fault"
     """Android rejects what the runtime hands over, or fails to run it."""
+    BUG = "bug"
+    """Android has nothing against the model, but the runtime crashes or plainly miscomputes it."""
     WRONG = "wrong"
     """The model runs, but may give other results than its source does."""
     REFUSED = "refused"

@@ -124,10 +124,36 @@ ANDROID_FAILS = Rule(
 )
 
 
+DELEGATE_CRASHES = Rule(
+    "delegate-crashes",
+    "TFLite's delegate reads freed memory while it builds a partition. The app crashes, or gets "
+    "wrong weights, on some runs and not on others.",
+    consequence=Consequence.BUG,
+)
+DELEGATE_BUG = Rule(
+    "delegate-bug",
+    "TFLite's delegate accepts an operator, and hands NNAPI something else than TFLite's CPU "
+    "computes. Every driver then gives a plainly wrong result, or none.",
+    consequence=Consequence.BUG,
+)
+CPU_MISREADS = Rule(
+    "cpu-misreads",
+    "TFLite's own CPU kernel takes other scales for an operator's weights than the file states, or "
+    "reads past their end. The results are wrong with or without NNAPI.",
+    consequence=Consequence.BUG,
+)
+DELEGATE_DIFFERS = Rule(
+    "delegate-differs",
+    "Once it is delegated, an operator loses its state between invocations, rounds by a few steps "
+    "more, or orders equal values otherwise than on TFLite's CPU.",
+    consequence=Consequence.WRONG,
+)
+
+
 WRONG_RESULT = Rule(
     "delegated-wrongly",
     "A model runs once TFLite's delegate is applied, but an operator may give other results than "
-    "on TFLite's CPU: the delegate describes it wrongly, or the release's code miscomputes it.",
+    "on TFLite's CPU, as the release's own code miscomputes it. A vendor's driver may not.",
     consequence=Consequence.WRONG,
 )
 

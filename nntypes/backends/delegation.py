@@ -7,7 +7,14 @@ from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count, describe_work
 from nntypes.errors import Cause, Consequence, Diagnostic, Spot
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import ANDROID_REJECTS, DELEGATE_FAILS, LEFT_ON_CPU, ErrorKind, FailureType
+from nntypes.rules import (
+    ANDROID_REJECTS,
+    DELEGATE_CRASHES,
+    DELEGATE_FAILS,
+    LEFT_ON_CPU,
+    ErrorKind,
+    FailureType,
+)
 
 _FAILURE_TYPES = frozenset(FailureType)
 _ERRORS = {
@@ -117,6 +124,8 @@ class Delegation:
     """The subgraphs that this graph's operators run."""
     drop_cause: Cause = field(default=partition_limit(3), repr=False)
     """Why the backend gives up the partitions in `dropped`."""
+    bugs: Sequence[Diagnostic] = ()
+    """Where the runtime crashes or gives a plainly wrong result, in all the file's graphs."""
 
     @property
     def graphs(self) -> dict[int, "Delegation"]:
@@ -124,10 +133,15 @@ class Delegation:
         return {self.subgraph: self, **self.subgraphs}
 
     @property
+    def works(self) -> bool:
+        """Whether the file runs, and plainly right: there is no error, no fault and no bug."""
+        return not (self.error or self.faults or self.bugs)
+
+    @property
     def whole(self) -> bool:
-        """Whether every operator is in one partition, with no error and no fault."""
+        """Whether every operator is in one partition, and the file `works`."""
         is_split = len(self.partitions) > 1 or self._delegated() < len(self.operator_names)
-        return not (is_split or self.error or self.faults)
+        return self.works and not is_split
 
     def __bool__(self) -> bool:
         return self.whole
@@ -151,10 +165,10 @@ class Delegation:
         return float(self.whole)
 
     def findings(self, subgraphs: Iterable[int] | None = None) -> Iterator[Diagnostic]:
-        """The error, the faults, the warnings, and then each reason for a CPU fallback.
+        """The error, the faults, bugs and warnings, and then each reason for a CPU fallback.
 
-        `subgraphs` picks the graphs to report on, and is all of them by default. The error and the
-        faults are listed wherever they lie, since they fail the whole file.
+        `subgraphs` picks the graphs to report on, and is all of them by default. The error, the
+        faults and the bugs are listed wherever they lie, since they fail the whole file.
         """
         graphs = self.graphs
         if subgraphs is not None:
@@ -162,6 +176,7 @@ class Delegation:
         if self.error:
             yield self.error
         yield from self.faults
+        yield from self.bugs
         yield from (warning for warning in self.warnings if warning.spot.subgraph in graphs)
         for graph in graphs.values():
             for refusal in graph.refusals.values():
@@ -190,6 +205,10 @@ def describe_outcome(outcome: Delegation) -> str:
         if rejected:
             return f"Android rejects {count(len(rejected), 'operator')} (BAD_DATA)"
         return f"NNAPI's CPU code fails on {count(len(outcome.faults), 'operator')} (OP_FAILED)"
+    if any(bug.rule == DELEGATE_CRASHES.id for bug in outcome.bugs):
+        return "the delegate may crash (it reads freed memory)"
+    if outcome.bugs:
+        return f"wrong results from {count(len({bug.path for bug in outcome.bugs}), 'operator')}"
     wrong = len({warning.path for warning in outcome.warnings})
     warning = f"; {count(wrong, 'operator')} may give wrong results" if wrong else ""
     if outcome.whole:

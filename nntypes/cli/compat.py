@@ -37,6 +37,7 @@ _SCREEN = 40
 _CONSEQUENCES = {
     Consequence.ERROR: ("Stops the delegate", "bold red"),
     Consequence.FAULT: ("Fails in NNAPI", "bold red"),
+    Consequence.BUG: ("Crashes or gives wrong results", "bold red"),
     Consequence.WRONG: ("May give wrong results", "bold yellow"),
     Consequence.REFUSED: ("Left to the CPU", "bold"),
     Consequence.DROPPED: ("Left to the CPU", "bold"),
@@ -128,7 +129,7 @@ class _DelegateText(_Text):
             graphs = entry_points(target, self.options.signature)
             worst = worst_of(graphs)
             style = "bold green" if worst.whole else "bold red"
-            is_alone = len(graphs) == 1 or worst.whole or worst.error or worst.faults
+            is_alone = len(graphs) == 1 or worst.whole or not worst.works
             verdict = ("" if is_alone else f"{describe_graph(worst)}: ") + describe_outcome(worst)
             yield [title, f" on {describe_target(self.options.target)}: ", (verdict, style), "."]
             return

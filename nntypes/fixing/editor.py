@@ -21,6 +21,9 @@ Runs = Sequence[Sequence[Array]]
 Reasons = dict[int, list[Diagnostic]]
 """Findings by operator."""
 
+Repairs = list[tuple[int, Rewrite]]
+"""The rewrites, each with its graph, that end a crash or a misreading and that no patch makes."""
+
 
 class Settings(NamedTuple):
     """The arguments of `fix` that hold for all graphs of a file."""
@@ -182,8 +185,12 @@ class FileEditor(Protocol):
     def graphs(self) -> Iterable[int]:
         """The graphs that can be patched, each before those that call it."""
 
-    def edit(self, index: int, done: Mapping[int, PatchedGraph]) -> GraphEditor:
-        """The editor of one graph."""
+    def edit(
+        self, index: int, done: Mapping[int, PatchedGraph], warnings: Iterable[Diagnostic] = ()
+    ) -> GraphEditor:
+        """The editor of one graph. `warnings` are the original's, which a patch need not end."""
 
-    def result(self, done: Mapping[int, PatchedGraph], *, writes: bool) -> ModelFile:
-        """The file with the patched graphs. Unless it `writes`, only a backend may read it."""
+    def result(
+        self, done: Mapping[int, PatchedGraph], *, writes: bool
+    ) -> tuple[ModelFile, Repairs]:
+        """The file, patched and repaired. Unless it `writes`, only a backend may read it."""

@@ -15,6 +15,7 @@ from nntypes.fixing.editor import (
     GraphEditor,
     PatchedGraph,
     Proposal,
+    Repairs,
     Runs,
     Settings,
 )
@@ -104,7 +105,7 @@ def run_pipeline(
     for index in editor.graphs():
         if index in delegations and not delegations[index].whole:
             graphs[index] = fix_graph(
-                editor.edit(index, patched),
+                editor.edit(index, patched, before.warnings),
                 backend,
                 settings,
                 inputs if index == entry else None,
@@ -114,11 +115,11 @@ def run_pipeline(
             if graphs[index].rewrites:
                 patched[index] = graphs[index].graph
 
-    after = before
-    if patched:
-        file = editor.result(patched, writes=not dry_run)
+    after, repairs = before, Repairs()
+    if patched or before.bugs:
+        file, repairs = editor.result(patched, writes=not dry_run)
         (after,) = backend.delegations(file, [settings.phone], settings.options)
-    return FixedFile(_report(before, after, graphs), file)
+    return FixedFile(_report(before, after, graphs, repairs), file)
 
 
 def _find_obstacles(editor: GraphEditor, unpatched: Candidate) -> set[int]:
@@ -191,12 +192,14 @@ def _explain(editor: GraphEditor, selector: Selector, best: Candidate) -> list[D
     return list(found.values())
 
 
-def _report(before: Delegation, after: Delegation, graphs: Mapping[int, _FixedGraph]) -> Fixed:
+def _report(
+    before: Delegation, after: Delegation, graphs: Mapping[int, _FixedGraph], repairs: Repairs
+) -> Fixed:
     """The result without its data, told from the entry point."""
+    made = [(index, each) for index in sorted(graphs) for each in graphs[index].rewrites]
     rewrites = [
         FileRewrite(each.name, each.operations, each.lossy, index)
-        for index in sorted(graphs)
-        for each in graphs[index].rewrites
+        for index, each in (*made, *repairs)
     ]
     entry = graphs.get(before.subgraph)
     checked = sorted(graphs.values(), key=lambda graph: graph is not entry) if rewrites else []

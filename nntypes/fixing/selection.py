@@ -1,6 +1,7 @@
 """Selection: scoring choices of patches by what the backend does, and keeping the best."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
@@ -10,6 +11,7 @@ from nntypes.errors import Consequence, Diagnostic
 from nntypes.fixing.editor import GraphEditor, Patch, PatchedGraph, Reasons, Settings
 from nntypes.hal.versions import HalVersion
 from nntypes.lowering.engine import Rewrite, reason
+from nntypes.rules import DELEGATE_CRASHES, DELEGATE_DIFFERS
 
 # Each partition costs a copy and a wait on both sides, so it must bring this share of the work.
 _PARTITION_COST = 0.005
@@ -21,12 +23,15 @@ _UNGUARDED = reason(
     "its replacement holds only for the stored input sizes, and checking those would undo the gain",
 )
 
+_WOULD_DIFFER = reason("would-differ", "on NNAPI it would lose its state, or give other results")
+
 
 class Score(NamedTuple):
     """What a backend makes of a graph on one release. A greater score is better."""
 
     applies: bool
     fewer_faults: int
+    """Counts the bugs too, and each operator that the patches have moved into a warning."""
     whole: bool
     worth: float
     """The share of the original's work that is on NNAPI, less a cost for each partition."""
@@ -49,9 +54,9 @@ class Candidate(NamedTuple):
     """What `graph` has beside the patches, so that it fails where an input's size defeats them."""
 
     def obstacles(self) -> dict[int, Diagnostic]:
-        """A refusal, an error, a fault or a warning for each original operator that has one."""
+        """The worst finding of each original operator that has one."""
         delegation = self.delegation
-        found: list[Diagnostic] = [*delegation.warnings, *delegation.faults]
+        found: list[Diagnostic] = [*delegation.warnings, *delegation.bugs, *delegation.faults]
         for refusal in delegation.refusals.values():
             found += [
                 each
@@ -85,6 +90,11 @@ class Selector:
         before, *later = self._delegations(graph, [settings.phone, *self._later])
         self._work = dict(zip(graph.origins, before.multiply_adds, strict=True))
         self._later_before = later
+        # An original that fails on a later release says nothing of what would be delegated there.
+        self._differing = {
+            each.release: _differing(graph, each) if each is before or not each.error else None
+            for each in (before, *later)
+        }
         self.unpatched = self.best = Candidate((), graph, before, self._score(graph, before))
         self.plan = Plan(self.unpatched, {})
         """The plan that `best` was taken from, or that best explains why there is none."""
@@ -96,7 +106,7 @@ class Selector:
     def select(self, plans: Iterable[Plan]) -> None:
         """Keep the best of some plans, less its needless and its harmful patches."""
         for plan in plans:
-            best, found = self.best, self._without_regressions(self._trimmed(plan.candidate))
+            best, found = self.best, self._without_regressions(self._trimmed_safely(plan.candidate))
             if _merit(found) > _merit(best) if best.patches else found.patches:
                 self.best, self.plan = found, plan
             elif not best.patches and (not self.plan.unpatched or plan.explains_better):
@@ -151,6 +161,22 @@ class Selector:
         self.rejected |= dropped
         return self._trimmed(self.candidate([p for p in candidate.patches if p not in dropped]))
 
+    def _trimmed_safely(self, proposed: Candidate) -> Candidate:
+        """A candidate trimmed, but for the patches that only a later release needs to be right.
+
+        Such a need is hidden where the backend fails on the original.
+        """
+        best = self._trimmed(proposed)
+        spare = set(proposed.patches).difference(best.patches, self.rejected)
+        if not (best.patches and spare and any(each.error for each in self._later_before)):
+            return best
+        later = self._delegations(best.graph, self._later)
+        wrong = {i for each in later for i in _origins(best.graph, each.bugs)}
+        wrong.update(i for each in later for i in _differing(best.graph, each))
+        guards = [p for p in proposed.patches if p in spare and not wrong.isdisjoint(p.replaced)]
+        guarded = self.candidate([*best.patches, *guards]) if guards else best
+        return guarded if guarded.score >= best.score else best
+
     def _without_regressions(self, candidate: Candidate) -> Candidate:
         """A candidate, or less of it, that scores no worse than the original on later releases."""
         while release := self._regressed_release(candidate):
@@ -160,17 +186,22 @@ class Selector:
         return candidate
 
     def _regressed_release(self, candidate: Candidate) -> HalVersion | None:
-        """The first later release on which a candidate scores worse, warnings aside."""
+        """The first later release on which a candidate has a new bug, or else scores worse."""
         if not (candidate.patches and self._later):
             return None
         later = self._delegations(candidate.graph, self._later)
         for old, new in zip(self._later_before, later, strict=True):
+            if _origins(candidate.graph, new.bugs) - _origins(self.unpatched.graph, old.bugs):
+                return new.release
             if self._score(candidate.graph, new)[:-1] < self._score(self.unpatched.graph, old)[:-1]:
                 return new.release
         return None
 
     def _trimmed(self, best: Candidate) -> Candidate:
         """A candidate without those of its patches that it is no worse without."""
+        moved = self._moved(best.graph, best.delegation)
+        if harmful := [patch for patch in best.patches if not moved.isdisjoint(patch.replaced)]:
+            return self._without(best, dict.fromkeys(harmful, _WOULD_DIFFER))
         if best.score <= self.unpatched.score or not best.score.works:
             return self.unpatched
         # One trial removes most of a large graph's needless patches.
@@ -207,7 +238,16 @@ class Selector:
 
     def _delegations(self, graph: PatchedGraph, phones: Sequence[Phone]) -> list[Delegation]:
         file = self._editor.file_of(graph)
-        return self._backend.delegations(file, phones, self._settings.options)
+        # Whatever the patches, the editor ends such a crash once the file is put together.
+        return [
+            replace(each, bugs=[bug for bug in each.bugs if bug.rule != DELEGATE_CRASHES.id])
+            for each in self._backend.delegations(file, phones, self._settings.options)
+        ]
+
+    def _moved(self, graph: PatchedGraph, delegation: Delegation) -> set[int]:
+        """The original operators that differ on NNAPI in a patched graph, and did not before."""
+        known = self._differing[delegation.release]
+        return set() if known is None else _differing(graph, delegation) - known
 
     def _score(self, graph: PatchedGraph, delegation: Delegation) -> Score:
         inside = _off_the_cpu(delegation)
@@ -217,10 +257,24 @@ class Selector:
             share = 1 - sum(self._work.get(origin, 0) for origin in lost) / total
         else:
             share = 1 - len({graph.origins[step] for step in outside}) / (len(self._work) or 1)
-        if delegation.error or delegation.faults:
-            return Score(not delegation.error, -len(delegation.faults), False, 0, 0)
+        moved = self._moved(graph, delegation)
+        if moved or not delegation.works:
+            faults = len(delegation.faults) + len(delegation.bugs) + len(moved)
+            return Score(not delegation.error, -faults, False, 0, 0)
         worth = share * bool(delegation.partitions) - _PARTITION_COST * len(delegation.partitions)
         return Score(True, 0, delegation.whole, worth, -len(delegation.warnings))
+
+
+def _differing(graph: PatchedGraph, delegation: Delegation) -> set[int]:
+    """The original operators that lose their state, round more or order ties otherwise."""
+    return _origins(
+        graph, (each for each in delegation.warnings if each.rule == DELEGATE_DIFFERS.id)
+    )
+
+
+def _origins(graph: PatchedGraph, findings: Iterable[Diagnostic]) -> set[int]:
+    spots = (each.spot for each in findings)
+    return {graph.origins[s.operator] for s in spots if not s.subgraph and s.operator is not None}
 
 
 def _off_the_cpu(delegation: Delegation) -> set[int]:

@@ -109,11 +109,7 @@ def passes(entry_points: Sequence[Delegation], min_share: float | None = None) -
     """Whether each graph is whole, or reaches a share of its multiply-adds with no failure."""
     return all(
         each.whole
-        or (
-            min_share is not None
-            and not (each.error or each.faults)
-            and each.multiply_add_share >= min_share
-        )
+        or (min_share is not None and each.works and each.multiply_add_share >= min_share)
         for each in entry_points
     )
 
@@ -168,7 +164,7 @@ def _cost(graph: Delegation, findings: Sequence[Diagnostic]) -> float:
     below what can be fixed.
     """
     consequence, operators = findings[0].consequence, operators_of(findings)
-    if consequence in (Consequence.ERROR, Consequence.FAULT):
+    if consequence in (Consequence.ERROR, Consequence.FAULT, Consequence.BUG):
         return 2 * len(RELEASES)
     operator_share = len(operators) / max(len(graph.operator_names), 1)
     if consequence is Consequence.DROPPED:

@@ -106,6 +106,11 @@ def check_claim(file: ModelFile, *, shapes: bool = True) -> ClaimCheck:
             found[None] = diagnostics
         else:
             found[each.signature] = [_in_subgraph(one, each.subgraph) for one in diagnostics]
+    if file.tflite:
+        from nntypes.formats.tflite.misread_weights import misread_findings
+
+        for index, graph in enumerate(file.tflite.subgraphs):
+            found[None] = [*found[None], *misread_findings(graph, index)]
     if is_refused:
         return ClaimCheck(found, None, None)
     return ClaimCheck(found, model, needed if is_valid else None)

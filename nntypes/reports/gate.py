@@ -59,7 +59,7 @@ def check_target(
     """Judge a model or a file for one Android release, or for one driver.
 
     A .tflite file passes if TFLite's delegate takes each of its signatures whole; or, given a
-    `min_share` from 0 to 1, that share of each one's multiply-adds with no error or fault. Any
+    `min_share` from 0 to 1, that share of each one's multiply-adds and it works. Any
     other model passes if it is valid and fits as it is. `shapes` is as for `validate`, and
     `input_shapes` and `signature` as for `load`. Raises `FormatError` for an unreadable file.
     """
@@ -77,7 +77,7 @@ def _check_delegation(
     outcome: Delegation, phone: str, signature: str | None, min_share: float | None
 ) -> TargetReport:
     graphs = entry_points(outcome, signature)
-    found: list[Diagnostic] = [*outcome.faults]
+    found: list[Diagnostic] = [*outcome.faults, *outcome.bugs]
     if error := outcome.error:
         spot = Spot(error.spot.subgraph, error.spot.operator)
         found.append(DELEGATE_FAILS.at(spot, f"on {phone}, {error}"))
@@ -96,7 +96,7 @@ def _check_delegation(
             spot = Spot(cause.subgraph, min(cause.operators))
             found.append(LEFT_ON_CPU.at(spot, f"{cause.place}: {why}"))
 
-    if len(graphs) > 1 and not (outcome.error or outcome.faults):
+    if len(graphs) > 1 and outcome.works:
         verdict = "; ".join(
             f"{describe_graph(graph)}: {describe_outcome(graph)}" for graph in graphs
         )

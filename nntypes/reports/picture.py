@@ -43,6 +43,7 @@ _BY_CONSEQUENCE = {
     Consequence.DROPPED: (3, _YELLOW),
     Consequence.WRONG: (4, _PURPLE),
     Consequence.REFUSED: (5, _ORANGE),
+    Consequence.BUG: (6, _RED),
     Consequence.FAULT: (6, _RED),
     Consequence.ERROR: (6, _RED),
 }

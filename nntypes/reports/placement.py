@@ -18,6 +18,7 @@ from nntypes.reports.operator_view import OperatorView, view_of
 _PLACES = {
     Consequence.ERROR: "makes the delegate or Android fail",
     Consequence.FAULT: "makes the delegate or Android fail",
+    Consequence.BUG: "crashes, or gives wrong results",
     Consequence.WRONG: "on NNAPI, perhaps with wrong results",
     Consequence.REFUSED: "on the CPU",
     Consequence.DROPPED: "on the CPU, over the limit on partitions",

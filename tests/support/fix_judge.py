@@ -35,7 +35,9 @@ def complaints(data, fixed, target, feeds=None, *, draws=DRAWS, kernels=KERNELS)
     if again.rewrites:
         found.append(f"twice: {[each.name for each in again.rewrites]}")
     widened = any(each.name == "widen-weights" for each in fixed.rewrites)
-    for name in kernels:
+    # LiteRT gives the original of such a file no results to compare with.
+    is_repaired = any(each.name == "repair-scales" for each in fixed.rewrites)
+    for name in () if is_repaired else kernels:
         found += _results(data, fixed.data, name, feeds or {}, draws, widened)
     return found
 
@@ -66,7 +68,7 @@ def _interface(before, after):
 
 def _standing(outcome):
     """What an app sees: whether it works, whether it is whole, and whether NNAPI does anything."""
-    works = not (outcome.error or outcome.faults)
+    works = outcome.works
     return not outcome.error, works, outcome.whole, works and bool(outcome.partitions)
 
 
@@ -75,6 +77,10 @@ def _releases(data, fixed):
     for release in old:
         if release >= fixed.before.release and _standing(new[release]) < _standing(old[release]):
             yield f"worse: on Android {release.android}"
+        if release >= fixed.before.release and any(
+            bug.rule == "delegate-crashes" for bug in new[release].bugs
+        ):
+            yield f"crashes: on Android {release.android}"
     pairs = [(fixed.before, fixed.after)]
     pairs += [(old, fixed.after.subgraphs[i]) for i, old in fixed.before.subgraphs.items()]
     if not any(_is_better(*pair) for pair in pairs):
@@ -89,6 +95,7 @@ def _is_better(before, after):
         return _standing(after) > _standing(before)
     return (
         len(after.faults + after.warnings) < len(before.faults + before.warnings)
+        or len(after.bugs) < len(before.bugs)
         or len(after.partitions) < len(before.partitions)
         or after.multiply_add_share > before.multiply_add_share
         or left(after) < left(before)

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from nntypes.backends.tflite import android_findings
 from nntypes.backends.tflite.android_findings import finding_on, run_failure
 from nntypes.backends.tflite.building import MappedOperator, PartitionModel, with_operands
-from nntypes.errors import Cause, Diagnostic
+from nntypes.errors import Cause, Consequence, Diagnostic
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.ir.node_kinds import NodeKinds
-from nntypes.rules import ANDROID_FAILS, ANDROID_REJECTS, WRONG_RESULT
+from nntypes.rules import ANDROID_FAILS, ANDROID_REJECTS, DELEGATE_BUG, WRONG_RESULT
 from nntypes.validation.releases import Effect, rank_dependent, release_faults, releases_since
 from nntypes.validation.releases.lookup import has_faults
 from nntypes.validation.shapes.call import ShapeError
@@ -28,6 +28,11 @@ WEIGHTS_AS_OUTPUT = Cause(
     "weights-as-output",
     "the delegate never writes an output that is only dequantized float16 weights",
     "Store that output's value in float32.",
+)
+SCALAR_INPUT = Cause(
+    "scalar-input",
+    "the delegate gives a partition's input of rank 0 no shape, so Android refuses to set it",
+    "Give the tensor the shape [1].",
 )
 
 
@@ -58,7 +63,7 @@ class AndroidChecker:
         self._bug_free: set[tuple[int, HalVersion, bool]] = set()
 
     def findings(self, model: PartitionModel, release: HalVersion) -> Iterator[Diagnostic]:
-        """For each operator of a partition, its first error on a release, or else its warnings."""
+        """For each operator of a partition, its first fault on a release, or else all it has."""
         if id(model) not in self._analyses:
             self._analyses[id(model)] = self._analyze(model)
         _, findings, exposed, rank_read = self._analyses[id(model)]
@@ -73,8 +78,8 @@ class AndroidChecker:
         for position in sorted(found):
             op = model.steps[position].mapping.op
             current = [each for each in found[position] if not each.needs or release < each.needs]
-            errors = [each for each in current if each.severity == "error"]
-            for each in errors[:1] or current:
+            faults = [each for each in current if each.consequence is Consequence.FAULT]
+            for each in faults[:1] or current:
                 spot = op.spot()._replace(tensor=each.spot.tensor)
                 yield Diagnostic(each.rule, each.consequence, each.cause, spot, each.detail)
 
@@ -141,13 +146,20 @@ def _delegate_bugs(
     """The mistakes that the delegate itself makes when it maps an operator."""
     op, findings = mapped.mapping.op, mapped.mapping.findings
     yield from findings
+    if op.name in ("EXPAND_DIMS", "PACK"):
+        for tensor in map(op.input, range(len(op.inputs))):
+            operand = model.operands.get(tensor.index)
+            is_fed = tensor.index in model.partition.inputs and not tensor.is_constant
+            if is_fed and operand and operand.shape is None:
+                yield DELEGATE_BUG.caused_by(SCALAR_INPUT, op.spot(tensor))
+                break
     if not mapped.nodes and not findings:
         result = op.output()
         if result.index in model.operands:
             yield ANDROID_REJECTS.caused_by(NEVER_WRITTEN, op.spot(result))
         elif result.index in model.partition.outputs:
             cause = WEIGHTS_AS_OUTPUT if dequantizes_float16_weights(op) else NEVER_WRITTEN
-            rule = WRONG_RESULT if has_output else ANDROID_REJECTS
+            rule = DELEGATE_BUG if has_output else ANDROID_REJECTS
             yield rule.caused_by(cause, op.spot(result))
 
 

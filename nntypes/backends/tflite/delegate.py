@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from nntypes._plumbing.arguments import InputShapes, as_integer, shapes_by_position
 from nntypes._plumbing.collector import collector_paused
@@ -20,9 +21,11 @@ from nntypes.backends.tflite.refusals import (
     refusal_on,
     unmet_requirements,
 )
+from nntypes.backends.tflite.tensor_table import Addition, TensorTable, additions
 from nntypes.errors import Cause, Consequence, Diagnostic, FormatError, Spot
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Operator, Tensor, TfliteFile
+from nntypes.formats.tflite.misread_weights import misread_findings
 from nntypes.formats.tflite.operators import multiply_adds
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
 from nntypes.formats.tflite.operators.terms.preparing import DynamicCause, PreparedGraph
@@ -30,7 +33,7 @@ from nntypes.formats.tflite.operators.terms.requirements import FIXED_SIZES
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import GraphView, OperatorView
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import LEFT_ON_CPU, WRONG_RESULT, ErrorKind
+from nntypes.rules import DELEGATE_BUG, LEFT_ON_CPU, ErrorKind
 
 # LiteRT applies no delegate to the graphs that its acceleration benchmark adds to a file.
 _SKIPPED_PREFIX = "VALIDATION:"
@@ -102,13 +105,15 @@ def delegate_releases(
         index: tuple([each for op in file.subgraphs[index].operators for each in op.subgraphs])
         for index in delegates
     }
+    misread = [each for i in delegates for each in misread_findings(file.subgraphs[i], i)]
     outcomes = {}
     for release in releases:
         level = min(release, RELEASES[-1])
         decisions = {i: each.decide(level, limit, accepts) for i, each in delegates.items()}
         error = next((each.error for each in decisions.values() if each.error), None)
         findings = [] if error else [f for each in decisions.values() for f in each.findings]
-        faults = [finding for finding in findings if finding.severity == "error"]
+        faults = [finding for finding in findings if finding.consequence is Consequence.FAULT]
+        bugs = [*misread, *(each for each in findings if each.consequence is Consequence.BUG)]
         warnings = [finding for finding in findings if finding.severity == "warning"]
         graphs = {
             index: Delegation(
@@ -124,11 +129,30 @@ def delegate_releases(
                 tuple(signatures.get(index, ())),
                 callees=callees[index],
                 drop_cause=delegation.partition_limit(limit),
+                bugs=bugs,
             )
             for index, decision in decisions.items()
         }
         outcomes[release] = replace(graphs.pop(subgraph), subgraphs=graphs)
     return outcomes
+
+
+def tensor_shortfalls(
+    file: TfliteFile,
+    releases: Sequence[HalVersion],
+    *,
+    input_shapes: InputShapes | None = None,
+    subgraph: int = 0,
+) -> dict[int, int]:
+    """By graph, the unused tensors that keep some releases' delegate from reading freed memory.
+
+    They are enough for any driver and any limit on partitions. A graph that needs none is left out.
+    """
+    found = {}
+    for index, prepared in _prepare(file, subgraph, input_shapes).items():
+        if shortfall := _GraphDelegate(prepared, {}).shortfall(releases):
+            found[index] = shortfall
+    return found
 
 
 def check_operators(
@@ -140,7 +164,7 @@ def check_operators(
 ) -> list[Diagnostic]:
     """Why some operators that are in no file yet would not run correctly as one partition.
 
-    That is their refusals, or else a build error, or else their faults and warnings. The operators
+    That is their refusals, or else a build error, or else their other findings. The operators
     index `tensors`, whose stored shapes are trusted, and each of their results is taken to be
     needed outside. The cost does not depend on the number of tensors.
     """
@@ -150,7 +174,8 @@ def check_operators(
     if reasons := [reason for refusal in refusals if refusal for reason in refusal.reasons]:
         return [*reasons]
     results = {tensor.index for op in members for tensor in op.outputs}
-    model = ModelBuilder(members).build(Partition([*range(len(members))], set(), results), release)
+    inputs = {index for operator in operators for index in operator.inputs} - results
+    model = ModelBuilder(members).build(Partition([*range(len(members))], inputs, results), release)
     if isinstance(model, DelegationError):
         return [model]
     by_driver = driver_refusals(model, accepts).values() if accepts else ()
@@ -210,7 +235,7 @@ class _GraphDecision:
     dropped: list[list[int]] = field(default_factory=list)
     error: DelegationError | None = None
     findings: list[Diagnostic] = field(default_factory=list)
-    """Faults and warnings alike."""
+    """Faults, bugs and warnings alike."""
 
 
 class _DelegateFails(Exception):
@@ -247,17 +272,40 @@ class _GraphDelegate:
         decision.refusals = dict(sorted(decision.refusals.items()))
         return decision
 
+    def shortfall(self, releases: Iterable[HalVersion]) -> int:
+        """The unused tensors that the graph needs, if all that the delegate accepts is built."""
+        most = 0
+        for release in () if self._error else releases:
+            partitions = self._partition_around(self._refusals(release))
+            models = [self._builder.build(each, release) for each in partitions]
+            if added := self._additions([m for m in models if isinstance(m, PartitionModel)]):
+                most = max(most, self._table.shortfall(added))
+        return most
+
+    @cached_property
+    def _table(self) -> TensorTable:
+        return TensorTable(len(self._prepared.graph.tensors), self._stated)
+
+    @staticmethod
+    def _additions(models: Iterable[PartitionModel]) -> list[Addition]:
+        return [each for model in models for each in additions(model)]
+
+    def _refusals(self, release: HalVersion) -> dict[int, RefusedOperator]:
+        return {
+            index: refusal
+            for index, found in self._unmet.items()
+            if index not in self._dequantizing and (refusal := refusal_on(release, found))
+        }
+
     def _decide(
         self, decision: _GraphDecision, release: HalVersion, limit: int, accepts: Driver | None
     ) -> None:
-        refusals = decision.refusals
-        for index, found in self._unmet.items():
-            if index not in self._dequantizing and (refusal := refusal_on(release, found)):
-                refusals[index] = refusal
+        refusals = decision.refusals = self._refusals(release)
         partitions = self._partition_around(refusals)
         # From Android 10 the delegate builds every partition first, to ask the driver about it.
         asks_driver = release >= HalVersion.V1_2
         models = self._build(partitions, release) if asks_driver or accepts else None
+        asked = models if models and asks_driver else []
         if models and accepts and (reasons := self._ask_driver(accepts, models, asks_driver)):
             refusals.update({index: RefusedOperator((each,)) for index, each in reasons.items()})
             partitions, models = self._partition_around(refusals), None
@@ -273,10 +321,16 @@ class _GraphDelegate:
         for op, tensor, is_noticed in float16.stranded_weights(pairs):
             if is_noticed:
                 raise _DelegateFails(DelegationError.of(float16.STRANDED, op.spot(tensor)))
-            decision.findings.append(WRONG_RESULT.caused_by(float16.MISREAD, op.spot(tensor)))
+            decision.findings.append(DELEGATE_BUG.caused_by(float16.MISREAD, op.spot(tensor)))
         decision.partitions = [each.operators for each in kept]
         for model in models:
             decision.findings += self._android.findings(model, release)
+        # The delegate keeps each model that the driver takes whole, under its first operator.
+        built = (each.partition.operators for each in asked)
+        cached = {operators[0] for operators in built if refusals.keys().isdisjoint(operators)}
+        rebuilt = [each for each in models if each.partition.operators[0] not in cached]
+        if (added := self._additions([*asked, *rebuilt])) and (crash := self._table.crash(added)):
+            decision.findings.append(crash)
 
     def _ask_driver(
         self, accepts: Driver, models: Sequence[PartitionModel], delegate_learns: bool

@@ -65,11 +65,6 @@ class Constants:
         types = [self._tensors[index].type for index in activations]
         if operator.name not in _HYBRID or types != ["float32"]:
             return None
-        if operator.name == "DEPTHWISE_CONV_2D" and operator.inputs[1:]:
-            # LiteRT reads a scale for each channel here, even where the file has only one.
-            weights = self._tensors[operator.inputs[1]]
-            if weights.shape[-1:] != (len(weights.quantization.scales),):
-                return None
         inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
         return operator._replace(inputs=inputs) if inputs != operator.inputs else None
 

@@ -1,7 +1,7 @@
 """The pipeline's `FileEditor` and `GraphEditor` for .tflite files."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
 
@@ -9,12 +9,16 @@ import numpy as np
 
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
+from nntypes.backends.backend import RELEASES
+from nntypes.backends.tflite.delegate import tensor_shortfalls
+from nntypes.errors import Cause, Diagnostic
 from nntypes.fixing.editor import (
     Check,
     Checker,
     Patch,
     PatchedGraph,
     Proposal,
+    Repairs,
     Runs,
     Settings,
     Strategy,
@@ -23,14 +27,17 @@ from nntypes.fixing.tflite import activations, litert_process, subgraphs
 from nntypes.fixing.tflite.cleanup import Cleaner
 from nntypes.fixing.tflite.comparing import Judge
 from nntypes.fixing.tflite.integer_ranges import Range
+from nntypes.fixing.tflite.metadata import with_metadata_of, with_moved_edges
 from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch, is_conversion
 from nntypes.fixing.tflite.proposing import Proposer
+from nntypes.fixing.tflite.repairs import with_scales_repaired, with_unused_tensors
 from nntypes.fixing.tflite.resizing import Resizer
 from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
 from nntypes.fixing.tflite.shapes import infer_shapes
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
 from nntypes.formats.model_file import ModelFile
+from nntypes.formats.tflite.format.metadata import control_edges
 from nntypes.formats.tflite.format.pruning import pruned, without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
@@ -41,6 +48,7 @@ from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array
 from nntypes.lowering.engine import Rewrite
 from nntypes.lowering.targets.target import target_of
+from nntypes.rules import DELEGATE_DIFFERS
 
 # Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
 _QUICK_TO_RUN = 30_000_000
@@ -54,7 +62,9 @@ class TfliteEditor:
 
     def __init__(self, file: ModelFile, settings: Settings) -> None:
         assert file.tflite
-        self._original, self._file, self._settings = file, file.tflite, settings
+        self._original, self._settings = file, settings
+        # Patches are checked against the repaired file, as LiteRT misreads the original.
+        self._file, self._repairs = with_scales_repaired(file.tflite)
 
     def graphs(self) -> Iterator[int]:
         """The graphs whose stored shapes are those that they run with, each before its callers."""
@@ -74,16 +84,34 @@ class TfliteEditor:
             if overwritten_tensor(file.subgraphs[index]) is None:
                 yield index
 
-    def edit(self, index: int, done: Mapping[int, PatchedGraph]) -> "TfliteGraphEditor":
+    def edit(
+        self, index: int, done: Mapping[int, PatchedGraph], warnings: Iterable[Diagnostic] = ()
+    ) -> "TfliteGraphEditor":
         """The editor of one graph, which calls the patched forms of its callees."""
-        return TfliteGraphEditor(self._original, self._with(done), index, self._settings)
+        tolerated = {each.cause for each in warnings if each.rule == DELEGATE_DIFFERS.id}
+        return TfliteGraphEditor(self._original, self._with(done), index, self._settings, tolerated)
 
-    def result(self, done: Mapping[int, PatchedGraph], *, writes: bool) -> ModelFile:
-        """The file with the patched graphs, and without what they no longer use."""
-        file = pruned(subgraphs.without_unused_subgraphs(self._with(done), self._file))
+    def result(
+        self, done: Mapping[int, PatchedGraph], *, writes: bool
+    ) -> tuple[ModelFile, Repairs]:
+        """The file with the patched graphs, pruned, and then given room for the delegate."""
+        original, file = self._original, self._with(done)
+        assert original.tflite
+        if done or self._repairs:
+            file = subgraphs.without_unused_subgraphs(file, self._file)
+            origins = {index: graph.origins for index, graph in done.items()}
+            file = pruned(with_metadata_of(original.tflite, file, origins))
+        oldest, entry = min(self._settings.phone.release, RELEASES[-1]), original.entry
+        releases = [oldest, *(each for each in RELEASES if each > oldest)]
+        counts = tensor_shortfalls(
+            file, releases, input_shapes=entry.shapes, subgraph=entry.subgraph
+        )
+        file, padded = with_unused_tensors(file, counts)
+        if not (done or self._repairs or padded):
+            return original, []
         contents = streamed_file(file) if writes else b""
-        original = self._original
-        return ModelFile.of_records(file, contents, original.input_shapes, original.signature)
+        result = ModelFile.of_records(file, contents, original.input_shapes, original.signature)
+        return result, [*self._repairs, *padded]
 
     def _with(self, done: Mapping[int, PatchedGraph]) -> TfliteFile:
         graphs = list(self._file.subgraphs)
@@ -96,18 +124,26 @@ class TfliteGraphEditor:
     """Edits one graph of `file`, which is the `original` with the patches made so far."""
 
     def __init__(
-        self, original: ModelFile, file: TfliteFile, index: int, settings: Settings
+        self,
+        original: ModelFile,
+        file: TfliteFile,
+        index: int,
+        settings: Settings,
+        tolerated: Container[Cause] = (),
     ) -> None:
         assert isinstance(original.given, Piece)
         input_shapes = original.entry.shapes if index == original.entry.subgraph else {}
         self._is_resized, self._is_only_graph = bool(input_shapes), len(file.subgraphs) == 1
+        self._edges = graphs[index] if (graphs := control_edges(file)) else None
         self._file = file = subgraphs.as_main(file.subgraphs[index], file)
         self._settings, self._size = settings, len(original.given)
         self._shaped = shaped = infer_shapes(file, input_shapes)
         self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
         if self.can_patch:
             activations.refuse_if_too_large(shaped.prepared.graph)
-        target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
+        target = DelegateTarget(
+            settings.phone.driver or target_of(settings.phone.release), tolerated=tolerated
+        )
         proposer_for = partial(Proposer, file, target=target, size=self._size, lossy=settings.lossy)
         self._proposer = proposer_for(shaped.prepared)
         self._resizer = Resizer(file, shaped, self._proposer, proposer_for)
@@ -130,7 +166,9 @@ class TfliteGraphEditor:
         if dequantizers := set(proposer.constants.float16_weights.values()):
             yield Strategy(self.propose, dequantizers, explains_better=lacks_int8)
         if signed := blocked & proposer.signed():
-            unsigned = DelegateTarget(proposer.target.driver, unsigned=True)
+            unsigned = DelegateTarget(
+                proposer.target.driver, unsigned=True, tolerated=proposer.target.tolerated
+            )
             # Where int8 only follows a conversion, uint8 may do without both.
             converts = any(is_conversion(proposer.graph.operators[step]) for step in signed)
             yield Strategy(partial(proposer.propose, target=unsigned), (), converts, lacks_int8)
@@ -152,6 +190,8 @@ class TfliteGraphEditor:
         if any(operator.name == "TRANSPOSE_CONV" for operator in file.subgraphs[0].operators):
             # The delegate decides on it by the graph's third tensor, so numbering matters.
             file = pruned(file)
+        if self._edges is not None:
+            file = with_moved_edges(file, self._edges, graph.origins)
         return ModelFile.of_records(file, b"", None, None)
 
     def implicit_rewrites(self, has_patches: bool) -> list[Rewrite]:

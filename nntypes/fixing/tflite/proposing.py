@@ -208,6 +208,7 @@ class Proposer:
             (canonical.STORE_CONSTANTS, stored),
             (canonical.STORE_CONSTANTS, others),
             (canonical.WIDEN_WEIGHTS, ()),
+            (canonical.DROP_FILTER_ZERO_POINT, ()),
             (canonical.DROP_OMITTED_INPUTS, ()),
         ):
             if made := self._apply(rule, operator, to_store):

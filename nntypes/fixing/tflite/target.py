@@ -7,7 +7,7 @@ from nntypes._plumbing.bulk import joined
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite.delegate import check_operators
 from nntypes.backends.tflite.refusals import Driver
-from nntypes.errors import Consequence, Diagnostic
+from nntypes.errors import Cause, Consequence, Diagnostic
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import LARGEST_ARGUMENT, extract_subgraph, structural_key
@@ -26,7 +26,7 @@ from nntypes.rules import CANNOT_LOWER, LEFT_ON_CPU
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
 
-_ONCE_ACCEPTED = Consequence.FAULT, Consequence.WRONG
+_ONCE_ACCEPTED = Consequence.FAULT, Consequence.BUG, Consequence.WRONG
 # Larger than most windows, and a multiple of most blocks.
 _EXAMPLE_SIZE = 144
 _NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed shape")
@@ -35,11 +35,14 @@ _NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed sha
 class DelegateTarget(TfliteFormat):
     """A node fits if it can be exported, and then runs on NNAPI on this release and later ones.
 
-    `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8.
+    `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8. A
+    finding with a `tolerated` cause is no obstacle.
     """
 
-    def __init__(self, driver: Target, *, unsigned: bool = False) -> None:
-        self.driver = driver
+    def __init__(
+        self, driver: Target, *, unsigned: bool = False, tolerated: Container[Cause] = ()
+    ) -> None:
+        self.driver, self.tolerated = driver, tolerated
         self.release = min(driver.version, RELEASES[-1])
         self._releases = [self.release, *(later for later in RELEASES if later > self.release)]
         self.label = f"TFLite's delegate on Android {self.release.android}"
@@ -59,7 +62,7 @@ class DelegateTarget(TfliteFormat):
     def fails(self, operator: Operator, tensors: Sequence[Tensor]) -> bool:
         """True if NNAPI accepts an operator and then fails on it, on this release or later."""
         return any(
-            obstacle.rule != LEFT_ON_CPU.id
+            obstacle.rule != LEFT_ON_CPU.id and obstacle.cause not in self.tolerated
             for release in self._releases
             for obstacle in check_operators([operator], tensors, release)
         )
@@ -123,7 +126,8 @@ class DelegateTarget(TfliteFormat):
         ]
         for release in self._releases:
             accepts = self.accepts if release is self.release else None
-            if found := check_operators(part.operators, sized, release, accepts=accepts):
+            found = check_operators(part.operators, sized, release, accepts=accepts)
+            if found := [each for each in found if each.cause not in self.tolerated]:
                 return found
         return []
 

@@ -162,7 +162,7 @@ def test_a_dropped_operator_that_keeps_float16_weights_fails_the_interpreter():
 def test_a_kernel_that_does_not_notice_float16_weights_misreads_them(last):
     file = stranding(last)
     outcome = delegate_file(file, ANDROID_13, max_partitions=1)
-    assert (outcome.error, [each.cause for each in outcome.warnings]) == (None, [float16.MISREAD])
+    assert (outcome.error, [each.cause for each in outcome.bugs]) == (None, [float16.MISREAD])
 
 
 def test_a_failure_is_blamed_on_the_operator_that_rescales():
@@ -210,12 +210,12 @@ def weights_as_output(sketch):
         (weights_as_output, android.WEIGHTS_AS_OUTPUT),
     ],
 )
-def test_what_the_delegate_gets_wrong_in_silence_is_a_warning(make, cause):
+def test_what_the_delegate_gets_wrong_in_silence_is_a_bug(make, cause):
     sketch = GraphSketch()
     outcome = delegate_file(sketch.file(*np.ravel(make(sketch)).tolist()), ANDROID_10)
-    assert (outcome.whole, [(w.rule, w.cause) for w in outcome.warnings]) == (
-        True,
-        [("delegated-wrongly", cause)],
+    assert (outcome.whole, [(w.rule, w.cause) for w in outcome.bugs]) == (
+        False,
+        [("delegate-bug", cause)],
     )
 
 

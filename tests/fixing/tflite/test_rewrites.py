@@ -36,6 +36,11 @@ CASES = [
     ("reshape-to-scalar", 29, 3, single("MEAN", [(FLOAT, (2, 3)), ints([0, 1])], (FLOAT, ()))),
     ("reshape-from-scalar", 27, 1, single("RESHAPE", [(FLOAT, ()), ints([1, 1])], (FLOAT, (1, 1)))),
     ("reshape-from-scalar", 27, 1, single("RESHAPE", [(INT8, ()), ints([1])], (INT8, (1,)))),
+    ("reshape-from-scalar", 29, 1, single("EXPAND_DIMS", [(FLOAT, ()), ints([0])], (FLOAT, (1,)))),
+    ("pack-from-scalars", 33, 3, single("PACK", [(FLOAT, ()), (FLOAT, ())], (FLOAT, (2,)), values_count=2)),
+    ("respell-operator", 29, 5, single("MAXIMUM", [(UINT8, (999,)), (("uint8", 0.3, 7), (999,))], (UINT8, (999,)))),
+    ("match-scales", 30, 9, single("MINIMUM", [(INT8, (999,)), (INT8, (999,))], (("int8", 0.007, 90), (999,)), version=2)),
+    ("respell-operator", 29, 9, single("SELECT", [(BOOL, (99,)), (UINT8, (99,)), (UINT8, (99,))], (("uint8", 2.0, 0), (99,)))),
     ("reshape-to-gather", 29, 2, single("RESHAPE", [(FLOAT, (1, 48)), ints([1, 2, 3, 4, 2])], (FLOAT, (1, 2, 3, 4, 2)))),
     ("reshape-to-gather", 29, 2, single("RESHAPE", [(UINT8, (None, 6, 4, 2)), ints([-1, 2, 3, 4, 2])], (UINT8, (None, 2, 3, 4, 2)))),
     ("reshape-to-gather", 29, 1, single("RESHAPE", [(INT32, (2, 6)), ints([2, 2, 3])], (INT32, (2, 2, 3)))),
@@ -116,4 +121,10 @@ def test_an_operator_that_android_fails_on_and_that_cannot_be_fixed_stays_on_the
 def test_every_rewrite_is_tried():
     names = [info.name for info in FILE_REWRITES]
     assert len(set(names)) == len(names)
-    assert set(names) - {case[0] for case in CASES} == {"state-sizes", "guard-sizes", "keep-on-cpu"}
+    # test_repairs.py tries these.
+    repairs = {"repair-scales", "add-unused-tensors", "drop-filter-zero-point"}
+    assert set(names) - {case[0] for case in CASES} - repairs == {
+        "state-sizes",
+        "guard-sizes",
+        "keep-on-cpu",
+    }

@@ -69,6 +69,20 @@ def WIDEN_WEIGHTS(builder: GraphBuilder) -> None:
         builder.made.append(operator)
 
 
+@GraphBuilder.rewrite("CONV_2D DEPTHWISE_CONV_2D", needs="A constant int8 filter.")
+def DROP_FILTER_ZERO_POINT(builder: GraphBuilder) -> None:
+    """States 0 for an int8 filter's zero point, which TFLite ignores and NNAPI subtracts."""
+    tensors, inputs = builder.appender.tensors, builder.operator.inputs
+    if len(inputs) < 2 or OMITTED in inputs[:2]:
+        return
+    source, filter = tensors[inputs[0]], tensors[inputs[1]]
+    stated = filter.quantization
+    if source.type == filter.type == "int8" and filter.data is not None and stated.zero_point:
+        tensors.append(filter._replace(quantization=stated._replace(zero_points=(0,))))
+        changed = inputs[0], len(tensors) - 1, *inputs[2:]
+        builder.made.append(builder.operator._replace(inputs=changed))
+
+
 @GraphBuilder.rewrite("LSTM")
 def DROP_OMITTED_INPUTS(builder: GraphBuilder) -> None:
     """Lists only the first 20 inputs of an LSTM that has no layer normalization."""
@@ -82,8 +96,8 @@ def DROP_OMITTED_INPUTS(builder: GraphBuilder) -> None:
     cost="The app's TFLite runtime must know that version.",
 )
 def KEEP_ON_CPU(builder: GraphBuilder) -> None:
-    """States a later version for an operator that the delegate takes and Android then fails on, so
-    that the delegate leaves it to the CPU.
+    """States a later version for an operator that the delegate takes and then fails on or
+    miscomputes, so that the delegate leaves it to the CPU.
     """
     operator = builder.operator
     versions = range(operator.version, latest_version(operator.name) + 1)
@@ -104,5 +118,5 @@ def INLINE_COMPOSITE(builder: GraphBuilder) -> None:
 
 CANONICAL_RULES: list[AnyRule] = [
     *(LOWER_OPERATOR_VERSION, STORE_CONSTANTS, WIDEN_WEIGHTS, STATE_SIZES, GUARD_SIZES),
-    *(DROP_OMITTED_INPUTS, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
+    *(DROP_FILTER_ZERO_POINT, DROP_OMITTED_INPUTS, KEEP_ON_CPU, INLINE_COMPOSITE, RESPELL),
 ]

@@ -64,6 +64,44 @@ def RESHAPE_FROM_SCALAR(builder: OperatorBuilder) -> None:
         builder.op("ADD", builder.source, zero, out=builder.result)
 
 
+@OperatorBuilder.rewrite("PACK", needs="Numbers of rank 0.")
+def PACK_FROM_SCALARS(builder: OperatorBuilder) -> None:
+    """Gives each tensor of rank 0 an axis, and concatenates them."""
+    if len(builder[builder.result].shape) == 1:
+        vectors = [builder.reshape(index, [1]) for index in builder.operator.inputs]
+        builder.op("CONCATENATION", *vectors, out=builder.result, axis=0)
+
+
+@OperatorBuilder.rewrite(
+    "MAXIMUM MINIMUM SELECT",
+    needs="8-bit tensors with one scale each.",
+    cost="Four operators for each computed input that has another scale than the result.",
+)
+def MATCH_SCALES(builder: OperatorBuilder) -> None:
+    """Gives the inputs the result's scale and zero point, and keeps their stored integers, which
+    are all that TFLite's kernel looks at.
+    """
+    operator, result = builder.operator, builder[builder.result]
+    wanted = result.quantization
+
+    def relabelled(index: int) -> int:
+        tensor, own = builder[index], builder[index].quantization
+        is_same = (own.scale, own.zero_point) == (wanted.scale, wanted.zero_point)
+        if tensor.type != result.type or is_same or not (own.scale and wanted.scale):
+            return index
+        if (stored := builder.array(index)) is not None:
+            return builder.constant(stored, tensor.type, wanted)
+        x = builder.op("DEQUANTIZE", index, out=builder.like(index, "float32"))
+        x = builder.with_number("MUL", x, wanted.scale / own.scale)
+        x = builder.with_number("ADD", x, (own.zero_point - wanted.zero_point) * wanted.scale)
+        return builder.op("QUANTIZE", x, out=builder.like(index, tensor.type, wanted))
+
+    if result.type in ("uint8", "int8"):
+        inputs = tuple(map(relabelled, operator.inputs))
+        if inputs != operator.inputs:
+            builder.add(operator._replace(inputs=inputs))
+
+
 @OperatorBuilder.rewrite(
     _RESHAPES,
     needs="A result above rank 4 or of int32, and at most one dynamic size.",

@@ -146,9 +146,12 @@ class Encoder:
     def _tables(self, name: str, tables: Sequence[Mapping[str, Any]]) -> int:
         start = self._align(4)
         self._head += _pack_length(len(tables)) + bytes(4 * len(tables))
+        previous, written = None, 0
         for number, table in enumerate(tables, 1):
+            if table is not previous:
+                previous, written = table, self._table(name, table)
             pointer = start + 4 * number
-            _pack_offset(self._head, pointer, self._table(name, table) - pointer)
+            _pack_offset(self._head, pointer, written - pointer)
         return start
 
 

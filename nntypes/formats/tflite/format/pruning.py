@@ -2,33 +2,35 @@
 
 from collections.abc import Iterable, Mapping
 
-from nntypes.formats.tflite.format import records
+from nntypes.formats.tflite.format import metadata, records
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.format.schema import Variant
 
-# These hints hold the numbers of operators or tensors. LiteRT works out the same without them.
-_NUMBERED_METADATA = ("model_control_dependencies", "OfflineMemoryAllocation")
 _TENSOR_DETAILS = ("scales", "zero_points")
 
 
 def pruned(file: records.TfliteFile) -> records.TfliteFile:
     """A file without the tensors and weights that nothing uses. What is left keeps its order.
 
-    Metadata that holds the old numbers of operators or tensors goes too.
+    A memory plan follows the tensors to their new numbers. A file with TFLite Micro's compression
+    tables keeps all its tensors, as those tables name tensors and buffers by number.
     """
     ports: list[list[int]] = [[] for _ in file.subgraphs]
     for signature in file.signatures:
         ports[signature.subgraph] += [index for _, index in signature.inputs + signature.outputs]
+    if is_compressed := any(entry.name == metadata.COMPRESSION for entry in file.metadata):
+        ports = [list(range(len(graph.tensors))) for graph in file.subgraphs]
     numbers = list(map(_new_numbers, file.subgraphs, ports))
     subgraphs = list(map(_renumbered, file.subgraphs, numbers))
-    metadata = [entry for entry in file.metadata if entry.name not in _NUMBERED_METADATA]
+    if plan := metadata.memory_plan(file):
+        kept = [[offsets[i] for i in old] for offsets, old in zip(plan, numbers, strict=False)]
+        file = metadata.with_memory_plan(file, kept)
     used = {id(tensor.data) for graph in subgraphs for tensor in graph.tensors}
-    used.update(id(entry.data) for entry in metadata)
-    marked = set(file.metadata_buffers)
+    used.update(id(entry.data) for entry in file.metadata)
+    marked = range(len(file.buffers)) if is_compressed else set(file.metadata_buffers)
     return file._replace(
         subgraphs=subgraphs,
         signatures=[_signature(found, numbers[found.subgraph]) for found in file.signatures],
-        metadata=metadata,
         buffers=[
             data if id(data) in used or number in marked else None
             for number, data in enumerate(file.buffers)

@@ -94,8 +94,12 @@ class _Writer:
         return number
 
     def _subgraph(self, graph: records.Subgraph) -> _Fields:
+        # A record that stands for many unused tensors is stored once.
+        tensors: list[_Fields] = []
+        for previous, tensor in zip([None, *graph.tensors], graph.tensors, strict=False):
+            tensors.append(tensors[-1] if tensor is previous else self._tensor(tensor))
         return graph._asdict() | {
-            "tensors": list(map(self._tensor, graph.tensors)),
+            "tensors": tensors,
             "operators": list(map(self._operator, graph.operators)),
             "name": graph.name or None,
         }

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
@@ -14,13 +15,21 @@ from nntypes.hal.enums import Activation
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.fields import to_float32
 from nntypes.hal.versions import HalVersion
+from nntypes.rules import DELEGATE_DIFFERS
 from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, Q8, Q8_SIGNED
+
+HARD_SWISH_ROUNDS = Cause(
+    "hard-swish-rounds",
+    "before Android 11 the delegate computes an 8-bit HARD_SWISH in four steps that each round",
+    req.IN_FLOAT,
+)
 
 
 def _slope(m: NnapiMapping) -> MappedOperand:
     """LEAKY_RELU's alpha as PRELU takes it. A quantized one is 1, with alpha for its scale."""
     type = m.op.input(0).type
+    m.appended.append(None)
     if type == "float32":
         return MappedOperand(F32, [1], is_stored=True)
     is_signed = type == "int8" and TensorFlag.SIGNED in m.flags
@@ -40,6 +49,26 @@ def _spanning(shape: tuple[int, ...], low: float, high: float) -> MappedOperand:
     return MappedOperand(Q8, shape, scale, int(min(max(zero_point, 0), 255)))
 
 
+def _hard_swish_error(*operands: MappedOperand) -> float:
+    """The most steps by which the four uint8 operations miss, over all inputs.
+
+    The operands are the input, the gate, the product and the result.
+    """
+    if not all(0 < each.scale < math.inf for each in operands):
+        return 0
+    x, gate, product, result = operands
+
+    def steps(real: float, form: MappedOperand) -> int:
+        return min(max(round(real / form.scale), -form.zero_point), 255 - form.zero_point)
+
+    def error(real: float) -> int:
+        half, exact = real / 2, min(max(real / 3, -1), 1)
+        gated = steps(steps(exact, gate) * gate.scale * half, product) * product.scale
+        return abs(steps(half + gated, result) - steps(half + half * exact, result))
+
+    return max(error((stored - x.zero_point) * x.scale) for stored in range(256))
+
+
 def _map_hard_swish(m: NnapiMapping) -> None:
     """Before Android 11: with half = x / 2, the sum of half and half * RELU1(x / 3)."""
     if m.release >= HalVersion.V1_3:
@@ -57,6 +86,8 @@ def _map_hard_swish(m: NnapiMapping) -> None:
         gate = _spanning(data.shape, gate_low, gate_high)
         half = MappedOperand(Q8, data.shape, data.scale / 2, x.zero_point)
         product = _spanning(data.shape, 0, to_float32(max(gate_low * low, gate_high * high) / 2))
+        if _hard_swish_error(x, gate, product, m.outputs()[0]) > 1:
+            m.report(DELEGATE_DIFFERS, HARD_SWISH_ROUNDS, m.op.output())
     m.emit(Op.MUL, [x, factors[0], nnapi.integer(Activation.RELU1)], [gate])
     m.emit(Op.MUL, [x, factors[1], nnapi.ACTIVATION_NONE], [half])
     m.emit(Op.MUL, [gate, half, nnapi.ACTIVATION_NONE], [product])

@@ -15,7 +15,7 @@ from nntypes.formats.tflite.operators.terms.preparing import require
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.fields import to_float32
-from nntypes.rules import ANDROID_REJECTS, WRONG_RESULT, ErrorKind
+from nntypes.rules import ANDROID_REJECTS, DELEGATE_BUG, ErrorKind
 from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED
 
@@ -83,10 +83,16 @@ def _extremum_operand(m: NnapiMapping, position: int) -> MappedOperand:
         type, scale = (Q8_SIGNED if TensorFlag.SIGNED in m.flags else Q8), scale or 1.0
         if type == Q8:
             # A zero point below 0 is out of uint8's range, which Android notices.
-            rule = ANDROID_REJECTS if tensor.zero_point < 0 else WRONG_RESULT
+            rule = ANDROID_REJECTS if tensor.zero_point < 0 else DELEGATE_BUG
             m.report(rule, UNSHIFTED_SCALAR, tensor)
+    m.appended.append(None if tensor.type == "int8" else tensor)
     zero_point = max(tensor.zero_point, 0) if type == Q8 else tensor.zero_point
     return MappedOperand(type, [1], scale, zero_point, is_stored=True)
+
+
+def _extremum_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    m.report_other_scale(0, 1)
+    return [_extremum_operand(m, 0), _extremum_operand(m, 1)]
 
 
 _extremum = partial(
@@ -107,7 +113,7 @@ _extremum = partial(
             for position, ordinal in enumerate(("first", "second"))
         ),
     ],
-    arguments=lambda m: [_extremum_operand(m, 0), _extremum_operand(m, 1)],
+    arguments=_extremum_arguments,
     scalars_as_vectors=True,
 )
 
@@ -115,6 +121,7 @@ _extremum = partial(
 def _map_cosine(m: NnapiMapping) -> None:
     """The sine of a quarter turn less the input."""
     shape = m.op.input(0).shape
+    m.appended.append(m.op.input(0))
     operands = [
         MappedOperand(F32, shape, is_stored=True),
         m.input(0, TensorFlag.NONE),
@@ -133,6 +140,11 @@ def _select_shape(op: OperatorView) -> Shape:
     condition, a, b = shapes
     require(a == b and condition in (a, a[:1], ()), "it can't choose by {} from {} and {}", *shapes)
     return a
+
+
+def _select_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    m.report_other_scale(1, 2)
+    return m.inputs()
 
 
 _arithmetic = partial(
@@ -188,7 +200,7 @@ TABLE = {
             _BOTH_UP_TO_RANK_4,
         ],
     ),
-    "ADD_N": Entry(shape=prep.common_shape),
+    "ADD_N": Entry(shape=prep.common_shape, temporaries_at_init=lambda op: 1),
     "FLOOR_DIV": binary(
         versions="3 int8|int16; 2 float32",
         values=prep.elementwise(lambda a, b: math.floor(a / b) if isinstance(a, float) else a // b),
@@ -266,6 +278,7 @@ TABLE = {
                 "Broadcast the condition beforehand.",
             ),
         ],
+        arguments=_select_arguments,
         int8_as_uint8=lambda op: op.input(1).type == "int8",
     ),
     "SELECT_V2": Entry(versions="2 uint32", shape=_select_shape, picks=slice(1, 3)),

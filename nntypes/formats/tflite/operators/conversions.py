@@ -47,7 +47,10 @@ _FLOAT16_DEQUANTIZE = Entry(
 
 def _fill_shape(m: NnapiMapping) -> MappedOperand:
     shape = m.op.input(0)
-    return nnapi.vector(shape.integers()) if shape.type == "int64" else m.input(0)
+    if shape.type != "int64":
+        return m.input(0)
+    m.appended.append(shape)
+    return nnapi.vector(shape.integers())
 
 
 def _range_shape(op: OperatorView) -> Shape:

@@ -86,6 +86,7 @@ TABLE = {
     "BITWISE_XOR RIGHT_SHIFT": Entry(shape=prep.broadcasting, no_importer=_NO_BITS),
     "COMPLEX_ABS IMAG REAL": Entry(shape=prep.like_input, no_importer=_NO_COMPLEX),
     "RFFT2D": Entry(
+        temporaries=lambda op: 4,
         shape=lambda op: (*op.shape(0)[:-2], op.integer(1), op.integers(1)[1] // 2 + 1),
         dynamic=unless_known(1),
         no_importer=_NO_COMPLEX,
@@ -140,6 +141,7 @@ TABLE = {
     "HASHTABLE_IMPORT SKIP_GRAM": Entry(no_importer=_NO_TABLES),
     "CUSTOM:TFLite_Detection_PostProcess": Entry(
         shape=_detection_shapes,
+        temporaries_at_init=lambda op: 2,
         no_importer=NoImporter(
             advice="Export without the post-processing, and decode the boxes in the app."
         ),

@@ -21,7 +21,7 @@ from nntypes.hal.enums import Padding
 from nntypes.hal.fields import to_float32
 from nntypes.hal.versions import HalVersion
 from nntypes.ir import work
-from nntypes.rules import ANDROID_REJECTS
+from nntypes.rules import ANDROID_REJECTS, DELEGATE_BUG
 from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, I32, Q8_SIGNED
 
@@ -30,6 +30,11 @@ SPARSE_HYBRID = Cause(
     "sparse-hybrid",
     "the delegate unpacks a sparse 8-bit filter, and then loses it while dequantizing",
     "Export without the sparsity optimization.",
+)
+FILTER_ZERO_POINT = Cause(
+    "filter-zero-point",
+    "TFLite ignores the zero point of an int8 filter, and NNAPI subtracts it",
+    "Quantize the weights symmetrically.",
 )
 _PADDINGS: dict[object, int] = {"SAME": Padding.SAME, "VALID": Padding.VALID}
 WRONG_TENSOR_2 = Cause(
@@ -113,11 +118,30 @@ def _activation_and_dilation(m: NnapiMapping) -> list[MappedOperand]:
     return [nnapi.integer(m.op.activation), *dilation]
 
 
+def _is_hybrid(op: OperatorView, source: int = 0) -> bool:
+    return op.input(source).type == "float32" and op.input(1).type in (*EIGHT_BITS, "int4")
+
+
+def _convolution_temporaries(op: OperatorView) -> int:
+    """The input's patches, unless those are its pixels, and what a hybrid kernel quantizes."""
+    steps = op.options["stride_w"], op.options["stride_h"], *_dilation(op)
+    patches = {*steps, *op.input(1).shape[1:3]} != {1}
+    return patches + _is_hybrid(op) * (5 if len(set(op.input(1).scales)) > 1 else 3)
+
+
+def _report_filter_zero_point(m: NnapiMapping) -> None:
+    filter = m.op.input(1)
+    if m.op.input(0).type == filter.type == "int8" and filter.zero_point:
+        m.report(DELEGATE_BUG, FILTER_ZERO_POINT, filter)
+
+
 def _map_convolution(m: NnapiMapping) -> None:
     """CONV_2D, or GROUPED_CONV_2D if the filter covers only some of the channels."""
     data, stored = m.op.input(0), m.op.input(1)
     source = m.input(0)
+    _report_filter_zero_point(m)
     if m.densifies:
+        m.appended.append(None)
         dense = Q8_SIGNED if stored.type == "int8" else F32
         filter = MappedOperand(dense, stored.shape, *stored.quantization, is_stored=True)
         if TensorFlag.HYBRID in m.flags:
@@ -143,6 +167,7 @@ def _depthwise_shape(op: OperatorView) -> Shape:
 
 def _depthwise_arguments(m: NnapiMapping) -> list[MappedOperand]:
     """The inputs, with the depth multiplier that the file states and TFLite itself ignores."""
+    _report_filter_zero_point(m)
     multiplier = nnapi.integer(m.op.options["depth_multiplier"])
     return [*m.inputs(), *_padding_and_strides(m), multiplier, *_activation_and_dilation(m)]
 
@@ -169,10 +194,11 @@ def _spread_shape(op: OperatorView) -> Shape:
     return batch, *[size + stride * (new - old) for size, stride, new, old in axes], channels
 
 
-def _zero_bias(data: TensorView, filter: TensorView, size: int) -> MappedOperand:
+def _zero_bias(m: NnapiMapping, data: TensorView, size: int) -> MappedOperand:
+    m.appended.append(None)
     if data.type == "float32":
         return MappedOperand(F32, [size], is_stored=True)
-    return MappedOperand(I32, [size], to_float32(data.scale * filter.scale), is_stored=True)
+    return MappedOperand(I32, [size], to_float32(data.scale * m.op.input(1).scale), is_stored=True)
 
 
 def _map_transposed_convolution(m: NnapiMapping) -> None:
@@ -194,7 +220,7 @@ def _map_transposed_convolution(m: NnapiMapping) -> None:
     if op.has(3):
         bias = m.input(3, TensorFlag.NONE)
     else:
-        bias = _zero_bias(op.input(2), op.input(1), op.integer_element(0, 3))
+        bias = _zero_bias(m, op.input(2), op.integer_element(0, 3))
     operands = [source, filter, bias, m.input(0, TensorFlag.NONE), *_padding_and_strides(m)]
     if is_early and op.output().type == "int8" and TensorFlag.AS_UINT8 not in m.flags:
         m.report(ANDROID_REJECTS, WRONG_TENSOR_2, op.output())
@@ -256,7 +282,7 @@ def _map_fully_connected(m: NnapiMapping) -> None:
     if op.has(2):
         operands.append(m.dequantized_weights(2))
     else:
-        operands.append(_zero_bias(op.input(0), op.input(1), op.size(op.input(1), 0)))
+        operands.append(_zero_bias(m, op.input(0), op.size(op.input(1), 0)))
     operands.append(nnapi.integer(op.activation))
     if not op.options["keep_num_dims"]:
         m.emit(Op.FULLY_CONNECTED, operands)
@@ -291,6 +317,7 @@ TABLE = {
         ),
         shape=_convolution_shape,
         work=lambda op: work.convolution(op.output().shape, op.shape(1)),
+        temporaries=_convolution_temporaries,
         requires=[
             req.NewestVersion(5, {6: ("groups", _UNGROUP), 7: req.FOR_INT4}),
             req.not_hybrid(req.ANDROID_10),
@@ -325,6 +352,7 @@ TABLE = {
         ),
         shape=_depthwise_shape,
         work=lambda op: work.depthwise_convolution(op.output().shape, op.shape(1)),
+        temporaries=lambda op: 3 * _is_hybrid(op),
         requires=[
             req.NewestVersion(3, {4: req.FOR_HYBRID, 6: req.FOR_HYBRID, 7: req.FOR_INT4}),
             _TYPES_BEFORE_10,
@@ -340,6 +368,7 @@ TABLE = {
         xnnpack_shape=_spread_shape,
         dynamic=prep.unless_constant(0),
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
+        temporaries=lambda op: 5 if _is_hybrid(op, 2) else 2 + (op.input(2).type != "float32"),
         requires=[
             req.NewestVersion(4),
             req.FROM_10,
@@ -357,12 +386,14 @@ TABLE = {
         shape=_convolution_3d_shape,
         # Like a depthwise filter, its filter has the output channels last.
         work=lambda op: work.depthwise_convolution(op.output().shape, op.shape(1)),
+        temporaries=lambda op: 1,
         no_importer=_NO_3D,
     ),
     "CONV_3D_TRANSPOSE": Entry(
         shape=lambda op: _transposed_shape(op, 5, slice(3)),
         dynamic=unless_known(0),
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
+        temporaries=lambda op: 1,
         no_importer=_NO_3D,
     ),
     "AVERAGE_POOL_2D": _pool(
@@ -400,6 +431,7 @@ TABLE = {
         ),
         shape=_fully_connected_shape,
         work=lambda op: work.matrix_product(op.output().shape, op.shape(1)[-1]),
+        temporaries=lambda op: 6,
         requires=[
             req.NewestVersion(
                 5,
@@ -438,6 +470,7 @@ TABLE = {
         work=lambda op: work.matrix_product(
             op.output().shape, op.shape(0)[-2 if op.options["adj_x"] else -1]
         ),
+        temporaries=lambda op: 7,
         requires=[
             req.NewestVersion(2, {4: req.FOR_ASYMMETRIC}),
             req.only_from(req.LEVEL_6),

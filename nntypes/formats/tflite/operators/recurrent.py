@@ -18,7 +18,7 @@ from nntypes.formats.tflite.view import OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
 from nntypes.ir import work
-from nntypes.rules import ErrorKind
+from nntypes.rules import DELEGATE_DIFFERS, ErrorKind
 from nntypes.rules import FailureType as F
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_SIGNED, Q8_SYMM, Q16_SYMM
 
@@ -35,6 +35,11 @@ NO_INTERMEDIATES = Cause(
     ErrorKind.BUILD,
     "the delegate accepts an int8 LSTM, and then needs five intermediate scales that it lacks",
     "Quantize with an int16 cell state, as a current converter does.",
+)
+LOST_STATE = Cause(
+    "lost-state",
+    "the delegate does not carry a sequence layer's state from one invocation to the next",
+    "That is harmless if the app resets the state. Otherwise make it an input and an output.",
 )
 _BACKWARD_WEIGHTS = (*range(18, 29), 33)
 _AUXILIARY_WEIGHTS = range(40, 48)
@@ -81,8 +86,15 @@ def _map_simple_cell(m: NnapiMapping, *rank: MappedOperand) -> None:
     m.emit(Op[m.op.name], operands, [_next_state(m, 4), *m.outputs()])
 
 
+def _report_lost_state(m: NnapiMapping) -> None:
+    """NNAPI's sequence layers read a state, and the delegate asks for no new one to write back."""
+    if state := next((each for each in m.op.inputs if each and each.record.is_variable), None):
+        m.report(DELEGATE_DIFFERS, LOST_STATE, state)
+
+
 def _sequence_rnn_arguments(m: NnapiMapping) -> list[MappedOperand]:
     """The inputs of UNIDIRECTIONAL_SEQUENCE_RNN, whose last state is lost."""
+    _report_lost_state(m)
     return [*m.inputs(), nnapi.integer(m.op.activation), nnapi.integer(m.op.options["time_major"])]
 
 
@@ -162,6 +174,7 @@ def _map_basic_lstm(m: NnapiMapping) -> None:
     matrix, bias = op.input(2), op.input(3)
     units, columns = op.size(matrix, 0) // 4, op.size(matrix, 1)
     operands = [m.input(0, TensorFlag.NONE)]
+    m.appended += [None] * 12
     for width in (max(columns - units, 0), units):
         operands += [MappedOperand(Q8, [units, width], *matrix.quantization, is_stored=True)] * 4
     operands += [MappedOperand(I32, [units], *bias.quantization, is_stored=True)] * 4
@@ -193,19 +206,26 @@ _BASIC_LSTM = Entry(
 
 def _map_sequence_lstm(m: NnapiMapping) -> None:
     """UNIDIRECTIONAL_SEQUENCE_LSTM, whatever its types."""
+    _report_lost_state(m)
     operands = [*_optional(m, range(20)), *_settings(m), nnapi.boolean(m.op.options["time_major"])]
     m.emit(Op.UNIDIRECTIONAL_SEQUENCE_LSTM, operands + _optional(m, _LAYER_NORM, TensorFlag.NONE))
 
 
 def _map_bidirectional_lstm(m: NnapiMapping) -> None:
     """BIDIRECTIONAL_SEQUENCE_LSTM, for which TFLite has no layer normalization."""
+    _report_lost_state(m)
     flags = [nnapi.boolean(m.op.options[name]) for name in ("merge_outputs", "time_major")]
     operands = [*_optional(m, range(len(m.op.inputs))), *_settings(m), *flags]
     m.emit(Op.BIDIRECTIONAL_SEQUENCE_LSTM, operands + [nnapi.absent(F32)] * 8)
 
 
 _rnn = partial(
-    Entry, versions=_RNN_VERSIONS, shape=_rnn_shape, work=_cell_work(1, 2), unchecked_float16=(3,)
+    Entry,
+    versions=_RNN_VERSIONS,
+    shape=_rnn_shape,
+    work=_cell_work(1, 2),
+    unchecked_float16=(3,),
+    temporaries_at_init=lambda op: 6,
 )
 
 TABLE = {
@@ -216,6 +236,7 @@ TABLE = {
             op, 1, 4, op.shape(1)[0] // op.options["rank"], math.prod(op.shape(2))
         ),
         work=_cell_work(1, 2),
+        temporaries_at_init=lambda op: 6,
         requires=[
             req.NewestVersion(1, {2: req.FOR_HYBRID, 4: req.FOR_ASYMMETRIC}),
             _FLOAT_WEIGHTS,
@@ -234,6 +255,7 @@ TABLE = {
         versions=_RNN_VERSIONS,
         shape=lambda op: _bidirectional_shapes(op, _rnn_shape(op), op.shape(5)[0]),
         work=_cell_work(1, 2, 5, 6, 10, 11),
+        temporaries_at_init=lambda op: 9,
     ),
     "LSTM": Entry(
         versions=(
@@ -242,6 +264,7 @@ TABLE = {
         ),
         shape=_lstm_shapes,
         work=_lstm_work,
+        temporaries_at_init=lambda op: 21 * (op.options["kernel_type"] != "BASIC"),
         requires=[
             req.NewestVersion(3, {4: req.FOR_ASYMMETRIC}),
             req.FROM_9,
@@ -269,6 +292,7 @@ TABLE = {
         ),
         shape=_sequence_lstm_shape,
         work=_full_lstm_work,
+        temporaries_at_init=lambda op: 12,
         requires=[
             req.NewestVersion(2, {3: req.FOR_ASYMMETRIC}),
             req.FROM_10,
@@ -283,6 +307,7 @@ TABLE = {
             op, _cell_shape(op, 4, 35, op.shape(8)[1]), op.shape(25)[1]
         ),
         work=_cell_work(*_LSTM_WEIGHTS, *_BACKWARD_WEIGHTS, *_AUXILIARY_WEIGHTS),
+        temporaries_at_init=lambda op: 19,
         requires=[_FLOAT_VERSION, req.FROM_10, req.not_hybrid(None, weights=2)],
         mapping=_map_bidirectional_lstm,
     ),

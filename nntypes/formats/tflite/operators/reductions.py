@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import product
 
+from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
@@ -13,6 +14,7 @@ from nntypes.formats.tflite.operators.terms.mapping import MappedOperand, NnapiM
 from nntypes.formats.tflite.operators.terms.preparing import require, spliced, unless_known
 from nntypes.formats.tflite.view import EIGHT_BITS, OperatorView, Shape, TensorView
 from nntypes.hal.enums import OperationType as Op
+from nntypes.rules import DELEGATE_DIFFERS
 from nntypes.rules import FailureType as F
 
 _NOT_TO_SCALAR = req.Refuses(
@@ -25,6 +27,16 @@ _SUM_REQUIREMENTS = [
     req.ON_FLOATS,
 ]
 _LARGEST_FOLDED_PRODUCT = 8
+MEAN_ROUNDS = Cause(
+    "mean-rounds",
+    "the delegate rounds an 8-bit MEAN to its input's scale, and then to its output's finer one",
+    "Quantize the operator's input and output with one range, or keep it in float32.",
+)
+ORDER_OF_TIES = Cause(
+    "order-of-ties",
+    "of equal values TFLite's TOPK_V2 takes the first, and NNAPI's may take any",
+    "Do not rely on the order of ties.",
+)
 
 
 def _reduced_axes(op: OperatorView) -> set[int]:
@@ -54,6 +66,9 @@ def _map_mean(m: NnapiMapping) -> None:
         return
     if result.type not in EIGHT_BITS:
         raise m.cannot_build(result)
+    # It may be a step of the input off. Two steps of the result are the usual bound.
+    if data.scale > 2 * result.scale:
+        m.report(DELEGATE_DIFFERS, MEAN_ROUNDS, result)
     unscaled = m.emit_temporary(Op.MEAN, operands, m.temporary(data, result.shape))
     m.emit(
         Op.ADD,
@@ -77,7 +92,9 @@ def _reduction_arguments(m: NnapiMapping) -> list[MappedOperand]:
     return [m.input(0), _axes_operand(m), nnapi.boolean(m.op.options["keep_dims"])]
 
 
-_reduction = partial(Entry, shape=_reduction_shape, dynamic=unless_known(1))
+_reduction = partial(
+    Entry, shape=_reduction_shape, dynamic=unless_known(1), temporaries=lambda op: 4
+)
 _extremum = partial(
     _reduction,
     versions="3 int16; 2 int8",
@@ -100,6 +117,12 @@ def _is_unusable_axis(tensor: TensorView) -> bool:
 
 def _input_and_scalar(m: NnapiMapping) -> list[MappedOperand]:
     return [m.input(0), m.scalar_input(1)]
+
+
+def _top_k_arguments(m: NnapiMapping) -> list[MappedOperand]:
+    if m.op.input(0).shape[-1:] > (1,):
+        m.report(DELEGATE_DIFFERS, ORDER_OF_TIES, m.op.output(1))
+    return _input_and_scalar(m)
 
 
 def _top_k_shapes(op: OperatorView) -> list[Shape]:
@@ -169,7 +192,7 @@ TABLE = {
         shape=_top_k_shapes,
         dynamic=lambda op: unless_known(1)(op) or prep.if_dynamic_size(op),
         requires=[req.VERSION_2, req.FROM_10, req.ON_NUMBERS, req.constant_int32("k", 1)],
-        arguments=_input_and_scalar,
+        arguments=_top_k_arguments,
     ),
     "CUMSUM": Entry(shape=prep.like_input),
 }

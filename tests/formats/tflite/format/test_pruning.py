@@ -33,9 +33,18 @@ def test_an_unused_tensor_goes_with_its_weights():
     assert after.buffers[1] == b"old metadata"
 
 
-def test_metadata_that_numbers_operators_goes():
-    stale = Metadata("model_control_dependencies", b"\1")
-    assert pruned(RICH_FILE._replace(metadata=[stale])).metadata == []
+def test_control_dependencies_stay_as_no_operator_moves():
+    stated = [Metadata("model_control_dependencies", b"\1")]
+    assert pruned(RICH_FILE._replace(metadata=stated)).metadata == stated
+
+
+def test_compression_tables_keep_every_number():
+    graph = RICH_FILE.subgraphs[0]
+    graph = graph._replace(tensors=[*graph.tensors, graph.tensors[0]])
+    file = RICH_FILE._replace(subgraphs=[graph, *RICH_FILE.subgraphs[1:]])
+    assert pruned(file).subgraphs != file.subgraphs
+    file = file._replace(metadata=[Metadata("COMPRESSION_METADATA", b"\1")])
+    assert pruned(file).subgraphs == file.subgraphs
 
 
 def test_only_operators_without_any_effect_are_dead():

@@ -64,6 +64,10 @@ class Entry(NamedTuple):
     """Whether LiteRT's CPU gives its result the memory of its first input."""
     overwrites: int = 0
     """The number of leading inputs that LiteRT's CPU may write its result over."""
+    temporaries: Callable[[OperatorView], int] = lambda op: 0
+    """The tensors that LiteRT's kernel adds to the graph when it is prepared, needed or not."""
+    temporaries_at_init: Callable[[OperatorView], int] = lambda op: 0
+    """Those that it adds as soon as the file is loaded."""
 
     no_importer: NoImporter = NoImporter()
 

@@ -20,7 +20,7 @@ from nntypes.hal.enums import Activation, OperandType
 from nntypes.hal.enums import OperationType as Op
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
-from nntypes.rules import WRONG_RESULT, ErrorKind
+from nntypes.rules import DELEGATE_BUG, ErrorKind
 from nntypes.validation.signatures.shorthand import F32, I32, Q8, Q8_CHANNEL, Q8_SIGNED, Q8_SYMM
 
 OPERAND_TYPES = {
@@ -38,6 +38,11 @@ HALF_PAD_VALUE = Cause(
     "half-pad-value",
     "the delegate takes the bits of a float16 pad value for the number itself",
     advice_on_type("float16"),
+)
+RESCALED = Cause(
+    "rescaled",
+    "TFLite picks among the stored integers whatever their scales, and NNAPI rescales them",
+    "Quantize the operator's inputs and output with one range.",
 )
 
 
@@ -66,7 +71,7 @@ class MappedOperand(Value):
     set for a value that LiteRT folded, which the model takes as an input.
     """
 
-    __slots__ = ("is_stored", "source")
+    __slots__ = ("is_converted", "is_stored", "source")
 
     def __init__(
         self,
@@ -83,6 +88,8 @@ class MappedOperand(Value):
         self.scale, self.zero_point, self.is_stored = scale, zero_point, is_stored
         self.source: TensorView | None = None
         """The file's tensor that it stands for."""
+        self.is_converted = False
+        """Whether the delegate copies that constant into a new tensor of another type."""
 
     @property
     def is_constant(self) -> bool:
@@ -132,6 +139,7 @@ def _operand_for(tensor: TensorView, flags: TensorFlag) -> MappedOperand:
     shape = tensor.shape or (1,) * (TensorFlag.AS_VECTOR in flags)
     value = MappedOperand(type, shape, scale, zero_point, is_stored=tensor.is_constant)
     value.source, value.name = tensor, tensor.record.name
+    value.is_converted = is_converted and tensor.is_constant
     length = math.prod(shape) * TYPE_FACTS[type].element_size
     # A sparse or damaged tensor stores another number of bytes.
     if (data := tensor.data) is not None and shape and len(data) == length > 0 and not is_converted:
@@ -226,6 +234,9 @@ class NnapiMapping:
         """Outputs of the partition that the file lacks, which the delegate feeds back."""
         self.findings: list[Diagnostic] = []
         """The delegate's own bugs in this mapping."""
+        self.appended: list[TensorView | None] = []
+        """For each tensor that the delegate adds to the graph to hold a constant of its own: the
+        tensor that it then reads through an older pointer, if any."""
         self.flags = flags
         self._input_flags, self._output_flags = _side_flags(flags, scalars_as_vectors)
 
@@ -266,9 +277,17 @@ class NnapiMapping:
             return self.operands.setdefault(tensor.index, value)
         number = self.op.element(position)
         if tensor.type == "float16" and number:
-            self.report(WRONG_RESULT, HALF_PAD_VALUE, tensor)
+            self.report(DELEGATE_BUG, HALF_PAD_VALUE, tensor)
         shift = 128 * (tensor.type == "int8" and TensorFlag.AS_UINT8 in self.flags)
         return real(number) if is_real else integer(int(number) + shift)
+
+    def report_other_scale(self, *positions: int) -> None:
+        """Record the bug if inputs that TFLite copies as they are stored would be rescaled."""
+        result = self.op.output()
+        for tensor in map(self.op.input, positions):
+            if tensor.type in EIGHT_BITS and tensor.quantization != result.quantization:
+                self.report(DELEGATE_BUG, RESCALED, tensor)
+                return
 
     def dequantized(self, value: MappedOperand) -> MappedOperand:
         """An 8-bit operand as float32, through a DEQUANTIZE of its own."""
