@@ -129,11 +129,10 @@ def test_a_model_outlives_the_pool_file_that_dump_made():
     assert outputs(nntypes.load("m.json")) == outputs(model)
 
 
-@pytest.mark.parametrize("command", ["convert", "fix --target 1.1"])
-def test_a_mapped_file_can_be_its_own_output(command):
+def test_a_mapped_file_can_be_its_own_output():
     Path("m.tflite").write_bytes(layers("float"))
     for output in "other.tflite", "m.tflite":
-        assert main([*command.split(), "m.tflite", "-o", output]) == 0
+        assert main(["fix", "m.tflite", "--target", "1.1", "-o", output]) == 0
     assert Path("m.tflite").read_bytes() == Path("other.tflite").read_bytes()
 
 

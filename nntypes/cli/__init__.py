@@ -16,6 +16,7 @@ from contextlib import suppress
 from importlib import import_module
 from io import TextIOWrapper
 
+from nntypes._plumbing.input_files import inputs_guarded
 from nntypes._plumbing.wording import printable
 from nntypes.errors import Error, FormatError, InputError, WriteError
 
@@ -35,7 +36,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None and threading.current_thread() is threading.main_thread():
         _set_up_process()
     try:
-        status = _dispatch(arguments)
+        with inputs_guarded():
+            status = _dispatch(arguments)
         if sys.stdout:
             sys.stdout.flush()
         return status
@@ -85,7 +87,7 @@ def _dispatch(arguments: Sequence[str] | None) -> int:
         options = parse(sys.argv[1:] if arguments is None else arguments)
     except SystemExit as stop:
         return int(stop.code or OK)
-    if getattr(options, "output", None) is not None:
+    if hasattr(options, "output"):
         from nntypes.cli.files import check_output
 
         check_output(options)

@@ -4,10 +4,11 @@ import argparse
 import re
 from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from nntypes import __version__
 from nntypes._plumbing.files import OutputFormat
+from nntypes._plumbing.wording import printable
 from nntypes.errors import FormatError
 from nntypes.hal.versions import HalVersion
 
@@ -59,6 +60,10 @@ class _Parser(ArgumentParser):
             **settings, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
         )
 
+    def error(self, message: str) -> NoReturn:
+        # It may repeat an argument, such as a file's name.
+        super().error(printable(message))
+
     def examples(self, *lines: str) -> None:
         self.epilog = "examples:" + "".join(f"\n  {self.prog} {line}" for line in lines)
 
@@ -75,6 +80,7 @@ class _Parser(ArgumentParser):
         self.add_argument(name, action=action, dest=dest, help=help)
 
     def target(self, help: str, *, required: bool = False) -> None:
+        help += "; repeat it for several"
         self.value("--target", "TARGET", help, action=_ChooseTarget, required=required)
 
     def output(self, help: str = "default: standard output", *, required: bool = False) -> None:
@@ -82,6 +88,10 @@ class _Parser(ArgumentParser):
 
     def seed(self) -> None:
         self.value("--seed", "N", "of the random inputs (default 0)", type=_whole_number)
+
+    def time_limit(self) -> None:
+        help = "for checking the result (default: 300, and 10 for a run with a loop)"
+        self.value("--time-limit", "SECONDS", help, type=float)
 
     def lossy(self) -> None:
         self.flag("--lossy", "allow imports, rewrites and exports that cost accuracy")
@@ -148,9 +158,7 @@ def _check(check: _Parser) -> None:
 def _compat(compat: _Parser) -> None:
     compat.examples("model.tflite", "model.tflite --target api-29")
     compat.value("model", "MODEL", _MODEL_HELP)
-    compat.target(
-        f"report on this one, and exit 1 unless NNAPI can express the model there; {_TARGETS}"
-    )
+    compat.target(f"report on this one, and exit 1 unless it is whole, or fits, there; {_TARGETS}")
     compat.flag("--verbose", "show all, not just a screenful")
     compat.add_argument("--format", choices=["text", "json"], default="text")
     compat.lossy()
@@ -177,6 +185,7 @@ def _fix(fix: _Parser) -> None:
         "a .npz file of inputs to check the result on, not random ones; once for each run",
     )
     fix.seed()
+    fix.time_limit()
     fix.lossy()
     fix.value(
         "--tolerance",
@@ -228,6 +237,7 @@ def _convert(convert: _Parser) -> None:
     )
     convert.output()
     convert.seed()
+    convert.time_limit()
     convert.lossy()
     convert.model_options()
 
@@ -352,13 +362,28 @@ def _amount_of_bytes(text: str) -> int:
 
 
 class _ChooseTarget(Action):
-    """Stores a version or a driver's profile, and as `target_text` how it was spelt."""
+    """Adds a version or a driver's profile to `targets`, by how it was spelt.
+
+    `target` and `target_text` are the first. `each_target` goes through them all.
+    """
 
     def __call__(self, parser: object, options: Namespace, text: object, _: object = None) -> None:
         from nntypes.lowering.targets.choice import chosen
 
         try:
-            setattr(options, self.dest, chosen(str(text)))
+            choice = chosen(str(text))
         except FormatError as error:
             raise ArgumentError(self, str(error)) from None
-        options.target_text = text
+        if not options.target:
+            options.target, options.target_text, options.targets = choice, text, {text: choice}
+        elif choice not in options.targets.values():
+            if options.command == "convert":
+                raise ArgumentError(self, "a file has one form, so convert once for each target")
+            options.targets[text] = choice
+
+
+def each_target(options: Namespace) -> list[Namespace]:
+    """A command's options once for each `--target`, or as they are if it has none."""
+    targets = options.targets.items() if options.target else ()
+    each = [{"target": target, "target_text": text} for text, target in targets]
+    return [Namespace(**vars(options) | changes) for changes in each or [{}]]

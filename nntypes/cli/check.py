@@ -97,10 +97,12 @@ def _check(
     if options.target:
         from nntypes.reports.gate import check_target
 
-        verdict = check_target(
-            model_file, options.target, min_share=options.min_share, shapes=options.shapes
-        )
-        by_signature, remark = {None: verdict.diagnostics}, verdict.summary
+        verdicts = [
+            check_target(model_file, target, min_share=options.min_share, shapes=options.shapes)
+            for target in options.targets.values()
+        ]
+        by_signature = {None: [*dict.fromkeys(d for each in verdicts for d in each.diagnostics)]}
+        remark = "; ".join(each.summary for each in verdicts)
     else:
         claim = file_check.check_claim(model_file, shapes=options.shapes)
         by_signature, remark = claim.diagnostics, _remark(file.name, claim, options)

@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nntypes._plumbing.bulk import Bulk
 from nntypes._plumbing.files import Drafts, FilePath, OutputFormat
+from nntypes._plumbing.input_files import is_same_file
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, quote, series
 from nntypes.cli import FINDING, OK, suggestions
@@ -16,13 +18,12 @@ from nntypes.cli.files import (
     is_stdout,
     model_format,
     pool_files_blamed,
-    refuse_to_overwrite,
     title_of,
     write_output,
 )
 from nntypes.cli.terminal import PROGRESS_DELAY, Line, plain, print_lines, progress_shown
 from nntypes.converters.conversion import convert, unchecked_convert
-from nntypes.errors import ConversionError, Error, FormatError, WriteError
+from nntypes.errors import ConversionError, Error, FormatError
 from nntypes.formats.detection import Format, identify
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.ndk.options import COptions
@@ -50,6 +51,9 @@ def execute(options: Namespace) -> int:
         return _write_parts(subject, format, options)
     assert isinstance(subject, ModelBase)
     model = subject
+    if not is_stdout(options.output) and is_same_file(options.model, options.output):
+        # A document that replaces itself must not lose its names, which only this form holds.
+        options.readable |= any(graph.operand_names for _, graph in model.subgraphs())
     if options.simplify:
         from nntypes.builder.simplify import simplify
 
@@ -74,7 +78,7 @@ def execute(options: Namespace) -> int:
         log.append([("Nothing was written.", "bold red")])
     else:
         with pool_files_blamed(model.pools):
-            log += _write_model(result, format, options, _pool_files_of(model))
+            log += _write_model(result, format, options)
     print_lines(log, to_stderr=is_stdout(options.output))
     return FINDING if result is None else OK
 
@@ -129,6 +133,7 @@ def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase |
             model,
             lowered,
             seed=options.seed or 0,
+            time_limit=options.time_limit,
             inputs=given_runs(options.inputs, model.main.input_names),
         )
         verdict, *differences = str(verification).splitlines()
@@ -177,29 +182,11 @@ def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace
     ]
 
 
-def _pool_files_of(model: ModelBase) -> list[Path]:
-    """The files that a model's weights are read from."""
-    files: list[Path] = []
-    for pool in model.pools:
-        # A path that leads nowhere is reported if its contents are needed.
-        with suppress(FormatError):
-            files += filter(None, [pool.file()])
-    return files
-
-
-def _write_model(
-    model: ModelBase, format: OutputFormat, options: Namespace, pool_files: list[Path]
-) -> list[Line]:
+def _write_model(model: ModelBase, format: OutputFormat, options: Namespace) -> list[Line]:
     """Write a model, and any side file, to `-o` or standard output. Returns an account of that."""
     output = None if is_stdout(options.output) else options.output
-    c = _c_options(model, output, options) if format is OutputFormat.C else COptions()
-    if output:
-        refuse_to_overwrite(output, pool_files)
-    if c.weights_file:
-        refuse_to_overwrite(c.weights_file, [options.model, *options.inputs, *pool_files])
-        if output and Path(output).resolve() == Path(c.weights_file).resolve():
-            raise WriteError(f"the source and the weights can't both go in {title_of(output)}")
     with Drafts() as drafts:
+        c = _c_options(model, output, options, drafts) if format is OutputFormat.C else COptions()
         contents = encoded(
             model, format, output, c, drafts, readable=options.readable, lossy=options.lossy
         )
@@ -214,10 +201,17 @@ def _write_model(
     return [["Wrote ", (title_of(path), "bold"), rest] for path, rest in written if path]
 
 
-def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) -> COptions:
+def _c_options(
+    model: ModelBase, output: FilePath | None, options: Namespace, drafts: Drafts
+) -> COptions:
     from nntypes.runtime.inputs import random_inputs
 
-    weights_file = options.weights or (default_weights_file(model, output) if output else None)
+    weights_file = options.weights
+    if output and not weights_file:
+        weights_file = default_weights_file(model, output)
+        # `write_parts` knows which files of its folder are its own.
+        if weights_file and not options.parts:
+            drafts.keep(weights_file, "Give that name to --weights to replace it, or another")
     if not options.main:
         return COptions(weights_file)
     (inputs,) = given_runs(options.inputs, model.main.input_names) or [
@@ -228,6 +222,7 @@ def _c_options(model: ModelBase, output: FilePath | None, options: Namespace) ->
 
 def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: Namespace) -> int:
     """Write each part that fits the target, all or none, and print an account of every part."""
+    from nntypes.formats.part_files import write_parts
     from nntypes.reports.operator_view import view_of
     from nntypes.reports.placement import partition_view
 
@@ -235,29 +230,19 @@ def _write_parts(subject: "ModelBase | Source", format: OutputFormat, options: N
     parts = partition_view(view, options.target, lossy=options.lossy)
     assert view.source is not None
     models = {number: part.model for number, part in enumerate(parts, 1) if part.model}
-    paths = {number: Path(options.parts, f"part-{number}.{format}") for number in models}
-    inputs = [options.model, *(_pool_files_of(subject) if isinstance(subject, ModelBase) else ())]
-    with Drafts() as drafts:
-        for number, model in models.items():
-            drafts.make_folder(options.parts)
-            is_c = format is OutputFormat.C
-            c = _c_options(model, paths[number], options) if is_c else COptions()
-            for path in filter(None, [paths[number], c.weights_file]):
-                refuse_to_overwrite(path, inputs)
-            contents = encoded(
-                model,
-                format,
-                paths[number],
-                c,
-                drafts,
-                readable=options.readable,
-                lossy=options.lossy,
-            )
-            drafts.add(paths[number], contents)
+
+    def encode(model: ModelBase, path: Path, drafts: Drafts) -> Bulk:
+        c = _c_options(model, path, options, drafts) if format is OutputFormat.C else COptions()
+        return encoded(
+            model, format, path, c, drafts, readable=options.readable, lossy=options.lossy
+        )
+
+    paths, removed = write_parts(options.parts, models, format, encode)
     log: list[Line] = []
     for number, part in enumerate(parts, 1):
         place = title_of(str(paths[number])) if number in paths else "elsewhere"
         log += _part_lines(f"{number}. {place}", part, view.source)
+    log += [[f"Removed {title_of(str(path))}, of an earlier split."] for path in removed]
     summary = f"Wrote {len(models):,} of {count(len(parts), 'part')}, for {options.target.label}."
     print_lines([*log, [summary if models else "Nothing was written, as no part fits."]])
     return OK if models else FINDING

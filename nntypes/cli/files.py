@@ -1,9 +1,8 @@
 """The files that a command line names, where - is standard input or output.
 
-It also keeps `-o` from replacing an input, or from writing a format that the name does not suggest.
+It also says when `-o` may replace the model, and keeps it from a format that its name belies.
 """
 
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,12 +14,12 @@ from nntypes._plumbing.arguments import as_path
 from nntypes._plumbing.bulk import Bulk, Piece, pieces_of
 from nntypes._plumbing.files import (
     Drafts,
-    FilePath,
     OutputFormat,
     format_by_suffix,
     read_file,
     read_stream,
 )
+from nntypes._plumbing.input_files import allow_in_place, is_same_file, note_inputs, refuse_if_input
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import printable
 from nntypes.cli import suggestions
@@ -197,6 +196,8 @@ def write_output(path: str | None, data: Bulk) -> None:
     elif not sys.stdout:
         raise WriteError("can't write the output: standard output is closed")
     else:
+        with suppress(OSError, ValueError):
+            refuse_if_input(sys.stdout.fileno())
         sys.stdout.flush()
         for rest in pieces_of(data):
             # An unbuffered stream may take only a part, and says so only by its count.
@@ -217,13 +218,21 @@ def model_format(options: Namespace) -> OutputFormat | None:
 
 def check_output(options: Namespace) -> None:
     """Refuse a command's `-o` before any work is done. Raises `WriteError`."""
-    output = options.output
+    output, written, model = options.output, model_format(options), getattr(options, "model", None)
+    named = [model, getattr(options, "request", None), *(getattr(options, "inputs", None) or ())]
+    note_inputs(path for path in named if path and path != "-")
+    if "-" in named and sys.stdin:
+        with suppress(OSError, ValueError):
+            note_inputs([sys.stdin.fileno()])
     if is_stdout(output):
         return
-    written, model = model_format(options), getattr(options, "model", None)
-    keeps_format = written in _READ_AS and model and _format_of(model) is _READ_AS[written]
-    others = [getattr(options, "request", None), *(getattr(options, "inputs", None) or ())]
-    refuse_to_overwrite(output, others if keeps_format else [model, *others])
+    advice = ""
+    if model and model != "-" and written and is_same_file(model, output):
+        if loss := _loss_in_place(options, written):
+            advice = f", and {loss}. Name another file"
+        else:
+            allow_in_place(output)
+    refuse_if_input(output, advice)
     promised = format_by_suffix(output)
     if promised not in (OutputFormat.JSON, written) and not getattr(options, "format", None):
         raise WriteError(
@@ -232,16 +241,17 @@ def check_output(options: Namespace) -> None:
         )
 
 
-def refuse_to_overwrite(output: FilePath, inputs: Iterable[FilePath | None]) -> None:
-    """Refuse to write over any of some files, under whatever name or link."""
-    for path in filter(None, inputs):
-        with suppress(OSError, ValueError, AttributeError):
-            status = os.fstat(sys.stdin.fileno()) if path == "-" else Path(path).stat()
-            if os.path.samestat(status, Path(output).stat()):
-                raise WriteError(
-                    f"can't write {title_of(str(output))}: that would replace the input "
-                    f"{title_of(str(path))} with a file of another format"
-                )
+def _loss_in_place(options: Namespace, written: OutputFormat) -> str | None:
+    """What would be lost if a command's result took the place of its model."""
+    if written not in _READ_AS or _format_of(options.model) is not _READ_AS[written]:
+        return "the result has another format"
+    if options.command == "convert" and written is OutputFormat.TFLITE:
+        return "convert keeps no labels, metadata or signatures, as fix does"
+    if options.lossy:
+        return "--lossy gives up accuracy for good"
+    if options.input_shapes:
+        return "--input-shape fixes its sizes for good"
+    return None
 
 
 def _format_of(path: str) -> Format | None:

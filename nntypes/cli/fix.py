@@ -8,6 +8,7 @@ from nntypes._plumbing.wording import by_name, count, printable, sizes
 from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK
+from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.terminal import (
     PROGRESS_DELAY,
@@ -19,9 +20,10 @@ from nntypes.cli.terminal import (
     wrapped,
 )
 from nntypes.errors import Cause, FormatError
-from nntypes.fixing.api import checked_tolerance, fix_file
+from nntypes.fixing.api import checked_tolerance
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed
+from nntypes.fixing.several_targets import fix_for_all
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
@@ -30,10 +32,13 @@ from nntypes.reports.delegate_report import (
     DelegateCause,
     DelegateReport,
     delegate_report,
+    describe_target,
     entry_points,
     passes,
     release_table,
+    worst_of,
 )
+from nntypes.runtime.time_limit import time_limited
 
 _MOST_CAUSES = 8
 
@@ -51,18 +56,25 @@ def execute(options: Namespace) -> int:
             raise FormatError("--tolerance goes with --lossy")
         settings = settings._replace(tolerance=checked_tolerance(options.tolerance))
     runs = given_runs(options.inputs, _input_names(original))
-    outcome = fix_file(original, settings, runs)
+    targets = each_target(options)
+    with time_limited(options.time_limit):
+        phones = [Phone.of(each.target) for each in targets]
+        outcome, made_for, outcomes = fix_for_all(original, settings, phones, runs)
+    options = targets[made_for]
     fixed, result, contents = outcome.fixed, outcome.file, outcome.contents
     with stage("Trying both files on each release"):
         before = delegate_report(model_file, options.target) if is_tflite else None
         after = delegate_report(result, options.target)
-    is_enough = passes(entry_points(fixed.after, options.signature), options.min_share)
+    graphs = [entry_points(each, options.signature) for each in outcomes]
+    is_enough = all(passes(each, options.min_share) for each in graphs)
 
     lines = [
         *_table(before, after, options),
         *_changes(fixed, before, len(file.data), len(contents)),
     ]
     lines += [*_checks(fixed), *_left(fixed, after, result), []]
+    for each, on_it in zip(targets, graphs, strict=True) if len(targets) > 1 else ():
+        lines.append([f"On {describe_target(each.target)}: {describe_outcome(worst_of(on_it))}."])
     if is_enough or fixed.rewrites or not is_tflite:
         write_output(options.output, contents)
         note = "" if fixed.rewrites or not is_tflite else ", a copy, as nothing needed to change"

@@ -8,6 +8,7 @@ from nntypes._plumbing.wording import count, printable, quote
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.cli import OK
+from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, is_stdout, write_output
 from nntypes.cli.terminal import Line, heading, plain, print_lines
 from nntypes.errors import FormatError
@@ -32,6 +33,9 @@ def execute(options: Namespace) -> int:
     if suffix in _OTHER_PICTURES and not options.format:
         raise FormatError(f"can't draw {quote(suffix)}; write .svg, or .dot for Graphviz to draw")
     format = options.format or _FORMATS.get(suffix, "text")
+    targets = each_target(options)
+    if len(targets) > 1 and format != "text":
+        raise FormatError("a drawing shows one --target, so draw one for each")
     with InputFile.model_in(options).named_in_errors() as file:
         model_file = file.model_file()
         if format != "text":
@@ -41,17 +45,18 @@ def execute(options: Namespace) -> int:
     if format != "text":
         write_output(options.output, (dot if format == "dot" else render_svg(dot)).encode())
         return OK
-    backend = backend_for(model_file) if options.target else None
-    outcome = delegation_on(backend, model_file, options.target) if backend else None
     lines: list[Line] = []
-    for each, view in views:
-        key = each.signature_key if len(views) > 1 else None
-        signature = f", signature {quote(key)}" if key else ""
-        if backend and outcome is not None:
-            split = _as_delegated(backend.name, outcome.graphs.get(each.subgraph, outcome), options)
-        else:
-            split = _as_lowered(view, options) if options.target else ("", {})
-        lines += [*[[]] * bool(lines), *_text(file.title + signature, view, *split)]
+    for one in targets:
+        backend = backend_for(model_file) if one.target else None
+        outcome = delegation_on(backend, model_file, one.target) if backend else None
+        for each, view in views:
+            key = each.signature_key if len(views) > 1 else None
+            signature = f", signature {quote(key)}" if key else ""
+            if backend and outcome is not None:
+                split = _as_delegated(backend.name, outcome.graphs.get(each.subgraph, outcome), one)
+            else:
+                split = _as_lowered(view, one) if one.target else ("", {})
+            lines += [*[[]] * bool(lines), *_text(file.title + signature, view, *split)]
     if is_stdout(options.output):
         print_lines(lines)
     else:

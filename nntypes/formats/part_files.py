@@ -67,8 +67,10 @@ def write_parts(
 def _is_a_part(path: Path) -> bool:
     with suppress(OSError):
         if path.suffix == ".weights":
-            mention = f"model's {path.stat().st_size} bytes of weights"
-            return mention.encode() in _start_of(path.with_suffix(".c"))
+            # The source states the size, unless all of its constants were small enough to embed.
+            size, source = path.stat().st_size, path.with_suffix(".c")
+            mention = f"model's {size} bytes of weights".encode()
+            return _is_a_part(source) and (not size or mention in _start_of(source))
         return path.is_file() and bool(
             re.match(_STARTS.get(path.suffix, b""), _start_of(path), re.S)
         )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nntypes import __version__
+from nntypes._plumbing.wording import printable
 from nntypes.reports.file_check import Located, most_severe
 
 _MOST_SARIF_RESULTS = 25_000
@@ -25,7 +26,7 @@ def github_annotation(item: Located) -> str:
     fields = {"file": item.file, "line": item.line, "col": item.column, "title": found.rule}
     in_field = "%\r\n:,"
     listed = ",".join(f"{key}={escape(value, in_field)}" for key, value in fields.items() if value)
-    return f"::{found.severity} {listed}::{escape(_sentence(item))}"
+    return printable(f"::{found.severity} {listed}::{escape(_sentence(item))}")
 
 
 def sarif_log(found: list[Located]) -> tuple[dict[str, object], list[str]]:

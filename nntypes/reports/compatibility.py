@@ -19,7 +19,13 @@ from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.lowering.targets.target import target_of
 from nntypes.reports import causes
 from nntypes.reports.causes import CauseGroup, cause_groups
-from nntypes.reports.delegate_report import DelegateReport, delegate_report, describe_releases
+from nntypes.reports.delegate_report import (
+    DelegateReport,
+    delegate_report,
+    describe_releases,
+    entry_points,
+    passes,
+)
 from nntypes.reports.operator_view import OperatorView, view_of
 from nntypes.reports.placement import partition_view
 from nntypes.rules import LEFT_ON_CPU
@@ -48,8 +54,8 @@ class OperationCompatibility:
 class Compatibility:
     """The answer for a whole model. Its versions are None where no version will do.
 
-    All but `delegate` and `warnings` say what NNAPI can express, not what a phone is handed. It is
-    true if the model `fits`.
+    All but `ok`, `delegate` and `warnings` say what NNAPI can express, not what a phone is handed.
+    It is true if the model `fits`.
     """
 
     required_version: HalVersion | None
@@ -81,6 +87,20 @@ class Compatibility:
     """
     format: SourceFormat = SourceFormat.NNAPI
     """What the model was imported from: "TFLite", "ONNX", or "NNAPI" if it is NNAPI's own."""
+
+    @property
+    def ok(self) -> bool:
+        """The headline of `nntypes compat`, which its exit status follows.
+
+        With a `delegate`, whether that takes the file whole on the target, or without one on some
+        release. Otherwise, whether the model `fits`.
+        """
+        if not (report := self.delegate):
+            return self.fits
+        outcomes = report.releases.values() if report.target is None else [report.target]
+        # Without `signatures`, one entry point was chosen or there is no other.
+        chosen_key = None if self.signatures else ""
+        return any(passes(entry_points(each, chosen_key)) for each in outcomes)
 
     def __bool__(self) -> bool:
         return self.fits

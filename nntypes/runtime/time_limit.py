@@ -11,7 +11,7 @@ from nntypes._plumbing.wording import quote
 from nntypes.errors import ExecutionError, FormatError, LimitError
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
-from nntypes.runtime.prepared import MAX_LOOP_TIMEOUT, PreparedModel
+from nntypes.runtime.prepared import DEFAULT_MEMORY_LIMIT, MAX_LOOP_TIMEOUT, PreparedModel
 
 DEFAULT_SECONDS = 300.0
 DEFAULT_LOOP_SECONDS = 10.0
@@ -85,6 +85,16 @@ class TimedModel:
     def __init__(self, model: ModelBase) -> None:
         self.model, self._limit = model, current_limit()
         self._prepared = PreparedModel(model, loop_timeout=min(self._limit.loop, MAX_LOOP_TIMEOUT))
+        main = model.main
+        size = sum(
+            main.operands[i].byte_size or 0 for i in main.input_indexes + main.output_indexes
+        )
+        # Those of two models are held side by side.
+        if 2 * size > DEFAULT_MEMORY_LIMIT:
+            raise LimitError(
+                f"the model's inputs and outputs take {size / 2**30:,.1f} GiB, and a comparison "
+                f"takes at most {DEFAULT_MEMORY_LIMIT >> 31} GiB of them"
+            )
 
     def run(self, inputs: Sequence[Array | None]) -> list[Array]:
         """The model's outputs."""

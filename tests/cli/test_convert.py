@@ -93,14 +93,6 @@ def test_a_refused_command_changes_no_file(cli, save, arguments, words):
     assert (status, words in err, contents()) == (2, True, before)
 
 
-@pytest.mark.parametrize("source", [EDGES, CLASSIFIER])
-def test_an_input_may_be_replaced_in_its_own_format(cli, source):
-    shutil.copyfile(source, source.name)
-    assert cli("convert", source.name, "--to", "1.3", "-o", source.name).status == 0
-    assert f".{format_of(source.name)}" == source.suffix
-    assert Path(source.name).read_bytes() != source.read_bytes()
-
-
 @pytest.mark.parametrize("name", ["out.tflite", "out.C"])
 def test_dump_writes_json_under_another_formats_name_only_if_asked(tmp_path, name):
     model = nntypes.load(EDGES)

@@ -93,6 +93,12 @@ def test_verify_has_the_time_limit():
         nntypes.verify(model, nntypes.lower(model, "1.0"), time_limit=1e-9)
 
 
+def test_verify_refuses_huge_outputs_before_it_runs():
+    model = nntypes.load(HUGE_TILE)
+    with pytest.raises(nntypes.LimitError, match=r"inputs and outputs take 1\.5 GiB"):
+        nntypes.verify(model, nntypes.lower(model, "1.2"))
+
+
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), "5"])
 def test_a_time_limit_is_a_positive_number(seconds):
     with pytest.raises(nntypes.FormatError, match="a time limit is"):

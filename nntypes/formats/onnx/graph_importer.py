@@ -62,7 +62,8 @@ def import_model(data: Piece, stored: TensorReader, input_shapes: InputShapes | 
     inputs and outputs, and what an unsupported operator reads and writes, are as in the file.
     """
     with collector_paused(), np.errstate(all="ignore"):
-        return _GraphImporter(reader.parse(data), len(data), stored, input_shapes).source()
+        stored.note_files_of(model := reader.parse(data))
+        return _GraphImporter(model, len(data), stored, input_shapes).source()
 
 
 class _GraphImporter:

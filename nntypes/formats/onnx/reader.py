@@ -18,6 +18,7 @@ from onnx import TensorProto, defs, helper, numpy_helper
 
 from nntypes._plumbing.bulk import Piece, note_passed
 from nntypes._plumbing.files import raise_if_out_of_memory
+from nntypes._plumbing.input_files import note_inputs
 from nntypes._plumbing.limits import MAX_FILE_BYTES, MAX_RANK
 from nntypes._plumbing.wording import quote, sizes
 from nntypes.errors import FormatError
@@ -27,6 +28,12 @@ from nntypes.ir.arrays import Array
 from nntypes.ir.traversal import topological_order
 
 DType = np.dtype[np.generic]
+
+_HOLD_TENSORS = {
+    onnx.AttributeProto.AttributeType.Value(kind + plural)
+    for kind in ("TENSOR", "SPARSE_TENSOR", "GRAPH")
+    for plural in ("", "S")
+}
 
 
 def damaged(detail: str) -> FormatError:
@@ -219,6 +226,33 @@ def needed_names(operators: Sequence[OnnxOperator], results: Sequence[str]) -> s
     return needed
 
 
+def _external_files(model: onnx.ModelProto, folder: Folder) -> Iterator[Path]:
+    """The data files that a model names anywhere, whether or not an import reads them."""
+    graphs = [model.graph]
+    graphs += [
+        graph for each in model.training_info for graph in (each.initialization, each.algorithm)
+    ]
+    nodes = [node for function in model.functions for node in function.node]
+    tensors: list[TensorProto] = []
+    while graphs or nodes:
+        sparse: list[onnx.SparseTensorProto] = []
+        for graph in graphs:
+            nodes += graph.node
+            tensors += graph.initializer
+            sparse += graph.sparse_initializer
+        graphs = []
+        for attribute in (each for node in nodes for each in node.attribute):
+            if attribute.type in _HOLD_TENSORS:
+                graphs += [attribute.g, *attribute.graphs]
+                tensors += [attribute.t, *attribute.tensors]
+                sparse += [attribute.sparse_tensor, *attribute.sparse_tensors]
+        tensors += [tensor for each in sparse for tensor in (each.values, each.indices)]
+        nodes = []
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    for location in {entry.value for entry in entries if entry.key == "location"}:
+        yield Path(folder or "", os.fsdecode(location))
+
+
 class TensorReader:
     """Reads a model's stored tensors as read-only arrays.
 
@@ -230,6 +264,10 @@ class TensorReader:
         self._folder, self._borrows, self._allows_outside = folder, borrows, allows_outside
         self._files: dict[Path, Array] = {}
         self._by_location: dict[str, Array] = {}
+
+    def note_files_of(self, model: onnx.ModelProto) -> None:
+        """Count a model's data files among a command's inputs."""
+        note_inputs(_external_files(model, self._folder))
 
     @property
     def external_bytes(self) -> int:
