@@ -206,10 +206,11 @@ class ModelBuilder:
         self._require_open()
         self._relaxed = bool(allow)
 
-    def finish(self) -> canonical.Model:
+    def finish(self, *, validate: bool = True) -> canonical.Model:
         """The model: in execution order, validated, and simplified. No change can follow.
 
         Raises `BuildError` with every fault, and the builder then stays open to be corrected.
+        `validate=False` makes the model as it is, without checking or simplifying it.
         """
         self._require_open()
         inputs, outputs = (
@@ -219,11 +220,13 @@ class ModelBuilder:
         graph = Block(inputs, in_execution_order(self._nodes), outputs)
         extensions = [ExtensionNameAndPrefix(name=n, prefix=p) for n, p in self._prefixes.items()]
         model = assemble(Program(graph, self._relaxed, extensions), self._values)
-        findings, scopes = analyze(model)
-        if faults := findings.faults:
-            raise BuildError("the model is invalid", faults)
+        if validate:
+            findings, scopes = analyze(model)
+            if faults := findings.faults:
+                raise BuildError("the model is invalid", faults)
+            model = simplify_valid(model, scopes)
         self._finished = True
-        return simplify_valid(model, scopes)
+        return model
 
     def input(
         self,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, overload
 
 from nntypes._plumbing.arguments import as_list, expect
 from nntypes._plumbing.collector import collector_paused
-from nntypes.converters.conversion import convert
+from nntypes.converters.conversion import convert, unchecked_convert
 from nntypes.errors import BuildError, ConversionError
 from nntypes.hal.base import ModelBase
 from nntypes.hal.catalog import code_name, is_extension
@@ -238,24 +238,25 @@ class Graph:
         return Graph(disassemble(self._assemble(Block(inputs, ordered, outputs)))[0])
 
     @overload
-    def finish(self, version: "literals.V1_0") -> "v1_0.Model": ...
+    def finish(self, version: "literals.V1_0", *, validate: bool = True) -> "v1_0.Model": ...
     @overload
-    def finish(self, version: "literals.V1_1") -> "v1_1.Model": ...
+    def finish(self, version: "literals.V1_1", *, validate: bool = True) -> "v1_1.Model": ...
     @overload
-    def finish(self, version: "literals.V1_2") -> "v1_2.Model": ...
+    def finish(self, version: "literals.V1_2", *, validate: bool = True) -> "v1_2.Model": ...
     @overload
-    def finish(self, version: "literals.V1_3") -> "v1_3.Model": ...
+    def finish(self, version: "literals.V1_3", *, validate: bool = True) -> "v1_3.Model": ...
     @overload
-    def finish(self, version: "literals.Aidl") -> "aidl.Model": ...
+    def finish(self, version: "literals.Aidl", *, validate: bool = True) -> "aidl.Model": ...
     @overload
-    def finish(self, version: "literals.Canonical" = ...) -> "canonical.Model": ...
+    def finish(self, version: "literals.Canonical" = ..., *, validate: bool = True) -> "canonical.Model": ...
     @overload
-    def finish(self, version: HalVersion | str | int) -> ModelBase: ...
-    def finish(self, version: HalVersion | str | int = HalVersion.CANONICAL) -> ModelBase:
+    def finish(self, version: HalVersion | str | int, *, validate: bool = True) -> ModelBase: ...
+    def finish(self, version: HalVersion | str | int = HalVersion.CANONICAL, *, validate: bool = True) -> ModelBase:
         """The graph as a model of any version: sorted, pruned and validated. It stays editable.
 
         An output that is an input, a constant or another output gets an operation that copies it.
-        Raises `ConversionError` with all that is invalid, or that the version lacks.
+        Raises `ConversionError` with all that is invalid, or that the version lacks. With
+        `validate=False` it makes such a model on purpose, if the version has a field for all of it.
         """
         with collector_paused():
             block = self._finished_block()
@@ -268,7 +269,7 @@ class Graph:
             finally:
                 for value in inferred:
                     value.shape = self._declared[value][1]
-            return convert(model, HalVersion(version))
+            return (convert if validate else unchecked_convert)(model, HalVersion(version))
 
     def _program_of(self, main: Block) -> Program:
         return Program(main, self._program.relaxed, self._program.extensions)
