@@ -113,6 +113,8 @@ if TYPE_CHECKING:
     from nntypes.reports.compatibility import compatibility as compatibility
     from nntypes.reports.delegate_report import DelegateCause as DelegateCause
     from nntypes.reports.delegate_report import DelegateReport as DelegateReport
+    from nntypes.reports.diff.differences import GraphDifference as GraphDifference
+    from nntypes.reports.diff.differences import diff as diff
     from nntypes.reports.drawing import to_dot as to_dot
     from nntypes.reports.drawing import to_svg as to_svg
     from nntypes.reports.gate import TargetReport as TargetReport
@@ -125,6 +127,7 @@ if TYPE_CHECKING:
     from nntypes.runtime.requests import OutputShape as OutputShape
     from nntypes.runtime.requests import RequestResult as RequestResult
     from nntypes.testing.random_models import random_model as random_model
+    from nntypes.testing.reduction import reduce as reduce
     from nntypes.validation.queries import FormArgument as FormArgument
     from nntypes.validation.queries import OperationForm as OperationForm
     from nntypes.validation.queries import SignatureGain as SignatureGain

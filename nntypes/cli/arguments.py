@@ -28,8 +28,10 @@ def parse(arguments: Sequence[str]) -> Namespace:
     root, commands = parsers()
     if arguments and arguments[0] in commands:
         # Only a parser without subcommands takes options between its files.
-        start = Namespace(command=arguments[0])
-        return commands[arguments[0]].parse_intermixed_args(arguments[1:], start)
+        start, own = Namespace(command=arguments[0], test=[]), list(arguments[1:])
+        if start.command == "reduce" and "--" in own:
+            own, start.test = own[: own.index("--")], own[own.index("--") + 1 :]
+        return commands[start.command].parse_intermixed_args(own, start)
     return root.parse_args(arguments)
 
 
@@ -278,6 +280,31 @@ def _show(show: _Parser) -> None:
     show.model_options()
 
 
+def _diff(diff: _Parser) -> None:
+    diff.examples("model.tflite fixed.tflite", "model.json lowered.json --format json")
+    diff.value("model", "A", _MODEL_HELP)
+    diff.value("other", "B", "the model to compare it with")
+    diff.add_argument("--format", choices=["text", "json"], default="text")
+    diff.model_options()
+
+
+def _reduce(reduce: _Parser) -> None:
+    reduce.usage = "%(prog)s MODEL -o FILE [options] (--rule RULE | -- COMMAND {})"
+    reduce.examples(
+        "model.json -o small.json --rule fails-to-run",
+        "model.tflite -o small.json -- ./my_driver_test {}",
+    )
+    reduce.value("model", "MODEL", _MODEL_HELP)
+    reduce.value(
+        "--rule",
+        "RULE",
+        "keep a diagnostic of this rule; or else keep a command, after --, failing",
+    )
+    reduce.output("the reduced model, as readable JSON", required=True)
+    reduce.lossy()
+    reduce.model_options()
+
+
 def _explain(explain: _Parser) -> None:
     explain.examples(
         "CONV_2D", "needs-newer-version", "api-29", "1.2 1.3", "ANEURALNETWORKS_BAD_DATA"
@@ -289,7 +316,9 @@ def _explain(explain: _Parser) -> None:
 
 def _schema(schema: _Parser) -> None:
     schema.examples("1.3 -o nnapi-1.3.schema.json", "--kind profile")
-    schema.value("version", "VERSION", f"such as {_SPELLINGS}", nargs="?", type=_hal_version)
+    schema.value(
+        "version", "VERSION", f"such as {_SPELLINGS} (default: any)", nargs="?", type=_hal_version
+    )
     schema.add_argument(
         "--kind", choices=["model", "request", "memory-desc", "profile"], default="model"
     )
@@ -309,6 +338,8 @@ _COMMANDS = {
     "convert": (_convert, "write a model in another version's form, as a .tflite file, or as C"),
     "run": (_run, "run a model on numpy"),
     "show": (_show, "list a model, or draw its graph"),
+    "diff": (_diff, "list how two models differ as graphs"),
+    "reduce": (_reduce, "shrink a model while it still shows a fault"),
     "explain": (
         _explain,
         "describe an operation, a type, a rule, a version, or an error from a phone's log",

@@ -8,6 +8,7 @@ from nntypes.cli.files import InputFile, is_stdout, title_of, write_output
 from nntypes.cli.terminal import print_lines
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
+from nntypes.hal.json.pool_files import holding_own_pools
 from nntypes.hal.json.writing import dump, dumps
 from nntypes.reports.reference import RULES
 from nntypes.testing.predicates import breaks_rule, fails_command
@@ -22,7 +23,7 @@ def execute(options: Namespace) -> int:
         raise FormatError(f"there is no rule {quote(options.rule)}{near_miss(options.rule, RULES)}")
     keep = breaks_rule(options.rule) if options.rule else fails_command(options.test)
     with InputFile.model_in(options).named_in_errors() as file:
-        model = file.model()
+        model = holding_own_pools(file.model_to_run()[0])
     small = reduce(model, keep)
     if to_stdout := is_stdout(options.output):
         write_output(None, dumps(small, readable=True).encode())

@@ -248,10 +248,14 @@ class Graph:
     @overload
     def finish(self, version: "literals.Aidl", *, validate: bool = True) -> "aidl.Model": ...
     @overload
-    def finish(self, version: "literals.Canonical" = ..., *, validate: bool = True) -> "canonical.Model": ...
+    def finish(
+        self, version: "literals.Canonical" = ..., *, validate: bool = True
+    ) -> "canonical.Model": ...
     @overload
     def finish(self, version: HalVersion | str | int, *, validate: bool = True) -> ModelBase: ...
-    def finish(self, version: HalVersion | str | int = HalVersion.CANONICAL, *, validate: bool = True) -> ModelBase:
+    def finish(
+        self, version: HalVersion | str | int = HalVersion.CANONICAL, *, validate: bool = True
+    ) -> ModelBase:
         """The graph as a model of any version: sorted, pruned and validated. It stays editable.
 
         An output that is an input, a constant or another output gets an operation that copies it.

@@ -5,7 +5,6 @@ Each pass proposes smaller models, and the passes repeat until none is accepted.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar, overload
 

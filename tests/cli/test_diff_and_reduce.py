@@ -7,14 +7,22 @@ import pytest
 import nntypes
 from tests.support.shared import ROOT
 
-EDGES, TOO_NEW, CLASSIFIER = (ROOT / "examples" / name for name in ("edges.json", "too_new.json", "classifier.tflite"))
+EDGES, TOO_NEW, CLASSIFIER = (
+    ROOT / "examples" / name for name in ("edges.json", "too_new.json", "classifier.tflite")
+)
 
 
 def test_diff_exits_1_for_a_difference(cli):
     assert cli("diff", EDGES, TOO_NEW) == (0, "They are the same graph.\n", "")
     nntypes.dump(nntypes.lower(EDGES, "1.0").model, "old.json")
-    status, out, _ = cli("diff", EDGES, "-", "--format", "json", stdin=Path("old.json").read_bytes())
-    assert (status, json.loads(out)[0]["kind"], json.loads(out)[0]["subject"]) == (1, "removed", "ABS")
+    status, out, _ = cli(
+        "diff", EDGES, "-", "--format", "json", stdin=Path("old.json").read_bytes()
+    )
+    assert (status, json.loads(out)[0]["kind"], json.loads(out)[0]["subject"]) == (
+        1,
+        "removed",
+        "ABS",
+    )
 
 
 def test_diff_names_the_file_that_it_cannot_read(cli, save):
@@ -28,8 +36,15 @@ def test_reduce_keeps_a_rule(cli):
 
 
 def test_reduce_keeps_a_commands_exit_status(cli):
-    script = "import sys; text = open(sys.argv[1]).read(); sys.exit(3 if 'HARD_SWISH' in text else 4)"
-    assert cli("reduce", CLASSIFIER, "-o", "small.json", "--", sys.executable, "-S", "-c", script, "{}").status == 0
+    script = (
+        "import sys; text = open(sys.argv[1]).read(); sys.exit(3 if 'HARD_SWISH' in text else 4)"
+    )
+    assert (
+        cli(
+            "reduce", CLASSIFIER, "-o", "small.json", "--", sys.executable, "-S", "-c", script, "{}"
+        ).status
+        == 0
+    )
     assert [str(op.type) for op in nntypes.load("small.json").main.operations] == ["HARD_SWISH"]
 
 
@@ -45,7 +60,11 @@ def test_reduce_keeps_a_commands_exit_status(cli):
 )
 def test_reduce_says_what_is_wrong_and_writes_nothing(cli, arguments, status, words):
     result = cli("reduce", EDGES, "-o", "small.json", *arguments)
-    assert (result.status, words in result.err, Path("small.json").exists()) == (status, True, False)
+    assert (result.status, words in result.err, Path("small.json").exists()) == (
+        status,
+        True,
+        False,
+    )
 
 
 def test_reduce_does_not_replace_its_input(cli, save):

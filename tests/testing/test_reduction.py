@@ -103,7 +103,9 @@ def test_a_model_without_the_fault_is_refused():
 
 def test_an_invalid_model_is_made_on_purpose():
     graph = nntypes.edit(ROOT / "examples/edges.json")
-    assert [each.rule for each in nntypes.validate(graph.finish("1.1", validate=False)).errors] == ["needs-newer-version"]
+    assert [each.rule for each in nntypes.validate(graph.finish("1.1", validate=False)).errors] == [
+        "needs-newer-version"
+    ]
     builder = nntypes.ModelBuilder()
     builder.op("ADD", builder.input([2]), builder.add_operand("TENSOR_FLOAT32", [2]))
     assert not nntypes.validate(builder.finish(validate=False)).ok
