@@ -16,10 +16,14 @@ def verify(
     seed: int = 0,
     runs: int = 3,
     inputs: Iterable[Sequence[Array | None]] | None = None,
+    time_limit: float | None = None,
 ) -> Verification:
     """Run both models and compare. Raises `ExecutionError` if either can't run.
 
     `inputs` has, for each run, an array for each of the source's inputs. Without it, `runs` sets
-    of random inputs are made from `seed`.
+    of random inputs are made from `seed`. Raises `LimitError` if a run holds over 2 GiB, or after
+    `time_limit` seconds, which are 300 unless given, and 10 for a loop.
     """
-    return comparison.verify(model_of(source), lowered, seed=seed, runs=runs, inputs=inputs)
+    return comparison.verify(
+        model_of(source), lowered, seed=seed, runs=runs, inputs=inputs, time_limit=time_limit
+    )

@@ -10,6 +10,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import by_name, count, describe_work, percent, quote, series, sizes
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK, suggestions
+from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.terminal import Line, aligned, heading, print_json, print_lines, truncated, wrapped
 from nntypes.errors import Consequence, listing
@@ -49,7 +50,6 @@ _ONNX_CAVEAT = (
     "This is what NNAPI can express. ONNX Runtime's NNAPI provider takes less, and what is said of "
     "it here comes from its documentation alone. A phone's driver may accept less again."
 )
-_EXIT_NOTE = "The exit status follows this part. That of check follows the delegate."
 _NO_VERSION = {CauseKind.OUR_LIMIT: ": a limit of nntypes, not of NNAPI", CauseKind.MALFORMED: ""}
 _MOST_INPUTS = 6
 
@@ -59,16 +59,19 @@ _Section = tuple[str, list[list[Line]], str]
 
 @collector_paused()
 def execute(options: Namespace) -> int:
-    """Report on one model."""
+    """Report on one model, for each target."""
+    targets = each_target(options)
     with InputFile.model_in(options).named_in_errors() as file:
         model_file = file.model_file()
-        result = compatibility(model_file, options.target, lossy=options.lossy)
+        results = [compatibility(model_file, each.target, lossy=options.lossy) for each in targets]
     if options.format == "json":
-        print_json(result)
+        print_json(results if len(results) > 1 else results[0])
     else:
-        text = (_DelegateText if result.delegate else _NnapiText)(result, model_file, options)
-        print_lines(text.lines(math.inf if options.verbose else _SCREEN))
-    return OK if result.fits else FINDING
+        for each, result in zip(targets, results, strict=True):
+            text = (_DelegateText if result.delegate else _NnapiText)(result, model_file, each)
+            gap: list[Line] = [] if each is targets[0] else [[]]
+            print_lines(gap + text.lines(math.inf if options.verbose else _SCREEN))
+    return OK if all(result.ok for result in results) else FINDING
 
 
 @dataclass
@@ -105,12 +108,10 @@ class _DelegateText(_Text):
         target = self._report.target
         outcomes = self._report.releases.values() if target is None else [target]
         is_whole = all(map(self._passes, outcomes))
-        is_at_odds = target is not None and self.result.fits != is_whole
         end = [
             *(() if is_whole else self._offer()),
             *heading("What NNAPI could express, for an app that builds the model itself"),
             *truncated(room / 5, expressible, len(expressible), "signature"),
-            *(wrapped(_EXIT_NOTE, "  ") if is_at_odds else ()),
             [],
             *wrapped(self._caveat(), "", "dim"),
         ]

@@ -49,7 +49,4 @@ def _entry_points(outcome: Delegation) -> Iterable[Delegation]:
 
 
 def _merit(outcome: Delegation) -> tuple[bool, bool, float]:
-    return min(
-        (not (each.error or each.faults), each.whole, each.multiply_add_share)
-        for each in _entry_points(outcome)
-    )
+    return min((each.works, each.whole, each.multiply_add_share) for each in _entry_points(outcome))

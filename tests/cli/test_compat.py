@@ -11,13 +11,12 @@ from tests.support.onnx_graphs import OnnxBuilder, floats
 from tests.support.samples import CLASSIFIER, NPU, OPEN_BATCH, TWO_SIGNATURES
 
 
-def test_the_delegate_leads_and_the_exit_status_still_says_what_nnapi_can_express(cli):
+def test_the_delegate_leads_and_the_exit_status_follows_it(cli):
     status, out, _ = cli("compat", samples.UNEVEN_SPLIT, "--target", "android-9")
     assert (status, out.splitlines()[0].endswith("on Android 9: nothing goes to NNAPI.")) == (
-        0,
+        1,
         True,
     )
-    assert "The exit status follows this part" in out
     assert "whole on Android 11 and later" in cli("compat", samples.UNEVEN_SPLIT).out
 
 
@@ -66,9 +65,12 @@ def test_a_command_that_reads_one_signature_says_so(cli, command):
     assert cli(*command, TWO_SIGNATURES, "--signature", "decode").status == 1
 
 
-@pytest.mark.parametrize(
-    "command", [["check"], ["compat"], ["convert", "--to", "1.3"], ["run", "--random"]]
-)
+def test_input_shapes_let_compat_express_all_of_a_file(cli):
+    assert "All of it" not in cli("compat", OPEN_BATCH).out
+    assert "All of it" in cli("compat", OPEN_BATCH, "--input-shape", "t0=2,2,2,3").out
+
+
+@pytest.mark.parametrize("command", [["check"], ["convert", "--to", "1.3"], ["run", "--random"]])
 def test_input_shapes_make_a_file_import_whole(cli, command):
     assert cli(*command, OPEN_BATCH).status == 1
     assert cli(*command, OPEN_BATCH, "--input-shape", "t0=2,2,2,3").status == 0
