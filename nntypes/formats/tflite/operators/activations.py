@@ -49,24 +49,31 @@ def _spanning(shape: tuple[int, ...], low: float, high: float) -> MappedOperand:
     return MappedOperand(Q8, shape, scale, int(min(max(zero_point, 0), 255)))
 
 
-def _hard_swish_error(*operands: MappedOperand) -> float:
-    """The most steps by which the four uint8 operations miss, over all inputs.
+def _hard_swish_misses(*operands: MappedOperand) -> bool:
+    """Whether the four uint8 operations miss by more than a step, for some input.
 
     The operands are the input, the gate, the product and the result.
     """
     if not all(0 < each.scale < math.inf for each in operands):
-        return 0
+        return False
     x, gate, product, result = operands
 
     def steps(real: float, form: MappedOperand) -> int:
         return min(max(round(real / form.scale), -form.zero_point), 255 - form.zero_point)
 
-    def error(real: float) -> int:
-        half, exact = real / 2, min(max(real / 3, -1), 1)
+    def misses(stored: int) -> bool:
+        half = (stored - x.zero_point) * x.scale / 2
+        exact = min(max(half / 1.5, -1), 1)
         gated = steps(steps(exact, gate) * gate.scale * half, product) * product.scale
-        return abs(steps(half + gated, result) - steps(half + half * exact, result))
+        return abs(steps(half + gated, result) - steps(half + half * exact, result)) > 1
 
-    return max(error((stored - x.zero_point) * x.scale) for stored in range(256))
+    # Trying every input is slow, and usual scales leave the two roundings under a step in all.
+    ends = [(end - x.zero_point) * x.scale for end in (0, 255)]
+    gates = [min(max(end / 3, -1), 1) for end in ends]
+    at_ends = (abs((steps(g, gate) * gate.scale - g) * e) for g, e in zip(gates, ends, strict=True))
+    if max(*at_ends, 3 * gate.scale / 2) / 2 + product.scale / 2 < result.scale:
+        return False
+    return any(map(misses, range(256)))
 
 
 def _map_hard_swish(m: NnapiMapping) -> None:
@@ -86,7 +93,7 @@ def _map_hard_swish(m: NnapiMapping) -> None:
         gate = _spanning(data.shape, gate_low, gate_high)
         half = MappedOperand(Q8, data.shape, data.scale / 2, x.zero_point)
         product = _spanning(data.shape, 0, to_float32(max(gate_low * low, gate_high * high) / 2))
-        if _hard_swish_error(x, gate, product, m.outputs()[0]) > 1:
+        if _hard_swish_misses(x, gate, product, m.outputs()[0]):
             m.report(DELEGATE_DIFFERS, HARD_SWISH_ROUNDS, m.op.output())
     m.emit(Op.MUL, [x, factors[0], nnapi.integer(Activation.RELU1)], [gate])
     m.emit(Op.MUL, [x, factors[1], nnapi.ACTIVATION_NONE], [half])
