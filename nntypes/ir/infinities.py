@@ -111,7 +111,8 @@ def _tests_finiteness(test: Node, producers: dict[Value, Node]) -> bool:
     """True for `x != x`, `x - x == 0`, and a comparison with infinity or the largest floats."""
     for value in test.inputs:
         node = producers.get(value)
-        if node and node.type == OperationType.SUB and node.inputs[0] is node.inputs[1]:
+        is_zero = node and node.type == OperationType.SUB and node.inputs[0] is node.inputs[1]
+        if is_zero and test.type in _EQUALITIES:
             return True
         limit = math.inf if test.type in _EQUALITIES else LARGEST_FLOAT / 4
         if (array := value.array()) is not None and (np.abs(array, dtype=float) >= limit).any():
