@@ -15,6 +15,13 @@ MALFORMED = Rule(
     "JSON, a field is missing, unknown or of another version, or a value has the wrong type or is "
     "too wide. Loading raises this as a `FormatError`.",
 )
+OUTSIDE_FOLDER = Rule(
+    "outside-folder",
+    "An ONNX file's external data lies outside its folder, or behind a link that leads there, as "
+    "in a model hub's cache. It is read only with `--allow-outside-paths`, since a stranger's "
+    "model could name any file.",
+    consequence=Consequence.UNSUPPORTED,
+)
 NO_FIELD = Rule(
     "no-field",
     "The target version has no field that could hold a value, so even an unchecked conversion "

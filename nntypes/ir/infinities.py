@@ -24,6 +24,8 @@ CLAMPING = operations(
 
 _COMPARISONS = operations("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL")
 _EQUALITIES = operations("EQUAL NOT_EQUAL")
+# Their subgraphs are taken to clamp.
+_CONTROL_FLOW = operations("IF WHILE")
 _POLES = operations("DIV LOG RSQRT POW EXP")
 _SUMS = operations("ADD SUB REDUCE_SUM MEAN AVERAGE_POOL_2D RESIZE_BILINEAR")
 _CHOICES = operations("MAXIMUM MINIMUM")
@@ -85,8 +87,9 @@ def observed_clamps(nodes: Sequence[Node]) -> list[ObservedClamp]:
     """
     producers = {value: node for node in nodes for value in node.outputs}
     ranges, found = Ranges(producers), dict[Node, Node]()
-    tests = [n for n in nodes if n.type in _COMPARISONS and n.inputs[0].type in _FLOATS]
-    if not tests and not any(node.type in _POLES for node in nodes):
+    tests = list(filter(_is_float_test, nodes))
+    calls = [node for node in nodes if node.type in _CONTROL_FLOW and _has_explicit_test(node)]
+    if not tests and not calls and not any(node.type in _POLES for node in nodes):
         return []
     usual = _Analysis(nodes, ranges, expects_overflow=False)
     explicit = [test for test in tests if _tests_finiteness(test, producers)]
@@ -94,9 +97,14 @@ def observed_clamps(nodes: Sequence[Node]) -> list[ObservedClamp]:
         found.setdefault(clamp, observer)
     for clamp, observer in usual.compared(tests, nodes):
         found.setdefault(clamp, observer)
-    if explicit:
-        for clamp, observer in _Analysis(nodes, ranges, expects_overflow=True).compared(explicit):
+    if explicit or calls:
+        worst = _Analysis(nodes, ranges, expects_overflow=True)
+        for clamp, observer in worst.compared(explicit):
             found.setdefault(clamp, observer)
+        for call in calls:
+            for state in (worst.states.get(value, _FINITE) for value in call.inputs):
+                if source := state.clamp or state.hides_nan:
+                    found.setdefault(source, call)
     return [ObservedClamp(*pair) for pair in found.items()]
 
 
@@ -105,6 +113,17 @@ def possibly_infinite(nodes: Sequence[Node]) -> set[Value]:
     producers = {value: node for node in nodes for value in node.outputs}
     states = _Analysis(nodes, Ranges(producers), expects_overflow=False).states
     return {value for value, state in states.items() if state.signs}
+
+
+def _has_explicit_test(call: Node) -> bool:
+    """Whether a subgraph that an IF or a WHILE runs itself tests for infinity or NaN."""
+    nodes = [node for x in call.inputs if x.subgraph for node in x.subgraph.nodes]
+    producers = {value: node for node in nodes for value in node.outputs}
+    return any(_is_float_test(node) and _tests_finiteness(node, producers) for node in nodes)
+
+
+def _is_float_test(node: Node) -> bool:
+    return node.type in _COMPARISONS and node.inputs[0].type in _FLOATS
 
 
 def _tests_finiteness(test: Node, producers: dict[Value, Node]) -> bool:
@@ -177,7 +196,7 @@ class _Analysis:
         is_quiet = all(state is _FINITE for state in given)
         if is_quiet and not (self._expects_overflow or node.type in _POLES):
             return
-        result = node.outputs[0]
+        result = next((x for x in node.outputs if x.type in _FLOATS), node.outputs[0])
         hides_nan = next((s.hides_nan for s in given if s.hides_nan), self._new_nan(node, given))
         passed = [self._passed(node, i, state) for i, state in enumerate(given) if state.signs]
         if result.type not in _FLOATS or (
@@ -201,7 +220,7 @@ class _Analysis:
         if clamp and (limit := fused_limits(node).magnitude) < math.inf and least <= limit:
             self.observed.append(ObservedClamp(clamp, node))
         signs = signs and signs & self._open_signs(result)
-        if signs and node.type in CLAMPING:
+        if signs and (node.type in CLAMPING or node.type in _CONTROL_FLOW):
             clamp, least = clamp or node, min(least, LARGEST_FLOAT)
         if signs or hides_nan:
             state = _State(signs, clamp, least, hides_nan) if signs else _State(hides_nan=hides_nan)

@@ -17,7 +17,7 @@ from nntypes.hal.base import ModelBase
 from nntypes.hal.json.positions import find_positions
 from nntypes.hal.json.text import to_utf8
 from nntypes.hal.versions import HalVersion
-from nntypes.rules import MALFORMED
+from nntypes.rules import MALFORMED, OUTSIDE_FOLDER
 from nntypes.validation import aidl
 from nntypes.validation.model import analyze
 
@@ -174,7 +174,8 @@ def locate_error(
     if isinstance(error, ConversionError):
         return Located.all(path, None, [MALFORMED.at(NOWHERE, error.message), *error.diagnostics])
     if error.diagnostics:
-        return Located.all(path, text, error.diagnostics)
+        is_onnx = error.diagnostics[0].rule == OUTSIDE_FOLDER.id
+        return Located.all(path, None if is_onnx else text, error.diagnostics)
     diagnostic = MALFORMED.at(NOWHERE, error.reason)
     if text is None or not error.line:
         return [Located(path, diagnostic)]

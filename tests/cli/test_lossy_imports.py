@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import nntypes
@@ -48,7 +49,8 @@ def test_a_cast_to_float16_rounds_where_that_can_flip_a_result():
     g = OnnxBuilder()
     g("Floor", g("Cast", g("Cast", g.input(np.float32([0.9999, 2.5])), to=10), to=1))
     model = g.check(expected=[np.float32([1, 2])])
-    assert run_litert(nntypes.to_tflite(model), list(g.feeds.values()))[0].tolist() == [1, 2]
+    for data in (nntypes.to_tflite(model), nntypes.fix(model, "android-11").data):
+        assert run_litert(data, list(g.feeds.values()))[0].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("shape", [[2, 6], [2, None]])
@@ -151,3 +153,20 @@ def test_run_takes_int64_inputs_only_if_they_fit(command):
     status, text = command("run", "m.onnx", "wraps.npy")
     assert status
     assert "4294967297, which is beyond int32" in text
+
+
+def test_external_data_behind_a_link_needs_the_flag_and_is_not_malformed(command):
+    g = OnnxBuilder()
+    g("MatMul", g.input(floats(1, 32)), floats(32, 32))
+    for folder in ("blobs", "snapshot"):
+        Path(folder).mkdir()
+    onnx.save(g.model(), "blobs/m.onnx", save_as_external_data=True, location="m.data")
+    for name in ("m.onnx", "m.data"):
+        Path("snapshot", name).symlink_to(f"../blobs/{name}")
+    for words in ("check", "compat", "run --random", "convert -o m.tflite"):
+        name, *flags = words.split()
+        status, text = command(name, "snapshot/m.onnx", *flags)
+        assert (status, "malformed" in text) == (2, False)
+        assert "behind a link" in text
+        assert "--allow-outside-paths" in text
+        assert command(name, "snapshot/m.onnx", *flags, "--allow-outside-paths")[0] == 0

@@ -26,6 +26,7 @@ from nntypes.formats.onnx.symbolic_shapes import Dim, Shape, SymbolicDim
 from nntypes.hal.json.reading import Folder
 from nntypes.ir.arrays import Array
 from nntypes.ir.traversal import topological_order
+from nntypes.rules import OUTSIDE_FOLDER
 
 DType = np.dtype[np.generic]
 
@@ -345,10 +346,12 @@ class TensorReader:
             if not (self._allows_outside or path.is_relative_to(folder)):
                 is_link = Path(os.path.normpath(folder / location)).is_relative_to(folder)
                 how = "is behind a link that leads" if is_link else "lies"
-                raise FormatError(
+                found = OUTSIDE_FOLDER.at(
+                    (),
                     f"{title} {how} outside the model's folder; to allow that, load it with "
-                    "allow_outside_paths=True (--allow-outside-paths)"
+                    "allow_outside_paths=True (--allow-outside-paths)",
                 )
+                raise FormatError("its weights were not read", [found])
             if path not in self._files:
                 self._files[path] = _contents(path, title, self._borrows)
         except FormatError:

@@ -212,6 +212,42 @@ def test_a_loop_whose_value_grows_or_that_has_state_is_refused():
     assert "keeps no state" in refusals(net)["WHILE"].cause.summary
 
 
+def test_a_difference_in_a_loop_s_body_needs_lossy():
+    def zero_if_infinite(body, x, y):
+        quotient = body.op("DIV", [x, y], body.tensor([2, 3]))
+        is_infinite = body.op(
+            "EQUAL", [quotient, body.constant(np.float32([np.inf]))], body.tensor([2, 3], "bool")
+        )
+        return body.op("SELECT", [is_infinite, y, quotient], body.tensor([2, 3]))
+
+    data = looping(zero_if_infinite).tobytes()
+    with pytest.raises(nntypes.ConversionError, match=r"WHILE: .*subgraph 2, operator 1 \(DIV\)"):
+        nntypes.loads(data)
+    assert nntypes.loads(data, lossy=True) == imported(data)
+
+
+@pytest.mark.parametrize("is_tested_inside", [False, True])
+def test_an_infinity_is_followed_into_and_out_of_a_branch(is_tested_inside):
+    def step(graph, x, tests):
+        if not tests:
+            return graph.op("MUL", [x, x], graph.tensor([2, 3]))
+        found = graph.op(
+            "EQUAL", [x, graph.constant(np.float32([np.inf]))], graph.tensor([2, 3], "bool")
+        )
+        return graph.op("CAST", [found], graph.tensor([2, 3]))
+
+    net = Net()
+    branch, condition, x = net.subgraph(), net.input([], "bool"), net.input([2, 3])
+    branch.output(step(branch, branch.input([2, 3]), is_tested_inside))
+    x = step(net, x, tests=False) if is_tested_inside else x
+    x = net.op(
+        "IF", [condition, x], net.tensor([2, 3]), then_subgraph_index=1, else_subgraph_index=1
+    )
+    net.output(x if is_tested_inside else step(net, x, tests=True))
+    with pytest.raises(nntypes.ConversionError, match="largest float"):
+        nntypes.loads(net.tobytes())
+
+
 def nested(depth, innermost):
     """IFs inside one another, with the index of the graph that the last one runs."""
     graphs = [Net()]

@@ -230,7 +230,13 @@ def _compare(op: ImportContext) -> Value:
     elif is_8_bit(a) and a.type == b.type:
         exact, coarse = zip(*(_compared_numbers(op, position) for position in (0, 1)), strict=True)
         if not np.array_equal(*(np.sign(np.subtract.outer(*pair)) for pair in (exact, coarse))):
-            a, b = (_as_compared(op, position) for position in (0, 1))
+            if max(len(x.shape or ()) for x in (a, b)) <= USUAL_MAX_RANK:
+                return op.emit(op.name, _as_compared(op, 0), _as_compared(op, 1))
+            op.differs(
+                "TFLite compares quantized values in steps of 1/256, and NNAPI exactly",
+                f"{op.input(0).title} or {op.input(1).title} has a dynamic shape of a rank above 4",
+                "Give every input's sizes with --input-shape, or compare in float32.",
+            )
     return op.emit(op.name, a, b)
 
 
