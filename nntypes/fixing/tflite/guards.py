@@ -18,14 +18,16 @@ from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 _RESULT_NAME = "nntypes_size_guard"
 _BYTES = Quantization((1.0,), (0,))
 _MOST_TRUTH_VALUES = 2**20
+_HIGHEST_SLICED_RANK = 5
+_REFUSED_VERSIONS = {"STRIDED_SLICE": 5, "SQUEEZE": 2}
 
 _Form = Callable[[OperatorBuilder, int, Collection[int]], None]
 """Adds the operators that guard some axes of a tensor, or none if it is not for such a tensor."""
 
 
 def guards(appender: Appender, x: int, axes: Collection[int]) -> Iterator[list[Operator]]:
-    """The ways to guard some axes of a tensor, the cheapest first. The last suits any tensor."""
-    for form in _squeezed, _reshaped, _selected, _joined, _converted:
+    """The ways to guard some axes of a tensor, the cheapest first."""
+    for form in _squeezed, _reshaped, _selected, _joined, _converted, _on_cpu:
         builder = OperatorBuilder(Operator("", (x,), ()), appender, IntegerRanges(appender.tensors))
         form(builder, x, axes)
         if builder.made:
@@ -111,12 +113,11 @@ def _joined(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
 
 def _converted(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
     """For other types, and above rank 4, where ARG_MAX drops one axis at a time."""
-    tensor = builder[x]
+    if (tensor := builder[x]).type == "string":
+        return
     if len(tensor.shape) <= USUAL_MAX_RANK:
-        if tensor.type == "string":
-            _sliced_strings(builder, x, axes)
-        else:
-            _squeezed(builder, x if _is_plain(tensor) else builder.cast(x, "float32"), axes)
+        if not _is_plain(tensor):
+            _squeezed(builder, builder.cast(x, "float32"), axes)
         return
     if tensor.type not in ("float32", "int32", *EIGHT_BITS):
         x = builder.cast(x, "float32")
@@ -130,6 +131,9 @@ def _converted(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
         _converted(builder, out, [axis - (axis > dropped) for axis in kept])
 
 
-def _sliced_strings(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
-    corner = _corner(builder, x, axes)
-    builder.reshape(corner, [1], _result(builder, builder[x], [1]))
+def _on_cpu(builder: OperatorBuilder, x: int, axes: Collection[int]) -> None:
+    """With versions that the delegate refuses, for a tensor that it would fail on."""
+    if len(builder[x].shape) <= _HIGHEST_SLICED_RANK and builder[x].type != "float16":
+        out = _result(builder, builder[x], [1] * (len(builder[x].shape) - len(axes)))
+        builder.op("SQUEEZE", _corner(builder, x, axes), out=out, squeeze_dims=tuple(sorted(axes)))
+        builder.made = [op._replace(version=_REFUSED_VERSIONS[op.name]) for op in builder.made]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
-from nntypes.fixing.tflite.guards import guards
+from nntypes.fixing.tflite.guards import guards, is_guard_result
 from nntypes.fixing.tflite.patches import PatchedSubgraph, Placed, TflitePatch
 from nntypes.fixing.tflite.proposing import Proposer
 from nntypes.fixing.tflite.rewrites.canonical import INLINE_COMPOSITE
@@ -21,6 +21,7 @@ from nntypes.fixing.tflite.subgraphs import (
     subgraph_between,
 )
 from nntypes.formats.tflite.dependence import Axes, Dependence, dependence_on
+from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.operators import multiply_adds
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
@@ -79,11 +80,12 @@ class Resizer:
         self, patched: PatchedSubgraph, patches: Sequence[TflitePatch]
     ) -> Iterator[PatchedSubgraph]:
         """A patched graph with guards in one form after another, or nothing if it needs none."""
-        if not (axes := self._sliced_axes().union(*map(self._relies_on, patches))):
+        relied_on = map(self._relies_on, patches)
+        if not (axes := self._sliced_axes().union(self._lost_axes(patched.graph), *relied_on)):
             return
         graph = patched.graph
         prepared = prepare_graph(as_main(graph, self._file))
-        found = dependence_on(prepared, self._every.free)
+        found = dependence_on(prepared, self._free_sets[0])
         by_input: dict[int, list[int]] = {}
         for position, axis in sorted(axes & found.free):
             by_input.setdefault(position, []).append(axis)
@@ -188,6 +190,20 @@ class Resizer:
         restated = [i for i in results if old[i] is not new[i] and None not in new[i].open_shape]
         found = [self._every.shape_axes.get(index, _NONE) for index in restated]
         return _NONE.union(*found) - self._shaped.dynamic_axes
+
+    def _lost_axes(self, patched: Subgraph) -> Axes:
+        """What the guards of an earlier `fix` check, if one of their operators was replaced."""
+        graph = self._graph
+        if not any(is_guard_result(graph.tensors[i]) for op in graph.operators for i in op.outputs):
+            return _NONE
+        live = set(map(id, without_dead_operators(graph).operators))
+        unread = [op for op in graph.operators if id(op) not in live]
+        if set(map(id, patched.operators)).issuperset(map(id, unread)):
+            return _NONE
+        checks = [op for op in unread if op.name in ("SQUEEZE", "RESHAPE", "SELECT")]
+        found = [self._every.shape_axes.get(op.inputs[0], _NONE) for op in checks if op.inputs]
+        # Where the analysis sees through a guard, its axes are among those that are not free.
+        return (self._free_sets[0] - self._every.free).union(*found) - self._shaped.dynamic_axes
 
     def _again(self, patch: TflitePatch, free: Axes) -> TflitePatch | None:
         """A patch that is right at any size of some axes, if there is one that is no worse."""

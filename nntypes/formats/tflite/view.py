@@ -6,7 +6,7 @@ A record holds tensor indexes; the view resolves them, and adds what preparation
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from nntypes._plumbing.bulk import whole
 from nntypes._plumbing.wording import count, sizes
@@ -91,10 +91,11 @@ class TensorView:
         """Give the tensor a static shape."""
         self.shape = self._signature = tuple(shape)
 
-    def forget_sizes(self) -> None:
-        """Take every size for dynamic."""
+    def forget_sizes(self, axes: Container[int] | None = None) -> None:
+        """Take the sizes of some axes for dynamic, or of all."""
         if self.shape:
-            self._signature = (None,) * len(self.shape)
+            sizes = enumerate(self.signature)
+            self._signature = tuple([None if axes is None or a in axes else n for a, n in sizes])
 
     @property
     def size(self) -> int:

@@ -13,7 +13,7 @@ from nntypes.fixing.tflite.guards import guards
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
-from tests.fixing.samples import FLOAT, floats, ints, single
+from tests.fixing.samples import FLOAT, INT8, floats, ints, single
 from tests.support.delegate_cases import sample
 from tests.support.resizing import KERNELS, outcomes
 from tests.support.shared import shared_path
@@ -124,6 +124,37 @@ def test_an_inlined_subgraph_keeps_its_guard():
     assert fixed.after.whole and "inline-composite" in names(fixed)
     assert run(fixed.data, floats(2, 6)) is None
     assert_close(run(fixed.data, x := floats(3, 5)), x.sum(1))
+
+
+@pytest.mark.parametrize("kind", [FLOAT, INT8])
+@pytest.mark.parametrize("later", ["android-8.1", "android-9", "android-10"])
+def test_a_second_fix_keeps_the_guard_of_the_first(kind, later):
+    paddings = ints([[0, 0], [1, 1], [1, 1], [0, 0]])
+    data = single("MIRROR_PAD", [(kind, (1, 4, 4, 2)), paddings], (kind, (1, 6, 6, 2)))
+    twice = nntypes.fix(nntypes.fix(data, "android-11").data, later)
+    assert twice.rewrites or kind is INT8 or later == "android-10"
+    assert run(twice.data, np.zeros((1, 4, 4, 2), kind[0])) is not None
+    for shape in (1, 5, 4, 2), (1, 2, 8, 2), (1, 8, 4, 1):
+        assert run(twice.data, np.zeros(shape, kind[0])) is None
+
+
+def test_an_index_beyond_a_resized_axis_gives_no_empty_result():
+    bounds = [ints([0, 2]), ints([1, 3]), ints([1, 1])]
+    data = single("STRIDED_SLICE", [(FLOAT, (2, 4, 3)), *bounds], (FLOAT, (3,)), shrink_axis_mask=3)
+    fixed = nntypes.fix(data, "android-9")
+    assert fixed.after.whole and fixed.rewrites and run(fixed.data, floats(2, 2, 3)) is None
+
+
+def test_a_stale_signature_is_believed_neither_by_fix_nor_by_the_importer():
+    s = GraphSketch()
+    x = s.input(shape=(1, 4, 2))
+    y = s.op("TANH", x)
+    for index, signature in (x, (-1, -1, 2)), (y, (-1, 4, 2)):
+        s.tensors[index] = s.tensors[index]._replace(shape_signature=signature)
+    data = write_file(s.file(s.op("SUM", y, s.constant([1], "int32"), to=s.tensor(shape=(1, 2)))))
+    given = floats(3, 9, 2)
+    assert_close(run(nntypes.fix(data, "android-9").data, given), np.tanh(given).sum(1))
+    assert_close(nntypes.run(nntypes.loads(data), [given])[0], np.tanh(given).sum(1))
 
 
 @pytest.mark.parametrize("type", ["float32", "uint8", "int8", "int32", "int64", "bool", "float16"])

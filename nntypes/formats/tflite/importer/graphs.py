@@ -17,6 +17,7 @@ from nntypes.errors import Cause, Consequence, ConversionError, Diagnostic
 from nntypes.formats.boundaries import block_of, connect_outputs, refuse_inputs
 from nntypes.formats.differences import difference, note_observed_clamps
 from nntypes.formats.refusal import FIX_SIZES
+from nntypes.formats.tflite.dependence import Dependence, dependence_on
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import corrupt, overwritten_tensor
@@ -216,6 +217,19 @@ class _Sizing:
                 tensors[number].forget_sizes()
         for number, shape in given.items():
             tensors[number].resize(shape)
+        inputs = enumerate(tensors[number].signature for number in graph.inputs)
+        axes = [(p, axis) for p, shape in inputs for axis, n in enumerate(shape) if n is None]
+        if axes and not self._prepared.error:
+            self._forget_stale_sizes(dependence_on(self._prepared, axes))
+
+    def _forget_stale_sizes(self, found: Dependence) -> None:
+        """A signature that has a -1 can still call static a size that follows a dynamic one."""
+        for operator in self._graph.operators:
+            # An operator without a shape rule has only its signature to go by.
+            for number in operator.outputs if entry_of(operator).shape else ():
+                if None in self._tensors[number].signature:
+                    dynamic = [a for a, size in enumerate(found.shapes[number]) if size is None]
+                    self._tensors[number].forget_sizes(dynamic)
 
     @cached_property
     def _prepared(self) -> PreparedGraph:

@@ -105,7 +105,12 @@ def _strided_slice(builder: OperatorBuilder) -> None:
         kept = [1 if shrunk >> axis & 1 else next(sizes) for axis in range(len(dims(x)))]
         masks["shrink_axis_mask"] = 0
         cut = builder.emit("STRIDED_SLICE", *builder.inputs[:4], out=x.like(tuple(kept)), **masks)
-        builder.reshape(cut, dims(builder.output), builder.output)
+        if has_static_shape(builder.output):
+            builder.reshape(cut, dims(builder.output), builder.output)
+        else:
+            # With a -1, a RESHAPE would take the empty slice of an index that is out of range.
+            dropped = tuple([axis for axis in range(len(kept)) if shrunk >> axis & 1])
+            builder.emit_outputs("SQUEEZE", cut, squeeze_dims=dropped)
     else:
         builder.emit_outputs("STRIDED_SLICE", *builder.inputs[:4], **masks)
 
