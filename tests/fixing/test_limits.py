@@ -124,6 +124,14 @@ def test_litert_is_stopped_at_its_memory_limit(monkeypatch):
         nntypes.fix(ENDLESS, "android-10")
 
 
+def test_outputs_of_many_runs_do_not_pile_up(monkeypatch):
+    monkeypatch.setattr(litert_process, "MAX_ACTIVATION_BYTES", 200)
+    monkeypatch.setattr(litert_process._Worker, "resident_bytes", lambda _: 0)
+    runs = [[np.ones((4, 8), np.float32)]] * 2
+    with pytest.raises(nntypes.LimitError, match="the outputs took"):
+        litert_process.run_in_litert(ModelFile(square()).tflite, "AUTO", runs)
+
+
 @on_linux
 def test_a_failed_allocation_is_not_taken_for_a_wrong_file():
     import resource

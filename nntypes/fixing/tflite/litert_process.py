@@ -120,7 +120,7 @@ def run_in_litert(
     most_bytes = 2 * MAX_ACTIVATION_BYTES + weights
     has_loop = any(op.name == "WHILE" for graph in file.subgraphs for op in graph.operators)
     answers: list[list[Array] | None] = []
-    started = None
+    started, held = None, 0
 
     def breach() -> LimitError | None:
         if time.monotonic() > deadline:
@@ -144,8 +144,12 @@ def run_in_litert(
                     raise limit.exceeded()
                 worker.send((str(path), kernels, runs, seconds))
                 for _ in runs:
+                    # Sizes that depend on the data can be far above those that the file states.
+                    if held > MAX_ACTIVATION_BYTES // 2:
+                        raise LimitError(f"the outputs took {held / 2**30:.1f} GiB, past the limit")
                     started = time.monotonic()
                     answers.append(worker.receive())
+                    held += sum(array.nbytes for array in answers[-1] or ())
             is_done = len(answers) == len(runs)
             # That is how the system ends a process for want of memory.
             if not is_done and sys.platform == "linux" and worker.process.wait() == -signal.SIGKILL:
