@@ -1,45 +1,66 @@
-"""How many of the delegate's recorded cases `fix` makes whole, and whether it breaks a promise.
+"""How many files `fix` makes whole, and whether it breaks a promise.
 
+The files are the delegate's recorded cases, or with --random the graphs of the property test.
 Run it from the top of the repository: python -m benchmarks.fix_cases
 """
 
 import argparse
 import base64
 import sys
+import time
 from collections import Counter
+from contextlib import nullcontext
 from unittest import mock
 
 import nntypes
 from nntypes.fixing.tflite import litert_process
 from tests.support.delegate_cases import corpus
 from tests.support.fix_judge import complaints
+from tests.support.random_tflite import random_file
 
 
 def main() -> int:
     """Print each complaint and the counts for each release. The status is 1 after a complaint."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--api", type=int, nargs="+", default=[28, 29, 30])
+    parser.add_argument("--random", type=int, metavar="N", help="take N generated graphs")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take every Nth case")
     parser.add_argument("--first", type=int, default=0, metavar="N", help="start at the Nth case")
     parser.add_argument("--without-litert", action="store_true", help="hide LiteRT from fix")
+    parser.add_argument("--lossy", action="store_true", help="fix with lossy=True")
+    parser.add_argument("--twice", action="store_true", help="check that fixing again is idle")
+    parser.add_argument("--count-only", action="store_true", help="leave out the judge")
     options = parser.parse_args()
-    cases, status = corpus()[options.first :: options.every], 0
+    part = slice(options.first, None, options.every)
+    if options.random:
+        cases = [(f"seed {n}", random_file(n), None) for n in range(options.random)[part]]
+    else:
+        cases = [(c["id"], base64.b64decode(c["tflite"]), c.get("feeds")) for c in corpus()[part]]
+    hidden, status = mock.patch.object(litert_process, "is_installed", lambda: False), 0
     for api in options.api:
-        counts = Counter[str]()
-        for case in cases:
-            data, target = base64.b64decode(case["tflite"]), f"api-{api}"
-            installed = not options.without_litert
-            with mock.patch.object(litert_process, "is_installed", return_value=installed):
-                fixed = nntypes.fix(data, target)
-                found = complaints(data, fixed, target, case.get("feeds"))
+        counts, start, target = Counter[str](), time.monotonic(), f"api-{api}"
+        for name, data, feeds in cases:
+            found = []
+            with hidden if options.without_litert else nullcontext():
+                try:
+                    fixed = nntypes.fix(data, target, lossy=options.lossy)
+                except nntypes.LimitError:
+                    counts["beyond a limit"] += 1
+                    continue
+                if not options.count_only:
+                    found = complaints(data, fixed, target, feeds, twice=options.twice)
             counts["whole before"] += fixed.before.whole
             counts["whole after"] += fixed.after.whole
+            if not options.lossy:
+                offer = fixed.with_lossy
+                counts["more offered whole with lossy"] += bool(offer and offer.after.whole)
             counts["changed"] += bool(fixed.rewrites)
             counts["with complaints"] += bool(found)
             if found:
                 status = 1
-                print(f"API {api}, {case['id']}:", "; ".join(found), flush=True)
-        print(f"API {api}, {len(cases)} cases:", ", ".join(f"{n} {k}" for k, n in counts.items()))
+                print(f"API {api}, {name}:", "; ".join(found), flush=True)
+        totals = ", ".join(f"{n} {what}" for what, n in counts.items())
+        print(f"API {api}, {len(cases)} cases in {time.monotonic() - start:.0f} s: {totals}")
     return status
 
 

@@ -4,11 +4,16 @@ import math
 import os
 import shlex
 from argparse import Namespace
+from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nntypes.cli.terminal import Line, wrapped
 from nntypes.formats.model_file import ModelFile
+
+if TYPE_CHECKING:
+    from nntypes.backends.delegation import Delegation
 
 
 def command(
@@ -47,7 +52,7 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
     from nntypes.backends.delegation import describe_outcome
     from nntypes.backends.registry import backend_for
     from nntypes.ir.source import Source
-    from nntypes.reports.delegate_report import entry_points, passes, worst_of
+    from nntypes.reports.delegate_report import entry_points, worst_of
     from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 
     target = options.target
@@ -56,16 +61,14 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
     # A file of another format is imported first, and that alone can need the flag.
     source = None if file.tflite else file.content
     lossy = options.lossy or (isinstance(source, Source) and bool(source.differences()))
-    after = forecast(file, target, lossy)
-    if after is None and not lossy and file.has_quantized_tensors:
+    after, lossy_may_help = forecast(file, target, lossy)
+    if after is None and lossy_may_help:
         return [["The fix command has no exact rewrite that helps here. --lossy looks further."]]
     if after is None:
         return [["The fix command has no rewrite that helps here."]]
     graphs = entry_points(after, options.signature)
     worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * lossy]
-    # Without a share that it reaches, the command would write its file and then exit 1.
-    if not worst.whole and passes(graphs, 0):
-        flags += ["--min-share", str(math.floor(worst.multiply_add_share * 100))]
+    flags += min_share(graphs)
     output = new_file(options.model, "fixed", ".tflite")
     fix = command("fix", options.model, options, *flags, output=output)
     if backend_for(file):
@@ -74,7 +77,17 @@ def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
         gain = f"makes a .tflite file for TFLite's delegate ({describe_outcome(worst)})"
     # Only `fix` itself runs the file, so only it can tell what a lossy rewrite costs.
     condition = ", if that costs little enough accuracy" * lossy
-    return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {fix}"]]
+    further: list[Line] = [["--lossy looks further."]] if lossy_may_help else []
+    return [*wrapped(f"This {gain}{condition}:", "", "bold green"), [f"  {fix}"], *further]
+
+
+def min_share(graphs: "Sequence[Delegation]") -> list[str]:
+    """The option without which `fix` would write a file with these graphs, and then exit 1."""
+    from nntypes.reports.delegate_report import passes, worst_of
+
+    if (worst := worst_of(graphs)).whole or not passes(graphs, 0):
+        return []
+    return ["--min-share", str(math.floor(worst.multiply_add_share * 100))]
 
 
 def _operand(path: str) -> str:

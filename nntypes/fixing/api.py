@@ -1,6 +1,7 @@
 """`fix`, which makes of a model in any format a .tflite file that a phone accelerates."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 
@@ -9,11 +10,11 @@ from nntypes._plumbing.bulk import joined
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
 from nntypes._plumbing.wording import quote
-from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Phone
+from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
 from nntypes.backends.registry import backend_for
-from nntypes.errors import FormatError
-from nntypes.fixing.editor import Settings
-from nntypes.fixing.fixed import Fixed, FixedFile
+from nntypes.errors import FormatError, LimitError
+from nntypes.fixing.editor import Runs, Settings
+from nntypes.fixing.fixed import Fixed, FixedFile, LossyOutcome
 from nntypes.fixing.pipeline import run_pipeline
 from nntypes.fixing.tflite.activations import refuse_if_too_large
 from nntypes.fixing.tflite.comparing import verify_export
@@ -46,7 +47,8 @@ def fix(
 
     The result can take the original's place in an app, and gives its results on `inputs`, a list of
     arrays for each run, or else on random inputs from `seed`. `lossy=True` allows rewrites that
-    cost accuracy, if no result moves by more than the share `tolerance` of its range. Every
+    cost accuracy, if no result moves by more than the share `tolerance` of its range. Without it, a
+    result that stops short says in `with_lossy` what it would reach. Every
     signature is fixed; `signature` picks the one that `input_shapes` and `inputs` are for, and that
     is reported on.
 
@@ -82,7 +84,8 @@ def fix_file(
 ) -> FixedFile:
     """As `fix`, without copying any weight. A file of another format is exported first.
 
-    A `dry_run` neither verifies nor writes the result, and so only forecasts what can be gained.
+    A `dry_run` only forecasts what can be gained. It writes nothing, and runs the file only if
+    nothing else can tell whether a rewrite will be kept.
     """
     with collector_paused():
         model = None if original.tflite else _model_in(original, settings.lossy)
@@ -93,9 +96,26 @@ def fix_file(
         assert backend
         runs = None if inputs is None else checked_runs(inputs, file)
         result = run_pipeline(file, TfliteEditor(file, settings), backend, settings, runs, dry_run)
+        if result.lossy_may_help and not (settings.lossy or dry_run):
+            with_lossy = _lossy_outcome(file, backend, settings, runs)
+            result = result._replace(fixed=replace(result.fixed, with_lossy=with_lossy))
     if dry_run or not model:
         return result
     return result._replace(fixed=verify_export(model, result, runs, settings))
+
+
+def _lossy_outcome(
+    file: ModelFile, backend: Backend, settings: Settings, runs: Runs | None
+) -> LossyOutcome | None:
+    """What the greatest tolerance reaches, if that takes any lossy rewrite."""
+    settings = settings._replace(lossy=True, tolerance=1.0)
+    # Running out of time or memory here must not cost the result that is already checked.
+    with suppress(LimitError):
+        result = run_pipeline(file, TfliteEditor(file, settings), backend, settings, runs, False)
+        fixed = result.fixed
+        if any(rewrite.lossy for rewrite in fixed.rewrites):
+            return LossyOutcome(fixed.after, fixed.rewrites, fixed.verification, result.loss)
+    return None
 
 
 def _model_in(file: ModelFile, lossy: bool) -> ModelBase:

@@ -47,6 +47,10 @@ class Patch:
     """What to compare `operators` with. Empty if they are the originals in another form."""
     fallbacks: Reasons = field(default_factory=dict)
     """By operator, why a part of its replacement falls back to the CPU."""
+    is_sensitive: bool = False
+    """Whether later operators can turn the least change in its results into a large one."""
+    needs_runtime: bool = False
+    """Whether its effect on the results shows only in the app's runtime, not in our executor."""
 
     @property
     def lossy(self) -> bool:
@@ -91,6 +95,8 @@ class Check(NamedTuple):
     verification: Verification | None
     is_identical: bool = False
     """Whether every result was the very same."""
+    share: float = 0.0
+    """How far a result moved with any set of kernels, as a share of its range."""
 
     @property
     def ok(self) -> bool:
@@ -159,13 +165,8 @@ class GraphEditor(Protocol):
     def computes_constant(self, operator: int) -> bool:
         """Whether an operator's results follow from constants alone."""
 
-    def check_patch(self, patch: Patch) -> Check | None:
-        """Run a patch beside its `sources`. None if nothing at hand can run those."""
-
-    def unverifiable(
-        self, patches: Sequence[Patch], checks: Mapping[Patch, Check | None]
-    ) -> list[Patch]:
-        """The patches whose rounding the runtime at hand can't show, given their own checks."""
+    def check_patch(self, patch: Patch, *, lossy: bool) -> Check | None:
+        """Run a patch beside what it replaces. None if nothing at hand can run that."""
 
     def check_graph(
         self,
@@ -173,7 +174,6 @@ class GraphEditor(Protocol):
         inputs: Runs | None,
         *,
         lossy: bool,
-        dequantized: bool,
         multiply_adds: int,
     ) -> Check | None:
         """Run a patched graph beside the original. None if nothing at hand can run that."""
@@ -189,6 +189,15 @@ class FileEditor(Protocol):
         self, index: int, done: Mapping[int, PatchedGraph], warnings: Iterable[Diagnostic] = ()
     ) -> GraphEditor:
         """The editor of one graph. `warnings` are the original's, which a patch need not end."""
+
+    @property
+    def callees(self) -> Collection[int]:
+        """The graphs that others run."""
+
+    def check_callers(
+        self, done: Mapping[int, PatchedGraph], inputs: Runs | None, *, lossy: bool
+    ) -> Iterable[Check]:
+        """Run each entry point that has callees beside the original's, if anything can run it."""
 
     def result(
         self, done: Mapping[int, PatchedGraph], *, writes: bool

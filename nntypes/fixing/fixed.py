@@ -21,6 +21,19 @@ class FileRewrite(Rewrite):
     subgraph: int = 0
 
 
+@as_data()
+@dataclass(frozen=True)
+class LossyOutcome:
+    """What `fix` reaches with `lossy=True`, and what that was measured to cost."""
+
+    after: Delegation
+    rewrites: list[FileRewrite]
+    verification: Verification | None
+    """How the outputs compared, with bounds for a tolerance of 1. None if they could not be run."""
+    tolerance: float
+    """How far a result moved, as a share of its range. That is the least `tolerance` to pass."""
+
+
 @as_data("origins")
 @dataclass(frozen=True)
 class Fixed:
@@ -49,6 +62,8 @@ class Fixed:
     """What ran the files, or else each replaced operator beside its replacement."""
     has_open_sizes: bool = False
     """Whether inputs have dynamic shapes. Rewrites keep them, unless `input_shapes` is given."""
+    with_lossy: LossyOutcome | None = None
+    """What `lossy=True` would reach, if it was not given and would reach more."""
 
     @property
     def whole(self) -> bool:
@@ -74,6 +89,10 @@ class FixedFile(NamedTuple):
     fixed: Fixed
     """All but the `data`."""
     file: ModelFile
+    loss: float = 0.0
+    """The least tolerance that its lossy rewrites pass with."""
+    lossy_may_help: bool = False
+    """Whether some rewrite was left out for what it costs in accuracy."""
 
     @property
     def contents(self) -> Bulk:

@@ -21,7 +21,7 @@ from nntypes.fixing.editor import (
 )
 from nntypes.fixing.fixed import FileRewrite, Fixed, FixedFile
 from nntypes.fixing.selection import Candidate, Plan, Selector
-from nntypes.fixing.verification import Verifier
+from nntypes.fixing.verification import LOSSY_MAY_REMOVE, Verifier
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.engine import NO_REWRITE, Rewrite, merged, reason
 
@@ -44,6 +44,8 @@ class _FixedGraph(NamedTuple):
     check: Check | None
     checker: Checker | None
     has_dynamic_shapes: bool
+    loss: float
+    lossy_may_help: bool
 
 
 def fix_graph(
@@ -59,11 +61,15 @@ def fix_graph(
     selector = Selector(editor, backend, settings)
     verifier = Verifier(editor, settings, inputs)
 
+    plans: list[Plan] = []
     if editor.can_patch and not selector.best.score.whole:
         blocked = _find_obstacles(editor, selector.best)
-        plans = _propose(editor, selector, blocked)
+        plans += _propose(editor, selector, blocked)
         # A choice of patches is scored as it would be written: applied, and then cleaned up.
         selector.select(plans)
+
+    # Whether such a patch is kept is known only once it has run, so even a forecast runs it.
+    verifies |= any(patch.needs_runtime and not patch.lossy for patch in selector.best.patches)
 
     def written() -> Candidate:
         guarded = _rewrites(editor, selector.best, has_error) and selector.guarded()
@@ -73,18 +79,24 @@ def fix_graph(
     if verifies or written().score < selector.best.score:
         selector.generalize()
 
-    if verifies and _rewrites(editor, written(), has_error):
-        while failures := verifier.failures(written()):
-            selector.select_without(failures)
+    while verifies and _rewrites(editor, written(), has_error):
+        if not (failures := verifier.failures(written())):
+            break
+        selector.select_without(failures)
 
-    best = written()
+    best = selector.unpatched if verifier.has_failed else written()
+    rewrites = [*_rewrites(editor, best, has_error), *verifier.turned_lossy, *best.guards]
+    reasons = [each for plan in plans for found in plan.unpatched.values() for each in found]
+    causes = {each.cause.id for each in (*reasons, *selector.rejected.values())}
     return _FixedGraph(
         best.graph,
-        merged([*_rewrites(editor, best, has_error), *verifier.turned_lossy, *best.guards]),
+        [] if verifier.has_failed else merged(rewrites),
         _explain(editor, selector, best),
         verifier.check,
         verifier.checker,
         editor.has_dynamic_shapes,
+        verifier.loss,
+        not (best.score.whole or causes.isdisjoint(LOSSY_MAY_REMOVE)),
     )
 
 
@@ -100,26 +112,48 @@ def run_pipeline(
     """Fix each graph of a file that is not whole. `inputs` and the report are its entry point's."""
     (before,) = backend.delegations(file, [settings.phone], settings.options)
     entry, delegations = before.subgraph, before.graphs
-    graphs: dict[int, _FixedGraph] = {}
-    patched: dict[int, PatchedGraph] = {}
-    for index in editor.graphs():
-        if index in delegations and not delegations[index].whole:
-            graphs[index] = fix_graph(
-                editor.edit(index, patched, before.warnings),
-                backend,
-                settings,
-                inputs if index == entry else None,
-                has_error=bool(before.error),
-                verifies=not dry_run,
-            )
-            if graphs[index].rewrites:
-                patched[index] = graphs[index].graph
 
+    def fix_graphs(skipped: Collection[int]) -> dict[int, _FixedGraph]:
+        graphs: dict[int, _FixedGraph] = {}
+        for index in editor.graphs():
+            if index in delegations and not delegations[index].whole and index not in skipped:
+                graphs[index] = fix_graph(
+                    editor.edit(index, _patched(graphs), before.warnings),
+                    backend,
+                    settings,
+                    inputs if index == entry else None,
+                    has_error=bool(before.error),
+                    verifies=not dry_run,
+                )
+        return graphs
+
+    graphs = fix_graphs(())
+    lossy_may_help = any(graph.lossy_may_help for graph in graphs.values())
+    checks = _check_callers(editor, graphs, inputs)
+    if not all(check.ok for check in checks):
+        graphs, checks = fix_graphs(editor.callees), []
     after, repairs = before, Repairs()
-    if patched or before.bugs:
+    if (patched := _patched(graphs)) or before.bugs:
         file, repairs = editor.result(patched, writes=not dry_run)
         (after,) = backend.delegations(file, [settings.phone], settings.options)
-    return FixedFile(_report(before, after, graphs, repairs), file)
+    losses = [*(graph.loss for graph in graphs.values()), *(check.share for check in checks)]
+    fixed = _report(before, after, graphs, repairs)
+    return FixedFile(fixed, file, max(losses, default=0), lossy_may_help)
+
+
+def _patched(graphs: Mapping[int, _FixedGraph]) -> dict[int, PatchedGraph]:
+    return {index: each.graph for index, each in graphs.items() if each.rewrites}
+
+
+def _check_callers(
+    editor: FileEditor, graphs: Mapping[int, _FixedGraph], inputs: Runs | None
+) -> list[Check]:
+    """Run the file end to end if a callee's results moved, since a loop can add that up."""
+    inner = [each for i, graph in graphs.items() if i in editor.callees for each in graph.rewrites]
+    if not any(each.rounds or each.lossy for each in inner):
+        return []
+    lossy = any(each.lossy for graph in graphs.values() for each in graph.rewrites)
+    return list(editor.check_callers(_patched(graphs), inputs, lossy=lossy))
 
 
 def _find_obstacles(editor: GraphEditor, unpatched: Candidate) -> set[int]:

@@ -5,7 +5,7 @@ original. While the whole differs, groups of patches are dropped, the most suspe
 """
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from operator import is_
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from nntypes._plumbing.progress import stage
 from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Check, Checker, GraphEditor, Patch, Runs, Settings
 from nntypes.fixing.selection import Candidate
-from nntypes.lowering.engine import Rewrite, reason
+from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, reason
 
 _ROUNDING = (
     "its replacement rounds a little differently, which changed the model's results too much"
@@ -23,10 +23,18 @@ _ROUNDING = (
 _DIFFERS = reason("differs", "its replacement gave other results on the inputs tried")
 _GROWS = reason("rounding-grows", _ROUNDING)
 _GROWS_UNLESS_LOSSY = reason("rounding-grows", f"{_ROUNDING} (--lossy allows more)")
+_MAGNIFIED = reason(
+    "rounding-grows",
+    "its replacement rounds a little differently, which later operators can magnify (--lossy "
+    "allows more)",
+)
 _UNCHECKED = reason("unchecked", "nothing here can run it, so a replacement could not be checked")
 _UNSEEN = reason(
     "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
 )
+
+LOSSY_MAY_REMOVE = frozenset((NEEDS_LOSSY, _GROWS.cause.id, _DIFFERS.cause.id))
+"""The ids of the causes that another run with `lossy` may not meet."""
 
 
 class _Suspects(NamedTuple):
@@ -45,86 +53,109 @@ class Verifier:
         self._editor, self._settings, self._inputs = editor, settings, inputs
         self._alone: dict[Patch, Check | None] = {}
         self._suspects: Iterator[_Suspects] | None = None
-        self._has_given_up = False
+        self._lossy: set[Patch] = set()
+        """The patches that are held to the tolerance: lossy ones, and those that turn out so."""
         self._last: tuple[tuple[Candidate, bool], Check | None] | None = None
         """The latest run of the whole graph, which is slow and may be asked for again."""
+        self.has_failed = False
+        """Whether the graph differs even without patches, so that the original must stay."""
         self.check: Check | None = None
-        """How the whole graph compared, if it could be run."""
+        """How the whole graph compared, if it could be run, once a selection has passed."""
         self.checker: Checker | None = None
-        """What ran the whole graph, or else its patches, once a selection has passed."""
+        """What ran the whole graph, or else its patches."""
+        self.loss = 0.0
+        """The least tolerance that it passes with."""
         self.turned_lossy: list[Rewrite] = []
         """The rewrites that only round differently, but whose effect on this graph is lossy."""
 
     def failures(self, best: Candidate) -> dict[Patch, Diagnostic]:
-        """The patches to drop next, and why. Empty once the selection can be written."""
-        if self._has_given_up:
-            return {}
+        """The patches to drop next, and why. Empty once the selection passes or `has_failed`."""
         if self._suspects is None:
             self._check_alone(best)
             self._suspects = self._by_suspicion(best.patches)
         if failures := self._failures_alone(best):
             return failures
 
-        self.check = self._check_whole(best)
-        alone = [self._alone[patch] for patch in best.patches if patch in self._alone]
-        if self.check.ok if self.check else all(alone):
-            self.checker = next((each.checker for each in (self.check, *alone) if each), None)
-            return {}
+        check = self._check_whole(best)
+        if not (check and check.checker is Checker.LITERT):
+            for patch in best.patches:
+                if patch.dequantizes and patch not in self._alone:
+                    self._alone[patch] = self._editor.check_patch(patch, lossy=True)
+            if failures := self._failures_alone(best):
+                return failures
+        if check.ok if check else all(self._checks_alone(best).values()):
+            return self._passed(best, check)
         for patches, why, may_turn_lossy in self._suspects:
             if suspects := [patch for patch in best.patches if patch in patches]:
-                if may_turn_lossy and self._passes_as_lossy(best, suspects):
-                    return {}
-                too_lossy = self._too_lossy(self.check) or why
-                return {p: too_lossy if p.lossy or may_turn_lossy else why for p in suspects}
-        self.check, self._has_given_up = None, True
+                if may_turn_lossy:
+                    self._lossy.update(suspects)
+                    if (check := self._check_whole(best)) and check.ok:
+                        return self._passed(best, check)
+                too_lossy = self._too_lossy(check) or why
+                return {p: too_lossy if p in self._lossy else why for p in suspects}
+        self.has_failed = not best.patches
         return dict.fromkeys(best.patches, _DIFFERS)
 
+    def _passed(self, best: Candidate, check: Check | None) -> dict[Patch, Diagnostic]:
+        alone, lossy = self._checks_alone(best), self._lossy.intersection(best.patches)
+        self.check = check
+        self.checker = next((each.checker for each in (check, *alone.values()) if each), None)
+        measured = [check, *map(alone.get, lossy)] if lossy else []
+        self.loss = max((each.share for each in measured if each), default=0.0)
+        self.turned_lossy = [
+            replace(each, lossy=True)
+            for patch in best.patches
+            if patch in lossy and not patch.lossy
+            for each in patch.rewrites
+        ]
+        return {}
+
+    def _checks_alone(self, best: Candidate) -> dict[Patch, Check | None]:
+        return {patch: self._alone[patch] for patch in best.patches if patch in self._alone}
+
     def _check_alone(self, best: Candidate) -> None:
+        self._lossy = {patch for patch in best.patches if patch.lossy}
         replacements = [patch for patch in best.patches if patch.sources]
         with stage("Checking each rewrite", len(replacements)) as checking:
             for checking.done, patch in enumerate(replacements):
-                self._alone[patch] = self._editor.check_patch(patch)
-        if self._inputs and any(p.lossy for p in replacements) and self._check_whole(best):
+                check = self._editor.check_patch(patch, lossy=patch.lossy)
+                if self._settings.lossy and not patch.lossy and _is_inexact(patch, check):
+                    self._lossy.add(patch)
+                    check = self._editor.check_patch(patch, lossy=True)
+                self._alone[patch] = check
+        if self._inputs and self._lossy and self._check_whole(best):
             # Random inputs prove little about these, so the caller's own decide.
-            self._alone = {patch: found for patch, found in self._alone.items() if not patch.lossy}
+            self._alone = {p: found for p, found in self._alone.items() if p not in self._lossy}
 
     def _failures_alone(self, best: Candidate) -> dict[Patch, Diagnostic]:
         """The patches that must go whatever the whole graph gives."""
-        alone = {patch: self._alone[patch] for patch in best.patches if patch in self._alone}
-        if unverifiable := self._editor.unverifiable(best.patches, alone):
-            return dict.fromkeys(unverifiable, _UNSEEN)
-        return {
-            patch: (self._too_lossy(check) if patch.lossy else None) or _DIFFERS
-            for patch, check in alone.items()
-            if check and not check.ok
-        }
+        failures = {}
+        for patch, check in self._checks_alone(best).items():
+            if check and patch.needs_runtime and check.checker is Checker.EXECUTOR:
+                failures[patch] = _UNSEEN
+            elif check and patch in self._lossy and not check.ok:
+                failures[patch] = self._too_lossy(check) or _DIFFERS
+            elif check and patch not in self._lossy and _is_inexact(patch, check):
+                failures[patch] = _MAGNIFIED if check.ok else _DIFFERS
+        return failures
 
     def _by_suspicion(self, patches: Sequence[Patch]) -> Iterator[_Suspects]:
         alone, lossy = self._alone, self._settings.lossy
         yield _Suspects({patch for patch, check in alone.items() if not check}, _UNCHECKED)
+        # What is left after these is what a run without `lossy` starts from.
+        yield _Suspects(set(self._lossy), _GROWS)
         inexact = {patch for patch, check in alone.items() if check and not check.is_identical}
         yield _Suspects(inexact, _GROWS if lossy else _GROWS_UNLESS_LOSSY, may_turn_lossy=lossy)
-        yield _Suspects({patch for patch in patches if patch.lossy or patch.dequantizes}, _GROWS)
+        rounding = {patch for patch in patches if any(each.rounds for each in patch.rewrites)}
+        yield _Suspects(rounding, _GROWS if lossy else _GROWS_UNLESS_LOSSY, may_turn_lossy=lossy)
         yield _Suspects(alone, _DIFFERS)
 
-    def _passes_as_lossy(self, best: Candidate, patches: Iterable[Patch]) -> bool:
-        self.check = self._check_whole(best, lossy=True)
-        if not (self.check and self.check.ok):
-            return False
-        self.checker = self.check.checker
-        self.turned_lossy = [replace(each, lossy=True) for p in patches for each in p.rewrites]
-        return True
-
-    def _check_whole(self, best: Candidate, *, lossy: bool = False) -> Check | None:
-        """`lossy` holds the graph to the tolerance even if it has no lossy rewrite."""
-        lossy = lossy or any(patch.lossy for patch in best.patches)
+    def _check_whole(self, best: Candidate) -> Check | None:
+        lossy = not self._lossy.isdisjoint(best.patches)
         if self._last is None or not all(map(is_, (best, lossy), self._last[0])):
+            work = sum(best.delegation.multiply_adds)
             check = self._editor.check_graph(
-                best.graph,
-                self._inputs,
-                lossy=lossy,
-                dequantized=any(patch.dequantizes for patch in best.patches),
-                multiply_adds=sum(best.delegation.multiply_adds),
+                best.graph, self._inputs, lossy=lossy, multiply_adds=work
             )
             self._last = (best, lossy), check
         return self._last[1]
@@ -137,11 +168,18 @@ class Verifier:
         beyond = [each for each in verification.differences if not each.ok]
         if not beyond or any(math.isinf(each.largest) for each in beyond):
             return None
-        agreement = [a for a in verification.agreements if a.position == beyond[0].position]
+        worst = max(beyond, key=lambda each: each.share)
+        agreement = [a for a in verification.agreements if a.position == worst.position]
         inputs = "random inputs" if verification.seeded else "the given inputs"
+        moved = f" by {worst.share:.1%} of its range" * math.isfinite(worst.share)
         return reason(
             "beyond-tolerance",
             f"its lossy replacement costs more than the {self._settings.tolerance * 100:g}% that "
-            f"--tolerance (tolerance=) allows. On {inputs}, "
-            + "; ".join(map(str, [beyond[0], *agreement])),
+            f"--tolerance (tolerance=) allows. On {inputs} it moves a result{moved}, in "
+            + "; ".join(map(str, [worst, *agreement])),
         )
+
+
+def _is_inexact(patch: Patch, check: Check | None) -> bool:
+    """Whether a patch is beyond rounding, or rounds differently where later operators mind."""
+    return check is not None and (not check.ok or (patch.is_sensitive and not check.is_identical))

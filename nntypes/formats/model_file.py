@@ -105,12 +105,6 @@ class ModelFile:
         """The signature that runs that graph, whether or not the caller named it."""
         return self.entry.signature if self.tflite else None
 
-    @property
-    def has_quantized_tensors(self) -> bool:
-        """Whether it is a .tflite file with a quantized tensor in any graph."""
-        graphs = self.tflite.subgraphs if self.tflite else ()
-        return any(tensor.quantization.scales for graph in graphs for tensor in graph.tensors)
-
     @cached_property
     def content(self) -> "ModelBase | Source":
         """The model; or for an imported format its `Source`, which may have refused operators."""

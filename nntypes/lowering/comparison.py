@@ -20,15 +20,18 @@ from nntypes.lowering.lowered import Lowered
 if TYPE_CHECKING:
     from nntypes.runtime.time_limit import TimedModel
 
-# The bounds. A float's is a share of the output's largest finite magnitude, or of 1 if greater.
+# The bounds. A float's is a share of the output's range, from its least to its greatest value.
 FLOAT32_SHARE = 1e-4
 FLOAT16_SHARE = 10 * 2**-10
 """For each float output of a model that has any float16 operand."""
 QUANTIZED_STEPS = 2
 """Also for a float that is dequantized straight from a quantized tensor."""
-INTEGER_DIFFERENCE = 1
 LOSSY_SHARE = 0.05
-"""After a lossy rewrite: of a float's magnitude, and of an 8-bit type's 255 steps."""
+"""After a lossy rewrite: of a float's range, of 255 steps, or of the number of plain integers."""
+
+_LEAST_RANGE = 0.1
+"""As a share of the magnitude, since rounding alone moves 1000.001 by more than its fraction."""
+_STEPS = 255
 
 _PIECE = 1 << 18
 """Outputs are compared so many elements at a time, since that takes many copies in float64."""
@@ -47,6 +50,10 @@ class Difference(NamedTuple):
     bound: float
     in_steps: bool
     """Whether both figures count steps of a quantized type."""
+    share: float = 0.0
+    """The difference as a share of the output's range, which is what a tolerance bounds."""
+    in_elements: bool = False
+    """Whether both figures count the changed elements, as for indexes after a lossy rewrite."""
 
     @property
     def ok(self) -> bool:
@@ -57,11 +64,13 @@ class Difference(NamedTuple):
         return self.ok
 
     def __str__(self) -> str:
+        verdict = f"{'within' if self.ok else 'beyond'} the bound of {self.bound:.3g}"
+        if self.in_elements:
+            changed = count(int(self.largest), "element")
+            return f"output {self.position}: {changed} changed, {verdict}"
         unit = f" step{'s' * (self.largest != 1)}" if self.in_steps else ""
-        return (
-            f"output {self.position}: the largest difference is {self.largest:.3g}{unit}, "
-            f"{'within' if self.ok else 'beyond'} the bound of {self.bound:.3g}"
-        )
+        largest = f"the largest difference is {self.largest:.3g}{unit}"
+        return f"output {self.position}: {largest}, {verdict}"
 
 
 @as_data()
@@ -104,6 +113,11 @@ class Verification:
     def __bool__(self) -> bool:
         return self.ok
 
+    @property
+    def share(self) -> float:
+        """The largest difference, as a share of its output's range. A tolerance bounds this."""
+        return max((difference.share for difference in self.differences), default=0.0)
+
     def details(self) -> list[str]:
         """A line for each output, and more after a lossy rewrite, to judge that by."""
         lines = list(map(str, self.differences))
@@ -131,8 +145,17 @@ class OutputForm(NamedTuple):
     zero_point: int = 0
     step: float = 0.0
     """For a float that is dequantized straight from a quantized tensor, that tensor's scale."""
-    is_exact: bool = False
-    """Whether plain integers must be equal, as indexes must."""
+
+
+class _Measured(NamedTuple):
+    """One output in one run: its difference, and the source's least and greatest finite value."""
+
+    largest: float
+    changed: int
+    size: int
+    low: float
+    high: float
+    is_float: bool
 
 
 # Widening a signalling NaN would warn, and a kernel's output can be any bits.
@@ -144,43 +167,83 @@ def compare(
     seeded: bool,
     lossy: bool,
     has_float16: bool = False,
-    dequantized: bool = False,
     lossy_share: float = LOSSY_SHARE,
 ) -> Verification:
-    """Judge one or more runs, each the source's outputs and then the rewritten model's.
-
-    `dequantized` says that the source rounds the inputs of its 8-bit weights as it runs, and that
-    the rewritten model does not. Floats then get the bound `LOSSY_SHARE`.
-    """
-    share = LOSSY_SHARE if dequantized else FLOAT16_SHARE if has_float16 else FLOAT32_SHARE
-    share, steps = (lossy_share, round(lossy_share * 255)) if lossy else (share, QUANTIZED_STEPS)
-    tries: list[list[Difference]] = []
+    """Judge one or more runs, each the source's outputs and then the rewritten model's."""
+    measured: list[list[_Measured]] = []
     tallies: dict[int, Array] = {}
     for outputs in runs:
-        tries.append([])
+        measured.append([])
         for position, (form, expected, actual) in enumerate(zip(forms, *outputs, strict=True)):
-            kind = expected.dtype.kind
-            in_steps = kind != "f" and form.is_quantized
-            if kind == "f":
-                finite = (each[np.isfinite(each)] for each in _pieces(expected))
-                magnitude = max(float(np.abs(each).max(initial=1)) for each in finite)
-                bound = share * magnitude + steps * form.step
-            else:
-                is_exact = kind == "b" or form.is_exact
-                bound = steps if in_steps else 0 if is_exact else INTEGER_DIFFERENCE
-            largest = _largest_difference(expected, actual)
-            tries[-1].append(Difference(position, largest, bound, in_steps))
-            if (kind == "f" or in_steps) and expected.shape == actual.shape and expected.size:
+            measured[-1].append(_measured(expected, actual))
+            is_real = expected.dtype.kind == "f" or form.is_quantized
+            if is_real and expected.shape == actual.shape and expected.size:
                 tally = _tally(expected, actual, form.zero_point)
                 tallies[position] = tallies.get(position, 0) + tally
             del expected, actual
         del outputs
-    worst = [max(each, key=_severity) for each in zip(*tries, strict=True)]
+    share, tolerance = FLOAT16_SHARE if has_float16 else FLOAT32_SHARE, lossy_share * lossy
+    worst = [
+        max(_differences(position, forms[position], each, share, tolerance), key=_severity)
+        for position, each in enumerate(zip(*measured, strict=True))
+    ]
     agreements = [
         Agreement(position, int(same), int(rows), float(np.sqrt(error / (energy or 1))))
         for position, (same, rows, error, energy) in tallies.items()
     ]
-    return Verification(worst, len(tries), seeded, lossy, agreements)
+    return Verification(worst, len(measured), seeded, lossy, agreements)
+
+
+def _differences(
+    position: int, form: OutputForm, runs: Sequence[_Measured], share: float, tolerance: float
+) -> Iterator[Difference]:
+    """One output in each run. `share` bounds rounding, and `tolerance` a lossy rewrite, or is 0."""
+    magnitudes = [max(-run.low, run.high, 0) for run in runs]
+    # A constant has no range but that from zero, and so an output of zeros has none at all.
+    whole_range = max(max(run.high for run in runs) - min(run.low for run in runs), 0)
+    whole_range = whole_range or max(magnitudes)
+    for run, magnitude in zip(runs, magnitudes, strict=True):
+        largest = run.largest
+        if run.is_float:
+            own = max(max(run.high - run.low, 0) or magnitude, _LEAST_RANGE * magnitude)
+            if run.size == 1:
+                # One number may cancel to almost 0, so the other runs must show its range.
+                own = max(own, float(np.median(magnitudes)))
+            span = max(whole_range, _STEPS * form.step)
+            bound = share * own + QUANTIZED_STEPS * form.step
+            bound = max(share * own, tolerance * span) if tolerance else bound
+            moved = largest / span if span else np.inf if largest else 0.0
+            yield Difference(position, largest, bound, False, moved)
+        elif form.is_quantized:
+            bound = round(tolerance * _STEPS) if tolerance else QUANTIZED_STEPS
+            yield Difference(position, largest, bound, True, largest / _STEPS)
+        elif tolerance and np.isfinite(largest):
+            # A wrong class is no better for having a number near that of the right one.
+            moved = run.changed / (run.size or 1)
+            yield Difference(position, run.changed, tolerance * run.size, False, moved, True)
+        else:
+            moved = run.changed / (run.size or 1) if np.isfinite(largest) else np.inf
+            yield Difference(position, largest, 0, False, moved)
+
+
+def _measured(expected: Array, actual: Array) -> _Measured:
+    is_float = expected.dtype.kind == "f"
+    largest, changed, low, high = 0.0, 0, np.inf, -np.inf
+    if expected.shape != actual.shape:
+        return _Measured(np.inf, expected.size, expected.size, low, high, is_float)
+    for old, new in zip(_pieces(expected), _pieces(actual), strict=True):
+        differs = old != new
+        if is_float:
+            differs &= ~(np.isnan(old) & np.isnan(new))
+            finite = old[np.isfinite(old)]
+            low = min(low, float(finite.min(initial=np.inf)))
+            high = max(high, float(finite.max(initial=-np.inf)))
+        if differs.any():
+            gaps = np.abs(old[differs].astype(np.float64) - new[differs].astype(np.float64))
+            gap = float(np.where(np.isnan(gaps), np.inf, gaps).max())
+            # Two large int64 can be the same float64.
+            largest, changed = max(largest, gap, float(not is_float)), changed + len(gaps)
+    return _Measured(largest, changed, expected.size, low, high, is_float)
 
 
 def _pieces(array: Array, row: int = 1) -> Iterator[Array]:
@@ -204,21 +267,8 @@ def _tally(expected: Array, actual: Array, zero_point: int) -> Array:
     return tally
 
 
-def _severity(difference: Difference) -> float:
-    return difference.largest / (difference.bound or 1)
-
-
-def _largest_difference(expected: Array, actual: Array) -> float:
-    if expected.shape != actual.shape:
-        return np.inf
-    return max(map(_largest_gap, _pieces(expected), _pieces(actual)))
-
-
-def _largest_gap(expected: Array, actual: Array) -> float:
-    a, b = expected.astype(np.float64), actual.astype(np.float64)
-    differs = (a != b) & ~(np.isnan(a) & np.isnan(b))
-    gaps = np.abs(a[differs] - b[differs])
-    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+def _severity(difference: Difference) -> tuple[bool, float]:
+    return not difference.ok, difference.largest / (difference.bound or 1)
 
 
 def verify(

@@ -1,6 +1,7 @@
 """What `fix` would gain for a file, so that a report offers it only where it works."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Piece
 from nntypes.backends.backend import Phone
@@ -29,16 +30,24 @@ def is_worth_forecasting(file: ModelFile, target: HalVersion | DriverProfile) ->
     return dry_run.verdict(source.program).size <= _MOST_ONCE_REWRITTEN
 
 
-def forecast(file: ModelFile, target: HalVersion | DriverProfile, lossy: bool) -> Delegation | None:
-    """What the delegate would do with the result of `fix`, or None if that gains nothing.
+class Forecast(NamedTuple):
+    """What the delegate would do with the result of `fix`. `after` is None if it gains nothing."""
 
-    A file of another format gains if any of it goes to NNAPI. Nothing is run or written.
+    after: Delegation | None
+    lossy_may_help: bool = False
+
+
+def forecast(file: ModelFile, target: HalVersion | DriverProfile, lossy: bool) -> Forecast:
+    """What `fix` would gain. A file of another format gains if any of it goes to NNAPI.
+
+    Nothing is written, and the file is run only if a rewrite's fate depends on that.
     """
     from nntypes.fixing.api import fix_file
     from nntypes.fixing.editor import Settings
 
     with suppress(Error):
-        fixed = fix_file(file, Settings(Phone.of(target), lossy), dry_run=True).fixed
+        result = fix_file(file, Settings(Phone.of(target), lossy), dry_run=True)
+        fixed = result.fixed
         has_gained = fixed.rewrites if file.tflite else fixed.after.partitions
-        return fixed.after if has_gained else None
-    return None
+        return Forecast(fixed.after if has_gained else None, result.lossy_may_help and not lossy)
+    return Forecast(None)

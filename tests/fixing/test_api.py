@@ -36,7 +36,7 @@ def assert_same_in_litert(original, fixed, share=1e-4):
     for expected, actual in zip(
         *(run_litert(data, inputs, "AUTO") for data in (original, fixed)), strict=True
     ):
-        bound = share * max(1, np.abs(expected).max()) if expected.dtype.kind == "f" else 2
+        bound = share * np.ptp(expected) if expected.dtype.kind == "f" else 2
         assert expected.shape == actual.shape
         assert np.abs(expected.astype(float) - actual).max() <= bound
 
@@ -60,13 +60,13 @@ def test_the_example_is_current():
 )
 def test_a_published_model_becomes_whole(name, target, shapes):
     original = shared_path(f"{name}.tflite").read_bytes()
-    fixed = nntypes.fix(original, target, input_shapes=shapes)
+    lossy = "dynamic_range" in name
+    fixed = nntypes.fix(original, target, input_shapes=shapes, lossy=lossy)
     assert not fixed.before.whole and fixed.after.whole
     for release in nntypes.HalVersion:
         assert release < nntypes.HalVersion(target) or nntypes.delegation(fixed.data, release).whole
     assert shapes or ends(fixed.data) == ends(original)
-    # LiteRT rounds the inputs of 8-bit weights as it runs.
-    assert_same_in_litert(original, fixed.data, 0.05 if "dynamic_range" in name else 1e-4)
+    assert_same_in_litert(original, fixed.data, 0.05 if lossy else 1e-4)
 
 
 @pytest.mark.parametrize("name", ["published/mlperf_toycar_int8", "tflite/ssd_mobilenet_v1_uint8"])

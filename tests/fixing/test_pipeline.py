@@ -104,7 +104,7 @@ def test_float16_weights_stay_small_beside_a_replaced_operator():
 
 def test_weights_that_are_shared_are_dequantized_once():
     data = samples.hybrid(uses=8)
-    fixed = nntypes.fix(data, "android-9")
+    fixed = nntypes.fix(data, "android-9", lossy=True)
     assert fixed.after.whole and len(fixed.data) < len(data) + 4 * 64 * 64
 
 

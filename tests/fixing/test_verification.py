@@ -6,8 +6,10 @@ import pytest
 
 import nntypes
 from nntypes import Checker
+from nntypes.fixing.editor import Check
 from nntypes.fixing.tflite import litert_process, search
 from nntypes.fixing.tflite.builder import OperatorBuilder
+from nntypes.fixing.tflite.editor import TfliteGraphEditor
 from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.format.writer import write_file
 from tests.support.tflite_graphs import GraphSketch
@@ -86,7 +88,7 @@ def test_an_integer_that_is_off_by_one_is_wrong(slip_in, offset):
 def test_a_small_difference_that_grows_is_kept_only_as_a_lossy_rewrite(slip_in):
     def ceiling(k):
         below = k.op("FLOOR", k.with_number("MUL", k.source, -1))
-        k.op("SUB", k.constant([1e-5], "float32"), below, out=k.result)
+        k.with_number("MUL", below, -1 - 2e-6, k.result)
 
     slip_in("CEIL", ceiling)
     s = GraphSketch()
@@ -109,3 +111,15 @@ def test_rounding_that_only_litert_can_see_is_not_risked_without_it(checker, sca
     result = s.op("ADD", curve, curve, to=s.tensor("uint8", (64,), scale, 128))
     fixed = nntypes.fix(write_file(s.file(result)), "android-10")
     assert fixed.after.whole == (checker is Checker.LITERT or not is_magnified)
+
+
+def test_a_file_that_only_gets_its_sizes_stated_is_not_written_if_it_then_differs(monkeypatch):
+    s = GraphSketch()
+    y = s.op("RELU", s.input(shape=(2, 3)))
+    s.tensors[y] = s.tensors[y]._replace(shape=(1, 3), shape_signature=(-1, 3))
+    data = write_file(s.file(s.op("TANH", y, to=s.tensor(shape=(2, 3)))))
+    assert names(nntypes.fix(data, "android-10")) == {"state-sizes": ()}
+    failed = Check(Checker.LITERT, None)
+    monkeypatch.setattr(TfliteGraphEditor, "check_graph", lambda *given, **named: failed)
+    fixed = nntypes.fix(data, "android-10")
+    assert (fixed.data, fixed.rewrites, fixed.verification) == (data, [], None)

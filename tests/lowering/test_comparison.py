@@ -106,3 +106,43 @@ def test_a_signalling_nan_is_compared_without_a_warning():
     nan = np.array([0x7F800001, 0], np.uint32).view(np.float32)
     forms = [comparison.OutputForm()]
     assert comparison.compare([([nan], [nan])], forms, seeded=True, lossy=False).ok
+
+
+def judged(*runs, dtype="f", **options):
+    pairs = [([np.array(old, dtype)], [np.array(new, dtype)]) for old, new in runs]
+    return comparison.compare(
+        pairs, [comparison.OutputForm()], seeded=True, **{"lossy": False} | options
+    )
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e-3, 1, 1e6])
+@pytest.mark.parametrize(("lossy", "share"), [(False, 1e-4), (True, 0.05)])
+def test_a_bound_is_a_share_of_the_range_at_any_magnitude(size, lossy, share):
+    for factor, ok in (0.9, True), (1.1, False):
+        found = judged(([-size, 0, size], [-size, factor * share * 2 * size, size]), lossy=lossy)
+        assert found.ok == ok and found.share == pytest.approx(factor * share)
+
+
+def test_an_offset_widens_no_tolerance_and_leaves_room_only_for_rounding():
+    assert not judged(([1000, 1001], [1000.1, 1001]), lossy=True).ok
+    assert not judged(([1000, 1001], [1000.02, 1001])).ok
+    assert judged(([1000, 1000.001], [1000.0001, 1000.001])).ok
+
+
+def test_outputs_that_show_no_range():
+    assert judged(([2e-3] * 2, [2.0001e-3] * 2)).ok and not judged(([2e-3] * 2, [2.001e-3] * 2)).ok
+    assert judged(([0, 0], [0, -0.0]), ([], [])).ok
+    assert not judged(([0, 0], [0, 1e-30])).ok and not judged(([0, 0], [0, 1e-30]), lossy=True).ok
+
+
+def test_one_number_that_cancels_is_judged_by_the_other_runs():
+    cancelled = [1e-6], [2e-6]
+    assert judged(([3], [3]), cancelled, ([-2], [-2])).ok and not judged(cancelled).ok
+    assert not judged(([3e-6], [3e-6]), cancelled, ([3e3], [3e3])).ok
+
+
+def test_integers_must_be_equal_or_if_lossy_mostly_so():
+    assert not judged(([5], [6]), dtype="i").ok and not judged(([2**60], [2**60 + 1]), dtype="q").ok
+    assert judged(([0] * 40, [0] * 39 + [20]), dtype="i", lossy=True).share == 1 / 40
+    shifted = judged((range(100), range(1, 101)), dtype="i", lossy=True)
+    assert not shifted.ok and "100 elements changed, beyond the bound of 5" in str(shifted)

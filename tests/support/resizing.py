@@ -72,16 +72,17 @@ def outcomes(data, fixed, seed, feeds=None, *, stored=None, most=8):
         for op in graph.operators
         if op.name == "DEQUANTIZE"
     }
-    widened = any(each.name == "widen-weights" for each in fixed.rewrites)
+    lossy = any(each.lossy for each in fixed.rewrites)
 
     def is_same(old, new):
         gaps = zip(graph.outputs, old, new, strict=True)
         return not any(
-            fix_judge._gap(a, b, graph.tensors[i], steps.get(i, 0), widened) for i, a, b in gaps
+            fix_judge._gap([a], [b], graph.tensors[i], steps.get(i, 0), lossy) for i, a, b in gaps
         )
 
     def results(file, kernels, runs):
-        return fix_judge._in_child(file, kernels, [run[1] for run in runs], _resized_outputs)
+        found = fix_judge._in_child(_resized_outputs(file, kernels, [run[1] for run in runs]))
+        return found + [None] * (len(runs) - len(found))
 
     counts, originals = Counter(), [results(data, kernels, runs) for kernels in KERNELS]
     for kernels, expected in zip(KERNELS, originals, strict=True):
@@ -98,8 +99,8 @@ def outcomes(data, fixed, seed, feeds=None, *, stored=None, most=8):
     return counts
 
 
-def _resized_outputs(data, kernels, runs, report):
-    """Report each run's outputs, or False. Every other interpreter has allocated before."""
+def _resized_outputs(data, kernels, runs):
+    """Each run's outputs, or False. Every other interpreter has allocated before."""
     for number, arrays in enumerate(runs):
         try:
             resolver = OpResolverType[kernels]
@@ -113,6 +114,6 @@ def _resized_outputs(data, kernels, runs, report):
             for port, array in zip(ports, arrays, strict=True):
                 interpreter.set_tensor(port, array)
             interpreter.invoke()
-            report([interpreter.get_tensor(p["index"]) for p in interpreter.get_output_details()])
+            yield [interpreter.get_tensor(p["index"]) for p in interpreter.get_output_details()]
         except (RuntimeError, ValueError):
-            report(False)
+            yield False

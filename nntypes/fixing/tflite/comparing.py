@@ -36,8 +36,6 @@ class Judge(NamedTuple):
     """How far a lossy rewrite may move a result, as a share of its range."""
     lossy: bool
     seeded: bool = True
-    dequantized: bool = False
-    """LiteRT rounded the inputs of 8-bit weights as it ran, and no longer does."""
     is_large: bool = False
     """Whether to stop at the first kernels that run it, since the others take far more memory."""
 
@@ -51,8 +49,10 @@ class Judge(NamedTuple):
         refuses does not count. Raises `LimitError` if time or memory runs out.
         """
         passed: Check | None = None
-        forms = list(_output_forms(before.subgraphs[0], is_exact=not self.lossy))
-        judge = partial(compare, forms=forms, seeded=self.seeded, lossy_share=self.share)
+        forms = list(_output_forms(before.subgraphs[0]))
+        judged = partial(
+            compare, forms=forms, seeded=self.seeded, lossy=self.lossy, lossy_share=self.share
+        )
         batches = _batches(after.subgraphs[0], [*runs, *extra])
         for checker, run, is_shipped in _runners(self.size):
             is_needless = not (is_shipped or thorough)
@@ -61,8 +61,6 @@ class Judge(NamedTuple):
             trial = _Trial(run, before, after, len(runs))
             # Only with extra runs are the outputs judged twice, and so kept.
             pairs = list(trial.pairs(batches)) if extra else trial.pairs(batches)
-            dequantized = self.dequantized and checker is Checker.LITERT
-            judged = partial(judge, lossy=self.lossy, dequantized=dequantized)
             outcome = Check(checker, everything := judged(pairs))
             if trial.has_failed:
                 return Check(checker, None)
@@ -75,6 +73,7 @@ class Judge(NamedTuple):
             is_identical = not any(difference.largest for difference in everything.differences)
             if passed is None or passed.is_identical:
                 passed = outcome._replace(is_identical=is_identical)
+            passed = passed._replace(share=max(passed.share, everything.share))
         return passed
 
     def export(self, model: ModelBase, file: TfliteFile, runs: Runs) -> Check | None:
@@ -90,7 +89,7 @@ class Judge(NamedTuple):
             expected = [prepared.run(list(arrays)) for arrays in runs]
         if expected is None:
             return None
-        forms = list(_output_forms(file.subgraphs[0], is_exact=False))
+        forms = list(_output_forms(file.subgraphs[0]))
         types = {operand.type for _, graph in model.subgraphs() for operand in graph.operands}
         # The file computes float16 in float32, and so rounds less than the model does.
         judge = partial(compare, has_float16=OperandType.TENSOR_FLOAT16 in types)
@@ -225,7 +224,7 @@ def _as_in_file(array: Array, shape: Sequence[int | None] | None) -> Array:
     return array if shape is None else array.reshape([size or -1 for size in shape])
 
 
-def _output_forms(graph: Subgraph, *, is_exact: bool) -> Iterator[OutputForm]:
+def _output_forms(graph: Subgraph) -> Iterator[OutputForm]:
     steps = {
         operator.outputs[0]: graph.tensors[operator.inputs[0]].quantization.scale
         for operator in graph.operators
@@ -234,7 +233,7 @@ def _output_forms(graph: Subgraph, *, is_exact: bool) -> Iterator[OutputForm]:
     for index in graph.outputs:
         quantization = graph.tensors[index].quantization
         step = steps.get(index, 0)
-        yield OutputForm(quantization.scale > 0, quantization.zero_point, step, is_exact)
+        yield OutputForm(quantization.scale > 0, quantization.zero_point, step)
 
 
 @stage("Running the file beside the model")

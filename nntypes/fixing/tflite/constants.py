@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable, Iterable
 import numpy as np
 
 from nntypes._plumbing.bulk import Bulk, held_if_small, whole
+from nntypes.fixing.tflite.sensitivity import HYBRID_OPERATORS
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.importer.fragments import Fragments
 from nntypes.ir.arrays import Array, dtype_of
@@ -13,12 +14,6 @@ from nntypes.ir.deferred import Deferred, along_axis, byte_count, converted
 from nntypes.validation.signatures.shorthand import F32, Q8_SIGNED
 
 _STORABLE = ("float32", "float16", "int32", "int64", "int16", "int8", "uint8", "bool")
-# These compute on float32 with 8-bit weights, and do the same with the weights as float32.
-_HYBRID = (
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
-    *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "TRANSPOSE_CONV"),
-)
 
 
 class Constants:
@@ -63,7 +58,7 @@ class Constants:
         """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
         activations = operator.inputs[2 if operator.name == "TRANSPOSE_CONV" else 0 :][:1]
         types = [self._tensors[index].type for index in activations]
-        if operator.name not in _HYBRID or types != ["float32"]:
+        if operator.name not in HYBRID_OPERATORS or types != ["float32"]:
             return None
         inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
         return operator._replace(inputs=inputs) if inputs != operator.inputs else None

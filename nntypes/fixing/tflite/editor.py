@@ -1,6 +1,5 @@
 """The pipeline's `FileEditor` and `GraphEditor` for .tflite files."""
 
-import math
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
@@ -14,7 +13,6 @@ from nntypes.backends.tflite.delegate import tensor_shortfalls
 from nntypes.errors import Cause, Diagnostic
 from nntypes.fixing.editor import (
     Check,
-    Checker,
     Patch,
     PatchedGraph,
     Proposal,
@@ -23,7 +21,7 @@ from nntypes.fixing.editor import (
     Settings,
     Strategy,
 )
-from nntypes.fixing.tflite import activations, litert_process, subgraphs
+from nntypes.fixing.tflite import activations, subgraphs
 from nntypes.fixing.tflite.cleanup import Cleaner
 from nntypes.fixing.tflite.comparing import Judge
 from nntypes.fixing.tflite.integer_ranges import Range
@@ -33,6 +31,7 @@ from nntypes.fixing.tflite.proposing import Proposer
 from nntypes.fixing.tflite.repairs import with_scales_repaired, with_unused_tensors
 from nntypes.fixing.tflite.resizing import Resizer
 from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
+from nntypes.fixing.tflite.sensitivity import Sensitivity
 from nntypes.fixing.tflite.shapes import infer_shapes
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
@@ -65,12 +64,13 @@ class TfliteEditor:
         self._original, self._settings = file, settings
         # Patches are checked against the repaired file, as LiteRT misreads the original.
         self._file, self._repairs = with_scales_repaired(file.tflite)
+        self._sensitivity = Sensitivity(self._file)
+        self.callees = subgraphs.called(self._file.subgraphs)
 
     def graphs(self) -> Iterator[int]:
         """The graphs whose stored shapes are those that they run with, each before its callers."""
         file, entry = self._file, self._original.entry
-        entries = {0, entry.subgraph, *(signature.subgraph for signature in file.signatures)}
-        called = subgraphs.called(file.subgraphs)
+        entries, called = self._entry_points(), self.callees
         is_sized = not entry.shapes and not any(
             None in graph.tensors[index].open_shape
             for graph in file.subgraphs
@@ -89,7 +89,25 @@ class TfliteEditor:
     ) -> "TfliteGraphEditor":
         """The editor of one graph, which calls the patched forms of its callees."""
         tolerated = {each.cause for each in warnings if each.rule == DELEGATE_DIFFERS.id}
-        return TfliteGraphEditor(self._original, self._with(done), index, self._settings, tolerated)
+        return TfliteGraphEditor(
+            self._original, self._with(done), index, self._settings, self._sensitivity, tolerated
+        )
+
+    def check_callers(
+        self, done: Mapping[int, PatchedGraph], inputs: Runs | None, *, lossy: bool
+    ) -> Iterator[Check]:
+        """Run each entry point that has callees beside the original's, if anything can run it."""
+        assert isinstance(self._original.given, Piece)
+        size, files = len(self._original.given), (self._file, self._with(done))
+        for index in sorted(self._entry_points()):
+            before, after = (subgraphs.as_main(file.subgraphs[index], file) for file in files)
+            if not subgraphs.called(before.subgraphs[:1]):
+                continue
+            given = inputs if index == self._original.entry.subgraph else None
+            judge = Judge(size, self._settings.tolerance, lossy, given is None)
+            runs = given or seeded_runs(after.subgraphs[0], self._settings.seed)
+            if runs and (check := judge.files(before, after, runs, (), thorough=False)):
+                yield check
 
     def result(
         self, done: Mapping[int, PatchedGraph], *, writes: bool
@@ -113,6 +131,10 @@ class TfliteEditor:
         result = ModelFile.of_records(file, contents, original.input_shapes, original.signature)
         return result, [*self._repairs, *padded]
 
+    def _entry_points(self) -> set[int]:
+        signatures = (signature.subgraph for signature in self._file.signatures)
+        return {0, self._original.entry.subgraph, *signatures}
+
     def _with(self, done: Mapping[int, PatchedGraph]) -> TfliteFile:
         graphs = list(self._file.subgraphs)
         for index, patched in done.items():
@@ -129,6 +151,7 @@ class TfliteGraphEditor:
         file: TfliteFile,
         index: int,
         settings: Settings,
+        sensitivity: Sensitivity,
         tolerated: Container[Cause] = (),
     ) -> None:
         assert isinstance(original.given, Piece)
@@ -144,7 +167,15 @@ class TfliteGraphEditor:
         target = DelegateTarget(
             settings.phone.driver or target_of(settings.phone.release), tolerated=tolerated
         )
-        proposer_for = partial(Proposer, file, target=target, size=self._size, lossy=settings.lossy)
+        proposer_for = partial(
+            Proposer,
+            file,
+            target=target,
+            size=self._size,
+            lossy=settings.lossy,
+            sensitivity=sensitivity,
+            number=index,
+        )
         self._proposer = proposer_for(shaped.prepared)
         self._resizer = Resizer(file, shaped, self._proposer, proposer_for)
         graph = file.subgraphs[0]
@@ -202,30 +233,23 @@ class TfliteGraphEditor:
     def computes_constant(self, operator: int) -> bool:
         return self._proposer.derived.issuperset(self._proposer.graph.operators[operator].outputs)
 
-    def check_patch(self, patch: Patch) -> Check | None:
+    def check_patch(self, patch: Patch, *, lossy: bool) -> Check | None:
         """Run a patch beside its sources. Those that differ only in weights share one check."""
-        (own,), constants = _own([patch]), self._proposer.constants
-        sources = constants.as_delegated(own.sources)
-        made = constants.as_delegated(each.operator for each in own.operators)
-        key = subgraphs.structural_key([*sources, *made], self._proposer.graph.tensors)
+        (own,), proposer = _own([patch]), self._proposer
+        sources, made = list(own.sources), [each.operator for each in own.operators]
+        stored: Container[int] = proposer.constants.float16_weights
+        if patch.dequantizes:
+            # Its own sources have their weights dequantized already.
+            sources, stored = [proposer.graph.operators[i] for i in own.replaced], proposer.derived
+        sources, made = (
+            [proposer.constants.with_stored(op, stored) for op in side] for side in (sources, made)
+        )
+        # On extreme inputs, only a patch that does no more than round must keep its results.
+        on_edges = not any(each.lossy and not each.rounds for each in patch.rewrites)
+        key = subgraphs.structural_key([*sources, *made], proposer.graph.tensors), lossy, on_edges
         if key not in self._checked:
-            self._checked[key] = self._check_operators(sources, made, patch.lossy)
+            self._checked[key] = self._check_operators(sources, made, lossy, on_edges)
         return self._checked[key]
-
-    def unverifiable(
-        self, patches: Sequence[Patch], checks: Mapping[Patch, Check | None]
-    ) -> list[Patch]:
-        """The patches whose rounding only LiteRT can show, if it did not run them."""
-        graph = self._proposer.graph
-        by_executor = [
-            patch
-            for patch, check in checks.items()
-            if check and check.checker is Checker.EXECUTOR and not patch.lossy
-        ]
-        found: list[Patch] = [*_magnified(_own(by_executor), graph)] if by_executor else []
-        if not litert_process.is_installed():
-            found += _fed_back(_own(patches), graph)
-        return found
 
     @stage("Running the new file beside the original")
     def check_graph(
@@ -234,7 +258,6 @@ class TfliteGraphEditor:
         inputs: Runs | None,
         *,
         lossy: bool,
-        dequantized: bool,
         multiply_adds: int,
     ) -> Check | None:
         """Run a patched graph beside the original.
@@ -243,7 +266,7 @@ class TfliteGraphEditor:
         small graph gets many more runs, unless its inputs decide how long it runs.
         """
         main, seed = _records(graph), self._settings.seed
-        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None, dequantized)
+        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None)
         after = subgraphs.as_main(main, self._file)
         if activations.peak_bytes(main) > activations.LARGE_BYTES:
             return self._check_large(judge, after, inputs)
@@ -268,7 +291,7 @@ class TfliteGraphEditor:
         return judge._replace(is_large=True).files(self._file, after, runs, (), thorough=False)
 
     def _check_operators(
-        self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool
+        self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool, on_edges: bool
     ) -> Check | None:
         tensors = self._proposer.graph.tensors
         written = {index for operator in sources for index in operator.outputs}
@@ -286,11 +309,11 @@ class TfliteGraphEditor:
                 # A patch that is made for one size fails at another, even on usual inputs.
                 usual = self._check_pair(*small, ranges, lossy, has_edges=False)
                 if usual and usual.ok:
-                    return self._check_pair(*small, ranges, lossy, has_edges=not lossy)
+                    return self._check_pair(*small, ranges, lossy, has_edges=on_edges)
         if size > activations.LARGE_BYTES:
             # Alone it would take many times the memory that it takes in the whole graph.
             return None
-        return self._check_pair(*files, ranges, lossy, has_edges=not lossy)
+        return self._check_pair(*files, ranges, lossy, has_edges=on_edges)
 
     def _check_pair(
         self,
@@ -348,44 +371,3 @@ def _elements(graph: Subgraph) -> int:
     """How many elements a run of a graph is given and computes, and at least 1."""
     written = (index for operator in graph.operators for index in operator.outputs)
     return sum(graph.tensors[index].size for index in (*graph.inputs, *written)) or 1
-
-
-def _magnified(patches: Iterable[TflitePatch], graph: Subgraph) -> Iterator[TflitePatch]:
-    """The patches that newly quantize floats, where a result with a much finer scale follows.
-
-    Our executor computes such an operator alike before and after. LiteRT's own kernel may round a
-    tie the other way, and later operators can magnify that step.
-    """
-    tensors, finest = graph.tensors, dict[int, float]()
-    for operator in reversed(graph.operators):
-        # A step can tip a truth value or an index.
-        own = [
-            math.inf if t.type.startswith("float") else t.quantization.scale
-            for t in map(tensors.__getitem__, operator.outputs)
-        ]
-        least = min([*own, *(finest.get(index, math.inf) for index in operator.outputs)], default=0)
-        for index in operator.inputs:
-            finest[index] = min(least, finest.get(index, math.inf))
-
-    def rounded(operators: Iterable[Operator]) -> set[int]:
-        quantizing = (op for op in operators if op.name == "QUANTIZE" and op.inputs)
-        return {
-            i for op in quantizing if tensors[op.inputs[0]].type == "float32" for i in op.outputs
-        }
-
-    for patch in patches:
-        if rounded(each.operator for each in patch.operators) and not rounded(patch.sources):
-            results = (index for operator in patch.sources for index in operator.outputs)
-            if any(2 * finest.get(i, math.inf) < tensors[i].quantization.scale for i in results):
-                yield patch
-
-
-def _fed_back(patches: Iterable[TflitePatch], graph: Subgraph) -> Iterator[TflitePatch]:
-    """The patches that dequantize a recurrent layer's weights, as our executor does anyway.
-
-    LiteRT rounds such a layer's state at every step, so its results can drift far apart.
-    """
-    for patch in patches:
-        read = {index for each in patch.operators for index in each.operator.inputs} - {OMITTED}
-        if patch.dequantizes and any(graph.tensors[index].is_variable for index in read):
-            yield patch

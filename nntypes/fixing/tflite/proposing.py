@@ -12,11 +12,13 @@ from functools import partial
 from nntypes.fixing.editor import Patch, Proposal, Reasons
 from nntypes.fixing.tflite.builder import GraphBuilder
 from nntypes.fixing.tflite.constants import Constants
+from nntypes.fixing.tflite.exactness import Exactness, why_not_dequantized
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.patches import Placed, TflitePatch, is_conversion
 from nntypes.fixing.tflite.relowering import Relowerer
 from nntypes.fixing.tflite.rewrites import canonical
 from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.sensitivity import Sensitivity, is_hybrid
 from nntypes.fixing.tflite.subgraphs import Connectivity
 from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
@@ -43,7 +45,10 @@ class Proposer:
         target: DelegateTarget,
         size: int,
         lossy: bool,
+        sensitivity: Sensitivity,
+        number: int,
     ) -> None:
+        self._lossy = lossy
         self._file, self._prepared, self.target = file, prepared, target
         self.appender = Appender(tensors := list(prepared.graph.tensors))
         self.graph = graph = prepared.graph._replace(tensors=tensors)
@@ -59,6 +64,7 @@ class Proposer:
         written = {index for operator in graph.operators for index in operator.outputs}
         self.derived = set(filter(self._fragments.constant, written))
         """The tensors that operators compute from constants alone."""
+        self._exactness = Exactness(graph, self.derived, sensitivity, number, lossy)
         self._made: dict[Hashable, TflitePatch | Reasons] = {}
         for operator in graph.operators:
             self.ranges.note(operator)
@@ -108,6 +114,11 @@ class Proposer:
                 to_replace[step] = self._canonical_forms(step, stored)[-1]
         found, unpatched = self._replacements(to_replace, target)
         replaced = {step for patch in found for step in patch.replaced}
+        for step in in_place.keys() - replaced:
+            if isinstance(outcome := self._exactness.admitted(in_place.pop(step)), TflitePatch):
+                in_place[step] = outcome
+            else:
+                unpatched[step] = outcome[step] + unpatched.get(step, [])
         for step in unpatched:
             if patch := self._patched_by(canonical.KEEP_ON_CPU, step, in_place.get(step)):
                 in_place[step] = patch
@@ -121,7 +132,7 @@ class Proposer:
             return None
         group = {step: self._canonical_forms(step, stored)[-1] for step in patch.replaced}
         found = self._replacement(group, patch.target)
-        return found if isinstance(found, TflitePatch) else None
+        return found if isinstance(found, TflitePatch) and found.lossy <= patch.lossy else None
 
     def _replacements(
         self, to_replace: Mapping[int, TflitePatch], target: DelegateTarget
@@ -160,11 +171,25 @@ class Proposer:
         step, *others = group
         if not (others or target.unsigned or self._is_blocked(sources[step], target)):
             return {}
-        best = self.relowerer.patch(sources, target)
+        hybrid = [i for i, each in sources.items() if is_hybrid(each, self.graph.tensors)]
+        refusal = why_not_dequantized(self._lossy) if hybrid else None
+        found = [
+            {i: [refusal] for i in hybrid} if refusal else self.relowerer.patch(sources, target)
+        ]
         if not others and (other := self._searched(step, sources[step], target)):
-            best = min(other, best, key=_cost) if isinstance(best, TflitePatch) else other
-        if not isinstance(best, TflitePatch):
-            return best
+            found.insert(0, other)
+        found = [
+            self._completed(each, group, target) if isinstance(each, TflitePatch) else each
+            for each in found
+        ]
+        patches = [each for each in found if isinstance(each, TflitePatch)]
+        return min(patches, key=_cost) if patches else found[-1]
+
+    def _completed(
+        self, best: TflitePatch, group: Mapping[int, TflitePatch], target: DelegateTarget
+    ) -> TflitePatch | Reasons:
+        """A replacement with the rewrites that came before it, or why it would move results."""
+        sources = {step: _operator_of(patch) for step, patch in group.items()}
         if any(_regroups(source, best, self.graph.tensors) for source in sources.values()):
             return {step: [_DYNAMIC_GROUPS] for step in group}
         earlier = [each for patch in group.values() for each in patch.rewrites]
@@ -182,7 +207,8 @@ class Proposer:
             for each in (*best.rewrites, *stored, *dequantized)
         ]
         rewrites = merged(each for each in rewrites if each.operations)
-        return replace(best, rewrites=rewrites, sources=list(sources.values()), target=target)
+        patch = replace(best, rewrites=rewrites, sources=list(sources.values()), target=target)
+        return self._exactness.admitted(patch)
 
     def _searched(
         self, step: int, operator: Operator, target: DelegateTarget
@@ -211,6 +237,8 @@ class Proposer:
             (canonical.DROP_FILTER_ZERO_POINT, ()),
             (canonical.DROP_OMITTED_INPUTS, ()),
         ):
+            if rule.lossy and why_not_dequantized(self._lossy):
+                continue
             if made := self._apply(rule, operator, to_store):
                 operator, rewrites = made[0], [*rewrites, rule.at()]
             if made or rule is canonical.STORE_CONSTANTS:

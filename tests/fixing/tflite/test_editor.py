@@ -25,8 +25,8 @@ from tests.support.tflite_graphs import GraphSketch, chain
 OBSTACLE = reason("made-up", "it does not fit")
 
 
-def dry_run(file, release="android-10"):
-    settings = Settings(Phone(HalVersion(release)))
+def dry_run(file, release="android-10", lossy=False):
+    settings = Settings(Phone(HalVersion(release)), lossy)
     return fix_file(ModelFile(write_file(file)), settings, dry_run=True).fixed
 
 
@@ -46,7 +46,7 @@ def test_only_symmetric_weights_are_dequantized_as_such(zero_point):
     s = GraphSketch()
     weights = s.constant(np.ones((4, 4)), "int8", scale=0.5, zero_point=zero_point)
     y = s.op("FULLY_CONNECTED", s.input(shape=(1, 4)), weights, s.constant(floats(4)), version=3)
-    names = [rewrite.name for rewrite in dry_run(s.file(y), "android-9").rewrites]
+    names = [rewrite.name for rewrite in dry_run(s.file(y), "android-9", lossy=True).rewrites]
     assert ("widen-weights" in names) == (zero_point == 0)
 
 

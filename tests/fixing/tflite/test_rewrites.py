@@ -2,6 +2,7 @@ import pytest
 
 import nntypes
 from nntypes.fixing.catalog import FILE_REWRITES
+from nntypes.fixing.tflite.editor import TfliteGraphEditor
 from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.reader import read_file
 from tests.fixing import samples
@@ -91,12 +92,28 @@ CASES = [
     ("name", "api", "most", "data"), CASES, ids=[f"{case[0]}-{n}" for n, case in enumerate(CASES)]
 )
 def test_a_rewrite_makes_a_file_whole_in_few_operators(name, api, most, data):
-    fixed = nntypes.fix(data, f"api-{api}")
+    fixed = nntypes.fix(data, f"api-{api}", lossy=name == "widen-weights")
     assert fixed.after.whole, fixed.remaining
     assert name in [rewrite.name for rewrite in fixed.rewrites]
     unguarded = without_dead_operators(read_file(fixed.data).subgraphs[0])
     assert len(unguarded.operators) <= most
     assert complaints(data, fixed, f"api-{api}") == []
+
+
+@pytest.mark.parametrize(
+    ("api", "data"), [(case[1], case[3]) for case in CASES], ids=range(len(CASES))
+)
+def test_a_patch_that_is_declared_bit_exact_is_so_in_litert(api, data, monkeypatch):
+    check_patch = TfliteGraphEditor.check_patch
+
+    def checked(editor, patch, *, lossy):
+        check = check_patch(editor, patch, lossy=lossy)
+        assert any(each.rounds or each.lossy for each in patch.rewrites) or check.is_identical
+        return check
+
+    monkeypatch.setattr(TfliteGraphEditor, "check_patch", checked)
+    monkeypatch.setattr(TfliteGraphEditor, "check_graph", lambda *given, **named: None)
+    nntypes.fix(data, f"api-{api}")
 
 
 def test_sizes_that_are_given_are_stated():

@@ -59,9 +59,11 @@ def STORE_CONSTANTS(builder: GraphBuilder) -> None:
 
 
 @GraphBuilder.rewrite(
-    needs="Constant weights.",
+    needs="Constant weights, and LiteRT to measure the cost.",
     cost="They take four times the space. The input is no longer rounded to 8 bits as it runs, so "
-    "results move a little, towards those of the model before it was quantized.",
+    "results move, towards those of the model before it was quantized. One large input among "
+    "small ones can move them far.",
+    lossy=True,
 )
 def WIDEN_WEIGHTS(builder: GraphBuilder) -> None:
     """Stores as float32 the 8-bit weights of an operator whose activations are float32."""

@@ -1,0 +1,206 @@
+"""Whether a patch is bit-exact, and if it is not, whether that makes it lossy.
+
+Each rewrite declares where it `rounds`. That leaves the way in and out of NNAPI's operations, on
+which an operator may become a formula, or get other kernels. It is bit-exact if the operator has
+only one right result, or if it comes back as itself.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from nntypes.errors import Diagnostic
+from nntypes.fixing.editor import Reasons
+from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.patches import ZERO_POINTS, TflitePatch
+from nntypes.fixing.tflite.rewrites.canonical import RESPELL, STORE_CONSTANTS, WIDEN_WEIGHTS
+from nntypes.fixing.tflite.sensitivity import Sensitivity, is_hybrid, is_real
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
+from nntypes.formats.tflite.operators import entry_of
+from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, merged, reason, would_flip
+
+_DEQUANTIZES = f"{WIDEN_WEIGHTS.name} would dequantize its weights, which moves its results"
+_NEEDS_LOSSY = reason(NEEDS_LOSSY, f"{_DEQUANTIZES}, so it needs --lossy (lossy=True)")
+_NEEDS_LITERT = reason(
+    "needs-runtime", f"{_DEQUANTIZES}, so it needs --lossy, and nntypes[litert] to measure that"
+)
+_UNSEEN = reason(
+    "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
+)
+
+# These pick or place numbers, so that none is rounded unless its scale changes.
+_PICKING = frozenset(
+    (
+        *("MAX_POOL_2D", "RESIZE_NEAREST_NEIGHBOR", "EMBEDDING_LOOKUP", "FILL", "ZEROS_LIKE"),
+        *("ARG_MAX", "ARG_MIN", "TOPK_V2", "ONE_HOT", "DYNAMIC_UPDATE_SLICE", "REVERSE_SEQUENCE"),
+        *("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "QUANTIZE"),
+        *("DENSIFY", "DEQUANTIZE", "MATRIX_DIAG", "MATRIX_SET_DIAG", "SHAPE", "RANK"),
+    )
+)
+# IEEE 754 fixes every bit of these in float32.
+_CORRECTLY_ROUNDED = _PICKING - {"QUANTIZE"} | {
+    *("ADD", "SUB", "MUL", "DIV", "SQUARE", "SQUARED_DIFFERENCE", "NEG", "ABS", "SIGN"),
+    *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU"),
+    *("FLOOR", "CEIL", "ROUND", "FLOOR_DIV"),
+}
+# LiteRT's int8 and uint8 kernels for these do the same arithmetic.
+_ALIKE_IN_BOTH_SIGNS = _PICKING - {"QUANTIZE"} | {
+    *("ADD", "SUB", "MUL", "RELU", "RELU6", "RELU_N1_TO_1", "LOGISTIC", "TANH", "PRELU"),
+}
+# LiteRT's quantized kernels for these stay within a step of the true result. Others may not.
+_WITHIN_A_STEP = _ALIKE_IN_BOTH_SIGNS | {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
+    *("AVERAGE_POOL_2D", "MEAN", "SUM", "RESIZE_BILINEAR", "QUANTIZE", "SOFTMAX", "ABS", "NEG"),
+    *("RELU_0_TO_1", "LEAKY_RELU", "HARD_SWISH", "GELU", "ELU", "EXP", "LOG", "SQRT"),
+}
+_SHAPE_OPTIONS = "keep_dims", "keep_num_dims", "pot_scale_int16"
+
+
+class Exactness:
+    """Judges the patches of one graph, which has the index `number` in the file."""
+
+    def __init__(
+        self,
+        graph: Subgraph,
+        derived: Collection[int],
+        sensitivity: Sensitivity,
+        number: int,
+        lossy: bool,
+    ) -> None:
+        self._graph, self._sensitivity, self._number = graph, sensitivity, number
+        self._lossy = lossy
+        self._inexact = set[int]()
+        """The constants that the file computes, and that folding may round differently."""
+        self._readers: dict[int, list[int | None]] = {index: [None] for index in graph.outputs}
+        for step, operator in enumerate(graph.operators):
+            for index in operator.inputs:
+                self._readers.setdefault(index, []).append(step)
+            if any(index in derived for index in operator.outputs) and not (
+                has_one_result(operator, graph.tensors)
+                and self._inexact.isdisjoint(operator.inputs)
+            ):
+                self._inexact.update(operator.outputs)
+
+    def admitted(self, patch: TflitePatch) -> TflitePatch | Reasons:
+        """A patch with its rewrites marked as they round or are lossy, or why it can't be made."""
+        marked = list(self._marked(patch))
+        patch = replace(patch, rewrites=merged(marked))
+        refusals = Reasons()
+        for each in marked:
+            why = None
+            if each.name == WIDEN_WEIGHTS.name:
+                why = why_not_dequantized(self._lossy)
+            elif each.lossy and not self._lossy:
+                why = would_flip(each.name)
+            elif each.rounds and not patch.lossy and self._may_exceed_bounds(each):
+                # Our executor runs an operator as the importer writes it, which is how its
+                # replacement computes. Only LiteRT can show the steps in which they differ.
+                patch = replace(patch, needs_runtime=True)
+                why = None if litert_process.is_installed() else _UNSEEN
+            refusals |= {step: [why] for step in each.operations if why}
+        return refusals or replace(
+            patch,
+            is_sensitive=bool(patch.sources) and self._has_sensitive_results(patch),
+            needs_runtime=patch.needs_runtime or patch.dequantizes,
+        )
+
+    def _marked(self, patch: TflitePatch) -> Iterable[Rewrite]:
+        operators, tensors = self._graph.operators, self._graph.tensors
+        made: dict[int, list[Operator]] = {step: [] for step in patch.replaced}
+        for step, operator in patch.operators:
+            made[step].append(operator)
+        rewrites = list(patch.rewrites)
+        for step, new in made.items():
+            if is_hybrid(operators[step], tensors) and not any(is_hybrid(x, tensors) for x in new):
+                rewrites.append(WIDEN_WEIGHTS.at([step]))
+            folded = self._inexact.intersection(operators[step].inputs)
+            if folded.difference(*(operator.inputs for operator in new)):
+                flips = any((self._number, i) in self._sensitivity.flipping for i in folded)
+                rewrites.append(Rewrite(STORE_CONSTANTS.name, (step,), flips, rounds=True))
+        explained = {
+            step for each in patch.rewrites if each.rounds or each.lossy for step in each.operations
+        }
+        for step, source in zip(patch.replaced, patch.sources, strict=False):
+            if step not in explained and not _is_respelt_exactly(source, made[step], tensors):
+                respelt = Rewrite(RESPELL.name, (step,), rounds=True)
+                if not self._reaches(self._sensitivity.flipping, respelt):
+                    # Where it is not lossy, it is not worth listing beside other rewrites.
+                    listed = (each.name for each in patch.rewrites if step in each.operations)
+                    respelt = replace(respelt, name=next(listed, RESPELL.name))
+                rewrites.append(respelt)
+        for each in rewrites:
+            flips = each.rounds and self._reaches(self._sensitivity.flipping, each)
+            yield replace(each, lossy=each.lossy or flips)
+
+    def _reaches(self, sensitive: Collection[tuple[int, int]], rewrite: Rewrite) -> bool:
+        operators = map(self._graph.operators.__getitem__, rewrite.operations)
+        return any((self._number, i) in sensitive for each in operators for i in each.outputs)
+
+    def _may_exceed_bounds(self, rewrite: Rewrite) -> bool:
+        """Whether a rewrite's rounding may be magnified, or be more than a step to begin with."""
+        tensors = self._graph.tensors
+        for operator in map(self._graph.operators.__getitem__, rewrite.operations):
+            entry = entry_of(operator)
+            is_close = entry.moves or entry.picks or operator.name in _WITHIN_A_STEP
+            if not is_close and any(tensors[i].quantization.scale for i in operator.outputs):
+                return True
+        return self._reaches(self._sensitivity.magnified, rewrite)
+
+    def _has_sensitive_results(self, patch: TflitePatch) -> bool:
+        inside, sensitivity = set(patch.replaced), self._sensitivity
+        return any(
+            (self._number, index) in sensitive
+            for step in inside
+            for index in self._graph.operators[step].outputs
+            if not inside.issuperset(self._readers.get(index, ()))
+            for sensitive in (sensitivity.flipping, sensitivity.magnified)
+        )
+
+
+def why_not_dequantized(lossy: bool) -> Diagnostic | None:
+    """Why hybrid operators must keep their weights, if they must. Our executor never rounds their
+    inputs, so it can't measure what dequantizing costs.
+    """
+    if not litert_process.is_installed():
+        return _NEEDS_LITERT
+    return None if lossy else _NEEDS_LOSSY
+
+
+def has_one_result(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether every right implementation of an operator gives the same bits."""
+    used = (tensors[index] for index in operator.inputs + operator.outputs if index != OMITTED)
+    kinds, entry = {_numbers(tensor) for tensor in used if is_real(tensor)}, entry_of(operator)
+    if not kinds or operator.name in ("DEQUANTIZE", "CAST"):
+        return True
+    if kinds == {"float32"} and operator.name in _CORRECTLY_ROUNDED:
+        return True
+    return len(kinds) == 1 and bool(entry.moves or entry.picks or operator.name in _PICKING)
+
+
+def _is_respelt_exactly(
+    source: Operator, made: Iterable[Operator], tensors: Sequence[Tensor]
+) -> bool:
+    def described(operator: Operator) -> object:
+        used = [tensors[i] for i in operator.outputs + operator.inputs if i != OMITTED]
+        # A constant may be a bias that was left out, or an argument in another form.
+        real = [each for each in used if is_real(each) and each.data is None]
+        types = {each.type for each in real}
+        if operator.name in _ALIKE_IN_BOTH_SIGNS or "float32" in types:
+            types = set()
+        # Other options may get it another kernel, which adds up in another order.
+        options = {
+            k: v for k, v in operator.with_defaults().options.items() if k not in _SHAPE_OPTIONS
+        }
+        return operator.name, set(map(_numbers, real)), types, options
+
+    if source.name == "CONCATENATION":
+        # It is imported as it is, and the rewrite that rescales its inputs knows where that rounds.
+        return True
+    return has_one_result(source, tensors) or described(source) in map(described, made)
+
+
+def _numbers(tensor: Tensor) -> Hashable:
+    """What is equal for tensors that can hold the very same real numbers."""
+    if not (scale := tensor.quantization.scale):
+        return tensor.type
+    offset = ZERO_POINTS.get(tensor.type)
+    return scale, tensor.quantization.zero_point - (offset or 0), offset is None and tensor.type

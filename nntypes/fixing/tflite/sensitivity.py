@@ -1,0 +1,162 @@
+"""Which of a file's tensors are sensitive to rounding, across its subgraphs and variables."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor, TfliteFile
+from nntypes.formats.tflite.operators import entry_of
+from nntypes.lowering.comparison import QUANTIZED_STEPS
+from nntypes.lowering.sensitivity import Dependency, upstream
+
+Place = tuple[int, int]
+"""The indexes of a subgraph and of one of its tensors."""
+
+HYBRID_OPERATORS = (
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
+    *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
+    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "TRANSPOSE_CONV"),
+)
+"""These can compute on float32 with quantized weights."""
+
+# Any operator that makes integers or truth values of real numbers is discontinuous too.
+_DISCONTINUOUS = (
+    *("FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD", "ATAN2", "FAKE_QUANT", "RANGE"),
+    *("BITCAST", "STABLEHLO_FLOOR", "STABLEHLO_REMAINDER", "STABLEHLO_SORT"),
+)
+_CASTS = "CAST", "STABLEHLO_CONVERT"
+_CONTINUOUS_CUSTOM = ("Convolution2DTransposeBias",)
+# The most that a result changes for each unit of change in the inputs, beside moves and picks.
+_GAINS = {"ADD": 2, "SUB": 2} | dict.fromkeys(
+    (
+        *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ABS", "NEG", "QUANTIZE", "MEAN"),
+        *("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+    ),
+    1,
+)
+_VARIABLES: Place = -1, -1
+"""Stands for all resource variables, since which one an operator uses is decided in a run."""
+
+
+def is_real(tensor: Tensor) -> bool:
+    """Whether a tensor holds floats or quantized numbers, and so can be rounded."""
+    return "float" in tensor.type or "complex" in tensor.type or tensor.quantization.scale > 0
+
+
+def is_hybrid(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether an operator has quantized weights, and so rounds its float input as it runs."""
+    if operator.name not in HYBRID_OPERATORS:
+        return False
+    types = {tensors[index].type for index in operator.inputs if index != OMITTED}
+    is_float = any(tensors[index].type == "float32" for index in operator.outputs)
+    return is_float and "float32" in types and not types.isdisjoint(("int8", "uint8", "int4"))
+
+
+class Sensitivity:
+    """Says for the tensors of a file what a change in their rounding can lead to."""
+
+    def __init__(self, file: TfliteFile) -> None:
+        self._graphs = file.subgraphs
+
+    @cached_property
+    def flipping(self) -> set[Place]:
+        """The tensors that a discontinuous operator depends on."""
+        seeds = (
+            (number, index)
+            for number, graph in enumerate(self._graphs)
+            for operator in graph.operators
+            if _is_discontinuous(operator, graph.tensors)
+            for index in operator.inputs
+            if index != OMITTED and is_real(graph.tensors[index])
+        )
+        return upstream(seeds, self._dependencies())
+
+    @cached_property
+    def magnified(self) -> set[Place]:
+        """The quantized tensors in which one step may move an output too far, and their sources."""
+        called = {i for graph in self._graphs for op in graph.operators for i in op.subgraphs}
+        seeds = (
+            (number, index)
+            for number, graph in enumerate(self._graphs)
+            for index in _with_magnified_steps(graph, number in called)
+        )
+        return upstream(seeds, self._dependencies())
+
+    def _dependencies(self) -> Iterator[Dependency[Place]]:
+        for number, graph in enumerate(self._graphs):
+            for operator in graph.operators:
+                inputs = [(number, index) for index in operator.inputs if index != OMITTED]
+                outputs = [(number, index) for index in operator.outputs]
+                if operator.subgraphs:
+                    yield from self._through_call(operator, inputs, outputs)
+                elif operator.name == "ASSIGN_VARIABLE":
+                    yield inputs, [_VARIABLES]
+                elif operator.name == "READ_VARIABLE":
+                    yield [_VARIABLES], outputs
+                elif not entry_of(operator).reads_only_shape:
+                    states = [each for each in inputs if graph.tensors[each[1]].is_variable]
+                    yield inputs, outputs + states
+
+    def _through_call(
+        self, operator: Operator, inputs: list[Place], outputs: list[Place]
+    ) -> Iterator[Dependency[Place]]:
+        callees = [number for number in operator.subgraphs if 0 <= number < len(self._graphs)]
+        given = [[(n, index) for index in self._graphs[n].inputs] for n in callees]
+        returned = [[(n, index) for index in self._graphs[n].outputs] for n in callees]
+        if operator.name in ("WHILE", "STABLEHLO_WHILE"):
+            flows = [(a, b) for a in (inputs, *returned[1:]) for b in (*given, outputs)]
+        elif operator.name in ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE"):
+            # A condition comes before the values that are passed on.
+            flows = [(inputs[len(inputs) - len(each) :], each) for each in given]
+            flows += [(each, outputs) for each in returned]
+        else:
+            everything = [place for each in (inputs, *given, *returned) for place in each]
+            yield everything, everything + outputs
+            return
+        for sources, results in flows:
+            for source, result in zip(sources, results, strict=False):
+                yield [source], [result]
+
+
+def _is_discontinuous(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    if operator.is_custom or operator.name.startswith(("BUILTIN_", "STABLEHLO_CUSTOM")):
+        return operator.label not in _CONTINUOUS_CUSTOM
+    if operator.name in _DISCONTINUOUS or is_hybrid(operator, tensors):
+        return True
+    if operator.subgraphs or entry_of(operator).reads_only_shape:
+        return False
+    results = [tensors[index] for index in operator.outputs if index != OMITTED]
+    if operator.name in _CASTS:
+        is_stored = any(tensors[index].quantization.scale for index in operator.inputs)
+        return is_stored or any(each.type not in ("float32", "float64") for each in results)
+    return not all(map(is_real, results))
+
+
+def _with_magnified_steps(graph: Subgraph, is_called: bool) -> Iterator[int]:
+    """Works back from the outputs how far each quantized tensor may move, in real numbers."""
+    tensors, outputs = graph.tensors, set(graph.outputs)
+    steps = 0 if is_called else QUANTIZED_STEPS
+    allowed = {index: steps * tensors[index].quantization.scale for index in outputs}
+    read = set[int]()
+    for operator in reversed(graph.operators):
+        entry, inputs = entry_of(operator), [i for i in operator.inputs if i != OMITTED]
+        if entry.reads_only_shape:
+            continue
+        gain = 1 if entry.moves or entry.picks else _GAINS.get(operator.name, math.inf)
+        least = math.inf if operator.outputs else 0
+        for index in operator.outputs:
+            if scale := tensors[index].quantization.scale:
+                # The result is rounded again, which can complete a step.
+                whole_steps = math.floor(min(allowed.get(index, math.inf) / scale, 255) + 1e-3)
+                least = min(least, whole_steps * scale / gain)
+            elif operator.name == "DEQUANTIZE" and index in outputs and index not in read:
+                least = min(least, steps * tensors[inputs[0]].quantization.scale)
+            else:
+                least = 0
+        for index in inputs:
+            allowed[index] = min(least, allowed.get(index, math.inf))
+        read.update(inputs)
+    for index, most in allowed.items():
+        tensor = tensors[index]
+        if tensor.data is None and most < tensor.quantization.scale * (1 - 1e-3):
+            yield index
