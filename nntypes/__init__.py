@@ -76,6 +76,7 @@ if TYPE_CHECKING:
     from nntypes.fixing.editor import Checker as Checker
     from nntypes.fixing.fixed import FileRewrite as FileRewrite
     from nntypes.fixing.fixed import Fixed as Fixed
+    from nntypes.fixing.fixed import LossyOutcome as LossyOutcome
     from nntypes.formats.loading import load as load
     from nntypes.formats.loading import loads as loads
     from nntypes.hal.base import AnyModel as AnyModel

@@ -2,7 +2,14 @@
 
 import argparse
 import re
-from argparse import Action, ArgumentError, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import (
+    Action,
+    ArgumentError,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+)
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -98,6 +105,14 @@ class _Parser(ArgumentParser):
     def lossy(self) -> None:
         self.flag("--lossy", "allow imports, rewrites and exports that cost accuracy")
 
+    def tolerance(self) -> None:
+        self.value(
+            "--tolerance",
+            "PERCENT",
+            "with --lossy: how far a result may move, as a share of its range (default: 5)",
+            type=_percentage,
+        )
+
     def model_options(self) -> None:
         """Add the options that `InputFile` reads."""
         self.value(
@@ -189,19 +204,14 @@ def _fix(fix: _Parser) -> None:
     fix.seed()
     fix.time_limit()
     fix.lossy()
-    fix.value(
-        "--tolerance",
-        "PERCENT",
-        "with --lossy: how far a result may move, as a share of its range (default: 5)",
-        type=_percentage,
-    )
+    fix.tolerance()
     fix.model_options()
 
 
 def _convert(convert: _Parser) -> None:
     convert.examples(
         "model.tflite --to 1.3 -o model.json",
-        "model.json --to api-28 --lower --verify -o old.json",
+        "model.json --to api-28 --lower -o old.json",
         "model.json --readable -o review.json",
         "model.json -o model.tflite",
         "model.json --main -o test_case.c",
@@ -220,7 +230,7 @@ def _convert(convert: _Parser) -> None:
     convert.values(
         "--inputs",
         "FILE",
-        "a .npz file of inputs, not random ones: for --main, or for each run of --verify",
+        "a .npz file of inputs, not random ones: for --main, or for each run that verifies --lower",
     )
     convert.flag("--readable", "in JSON: write small constants as values, and operands' names")
     convert.flag("--main", "in C: add a program that runs and checks the model")
@@ -233,14 +243,17 @@ def _convert(convert: _Parser) -> None:
     mode.add_argument("--lower", action="store_true", help="rewrite what the version lacks")
     mode.add_argument("--unchecked", action="store_true", help="don't validate")
     convert.flag("--simplify", "first drop defaults and dead operands")
-    convert.flag(
+    convert.add_argument(
         "--verify",
-        "with --lower: run both models, and write nothing if their results differ too much",
+        action=BooleanOptionalAction,
+        help="with --lower: run both models, and write nothing if their results differ too much "
+        "(default: if the model can be run)",
     )
     convert.output()
     convert.seed()
     convert.time_limit()
     convert.lossy()
+    convert.tolerance()
     convert.model_options()
 
 

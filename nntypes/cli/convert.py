@@ -35,6 +35,7 @@ from nntypes.validation.report import NEEDS_NEWER_VERSION
 
 if TYPE_CHECKING:
     from nntypes.ir.source import Source
+    from nntypes.lowering.lowered import Lowered
     from nntypes.lowering.partitioning import Part
 
 
@@ -101,8 +102,11 @@ def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
         yield "--main and --weights go with an output in C"
     if format is not OutputFormat.JSON and options.readable:
         yield "--readable goes with an output in JSON"
-    if options.inputs and not (options.verify or options.main):
+    verifies = options.lower and options.verify is not False
+    if options.inputs and not (verifies or options.main):
         yield "--inputs goes with --verify or --main"
+    if options.tolerance is not None and not (verifies and options.lossy):
+        yield "--tolerance goes with --lower and --lossy, and not with --no-verify"
     if options.main and len(options.inputs) > 1:
         yield "--main stores one file of --inputs"
     if options.main and options.inputs and options.lower:
@@ -110,7 +114,6 @@ def _usage_errors(options: Namespace, format: OutputFormat) -> Iterator[str]:
 
 
 def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase | None:
-    from nntypes.lowering.comparison import verify
     from nntypes.lowering.lower import lower
 
     lowered = lower(model, options.target, lossy=options.lossy)
@@ -128,20 +131,36 @@ def _lower(model: ModelBase, options: Namespace, log: list[Line]) -> ModelBase |
     if lowered.warnings:
         log.append([("No rewrite avoids these faults in the lowered model:", "bold yellow")])
         log += [[f"  {found.path}: {found.message}"] for found in lowered.warnings]
-    if options.verify:
+    is_checked = options.verify or options.inputs or (options.verify is None and lowered.rewrites)
+    return lowered.model if not is_checked or _verify(model, lowered, options, log) else None
+
+
+def _verify(model: ModelBase, lowered: "Lowered", options: Namespace, log: list[Line]) -> bool:
+    """Whether a lowered model may be written."""
+    from nntypes.lowering.comparison import LOSSY_SHARE, verify, verify_if_runnable
+
+    seed, limit = options.seed or 0, options.time_limit
+    tolerance = LOSSY_SHARE if options.lossy and options.tolerance is None else options.tolerance
+    if options.verify or options.inputs:
+        inputs = given_runs(options.inputs, model.main.input_names)
         verification = verify(
-            model,
-            lowered,
-            seed=options.seed or 0,
-            time_limit=options.time_limit,
-            inputs=given_runs(options.inputs, model.main.input_names),
+            model, lowered, seed=seed, inputs=inputs, tolerance=tolerance, time_limit=limit
         )
-        verdict, *differences = str(verification).splitlines()
-        style = "green" if verification.ok else "bold red"
-        log += [[(f"{verdict.capitalize()}:", style)], *([line] for line in differences)]
-        if not verification.ok:
-            return None
-    return lowered.model
+    else:
+        found = verify_if_runnable(model, lowered, seed=seed, tolerance=tolerance, time_limit=limit)
+        if isinstance(found, Error):
+            log.append([("Not verified, as the model can't be run here:", "bold yellow")])
+            log += [[f"  {line}"] for line in str(found).splitlines()]
+            return True
+        verification = found
+    verdict, *differences = str(verification).splitlines()
+    style = "green" if verification.ok else "bold red"
+    log += [[(f"{verdict.capitalize()}:", style)], *([line] for line in differences)]
+    if not verification.ok:
+        log.append(
+            ["Judge it on real inputs with --inputs, or allow more with --lossy --tolerance."]
+        )
+    return verification.ok
 
 
 def _workarounds(

@@ -1,13 +1,14 @@
 """`nntypes fix`."""
 
+import math
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.progress import stage
-from nntypes._plumbing.wording import by_name, count, printable, sizes
+from nntypes._plumbing.wording import by_name, count, printable, series, sizes
 from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
-from nntypes.cli import FINDING, OK
+from nntypes.cli import FINDING, OK, suggestions
 from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
 from nntypes.cli.terminal import (
@@ -20,11 +21,11 @@ from nntypes.cli.terminal import (
     wrapped,
 )
 from nntypes.errors import Cause, FormatError
-from nntypes.fixing.api import checked_tolerance
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed
 from nntypes.fixing.several_targets import fix_for_all
 from nntypes.formats.model_file import ModelFile
+from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
 from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import by_cause, operators_of
@@ -72,7 +73,7 @@ def execute(options: Namespace) -> int:
         *_table(before, after, options),
         *_changes(fixed, before, len(file.data), len(contents)),
     ]
-    lines += [*_checks(fixed), *_left(fixed, after, result), []]
+    lines += [*_checks(fixed), *_left(fixed, after, result), *_with_lossy(fixed, options), []]
     for each, on_it in zip(targets, graphs, strict=True) if len(targets) > 1 else ():
         lines.append([f"On {describe_target(each.target)}: {describe_outcome(worst_of(on_it))}."])
     if is_enough or fixed.rewrites or not is_tflite:
@@ -81,7 +82,8 @@ def execute(options: Namespace) -> int:
         name = "standard output" if is_stdout(options.output) else title_of(options.output)
         lines.append(["Wrote ", (name, "bold"), f"{note}."])
     else:
-        lines.append([("No rewrite gains anything, so nothing was written.", "bold red")])
+        kind = "exact rewrite" if fixed.with_lossy else "rewrite"
+        lines.append([(f"No {kind} gains anything, so nothing was written.", "bold red")])
     print_lines(lines, to_stderr=is_stdout(options.output))
     return OK if is_enough else FINDING
 
@@ -187,6 +189,31 @@ def _left(fixed: Fixed, after: DelegateReport, result: ModelFile) -> Iterator[Li
             f"open. If your app always uses one size, more may be fixed with it, as in {flag}.",
             "  ",
         )
+
+
+def _with_lossy(fixed: Fixed, options: Namespace) -> Iterator[Line]:
+    if not (outcome := fixed.with_lossy):
+        return
+    graphs = entry_points(outcome.after, options.signature)
+    worst, percent = worst_of(graphs), outcome.tolerance * 100
+    names = series(list(dict.fromkeys(each.name for each in outcome.rewrites if each.lossy)), "and")
+    inputs = "the given inputs" if options.inputs else "seeded inputs"
+    yield from heading("With --lossy")
+    yield from wrapped(
+        f"It would be: {describe_outcome(worst)}, by {names}. On {inputs}, a result moved by up to "
+        f"{percent:.3g}% of its range.",
+        "  ",
+    )
+    for agreement in [] if outcome.verification is None else outcome.verification.agreements:
+        yield from wrapped(str(agreement), "    ")
+    flags = ["--target", suggestions.target_as_given(options), "--lossy"]
+    flags += ["--tolerance", str(min(math.floor(percent) + 1, 100))] * (
+        outcome.tolerance > LOSSY_SHARE
+    )
+    flags += suggestions.min_share(graphs)
+    flags += [f"--inputs={path}" for path in options.inputs]
+    flags += ["--seed", str(options.seed)] * bool(options.seed)
+    yield [f"  {suggestions.command('fix', options.model, options, *flags, output=options.output)}"]
 
 
 def _origins(cause: DelegateCause, fixed: Fixed) -> list[int]:

@@ -3,16 +3,14 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from numbers import Real
 
 from nntypes._plumbing.arguments import InputShapes, as_integer, as_path
 from nntypes._plumbing.bulk import joined
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes._plumbing.wording import quote
 from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
 from nntypes.backends.registry import backend_for
-from nntypes.errors import FormatError, LimitError
+from nntypes.errors import LimitError
 from nntypes.fixing.editor import Runs, Settings
 from nntypes.fixing.fixed import Fixed, FixedFile, LossyOutcome
 from nntypes.fixing.pipeline import run_pipeline
@@ -25,7 +23,7 @@ from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.exporter.whole_model import to_tflite
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
-from nntypes.lowering.comparison import LOSSY_SHARE
+from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
 from nntypes.lowering.targets.choice import TargetChoice, chosen
 from nntypes.runtime.time_limit import time_limited
 
@@ -66,13 +64,6 @@ def fix(
     with time_limited(time_limit):
         result = fix_file(file, settings, inputs)
     return replace(result.fixed, data=joined(result.contents))
-
-
-def checked_tolerance(tolerance: object) -> float:
-    """An argument that must be a share of a result's range."""
-    if not isinstance(tolerance, Real) or not 0 < float(tolerance) <= 1:
-        raise FormatError(f"a tolerance is above 0 and at most 1 (100%), not {quote(tolerance)}")
-    return float(tolerance)
 
 
 def fix_file(

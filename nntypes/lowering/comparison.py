@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from nntypes._plumbing.arguments import as_integer, as_list, expect
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.results import as_data
-from nntypes._plumbing.wording import count
-from nntypes.errors import ExecutionError, InputError
+from nntypes._plumbing.wording import count, quote
+from nntypes.errors import ConversionError, ExecutionError, FormatError, InputError, LimitError
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.ir.arrays import Array
@@ -278,18 +279,23 @@ def verify(
     seed: int = 0,
     runs: int = 3,
     inputs: Iterable[Sequence[Array | None]] | None = None,
+    tolerance: float | None = None,
     time_limit: float | None = None,
 ) -> Verification:
     """Run both models and compare. Raises `ExecutionError` if either can't run.
 
     `inputs` has, for each run, an array for each of the source's inputs. Without it, `runs` sets
-    of random inputs are made from `seed`. Raises `LimitError` if a run holds over 2 GiB, or after
+    of random inputs are made from `seed`. After a lossy rewrite a result may move by the share
+    `tolerance` of its range, which is 5% unless given. If it is given, it also holds for rewrites
+    that only round differently. Raises `LimitError` if a run holds over 2 GiB, or after
     `time_limit` seconds, which are 300 unless given, and 10 for a loop.
     """
     from nntypes.runtime.time_limit import TimedModel, time_limited
 
     expect(lowered, Lowered, "the `Lowered` that `lower` returned")
     seed, runs = as_integer(seed, "a seed"), as_integer(runs, "a number of runs")
+    lossy = any(each.lossy or (each.rounds and tolerance) for each in lowered.rewrites)
+    tolerance = LOSSY_SHARE if tolerance is None else checked_tolerance(tolerance)
     if runs < 1:
         raise ExecutionError(f"runs is {runs}; it must be 1 or more")
     given_runs = None if inputs is None else as_runs(inputs)
@@ -314,9 +320,51 @@ def verify(
             results(),
             _output_forms(source.main),
             seeded=inputs is None,
-            lossy=any(rewrite.lossy for rewrite in lowered.rewrites),
+            lossy=lossy,
             has_float16=OperandType.TENSOR_FLOAT16 in types,
+            lossy_share=tolerance,
         )
+
+
+def verify_if_runnable(
+    source: ModelBase,
+    lowered: Lowered,
+    *,
+    seed: int,
+    tolerance: float | None,
+    time_limit: float | None,
+) -> Verification | ExecutionError:
+    """As `verify` on random inputs, but gives the error if the source itself can't be run.
+
+    It raises `ConversionError` instead if only a run could show that the rewrites keep the results:
+    if one is lossy, or may move a quantized result by a step, which later operations can magnify.
+    """
+    try:
+        return verify(source, lowered, seed=seed, tolerance=tolerance, time_limit=time_limit)
+    except LimitError as error:
+        failure: ExecutionError = error
+    except ExecutionError as error:
+        try:
+            verify(source, Lowered(source), seed=seed, time_limit=time_limit)
+        except ExecutionError as own:
+            failure = own
+        else:
+            raise error from None
+    is_quantized = any(each.scale for _, graph in source.subgraphs() for each in graph.operands)
+    for rewrite in lowered.rewrites:
+        if rewrite.lossy or (rewrite.rounds and is_quantized):
+            raise ConversionError(
+                f"{rewrite.name} may change the results, and the model can't be run to see by how "
+                f"much: {failure}. Give inputs that it runs on (--inputs), or use --no-verify"
+            )
+    return failure
+
+
+def checked_tolerance(tolerance: object) -> float:
+    """An argument that must be a share of a result's range."""
+    if not isinstance(tolerance, Real) or not 0 < float(tolerance) <= 1:
+        raise FormatError(f"a tolerance is above 0 and at most 1 (100%), not {quote(tolerance)}")
+    return float(tolerance)
 
 
 def as_runs(inputs: Iterable[Sequence[Array | None]]) -> list[Sequence[Array | None]]:

@@ -202,3 +202,27 @@ def test_readable_json_needs_no_version(cli):
     assert cli("convert", EDGES, "--readable") == (0, EDGES.read_text(), "")
     assert '"value":1,"name":"padding"' in cli("convert", EDGES, "--to", "1.3", "--readable").out
     assert cli("convert", EDGES, "--readable", "-o", "m.tflite").status == 2
+
+
+def unrunnable(name, *others, **input):
+    """A model whose GATHER is given an index that is out of range, whatever the inputs are."""
+    b = nntypes.ModelBuilder()
+    indexes = b.op("MAXIMUM", b.input([2], "TENSOR_INT32"), np.array([9], np.int32))
+    b.output(b.op(name, b.op("GATHER", b.input([4, 2, 2, 1], **input), 0, indexes), *others))
+    nntypes.dump(b.finish(), "m.json")
+
+
+def test_a_model_that_cannot_be_run_is_lowered_unverified_and_says_so(cli):
+    unrunnable("HARD_SWISH")
+    arguments = "convert", "m.json", "--to", "1.2", "--lower", "-o", "old.json"
+    assert cli(*arguments, "--verify").status == 1 and not Path("old.json").exists()
+    status, out, _ = cli(*arguments)
+    assert status == 0 and "Not verified" in out and "GATHER" in out
+
+
+def test_steps_that_cannot_be_checked_need_no_verify(cli):
+    unrunnable("MEAN", [1], type="TENSOR_QUANT8_ASYMM_SIGNED", scale=0.5)
+    arguments = "convert", "m.json", "--to", "1.2", "--lower", "-o", "old.json"
+    status, _, err = cli(*arguments)
+    assert status == 1 and "--no-verify" in err and not Path("old.json").exists()
+    assert cli(*arguments, "--no-verify").status == 0

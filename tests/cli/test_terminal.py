@@ -39,7 +39,7 @@ def test_nothing_is_drawn_elsewhere_or_for_quick_work(monkeypatch):
 @pytest.mark.parametrize(
     ("command", "titles"),
     [
-        ("fix --target 1.1", {"Fixing", "Checking each rewrite", "Writing out.tflite"}),
+        ("fix --target 1.1 --lossy", {"Fixing", "Checking each rewrite", "Writing out.tflite"}),
         (
             "convert --to 1.0 --lower --verify --lossy",
             {"Importing operators", "Verifying", "Running"},

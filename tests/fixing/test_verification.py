@@ -6,13 +6,17 @@ import pytest
 
 import nntypes
 from nntypes import Checker
-from nntypes.fixing.editor import Check
+from nntypes.backends.backend import Phone
+from nntypes.backends.registry import backend_for
+from nntypes.fixing.editor import Check, Settings
+from nntypes.fixing.pipeline import fix_graph
 from nntypes.fixing.tflite import litert_process, search
 from nntypes.fixing.tflite.builder import OperatorBuilder
-from nntypes.fixing.tflite.editor import TfliteGraphEditor
+from nntypes.fixing.tflite.editor import TfliteEditor, TfliteGraphEditor
+from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.format.writer import write_file
-from tests.support.tflite_graphs import GraphSketch
+from tests.support.tflite_graphs import GraphSketch, chain
 
 DIFFERS = "its replacement gave other results on the inputs tried"
 
@@ -113,13 +117,17 @@ def test_rounding_that_only_litert_can_see_is_not_risked_without_it(checker, sca
     assert fixed.after.whole == (checker is Checker.LITERT or not is_magnified)
 
 
-def test_a_file_that_only_gets_its_sizes_stated_is_not_written_if_it_then_differs(monkeypatch):
-    s = GraphSketch()
-    y = s.op("RELU", s.input(shape=(2, 3)))
-    s.tensors[y] = s.tensors[y]._replace(shape=(1, 3), shape_signature=(-1, 3))
-    data = write_file(s.file(s.op("TANH", y, to=s.tensor(shape=(2, 3)))))
-    assert names(nntypes.fix(data, "android-10")) == {"state-sizes": ()}
+def test_a_graph_that_only_gets_its_sizes_stated_is_kept_as_it_was_if_it_then_differs(monkeypatch):
+    file, settings = (
+        ModelFile(write_file(chain("RELU"))),
+        Settings(Phone(nntypes.HalVersion("1.2"))),
+    )
+
+    def fixed():
+        editor = TfliteEditor(file, settings).edit(0, {})
+        return fix_graph(editor, backend_for(file), settings, None, has_error=True, verifies=True)
+
+    assert names(fixed()) == {"state-sizes": ()}
     failed = Check(Checker.LITERT, None)
     monkeypatch.setattr(TfliteGraphEditor, "check_graph", lambda *given, **named: failed)
-    fixed = nntypes.fix(data, "android-10")
-    assert (fixed.data, fixed.rewrites, fixed.verification) == (data, [], None)
+    assert (fixed().rewrites, fixed().check) == ([], None)
