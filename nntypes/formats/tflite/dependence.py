@@ -15,6 +15,7 @@ from nntypes.formats.tflite.operators.terms.entry import Entry
 from nntypes.formats.tflite.operators.terms.preparing import CallRule, PreparedGraph, ShapeRule
 from nntypes.formats.tflite.operators.terms.symbolic import (
     Axis,
+    Equality,
     Outcome,
     Size,
     Solver,
@@ -79,8 +80,8 @@ def dependence_on(prepared: PreparedGraph, axes: Collection[Axis]) -> Dependence
         walk = _Walk(solver, prepared, frozenset(used.values()), {}).run(inputs)
         if not walk.equalities:
             break
-        forced = {axis for axis, other in walk.equalities if other is None}
-        equal = {axis: other for axis, other in walk.equalities if other}
+        forced = {axis for axis, other in walk.equalities if isinstance(other, int)}
+        equal = {axis: other for axis, other in walk.equalities if isinstance(other, tuple)}
         stands_for = {a: equal.get(b, b) for a, b in used.items() if b not in forced}
     names = {key_of(size): used[axis] for axis, size in sizes.items()}
     shapes = [tensor.shape for tensor in walk.tensors.values()]
@@ -122,7 +123,7 @@ class _Walk:
         self.value_axes: dict[int, Axes] = {}
         """It has every computed tensor that follows from constants and shapes alone."""
         self.unranked: set[int] = set()
-        self.equalities: set[tuple[Axis, Axis | None]] = set()
+        self.equalities: set[Equality] = set()
 
     def run(self, inputs: Sequence[Shape]) -> "_Walk":
         graph, prepared = self._prepared.graph, self._prepared

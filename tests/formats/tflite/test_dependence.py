@@ -91,6 +91,8 @@ CASES = {
     "a static size beside a dynamic one": (BATCH, lambda s, x: filled(s, size_of(s, x, 1)), (6,)),
     "broadcasting with 1": (BATCH, lambda s, x: s.op("ADD", x, np.ones((1, 1, 1, 2), "float32")), (None, 6, 4, 2)),
     "broadcasting with more": (BATCH, lambda s, x: s.op("ADD", x, np.ones((5, 1, 1, 2), "float32")), (5, 6, 4, 2)),
+    "a batch of 1 or 5": (BATCH, lambda s, x: (s.op("ADD", x, np.ones((5, 1, 1, 2), "float32")), s.op("NEG", x)), (None, 6, 4, 2)),
+    "a batch that only broadcasts as it is": (BATCH, lambda s, x: (s.op("ADD", s.op("CONCATENATION", x, x, axis=0), np.ones((2, 1, 1, 2), "float32")), s.op("NEG", x)), (1, 6, 4, 2)),
     "-1 for the batch": (BATCH, lambda s, x: s.op("RESHAPE", x, [-1, 48]), (None, 48)),
     "-1 beside the batch": (BATCH, lambda s, x: flattened(s, x, size_of(s, x, 0)), (None, 48)),
     "-1 beside a stride": (HEIGHT, lambda s, x: flattened(s, y := pooled(s, x), size_of(s, y, 1)), (None, 8)),

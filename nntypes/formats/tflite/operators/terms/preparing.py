@@ -117,9 +117,9 @@ def broadcast(a: Shape, b: Shape) -> Shape:
     if len(a) == len(b) and all(map(is_, a, b)):
         return a
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    # Whether symbolic sizes fit changes no result, and asking would branch on every axis.
-    plain = [(x, y) for x, y in pairs if type(x) is type(y) is int]
-    require(all(1 in (x, y) or x == y for x, y in plain), "{} and {} don't broadcast", a, b)
+    # Whether two symbolic sizes fit proves nothing, and asking would branch on every axis.
+    plain = [(x, y) if type(x) is int else (y, x) for x, y in pairs if int in (type(x), type(y))]
+    require(all(x == 1 or y in (1, x) for x, y in plain), "{} and {} don't broadcast", a, b)
     return tuple([stretched(x, y) for x, y in pairs])
 
 

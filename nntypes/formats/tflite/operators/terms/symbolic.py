@@ -14,6 +14,9 @@ from nntypes.formats.tflite.view import OperatorError, UnknownValueError
 Axis = tuple[int, int]
 """The position of one of a graph's inputs, and one of its axes."""
 
+Equality = tuple[Axis, Axis | int]
+"""An axis, and the other axis whose size it has, or that size."""
+
 _Terms = Mapping[tuple[int, ...], int]
 """The coefficient of each product of unknowns. The empty product has the constant."""
 
@@ -150,8 +153,7 @@ class Outcome(NamedTuple):
     """What a rule gave on one way through its branches, and what held on that way."""
 
     numbers: object
-    equalities: frozenset[tuple[Axis, Axis | None]]
-    """The axes that had the size of another axis, or with None, one constant size."""
+    equalities: frozenset[Equality]
     axes: frozenset[Axis]
     """The axes on which the branches depended."""
 
@@ -167,7 +169,7 @@ class Solver:
         self._named: dict[Hashable, int] = {}
         self._choices: list[bool] = []
         self._taken: dict[Hashable, tuple[Size, bool]] = {}
-        self._equalities: set[tuple[Axis, Axis | None]] = set()
+        self._equalities: set[Equality] = set()
 
     def input_size(self, axis: Axis, least: int) -> int:
         """The size of an input along an axis."""
@@ -212,7 +214,8 @@ class Solver:
         """Whether a size is 0, on the way that is being tried."""
         if not isinstance(size, Size):
             return size == 0
-        if size.least > 0 or size.most < 0:
+        step = math.gcd(*[coefficient for product, coefficient in size.terms.items() if product])
+        if size.least > 0 or size.most < 0 or size.terms.get((), 0) % step:
             return False
         if is_zero := self._branch(size, "=", min(key_of(size), key_of(-size))):
             self._note_equality(size.terms)
@@ -241,7 +244,7 @@ class Solver:
                 return
             axes += unknown.axes
         if len(axes) == 1:
-            self._equalities.add((axes[0], None))
+            self._equalities.add((axes[0], -terms.get((), 0) // terms[max(terms)]))
         elif len(axes) == len(terms) == 2 and not sum(terms.values()):
             self._equalities.add((max(axes), min(axes)))
 
