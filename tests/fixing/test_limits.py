@@ -58,6 +58,17 @@ def test_a_large_graph_that_is_made_for_its_size_is_run_at_that_size(checker, mo
     assert fixed.after.whole and fixed.verification.ok
 
 
+def test_an_output_that_is_larger_than_the_file_states_gets_few_runs(monkeypatch):
+    s, runs, run = GraphSketch(), [], litert_process.run_in_litert
+    tiled = s.op("TILE", s.op("SQUARE", s.input(shape=(1, 4))), s.constant([500, 100], "int32"))
+    s.tensors[tiled] = s.tensors[tiled]._replace(shape=(1, 4))
+    monkeypatch.setattr(
+        litert_process, "run_in_litert", lambda *a: runs.append(len(a[2])) or run(*a)
+    )
+    assert nntypes.fix(write_file(s.file(tiled)), "android-10").after.whole
+    assert max(runs) < 10
+
+
 def test_too_many_activations_are_refused_before_anything_runs(monkeypatch):
     monkeypatch.delattr(litert_process, "is_installed")
     with pytest.raises(nntypes.LimitError, match=r"^one run holds 3\.0 GiB .* at most 2 GiB"):

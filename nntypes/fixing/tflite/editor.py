@@ -268,8 +268,13 @@ class TfliteGraphEditor:
         main, seed = _records(graph), self._settings.seed
         judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None)
         after = subgraphs.as_main(main, self._file)
+        # Its outputs keep the shapes that the original states, which can be far too small.
+        tensors, inferred = list(main.tensors), self._shaped.prepared.graph.tensors
+        for index in set(main.outputs).difference(main.inputs):
+            tensors[index] = inferred[index]
+        main = main._replace(tensors=tensors)
         if activations.peak_bytes(main) > activations.LARGE_BYTES:
-            return self._check_large(judge, after, inputs)
+            return self._check_large(judge, main, after, inputs)
         if not (runs := inputs or seeded_runs(main, seed, self._shaped.larger_batch)):
             return None
         is_plain = not (self._shaped.prepared.unsized or any(op.subgraphs for op in main.operators))
@@ -278,7 +283,9 @@ class TfliteGraphEditor:
         extra = (is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or ()
         return judge.files(self._file, after, runs, extra, thorough=multiply_adds <= _QUICK_TO_RUN)
 
-    def _check_large(self, judge: Judge, after: TfliteFile, inputs: Runs | None) -> Check | None:
+    def _check_large(
+        self, judge: Judge, main: Subgraph, after: TfliteFile, inputs: Runs | None
+    ) -> Check | None:
         """On smaller inputs if the graph passes there, and otherwise with one set of kernels."""
         seed = self._settings.seed
         unguarded = after._replace(subgraphs=[*map(without_dead_operators, after.subgraphs)])
@@ -286,7 +293,7 @@ class TfliteGraphEditor:
             runs = seeded_runs(new.subgraphs[0], seed)
             if runs and (check := judge.files(old, new, runs, (), thorough=False)) and check.ok:
                 return check
-        if not (runs := inputs or seeded_runs(after.subgraphs[0], seed)):
+        if not (runs := inputs or seeded_runs(main, seed)):
             return None
         return judge._replace(is_large=True).files(self._file, after, runs, (), thorough=False)
 
