@@ -24,6 +24,7 @@ from nntypes.errors import Cause, FormatError
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.fixed import Fixed
 from nntypes.fixing.several_targets import fix_for_all
+from nntypes.fixing.tflite.repairs import REPAIRS
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
 from nntypes.lowering.targets.choice import version_of
@@ -158,6 +159,9 @@ def _checks(fixed: Fixed) -> Iterator[Line]:
             f"replacement, with {fixed.checked_with}.",
             "",
         )
+    elif fixed.rewrites and all(each.name in REPAIRS for each in fixed.rewrites):
+        yield []
+        yield ["No operator was replaced, so there was nothing to compare."]
     elif fixed.rewrites:
         yield []
         yield ["Nothing here can run the file, so only versions and stored constants were changed."]

@@ -207,7 +207,10 @@ class Proposer:
             for each in (*best.rewrites, *stored, *dequantized)
         ]
         rewrites = merged(each for each in rewrites if each.operations)
-        patch = replace(best, rewrites=rewrites, sources=list(sources.values()), target=target)
+        # Float16 weights are only stored in another form, and XNNPACK can't run them alone.
+        weights = self.constants.float16_weights
+        compared = [op for op in sources.values() if weights.keys().isdisjoint(op.outputs)]
+        patch = replace(best, rewrites=rewrites, sources=compared, target=target)
         return self._exactness.admitted(patch)
 
     def _searched(

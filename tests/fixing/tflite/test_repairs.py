@@ -136,6 +136,19 @@ def test_a_plainly_wrong_result_fails_and_is_fixed(number, cause, target):
     assert complaints(data, fixed, target) == []
 
 
+def test_an_output_that_is_only_float16_weights_gets_written():
+    fixed = nntypes.fix(case("a0334"), "android-11")
+    assert [bug.cause.id for bug in fixed.before.bugs] == ["weights-as-output"]
+    assert fixed.after.works and fixed.verification.ok
+
+
+def test_the_command_says_what_it_did(tmp_path, capsys):
+    (path := tmp_path / "chain.tflite").write_bytes(float16_chain(32))
+    assert main(["fix", str(path), "--target", "android-11", "-o", str(tmp_path / "o.tflite")]) == 0
+    out = capsys.readouterr().out
+    assert all(words in out for words in ("may crash", "add-unused-tensors", "nothing to compare"))
+
+
 @pytest.mark.parametrize(
     ("number", "cause"),
     [
