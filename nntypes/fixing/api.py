@@ -17,14 +17,18 @@ from nntypes.fixing.pipeline import run_pipeline
 from nntypes.fixing.tflite.activations import refuse_if_too_large
 from nntypes.fixing.tflite.comparing import verify_export
 from nntypes.fixing.tflite.editor import TfliteEditor
+from nntypes.fixing.tflite.guards import with_inputs_guarded
+from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.fixing.tflite.trial_inputs import checked_runs
 from nntypes.formats.loading import view_model_file
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.exporter.whole_model import to_tflite
+from nntypes.formats.tflite.format.writer import write_file
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
 from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
 from nntypes.lowering.targets.choice import TargetChoice, chosen
+from nntypes.lowering.targets.target import target_of
 from nntypes.runtime.time_limit import time_limited
 
 
@@ -83,6 +87,10 @@ def fix_file(
         file = ModelFile(to_tflite(model, lossy=settings.lossy)) if model else original
         if model and file.tflite:
             refuse_if_too_large(file.tflite.subgraphs[0])
+            if original.input_shapes:
+                # The import relied on these sizes, where the source would take others.
+                target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
+                file = ModelFile(write_file(with_inputs_guarded(file.tflite, target)))
         backend = backend_for(file)
         assert backend
         runs = None if inputs is None else checked_runs(inputs, file)

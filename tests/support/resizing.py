@@ -72,12 +72,20 @@ def outcomes(data, fixed, seed, feeds=None, *, stored=None, most=8):
         for op in graph.operators
         if op.name == "DEQUANTIZE"
     }
+    # XNNPACK never writes an output that only dequantizes weights, in either file.
+    weights = {
+        op.outputs[0]
+        for op in graph.operators
+        if op.name == "DEQUANTIZE" and graph.tensors[op.inputs[0]].data
+    }
     lossy = any(each.lossy for each in fixed.rewrites)
 
     def is_same(old, new):
         gaps = zip(graph.outputs, old, new, strict=True)
         return not any(
-            fix_judge._gap([a], [b], graph.tensors[i], steps.get(i, 0), lossy) for i, a, b in gaps
+            fix_judge._gap([a], [b], graph.tensors[i], steps.get(i, 0), lossy)
+            for i, a, b in gaps
+            if i not in weights
         )
 
     def results(file, kernels, runs):

@@ -10,8 +10,10 @@ import numpy as np
 
 from nntypes.fixing.tflite.builder import OperatorBuilder
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
-from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor
+from nntypes.formats.tflite.format.pruning import pruned
+from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor, TfliteFile
 from nntypes.formats.tflite.view import EIGHT_BITS
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 
@@ -32,6 +34,19 @@ def guards(appender: Appender, x: int, axes: Collection[int]) -> Iterator[list[O
         form(builder, x, axes)
         if builder.made:
             yield builder.made
+
+
+def with_inputs_guarded(file: TfliteFile, target: DelegateTarget) -> TfliteFile:
+    """A file whose main graph fails once any static axis of an input has another size."""
+    main, *others = file.subgraphs
+    appender, operators = Appender(list(main.tensors)), list(main.operators)
+    for x in main.inputs:
+        if axes := [axis for axis, size in enumerate(main.tensors[x].open_shape) if size]:
+            ways = list(guards(appender, x, axes))
+            taken = (way for way in ways if not target.obstacles(way, appender.tensors))
+            operators += next(taken, ways[-1])
+    main = main._replace(tensors=appender.tensors, operators=operators)
+    return pruned(file._replace(subgraphs=[main, *others]))
 
 
 def is_guard_result(tensor: Tensor) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from onnx import TensorProto, helper
 
 import nntypes
 from nntypes.fixing.tflite.guards import guards
@@ -99,6 +100,21 @@ def test_a_shape_that_is_given_is_guarded_too():
     fixed = nntypes.fix(data, "android-9", input_shapes={0: [2, 6]})
     assert fixed.after.whole and run(fixed.data, floats(3, 4)) is None
     assert_close(run(fixed.data, x := floats(5, 6)), x.sum(1))
+
+
+def test_a_shape_that_is_given_for_another_format_is_guarded():
+    node = helper.make_node("ReduceSum", ["x", "axes"], ["y"], keepdims=0)
+    ports = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)]
+        for name, shape in [("x", ["batch", "length"]), ("y", ["batch"])]
+    ]
+    axes = helper.make_tensor("axes", TensorProto.INT64, [1], [1])
+    graph = helper.make_graph([node], "sum", *ports, [axes])
+    data = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]).SerializeToString()
+    for target in "android-9", "android-11":
+        fixed = nntypes.fix(data, target, input_shapes={"x": [2, 6]})
+        assert fixed.after.whole and run(fixed.data, floats(3, 4)) is None
+        assert_close(run(fixed.data, x := floats(2, 6)), x.sum(1))
 
 
 def test_a_slice_whose_shape_is_now_stored_never_keeps_it_in_silence():
