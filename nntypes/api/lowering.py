@@ -46,4 +46,4 @@ def lower(model: ModelOrFile, version: TargetChoice, *, lossy: bool = False) -> 
     `lossy=True` allows the rewrites that cost accuracy beyond rounding. Raises `ConversionError`
     for an invalid model, or with all that remains and why.
     """
-    return lowering.lower(model_of(model), version, lossy=lossy)
+    return lowering.lower(model_of(model, lossy=lossy), version, lossy=lossy)

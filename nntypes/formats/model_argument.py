@@ -18,16 +18,16 @@ _Result_co = TypeVar("_Result_co", covariant=True)
 
 
 @overload
-def model_of(given: ModelOrFile) -> ModelBase: ...
+def model_of(given: ModelOrFile, *, lossy: bool = False) -> ModelBase: ...
 @overload
-def model_of(given: _Other) -> _Other | ModelBase: ...
-def model_of(given: object) -> object:
+def model_of(given: _Other, *, lossy: bool = False) -> _Other | ModelBase: ...
+def model_of(given: object, *, lossy: bool = False) -> object:
     """The model in a file, as `load` reads it. Anything else is left for the caller to judge."""
     if not isinstance(given, str | os.PathLike | FileBytes):
         return given
     from nntypes.formats.loading import load
 
-    return load(given)
+    return load(given, lossy=lossy)
 
 
 class TakesFile(Protocol[_Rest, _Result_co]):

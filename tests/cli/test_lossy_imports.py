@@ -170,3 +170,11 @@ def test_external_data_behind_a_link_needs_the_flag_and_is_not_malformed(command
         assert "behind a link" in text
         assert "--allow-outside-paths" in text
         assert command(name, "snapshot/m.onnx", *flags, "--allow-outside-paths")[0] == 0
+
+
+@pytest.mark.parametrize("path", [IS_INF, STATEFUL])
+def test_the_library_exports_such_a_file_only_if_lossy(path):
+    with pytest.raises(nntypes.ConversionError, match="lossy=True"):
+        nntypes.to_tflite(path)
+    assert nntypes.to_tflite(path, lossy=True)[4:8] == b"TFL3"
+    assert nntypes.lower(path, "1.3", lossy=True).model.hal_version == "1.3"

@@ -42,12 +42,7 @@ _TRIAL_SIZES = [(1, 1), (1, 32), (1, 256), (1, 3), (2, 2), (3, 3), (4, 4), (32, 
 
 
 def to_tflite(model: ModelBase, *, lossy: bool = False) -> bytes:
-    """A model of any version as the bytes of a .tflite file that computes the same in LiteRT.
-
-    Inputs and outputs keep their order, names, types and shapes. Raises `ConversionError` for an
-    invalid model, or with each operation that TFLite can't express and why. Unless `lossy`, it
-    also refuses a model whose results depend on Android's stopping at the largest float.
-    """
+    """A model as the bytes of a .tflite file. `nntypes.to_tflite` says what it promises."""
     return write_file(to_records(model, lossy=lossy))
 
 
