@@ -56,6 +56,9 @@ def outcomes(data, fixed, seed, feeds=None, *, stored=None, most=8):
     inputs = [graph.tensors[index] for index in graph.inputs]
     if any(tensor.type in ("string", "resource", "int4") for tensor in inputs):
         return Counter()
+    if any(each.name == "repair-scales" for each in fixed.rewrites):
+        # LiteRT gives the original of such a file no results to compare with.
+        return Counter()
     shapes = [tuple((stored or {}).get(p, tensor.fixed_shape)) for p, tensor in enumerate(inputs)]
 
     def arrays(new):
