@@ -6,12 +6,13 @@ Each pass proposes smaller models, and the passes repeat until none is accepted.
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar, overload
 
 import numpy as np
 
 from nntypes._plumbing.progress import stage
-from nntypes.errors import ConversionError, FormatError
+from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.formats.model_argument import File, model_of
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase, count_consumers
 from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
@@ -24,6 +25,7 @@ from nntypes.validation.model import analyze
 _Model = TypeVar("_Model", bound=ModelBase)
 
 _COMPUTED = Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT
+_MOST_AXES = 32  # That of numpy 1.
 _INTEGERS = OperandType.INT32, OperandType.TENSOR_INT32
 
 
@@ -35,7 +37,8 @@ def reduce(model: _Model | File, keep: Callable[[_Model], object]) -> ModelBase:
     """The smallest model found of which `keep(model)` is still true, in the same version.
 
     It removes operations, subgraphs and unused operands, and shrinks shapes. `keep` never gets a
-    model that breaks a rule which the original does not break, so a valid model stays valid. Raises
+    model that breaks a rule which the original does not break, so a valid model stays valid. A
+    smaller model for which `keep` raises `ExecutionError` or `ConversionError` is not kept. Raises
     `ConversionError` if `keep` is false of the original.
     """
     original = model_of(model)
@@ -54,7 +57,8 @@ class _Reducer:
                 "the model does not show the fault, so there is nothing to reduce"
             )
         self.model, self._keep, self._broken = model, keep, _broken_rules(model)
-        self._tried = {model}
+        self._tried = {hash(model)}
+        """Hashes and not models, since each candidate may have its own copy of the weights."""
 
     def run(self) -> ModelBase:
         before = None
@@ -70,12 +74,14 @@ class _Reducer:
         return self.model
 
     def _accepts(self, candidate: ModelBase) -> bool:
-        if candidate in self._tried:
+        if (key := hash(candidate)) in self._tried:
             return False
-        self._tried.add(candidate)
-        if _broken_rules(candidate) <= self._broken and self._keep(candidate):
-            self.model, self._tried = candidate, {candidate}
-        return self.model is candidate
+        self._tried.add(key)
+        with suppress(ConversionError, ExecutionError):
+            if _broken_rules(candidate) <= self._broken and self._keep(candidate):
+                self.model, self._tried = candidate, {key}
+                return True
+        return False
 
     def _first_of(self, candidates: Iterator[ModelBase]) -> bool:
         return any(map(self._accepts, candidates))
@@ -359,4 +365,7 @@ def _array_of(operand: OperandBase, model: ModelBase, constants: Constants) -> A
     data = _bytes_of(operand, model, constants)
     if data is None or is_opaque(operand.type) or not 0 < len(data) == operand.byte_size:
         return None
-    return np.frombuffer(data, dtype_of(operand.type)).reshape(operand.dimensions)
+    array = np.frombuffer(data, dtype_of(operand.type))
+    # An invalid scalar may have dimensions, which its size in bytes leaves out.
+    fits = array.size == math.prod(operand.dimensions) and len(operand.dimensions) <= _MOST_AXES
+    return array.reshape(operand.dimensions) if fits else None

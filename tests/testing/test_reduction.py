@@ -96,6 +96,25 @@ def test_a_fault_in_a_subgraph_leaves_only_that_graph():
     assert (small.referenced, len(small.main.operations)) == ((), 1)
 
 
+def test_a_scalar_that_has_dimensions_is_reduced():
+    document = json.loads(nntypes.dumps(ROOT / "examples/edges.json"))
+    document["operands"][4]["dimensions"] = [3, 5]
+    model = nntypes.loads(json.dumps(document))
+    keep = breaks_rule(nntypes.validate(model).errors[0].rule)
+    small = nntypes.reduce(model, keep)
+    assert (keep(small), len(small.main.operations), largest_size(small)) == (True, 1, 1)
+
+
+def test_a_smaller_model_that_keep_cannot_run_is_passed_over():
+    def keep(model):
+        return has("ABS")(model) and nntypes.run(model, [np.ones((1, 4, 4, 1), np.float32)])
+
+    small = nntypes.reduce(ROOT / "examples/edges.json", keep)
+    assert (len(small.main.operations), largest_size(small)) == (1, 4)
+    with pytest.raises(nntypes.InputError):
+        nntypes.reduce(ROOT / "examples/classifier.tflite", lambda model: nntypes.run(model, []))
+
+
 def test_a_model_without_the_fault_is_refused():
     with pytest.raises(nntypes.ConversionError, match="nothing to reduce"):
         nntypes.reduce(ROOT / "examples/edges.json", has("LSTM"))
