@@ -23,6 +23,9 @@ Shape = Sizes | None
 """None is an unknown rank, and () is a scalar."""
 
 
+_NO_VALUE = Lifetime.NO_VALUE  # An enum's members are slow to look up.
+
+
 class ShapeError(Exception):
     """An operation can't run. The text is a clause that follows "CONV_2D's filter"."""
 
@@ -36,7 +39,7 @@ class ShapeError(Exception):
 def declared_shape(operand_type: int, dimensions: Sequence[int]) -> Shape:
     """The shape that a document's dimensions stand for."""
     if dimensions:
-        return tuple([size or None for size in dimensions])
+        return tuple([size or None for size in dimensions] if 0 in dimensions else dimensions)
     facts = TYPE_FACTS.get(operand_type)
     return () if facts and not facts.is_tensor else None
 
@@ -64,8 +67,9 @@ class OperandFacts:
         """An operand's type, shape and quantization, without its contents."""
         shape = declared_shape(operand.type, operand.dimensions)
         tensor = cls(operand.type, shape, operand.scale, operand.zero_point)
-        tensor.channel_quant = operand.channel_quant
-        tensor.present = operand.lifetime != Lifetime.NO_VALUE
+        if operand.extra_params:
+            tensor.channel_quant = operand.channel_quant
+        tensor.present = operand.lifetime != _NO_VALUE
         return tensor
 
     @property

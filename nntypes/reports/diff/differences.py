@@ -1,6 +1,6 @@
 """`diff`, and the words in which it lists each difference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal, NamedTuple
@@ -11,19 +11,24 @@ from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import count, printable, quote, sizes
 from nntypes.errors import Location, Spot
 from nntypes.formats.model_file import ModelFile, Subject, model_file_of
-from nntypes.ir.core import Block, Value
-from nntypes.reports.diff.matching import Matching
+from nntypes.hal.catalog import code_name
+from nntypes.ir.arrays import Array, is_opaque
+from nntypes.ir.core import Block, Value, has_static_shape
+from nntypes.ir.deferred import byte_count
+from nntypes.reports.diff.matching import Matching, aligned
 from nntypes.reports.diff.normal_form import (
     UNREAD,
     NormalGraph,
     NormalModel,
     Operation,
+    Scalar,
     argument_names,
 )
 from nntypes.validation.shapes.sizes import agree
 from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.terms import Arg
 
-_MOST_ELEMENTS = 8
+_MOST_ELEMENTS, _MOST_BYTES = 8, 32
 
 
 @as_data()
@@ -54,7 +59,6 @@ class GraphDifference:
 def diff(
     a: Subject,
     b: Subject,
-    /,
     *,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
@@ -63,15 +67,18 @@ def diff(
 
     It sees through the numbering of operands, the order of independent operations, names, where
     constants are stored, the version, and arguments that only restate a default. `input_shapes` and
-    `signature` are as for `load`, but without a `signature` every one is compared. Raises
-    `ConversionError` for a model whose graph is not well formed.
+    `signature` are as for `load`, but without a `signature` every one is compared. A model may be
+    invalid, but one whose edges can't be followed raises `ConversionError`.
     """
     olds, news = (_by_signature(model_file_of(each, input_shapes, signature)) for each in (a, b))
-    found = []
+    found: list[GraphDifference] = []
+    labels: dict[Hashable, int] = {}
     with collector_paused():
         for key in olds | news:
             if key in olds and key in news:
-                found += _of_models(NormalModel(olds[key]), NormalModel(news[key]), key)
+                found += _of_models(
+                    NormalModel(olds[key], labels), NormalModel(news[key], labels), key
+                )
             else:
                 kind: Literal["added", "removed"] = "added" if key in news else "removed"
                 found.append(GraphDifference(kind, f"signature {quote(key)}"))
@@ -124,21 +131,28 @@ class _Side(NamedTuple):
         inputs = self.graph.inputs
         return f"input {inputs.index(value)}" if value in inputs else "a tensor of another type"
 
-    def argument(self, operation: Operation, name: str) -> str:
+    def argument(self, operation: Operation, name: str | None) -> str:
         """An argument's value."""
-        node = operation.node
         if name in operation.edges:
             return self.source(operation.edges[name])
         if name in operation.subgraphs:
             return "a subgraph"
-        if node.type in SIGNATURES and isinstance(number := node.arguments.get(name), int | float):
-            return getattr(number, "name", None) or f"{number:.9g}"
-        if name == UNREAD or name not in operation.constants:
-            return "" if name == UNREAD else "absent"
+        if name == UNREAD:
+            return ""
+        signature = SIGNATURES.get(operation.node.type)
+        arg = signature.args.get(name) if signature and name else None
+        if name not in operation.constants:
+            return "absent" if arg is None or arg.default is None else _number(arg, arg.default)
+        if isinstance(key := operation.constants[name], Scalar):
+            return _number(arg, float(key.number))
         value = _input_named(operation, name)
-        array = value.array()
-        elements = "with no contents" if array is None else _first(array.ravel()[:9].tolist())
-        return f"{self.describe(value)} {elements}"
+        if (array := _array(value)) is not None:
+            return f"{self.describe(value)} {_first(array.ravel()[:9].tolist())}"
+        if value.data is None:
+            offset = value.region.offset if value.region else 0
+            return f"{self.describe(value)} with no contents, at offset {offset:,}"
+        more = "..." * (len(value.data) > _MOST_BYTES)
+        return f"{self.describe(value)} with the bytes {value.data[:_MOST_BYTES].hex()}{more}"
 
 
 def _of_models(a: NormalModel, b: NormalModel, signature: str | None) -> list[GraphDifference]:
@@ -176,10 +190,13 @@ class _Comparison:
         a, b, matching = self._a, self._b, self._matching
         yield from self._of_ports("input", a.graph.inputs, b.graph.inputs)
         for old in a.graph.operations:
-            if new := matching.partner.get(old):
-                yield from self._of_operations(old, new)
-            else:
+            new = matching.partner.get(old)
+            if new is None:
                 yield GraphDifference("removed", old.name, a.location(old))
+            elif old.label != new.label or any(
+                map(self._matching.is_moved, old.edges.values(), new.edges.values())
+            ):
+                yield from self._of_operations(old, new)
         for new in matching.unpaired(b.graph):
             yield GraphDifference("added", new.name, None, b.location(new))
         yield from self._of_ports("output", a.graph.outputs, b.graph.outputs)
@@ -187,7 +204,7 @@ class _Comparison:
     def reshaped(self) -> Iterator[GraphDifference]:
         for old, new in self.pairs():
             for x, y in zip(old.node.outputs, new.node.outputs, strict=False):
-                if not agree(x.shape, y.shape):
+                if x.shape != y.shape and not agree(x.shape, y.shape):
                     yield self._changed(
                         old, new, "result", self._a.describe(x), self._b.describe(y)
                     )
@@ -201,46 +218,36 @@ class _Comparison:
             if x is None or y is None:
                 yield GraphDifference("added" if x is None else "removed", subject)
             elif side == "output":
-                if self._is_rewired(x, y):
+                if self._matching.is_moved(x, y):
                     old, new = a.source(x), b.source(y)
                     yield GraphDifference("changed", subject, None, None, "source", old, new)
             elif (a.model.description(x), x.shape) != (b.model.description(y), y.shape):
                 old, new = a.describe(x), b.describe(y)
                 yield GraphDifference("changed", subject, None, None, "type", old, new)
 
-    def _is_rewired(self, x: Value, y: Value) -> bool:
-        """Whether an edge leads elsewhere, other than to an operation that is added or removed."""
-        matching = self._matching
-        return matching.origin(x) != matching.origin(y) and not (
-            matching.is_from_unpaired(x) or matching.is_from_unpaired(y)
-        )
-
     def _of_operations(self, old: Operation, new: Operation) -> Iterator[GraphDifference]:
         a, b = self._a, self._b
         if old.name != new.name:
             yield self._changed(old, new, "type", old.name, new.name)
             return
-        names = [
-            n for n, x in old.edges.items() if n in new.edges and self._is_rewired(x, new.edges[n])
-        ]
-        if old.label != new.label or old.subgraphs.keys() != new.subgraphs.keys():
-            names += (
-                old.edges.keys() ^ new.edges.keys() | old.subgraphs.keys() ^ new.subgraphs.keys()
-            )
-            names += [name for name, _ in old.constants.items() ^ new.constants.items()]
-            results = [
-                list(map(s.model.description, o.node.outputs)) for s, o in ((a, old), (b, new))
-            ]
-            if results[0] != results[1]:
-                was, now = (
-                    ", ".join(map(s.describe, o.node.outputs)) for s, o in ((a, old), (b, new))
-                )
-                yield self._changed(old, new, "result", was, now)
-        for name in sorted(set(names)):
-            was, now = a.argument(old, name), b.argument(new, name)
-            if was == now and name in old.constants and name != UNREAD:
-                was, now = _first_unequal(_input_named(old, name), _input_named(new, name))
-            yield self._changed(old, new, name, was, now)
+        results = [list(map(s.model.description, o.node.outputs)) for s, o in ((a, old), (b, new))]
+        if results[0] != results[1]:
+            was, now = (", ".join(map(s.describe, o.node.outputs)) for s, o in ((a, old), (b, new)))
+            yield self._changed(old, new, "result", was, now)
+        for x, y in aligned(old, new, self._matching.origin):
+            if x and y and self._is_same_argument(old, x, new, y):
+                continue
+            was, now = a.argument(old, x), b.argument(new, y)
+            if was == now and x in old.constants and y in new.constants and x != UNREAD:
+                was, now = _first_unequal(_input_named(old, x), _input_named(new, y))
+            yield self._changed(old, new, y or x or "", was, now)
+
+    def _is_same_argument(self, old: Operation, x: str, new: Operation, y: str) -> bool:
+        if x in old.edges and y in new.edges:
+            return not self._matching.is_moved(old.edges[x], new.edges[y])
+        if x in old.constants:
+            return old.constants[x] == new.constants.get(y)
+        return x in old.subgraphs and y in new.subgraphs
 
     def _changed(
         self, old: Operation, new: Operation, argument: str, was: str, now: str
@@ -253,20 +260,43 @@ def _input_named(operation: Operation, name: str) -> Value:
     return operation.node.inputs[[each for each, _ in argument_names(operation.node)].index(name)]
 
 
+def _number(arg: Arg | None, number: float) -> str:
+    if arg and arg.enum and number in list(arg.enum):
+        return arg.enum(int(number)).name
+    return (
+        str(int(number)) if 0 < abs(number) < 2**32 and number == int(number) else f"{number:.9g}"
+    )
+
+
+def _array(value: Value) -> Array | None:
+    """A constant's elements, if its bytes are at hand and are as many as its type says."""
+    if is_opaque(value.type) or not has_static_shape(value):
+        return None
+    return value.array() if len(value.data or b"") == byte_count(value) else None
+
+
 def _first(numbers: Sequence[float]) -> str:
     shown = [f"{number:.9g}" for number in numbers[:_MOST_ELEMENTS]]
     return f"[{', '.join(shown + ['...'] * (len(numbers) > _MOST_ELEMENTS))}]"
 
 
 def _first_unequal(x: Value, y: Value) -> tuple[str, str]:
-    """The first elements in which two constants that start alike differ, if any do."""
-    old, new = x.array(), y.array()
+    """Where two constants that read alike differ: in their type, a later scale or element."""
+    if x.type != y.type:
+        return code_name(x.type), code_name(y.type)
+    if x.channel_quant and y.channel_quant:
+        for at, (a, b) in enumerate(
+            zip(x.channel_quant.scales, y.channel_quant.scales, strict=False)
+        ):
+            if a != b:
+                return f"scaled by {a:.9g} in channel {at}", f"scaled by {b:.9g}"
+    old, new = _array(x), _array(y)
     if old is None or new is None or old.size != new.size:
         return "", ""
     bits = f"u{old.itemsize}"
     (unequal,) = (old.ravel().view(bits) != new.ravel().view(bits)).nonzero()
     if not unequal.size:
         return "", ""
-    at = unequal[0]
+    at = int(unequal[0])
     others = f" ({count(unequal.size, 'element')} in all)" * (unequal.size > 1)
     return f"{old.flat[at]:.9g} at element {at}", f"{new.flat[at]:.9g}{others}"

@@ -1,29 +1,39 @@
 """A model without what `diff` sees through: operand indexes, storage, and left-off defaults."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from array import array
+from collections.abc import Hashable, Iterator, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
+from operator import attrgetter
 from typing import NamedTuple
 
-from nntypes._plumbing.bulk import Bulk, pieces_of
+from nntypes._plumbing.bulk import Bulk, pieces_of, whole
 from nntypes.errors import ConversionError, Location
 from nntypes.formats.model_file import ModelFile
-from nntypes.hal.base import ModelBase
-from nntypes.hal.catalog import code_name, extension_prefix, is_extension
-from nntypes.hal.constants import unpack
+from nntypes.hal.base import ModelBase, SubgraphBase
+from nntypes.hal.catalog import TYPE_FACTS, code_name, extension_prefix, is_extension
+from nntypes.hal.constants import CONSTANT_LIFETIMES, unpack
+from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import is_opaque
 from nntypes.ir.assembly import disassemble
 from nntypes.ir.core import Block, Node, Program, Value
 from nntypes.ir.source import FileOperator, Source
 from nntypes.validation.control_flow import LEADING_INPUTS
-from nntypes.validation.model import analyze, structural_faults
+from nntypes.validation.model import analyze
 from nntypes.validation.signatures import SIGNATURES
+from nntypes.validation.signatures.matching import match
 from nntypes.validation.signatures.terms import Form
 
 UNREAD = "options and constants"
 """The one argument that stands for those of an operator that can't be imported."""
+
+_MOST_UNHASHED_BYTES = 256
+_TYPE = attrgetter("type")
+_COMPUTED = frozenset({Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT})
+_GIVEN = CONSTANT_LIFETIMES | {Lifetime.SUBGRAPH_INPUT, Lifetime.NO_VALUE, Lifetime.SUBGRAPH}
 
 
 @dataclass(eq=False, slots=True)
@@ -34,12 +44,22 @@ class Operation:
     index: int
     """Its index in its graph, or for an imported file that of the operator that it came from."""
     node: Node
-    edges: dict[str, Value] = field(default_factory=dict)
+    edges: dict[str, Value]
     """The arguments that are computed or passed in."""
-    constants: dict[str, Hashable] = field(default_factory=dict)
-    subgraphs: dict[str, Block] = field(default_factory=dict)
-    label: Hashable = None
+    constants: dict[str, Hashable]
+    subgraphs: dict[str, Block]
+    label: int
     """Equal for two operations that are the same but for what feeds them."""
+
+
+class Scalar(NamedTuple):
+    """A constant scalar. Its number is text, so that NaN equals itself."""
+
+    type: int
+    number: str
+
+
+_Names = Sequence[tuple[str, tuple[Scalar, ...]]]
 
 
 class NormalGraph(NamedTuple):
@@ -52,10 +72,14 @@ class NormalGraph(NamedTuple):
 
 
 class NormalModel:
-    """A model or a file. Raises `ConversionError` if its graph is not even well formed."""
+    """A model or a file. Raises `ConversionError` if its graph is not even well formed.
 
-    def __init__(self, file: ModelFile) -> None:
+    `labels` numbers the operations' labels, and is shared by the models that are compared.
+    """
+
+    def __init__(self, file: ModelFile, labels: dict[Hashable, int]) -> None:
         self._file, content = file, file.content
+        self._labels = labels
         self._keys: dict[Value, Hashable] = {}
         self.program = content.program if isinstance(content, Source) else _program_of(content)
         self._extensions = {entry.prefix: entry.name for entry in self.program.extensions}
@@ -73,44 +97,63 @@ class NormalModel:
 
     def type_name(self, code: int) -> str:
         """An operation's or a type's name. An extension goes by its name, and not by its prefix."""
-        if is_extension(code) and (extension := self._extensions.get(extension_prefix(code))):
+        if (
+            self._extensions
+            and is_extension(code)
+            and (extension := self._extensions.get(extension_prefix(code)))
+        ):
             return f"{extension}:{code & 0xFFFF}"
-        return code_name(code)
+        return _name_of(code)
 
     def description(self, value: Value) -> Hashable:
         """A value's type and quantization."""
-        type = self.type_name(value.type) if is_extension(value.type) else value.type
-        scales = value.channel_quant and (
-            value.channel_quant.scales,
-            value.channel_quant.channel_dim,
+        scale, scales = value.scale, value.channel_quant
+        return (
+            self.type_name(value.type)
+            if self._extensions and is_extension(value.type)
+            else value.type,
+            scale if scale == scale else "NaN",
+            value.zero_point,
+            scales and (array("f", scales.scales).tobytes(), scales.channel_dim),
+            value.extension_data,
         )
-        return type, value.scale, value.zero_point, scales, value.extension_data
 
     def _operation(self, node: Node, index: int) -> Operation:
-        operation = Operation(self.type_name(node.type), index, node)
-        for (name, default), value in zip(argument_names(node), node.inputs, strict=True):
-            if value.is_constant:
-                if (key := self._key(value)) != default:
-                    operation.constants[name] = key
+        edges, constants, subgraphs, keys = {}, {}, {}, self._keys
+        for (name, defaults), value in zip(argument_names(node), node.inputs, strict=True):
+            key = keys.get(value)
+            if key is None and value.is_constant:
+                key = keys[value] = self._key(value)
+            if key is not None:
+                if key not in defaults:
+                    constants[name] = key
             elif value.subgraph is not None:
-                operation.subgraphs[name] = value.subgraph
+                subgraphs[name] = value.subgraph
             elif value.present is not False:
-                operation.edges[name] = value
-        return self._labelled(operation)
+                edges[name] = value
+        return self._labelled(self.type_name(node.type), index, node, edges, constants, subgraphs)
 
-    def _labelled(self, operation: Operation) -> Operation:
-        results = tuple(map(self.description, operation.node.outputs))
-        operation.label = operation.name, *operation.edges, *operation.constants.items(), results
-        return operation
+    def _labelled(
+        self,
+        name: str,
+        index: int,
+        node: Node,
+        edges: dict[str, Value],
+        constants: dict[str, Hashable],
+        subgraphs: dict[str, Block],
+    ) -> Operation:
+        results = map(self.description, node.outputs)
+        parts = name, *edges, *constants.items(), *results, *subgraphs
+        label = self._labels.setdefault(parts, len(self._labels))
+        return Operation(name, index, node, edges, constants, subgraphs, label)
 
     def _key(self, constant: Value) -> Hashable:
-        """A scalar's number as text, so that NaN equals itself, or a tensor's description."""
-        if constant.shape == () and constant.data is not None and not is_opaque(constant.type):
-            return _number_key(constant.type, bytes(constant.data))
-        if constant not in self._keys:
-            digest = _digest(constant._contents or b"")
-            self._keys[constant] = self.description(constant), constant.shape, digest
-        return self._keys[constant]
+        """What two equal constants share. One without contents is known only by its offset."""
+        contents, region = constant._contents, constant.region
+        if constant.shape == () and (key := _scalar(constant.type, bytes(constant.data or b""))):
+            return key
+        identity = region.offset if contents is None and region else _digest(contents or b"")
+        return self.description(constant), constant.shape, identity
 
     def _of_source(self, source: Source) -> NormalGraph:
         values = {i: tensor.value or Value(-1) for i, tensor in source.tensors.items()}
@@ -122,8 +165,9 @@ class NormalModel:
                 node = Node(-1, read, [values[index] for index in operator.outputs])
                 edges = {f"input {position}": value for position, value in enumerate(node.inputs)}
                 unread: dict[str, Hashable] = {UNREAD: self._unread(operator)}
-                operation = Operation(operator.name, operator.index, node, edges, unread)
-                operations.append(self._labelled(operation))
+                operations.append(
+                    self._labelled(operator.name, operator.index, node, edges, unread, {})
+                )
         inputs, outputs = ([values[i] for i in side] for side in (source.inputs, source.outputs))
         return _graph(inputs, outputs, operations)
 
@@ -141,34 +185,43 @@ class NormalModel:
         return _digest(file.given)
 
 
-def argument_names(node: Node) -> Sequence[tuple[str, str | None]]:
-    """Each input's name, and its default as `Operation.constants` would have it."""
-    count = len(node.inputs)
-    if form := node.type in SIGNATURES and node.fit.inputs:
-        return _names_in(form, count)
-    leading = LEADING_INPUTS.get(node.type, ())
-    return [(name, None) for name in (*leading, *(f"input {n}" for n in range(count)))][:count]
+def argument_names(node: Node) -> _Names:
+    """Each input's name, and its default in each type that it may have."""
+    return _names(node.type, len(node.outputs), *map(_TYPE, node.inputs))
 
 
 @lru_cache(maxsize=1024)
-def _names_in(form: Form, count: int) -> list[tuple[str, str | None]]:
-    def named() -> Iterator[tuple[str, str | None]]:
-        for arg in form.args:
-            if arg.at_least is None:
-                yield arg.name, None if arg.default is None else repr(float(arg.default))
-            else:
-                members = range(len(form.positions(arg.name, count)))
-                yield from ((f"{arg.name}[{member}]", None) for member in members)
+def _names(type: int, results: int, *types: int) -> _Names:
+    count = len(types)
+    if form := type in SIGNATURES and match(type, types, (None,) * results).inputs:
+        return list(_names_in(form, count))
+    leading = LEADING_INPUTS.get(type, ())
+    return [(name, ()) for name in (*leading, *(f"input {n}" for n in range(count)))][:count]
 
-    return list(named())
+
+def _names_in(form: Form, count: int) -> Iterator[tuple[str, tuple[Scalar, ...]]]:
+    for arg in form.args:
+        if arg.at_least is None:
+            defaults = () if arg.default is None else (repr(float(arg.default)),)
+            yield arg.name, tuple(Scalar(t, text) for text in defaults for t in arg.types.allowed)
+        else:
+            members = range(len(form.positions(arg.name, count)))
+            yield from ((f"{arg.name}[{member}]", ()) for member in members)
+
+
+_name_of = lru_cache(maxsize=256, typed=True)(code_name)
 
 
 @lru_cache(maxsize=4096)
-def _number_key(type: int, data: bytes) -> str:
-    return repr(float(unpack(type, data)[0]))
+def _scalar(type: int, data: bytes) -> Scalar | None:
+    if is_opaque(type) or len(data) != TYPE_FACTS[type].element_size:
+        return None
+    return Scalar(type, repr(float(unpack(type, data)[0])))
 
 
 def _digest(contents: Bulk) -> bytes:
+    if len(contents) <= _MOST_UNHASHED_BYTES:
+        return bytes(whole(contents))
     digest = blake2b(digest_size=16)
     for piece in pieces_of(contents):
         digest.update(piece)
@@ -183,6 +236,31 @@ def _graph(
 
 
 def _program_of(model: ModelBase) -> Program:
-    if faults := structural_faults(analyze(model, HalVersion.CANONICAL), in_any_graph=True):
-        raise ConversionError("can't compare a model whose graph is invalid", faults)
-    return disassemble(model)[0]
+    """A model's graphs. They need not be valid, so long as each edge can be followed."""
+    if all(_is_wired(graph) for _, graph in model.subgraphs()):
+        with suppress(IndexError):  # An operand lies in a pool or a subgraph that is not there.
+            return disassemble(model)[0]
+    faults = analyze(model, HalVersion.CANONICAL).findings.faults
+    raise ConversionError("can't compare a model whose graph is invalid", faults)
+
+
+def _is_wired(graph: SubgraphBase) -> bool:
+    """Whether each value is written once before it is read, and the ports are listed rightly."""
+    lifetimes = [operand.lifetime for operand in graph.operands]
+
+    def having(wanted: Set[int]) -> list[int]:
+        return [index for index, lifetime in enumerate(lifetimes) if lifetime in wanted]
+
+    ready, awaited = set(having(_GIVEN)), set(having(_COMPUTED))
+    for operation in graph.operations:
+        if not ready.issuperset(operation.inputs):
+            return False
+        for index in operation.outputs:
+            if index not in awaited or index in ready:
+                return False
+            ready.add(index)
+    return (
+        ready.issuperset(graph.output_indexes)
+        and sorted(graph.input_indexes) == having({Lifetime.SUBGRAPH_INPUT})
+        and sorted(graph.output_indexes) == having({Lifetime.SUBGRAPH_OUTPUT})
+    )

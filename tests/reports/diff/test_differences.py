@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 import nntypes
-from tests.support.shared import ROOT
+from tests.support.shared import ROOT, shared_path
 
 CLASSIFIER = ROOT / "examples/classifier.tflite"
 FILTER = np.ones((2, 1, 1, 2))
@@ -67,6 +67,21 @@ def test_a_file_equals_its_import_wherever_the_constants_lie():
         == told(CLASSIFIER.read_bytes(), model)
         == []
     )
+
+
+def test_weights_that_are_dequantized_on_import_equal_their_stored_copies():
+    path = shared_path("models/tflite/blazeface_fp16.tflite")
+    assert told(path, nntypes.loads(nntypes.dumps(path, readable=True))) == []
+
+
+def test_a_changed_scale_is_one_difference():
+    def requantized(scale):
+        document = json.loads(nntypes.dumps(CLASSIFIER))
+        graph = document["main"]
+        graph["operands"][graph["outputIndexes"][0]]["scale"] = scale
+        return nntypes.loads(json.dumps(document))
+
+    assert [each.argument for each in nntypes.diff(requantized(0.5), requantized(2))] == ["result"]
 
 
 def test_a_changed_stride_is_one_difference_although_later_shapes_change():
@@ -190,6 +205,121 @@ def test_operators_that_nnapi_lacks_and_other_signatures_are_compared():
     lines = told(two_signatures, with_round)
     assert any(line.startswith("removed signature") for line in lines)
     assert any("ROUND" in line for line in lines)
+
+
+def tangle(seed, dead=False, moved=None):
+    """Many alike operations that branch and join. `moved` makes one read another value."""
+    builder, rng = nntypes.ModelBuilder(), random.Random(seed)
+    values, unread = [builder.input([2]), builder.input([2])], []
+    for step in range(30):
+        name = rng.choice(["RELU", "TANH", "ADD"])
+        reads = [rng.choice(values[-5:]) for _ in range(1 + (name == "ADD"))]
+        unread = [each for each in unread if each not in reads]
+        if step == moved:
+            reads[0] = values[step - 8]
+        values.append(builder.op(name, *reads))
+        unread.append(values[-1])
+    for value in unread[-1:] if dead else unread:
+        builder.output(value)
+    return builder.finish()
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_unused_operations_are_matched_in_any_order(seed):
+    model = tangle(seed, dead=True)
+    assert told(model, shuffled(model, seed)) == []
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_moved_edge_is_one_difference(seed):
+    (found,) = nntypes.diff(tangle(seed), shuffled(tangle(seed, moved=12 + seed % 15), seed))
+    assert (found.kind, found.old_location[-1]) == ("changed", 12 + seed % 15)
+
+
+def test_edits_far_apart_in_a_residual_network_stay_apart():
+    def network(inserted=(), last="ADD"):
+        builder = nntypes.ModelBuilder()
+        x = builder.input([2])
+        for block in range(7):
+            y = builder.op("RELU", builder.op("TANH", x))
+            y = builder.op("FLOOR", y) if block in inserted else y
+            x = builder.op(last if block == 6 else "ADD", x, builder.op("TANH", y))
+        builder.output(x)
+        return builder.finish()
+
+    found = nntypes.diff(network(), network((0, 2, 4), "SUB"))
+    assert [(each.kind, each.subject) for each in found] == [
+        ("changed", "ADD"),
+        *[("added", "FLOOR")] * 3,
+    ]
+
+
+def concatenation(members):
+    builder = nntypes.ModelBuilder()
+    values = {"x": builder.input([2]), "constant": np.float32([1, 2])}
+    values |= {name: builder.op(name, values["x"]) for name in ("RELU", "TANH", "FLOOR")}
+    builder.output(builder.op("CONCATENATION", [values[name] for name in members], axis=0))
+    return builder.finish()
+
+
+@pytest.mark.parametrize("member", ["x", "constant"])
+@pytest.mark.parametrize("at", range(4))
+def test_an_input_inserted_in_a_concatenation_is_one_difference(at, member):
+    members = ["RELU", "TANH", "FLOOR"]
+    short, long = concatenation(members), concatenation([*members[:at], member, *members[at:]])
+    assert [(d.argument, d.old) for d in nntypes.diff(short, long)] == [(f"inputs[{at}]", "absent")]
+    assert [(d.argument, d.new) for d in nntypes.diff(long, short)] == [(f"inputs[{at}]", "absent")]
+
+
+def with_constant(constant, operation="ADD", **more):
+    tensor = {"type": "TENSOR_FLOAT32", "dimensions": [2]}
+    document = {
+        "halVersion": "1.2",
+        "operands": [
+            tensor | {"lifetime": "MODEL_INPUT"},
+            tensor | constant,
+            {"type": "INT32", "value": 0},
+            tensor | {"lifetime": "MODEL_OUTPUT"},
+        ],
+        "operations": [{"type": operation, "inputs": [0, 1, 2], "outputs": [3]}],
+        "inputIndexes": [0],
+        "outputIndexes": [3],
+    }
+    return nntypes.loads(json.dumps(document | more))
+
+
+def test_nan_equals_itself_and_an_invalid_operand_is_compared():
+    plain, nan = (with_constant({"value": [first, 1]}) for first in (0, "NaN"))
+    scaled = with_constant({"value": [0, 1], "scale": 2})
+    assert told(nan, with_constant({"value": ["NaN", 1]})) == told(scaled, scaled) == []
+    assert [each.argument for other in (nan, scaled) for each in nntypes.diff(plain, other)] == [
+        "b",
+        "b",
+    ]
+
+
+def test_a_constant_without_contents_is_known_by_its_offset():
+    def at(offset):
+        place = {"poolIndex": 0, "offset": offset, "length": 8}
+        pools = [{"name": "ashmem", "size": 64}]
+        return with_constant({"lifetime": "CONSTANT_REFERENCE", "location": place}, pools=pools)
+
+    assert told(at(8), nntypes.convert(at(8), "aidl-1")) == []
+    assert [each.new for each in nntypes.diff(at(8), at(16))] == [
+        "TENSOR_FLOAT32 [2] with no contents, at offset 16"
+    ]
+
+
+def test_an_extension_goes_by_its_name_and_its_scalars_by_their_types():
+    def extended(prefix, type):
+        names = [{"name": "com.example.ops", "prefix": prefix}]
+        scalar = {"type": type, "dimensions": [], "value": 1}
+        return with_constant(scalar, prefix << 16 | 5, extensionNameToPrefix=names)
+
+    assert told(extended(1, "INT32"), extended(2, "INT32")) == []
+    assert told(extended(1, "INT32"), extended(2, "FLOAT32")) == [
+        "changed com.example.ops:5 (operations[0]): input 1 was INT32, is FLOAT32"
+    ]
 
 
 def test_a_broken_graph_is_refused():
