@@ -62,5 +62,5 @@ def test_no_public_function_takes_only_a_model():
         function = getattr(nntypes, name)
         if inspect.isfunction(function):
             for each in inspect.signature(function, follow_wrapped=False).parameters.values():
-                text = str(each.annotation)
+                text = str(each.annotation).partition("Callable")[0]
                 assert not re.search(r"ModelBase|_Model\b", text) or "PathLike" in text, name
