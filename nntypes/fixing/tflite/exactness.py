@@ -5,6 +5,7 @@ which an operator may become a formula, or get other kernels. It is bit-exact if
 only one right result, or if it comes back as itself.
 """
 
+import math
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
@@ -16,12 +17,18 @@ from nntypes.fixing.tflite.rewrites.canonical import RESPELL, STORE_CONSTANTS, W
 from nntypes.fixing.tflite.sensitivity import Sensitivity, is_hybrid, is_real
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.operators import entry_of
+from nntypes.lowering.comparison import QUANTIZED_STEPS
 from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, merged, reason, would_flip
 
 _DEQUANTIZES = f"{WIDEN_WEIGHTS.name} would dequantize its weights, which moves its results"
 _NEEDS_LOSSY = reason(NEEDS_LOSSY, f"{_DEQUANTIZES}, so it needs --lossy (lossy=True)")
 _NEEDS_LITERT = reason(
     "needs-runtime", f"{_DEQUANTIZES}, so it needs --lossy, and nntypes[litert] to measure that"
+)
+_TOO_COARSE = reason(
+    NEEDS_LOSSY,
+    "LiteRT's kernel is some steps from the true result, which its replacement gives, so that "
+    "needs --lossy (lossy=True)",
 )
 _UNSEEN = reason(
     "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
@@ -82,7 +89,13 @@ class Exactness:
 
     def admitted(self, patch: TflitePatch) -> TflitePatch | Reasons:
         """A patch with its rewrites marked as they round or are lossy, or why it can't be made."""
+        operators, tensors = self._graph.operators, self._graph.tensors
+        coarse = [
+            (i,) for i in patch.replaced if patch.sources and _is_coarse(operators[i], tensors)
+        ]
         marked = list(self._marked(patch))
+        marked += [Rewrite(RESPELL.name, steps, lossy=True, rounds=True) for steps in coarse]
+        only_rounds = all(each.rounds for each in marked if each.lossy)
         patch = replace(patch, rewrites=merged(marked))
         refusals = Reasons()
         for each in marked:
@@ -90,8 +103,8 @@ class Exactness:
             if each.name == WIDEN_WEIGHTS.name:
                 why = why_not_dequantized(self._lossy)
             elif each.lossy and not self._lossy:
-                why = would_flip(each.name)
-            elif each.rounds and not patch.lossy and self._may_exceed_bounds(each):
+                why = _TOO_COARSE if each.operations in coarse else would_flip(each.name)
+            elif each.rounds and only_rounds and self._may_exceed_bounds(each):
                 # Our executor runs an operator as the importer writes it, which is how its
                 # replacement computes. Only LiteRT can show the steps in which they differ.
                 patch = replace(patch, needs_runtime=True)
@@ -174,6 +187,21 @@ def has_one_result(operator: Operator, tensors: Sequence[Tensor]) -> bool:
     if kinds == {"float32"} and operator.name in _CORRECTLY_ROUNDED:
         return True
     return len(kinds) == 1 and bool(entry.moves or entry.picks or operator.name in _PICKING)
+
+
+def _is_coarse(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether LiteRT's kernel can be over two steps off, which it is for too few inputs to draw.
+
+    Its SQUARED_DIFFERENCE rounds the finer input to 64ths of the other's step before it squares.
+    """
+    if operator.name != "SQUARED_DIFFERENCE" or len(operator.inputs + operator.outputs) != 3:
+        return False
+    a, b, result = (tensors[i].quantization.scale for i in operator.inputs + operator.outputs)
+    if not (min(a, b, result) > 0 and 64 * min(a, b) / max(a, b) % 1):
+        return False
+    # It rounds twice, and the largest difference whose square does not saturate magnifies most.
+    error, largest = 0.75 * max(a, b) / 64, math.sqrt(255 * result)
+    return 2 * largest * error > QUANTIZED_STEPS * result
 
 
 def _is_respelt_exactly(

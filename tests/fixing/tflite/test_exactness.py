@@ -130,12 +130,26 @@ def test_a_step_is_magnified_by_a_finer_scale_or_an_unknown_slope(name, scale, i
     )
 
 
-def test_a_coarse_kernel_is_not_replaced_without_litert(monkeypatch):
-    monkeypatch.setattr(litert_process, "is_installed", lambda: False)
+def squared_difference(*scales):
     s = GraphSketch()
-    a, b = (s.input("int8", scale=scale) for scale in (0.25, 0.1))
-    data = write_file(s.file(s.op("SQUARED_DIFFERENCE", a, b, to=s.tensor("int8", scale=0.01))))
-    assert "only nntypes[litert] can check" in nntypes.fix(data, "api-29").remaining[0][-1]
+    a, b = (s.input("int8", (2,), scale) for scale in scales[:2])
+    return write_file(
+        s.file(s.op("SQUARED_DIFFERENCE", a, b, to=s.tensor("int8", (2,), scales[2])))
+    )
+
+
+def test_a_kernel_that_is_seldom_some_steps_off_is_replaced_only_if_lossy():
+    assert nntypes.fix(squared_difference(0.25, 0.125, 0.01), "api-29").after.whole
+    coarse = nntypes.fix(squared_difference(1, 1 / 128, 1 / 128), "api-29")
+    assert "some steps from the true result" in coarse.remaining[0][-1]
+    assert coarse.with_lossy.after.whole
+
+
+@pytest.mark.parametrize("lossy", [False, True])
+def test_a_kernel_that_may_be_coarse_is_not_replaced_without_litert(monkeypatch, lossy):
+    monkeypatch.setattr(litert_process, "is_installed", lambda: False)
+    fixed = nntypes.fix(squared_difference(0.25, 0.125, 0.01), "api-29", lossy=lossy)
+    assert "only nntypes[litert] can check" in fixed.remaining[0][-1]
 
 
 def test_a_segmenter_that_ends_in_arg_max_is_reached_with_lossy():
