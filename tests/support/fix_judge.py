@@ -277,11 +277,20 @@ def _compared(before, after, graph, kernels, runs, lossy):
         for operator in graph.operators
         if operator.name == "DEQUANTIZE"
     }
+    # XNNPACK unpacks such weights for itself, and never writes the tensor.
+    unwritten = {
+        operator.outputs[0]
+        for operator in graph.operators
+        if kernels == "AUTO" and operator.name in ("DEQUANTIZE", "DENSIFY")
+        if graph.tensors[operator.inputs[0]].data is not None
+    }
     kinds = {}
     for position in actual:
         kinds.setdefault(runs[position][0].replace("again", runs[0][0]), []).append(position)
     for kind, positions in kinds.items():
         for number, index in enumerate(graph.outputs):
+            if index in unwritten:
+                continue
             old, new = ([side[each][number] for each in positions] for side in (expected, actual))
             if gap := _gap(old, new, graph.tensors[index], steps.get(index, 0), lossy):
                 yield "done", f"differs: {kernels}, {kind}, output {number}, {gap}"
