@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from nntypes._plumbing.arguments import as_integer
+from nntypes._plumbing.wording import printable, quote
 from nntypes.backends.delegation import Delegation
+from nntypes.errors import FormatError
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
-from nntypes.lowering.targets.choice import chosen_target, version_of
+from nntypes.lowering.targets.choice import TargetChoice, chosen, version_of
 from nntypes.lowering.targets.profile import DriverProfile
-from nntypes.lowering.targets.target import Target
 
 RELEASES = (
     *(HalVersion.V1_0, HalVersion.V1_1, HalVersion.V1_2, HalVersion.V1_3),
@@ -23,15 +25,56 @@ class Phone(NamedTuple):
     """An Android release, and the driver that runs on it."""
 
     release: HalVersion
-    driver: Target | None = None
-    """What the driver takes. None stands for a driver that takes all that its release has."""
+    driver: HalVersion | DriverProfile | None = None
+    """An older version, or a profile. None stands for a driver that takes all of its release."""
 
     @classmethod
-    def of(cls, target: HalVersion | DriverProfile) -> "Phone":
-        """The phone that a version or a driver's profile stands for."""
-        return cls(
-            version_of(target), None if isinstance(target, HalVersion) else chosen_target(target)
-        )
+    def of(cls, target: TargetChoice, driver: TargetChoice | None = None) -> "Phone":
+        """The phone that a target stands for, or a release with a driver.
+
+        A profile as the target is that driver on the release that its version came with. Raises
+        `FormatError` for a phone that can't exist.
+        """
+        meant = chosen(target)
+        if isinstance(meant, DriverProfile):
+            if driver is not None:
+                raise FormatError(
+                    "the target is a driver's profile, so there can't be another driver; give a "
+                    "release as the target, and the profile as the driver"
+                )
+            return cls(meant.hal_version, meant)
+        phone = cls(meant, None if driver is None else chosen(driver))
+        if phone.driver_version > meant:
+            raise FormatError(
+                f"the driver is {phone.driver_version.label}, which is newer than the target, "
+                f"{meant.label}; a release runs drivers of its own version and older ones"
+            )
+        return cls(meant) if phone.driver is meant else phone
+
+    @property
+    def driver_target(self) -> HalVersion | DriverProfile:
+        """What a model must fit for the driver to take it."""
+        return self.driver or self.release
+
+    @property
+    def driver_version(self) -> HalVersion:
+        """The version that the driver implements."""
+        return version_of(self.driver_target)
+
+    @property
+    def label(self) -> str:
+        """The phone as a sentence names it: "Android 13 with a HAL 1.3 driver"."""
+        release = f"Android {self.release.android}"
+        if isinstance(self.driver, DriverProfile):
+            return f"{release} with {printable(self.driver.name)}"
+        return f"{release} with a HAL {self.driver} driver" if self.driver else release
+
+
+def optional_phone(target: TargetChoice | None, driver: TargetChoice | None) -> Phone | None:
+    """As `Phone.of`, for a question that needs no target."""
+    if target is None and driver is not None:
+        raise FormatError("a driver goes with a target, which names the release that it runs on")
+    return None if target is None else Phone.of(target, driver)
 
 
 class AppOptions(NamedTuple):
@@ -39,6 +82,30 @@ class AppOptions(NamedTuple):
 
     max_partitions: int = DEFAULT_PARTITION_LIMIT
     """The most partitions that go to NNAPI, or 0 for no limit."""
+    disallow_nnapi_cpu: bool = True
+    """From Android 10, whether to keep to accelerators. Otherwise the driver decides nothing."""
+    allow_dynamic_dimensions: bool = False
+    """From Android 9, whether a graph that has dynamic tensors is delegated all the same."""
+    allow_fp16: bool = False
+    """Whether a driver may compute float32 in 16 bits. It changes no partition."""
+
+    def checked(self) -> "AppOptions":
+        """The same options as plain values. Raises `FormatError` for one that makes no sense."""
+        limit = as_integer(self.max_partitions, "a number of partitions")
+        if limit < 0:
+            raise FormatError(f"max_partitions is {limit}; expected a limit, or 0 for none")
+        for name, value in zip(self._fields[1:], self[1:], strict=True):
+            if value not in (True, False):
+                raise FormatError(f"{name} is {quote(value)}; expected True or False")
+        return AppOptions(limit, *map(bool, self[1:]))
+
+    def asks_driver(self, release: HalVersion) -> bool:
+        """Whether, on a release, the driver has a say in what the backend hands over."""
+        return self.disallow_nnapi_cpu and release >= HalVersion.V1_2
+
+    def changed(self) -> dict[str, int]:
+        """The options that are not at their defaults, by name."""
+        return {k: v for k, v in self._asdict().items() if v != self._field_defaults[k]}
 
 
 DEFAULT_OPTIONS = AppOptions()

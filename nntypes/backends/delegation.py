@@ -23,6 +23,12 @@ _ERRORS = {
     ErrorKind.BUILD: "a tensor can't be described to NNAPI",
     ErrorKind.PREPARE: "TFLite can't prepare an operator",
 }
+PREPARED_AGAIN = Cause(
+    ErrorKind.PREPARE,
+    "with allow_dynamic_dimensions, TFLite prepares an operator's CPU kernel after the delegate "
+    "has pointed it at float16 weights, which that kernel refuses",
+    "Export with float32 weights, or leave allow_dynamic_dimensions off.",
+)
 
 
 @as_data("failures", without=["reasons"])
@@ -90,13 +96,13 @@ def partition_limit(limit: int) -> Cause:
     )
 
 
-@as_data("release.android", "release.api_level", "multiply_add_share")
+@as_data("release.android", "release.api_level", "multiply_add_share", if_set=["driver"])
 @dataclass(frozen=True)
 class Delegation:
     """What a backend, such as TFLite's NNAPI delegate, does with one graph on one Android release.
 
     An operator is its index in that graph. The driver is taken to support all of its release,
-    unless a profile says otherwise. It is true if the graph is `whole`.
+    unless one was given. It is true if the graph is `whole`.
     """
 
     release: HalVersion
@@ -126,6 +132,8 @@ class Delegation:
     """Why the backend gives up the partitions in `dropped`."""
     bugs: Sequence[Diagnostic] = ()
     """Where the runtime crashes or gives a plainly wrong result, in all the file's graphs."""
+    driver: HalVersion | None = None
+    """The driver's version, if it is older than the release."""
 
     @property
     def graphs(self) -> dict[int, "Delegation"]:
@@ -224,5 +232,7 @@ def describe_outcome(outcome: Delegation) -> str:
 def _describe_error(error: DelegationError) -> str:
     # A kernel that can't be prepared blames a tensor only if that is float16 weights left to it.
     if error.kind is ErrorKind.PREPARE and error.spot.tensor:
+        if error.cause == PREPARED_AGAIN:
+            return "float16 weights with dynamic dimensions"
         return "float16 weights in too many partitions"
     return _ERRORS[error.kind]

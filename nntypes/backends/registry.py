@@ -5,14 +5,14 @@ Every backend imports the protocol, so the choice among them can't stand beside 
 
 from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, Backend, Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import FormatError
 from nntypes.formats.detection import identify
 from nntypes.formats.loading import view_model_file
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase
-from nntypes.lowering.targets.choice import TargetChoice, chosen
+from nntypes.lowering.targets.choice import TargetChoice
 
 
 def backend_for(file: ModelFile) -> Backend | None:
@@ -28,17 +28,26 @@ def delegation(
     model: FilePath | FileBytes,
     target: TargetChoice,
     *,
-    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
 ) -> Delegation:
     """What TFLite's NNAPI delegate does with a .tflite file, given by its path or its bytes.
 
-    `target` is an Android release, a HAL version or a driver's profile. `max_partitions` is the
-    delegate's own limit, and 0 lifts it. `input_shapes` resizes inputs first, as an app may, and
-    `signature` picks the graph to report on. Raises `FormatError` for a bad file or argument.
+    `target` is an Android release, a HAL version or a driver's profile. `driver` is the phone's
+    driver, as a version or a profile, if it takes less than its release has. The next four are the
+    delegate's own options, where a `max_partitions` of 0 lifts the limit. `input_shapes` resizes
+    inputs first, as an app may, and `signature` picks the graph to report on. Raises `FormatError`
+    for a bad file or argument.
     """
-    choice = chosen(target)
+    phone = Phone.of(target, driver)
+    options = AppOptions(
+        max_partitions, disallow_nnapi_cpu, allow_dynamic_dimensions, allow_fp16
+    ).checked()
     if isinstance(model, ModelBase):
         raise FormatError(
             "TFLite's delegate runs only .tflite files; pass the file that this model came from, "
@@ -50,4 +59,4 @@ def delegation(
             f"TFLite's delegate runs only .tflite files, and this seems to be {identify(data)}; "
             "`nntypes.compatibility` says what NNAPI can express of it"
         )
-    return backend.delegations(file, [Phone.of(choice)], AppOptions(max_partitions))[0]
+    return backend.delegations(file, [phone], options)[0]

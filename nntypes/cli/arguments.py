@@ -27,6 +27,13 @@ _SHAPE = re.compile(
     r"(?:(.+)=)?\s*[\[(]?\s*([0-9]{1,20}(?:\s*[,x]\s*[0-9]{1,20})*)?[\s,]*[\])]?", re.S
 )
 
+_APP_SWITCHES = {
+    "--disallow-nnapi-cpu": "keep to accelerators, so that the driver decides (on by default)",
+    "--allow-dynamic-dimensions": "delegate a graph that has dynamic tensors",
+    "--allow-fp16": "let a driver compute float32 in 16 bits",
+}
+_PHONE_OPTIONS = "driver", "max_partitions", *(flag[2:].replace("-", "_") for flag in _APP_SWITCHES)
+
 _UNITS = {"": 0, "K": 10, "M": 20, "G": 30, "T": 40}
 
 
@@ -91,6 +98,26 @@ class _Parser(ArgumentParser):
     def target(self, help: str, *, required: bool = False) -> None:
         help += "; repeat it for several"
         self.value("--target", "TARGET", help, action=_ChooseTarget, required=required)
+        group = self.add_argument_group("the phone's driver, and the options of the app's delegate")
+        group.add_argument(
+            "--driver",
+            metavar="DRIVER",
+            help="a version or a profile (default: one that takes all that its release has)",
+        )
+        group.add_argument(
+            "--max-partitions",
+            metavar="N",
+            type=_whole_number,
+            help="how many go to NNAPI (default 3; 0 for no limit, as in the Task library)",
+        )
+        for flag, help in _APP_SWITCHES.items():
+            group.add_argument(flag, action=BooleanOptionalAction, help=help)
+        group.add_argument(
+            "--allow-nnapi-cpu",
+            action="store_false",
+            dest="disallow_nnapi_cpu",
+            help="the same as --no-disallow-nnapi-cpu",
+        )
 
     def output(self, help: str = "default: standard output", *, required: bool = False) -> None:
         self.add_argument("-o", "--output", metavar="FILE", help=help, required=required)
@@ -255,6 +282,8 @@ def _convert(convert: _Parser) -> None:
     convert.lossy()
     convert.tolerance()
     convert.model_options()
+    # Its advice may be a `fix` command, which is then for the default phone.
+    convert.set_defaults(**dict.fromkeys(_PHONE_OPTIONS))
 
 
 def _run(run: _Parser) -> None:
@@ -424,6 +453,11 @@ class _ChooseTarget(Action):
             if options.command == "convert":
                 raise ArgumentError(self, "a file has one form, so convert once for each target")
             options.targets[text] = choice
+
+
+def describes_phone(options: Namespace) -> bool:
+    """Whether a flag gives the driver, or one of the app's options."""
+    return any(getattr(options, name) is not None for name in _PHONE_OPTIONS)
 
 
 def each_target(options: Namespace) -> list[Namespace]:

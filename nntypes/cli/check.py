@@ -9,6 +9,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import count, near_miss, printable, quote, series
 from nntypes.cli import FAILURE, FINDING, OK, suggestions
+from nntypes.cli.arguments import describes_phone
 from nntypes.cli.files import InputFile, title_of
 from nntypes.cli.terminal import Line, print_json, print_lines, progress_shown
 from nntypes.errors import ConversionError, Diagnostic, FormatError, Severity
@@ -30,6 +31,10 @@ def execute(options: Namespace) -> int:
     """Check each file, and go on past those that can't be read."""
     if options.min_share is not None and not options.target:
         raise FormatError("--min-share goes with --target")
+    if describes_phone(options):
+        from nntypes.cli.phone import check_phones
+
+        check_phones(options, options_need_target=True)
     ignored = _ignored_rules(options.ignore)
     request = None if options.request is None else InputFile.request_in(options)
     paths, skipped = file_check.find_models(options.paths)
@@ -95,10 +100,17 @@ def _check(
     model_file = file.model_file()
     by_signature: dict[str | None, list[Diagnostic]]
     if options.target:
+        from nntypes.cli.phone import keywords
         from nntypes.reports.gate import check_target
 
         verdicts = [
-            check_target(model_file, target, min_share=options.min_share, shapes=options.shapes)
+            check_target(
+                model_file,
+                target,
+                min_share=options.min_share,
+                shapes=options.shapes,
+                **keywords(options),
+            )
             for target in options.targets.values()
         ]
         by_signature = {None: [*dict.fromkeys(d for each in verdicts for d in each.diagnostics)]}

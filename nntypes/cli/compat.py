@@ -8,10 +8,12 @@ from itertools import groupby, takewhile
 
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import by_name, count, describe_work, percent, quote, series, sizes
+from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK, suggestions
 from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, title_of
+from nntypes.cli.phone import check_phones, keywords, option_flags, phone_of
 from nntypes.cli.terminal import Line, aligned, heading, print_json, print_lines, truncated, wrapped
 from nntypes.errors import Consequence, listing
 from nntypes.formats.model_file import ModelFile
@@ -23,9 +25,9 @@ from nntypes.reports.compatibility import Compatibility, compatibility
 from nntypes.reports.delegate_report import (
     DelegateCause,
     DelegateReport,
+    describe_drivers,
     describe_graph,
     describe_releases,
-    describe_target,
     entry_points,
     passes,
     release_table,
@@ -60,10 +62,14 @@ _Section = tuple[str, list[list[Line]], str]
 @collector_paused()
 def execute(options: Namespace) -> int:
     """Report on one model, for each target."""
+    check_phones(options, options_need_target=False)
     targets = each_target(options)
     with InputFile.model_in(options).named_in_errors() as file:
         model_file = file.model_file()
-        results = [compatibility(model_file, each.target, lossy=options.lossy) for each in targets]
+        results = [
+            compatibility(model_file, each.target, lossy=options.lossy, **keywords(each))
+            for each in targets
+        ]
     if options.format == "json":
         print_json(results if len(results) > 1 else results[0])
     else:
@@ -84,8 +90,7 @@ class _Text:
         """What `fix` would make of the file, and its command if that is a gain."""
         if not self.options.target:
             return [[], ["Name a release with --target to see what the fix command can do for it."]]
-        spelling = suggestions.target_as_given(self.options)
-        return [[], *suggestions.fix_offer(self.file, spelling, self.options)]
+        return [[], *suggestions.fix_offer(self.file, self.options)]
 
 
 class _DelegateText(_Text):
@@ -96,6 +101,10 @@ class _DelegateText(_Text):
         assert self.result.delegate
         return self.result.delegate
 
+    @property
+    def _phone(self) -> Phone | None:
+        return phone_of(self.options) if self.options.target else None
+
     def _passes(self, outcome: Delegation) -> bool:
         return passes(entry_points(outcome, self.options.signature))
 
@@ -103,6 +112,8 @@ class _DelegateText(_Text):
         """The answer, the table of releases, and as many causes as there is room for."""
         tables = self._tables()
         start = [*self._answer(), *truncated(room / 2, tables, len(tables), "table")]
+        for sentence in describe_drivers(self._report, self._phone, self.options.signature):
+            start += wrapped(sentence, "  ")
         answers = self.result.signatures or {"": self.result}
         expressible = [self._expressible(key, answer) for key, answer in answers.items()]
         target = self._report.target
@@ -118,8 +129,9 @@ class _DelegateText(_Text):
         return [*start, *self._causes(room - len(start) - len(end)), *end]
 
     def _caveat(self) -> str:
+        settings = " ".join(option_flags(self.options)) or "its default options"
         return (
-            f"This follows the delegate of {self._report.follows} with its default options; an app "
+            f"This follows the delegate of {self._report.follows} with {settings}; an app "
             f"with an older {self.result.format} should upgrade first. A phone's driver may "
             "accept less."
         )
@@ -132,7 +144,7 @@ class _DelegateText(_Text):
             style = "bold green" if worst.whole else "bold red"
             is_alone = len(graphs) == 1 or worst.whole or not worst.works
             verdict = ("" if is_alone else f"{describe_graph(worst)}: ") + describe_outcome(worst)
-            yield [title, f" on {describe_target(self.options.target)}: ", (verdict, style), "."]
+            yield [title, f" on {phone_of(self.options).label}: ", (verdict, style), "."]
             return
         whole = [release for release, each in self._report.releases.items() if self._passes(each)]
         newest = list(takewhile(whole.__contains__, reversed(self._report.releases)))
@@ -155,11 +167,11 @@ class _DelegateText(_Text):
         def of(outcome: Delegation) -> Delegation:
             return outcome.subgraphs.get(graph.subgraph, outcome)
 
-        profile, target = self.result.profile, self._report.target
+        phone, target = self._phone, self._report.target
         column = {release: of(outcome) for release, outcome in self._report.releases.items()}
-        rows = release_table(column, target=None if profile else self.result.target)
-        if profile and target is not None:
-            rows.append([f"{describe_target(profile)} (target)", describe_outcome(of(target))])
+        rows = release_table(column, target=phone.release if phone and not phone.driver else None)
+        if phone and phone.driver and target is not None:
+            rows.append([f"{phone.label} (target)", describe_outcome(of(target))])
         subject = "it" if is_alone else describe_graph(graph)
         title = f"What {self._report.backend} does with {subject}"
         lines = [*heading(title), *([f"  {line}"] for line in aligned(rows))]
@@ -182,7 +194,7 @@ class _DelegateText(_Text):
         shown = [cause for cause in causes if cause.is_chief or self.options.verbose]
         if not shown:
             return []
-        where = f" on {describe_target(self.options.target)}" if self.result.target else ""
+        where = f" on {phone_of(self.options).label}" if self.result.target else ""
         blocks = truncated(room - 2, map(self._cause, shown), len(causes), "cause")
         return [*heading(f"Why{where}, the costliest first"), *blocks]
 

@@ -197,7 +197,9 @@ def _advice_for_an_app(model_file: ModelFile, format: Format, options: Namespace
         return [[f"An app needs no conversion: {delegate} takes this file whole there as it is."]]
     return [
         ["An app would ship a .tflite file."],
-        *suggestions.fix_offer(model_file, options.target, options),
+        *suggestions.fix_offer(
+            model_file, Namespace(**vars(options) | {"target_text": options.target})
+        ),
     ]
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from nntypes._plumbing.progress import stage
 from nntypes._plumbing.wording import by_name, count, printable, series, sizes
-from nntypes.backends.backend import Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.cli import FINDING, OK, suggestions
 from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, given_runs, is_stdout, title_of, write_output
+from nntypes.cli.phone import app_options, check_phones, phone_of
 from nntypes.cli.terminal import (
     PROGRESS_DELAY,
     Line,
@@ -27,14 +27,13 @@ from nntypes.fixing.several_targets import fix_for_all
 from nntypes.fixing.tflite.repairs import REPAIRS
 from nntypes.formats.model_file import ModelFile
 from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
-from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import by_cause, operators_of
 from nntypes.reports.delegate_report import (
     DelegateCause,
     DelegateReport,
     delegate_report,
-    describe_target,
+    describe_drivers,
     entry_points,
     passes,
     release_table,
@@ -48,11 +47,13 @@ _MOST_CAUSES = 8
 @progress_shown(PROGRESS_DELAY)
 def execute(options: Namespace) -> int:
     """Fix one model, and write the result unless it is no better and falls short."""
+    check_phones(options, options_need_target=True)
     with InputFile.model_in(options).named_in_errors() as file:
         model_file = file.model_file()
         is_tflite = bool(model_file.tflite)
         original = model_file if is_tflite else ModelFile(file.model())
-    settings = Settings(Phone.of(options.target), options.lossy, seed=options.seed or 0)
+    app = app_options(options)
+    settings = Settings(phone_of(options), options.lossy, seed=options.seed or 0, options=app)
     if options.tolerance is not None:
         if not options.lossy:
             raise FormatError("--tolerance goes with --lossy")
@@ -60,13 +61,17 @@ def execute(options: Namespace) -> int:
     runs = given_runs(options.inputs, _input_names(original))
     targets = each_target(options)
     with time_limited(options.time_limit):
-        phones = [Phone.of(each.target) for each in targets]
+        phones = list(map(phone_of, targets))
         outcome, made_for, outcomes = fix_for_all(original, settings, phones, runs)
-    options = targets[made_for]
+    options, phone = targets[made_for], phones[made_for]
     fixed, result, contents = outcome.fixed, outcome.file, outcome.contents
     with stage("Trying both files on each release"):
-        before = delegate_report(model_file, options.target) if is_tflite else None
-        after = delegate_report(result, options.target)
+        before = (
+            delegate_report(model_file, phone, app, tries_older_drivers=False)
+            if is_tflite
+            else None
+        )
+        after = delegate_report(result, phone, app)
     graphs = [entry_points(each, options.signature) for each in outcomes]
     is_enough = all(passes(each, options.min_share) for each in graphs)
 
@@ -74,9 +79,10 @@ def execute(options: Namespace) -> int:
         *_table(before, after, options),
         *_changes(fixed, before, len(file.data), len(contents)),
     ]
-    lines += [*_checks(fixed), *_left(fixed, after, result), *_with_lossy(fixed, options), []]
+    lines += [*_needs_float32(fixed), *_checks(fixed)]
+    lines += [*_left(fixed, after, result), *_with_lossy(fixed, options), []]
     for each, on_it in zip(targets, graphs, strict=True) if len(targets) > 1 else ():
-        lines.append([f"On {describe_target(each.target)}: {describe_outcome(worst_of(on_it))}."])
+        lines.append([f"On {phone_of(each).label}: {describe_outcome(worst_of(on_it))}."])
     if is_enough or fixed.rewrites or not is_tflite:
         write_output(options.output, contents)
         note = "" if fixed.rewrites or not is_tflite else ", a copy, as nothing needed to change"
@@ -100,14 +106,16 @@ def _table(
     before: DelegateReport | None, after: DelegateReport, options: Namespace
 ) -> Iterator[Line]:
     columns = [before, after] if before else [after]
-    is_profile = isinstance(options.target, DriverProfile)
-    target = None if is_profile else version_of(options.target)
+    phone = phone_of(options)
+    target = None if phone.driver else phone.release
     rows = release_table(*(column.releases for column in columns), target=target)
-    if is_profile:
+    if phone.driver:
         outcomes = [
             describe_outcome(column.target) for column in columns if column.target is not None
         ]
-        rows.append([f"{printable(options.target.name)} (target)", *outcomes])
+        is_profile = isinstance(options.target, DriverProfile)
+        name = printable(options.target.name) if is_profile else phone.label
+        rows.append([f"{name} (target)", *outcomes])
     # Two outcomes side by side are too wide for a terminal.
     cells = []
     for release, *outcomes in rows:
@@ -117,6 +125,8 @@ def _table(
             cells += [[release, "was:", outcomes[0]], ["", "now:", outcomes[1]]]
     yield [("With TFLite's NNAPI delegate", "bold underline")]
     yield from ([f"  {line}"] for line in aligned(cells))
+    for sentence in describe_drivers(after, phone, options.signature):
+        yield from wrapped(sentence, "  ")
 
 
 def _changes(
@@ -136,6 +146,19 @@ def _changes(
     old, new = _totals(fixed.before, size), _totals(fixed.after, new_size)
     changes = [f"{key} {n:,}" + f" -> {new[key]:,}" * (n != new[key]) for key, n in old.items()]
     yield [f"  {'; '.join(changes)}."]
+
+
+def _needs_float32(fixed: Fixed) -> Iterator[Line]:
+    if not fixed.needs_float32:
+        return
+    yield from heading("Not for an app that allows float16")
+    graphs = fixed.before.graphs
+    for first, *others in by_cause(fixed.needs_float32).values():
+        subgraph, operators = first.spot.subgraph, operators_of([first, *others])
+        place = by_name({i: graphs[subgraph].operator_names[i] for i in operators}, "operator")
+        place += f" of subgraph {subgraph}" * bool(subgraph)
+        yield from wrapped(f"{place}: {first.cause.summary}.", "  ")
+    yield from wrapped("If the app sets allow_fp16, fix it with --allow-fp16.", "  ")
 
 
 def _totals(outcome: Delegation, size: int) -> dict[str, int]:
@@ -210,7 +233,7 @@ def _with_lossy(fixed: Fixed, options: Namespace) -> Iterator[Line]:
     )
     for agreement in [] if outcome.verification is None else outcome.verification.agreements:
         yield from wrapped(str(agreement), "    ")
-    flags = ["--target", suggestions.target_as_given(options), "--lossy"]
+    flags = [*suggestions.phone_flags(options), "--lossy"]
     flags += ["--tolerance", str(min(math.floor(percent) + 1, 100))] * (
         outcome.tolerance > LOSSY_SHARE
     )

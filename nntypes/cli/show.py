@@ -10,11 +10,12 @@ from nntypes.backends.registry import backend_for
 from nntypes.cli import OK
 from nntypes.cli.arguments import each_target
 from nntypes.cli.files import InputFile, is_stdout, write_output
+from nntypes.cli.phone import app_options, check_phones, keywords, phone_of
 from nntypes.cli.terminal import Line, heading, plain, print_lines
 from nntypes.errors import FormatError
 from nntypes.ir.source import SourceFormat
 from nntypes.reports.causes import CauseKind, kind_of
-from nntypes.reports.delegate_report import delegation_on, describe_target
+from nntypes.reports.delegate_report import delegation_on
 from nntypes.reports.drawing import render_svg, to_dot
 from nntypes.reports.listing import OperatorListing, Port, listings
 from nntypes.reports.operator_view import OperatorView, view_of
@@ -33,13 +34,20 @@ def execute(options: Namespace) -> int:
     if suffix in _OTHER_PICTURES and not options.format:
         raise FormatError(f"can't draw {quote(suffix)}; write .svg, or .dot for Graphviz to draw")
     format = options.format or _FORMATS.get(suffix, "text")
+    check_phones(options, options_need_target=True)
     targets = each_target(options)
     if len(targets) > 1 and format != "text":
         raise FormatError("a drawing shows one --target, so draw one for each")
     with InputFile.model_in(options).named_in_errors() as file:
         model_file = file.model_file()
         if format != "text":
-            dot = to_dot(model_file, options.target, lossy=options.lossy, fold=options.fold)
+            dot = to_dot(
+                model_file,
+                options.target,
+                lossy=options.lossy,
+                fold=options.fold,
+                **keywords(options),
+            )
         else:
             views = [(each, view_of(each)) for each in (model_file, *model_file.other_signatures())]
     if format != "text":
@@ -48,7 +56,9 @@ def execute(options: Namespace) -> int:
     lines: list[Line] = []
     for one in targets:
         backend = backend_for(model_file) if one.target else None
-        outcome = delegation_on(backend, model_file, one.target) if backend else None
+        outcome = (
+            delegation_on(backend, model_file, phone_of(one), app_options(one)) if backend else None
+        )
         for each, view in views:
             key = each.signature_key if len(views) > 1 else None
             signature = f", signature {quote(key)}" if key else ""
@@ -71,18 +81,19 @@ def _as_delegated(backend: str, graph: Delegation, options: Namespace) -> _Split
         + f": {each.cause}" * bool(each.cause)
         for index, each in enumerate(placements(graph))
     }
-    phone = describe_target(options.target)
+    phone = phone_of(options).label
     return f"With {backend} on {phone}: {describe_outcome(graph)}", places
 
 
 def _as_lowered(view: OperatorView, options: Namespace) -> _Split:
+    target = phone_of(options).driver_target
     inside = "on NNAPI" if view.format is SourceFormat.NNAPI else "expressible"
     places = {
         index: f"part {number}, {inside if part.on_nnapi else 'elsewhere'}"
-        for number, part in enumerate(partition_view(view, options.target, lossy=options.lossy), 1)
+        for number, part in enumerate(partition_view(view, target, lossy=options.lossy), 1)
         for index in part.operations
     }
-    return describe_parts(view, options.target), places
+    return describe_parts(view, target), places
 
 
 def _text(title: str, view: OperatorView, split: str, places: Mapping[int, str]) -> Iterator[Line]:

@@ -33,8 +33,16 @@ def command(
 
 
 def target_as_given(options: Namespace) -> str:
-    """The value of `--target`, which for a profile is its path."""
-    return _operand(options.target_text)
+    """The value of `--driver`, or else of `--target`. For a profile it is its path."""
+    return _operand(options.driver or options.target_text)
+
+
+def phone_flags(options: Namespace) -> list[str]:
+    """`--target`, with the flags for the driver and the app's options that were given."""
+    from nntypes.cli.phone import option_flags
+
+    driver = [] if options.driver is None else ["--driver", _operand(options.driver)]
+    return ["--target", _operand(options.target_text), *driver, *option_flags(options)]
 
 
 def new_file(path: str, tag: str, suffix: str) -> str:
@@ -44,30 +52,28 @@ def new_file(path: str, tag: str, suffix: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def fix_offer(file: ModelFile, spelling: str, options: Namespace) -> list[Line]:
-    """What `fix` would gain on the target, with its command if that is anything.
-
-    `spelling` is the target as that command is to name it.
-    """
+def fix_offer(file: ModelFile, options: Namespace) -> list[Line]:
+    """What `fix` would gain on the target, with its command if that is anything."""
     from nntypes.backends.delegation import describe_outcome
     from nntypes.backends.registry import backend_for
+    from nntypes.cli.phone import app_options, phone_of
     from nntypes.ir.source import Source
     from nntypes.reports.delegate_report import entry_points, worst_of
     from nntypes.reports.fix_forecast import forecast, is_worth_forecasting
 
-    target = options.target
-    if not is_worth_forecasting(file, target):
+    phone = phone_of(options)
+    if not is_worth_forecasting(file, phone.driver_target):
         return [["The fix command may help. Trying that here would take too long."]]
     # A file of another format is imported first, and that alone can need the flag.
     source = None if file.tflite else file.content
     lossy = options.lossy or (isinstance(source, Source) and bool(source.differences()))
-    after, lossy_may_help = forecast(file, target, lossy)
+    after, lossy_may_help = forecast(file, phone, app_options(options), lossy)
     if after is None and lossy_may_help:
         return [["The fix command has no exact rewrite that helps here. --lossy looks further."]]
     if after is None:
         return [["The fix command has no rewrite that helps here."]]
     graphs = entry_points(after, options.signature)
-    worst, flags = worst_of(graphs), ["--target", spelling, *["--lossy"] * lossy]
+    worst, flags = worst_of(graphs), [*phone_flags(options), *["--lossy"] * lossy]
     flags += min_share(graphs)
     output = new_file(options.model, "fixed", ".tflite")
     fix = command("fix", options.model, options, *flags, output=output)

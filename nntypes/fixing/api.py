@@ -8,7 +8,7 @@ from nntypes._plumbing.arguments import InputShapes, as_integer, as_path
 from nntypes._plumbing.bulk import joined
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.files import FileBytes, FilePath
-from nntypes.backends.backend import DEFAULT_PARTITION_LIMIT, AppOptions, Backend, Phone
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, Backend, Phone
 from nntypes.backends.registry import backend_for
 from nntypes.errors import LimitError
 from nntypes.fixing.editor import Runs, Settings
@@ -27,8 +27,7 @@ from nntypes.formats.tflite.format.writer import write_file
 from nntypes.hal.base import ModelBase
 from nntypes.ir.arrays import Array
 from nntypes.lowering.comparison import LOSSY_SHARE, checked_tolerance
-from nntypes.lowering.targets.choice import TargetChoice, chosen
-from nntypes.lowering.targets.target import target_of
+from nntypes.lowering.targets.choice import TargetChoice
 from nntypes.runtime.time_limit import time_limited
 
 
@@ -42,7 +41,11 @@ def fix(
     signature: str | None = None,
     inputs: Iterable[Sequence[Array | None]] | None = None,
     seed: int = 0,
-    max_partitions: int = DEFAULT_PARTITION_LIMIT,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     time_limit: float | None = None,
 ) -> Fixed:
     """Rewrite a .tflite file, so that TFLite's delegate on a target takes as much of it as it can.
@@ -54,13 +57,18 @@ def fix(
     signature is fixed; `signature` picks the one that `input_shapes` and `inputs` are for, and that
     is reported on.
 
+    `driver` and the app's options are as for `delegation`. With `allow_fp16`, no rewrite is made
+    that `needs_float32`.
+
     A model in another format is exported first, and raises `ConversionError` if it can't be,
     or if its results could differ and `lossy` is not set.
     Raises `LimitError` if the activations are too large, or if checking the result runs out of
     memory or of `time_limit` seconds, which are 300 unless given, and 10 for a run with a loop.
     """
-    phone, seed = Phone.of(chosen(target)), as_integer(seed, "a seed")
-    options = AppOptions(max_partitions)
+    phone, seed = Phone.of(target, driver), as_integer(seed, "a seed")
+    options = AppOptions(
+        max_partitions, disallow_nnapi_cpu, allow_dynamic_dimensions, allow_fp16
+    ).checked()
     settings = Settings(phone, bool(lossy), checked_tolerance(tolerance), seed, options)
     given = model if isinstance(model, ModelBase) else view_model_file(model)
     folder = None if isinstance(model, ModelBase | FileBytes) else as_path(model).parent
@@ -89,7 +97,7 @@ def fix_file(
             refuse_if_too_large(file.tflite.subgraphs[0])
             if original.input_shapes:
                 # The import relied on these sizes, where the source would take others.
-                target = DelegateTarget(settings.phone.driver or target_of(settings.phone.release))
+                target = DelegateTarget(settings.phone, settings.options)
                 file = ModelFile(write_file(with_inputs_guarded(file.tflite, target)))
         backend = backend_for(file)
         assert backend

@@ -51,6 +51,8 @@ class Patch:
     """Whether later operators can turn the least change in its results into a large one."""
     needs_runtime: bool = False
     """Whether its effect on the results shows only in the app's runtime, not in our executor."""
+    needs_float32: Diagnostic | None = None
+    """Why it goes wrong if the driver computes float32 in 16 bits, if it does."""
 
     @property
     def lossy(self) -> bool:

@@ -64,6 +64,8 @@ class Fixed:
     """Whether inputs have dynamic shapes. Rewrites keep them, unless `input_shapes` is given."""
     with_lossy: LossyOutcome | None = None
     """What `lossy=True` would reach, if it was not given and would reach more."""
+    needs_float32: list[Diagnostic] = field(default_factory=list)
+    """The original's operators whose replacements go wrong in an app that sets `allow_fp16`."""
 
     @property
     def whole(self) -> bool:

@@ -46,6 +46,7 @@ class _FixedGraph(NamedTuple):
     has_dynamic_shapes: bool
     loss: float
     lossy_may_help: bool
+    needs_float32: dict[int, Diagnostic]
 
 
 def fix_graph(
@@ -97,6 +98,12 @@ def fix_graph(
         editor.has_dynamic_shapes,
         verifier.loss,
         not (best.score.whole or causes.isdisjoint(LOSSY_MAY_REMOVE)),
+        {
+            i: each.needs_float32
+            for each in best.patches
+            if each.needs_float32
+            for i in each.replaced
+        },
     )
 
 
@@ -250,4 +257,9 @@ def _report(
         next((graph.check.verification for graph in checked if graph.check), None),
         next((graph.checker for graph in checked if graph.checker), None),
         entry is not None and entry.has_dynamic_shapes,
+        needs_float32=[
+            replace(why, spot=Spot(index, operator))
+            for index in sorted(graphs)
+            for operator, why in sorted(graphs[index].needs_float32.items())
+        ],
     )

@@ -33,7 +33,9 @@ def fix_for_all(
     Failing that, it gives the result that does best on its worst phone.
     """
     tried = []
-    for position in sorted(range(len(phones)), key=lambda position: phones[position].release):
+    for position in sorted(
+        range(len(phones)), key=lambda position: phones[position].driver_version
+    ):
         result = fix_file(original, settings._replace(phone=phones[position]), inputs)
         backend, outcomes = backend_for(result.file), [result.fixed.after]
         if backend and len(phones) > 1:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.results import as_data
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, optional_phone
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Cause, Diagnostic, Spot
 from nntypes.formats.model_file import ModelFile, Subject, model_file_of
@@ -14,7 +15,7 @@ from nntypes.ir.node_kinds import NodeKinds
 from nntypes.ir.source import SourceFormat
 from nntypes.lowering.dry_run import DryRun
 from nntypes.lowering.partitioning import Part
-from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.lowering.targets.choice import TargetChoice, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.lowering.targets.target import target_of
 from nntypes.reports import causes
@@ -134,6 +135,11 @@ def compatibility(
     /,
     target: TargetChoice | None = None,
     *,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     lossy: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
@@ -143,11 +149,17 @@ def compatibility(
     An operator that NNAPI lacks is a finding and not an error. With a `target`, the result also
     has the model's parts for it. `lossy=True` counts rewrites that cost accuracy. `input_shapes`
     and `signature` are as for `load`, but without a `signature` every one is reported on.
+    `driver` and the app's options are as for `delegation`. Given a driver, `target`, `fits` and
+    `parts` are about it.
     """
-    choice = None if target is None else chosen(target)
+    phone = optional_phone(target, driver)
+    options = AppOptions(
+        max_partitions, disallow_nnapi_cpu, allow_dynamic_dimensions, allow_fp16
+    ).checked()
+    choice = phone.driver_target if phone else None
     file = model_file_of(subject, input_shapes, signature)
     with collector_paused():
-        delegate = delegate_report(file, choice) if backend_for(file) else None
+        delegate = delegate_report(file, phone, options) if backend_for(file) else None
         first = _of_graph(file, choice, lossy, delegate)
         if not (others := file.other_signatures()):
             return replace(first, delegate=delegate)

@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from nntypes._plumbing.results import as_data
-from nntypes._plumbing.wording import by_name, printable, quote, series
-from nntypes.backends.backend import DEFAULT_OPTIONS, RELEASES, Backend, Phone
+from nntypes._plumbing.wording import by_name, quote, series
+from nntypes.backends.backend import DEFAULT_OPTIONS, RELEASES, AppOptions, Backend, Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Consequence, Diagnostic
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import callees_first
-from nntypes.lowering.targets.choice import version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.causes import CauseKey, by_cause, operators_of
 
@@ -55,38 +54,89 @@ class DelegateReport:
     releases: dict[HalVersion, Delegation]
     """The outcome on Android 8.1 to 13, with a driver that takes all of its release."""
     target: Delegation | None
-    """The outcome on the target, if one was given, with its driver if it is a profile."""
+    """The outcome on the target, if one was given, with its driver."""
     causes: list[DelegateCause]
     """The costliest first: those on the target, or without one, those on any release."""
     backend: str = ""
     """The backend's name, such as "TFLite's NNAPI delegate"."""
     follows: str = ""
     """The runtime and version whose decisions these are."""
+    options: AppOptions = DEFAULT_OPTIONS
+    """The app's options, which hold for every outcome."""
+    older_driver: Delegation | None = None
+    """The outcome with the newest older driver that changes it, on the target or on Android 13."""
+
+    def _dump_options(self) -> dict[str, bool | int]:
+        from pydantic.alias_generators import to_camel
+
+        return {to_camel(name): value for name, value in self.options._asdict().items()}
 
     def _dump_releases(self) -> list[Delegation]:
         return list(self.releases.values())
 
 
-def delegate_report(file: ModelFile, target: HalVersion | DriverProfile | None) -> DelegateReport:
+def delegate_report(
+    file: ModelFile,
+    target: Phone | None,
+    options: AppOptions = DEFAULT_OPTIONS,
+    *,
+    tries_older_drivers: bool = True,
+) -> DelegateReport:
     """What a file's backend does on each release, and on a target. The file must have a backend."""
     backend = backend_for(file)
     assert backend
-    phones = [*map(Phone, RELEASES), *([Phone.of(target)] if target else [])]
-    outcomes = backend.delegations(file, phones, DEFAULT_OPTIONS)
+    subject = target or Phone(RELEASES[-1])
+    older = _with_older_drivers(subject, options) if tries_older_drivers else []
+    *outcomes, on_subject = backend.delegations(
+        file, [*map(Phone, RELEASES), *older, subject], options
+    )
+    on_releases, on_older = outcomes[: len(RELEASES)], outcomes[len(RELEASES) :]
+    answer = _answer(on_subject, file.signature)
     return DelegateReport(
-        dict(zip(RELEASES, outcomes, strict=False)),
-        outcomes[-1] if target else None,
-        delegate_causes(outcomes[-1:] if target else outcomes, file.signature),
+        dict(zip(RELEASES, on_releases, strict=True)),
+        on_subject if target else None,
+        delegate_causes([on_subject] if target else on_releases, file.signature),
         backend.name,
         backend.follows,
+        options,
+        next((each for each in on_older if _answer(each, file.signature) != answer), None),
     )
 
 
+def _with_older_drivers(phone: Phone, options: AppOptions) -> list[Phone]:
+    """A phone with each older driver, the newest first, if the driver has a say there."""
+    if isinstance(phone.driver, DriverProfile) or not options.asks_driver(phone.release):
+        return []
+    newest = min(phone.driver_version, RELEASES[-1])
+    return [Phone(phone.release, each) for each in reversed(RELEASES) if each < newest]
+
+
+def _answer(outcome: Delegation, signature: str | None) -> list[tuple[bool, list[list[int]]]]:
+    return [(each.works, each.partitions) for each in entry_points(outcome, signature)]
+
+
+def describe_drivers(
+    report: DelegateReport, target: Phone | None, signature: str | None
+) -> list[str]:
+    """Sentences on the driver that a report assumes, and on an older one that changes it."""
+    if target and target.driver:
+        lines = ["The other rows assume a driver as new as its release."]
+    else:
+        own = f": HAL {target.release} on the target" if target else ""
+        lines = [f"This assumes a driver as new as its release{own}."]
+    if (older := report.older_driver) is not None:
+        worst = worst_of(entry_points(older, signature))
+        lines.append(f"On {Phone(older.release, older.driver).label}: {describe_outcome(worst)}.")
+    elif target and target.driver and not report.options.asks_driver(target.release):
+        lines.append("NNAPI's own CPU code runs what the target's driver lacks.")
+    return lines
+
+
 def delegation_on(
-    backend: Backend, file: ModelFile, target: HalVersion | DriverProfile
+    backend: Backend, file: ModelFile, phone: Phone, options: AppOptions
 ) -> Delegation:
-    """What a backend does with a file on one release, or with one driver."""
-    return backend.delegations(file, [Phone.of(target)], DEFAULT_OPTIONS)[0]
+    """What a backend does with a file on one phone."""
+    return backend.delegations(file, [phone], options)[0]
 
 
 def entry_points(outcome: Delegation, signature: str | None = None) -> list[Delegation]:
@@ -201,14 +251,6 @@ def describe_releases(releases: Iterable[HalVersion]) -> str:
         numbers = [release.android for release in run if is_listed]
         names += [f"{numbers[0]} to {numbers[-1]}"] if len(numbers) > 2 else numbers
     return f"Android {series(names, 'and')}"
-
-
-def describe_target(target: HalVersion | DriverProfile) -> str:
-    """A release, or a driver on its release, as a sentence names it."""
-    release = f"Android {version_of(target).android}"
-    return (
-        f"{release} with {printable(target.name)}" if isinstance(target, DriverProfile) else release
-    )
 
 
 def describe_graph(graph: Delegation) -> str:

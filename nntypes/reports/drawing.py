@@ -9,9 +9,10 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import printable
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, optional_phone
 from nntypes.errors import WriteError
 from nntypes.formats.model_file import Subject, model_file_of
-from nntypes.lowering.targets.choice import TargetChoice, chosen
+from nntypes.lowering.targets.choice import TargetChoice
 from nntypes.reports.picture import Box, Colour, GraphPicture, folded, picture_of, shortened
 
 _LONGEST_COMPLAINT = 300
@@ -23,6 +24,11 @@ def to_dot(
     /,
     target: TargetChoice | None = None,
     *,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     lossy: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,
@@ -32,11 +38,15 @@ def to_dot(
 
     With a `target`, its parts are framed; for a .tflite file, those are the partitions that the
     delegate makes on that release. In a graph of more than 40 operators, runs of like ones share a
-    box, unless `fold` is false. `input_shapes` and `signature` are as for `load`.
+    box, unless `fold` is false. `input_shapes` and `signature` are as for `load`, and `driver`
+    and the app's options as for `delegation`.
     """
-    choice = None if target is None else chosen(target)
+    phone = optional_phone(target, driver)
+    options = AppOptions(
+        max_partitions, disallow_nnapi_cpu, allow_dynamic_dimensions, allow_fp16
+    ).checked()
     with collector_paused():
-        picture = picture_of(model_file_of(subject, input_shapes, signature), choice, lossy)
+        picture = picture_of(model_file_of(subject, input_shapes, signature), phone, options, lossy)
     graphs = [g._replace(boxes=folded(g.boxes)) if fold else g for g in picture.graphs]
     lines = [
         "digraph model {",
@@ -58,6 +68,11 @@ def to_svg(
     /,
     target: TargetChoice | None = None,
     *,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     lossy: bool = False,
     input_shapes: InputShapes | None = None,
     signature: str | None = None,

@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Piece
-from nntypes.backends.backend import Phone
+from nntypes.backends.backend import AppOptions, Phone
 from nntypes.backends.delegation import Delegation
 from nntypes.errors import Error
 from nntypes.formats.model_file import ModelFile
@@ -37,7 +37,7 @@ class Forecast(NamedTuple):
     lossy_may_help: bool = False
 
 
-def forecast(file: ModelFile, target: HalVersion | DriverProfile, lossy: bool) -> Forecast:
+def forecast(file: ModelFile, phone: Phone, options: AppOptions, lossy: bool) -> Forecast:
     """What `fix` would gain. A file of another format gains if any of it goes to NNAPI.
 
     Nothing is written, and the file is run only if a rewrite's fate depends on that.
@@ -46,7 +46,7 @@ def forecast(file: ModelFile, target: HalVersion | DriverProfile, lossy: bool) -
     from nntypes.fixing.editor import Settings
 
     with suppress(Error):
-        result = fix_file(file, Settings(Phone.of(target), lossy), dry_run=True)
+        result = fix_file(file, Settings(phone, lossy, options=options), dry_run=True)
         fixed = result.fixed
         has_gained = fixed.rewrites if file.tflite else fixed.after.partitions
         return Forecast(fixed.after if has_gained else None, result.lossy_may_help and not lossy)

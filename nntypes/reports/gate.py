@@ -8,6 +8,7 @@ from nntypes._plumbing.arguments import InputShapes
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.results import as_data
 from nntypes._plumbing.wording import by_name, printable, quote
+from nntypes.backends.backend import DEFAULT_OPTIONS, AppOptions, Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import NOWHERE, Cause, Consequence, Diagnostic, FormatError, Spot, listing
@@ -15,14 +16,13 @@ from nntypes.formats.model_file import ModelFile, Subject, model_file_of
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.source import SourceFormat
-from nntypes.lowering.targets.choice import TargetChoice, chosen, chosen_target, version_of
+from nntypes.lowering.targets.choice import TargetChoice, chosen_target, version_of
 from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports import causes
 from nntypes.reports.delegate_report import (
     delegate_causes,
     delegation_on,
     describe_graph,
-    describe_target,
     entry_points,
     passes,
 )
@@ -51,6 +51,11 @@ def check_target(
     /,
     target: TargetChoice,
     *,
+    driver: TargetChoice | None = None,
+    max_partitions: int = DEFAULT_OPTIONS.max_partitions,
+    disallow_nnapi_cpu: bool = DEFAULT_OPTIONS.disallow_nnapi_cpu,
+    allow_dynamic_dimensions: bool = DEFAULT_OPTIONS.allow_dynamic_dimensions,
+    allow_fp16: bool = DEFAULT_OPTIONS.allow_fp16,
     min_share: float | None = None,
     shapes: bool = True,
     input_shapes: InputShapes | None = None,
@@ -61,16 +66,21 @@ def check_target(
     A .tflite file passes if TFLite's delegate takes each of its signatures whole; or, given a
     `min_share` from 0 to 1, that share of each one's multiply-adds and it works. Any
     other model passes if it is valid and fits as it is. `shapes` is as for `validate`, and
-    `input_shapes` and `signature` as for `load`. Raises `FormatError` for an unreadable file.
+    `input_shapes` and `signature` as for `load`. `driver` and the app's options are as for
+    `delegation`; any other model must fit that driver. Raises `FormatError` for an unreadable file.
     """
     if min_share is not None and not (isinstance(min_share, Real) and 0 <= min_share <= 1):
         raise FormatError(f"min_share is {quote(min_share)}; expected a share from 0 to 1")
-    choice, file = chosen(target), model_file_of(subject, input_shapes, signature)
+    phone = Phone.of(target, driver)
+    options = AppOptions(
+        max_partitions, disallow_nnapi_cpu, allow_dynamic_dimensions, allow_fp16
+    ).checked()
+    file = model_file_of(subject, input_shapes, signature)
     with collector_paused():
         if backend := backend_for(file):
-            outcome = delegation_on(backend, file, choice)
-            return _check_delegation(outcome, describe_target(choice), file.signature, min_share)
-        return _check_fit(file, choice, shapes)
+            outcome = delegation_on(backend, file, phone, options)
+            return _check_delegation(outcome, phone.label, file.signature, min_share)
+        return _check_fit(file, phone.driver_target, shapes)
 
 
 def _check_delegation(

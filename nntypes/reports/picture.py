@@ -10,18 +10,16 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nntypes._plumbing.wording import count, quote, series, sizes
-from nntypes.backends.backend import Backend
+from nntypes.backends.backend import AppOptions, Backend, Phone
 from nntypes.backends.delegation import Delegation, describe_outcome
 from nntypes.backends.registry import backend_for
 from nntypes.errors import Consequence
 from nntypes.formats.model_file import GraphOutline, ModelFile
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.traversal import topological_order
-from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.reports.delegate_report import (
     delegation_on,
     describe_graph,
-    describe_target,
     graphs_in_use,
 )
 from nntypes.reports.listing import GraphListing, OperatorListing, Port, listings
@@ -170,11 +168,11 @@ def _merged(boxes: Sequence[Box]) -> Box:
     )
 
 
-def picture_of(file: ModelFile, target: HalVersion | DriverProfile | None, lossy: bool) -> Picture:
+def picture_of(file: ModelFile, phone: Phone | None, options: AppOptions, lossy: bool) -> Picture:
     """The picture of a model: given a target, what its backend does there, if it has one."""
-    if target and (backend := backend_for(file)):
-        return _as_delegated(backend, file, target)
-    view = view_of(file)
+    if phone and (backend := backend_for(file)):
+        return _as_delegated(backend, file, phone, options)
+    view, target = view_of(file), phone.driver_target if phone else None
     parts = partition_view(view, target, lossy=lossy) if target else []
     frames = {
         index: f"part {number}: {'NNAPI' if part.on_nnapi else 'elsewhere'}"
@@ -228,10 +226,10 @@ def _box(entry: OperatorListing, frame: str) -> Box:
     )
 
 
-def _as_delegated(backend: Backend, file: ModelFile, target: HalVersion | DriverProfile) -> Picture:
-    outcome = delegation_on(backend, file, target)
+def _as_delegated(backend: Backend, file: ModelFile, phone: Phone, options: AppOptions) -> Picture:
+    outcome = delegation_on(backend, file, phone, options)
     graphs = graphs_in_use(outcome, file.signature)
-    caption = [f"{backend.name} on {describe_target(target)}"]
+    caption = [f"{backend.name} on {phone.label}"]
     caption += [describe_outcome(outcome)] * (len(graphs) == 1)
     pictures = [_by_placement(file.outline(g.subgraph), g, len(graphs) == 1) for g in graphs]
     hidden = sum(len(g.operator_names) for g in graphs) - sum(len(s.boxes) for s in pictures)

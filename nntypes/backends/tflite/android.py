@@ -53,10 +53,10 @@ class AndroidChecker:
     What holds on every release is worked out once, and what holds for like operations too.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, kinds: NodeKinds) -> None:
         self._operands: dict[Value, list[Diagnostic]] = {}
         self._validated: dict[Node, list[Diagnostic]] = {}
-        self._kinds = NodeKinds()
+        self._kinds = kinds
         self._valid_kinds: set[int] = set()
         self._shape_errors: dict[int, ShapeError | None] = {}
         self._analyses: dict[int, _Analysis] = {}

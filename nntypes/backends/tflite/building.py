@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from nntypes.backends.delegation import DelegationError
+from nntypes.backends.tflite.levels import Levels
 from nntypes.backends.tflite.partitioning import Partition
 from nntypes.errors import Cause
 from nntypes.formats.tflite.operators import conversions, delegate_entry
@@ -55,47 +56,62 @@ class ModelBuilder:
     def __init__(self, operators: Sequence[OperatorView]) -> None:
         self._operators = operators
         self._cache: nnapi.OperandCache = {}
-        self._mappings: dict[tuple[int, bool, bool], NnapiMapping] = {}
+        self._mappings: dict[tuple[int, bool, bool, bool], NnapiMapping] = {}
         self._changes = list(map(_mapping_change, operators))
+        self._by_release = {
+            i for i, op in enumerate(operators) if delegate_entry(op).maps_by_release
+        }
         self._models: dict[Hashable, PartitionModel | DelegationError] = {}
 
-    def build(self, partition: Partition, release: HalVersion) -> PartitionModel | DelegationError:
+    def build(self, partition: Partition, levels: Levels) -> PartitionModel | DelegationError:
         """A partition's model, or why the delegate fails to build it."""
         changes = {self._changes[index] for index in partition.operators}
-        reached = frozenset(change for change in changes if change and release >= change)
+        reached = frozenset(change for change in changes if change and levels.mapping >= change)
+        ahead = [
+            i
+            for i in self._by_release.intersection(partition.operators)
+            if self._is_ahead(i, levels)
+        ]
         key = (
             tuple(partition.operators),
             frozenset(partition.inputs),
             frozenset(partition.outputs),
             reached,
+            frozenset(ahead),
         )
         if key not in self._models:
-            self._models[key] = self._build(partition, release)
+            self._models[key] = self._build(partition, levels)
         return self._models[key]
 
-    def _build(self, partition: Partition, release: HalVersion) -> PartitionModel | DelegationError:
+    def _build(self, partition: Partition, levels: Levels) -> PartitionModel | DelegationError:
         model = PartitionModel(partition, [], {})
         members = [self._operators[index] for index in partition.operators]
         densified = conversions.densified_tensors(members)
         for op in sorted(members, key=lambda op: not conversions.dequantizes_float16_weights(op)):
             try:
-                mapping = self._map(op, release, densified)
+                mapping = self._map(op, levels, densified)
             except nnapi.MappingError as error:
                 return DelegationError.of(error.cause, op.spot(error.tensor))
             model.steps.append(MappedOperator(mapping, _join(mapping, model.operands)))
         return model
 
-    def _map(self, op: OperatorView, release: HalVersion, densified: set[int]) -> NnapiMapping:
+    def _is_ahead(self, index: int, levels: Levels) -> bool:
+        """Whether the release gives an operator a newer mapping than the driver's level would."""
+        change = self._changes[index] if index in self._by_release else None
+        return change is not None and levels.mapping < change <= levels.release
+
+    def _map(self, op: OperatorView, levels: Levels, densified: set[int]) -> NnapiMapping:
         entry = delegate_entry(op)
         densifies = entry.densifies_filter and op.input(1).index in densified
         change = self._changes[op.position]
-        key = (op.position, change is not None and release >= change, densifies)
+        level, is_ahead = levels.mapping, self._is_ahead(op.position, levels)
+        key = (op.position, change is not None and level >= change, is_ahead, densifies)
         if key not in self._mappings:
             mapping = NnapiMapping(
                 op,
-                release,
+                levels.release if is_ahead else level,
                 self._cache,
-                entry.flags(op, release),
+                entry.flags(op, level),
                 scalars_as_vectors=entry.scalars_as_vectors,
                 densifies=densifies,
             )

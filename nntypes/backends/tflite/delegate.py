@@ -1,10 +1,10 @@
-"""The delegate's decision on a file, as a pure function of the file, release and options."""
+"""The delegate's decision on a file, as a pure function of the file, phone and options."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from nntypes._plumbing.arguments import InputShapes, as_integer, shapes_by_position
+from nntypes._plumbing.arguments import InputShapes, shapes_by_position
 from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import count, printable
 from nntypes.backends import delegation
@@ -13,11 +13,11 @@ from nntypes.backends.delegation import Delegation, DelegationError, RefusedOper
 from nntypes.backends.tflite import float16, partitioning
 from nntypes.backends.tflite.android import AndroidChecker
 from nntypes.backends.tflite.building import ModelBuilder, PartitionModel, missing_io
+from nntypes.backends.tflite.levels import Driver, Levels
 from nntypes.backends.tflite.partitioning import Partition, partition_graph
 from nntypes.backends.tflite.refusals import (
-    Driver,
+    DriverAnswers,
     also_dropped,
-    driver_refusals,
     refusal_on,
     unmet_requirements,
 )
@@ -33,6 +33,7 @@ from nntypes.formats.tflite.operators.terms.requirements import FIXED_SIZES
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import GraphView, OperatorView
 from nntypes.hal.versions import HalVersion
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.rules import DELEGATE_BUG, LEFT_ON_CPU, ErrorKind
 
 # LiteRT applies no delegate to the graphs that its acceleration benchmark adds to a file.
@@ -56,21 +57,20 @@ class TfliteDelegate:
     ) -> list[Delegation]:
         """What the delegate does with a file on each phone, told from the file's entry point."""
         assert file.tflite
-        found: dict[Phone, Delegation] = {}
-        for driver in dict.fromkeys(phone.driver for phone in phones):
-            outcomes = delegate_releases(
-                file.tflite,
-                dict.fromkeys(phone.release for phone in phones if phone.driver is driver),
-                max_partitions=options.max_partitions,
-                input_shapes=file.entry.shapes,
-                subgraph=file.entry.subgraph,
-                accepts=driver,
-            )
-            found |= {Phone(release, driver): outcome for release, outcome in outcomes.items()}
-        return [found[phone] for phone in phones]
+        levels, entry = [Levels.of(phone, options) for phone in phones], file.entry
+        outcomes = _delegate(
+            file.tflite, levels, options.max_partitions, entry.shapes, entry.subgraph
+        )
+        return [_naming_driver(outcomes[each], p) for each, p in zip(levels, phones, strict=True)]
 
 
-@collector_paused()
+def _naming_driver(outcome: Delegation, phone: Phone) -> Delegation:
+    if (driver := phone.driver_version) >= outcome.release:
+        return outcome
+    subgraphs = {index: replace(each, driver=driver) for index, each in outcome.subgraphs.items()}
+    return replace(outcome, driver=driver, subgraphs=subgraphs)
+
+
 def delegate_releases(
     file: TfliteFile,
     releases: Iterable[HalVersion] = RELEASES,
@@ -85,9 +85,20 @@ def delegate_releases(
     `input_shapes` resizes that graph's inputs first, as an app may. An operator falls back to the
     CPU if `accepts` is false for any of its operations. Raises `FormatError`.
     """
-    limit = as_integer(max_partitions, "a number of partitions")
-    if limit < 0:
-        raise FormatError(f"max_partitions is {limit}; expected a limit, or 0 for none")
+    levels = {release: Levels.on(release, accepts) for release in releases}
+    limit = AppOptions(max_partitions).checked().max_partitions
+    outcomes = _delegate(file, levels.values(), limit, input_shapes, subgraph)
+    return {release: outcomes[each] for release, each in levels.items()}
+
+
+@collector_paused()
+def _delegate(
+    file: TfliteFile,
+    phones: Collection[Levels],
+    limit: int,
+    input_shapes: InputShapes | None,
+    subgraph: int,
+) -> dict[Levels, Delegation]:
     if not 0 <= subgraph < len(file.subgraphs):
         total = count(len(file.subgraphs), "subgraph")
         raise FormatError(f"there is no subgraph {subgraph}; the file has {total}")
@@ -95,9 +106,10 @@ def delegate_releases(
     for signature in file.signatures:
         signatures.setdefault(signature.subgraph, []).append(signature.key)
 
+    allows_dynamic = any(levels.allows_dynamic_tensors for levels in phones)
     delegates, facts, waits_for = {}, {}, partitioning.control_dependencies(file)
     for index, prepared in _prepare(file, subgraph, input_shapes).items():
-        delegates[index] = _GraphDelegate(prepared, waits_for[index])
+        delegates[index] = _GraphDelegate(prepared, waits_for[index], allows_dynamic)
         names = tuple([op.label for op in prepared.graph.operators])
         facts[index] = names, tuple(map(multiply_adds, prepared.operators))
 
@@ -107,9 +119,8 @@ def delegate_releases(
     }
     misread = [each for i in delegates for each in misread_findings(file.subgraphs[i], i)]
     outcomes = {}
-    for release in releases:
-        level = min(release, RELEASES[-1])
-        decisions = {i: each.decide(level, limit, accepts) for i, each in delegates.items()}
+    for levels in dict.fromkeys(phones):
+        decisions = {i: each.decide(levels, limit) for i, each in delegates.items()}
         error = next((each.error for each in decisions.values() if each.error), None)
         findings = [] if error else [f for each in decisions.values() for f in each.findings]
         faults = [finding for finding in findings if finding.consequence is Consequence.FAULT]
@@ -117,7 +128,7 @@ def delegate_releases(
         warnings = [finding for finding in findings if finding.severity == "warning"]
         graphs = {
             index: Delegation(
-                level,
+                levels.release,
                 [] if error else decision.partitions,
                 decision.refusals,
                 error,
@@ -133,24 +144,24 @@ def delegate_releases(
             )
             for index, decision in decisions.items()
         }
-        outcomes[release] = replace(graphs.pop(subgraph), subgraphs=graphs)
+        outcomes[levels] = replace(graphs.pop(subgraph), subgraphs=graphs)
     return outcomes
 
 
 def tensor_shortfalls(
     file: TfliteFile,
-    releases: Sequence[HalVersion],
+    phones: Sequence[Levels],
     *,
     input_shapes: InputShapes | None = None,
     subgraph: int = 0,
 ) -> dict[int, int]:
-    """By graph, the unused tensors that keep some releases' delegate from reading freed memory.
+    """By graph, the unused tensors that keep some phones' delegate from reading freed memory.
 
     They are enough for any driver and any limit on partitions. A graph that needs none is left out.
     """
-    found = {}
+    found, allows_dynamic = {}, any(levels.allows_dynamic_tensors for levels in phones)
     for index, prepared in _prepare(file, subgraph, input_shapes).items():
-        if shortfall := _GraphDelegate(prepared, {}).shortfall(releases):
+        if shortfall := _GraphDelegate(prepared, {}, allows_dynamic).shortfall(phones):
             found[index] = shortfall
     return found
 
@@ -158,9 +169,7 @@ def tensor_shortfalls(
 def check_operators(
     operators: Sequence[Operator],
     tensors: Sequence[Tensor],
-    release: HalVersion,
-    *,
-    accepts: Driver | None = None,
+    levels: Levels,
 ) -> list[Diagnostic]:
     """Why some operators that are in no file yet would not run correctly as one partition.
 
@@ -170,16 +179,17 @@ def check_operators(
     """
     graph = GraphView(tensors)
     members = [OperatorView(graph, *pair) for pair in enumerate(operators)]
-    refusals = [refusal_on(release, unmet_requirements(op)) for op in members]
+    refusals = [refusal_on(levels, unmet_requirements(op)) for op in members]
     if reasons := [reason for refusal in refusals if refusal for reason in refusal.reasons]:
         return [*reasons]
     results = {tensor.index for op in members for tensor in op.outputs}
     inputs = {index for operator in operators for index in operator.inputs} - results
-    model = ModelBuilder(members).build(Partition([*range(len(members))], inputs, results), release)
+    model = ModelBuilder(members).build(Partition([*range(len(members))], inputs, results), levels)
     if isinstance(model, DelegationError):
         return [model]
-    by_driver = driver_refusals(model, accepts).values() if accepts else ()
-    return [*by_driver, *AndroidChecker().findings(model, release)]
+    kinds = NodeKinds()
+    by_driver = DriverAnswers(kinds).refusals(model, levels.accepts) if levels.accepts else {}
+    return [*by_driver.values(), *AndroidChecker(kinds).findings(model, levels.release)]
 
 
 def _prepare(
@@ -201,10 +211,10 @@ def _prepare(
     return dict(sorted(found.items()))
 
 
-def _preparation_error(prepared: PreparedGraph) -> DelegationError | None:
+def _preparation_error(prepared: PreparedGraph, allows_dynamic: bool) -> DelegationError | None:
     """The first operator that LiteRT can't prepare, or whose result is a dynamic tensor."""
     operators, tensors, error = prepared.graph.operators, prepared.tensors, prepared.error
-    for tensor, (index, why, argument) in prepared.dynamic.items():
+    for tensor, (index, why, argument) in () if allows_dynamic else prepared.dynamic.items():
         if error and index is not None and (error.spot.operator or 0) < index:
             break
         name = "" if index is None else operators[index].label
@@ -244,12 +254,14 @@ class _DelegateFails(Exception):
 
 
 class _GraphDelegate:
-    """Decides on one prepared graph for any release, doing once what releases share."""
+    """Decides on one prepared graph for any phone, doing once what phones share."""
 
-    def __init__(self, prepared: PreparedGraph, waits_for: Mapping[int, Sequence[int]]) -> None:
+    def __init__(
+        self, prepared: PreparedGraph, waits_for: Mapping[int, Sequence[int]], allows_dynamic: bool
+    ) -> None:
         self._prepared, self._waits_for = prepared, waits_for
-        self._error = _preparation_error(prepared)
-        self._stated = () if self._error else prepared.operators
+        self._errors = {each: _preparation_error(prepared, each) for each in (False, True)}
+        self._stated = () if self._errors[allows_dynamic] else prepared.operators
         self._rewired = float16.bypass_dequantize(self._stated)
         self._dequantizing = {
             op.position for op in self._rewired if dequantizes_float16_weights(op)
@@ -257,27 +269,30 @@ class _GraphDelegate:
         self._unmet = {
             op.position: found for op in self._rewired if (found := unmet_requirements(op))
         }
-        self._builder, self._android = ModelBuilder(self._rewired), AndroidChecker()
+        self._builder, kinds = ModelBuilder(self._rewired), NodeKinds()
+        self._android, self._drivers = AndroidChecker(kinds), DriverAnswers(kinds)
         self._partitions: dict[frozenset[int], list[Partition]] = {}
 
-    def decide(self, release: HalVersion, limit: int, accepts: Driver | None) -> _GraphDecision:
-        """The decision on one release, with at most `limit` partitions unless that is 0."""
-        if self._error:
-            return _GraphDecision(error=self._error)
+    def decide(self, levels: Levels, limit: int) -> _GraphDecision:
+        """The decision on one phone, with at most `limit` partitions unless that is 0."""
+        if error := self._errors[levels.allows_dynamic_tensors]:
+            return _GraphDecision(error=error)
         decision = _GraphDecision()
         try:
-            self._decide(decision, release, limit, accepts)
+            self._decide(decision, levels, limit)
         except _DelegateFails as stop:
             decision.error = stop.error
         decision.refusals = dict(sorted(decision.refusals.items()))
         return decision
 
-    def shortfall(self, releases: Iterable[HalVersion]) -> int:
+    def shortfall(self, phones: Iterable[Levels]) -> int:
         """The unused tensors that the graph needs, if all that the delegate accepts is built."""
         most = 0
-        for release in () if self._error else releases:
-            partitions = self._partition_around(self._refusals(release))
-            models = [self._builder.build(each, release) for each in partitions]
+        for levels in phones:
+            if self._errors[levels.allows_dynamic_tensors]:
+                continue
+            partitions = self._partition_around(self._refusals(levels))
+            models = [self._builder.build(each, levels) for each in partitions]
             if added := self._additions([m for m in models if isinstance(m, PartitionModel)]):
                 most = max(most, self._table.shortfall(added))
         return most
@@ -290,21 +305,19 @@ class _GraphDelegate:
     def _additions(models: Iterable[PartitionModel]) -> list[Addition]:
         return [each for model in models for each in additions(model)]
 
-    def _refusals(self, release: HalVersion) -> dict[int, RefusedOperator]:
+    def _refusals(self, levels: Levels) -> dict[int, RefusedOperator]:
         return {
             index: refusal
             for index, found in self._unmet.items()
-            if index not in self._dequantizing and (refusal := refusal_on(release, found))
+            if index not in self._dequantizing and (refusal := refusal_on(levels, found))
         }
 
-    def _decide(
-        self, decision: _GraphDecision, release: HalVersion, limit: int, accepts: Driver | None
-    ) -> None:
-        refusals = decision.refusals = self._refusals(release)
+    def _decide(self, decision: _GraphDecision, levels: Levels, limit: int) -> None:
+        refusals = decision.refusals = self._refusals(levels)
         partitions = self._partition_around(refusals)
-        # From Android 10 the delegate builds every partition first, to ask the driver about it.
-        asks_driver = release >= HalVersion.V1_2
-        models = self._build(partitions, release) if asks_driver or accepts else None
+        # To ask the driver, the delegate builds every partition first.
+        asks_driver, accepts = levels.asks_driver, levels.accepts
+        models = self._build(partitions, levels) if asks_driver or accepts else None
         asked = models if models and asks_driver else []
         if models and accepts and (reasons := self._ask_driver(accepts, models, asks_driver)):
             refusals.update({index: RefusedOperator((each,)) for index, each in reasons.items()})
@@ -316,15 +329,23 @@ class _GraphDelegate:
         if dropped:
             taken = {index for each in kept for index in each.operators}
             kept, models = self._partition(taken, taken.union(returned)), None
-        models = self._build(kept, release) if models is None else models
+        models = self._build(kept, levels) if models is None else models
         pairs = [(self._stated[index], self._rewired[index]) for index in returned]
         for op, tensor, is_noticed in float16.stranded_weights(pairs):
             if is_noticed:
                 raise _DelegateFails(DelegationError.of(float16.STRANDED, op.spot(tensor)))
             decision.findings.append(DELEGATE_BUG.caused_by(float16.MISREAD, op.spot(tensor)))
+        # TFLite then infers shapes with the kernels of the operators that were delegated.
+        delegated = (
+            [i for each in kept for i in each.operators] if levels.allows_dynamic_tensors else []
+        )
+        pairs = [(self._stated[index], self._rewired[index]) for index in sorted(delegated)]
+        for op, tensor, is_noticed in float16.stranded_weights(pairs):
+            if is_noticed:
+                raise _DelegateFails(DelegationError.of(delegation.PREPARED_AGAIN, op.spot(tensor)))
         decision.partitions = [each.operators for each in kept]
         for model in models:
-            decision.findings += self._android.findings(model, release)
+            decision.findings += self._android.findings(model, levels.release)
         # The delegate keeps each model that the driver takes whole, under its first operator.
         built = (each.partition.operators for each in asked)
         cached = {operators[0] for operators in built if refusals.keys().isdisjoint(operators)}
@@ -337,11 +358,13 @@ class _GraphDelegate:
     ) -> dict[int, Diagnostic]:
         """The operators that fall back to the CPU because the driver refuses them, and why.
 
-        From Android 10 the delegate learns of these, and gives up others with them. Before that,
+        A delegate that asks the driver learns of these, and gives up others with them. Otherwise
         NNAPI falls back to its own CPU code and the delegate never knows.
         """
         reasons = {
-            i: each for model in models for i, each in driver_refusals(model, accepts).items()
+            i: each
+            for model in models
+            for i, each in self._drivers.refusals(model, accepts).items()
         }
         if reasons and delegate_learns:
             reasons |= also_dropped(models, reasons, has_float16_weights=bool(self._dequantizing))
@@ -367,10 +390,10 @@ class _GraphDelegate:
         ]
         return partition_graph(operators, taken, self._prepared.graph.outputs, self._waits_for)
 
-    def _build(self, partitions: Iterable[Partition], release: HalVersion) -> list[PartitionModel]:
+    def _build(self, partitions: Iterable[Partition], levels: Levels) -> list[PartitionModel]:
         models = []
         for each in partitions:
-            model = self._builder.build(each, release)
+            model = self._builder.build(each, levels)
             if isinstance(model, DelegationError):
                 raise _DelegateFails(model)
             if error := missing_io(model):

@@ -1,10 +1,12 @@
 """Which operators fall back to the CPU: those that the delegate or the driver refuses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nntypes._plumbing.wording import printable
 from nntypes.backends.delegation import RefusedOperator
 from nntypes.backends.tflite.building import PartitionModel
+from nntypes.backends.tflite.levels import Driver, Levels
 from nntypes.errors import Cause, Diagnostic
 from nntypes.formats.tflite.operators import delegate_entry, delegated_entries
 from nntypes.formats.tflite.operators.conversions import dequantizes_float16_weights
@@ -13,15 +15,13 @@ from nntypes.formats.tflite.view import OperatorView
 from nntypes.hal.catalog import code_name
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node
-from nntypes.lowering.targets.target import Target
+from nntypes.ir.node_kinds import NodeKinds
 from nntypes.rules import DRIVER_REFUSES, LEFT_ON_CPU, FailureType
 
-UnmetRequirements = Sequence[tuple[HalVersion, Diagnostic]]
-"""Each reason to refuse an operator on some release, with the first release that has it."""
+UnmetRequirements = Sequence[tuple[Requirement | None, Diagnostic]]
+"""Each reason to refuse an operator at some level, after its requirement if it has a mapping."""
 
-Driver = Callable[[Node], bool] | Target
-"""A driver: a test on each operation, or a target, which can also say why it refuses one."""
-
+_DISALLOW_CPU = "Leave the delegate's disallow_nnapi_cpu on."
 _WITHIN_PROFILE = "Keep to the operations and types that the driver has."
 WHOLE_FLOAT16_GRAPH = Cause(
     "whole-float16-graph",
@@ -40,34 +40,67 @@ COLUMNS = ("operator", "what is refused", "where", "failure type")
 def unmet_requirements(op: OperatorView) -> UnmetRequirements:
     """Every reason for which the delegate refuses an operator, on any release."""
     if requirements := delegate_entry(op).requires:
-        return [(row.since, reason) for row in requirements if (reason := row.check(op))]
+        return [(row, reason) for row in requirements if (reason := row.check(op))]
     name = f"the custom operator {printable(op.record.label)}" if op.record.is_custom else op.name
     cause = Cause(FailureType.OPERATOR, f"the delegate has no mapping for {name}", AVOID)
-    return [(HalVersion.V1_0, LEFT_ON_CPU.caused_by(cause, op.spot()))]
+    return [(None, LEFT_ON_CPU.caused_by(cause, op.spot()))]
 
 
-def refusal_on(release: HalVersion, found: UnmetRequirements) -> RefusedOperator | None:
-    """Why the delegate refuses an operator on one release, if it does."""
-    reasons = tuple(
-        reason
-        for since, reason in found
-        if since <= release and not (reason.needs and reason.needs <= release)
-    )
+def refusal_on(levels: Levels, found: UnmetRequirements) -> RefusedOperator | None:
+    """Why the delegate refuses an operator on one phone, if it does."""
+    reasons = tuple(_reasons(levels, found))
     return RefusedOperator(reasons) if reasons else None
 
 
-def driver_refusals(model: PartitionModel, accepts: Driver) -> dict[int, Diagnostic]:
-    """The operators of a partition that have an operation that a driver refuses."""
-    fits = accepts if callable(accepts) else accepts.fits
-    found = {}
-    for mapping, nodes in model.steps:
-        if refused := next((node for node in nodes if not fits(node)), None):
-            needs = [] if callable(accepts) else accepts.needs(refused)
-            summary = f"the driver refuses {code_name(refused.type)}"
-            summary += f": {needs[0].cause.summary}" if needs else ""
-            cause = Cause(DRIVER_REFUSES.id, summary, _WITHIN_PROFILE)
-            found[mapping.op.position] = LEFT_ON_CPU.caused_by(cause, mapping.op.spot())
-    return found
+def _reasons(levels: Levels, found: UnmetRequirements) -> Iterator[Diagnostic]:
+    """The reasons that hold. One that the release alone would lift says what keeps it."""
+    for row, reason in found:
+        if row and levels.validation < row.since:
+            continue
+        if not reason.needs or levels.release < reason.needs:
+            yield reason
+        elif row and row.needs_accelerator:
+            if not levels.asks_driver:
+                yield _qualified(reason, "only if NNAPI's CPU is disallowed", _DISALLOW_CPU)
+        elif levels.validation < reason.needs and levels.asks_driver:
+            clause = f"goes by the driver, which is {levels.validation.label}"
+            yield _qualified(reason, clause, reason.cause.advice)
+        elif levels.validation < reason.needs:
+            yield _qualified(reason, "only if NNAPI's CPU is disallowed", _DISALLOW_CPU)
+
+
+def _qualified(reason: Diagnostic, clause: str, advice: str) -> Diagnostic:
+    summary = f"{reason.cause.summary}, and {clause}"
+    return replace(reason, cause=replace(reason.cause, summary=summary, advice=advice))
+
+
+class DriverAnswers:
+    """What drivers say to one graph's operations. A target is asked once about like ones."""
+
+    def __init__(self, kinds: NodeKinds) -> None:
+        self._kinds = kinds
+        self._causes: dict[Driver, dict[int, Cause | None]] = {}
+
+    def refusals(self, model: PartitionModel, accepts: Driver) -> dict[int, Diagnostic]:
+        """The operators of a partition that have an operation that a driver refuses."""
+        known, found = self._causes.setdefault(accepts, {}), {}
+        for mapping, nodes in model.steps:
+            for node in nodes:
+                if (kind := self._kinds[node]) not in known or callable(accepts):
+                    known[kind] = _driver_refusal(node, accepts)
+                if cause := known[kind]:
+                    found[mapping.op.position] = LEFT_ON_CPU.caused_by(cause, mapping.op.spot())
+                    break
+        return found
+
+
+def _driver_refusal(node: Node, accepts: Driver) -> Cause | None:
+    if accepts(node) if callable(accepts) else accepts.fits(node):
+        return None
+    needs = [] if callable(accepts) else accepts.needs(node)
+    summary = f"the driver refuses {code_name(node.type)}"
+    summary += f": {needs[0].cause.summary}" if needs else ""
+    return Cause(DRIVER_REFUSES.id, summary, _WITHIN_PROFILE)
 
 
 def also_dropped(

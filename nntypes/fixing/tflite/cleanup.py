@@ -7,6 +7,7 @@ and are merged, and those that remain are legalized. Last, copies guard against 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 
+from nntypes.backends.backend import Phone
 from nntypes.fixing.tflite.patches import (
     ZERO_POINTS,
     PatchedSubgraph,
@@ -33,7 +34,6 @@ from nntypes.formats.tflite.format.records import (
 )
 from nntypes.formats.tflite.operators import entry_of, least_version
 from nntypes.hal.versions import HalVersion
-from nntypes.lowering.targets.target import target_of
 
 
 class Cleaner:
@@ -45,7 +45,7 @@ class Cleaner:
         self._targets = [proposer.target]
         if proposer.target.release < HalVersion.V1_2:
             # What stays on the CPU of Android 9 must not split a model that is whole on Android 10.
-            self._targets.append(DelegateTarget(target_of(HalVersion.V1_2)))
+            self._targets.append(DelegateTarget(Phone(HalVersion.V1_2), proposer.target.options))
 
     def apply(self, patches: Sequence[TflitePatch]) -> PatchedSubgraph:
         """The graph with some patches, cleaned up."""

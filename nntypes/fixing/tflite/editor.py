@@ -8,7 +8,6 @@ import numpy as np
 
 from nntypes._plumbing.bulk import Piece
 from nntypes._plumbing.progress import stage
-from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite.delegate import tensor_shortfalls
 from nntypes.errors import Cause, Diagnostic
 from nntypes.fixing.editor import (
@@ -33,7 +32,7 @@ from nntypes.fixing.tflite.resizing import Resizer
 from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
 from nntypes.fixing.tflite.sensitivity import Sensitivity
 from nntypes.fixing.tflite.shapes import infer_shapes
-from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.fixing.tflite.target import DelegateTarget, levels_since
 from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.metadata import control_edges
@@ -46,7 +45,6 @@ from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array
 from nntypes.lowering.engine import Rewrite
-from nntypes.lowering.targets.target import target_of
 from nntypes.rules import DELEGATE_DIFFERS
 
 # Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
@@ -119,11 +117,8 @@ class TfliteEditor:
             file = subgraphs.without_unused_subgraphs(file, self._file)
             origins = {index: graph.origins for index, graph in done.items()}
             file = pruned(with_metadata_of(original.tflite, file, origins))
-        oldest, entry = min(self._settings.phone.release, RELEASES[-1]), original.entry
-        releases = [oldest, *(each for each in RELEASES if each > oldest)]
-        counts = tensor_shortfalls(
-            file, releases, input_shapes=entry.shapes, subgraph=entry.subgraph
-        )
+        phones, entry = levels_since(self._settings.phone, self._settings.options), original.entry
+        counts = tensor_shortfalls(file, phones, input_shapes=entry.shapes, subgraph=entry.subgraph)
         file, padded = with_unused_tensors(file, counts)
         if not (done or self._repairs or padded):
             return original, []
@@ -164,9 +159,7 @@ class TfliteGraphEditor:
         self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
         if self.can_patch:
             activations.refuse_if_too_large(shaped.prepared.graph)
-        target = DelegateTarget(
-            settings.phone.driver or target_of(settings.phone.release), tolerated=tolerated
-        )
+        target = DelegateTarget(settings.phone, settings.options, tolerated=tolerated)
         proposer_for = partial(
             Proposer,
             file,
@@ -198,7 +191,10 @@ class TfliteGraphEditor:
             yield Strategy(self.propose, dequantizers, explains_better=lacks_int8)
         if signed := blocked & proposer.signed():
             unsigned = DelegateTarget(
-                proposer.target.driver, unsigned=True, tolerated=proposer.target.tolerated
+                self._settings.phone,
+                self._settings.options,
+                unsigned=True,
+                tolerated=proposer.target.tolerated,
             )
             # Where int8 only follows a conversion, uint8 may do without both.
             converts = any(is_conversion(proposer.graph.operators[step]) for step in signed)

@@ -13,6 +13,7 @@ from nntypes.fixing.editor import Patch, Proposal, Reasons
 from nntypes.fixing.tflite.builder import GraphBuilder
 from nntypes.fixing.tflite.constants import Constants
 from nntypes.fixing.tflite.exactness import Exactness, why_not_dequantized
+from nntypes.fixing.tflite.float16_safety import MAY_OVERFLOW, PASSES_INTEGERS, why_needs_float32
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.patches import Placed, TflitePatch, is_conversion
 from nntypes.fixing.tflite.relowering import Relowerer
@@ -183,7 +184,13 @@ class Proposer:
             for each in found
         ]
         patches = [each for each in found if isinstance(each, TflitePatch)]
-        return min(patches, key=_cost) if patches else found[-1]
+        if patches:
+            return min(patches, key=_cost)
+        # A rewrite that only the app's options rule out is the best explanation.
+        refused = [each for each in found if not isinstance(each, TflitePatch)]
+        return next(
+            (r for r in refused if r.get(step) in ([PASSES_INTEGERS], [MAY_OVERFLOW])), found[-1]
+        )
 
     def _completed(
         self, best: TflitePatch, group: Mapping[int, TflitePatch], target: DelegateTarget
@@ -210,7 +217,11 @@ class Proposer:
         # Float16 weights are only stored in another form, and XNNPACK can't run them alone.
         weights = self.constants.float16_weights
         compared = [op for op in sources.values() if weights.keys().isdisjoint(op.outputs)]
-        patch = replace(best, rewrites=rewrites, sources=compared, target=target)
+        made = [each.operator for each in best.operators]
+        why = why_needs_float32(list(sources.values()), made, self.graph.tensors)
+        if why and target.options.allow_fp16:
+            return {step: [why] for step in group}
+        patch = replace(best, rewrites=rewrites, sources=compared, target=target, needs_float32=why)
         return self._exactness.admitted(patch)
 
     def _searched(

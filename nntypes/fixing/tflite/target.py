@@ -1,12 +1,12 @@
-"""TFLite's delegate on one Android release, as a target for rewrites."""
+"""TFLite's delegate on one phone, as a target for rewrites."""
 
 import math
 from collections.abc import Container, Hashable, Iterator, Sequence
 
 from nntypes._plumbing.bulk import joined
-from nntypes.backends.backend import RELEASES
+from nntypes.backends.backend import RELEASES, AppOptions, Phone
 from nntypes.backends.tflite.delegate import check_operators
-from nntypes.backends.tflite.refusals import Driver
+from nntypes.backends.tflite.levels import Levels
 from nntypes.errors import Cause, Consequence, Diagnostic
 from nntypes.fixing.tflite.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.search import OperatorSearch
@@ -21,7 +21,8 @@ from nntypes.hal.enums import OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.core import Node, Value
 from nntypes.lowering.engine import reason
-from nntypes.lowering.targets.target import Target, target_of
+from nntypes.lowering.targets.choice import chosen_target
+from nntypes.lowering.targets.profile import DriverProfile
 from nntypes.rules import CANNOT_LOWER, LEFT_ON_CPU
 from nntypes.validation.releases import ReleaseFault, faults_since
 from nntypes.validation.signatures.shorthand import Q8, Q8_SIGNED
@@ -32,21 +33,35 @@ _EXAMPLE_SIZE = 144
 _NOT_STATIC = reason("dynamic-result", "LiteRT can't give its result a fixed shape")
 
 
+def levels_since(phone: Phone, options: AppOptions) -> list[Levels]:
+    """How the delegate sees a phone, and then each later release with a driver of its own."""
+    later = [Phone(release) for release in RELEASES if release > phone.release]
+    return [Levels.of(each, options) for each in (phone, *later)]
+
+
 class DelegateTarget(TfliteFormat):
     """A node fits if it can be exported, and then runs on NNAPI on this release and later ones.
 
-    `driver` is the release's version, or a profile of it. An `unsigned` target lacks int8. A
-    finding with a `tolerated` cause is no obstacle.
+    `release` is the one whose operations the delegate builds there, which an older driver
+    decides. An `unsigned` target lacks int8. A finding with a `tolerated` cause is no obstacle.
     """
 
     def __init__(
-        self, driver: Target, *, unsigned: bool = False, tolerated: Container[Cause] = ()
+        self,
+        phone: Phone,
+        options: AppOptions,
+        *,
+        unsigned: bool = False,
+        tolerated: Container[Cause] = (),
     ) -> None:
-        self.driver, self.tolerated = driver, tolerated
-        self.release = min(driver.version, RELEASES[-1])
-        self._releases = [self.release, *(later for later in RELEASES if later > self.release)]
-        self.label = f"TFLite's delegate on Android {self.release.android}"
-        self.accepts: Driver | None = None if driver is target_of(driver.version) else driver
+        self.options, self.tolerated = options, tolerated
+        self._phones = levels_since(phone, options)
+        own = self._phones[0]
+        self.release = own.validation
+        self.driver = chosen_target(phone.driver_target if own.accepts else own.validation)
+        self.label = f"TFLite's delegate on Android {own.release.android}"
+        if phone.driver and not isinstance(phone.driver, DriverProfile):
+            self.label += f" with a HAL {phone.driver} driver"
         self.unsigned = unsigned
         self._found: dict[Hashable, list[Diagnostic]] = {}
         self._judged: dict[Hashable, list[Diagnostic]] = {}
@@ -63,8 +78,8 @@ class DelegateTarget(TfliteFormat):
         """True if NNAPI accepts an operator and then fails on it, on this release or later."""
         return any(
             obstacle.rule != LEFT_ON_CPU.id and obstacle.cause not in self.tolerated
-            for release in self._releases
-            for obstacle in check_operators([operator], tensors, release)
+            for levels in self._phones
+            for obstacle in check_operators([operator], tensors, levels._replace(accepts=None))
         )
 
     def needs(self, node: Node) -> list[Diagnostic]:
@@ -124,9 +139,8 @@ class DelegateTarget(TfliteFormat):
             tensor._replace(shape=shape)
             for tensor, shape in zip(part.tensors, prepared.shapes, strict=True)
         ]
-        for release in self._releases:
-            accepts = self.accepts if release is self.release else None
-            found = check_operators(part.operators, sized, release, accepts=accepts)
+        for levels in self._phones:
+            found = check_operators(part.operators, sized, levels)
             if found := [each for each in found if each.cause not in self.tolerated]:
                 return found
         return []

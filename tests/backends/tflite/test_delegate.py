@@ -9,6 +9,7 @@ import nntypes
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite import android, float16
 from nntypes.backends.tflite.delegate import check_operators, delegate_releases
+from nntypes.backends.tflite.levels import Levels
 from nntypes.backends.tflite.partitioning import control_dependencies, ranking
 from nntypes.formats.tflite.format.records import Metadata, SignatureDef, TfliteFile
 from nntypes.formats.tflite.operators.arithmetic import UNSHIFTED_SCALAR
@@ -391,14 +392,17 @@ def test_candidates_are_judged_as_one_partition():
     x = sketch.input("float32", (2, 2))
     sketch.op("PAD", x, sketch.constant(np.zeros((2, 2)), "int32"))
     found = {
-        r: check_operators(sketch.operators, sketch.tensors, r)
+        r: check_operators(sketch.operators, sketch.tensors, Levels.on(r))
         for r in (ANDROID_8, ANDROID_9, ANDROID_10)
     }
     assert found[ANDROID_8][0].cause.id == FailureType.ANDROID_VERSION
     assert ([each.rule for each in found[ANDROID_9]], found[ANDROID_10]) == (["android-fails"], [])
     (by_driver,) = check_operators(
-        sketch.operators, sketch.tensors, ANDROID_10, accepts=lambda node: False
+        sketch.operators, sketch.tensors, Levels.on(ANDROID_10, lambda node: False)
     )
     assert by_driver.cause.summary == "the driver refuses PAD"
     graph = int64_transpose().subgraphs[0]
-    assert check_operators(graph.operators, graph.tensors, ANDROID_13)[0].kind is ErrorKind.BUILD
+    assert (
+        check_operators(graph.operators, graph.tensors, Levels.on(ANDROID_13))[0].kind
+        is ErrorKind.BUILD
+    )

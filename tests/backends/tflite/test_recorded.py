@@ -3,12 +3,15 @@
 NNTYPES_WHOLE_CORPUS=1 adds the whole corpus to the committed sample.
 """
 
+import base64
 import json
+import lzma
 import os
 from collections import Counter
 
 import pytest
 
+import nntypes
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.rules import ANDROID_REJECTS, ErrorKind
 from tests.support.delegate_cases import compare, corpus, file_of, sample
@@ -44,6 +47,20 @@ def test_the_sample_has_every_kind_of_outcome():
 
 def test_the_corpus():
     assert_agree(corpus()[:: 1 if os.environ.get("NNTYPES_WHOLE_CORPUS") else 20])
+
+
+def test_older_drivers_and_the_apps_options():
+    files = {case["id"]: case["tflite"] for case in corpus()}
+    with lzma.open(shared_path("delegate/phones.jsonl.xz"), "rt") as lines:
+        entries = [(case["id"], each) for case in map(json.loads, lines) for each in case["expect"]]
+    wrong = []
+    for name, each in entries:
+        data = base64.b64decode(files[name])
+        ours = nntypes.delegation(data, each["api"], driver=each["driver"], **each["options"])
+        if (ours.partitions, bool(ours.error)) != (each["partitions"], each["fails"]):
+            wrong.append((name, each, ours))
+    assert len(entries) > 5000
+    assert_none(wrong)
 
 
 def test_real_models():

@@ -5,7 +5,7 @@ import pytest
 
 import nntypes
 from nntypes import HalVersion
-from nntypes.backends.backend import Phone
+from nntypes.backends.backend import AppOptions, Phone
 from nntypes.fixing.api import fix_file
 from nntypes.fixing.editor import Settings
 from nntypes.fixing.tflite import target
@@ -18,7 +18,6 @@ from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import SignatureDef, TfliteFile
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.lowering.engine import reason
-from nntypes.lowering.targets.target import target_of
 from tests.fixing.samples import floats
 from tests.support.tflite_graphs import GraphSketch, chain
 
@@ -86,12 +85,12 @@ def test_a_range_is_known_only_if_float32_holds_all_of_it():
 
 
 def test_an_operator_fits_only_if_later_releases_take_it_too(monkeypatch):
-    def on_android_13(operators, tensors, release, **driver):
-        return [OBSTACLE] * (release is HalVersion.AIDL_4)
+    def on_android_13(operators, tensors, levels):
+        return [OBSTACLE] * (levels.release is HalVersion.AIDL_4)
 
     monkeypatch.setattr(target, "check_operators", on_android_13)
     (graph,) = chain("RELU").subgraphs
-    android_9 = target.DelegateTarget(target_of(HalVersion.V1_1))
+    android_9 = target.DelegateTarget(Phone(HalVersion.V1_1), AppOptions())
     assert android_9.obstacles(graph.operators, graph.tensors) == [OBSTACLE]
 
 

@@ -22,7 +22,7 @@ from nntypes.lowering.retyping import SIGN_OFFSET
 _RESHAPES = "RESHAPE SQUEEZE EXPAND_DIMS"
 _MOST_INDEXES = 2**16
 
-_NO_RELAXING = "The app must not let NNAPI compute float32 in 16 bits."
+_NO_RELAXING = "It is not made under `allow_fp16`."
 _BASE = 2**16
 # A quotient that is this much too small is never too large after three roundings.
 _SHORTFALL = 1 - 2**-20

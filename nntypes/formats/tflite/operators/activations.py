@@ -125,7 +125,10 @@ TABLE = {
     ),
     "GELU": unary(versions="3 float16; 2 int8|uint8"),
     "HARD_SWISH": unary(
-        requires=[req.ON_REALS], mapping=_map_hard_swish, mapping_changes_in=req.ANDROID_11
+        requires=[req.ON_REALS],
+        mapping=_map_hard_swish,
+        mapping_changes_in=req.ANDROID_11,
+        maps_by_release=True,
     ),
     "LOGISTIC": unary(
         versions="3 int16 out0=int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]

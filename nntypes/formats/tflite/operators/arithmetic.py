@@ -186,6 +186,7 @@ TABLE = {
                 2,
                 {3: _FOR_SMALL_SCALE, 5: req.FOR_INT64, 8: req.FOR_FLOAT16},
                 later={3: req.ANDROID_10},
+                needs_accelerator=True,
             ),
             *_ADD_AND_MUL,
         ],

@@ -401,14 +401,13 @@ TABLE = {
         requires=[
             req.VERSION_2,
             req.ON_REALS,
-            # From Android 10 the default options count as naming an accelerator, which
-            # lifts this.
             req.Refuses(
                 F.OPERAND_SIZE,
                 f"of 8 bits over more than {_MOST_POOLED} elements",
                 _has_large_window,
                 "Pool in two stages.",
                 until=req.ANDROID_10,
+                needs_accelerator=True,
             ),
         ],
     ),

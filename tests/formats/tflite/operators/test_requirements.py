@@ -9,6 +9,7 @@ import pytest
 
 from nntypes.backends.backend import RELEASES
 from nntypes.backends.tflite.delegate import check_operators
+from nntypes.backends.tflite.levels import Levels
 from nntypes.backends.tflite.refusals import refusal_on, unmet_requirements
 from nntypes.formats.tflite.format.records import AbsentOptions, Quantization
 from nntypes.formats.tflite.operators import ENTRIES
@@ -102,7 +103,7 @@ def unreached(name, changes):
 
 @pytest.mark.parametrize(("name", "release", "failure", "changes"), UNREACHED)
 def test_rows_that_no_recorded_case_reaches(name, release, failure, changes):
-    refusal = refusal_on(release, unmet_requirements(unreached(name, changes)))
+    refusal = refusal_on(Levels.on(release), unmet_requirements(unreached(name, changes)))
     assert [reason.cause.id for reason in refusal.reasons][-1:] == [failure or "sparse-weights"]
 
 
@@ -153,8 +154,11 @@ def test_each_explained_version_is_refused_and_stands_for_what_the_converter_say
 
 def test_a_computed_float16_tensor_is_dequantized_at_any_version_from_android_11():
     op = changed(COMPUTED_FLOAT16, {"version": 9})
-    assert refusal_on(V1_2, unmet_requirements(op)).failures == [F.OPERATOR_VERSION, F.INPUT_TYPE]
-    assert refusal_on(HalVersion.V1_3, unmet_requirements(op)) is None
+    assert refusal_on(Levels.on(V1_2), unmet_requirements(op)).failures == [
+        F.OPERATOR_VERSION,
+        F.INPUT_TYPE,
+    ]
+    assert refusal_on(Levels.on(HalVersion.V1_3), unmet_requirements(op)) is None
 
 
 def test_the_levels_of_module_updates_are_told_apart():
@@ -165,7 +169,9 @@ def test_the_levels_of_module_updates_are_told_apart():
     refused = {
         level: [
             each.spot.operator
-            for each in check_operators(sketch.operators, sketch.tensors, HalVersion(level))
+            for each in check_operators(
+                sketch.operators, sketch.tensors, Levels.on(HalVersion(level))
+            )
         ]
         for level in ("fl5", "fl6", "fl7")
     }

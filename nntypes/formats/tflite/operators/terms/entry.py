@@ -82,6 +82,8 @@ class Entry(NamedTuple):
     """In place of `operation` and `arguments`: emits any number of operations."""
     mapping_changes_in: HalVersion | None = None
     """The release from which `mapping` emits something else, even without an int8 tensor."""
+    maps_by_release: bool = False
+    """Whether `mapping` goes by Android's release. The others go by the driver's level."""
     scalars_as_vectors: bool = False
     """Whether a scalar input gets the shape [1]."""
     int8_as_uint8: Callable[[OperatorView], bool] = lambda op: op.input(0).type == "int8"

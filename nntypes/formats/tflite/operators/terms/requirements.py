@@ -67,6 +67,8 @@ class Requirement:
     failure: FailureType | None
     since: HalVersion = HalVersion.V1_0
     until: HalVersion | None = None
+    needs_accelerator: bool = False
+    """Whether a later release lifts it only for an app that disallows NNAPI's CPU."""
 
     def check(self, op: OperatorView) -> Diagnostic | None:
         """Why the delegate refuses an operator on the release `since`, if it does."""

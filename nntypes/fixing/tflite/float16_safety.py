@@ -1,0 +1,152 @@
+"""Whether a patch still holds if the driver computes float32 in 16 bits, as `allow_fp16` lets it.
+
+Float16 holds integers exactly only up to 2,048, and no number beyond 65,504. The original's own
+tensors are taken to be within that, and the bounds of a patch's new ones follow from them.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from nntypes._plumbing.bulk import whole
+from nntypes.errors import Diagnostic
+from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor
+from nntypes.formats.tflite.operators import entry_of
+from nntypes.lowering.engine import reason
+
+PASSES_INTEGERS = reason(
+    "needs-float32",
+    "its replacement passes integers through floats, which float16 rounds beyond 2,048",
+)
+MAY_OVERFLOW = reason(
+    "needs-float32", "its replacement can overflow float16 where the operator itself does not"
+)
+
+_LARGEST = 65504.0
+# Float16 rounds all that is below this to its largest number.
+_OVERFLOWS = 65520.0
+_MOST_SCANNED = 1 << 16
+_WIDE_INTEGERS = frozenset(("int16", "uint16", "int32", "uint32", "int64", "uint64"))
+
+# These give the right result for an infinity, and stay within a bound.
+_SATURATING = {"TANH": 1.0, "LOGISTIC": 1.0, "RELU_N1_TO_1": 1.0, "RELU6": 6.0}
+_BOUNDED = {"SOFTMAX": 1.0, "L2_NORMALIZATION": 1.0, "SIN": 1.0, "COS": 1.0, "LOG": 17.0}
+# No element of their results is larger than the inputs' largest.
+_KEEPING = frozenset(
+    ("RELU", "NEG", "ABS", "FLOOR", "MAXIMUM", "MINIMUM", "MAX_POOL_2D", "RESIZE_NEAREST_NEIGHBOR")
+)
+_AVERAGING = frozenset(("MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "SQRT"))
+
+
+class _Magnitude(NamedTuple):
+    most: float
+    least: float = 0.0
+    is_spoilt: bool = False
+    """Whether an overflow before it can make it wrong although it is in range itself."""
+    base: int | None = None
+    """The tensor of which it is a power."""
+
+
+def why_needs_float32(
+    sources: Sequence[Operator], made: Sequence[Operator], tensors: Sequence[Tensor]
+) -> Diagnostic | None:
+    """Why some operators can stand for others only in float32, if that is so."""
+    if _integer_casts(made, tensors) > _integer_casts(sources, tensors):
+        return PASSES_INTEGERS
+    return MAY_OVERFLOW if _may_overflow(sources, made, tensors) else None
+
+
+def _integer_casts(operators: Iterable[Operator], tensors: Sequence[Tensor]) -> int:
+    casts = [op for op in operators if op.name == "CAST"]
+    types = [{tensors[index].type for index in op.inputs + op.outputs} for op in casts]
+    return sum("float32" in pair and not _WIDE_INTEGERS.isdisjoint(pair) for pair in types)
+
+
+def _may_overflow(
+    sources: Sequence[Operator], made: Sequence[Operator], tensors: Sequence[Tensor]
+) -> bool:
+    """Whether a new tensor can overflow, and a later step would have brought it back in range."""
+    given = {index for op in sources for index in op.inputs}
+    results = {index for op in sources for index in op.outputs}
+    known: dict[int, _Magnitude] = {}
+    for op in made:
+        floats = [i for i in op.inputs if i != OMITTED and tensors[i].type == "float32"]
+        for index in floats:
+            if index not in known:
+                found = _stated(tensors[index])._replace(base=index)
+                known[index] = (
+                    found._replace(most=min(found.most, _LARGEST)) if index in given else found
+                )
+        # A constant that is infinite in float16 is only harmless where it is moved or compared.
+        is_huge = any(tensors[i].data and known[i].most >= _OVERFLOWS for i in floats)
+        if is_huge and not _keeps_elements(op):
+            return True
+        result = _result(op, [known[index] for index in floats], tensors)
+        if result.is_spoilt and not results.isdisjoint(op.outputs):
+            return True
+        for index in op.outputs:
+            if index not in results and (floats or op.name != "DEQUANTIZE"):
+                known[index] = result._replace(base=index) if result.base is None else result
+            elif index not in results:
+                known[index] = _stated(tensors[op.inputs[0]])._replace(base=index)
+    return False
+
+
+def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor]) -> _Magnitude:
+    if not inputs:
+        # It converts 8-bit integers, or makes no floats.
+        return _Magnitude(255.0)
+    most = max(each.most for each in inputs)
+    overflows, base = most >= _OVERFLOWS, None
+    is_spoilt = any(each.is_spoilt for each in inputs)
+    if _keeps_elements(op) or op.name in _SATURATING:
+        overflows = False
+    elif op.name in ("ADD", "SUB"):
+        # A partial sum overflows no sooner than the sum in the original's own kernel may.
+        most, overflows = sum(each.most for each in inputs), False
+    elif op.name == "MUL" and len(inputs) == 2:
+        a, b = inputs
+        most, base = (
+            a.most * b.most if a.most and b.most else 0.0,
+            a.base if a.base == b.base else None,
+        )
+        overflows = base is None and any(
+            x.most >= _OVERFLOWS and y.least < 1 for x, y in ((a, b), (b, a))
+        )
+    elif op.name in ("FULLY_CONNECTED", "CONV_2D") and len(inputs) > 1:
+        weights = _elements(tensors[op.inputs[1]])
+        gain = (
+            math.inf if weights is None else float(weights.reshape(len(weights), -1).sum(1).max())
+        )
+        most = inputs[0].most * gain + sum(each.most for each in inputs[2:])
+    elif op.name not in _AVERAGING:
+        most = _BOUNDED.get(op.name, math.inf)
+    for name in op.name, op.options.get("fused_activation_function"):
+        if name in _SATURATING:
+            return _Magnitude(_SATURATING[name])
+    return _Magnitude(most, 0.0, is_spoilt or overflows, base)
+
+
+def _keeps_elements(op: Operator) -> bool:
+    entry = entry_of(op)
+    return bool(entry.moves or entry.picks or op.name in _KEEPING)
+
+
+def _stated(tensor: Tensor) -> _Magnitude:
+    """What a tensor's own record tells of its elements."""
+    if (elements := _elements(tensor)) is not None:
+        return _Magnitude(float(elements.max()), float(elements.min()))
+    is_bytes = tensor.type in ("int8", "uint8") and tensor.quantization.scales
+    return _Magnitude(255 * max(tensor.quantization.scales) if is_bytes else _LARGEST)
+
+
+def _elements(tensor: Tensor) -> npt.NDArray[np.float64] | None:
+    """The absolute values of a small float32 constant."""
+    is_plain = tensor.type == "float32" and not tensor.sparsity and tensor.size <= _MOST_SCANNED
+    if not (is_plain and tensor.data and len(tensor.data) == 4 * tensor.size):
+        return None
+    elements = np.frombuffer(whole(tensor.data), "<f4").reshape(tensor.shape or 1)
+    return np.abs(np.where(np.isnan(elements), 0, elements), dtype=np.float64)
