@@ -66,7 +66,8 @@ def test_weights_that_are_written_in_pieces_are_those_written_whole(monkeypatch,
     expected = outputs(nntypes.loads(data))
     for module in bulk, deferred:
         monkeypatch.setattr(module, "PIECE_BYTES", 1000)
-    assert main(["convert", "m.tflite", "--to", "1.2", "--lower", "-o", output]) == 0
+    flags = "--to", "1.2", "--lower", "--lossy", "--no-verify"
+    assert main(["convert", "m.tflite", *flags, "-o", output]) == 0
     assert main(["check", output]) == 0
     assert outputs(nntypes.load(output)) == expected
 
@@ -77,8 +78,8 @@ def test_weights_that_are_written_in_pieces_are_those_written_whole(monkeypatch,
     [
         "check m.tflite",
         "show m.tflite --target 1.0",
-        "convert m.tflite --to 1.2 --lower -o out.json",
-        "convert m.tflite -o out.tflite",
+        "convert m.tflite --to 1.2 --lower --lossy --no-verify -o out.json",
+        "convert m.tflite --lossy -o out.tflite",
     ],
 )
 def test_a_command_holds_no_copy_of_the_weights(monkeypatch, kind, command):
@@ -179,9 +180,9 @@ def test_text_that_could_not_be_read_back_is_refused(monkeypatch, capsys):
     monkeypatch.setattr(writing, "MAX_FILE_BYTES", 50_000)
     with pytest.raises(nntypes.WriteError, match="write it to a file"):
         nntypes.dumps(nntypes.load("m.tflite"))
-    assert main(["convert", "m.tflite", "--to", "1.3"]) == 2
+    assert main(["convert", "m.tflite", "--lossy", "--to", "1.3"]) == 2
     assert not capsys.readouterr().out
-    assert main(["convert", "m.tflite", "--to", "1.3", "-o", "m.json"]) == 0
+    assert main(["convert", "m.tflite", "--lossy", "--to", "1.3", "-o", "m.json"]) == 0
     assert ".pool with its weights" in capsys.readouterr().out
 
 
@@ -189,7 +190,7 @@ def test_constants_that_overflow_a_pool_go_into_another(monkeypatch):
     expected = outputs(nntypes.loads(layers()))
     monkeypatch.setattr("nntypes.ir.assembly.MAX_OFFSET", 50_000)
     Path("m.tflite").write_bytes(layers())
-    assert main(["convert", "m.tflite", "--to", "1.3", "-o", "m.json"]) == 0
+    assert main(["convert", "m.tflite", "--lossy", "--to", "1.3", "-o", "m.json"]) == 0
     model = nntypes.load("m.json")
     assert (len(model.pools), outputs(model)) == (3, expected)
 

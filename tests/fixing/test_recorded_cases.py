@@ -46,3 +46,9 @@ def test_a_file_is_left_alone_once_the_patches_that_ended_its_error_are_dropped(
     data = base64.b64decode(case["tflite"])
     fixed = nntypes.fix(data, "api-28")
     assert fixed.before.error and (fixed.data, fixed.rewrites) == (data, [])
+
+
+def test_a_rare_step_in_a_tiny_tensor_is_found_before_later_operators_magnify_it():
+    (case,) = (case for case in corpus() if case["id"] == "a1851-graph")
+    data = base64.b64decode(case["tflite"])
+    assert complaints(data, nntypes.fix(data, "api-29"), "api-29", twice=False) == []

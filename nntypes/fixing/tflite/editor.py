@@ -51,6 +51,7 @@ from nntypes.rules import DELEGATE_DIFFERS
 _QUICK_TO_RUN = 30_000_000
 # The runs on edge inputs may compute this many elements in all.
 _EDGE_ELEMENTS = 2_000_000
+_SAMPLES_IN_DEPTH, _MOST_RUNS_IN_DEPTH = 2048, 768
 _MOST_RUNS_ALONE, _LEAST_RUNS_ALONE, _MOST_RUNS_TOGETHER = 8, 2, 48
 
 
@@ -243,9 +244,11 @@ class TfliteGraphEditor:
         # On extreme inputs, only a patch that does no more than round must keep its results.
         on_edges = not any(each.lossy and not each.rounds for each in patch.rewrites)
         key = subgraphs.structural_key([*sources, *made], proposer.graph.tensors), lossy, on_edges
-        if key not in self._checked:
-            self._checked[key] = self._check_operators(sources, made, lossy, on_edges)
-        return self._checked[key]
+        in_depth = patch.needs_runtime and not lossy
+        if (key, in_depth) not in self._checked:
+            found = self._check_operators(sources, made, lossy, on_edges, in_depth)
+            self._checked[key, in_depth] = found
+        return self._checked[key, in_depth]
 
     @stage("Running the new file beside the original")
     def check_graph(
@@ -294,7 +297,12 @@ class TfliteGraphEditor:
         return judge._replace(is_large=True).files(self._file, after, runs, (), thorough=False)
 
     def _check_operators(
-        self, sources: Sequence[Operator], made: Sequence[Operator], lossy: bool, on_edges: bool
+        self,
+        sources: Sequence[Operator],
+        made: Sequence[Operator],
+        lossy: bool,
+        on_edges: bool,
+        in_depth: bool,
     ) -> Check | None:
         tensors = self._proposer.graph.tensors
         written = {index for operator in sources for index in operator.outputs}
@@ -316,7 +324,7 @@ class TfliteGraphEditor:
         if size > activations.LARGE_BYTES:
             # Alone it would take many times the memory that it takes in the whole graph.
             return None
-        return self._check_pair(*files, ranges, lossy, has_edges=on_edges)
+        return self._check_pair(*files, ranges, lossy, has_edges=on_edges, in_depth=in_depth)
 
     def _check_pair(
         self,
@@ -326,12 +334,19 @@ class TfliteGraphEditor:
         lossy: bool,
         *,
         has_edges: bool,
+        in_depth: bool = False,
     ) -> Check | None:
         before, seed = old.subgraphs[0], self._settings.seed
         count = min(_EDGE_ELEMENTS // _elements(new.subgraphs[0]), _MOST_RUNS_ALONE)
         if not (runs := seeded_runs(before, seed)):
             return None
         edges = edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE)) if has_edges else ()
+        if in_depth:
+            # One of an 8-bit input's 256 values may be all that differs, and tensors may be tiny.
+            results = sum(before.tensors[index].size for index in before.outputs) or 1
+            more = range(1, min(_SAMPLES_IN_DEPTH // results, _MOST_RUNS_IN_DEPTH) // len(runs))
+            drawn = [run for n in more for run in seeded_runs(before, seed + n) or ()]
+            edges = [*(edges or ()), *drawn]
         first, *extra = ([*map(_within, arrays, ranges)] for arrays in (runs[0], *(edges or ())))
         judge = Judge(self._size, self._settings.tolerance, lossy)
         return judge.files(old, new, [first], extra, thorough=count == _MOST_RUNS_ALONE)
