@@ -35,9 +35,8 @@ _WIDE_INTEGERS = frozenset(("int16", "uint16", "int32", "uint32", "int64", "uint
 _SATURATING = {"TANH": 1.0, "LOGISTIC": 1.0, "RELU_N1_TO_1": 1.0, "RELU6": 6.0}
 _BOUNDED = {"SOFTMAX": 1.0, "L2_NORMALIZATION": 1.0, "SIN": 1.0, "COS": 1.0, "LOG": 17.0}
 # No element of their results is larger than the inputs' largest.
-_KEEPING = frozenset(
-    ("RELU", "NEG", "ABS", "FLOOR", "MAXIMUM", "MINIMUM", "MAX_POOL_2D", "RESIZE_NEAREST_NEIGHBOR")
-)
+_KEEPING = {"RELU", "NEG", "ABS", "FLOOR", "MAXIMUM", "MINIMUM", "MAX_POOL_2D"}
+_KEEPING |= {"RESIZE_NEAREST_NEIGHBOR", "EMBEDDING_LOOKUP"}
 _AVERAGING = frozenset(("MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "SQRT"))
 
 
@@ -48,6 +47,8 @@ class _Magnitude(NamedTuple):
     """Whether an overflow before it can make it wrong although it is in range itself."""
     base: int | None = None
     """The tensor of which it is a power."""
+    each: npt.NDArray[np.float64] | None = None
+    """A bound for each element, which shows that a blend with constant weights stays in range."""
 
 
 def why_needs_float32(
@@ -100,13 +101,16 @@ def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor
         # It converts 8-bit integers, or makes no floats.
         return _Magnitude(255.0)
     most = max(each.most for each in inputs)
-    overflows, base = most >= _OVERFLOWS, None
+    overflows, base, bounds = most >= _OVERFLOWS, None, None
     is_spoilt = any(each.is_spoilt for each in inputs)
-    if _keeps_elements(op) or op.name in _SATURATING:
+    if _keeps_elements(op) or op.name in (*_SATURATING, "QUANTIZE"):
         overflows = False
     elif op.name in ("ADD", "SUB"):
         # A partial sum overflows no sooner than the sum in the original's own kernel may.
         most, overflows = sum(each.most for each in inputs), False
+        a, b = inputs[0], inputs[-1]
+        if a.each is not None and b.each is not None and a.each.shape == b.each.shape:
+            most = float((a.each + b.each).max())
     elif op.name == "MUL" and len(inputs) == 2:
         a, b = inputs
         most, base = (
@@ -116,6 +120,8 @@ def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor
         overflows = base is None and any(
             x.most >= _OVERFLOWS and y.least < 1 for x, y in ((a, b), (b, a))
         )
+        if a.each is None and b.each is not None and math.isfinite(a.most):
+            bounds = b.each * a.most
     elif op.name in ("FULLY_CONNECTED", "CONV_2D") and len(inputs) > 1:
         weights = _elements(tensors[op.inputs[1]])
         gain = (
@@ -127,7 +133,7 @@ def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor
     for name in op.name, op.options.get("fused_activation_function"):
         if name in _SATURATING:
             return _Magnitude(_SATURATING[name])
-    return _Magnitude(most, 0.0, is_spoilt or overflows, base)
+    return _Magnitude(most, 0.0, is_spoilt or overflows, base, bounds)
 
 
 def _keeps_elements(op: Operator) -> bool:
@@ -138,7 +144,7 @@ def _keeps_elements(op: Operator) -> bool:
 def _stated(tensor: Tensor) -> _Magnitude:
     """What a tensor's own record tells of its elements."""
     if (elements := _elements(tensor)) is not None:
-        return _Magnitude(float(elements.max()), float(elements.min()))
+        return _Magnitude(float(elements.max()), float(elements.min()), each=elements)
     is_bytes = tensor.type in ("int8", "uint8") and tensor.quantization.scales
     return _Magnitude(255 * max(tensor.quantization.scales) if is_bytes else _LARGEST)
 

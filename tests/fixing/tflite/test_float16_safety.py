@@ -49,6 +49,7 @@ def test_other_rewrites_are_still_made(data):
         (["EXP", "RELU", "LOG"], MAY_OVERFLOW),
         ([0.25, 4], None),
         ([4, 2], None),
+        (["SUM", "QUANTIZE"], None),
         ([4, 0.25, "TANH"], None),
         (["RELU6", 4, 0.25], None),
     ],
@@ -68,3 +69,12 @@ def test_the_command_says_so(tmp_path, capsys):
     assert main(arguments) == 0
     assert "fix it with --allow-fp16" in capsys.readouterr().out
     assert main([*arguments, "--allow-fp16"]) == 1
+
+
+@pytest.mark.parametrize(("weights", "why"), [([0.75, 0.25], None), ([0.25, 0.75], MAY_OVERFLOW)])
+def test_a_blend_stays_in_range_if_its_weights_add_up_to_one(weights, why):
+    s = GraphSketch()
+    x = s.input()
+    blend = s.op("ADD", *(s.op("MUL", x, s.constant(each)) for each in ([0.25, 0.75], weights)))
+    source = Operator("RESIZE_BILINEAR", (x,), (s.op("MUL", blend, s.constant([0.5])),), {})
+    assert why_needs_float32([source], s.operators, s.tensors) == why
