@@ -6,7 +6,9 @@ import random
 import pytest
 
 import nntypes
+from nntypes.fixing.editor import Check
 from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.editor import TfliteGraphEditor
 from tests.support.delegate_cases import corpus, sample
 from tests.support.fix_judge import complaints
 
@@ -41,7 +43,9 @@ def test_a_damaged_file_raises_only_our_errors(monkeypatch):
     assert fixed >= 5
 
 
-def test_a_file_is_left_alone_once_the_patches_that_ended_its_error_are_dropped():
+def test_a_file_is_left_alone_once_the_patches_that_ended_its_error_are_dropped(monkeypatch):
+    failed = Check(nntypes.Checker.LITERT, None)
+    monkeypatch.setattr(TfliteGraphEditor, "check_graph", lambda *given, **named: failed)
     (case,) = (case for case in corpus() if case["id"] == "a5799-graph")
     data = base64.b64decode(case["tflite"])
     fixed = nntypes.fix(data, "api-28")
