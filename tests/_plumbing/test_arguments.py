@@ -26,9 +26,10 @@ CALLS = {
     "dump": lambda wrong: nntypes.dump(MODEL, wrong),
     "from_file": nntypes.Memory.from_file,
     "validate_request": lambda wrong: nntypes.validate_request(wrong, MODEL),
-    "its model": lambda wrong: nntypes.validate_request(REQUEST, wrong),
+    # None is no wrong argument for these two, as it checks the document alone.
+    "its model": lambda wrong: nntypes.validate_request(REQUEST, 0 if wrong is None else wrong),
     "validate_memory_desc": lambda wrong: nntypes.validate_memory_desc(wrong, [MODEL]),
-    "its models": lambda wrong: nntypes.validate_memory_desc(DESC, wrong),
+    "its models": lambda wrong: nntypes.validate_memory_desc(DESC, 0 if wrong is None else wrong),
     "byte_size": nntypes.byte_size,
     "introduced_in": nntypes.introduced_in,
     "json_schema": lambda wrong: nntypes.json_schema("1.0", wrong),

@@ -21,7 +21,8 @@ COUNTS = {
     "V1_0": (363, 363, 363, 363),
     "V1_1": (560, 560, 560, 380),
     "V1_2": (5095, 5095, 3374, 2914),
-    "V1_3": (2690, 2128, 1319, 787),
+    # One more, a bbox_graph, needs `lossy` for 1.2: it would round otherwise ahead of a comparison.
+    "V1_3": (2690, 2127, 1319, 787),
     "V1_3_cts_only": (64, 0, 0, 0),
     "AIDL_V2": (75, 64, 64, 58),
     "AIDL_V3": (172, 108, 80, 40),

@@ -103,8 +103,10 @@ def test_the_fast_check_passes_only_what_the_rules_pass(version, monkeypatch):
 
 
 def test_anything_but_a_model_is_refused():
+    with pytest.raises(nntypes.Error, match="expected a model, found int"):
+        nntypes.validate(3)
     with pytest.raises(nntypes.Error, match="expected a model, found str"):
-        nntypes.validate("model.json")
+        nntypes.validation.validate("model.json")
 
 
 @pytest.mark.parametrize(
