@@ -13,7 +13,7 @@ from contextlib import nullcontext
 from unittest import mock
 
 import nntypes
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.running import litert_process
 from tests.support.delegate_cases import corpus
 from tests.support.fix_judge import complaints
 from tests.support.random_tflite import random_file

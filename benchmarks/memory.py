@@ -43,7 +43,7 @@ _MEASURED = """
 import resource, sys
 from nntypes.cli import main
 status = main(sys.argv[1:])
-if litert := sys.modules.get("nntypes.fixing.tflite.litert_process"):
+if litert := sys.modules.get("nntypes.fixing.tflite.running.litert_process"):
     litert._stop()
 own, children = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
 print(status, own.ru_maxrss, children.ru_maxrss)

@@ -13,7 +13,7 @@ import pytest
 import nntypes
 from nntypes._plumbing import bulk, files, limits
 from nntypes.cli import main
-from nntypes.fixing.tflite import litert_process, staging
+from nntypes.fixing.tflite.running import litert_process, staging
 from nntypes.formats.tflite.format.records import Quantization
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.hal.json import long_fields, pool_files, writing

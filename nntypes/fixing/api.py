@@ -14,12 +14,12 @@ from nntypes.errors import LimitError
 from nntypes.fixing.editor import Runs, Settings
 from nntypes.fixing.fixed import Fixed, FixedFile, LossyOutcome
 from nntypes.fixing.pipeline import run_pipeline
-from nntypes.fixing.tflite.activations import refuse_if_too_large
-from nntypes.fixing.tflite.comparing import verify_export
 from nntypes.fixing.tflite.editor import TfliteEditor
-from nntypes.fixing.tflite.guards import with_inputs_guarded
-from nntypes.fixing.tflite.target import DelegateTarget
-from nntypes.fixing.tflite.trial_inputs import checked_runs
+from nntypes.fixing.tflite.patching.guards import with_inputs_guarded
+from nntypes.fixing.tflite.patching.target import DelegateTarget
+from nntypes.fixing.tflite.running.activations import refuse_if_too_large
+from nntypes.fixing.tflite.running.comparing import verify_export
+from nntypes.fixing.tflite.running.trial_inputs import checked_runs
 from nntypes.formats.loading import view_model_file
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.exporter.whole_model import to_tflite

@@ -1,7 +1,7 @@
 """The one rewrite engine: the rule, its decorator, and the search that applies rules.
 
 It works on any kind of operator. `lowering.passes` runs it on NNAPI nodes, and
-`fixing.tflite.search` on a .tflite file's own operators.
+`fixing.tflite.rewrites.search` on a .tflite file's own operators.
 
 A rewrite is kept only if all that it makes fits the target, or can be rewritten until it does. No
 rule is used within its own result, so the depth is bounded by the number of rules.

@@ -10,7 +10,7 @@ import nntypes
 from examples.make_tflite import segmenter
 from nntypes import Checker
 from nntypes.fixing import api
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import Metadata, SignatureDef
 from nntypes.formats.tflite.format.writer import write_file

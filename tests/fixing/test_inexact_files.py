@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import nntypes
 from nntypes.cli import main
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.running import litert_process
 from tests.support.fix_judge import differences
 
 FOLDER = Path(__file__).with_name("inexact")

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.fixing.tflite import activations, litert_process
+from nntypes.fixing.tflite.running import activations, litert_process
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.lowering.comparison import OutputForm, compare

@@ -6,7 +6,7 @@ For a long run: python -m benchmarks.fix_cases --random 3000
 import pytest
 
 import nntypes
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.tflite.format.writer import write_file
 from tests.support.fix_judge import complaints, differences
 from tests.support.random_tflite import random_file

@@ -7,8 +7,8 @@ import pytest
 
 import nntypes
 from nntypes.fixing.editor import Check
-from nntypes.fixing.tflite import litert_process
 from nntypes.fixing.tflite.editor import TfliteGraphEditor
+from nntypes.fixing.tflite.running import litert_process
 from tests.support.delegate_cases import corpus, sample
 from tests.support.fix_judge import complaints
 

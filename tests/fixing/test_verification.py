@@ -10,9 +10,10 @@ from nntypes.backends.backend import Phone
 from nntypes.backends.registry import backend_for
 from nntypes.fixing.editor import Check, Settings
 from nntypes.fixing.pipeline import fix_graph
-from nntypes.fixing.tflite import litert_process, search
-from nntypes.fixing.tflite.builder import OperatorBuilder
 from nntypes.fixing.tflite.editor import TfliteEditor, TfliteGraphEditor
+from nntypes.fixing.tflite.rewrites import search
+from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder
+from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.format.writer import write_file

@@ -1,5 +1,6 @@
 """Editing and running .tflite files for the pipeline. `editor` is the way in.
 
-`proposing` makes patches from the rules in `rewrites/`, with `target` to say what the delegate
-takes. `cleanup` applies them, and `comparing` runs them in LiteRT or in our executor.
+`patching/` makes and applies patches, from the rules in `rewrites/` and what `analysis/` proves of
+a graph. `running/` compares the result with the original. `repairs` and `metadata` change a file
+as a whole, and `subgraphs` cuts and joins graphs for all of these.
 """

@@ -20,20 +20,21 @@ from nntypes.fixing.editor import (
     Settings,
     Strategy,
 )
-from nntypes.fixing.tflite import activations, subgraphs
-from nntypes.fixing.tflite.cleanup import Cleaner
-from nntypes.fixing.tflite.comparing import Judge
-from nntypes.fixing.tflite.integer_ranges import Range
+from nntypes.fixing.tflite import subgraphs
+from nntypes.fixing.tflite.analysis.integer_ranges import Range
+from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity
+from nntypes.fixing.tflite.analysis.shapes import infer_shapes
 from nntypes.fixing.tflite.metadata import with_metadata_of, with_moved_edges
-from nntypes.fixing.tflite.patches import PatchedSubgraph, TflitePatch, is_conversion
-from nntypes.fixing.tflite.proposing import Proposer
+from nntypes.fixing.tflite.patching.cleanup import Cleaner
+from nntypes.fixing.tflite.patching.patches import PatchedSubgraph, TflitePatch, is_conversion
+from nntypes.fixing.tflite.patching.proposing import Proposer
+from nntypes.fixing.tflite.patching.resizing import Resizer
+from nntypes.fixing.tflite.patching.target import DelegateTarget, levels_since
 from nntypes.fixing.tflite.repairs import with_scales_repaired, with_unused_tensors
-from nntypes.fixing.tflite.resizing import Resizer
 from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
-from nntypes.fixing.tflite.sensitivity import Sensitivity
-from nntypes.fixing.tflite.shapes import infer_shapes
-from nntypes.fixing.tflite.target import DelegateTarget, levels_since
-from nntypes.fixing.tflite.trial_inputs import edge_runs, seeded_runs
+from nntypes.fixing.tflite.running import activations
+from nntypes.fixing.tflite.running.comparing import Judge
+from nntypes.fixing.tflite.running.trial_inputs import edge_runs, seeded_runs
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.metadata import control_edges
 from nntypes.formats.tflite.format.pruning import pruned, without_dead_operators

@@ -8,11 +8,11 @@ from nntypes import HalVersion
 from nntypes.backends.backend import AppOptions, Phone
 from nntypes.fixing.api import fix_file
 from nntypes.fixing.editor import Settings
-from nntypes.fixing.tflite import target
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.analysis.shapes import infer_shapes
 from nntypes.fixing.tflite.editor import TfliteEditor
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.search import OperatorSearch
-from nntypes.fixing.tflite.shapes import infer_shapes
+from nntypes.fixing.tflite.patching import target
+from nntypes.fixing.tflite.rewrites.search import OperatorSearch
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import SignatureDef, TfliteFile

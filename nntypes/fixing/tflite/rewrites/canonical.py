@@ -3,7 +3,7 @@
 Each adds nothing to `builder.made` where it does not apply.
 """
 
-from nntypes.fixing.tflite.builder import GraphBuilder, OperatorRule
+from nntypes.fixing.tflite.rewrites.builder import GraphBuilder, OperatorRule
 from nntypes.fixing.tflite.subgraphs import inlined
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.formats.tflite.operators import latest_version, least_version

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
-from nntypes.fixing.tflite.integer_ranges import EXACT_IN_FLOAT, MOVES
+from nntypes.fixing.tflite.analysis.integer_ranges import EXACT_IN_FLOAT, MOVES
+from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder, OperatorRule
 from nntypes.formats.tflite.format.records import UNQUANTIZED, Quantization
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 from nntypes.lowering.engine import RewriteRule

@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
-from nntypes.fixing.tflite.guards import guards, is_guard_result
-from nntypes.fixing.tflite.patches import PatchedSubgraph, Placed, TflitePatch
-from nntypes.fixing.tflite.proposing import Proposer
+from nntypes.fixing.tflite.analysis.shapes import ShapedGraph, with_dynamic_sizes
+from nntypes.fixing.tflite.patching.guards import guards, is_guard_result
+from nntypes.fixing.tflite.patching.patches import PatchedSubgraph, Placed, TflitePatch
+from nntypes.fixing.tflite.patching.proposing import Proposer
 from nntypes.fixing.tflite.rewrites.canonical import INLINE_COMPOSITE
-from nntypes.fixing.tflite.shapes import ShapedGraph, with_dynamic_sizes
 from nntypes.fixing.tflite.subgraphs import (
     as_main,
     renumbered,

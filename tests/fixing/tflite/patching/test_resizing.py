@@ -10,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx import TensorProto, helper
 
 import nntypes
-from nntypes.fixing.tflite.guards import guards
+from nntypes.fixing.tflite.patching.guards import guards
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.formats.tflite.format.writer import write_file

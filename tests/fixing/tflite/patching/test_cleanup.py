@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.fixing.tflite.cleanup import unsafe_overwrites, with_copies
-from nntypes.fixing.tflite.patches import PatchedSubgraph
+from nntypes.fixing.tflite.patching.cleanup import unsafe_overwrites, with_copies
+from nntypes.fixing.tflite.patching.patches import PatchedSubgraph
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.reader import read_file
 from nntypes.formats.tflite.format.records import TfliteFile

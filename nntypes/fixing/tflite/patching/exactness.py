@@ -11,10 +11,10 @@ from dataclasses import replace
 
 from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Reasons
-from nntypes.fixing.tflite import litert_process
-from nntypes.fixing.tflite.patches import ZERO_POINTS, TflitePatch
+from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity, is_hybrid, is_real
+from nntypes.fixing.tflite.patching.patches import ZERO_POINTS, TflitePatch
 from nntypes.fixing.tflite.rewrites.canonical import RESPELL, STORE_CONSTANTS, WIDEN_WEIGHTS
-from nntypes.fixing.tflite.sensitivity import Sensitivity, is_hybrid, is_real
+from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.operators import entry_of
 from nntypes.lowering.comparison import QUANTIZED_STEPS

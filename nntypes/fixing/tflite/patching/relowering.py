@@ -6,14 +6,14 @@ from functools import partial
 
 from nntypes.errors import Diagnostic
 from nntypes.fixing.editor import Reasons
-from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
-from nntypes.fixing.tflite.constants import Constants
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.patches import Placed, TflitePatch, changes_only_sign
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.patching.patches import Placed, TflitePatch, changes_only_sign
+from nntypes.fixing.tflite.patching.target import DelegateTarget
+from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder, OperatorRule
 from nntypes.fixing.tflite.rewrites.canonical import RESPELL
+from nntypes.fixing.tflite.rewrites.constants import Constants
 from nntypes.fixing.tflite.rewrites.nodes import DELEGATE_RULES
-from nntypes.fixing.tflite.search import OperatorSearch, Replacement
-from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.fixing.tflite.rewrites.search import OperatorSearch, Replacement
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.exporter.builder import TfliteCall
 from nntypes.formats.tflite.format.records import Operator, Tensor

@@ -8,8 +8,8 @@ from nntypes import HalVersion
 from nntypes.backends.backend import Phone
 from nntypes.fixing import api
 from nntypes.fixing.editor import Settings
-from nntypes.fixing.tflite import litert_process
-from nntypes.fixing.tflite.sensitivity import Sensitivity
+from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity
+from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Operator, TfliteFile, options_of
 from nntypes.formats.tflite.format.writer import write_file

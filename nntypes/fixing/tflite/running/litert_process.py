@@ -20,7 +20,7 @@ from pathlib import Path
 
 from nntypes._plumbing.files import temporary_file
 from nntypes.errors import ExecutionError, LimitError
-from nntypes.fixing.tflite.activations import MAX_ACTIVATION_BYTES, peak_bytes
+from nntypes.fixing.tflite.running.activations import MAX_ACTIVATION_BYTES, peak_bytes
 from nntypes.formats.tflite.format.records import TfliteFile
 from nntypes.formats.tflite.format.writer import streamed_file
 from nntypes.ir.arrays import Array

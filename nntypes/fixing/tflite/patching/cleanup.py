@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 
 from nntypes.backends.backend import Phone
-from nntypes.fixing.tflite.patches import (
+from nntypes.fixing.tflite.patching.patches import (
     ZERO_POINTS,
     PatchedSubgraph,
     Placed,
@@ -18,11 +18,11 @@ from nntypes.fixing.tflite.patches import (
     patched,
     without_dead_code,
 )
-from nntypes.fixing.tflite.proposing import Proposer
+from nntypes.fixing.tflite.patching.proposing import Proposer
+from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.rewrites.operators import COPY_BEFORE_LEAVING_INT8
-from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.rewrites.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import renumbered
-from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import (
     OMITTED,

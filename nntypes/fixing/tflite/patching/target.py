@@ -8,8 +8,8 @@ from nntypes.backends.backend import RELEASES, AppOptions, Phone
 from nntypes.backends.tflite.delegate import check_operators
 from nntypes.backends.tflite.levels import Levels
 from nntypes.errors import Cause, Consequence, Diagnostic
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.search import OperatorSearch
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.rewrites.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import LARGEST_ARGUMENT, extract_subgraph, structural_key
 from nntypes.formats.tflite.exporter.appending import Appender, tensor_of
 from nntypes.formats.tflite.exporter.builder import Unsupported

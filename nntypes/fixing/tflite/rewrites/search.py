@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nntypes.errors import Diagnostic
-from nntypes.fixing.tflite.builder import OperatorBuilder, OperatorRule
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder, OperatorRule
 from nntypes.fixing.tflite.rewrites.operators import OPERATOR_RULES
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor

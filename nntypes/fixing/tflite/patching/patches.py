@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from nntypes.fixing.editor import Patch
-from nntypes.fixing.tflite.guards import is_guard_result
+from nntypes.fixing.tflite.patching.guards import is_guard_result
+from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.rewrites.canonical import WIDEN_WEIGHTS
-from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.format.pruning import without_dead_operators
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.ir.traversal import topological_order

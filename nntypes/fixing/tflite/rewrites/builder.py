@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import numpy.typing as npt
 
-from nntypes.fixing.tflite.constants import Constants
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.rewrites.constants import Constants
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import (
     UNQUANTIZED,

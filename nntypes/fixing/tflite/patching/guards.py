@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
-from nntypes.fixing.tflite.builder import OperatorBuilder
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.target import DelegateTarget
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.patching.target import DelegateTarget
+from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.pruning import pruned
 from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor, TfliteFile

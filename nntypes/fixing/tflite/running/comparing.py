@@ -11,10 +11,10 @@ from nntypes._plumbing.progress import stage
 from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.fixing.editor import Check, Checker, Runs, Settings
 from nntypes.fixing.fixed import Fixed, FixedFile
-from nntypes.fixing.tflite import litert_process
-from nntypes.fixing.tflite.activations import BATCH_BYTES, boundary_bytes
-from nntypes.fixing.tflite.staging import Runner, has_huge_weights, run_in_stages
-from nntypes.fixing.tflite.trial_inputs import seeded_runs
+from nntypes.fixing.tflite.running import litert_process
+from nntypes.fixing.tflite.running.activations import BATCH_BYTES, boundary_bytes
+from nntypes.fixing.tflite.running.staging import Runner, has_huge_weights, run_in_stages
+from nntypes.fixing.tflite.running.trial_inputs import seeded_runs
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.importer.graphs import import_file
 from nntypes.hal.base import ModelBase

@@ -4,7 +4,11 @@ import pytest
 
 import nntypes
 from nntypes.cli import main
-from nntypes.fixing.tflite.float16_safety import MAY_OVERFLOW, PASSES_INTEGERS, why_needs_float32
+from nntypes.fixing.tflite.analysis.float16_safety import (
+    MAY_OVERFLOW,
+    PASSES_INTEGERS,
+    why_needs_float32,
+)
 from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.format.writer import write_file
 from tests.support.tflite_graphs import GraphSketch, chain

@@ -8,7 +8,7 @@ import numpy as np
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import InputError
 from nntypes.fixing.editor import Runs
-from nntypes.fixing.tflite.activations import BATCH_BYTES, boundary_bytes
+from nntypes.fixing.tflite.running.activations import BATCH_BYTES, boundary_bytes
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.format.records import Subgraph, Tensor
 from nntypes.formats.tflite.view import Shape

@@ -5,7 +5,7 @@ from collections.abc import Container, Hashable, Iterable
 import numpy as np
 
 from nntypes._plumbing.bulk import Bulk, held_if_small, whole
-from nntypes.fixing.tflite.sensitivity import HYBRID_OPERATORS
+from nntypes.fixing.tflite.analysis.sensitivity import HYBRID_OPERATORS
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.importer.fragments import Fragments
 from nntypes.ir.arrays import Array, dtype_of

@@ -10,18 +10,22 @@ from dataclasses import replace
 from functools import partial
 
 from nntypes.fixing.editor import Patch, Proposal, Reasons
-from nntypes.fixing.tflite.builder import GraphBuilder
-from nntypes.fixing.tflite.constants import Constants
-from nntypes.fixing.tflite.exactness import Exactness, why_not_dequantized
-from nntypes.fixing.tflite.float16_safety import MAY_OVERFLOW, PASSES_INTEGERS, why_needs_float32
-from nntypes.fixing.tflite.integer_ranges import IntegerRanges
-from nntypes.fixing.tflite.patches import Placed, TflitePatch, is_conversion
-from nntypes.fixing.tflite.relowering import Relowerer
+from nntypes.fixing.tflite.analysis.float16_safety import (
+    MAY_OVERFLOW,
+    PASSES_INTEGERS,
+    why_needs_float32,
+)
+from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
+from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity, is_hybrid
+from nntypes.fixing.tflite.patching.exactness import Exactness, why_not_dequantized
+from nntypes.fixing.tflite.patching.patches import Placed, TflitePatch, is_conversion
+from nntypes.fixing.tflite.patching.relowering import Relowerer
+from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.rewrites import canonical
-from nntypes.fixing.tflite.search import OperatorSearch
-from nntypes.fixing.tflite.sensitivity import Sensitivity, is_hybrid
+from nntypes.fixing.tflite.rewrites.builder import GraphBuilder
+from nntypes.fixing.tflite.rewrites.constants import Constants
+from nntypes.fixing.tflite.rewrites.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import Connectivity
-from nntypes.fixing.tflite.target import DelegateTarget
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import Operator, Tensor, TfliteFile
 from nntypes.formats.tflite.importer.fragments import Fragments
