@@ -1,7 +1,14 @@
-"""A folder with a file for each part of a model, and none that is left from another split."""
+"""A folder with a file for each part of a model, and none that is left from another split.
+
+A part is an ordinary model, so its bytes can't tell it from a user's own. A split therefore marks
+each file that it writes, with a checksum in the last digits of its modification time. Unlike a list
+of files that adds nothing to the folder, and unlike an extended attribute it is portable and does
+not outlast an edit. A file that has lost its mark is never removed.
+"""
 
 import os
 import re
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -9,16 +16,15 @@ from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Bulk
 from nntypes._plumbing.files import Drafts, FilePath, OutputFormat, read_file
+from nntypes._plumbing.input_files import refuse_if_input
 from nntypes._plumbing.wording import printable, quote
 from nntypes.errors import FormatError, WriteError
 from nntypes.hal.base import ModelBase
 
 _NAME = re.compile(r"part-[1-9][0-9]*\.(json|tflite|c|weights|[0-9a-f]{12}\.pool)")
-_STARTS = {
-    ".json": rb'\{\n  "halVersion": ',
-    ".tflite": rb"....TFL3",
-    ".c": rb"/\* An NNAPI model [^\n]* written by nntypes",
-}
+# In nanoseconds. NTFS counts in these ticks, and a mark moves the time by less than the period.
+_TICK, _PERIOD = 100, 100_000_000
+_ADVICE = "Move it away, or name another folder"
 _ENOUGH_TO_IDENTIFY = 4096
 
 Encoder = Callable[[ModelBase, Path, Drafts], Bulk]
@@ -39,7 +45,7 @@ def write_parts(
 ) -> PartFiles:
     """Write each model as `part-N`, all or none, in place of the folder's earlier parts.
 
-    Raises `WriteError` if a file that nntypes did not write has a part's name.
+    Raises `WriteError` if that would lose a file that is not as an earlier split left it.
     """
     paths = {number: Path(folder, f"part-{number}.{format}") for number in models}
     names: list[str] = []
@@ -48,32 +54,47 @@ def write_parts(
         names = sorted(os.listdir(folder))  # noqa: PTH208 (Path takes "" for ".")
     earlier = [Path(folder, name) for name in names if _NAME.fullmatch(name)]
     others = [Path(folder, name) for name in names if not _NAME.fullmatch(name)]
-    if foreign := next((path for path in earlier if not _is_a_part(path)), None):
-        raise WriteError(
-            f"can't write the parts: {printable(str(foreign))} is named as a part is, but nntypes "
-            "did not write it. Move it away, or name another folder"
-        )
+    foreign = [path for path in earlier if not _is_marked(path)]
+    for path in foreign:
+        refuse_if_input(path)
+        if not path.is_file():
+            raise _refusal(path)
     with Drafts() as drafts:
         for number, model in models.items():
             drafts.make_folder(folder)
             drafts.add(paths[number], encode(model, paths[number], drafts))
-        written = {Path(path).name for path in drafts.paths}
-        stale = [p for p in earlier if p.name not in written and not _is_in_use(p, others)]
+        written = {Path(folder, Path(path).name) for path in drafts.paths}
+        stale = [p for p in earlier if p not in written and not _is_in_use(p, others)]
+        for path in foreign:
+            if path in stale:
+                raise _refusal(path)
+            drafts.keep(path, f"An earlier split did not write it as it is now. {_ADVICE}")
         for path in stale:
             drafts.remove(path)
+    for path in written.difference(foreign):
+        with suppress(OSError):
+            status = path.lstat()
+            os.utime(path, ns=(status.st_atime_ns, _marked_time(path, status)))
     return PartFiles(paths, stale)
 
 
-def _is_a_part(path: Path) -> bool:
+def _refusal(path: Path) -> WriteError:
+    return WriteError(
+        f"can't write the parts: {printable(str(path))} is named as a part is, but an earlier "
+        f"split did not write it as it is now. {_ADVICE}"
+    )
+
+
+def _marked_time(path: Path, status: os.stat_result) -> int:
+    start = status.st_mtime_ns // _PERIOD * _PERIOD
+    checksum = zlib.crc32(f"{path.name} {status.st_size} {start}".encode())
+    return start + checksum * _TICK % _PERIOD
+
+
+def _is_marked(path: Path) -> bool:
     with suppress(OSError):
-        if path.suffix == ".weights":
-            # The source states the size, unless all of its constants were small enough to embed.
-            size, source = path.stat().st_size, path.with_suffix(".c")
-            mention = f"model's {size} bytes of weights".encode()
-            return _is_a_part(source) and (not size or mention in _start_of(source))
-        return path.is_file() and bool(
-            re.match(_STARTS.get(path.suffix, b""), _start_of(path), re.S)
-        )
+        status = path.lstat()
+        return status.st_mtime_ns == _marked_time(path, status)
     return False
 
 

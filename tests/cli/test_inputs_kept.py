@@ -181,6 +181,33 @@ def test_a_split_touches_no_file_that_is_only_named_as_a_part(cli, save, name):
     assert (status, "did not write it" in err, contents()) == (2, True, {name: b"mine"})
 
 
+@pytest.mark.parametrize("name", ["part-1.json", "part-9.json", "part-9.tflite", "part-9.c"])
+def test_a_split_keeps_a_model_that_no_split_wrote(cli, name):
+    assert cli("convert", EDGES, "--to=1.3", "-o", name).status == 0
+    before = contents()
+    status, _, err = cli("convert", EDGES, "--to=1.2", "--parts=.")
+    assert (status, name in err, contents()) == (2, True, before)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda path: nntypes.dump(added(1), path), lambda path: path.rename("part-9.json")],
+    ids=["edited", "renamed"],
+)
+def test_a_split_keeps_a_part_that_the_user_changed(cli, change):
+    assert cli("convert", EDGES, "--to=1.2", "--parts=.").status == 0
+    change(Path("part-1.json"))
+    before = contents()
+    assert (cli("convert", EDGES, "--to=1.2", "--parts=.").status, contents()) == (2, before)
+
+
+def test_a_split_may_be_repeated_over_a_copy_of_itself(cli):
+    assert cli("convert", EDGES, "--to=1.2", "--parts=.").status == 0
+    Path("part-1.json").touch()
+    before = contents()
+    assert (cli("convert", EDGES, "--to=1.2", "--parts=.").status, contents()) == (0, before)
+
+
 @pytest.mark.parametrize("name", ["part-1.json", "part-9.json"])
 def test_a_split_keeps_its_own_input(cli, name):
     nntypes.dump(added(1), name)
