@@ -170,7 +170,7 @@ def test_a_temporary_folder_that_cannot_be_written_is_a_write_error(monkeypatch,
 
 ORPHANING = """
 import os, sys, threading, time, nntypes
-from nntypes.fixing.tflite import litert_process
+from nntypes.fixing.tflite.running import litert_process
 thread = threading.Thread(target=nntypes.fix, args=(sys.argv[1], "android-10"))
 thread.start(), thread.join()
 time.sleep(0.1)
