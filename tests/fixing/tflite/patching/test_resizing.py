@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx import TensorProto, helper
 
 import nntypes
@@ -19,23 +18,15 @@ from tests.support.delegate_cases import sample
 from tests.support.resizing import KERNELS, outcomes
 from tests.support.shared import shared_path
 from tests.support.tflite_graphs import GraphSketch
+from tests.support.tflite_writer import run_litert
 
 
 def run(data, *arrays, kernels="AUTO"):
     """The first output, or None if LiteRT fails."""
-    resolver = OpResolverType[kernels]
-    interpreter = Interpreter(model_content=data, experimental_op_resolver_type=resolver)
-    ports = [port["index"] for port in interpreter.get_input_details()]
     try:
-        for port, array in zip(ports, arrays, strict=True):
-            interpreter.resize_tensor_input(port, array.shape)
-        interpreter.allocate_tensors()
-        for port, array in zip(ports, arrays, strict=True):
-            interpreter.set_tensor(port, array)
-        interpreter.invoke()
+        return run_litert(data, arrays, kernels=kernels)[0]
     except RuntimeError:
         return None
-    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
 
 def names(fixed):
