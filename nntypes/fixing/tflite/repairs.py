@@ -6,10 +6,11 @@ import numpy as np
 
 from nntypes._plumbing.bulk import whole
 from nntypes.fixing.editor import Repairs
+from nntypes.fixing.tflite.rewrites.constants import is_plainly_quantized
 from nntypes.formats.tflite.format import metadata
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor, TfliteFile
-from nntypes.formats.tflite.misread_weights import CHANNEL_AXES, misread_weights
-from nntypes.formats.tflite.operators import least_version
+from nntypes.formats.tflite.misread_weights import misread_weights
+from nntypes.formats.tflite.operators import entry_of, least_version
 from nntypes.lowering.engine import AnyRule, RewriteRule
 
 REPAIR_SCALES: AnyRule = RewriteRule(
@@ -57,21 +58,15 @@ def _repaired_inputs(
 ) -> dict[int, Tensor]:
     """New weights by position, or none if the file does not say what they are."""
     given = {position: tensors[i] for position, i in enumerate(operator.inputs) if i != OMITTED}
-    if not all(_is_plain(given[position]) for position in positions):
+    if not all(is_plainly_quantized(given[position]) for position in positions):
         return {}
     if all(len(set(given[position].quantization.scales)) == 1 for position in positions):
-        return {p: _with_scale_along(given[p], CHANNEL_AXES.get(operator.name)) for p in positions}
+        return {p: _with_scale_along(given[p], entry_of(operator).scales_axis) for p in positions}
     # A cell's weights must all have one type.
     weights = {p: tensor for p, tensor in given.items() if tensor.type in ("int8", "uint8")}
-    if not all(map(_is_plain, weights.values())):
+    if not all(map(is_plainly_quantized, weights.values())):
         return {}
     return {position: _as_floats(tensor) for position, tensor in weights.items()}
-
-
-def _is_plain(weights: Tensor) -> bool:
-    scales, _, axis, *_ = weights.quantization
-    has_scales = len(scales) == 1 or weights.shape[axis : axis + 1] == (len(scales),)
-    return has_scales and len(weights.data or b"") == weights.size > 0 and not weights.sparsity
 
 
 def _with_scale_along(weights: Tensor, axis: int | None) -> Tensor:

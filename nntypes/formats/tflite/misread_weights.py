@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from nntypes.errors import Cause, Diagnostic, Spot, TensorLabel
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
+from nntypes.formats.tflite.operators import entry_of
 from nntypes.rules import CPU_MISREADS
 
 _FIX = "`nntypes fix` repairs it."
@@ -21,15 +22,6 @@ ONE_SCALE = Cause(
     f"Quantize the weights per tensor. {_FIX}",
 )
 
-CHANNEL_AXES = {"DEPTHWISE_CONV_2D": 3, "TRANSPOSE_CONV": 0}
-"""The kernels that index a filter's scales by output channel, whatever axis the file states."""
-# These read `TfLiteTensor.params.scale`, which is 0 for a tensor that has several scales.
-_CELLS = frozenset(
-    {"RNN", "LSTM", "SVDF"}
-    | {f"{way}DIRECTIONAL_SEQUENCE_{cell}" for way in ("UNI", "BI") for cell in ("RNN", "LSTM")}
-)
-_CHECKED = {*CHANNEL_AXES, *_CELLS, "CONV_2D"}
-
 
 class Misread(NamedTuple):
     """An operator, by its index, and the positions of the inputs that its kernel misreads."""
@@ -41,7 +33,7 @@ class Misread(NamedTuple):
 def misread_weights(graph: Subgraph) -> Iterator[Misread]:
     """Each operator of a graph that LiteRT runs with other scales than the file states."""
     for index, op in enumerate(graph.operators):
-        if op.name in _CHECKED and (positions := _misread_inputs(op, graph.tensors)):
+        if positions := _misread_inputs(op, graph.tensors):
             yield Misread(index, positions)
 
 
@@ -51,33 +43,38 @@ def misread_findings(graph: Subgraph, subgraph: int) -> Iterator[Diagnostic]:
         op = graph.operators[index]
         tensor = graph.tensors[number := op.inputs[positions[0]]]
         spot = Spot(subgraph, index, op.name, TensorLabel(number, *tensor[:3]))
-        cause = SCALE_PER_CHANNEL if op.name in CHANNEL_AXES else ONE_SCALE
+        cause = ONE_SCALE if entry_of(op).scales_axis is None else SCALE_PER_CHANNEL
         yield CPU_MISREADS.caused_by(cause, spot)
 
 
 def _misread_inputs(op: Operator, tensors: Sequence[Tensor]) -> list[int]:
+    if (activations := entry_of(op).hybrid_input) is None:
+        return []
     given = {position: tensors[i] for position, i in enumerate(op.inputs) if i != OMITTED}
-    source = given.get(2 if op.name == "TRANSPOSE_CONV" else 0)
+    source = given.get(activations)
     if source is None or source.type != "float32":
         return []
     return [
         position
         for position, tensor in given.items()
-        if tensor.type in ("int8", "uint8") and _is_misread(op.name, tensor)
+        if tensor.type in ("int8", "uint8") and _is_misread(op, tensor)
     ]
 
 
-def _is_misread(operator: str, weights: Tensor) -> bool:
+def _is_misread(op: Operator, weights: Tensor) -> bool:
+    entry = entry_of(op)
     scales, _, axis, *_ = weights.quantization
-    if operator in _CELLS:
+    if entry.reads_one_scale:
         return len(scales) > 1
-    if operator == "CONV_2D":
+    if op.name == "CONV_2D":
         # For the old converters' uint8, it applies the first scale to all channels.
         return weights.type == "uint8" and len(set(scales)) > 1
+    if entry.scales_axis is None:
+        return False
     if weights.type != "int8" or len(weights.shape) != 4 or not scales or not 0 <= axis < 4:
         return False
-    wanted, read = CHANNEL_AXES[operator], len(scales)
-    if operator == "TRANSPOSE_CONV" and read == 1:
+    wanted, read = entry.scales_axis, len(scales)
+    if op.name == "TRANSPOSE_CONV" and read == 1:
         # This kernel repeats a single scale, though along the stated axis.
         read = weights.shape[axis]
     return read < weights.shape[wanted] or (axis != wanted and len(set(scales)) > 1)

@@ -14,7 +14,8 @@ import numpy.typing as npt
 from nntypes._plumbing.bulk import whole
 from nntypes.errors import Diagnostic
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor
-from nntypes.formats.tflite.operators import entry_of
+from nntypes.formats.tflite.operators import ENTRIES, entry_of
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.lowering.engine import reason
 
 PASSES_INTEGERS = reason(
@@ -30,14 +31,6 @@ _LARGEST = 65504.0
 _OVERFLOWS = 65520.0
 _MOST_SCANNED = 1 << 16
 _WIDE_INTEGERS = frozenset(("int16", "uint16", "int32", "uint32", "int64", "uint64"))
-
-# These give the right result for an infinity, and stay within a bound.
-_SATURATING = {"TANH": 1.0, "LOGISTIC": 1.0, "RELU_N1_TO_1": 1.0, "RELU6": 6.0}
-_BOUNDED = {"SOFTMAX": 1.0, "L2_NORMALIZATION": 1.0, "SIN": 1.0, "COS": 1.0, "LOG": 17.0}
-# No element of their results is larger than the inputs' largest.
-_KEEPING = {"RELU", "NEG", "ABS", "FLOOR", "MAXIMUM", "MINIMUM", "MAX_POOL_2D"}
-_KEEPING |= {"RESIZE_NEAREST_NEIGHBOR", "EMBEDDING_LOOKUP"}
-_AVERAGING = frozenset(("MEAN", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "SQRT"))
 
 
 class _Magnitude(NamedTuple):
@@ -83,7 +76,7 @@ def _may_overflow(
                 )
         # A constant that is infinite in float16 is only harmless where it is moved or compared.
         is_huge = any(tensors[i].data and known[i].most >= _OVERFLOWS for i in floats)
-        if is_huge and not _keeps_elements(op):
+        if is_huge and not entry_of(op).promises(num.KEEPS_MAGNITUDE):
             return True
         result = _result(op, [known[index] for index in floats], tensors)
         if result.is_spoilt and not results.isdisjoint(op.outputs):
@@ -103,7 +96,8 @@ def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor
     most = max(each.most for each in inputs)
     overflows, base, bounds = most >= _OVERFLOWS, None, None
     is_spoilt = any(each.is_spoilt for each in inputs)
-    if _keeps_elements(op) or op.name in (*_SATURATING, "QUANTIZE"):
+    entry = entry_of(op)
+    if entry.promises(num.KEEPS_MAGNITUDE) or op.name == "QUANTIZE":
         overflows = False
     elif op.name in ("ADD", "SUB"):
         # A partial sum overflows no sooner than the sum in the original's own kernel may.
@@ -128,17 +122,12 @@ def _result(op: Operator, inputs: Sequence[_Magnitude], tensors: Sequence[Tensor
             math.inf if weights is None else float(weights.reshape(len(weights), -1).sum(1).max())
         )
         most = inputs[0].most * gain + sum(each.most for each in inputs[2:])
-    elif op.name not in _AVERAGING:
-        most = _BOUNDED.get(op.name, math.inf)
-    for name in op.name, op.options.get("fused_activation_function"):
-        if name in _SATURATING:
-            return _Magnitude(_SATURATING[name])
+    elif not entry.promises(num.AVERAGES):
+        most = entry.bound
+    for last in entry, ENTRIES.get(op.options.get("fused_activation_function", "NONE")):
+        if last and last.promises(num.SATURATES):
+            return _Magnitude(last.bound)
     return _Magnitude(most, 0.0, is_spoilt or overflows, base, bounds)
-
-
-def _keeps_elements(op: Operator) -> bool:
-    entry = entry_of(op)
-    return bool(entry.moves or entry.picks or op.name in _KEEPING)
 
 
 def _stated(tensor: Tensor) -> _Magnitude:

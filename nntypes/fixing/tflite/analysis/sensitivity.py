@@ -6,34 +6,14 @@ from functools import cached_property
 
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor, TfliteFile
 from nntypes.formats.tflite.operators import entry_of
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.lowering.comparison import QUANTIZED_STEPS
 from nntypes.lowering.sensitivity import Dependency, upstream
 
 Place = tuple[int, int]
 """The indexes of a subgraph and of one of its tensors."""
 
-HYBRID_OPERATORS = (
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL", "RNN", "LSTM", "SVDF"),
-    *("UNIDIRECTIONAL_SEQUENCE_RNN", "UNIDIRECTIONAL_SEQUENCE_LSTM"),
-    *("BIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_LSTM", "TRANSPOSE_CONV"),
-)
-"""These can compute on float32 with quantized weights."""
-
-# Any operator that makes integers or truth values of real numbers is discontinuous too.
-_DISCONTINUOUS = (
-    *("FLOOR", "CEIL", "ROUND", "SIGN", "FLOOR_DIV", "FLOOR_MOD", "ATAN2", "FAKE_QUANT", "RANGE"),
-    *("BITCAST", "STABLEHLO_FLOOR", "STABLEHLO_REMAINDER", "STABLEHLO_SORT"),
-)
 _CASTS = "CAST", "STABLEHLO_CONVERT"
-_CONTINUOUS_CUSTOM = ("Convolution2DTransposeBias",)
-# The most that a result changes for each unit of change in the inputs, beside moves and picks.
-_GAINS = {"ADD": 2, "SUB": 2} | dict.fromkeys(
-    (
-        *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "ABS", "NEG", "QUANTIZE", "MEAN"),
-        *("MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
-    ),
-    1,
-)
 _VARIABLES: Place = -1, -1
 """Stands for all resource variables, since which one an operator uses is decided in a run."""
 
@@ -45,7 +25,7 @@ def is_real(tensor: Tensor) -> bool:
 
 def is_hybrid(operator: Operator, tensors: Sequence[Tensor]) -> bool:
     """Whether an operator has quantized weights, and so rounds its float input as it runs."""
-    if operator.name not in HYBRID_OPERATORS:
+    if entry_of(operator).hybrid_input is None:
         return False
     types = {tensors[index].type for index in operator.inputs if index != OMITTED}
     is_float = any(tensors[index].type == "float32" for index in operator.outputs)
@@ -119,12 +99,14 @@ class Sensitivity:
 
 
 def _is_discontinuous(operator: Operator, tensors: Sequence[Tensor]) -> bool:
-    if operator.is_custom or operator.name.startswith(("BUILTIN_", "STABLEHLO_CUSTOM")):
-        return operator.label not in _CONTINUOUS_CUSTOM
-    if operator.name in _DISCONTINUOUS or is_hybrid(operator, tensors):
-        return True
-    if operator.subgraphs or entry_of(operator).reads_only_shape:
+    entry = entry_of(operator)
+    if entry.reads_only_shape:
         return False
+    if not entry.promises(num.CONTINUOUS) or is_hybrid(operator, tensors):
+        return True
+    if operator.subgraphs:
+        return False
+    # Whatever makes integers or truth values of real numbers is discontinuous too.
     results = [tensors[index] for index in operator.outputs if index != OMITTED]
     if operator.name in _CASTS:
         is_stored = any(tensors[index].quantization.scale for index in operator.inputs)
@@ -142,7 +124,7 @@ def _with_magnified_steps(graph: Subgraph, is_called: bool) -> Iterator[int]:
         entry, inputs = entry_of(operator), [i for i in operator.inputs if i != OMITTED]
         if entry.reads_only_shape:
             continue
-        gain = 1 if entry.moves or entry.picks else _GAINS.get(operator.name, math.inf)
+        gain = 1 if entry.moves or entry.picks else entry.gain
         least = math.inf if operator.outputs else 0
         for index in operator.outputs:
             if scale := tensors[index].quantization.scale:

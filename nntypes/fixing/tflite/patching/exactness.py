@@ -17,6 +17,7 @@ from nntypes.fixing.tflite.rewrites.canonical import RESPELL, STORE_CONSTANTS, W
 from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.operators import entry_of
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.lowering.comparison import QUANTIZED_STEPS
 from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, merged, reason, would_flip
 
@@ -34,31 +35,6 @@ _UNSEEN = reason(
     "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
 )
 
-# These pick or place numbers, so that none is rounded unless its scale changes.
-_PICKING = frozenset(
-    (
-        *("MAX_POOL_2D", "RESIZE_NEAREST_NEIGHBOR", "EMBEDDING_LOOKUP", "FILL", "ZEROS_LIKE"),
-        *("ARG_MAX", "ARG_MIN", "TOPK_V2", "ONE_HOT", "DYNAMIC_UPDATE_SLICE", "REVERSE_SEQUENCE"),
-        *("EQUAL", "NOT_EQUAL", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL", "QUANTIZE"),
-        *("DENSIFY", "DEQUANTIZE", "MATRIX_DIAG", "MATRIX_SET_DIAG", "SHAPE", "RANK"),
-    )
-)
-# IEEE 754 fixes every bit of these in float32.
-_CORRECTLY_ROUNDED = _PICKING - {"QUANTIZE"} | {
-    *("ADD", "SUB", "MUL", "DIV", "SQUARE", "SQUARED_DIFFERENCE", "NEG", "ABS", "SIGN"),
-    *("RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU"),
-    *("FLOOR", "CEIL", "ROUND", "FLOOR_DIV"),
-}
-# LiteRT's int8 and uint8 kernels for these do the same arithmetic.
-_ALIKE_IN_BOTH_SIGNS = _PICKING - {"QUANTIZE"} | {
-    *("ADD", "SUB", "MUL", "RELU", "RELU6", "RELU_N1_TO_1", "LOGISTIC", "TANH", "PRELU"),
-}
-# LiteRT's quantized kernels for these stay within a step of the true result. Others may not.
-_WITHIN_A_STEP = _ALIKE_IN_BOTH_SIGNS | {
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "FULLY_CONNECTED", "BATCH_MATMUL"),
-    *("AVERAGE_POOL_2D", "MEAN", "SUM", "RESIZE_BILINEAR", "QUANTIZE", "SOFTMAX", "ABS", "NEG"),
-    *("RELU_0_TO_1", "LEAKY_RELU", "HARD_SWISH", "GELU", "ELU", "EXP", "LOG", "SQRT"),
-}
 _SHAPE_OPTIONS = "keep_dims", "keep_num_dims", "pot_scale_int16"
 
 
@@ -152,8 +128,7 @@ class Exactness:
         """Whether a rewrite's rounding may be magnified, or be more than a step to begin with."""
         tensors = self._graph.tensors
         for operator in map(self._graph.operators.__getitem__, rewrite.operations):
-            entry = entry_of(operator)
-            is_close = entry.moves or entry.picks or operator.name in _WITHIN_A_STEP
+            is_close = entry_of(operator).promises(num.WITHIN_A_STEP)
             if not is_close and any(tensors[i].quantization.scale for i in operator.outputs):
                 return True
         return self._reaches(self._sensitivity.magnified, rewrite)
@@ -184,9 +159,9 @@ def has_one_result(operator: Operator, tensors: Sequence[Tensor]) -> bool:
     kinds, entry = {_numbers(tensor) for tensor in used if is_real(tensor)}, entry_of(operator)
     if not kinds or operator.name in ("DEQUANTIZE", "CAST"):
         return True
-    if kinds == {"float32"} and operator.name in _CORRECTLY_ROUNDED:
+    if kinds == {"float32"} and entry.promises(num.CORRECTLY_ROUNDED):
         return True
-    return len(kinds) == 1 and bool(entry.moves or entry.picks or operator.name in _PICKING)
+    return len(kinds) == 1 and entry.promises(num.KEEPS_NUMBERS)
 
 
 def _is_coarse(operator: Operator, tensors: Sequence[Tensor]) -> bool:
@@ -212,7 +187,7 @@ def _is_respelt_exactly(
         # A constant may be a bias that was left out, or an argument in another form.
         real = [each for each in used if is_real(each) and each.data is None]
         types = {each.type for each in real}
-        if operator.name in _ALIKE_IN_BOTH_SIGNS or "float32" in types:
+        if entry_of(operator).promises(num.ALIKE_IN_BOTH_SIGNS) or "float32" in types:
             types = set()
         # Other options may get it another kernel, which adds up in another order.
         options = {

@@ -5,9 +5,9 @@ from collections.abc import Container, Hashable, Iterable
 import numpy as np
 
 from nntypes._plumbing.bulk import Bulk, held_if_small, whole
-from nntypes.fixing.tflite.analysis.sensitivity import HYBRID_OPERATORS
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, Tensor
 from nntypes.formats.tflite.importer.fragments import Fragments
+from nntypes.formats.tflite.operators import entry_of
 from nntypes.ir.arrays import Array, dtype_of
 from nntypes.ir.core import Value
 from nntypes.ir.deferred import Deferred, along_axis, byte_count, converted
@@ -56,9 +56,9 @@ class Constants:
 
     def dequantized(self, operator: Operator) -> Operator | None:
         """An operator on float32 with its 8-bit weights as float32, or None if it has none."""
-        activations = operator.inputs[2 if operator.name == "TRANSPOSE_CONV" else 0 :][:1]
-        types = [self._tensors[index].type for index in activations]
-        if operator.name not in HYBRID_OPERATORS or types != ["float32"]:
+        position = entry_of(operator).hybrid_input
+        activations = () if position is None else operator.inputs[position:][:1]
+        if [self._tensors[index].type for index in activations] != ["float32"]:
             return None
         inputs = tuple([i if i == OMITTED else self._as_floats(i) for i in operator.inputs])
         return operator._replace(inputs=inputs) if inputs != operator.inputs else None
@@ -96,8 +96,13 @@ def _in_type(contents: Bulk, held: np.dtype[np.generic], type: str) -> Bulk:
     return np.frombuffer(whole(contents), held).astype(stored).tobytes()
 
 
-def _is_symmetric_weights(tensor: Tensor) -> bool:
-    scales, zero_points, axis, *_ = tensor.quantization
-    is_dense = len(tensor.data or b"") == tensor.size > 0 and not tensor.sparsity
+def is_plainly_quantized(tensor: Tensor) -> bool:
+    """Whether 8-bit weights are stored densely, with one scale or one for each channel."""
+    scales, _, axis, *_ = tensor.quantization
     has_scales = len(scales) == 1 or tensor.shape[axis : axis + 1] == (len(scales),)
-    return tensor.type in ("int8", "uint8") and is_dense and has_scales and not any(zero_points)
+    return has_scales and len(tensor.data or b"") == tensor.size > 0 and not tensor.sparsity
+
+
+def _is_symmetric_weights(tensor: Tensor) -> bool:
+    is_symmetric = not any(tensor.quantization.zero_points)
+    return tensor.type in ("int8", "uint8") and is_symmetric and is_plainly_quantized(tensor)

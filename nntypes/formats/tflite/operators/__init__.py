@@ -2,8 +2,8 @@
 
 To add an operator, add its `Entry` to the `TABLE` of its family's file. A key may list several
 operators, and "CUSTOM:name" is a custom one. `terms/` has the vocabulary; start at `terms.entry`.
-The families import its modules as `prep` (shapes), `req` (requirements) and `nnapi` (mappings).
-An operator's importer is in `importer/operators/`, registered under the same name.
+The families import its modules as `prep` (shapes), `num` (numerics), `req` (requirements) and
+`nnapi` (mappings). An operator's importer is in `importer/operators/`, under the same name.
 """
 
 from collections.abc import Sequence

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry, unary
@@ -102,40 +103,71 @@ def _map_hard_swish(m: NnapiMapping) -> None:
 
 
 TABLE = {
-    "RELU": unary(versions="3 int16; 2 int8|uint8", requires=[req.VERSION_2, req.ON_REALS]),
-    "RELU6": unary(versions="3 int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]),
-    "RELU_N1_TO_1": unary(requires=[req.VERSION_2, req.ON_REALS], operation=Op.RELU1),
-    "RELU_0_TO_1": unary(),
+    "RELU": unary(
+        versions="3 int16; 2 int8|uint8",
+        requires=[req.VERSION_2, req.ON_REALS],
+        numerics=num.CONTINUOUS
+        | num.CORRECTLY_ROUNDED
+        | num.CLOSE_IN_BOTH_SIGNS
+        | num.KEEPS_MAGNITUDE,
+        gain=1,
+    ),
+    "RELU6": unary(
+        versions="3 int16; 2 int8",
+        requires=[req.VERSION_2, req.ON_REALS],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS | num.SATURATES,
+        gain=1,
+        bound=6.0,
+    ),
+    "RELU_N1_TO_1": unary(
+        requires=[req.VERSION_2, req.ON_REALS],
+        operation=Op.RELU1,
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS | num.SATURATES,
+        gain=1,
+        bound=1.0,
+    ),
+    "RELU_0_TO_1": unary(
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.WITHIN_A_STEP, gain=1
+    ),
     "LEAKY_RELU": unary(
         versions="2 int16",
         requires=[req.VERSION_1, req.FROM_10, req.ON_REALS],
         operation=Op.PRELU,
         arguments=lambda m: [m.input(0), _slope(m)],
         scalars_as_vectors=True,
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.WITHIN_A_STEP,
     ),
     "PRELU": Entry(
         shape=_prelu_shape,
         requires=[req.VERSION_1, req.FROM_10, req.ON_REALS],
         scalars_as_vectors=True,
         unchecked_float16=(1,),
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS,
     ),
     "ELU": unary(
         requires=[req.VERSION_1, req.FROM_11, req.ON_FLOATS],
         arguments=lambda m: [m.input(0), nnapi.real(1)],
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
     ),
-    "GELU": unary(versions="3 float16; 2 int8|uint8"),
+    "GELU": unary(versions="3 float16; 2 int8|uint8", numerics=num.CONTINUOUS | num.WITHIN_A_STEP),
     "HARD_SWISH": unary(
         requires=[req.ON_REALS],
         mapping=_map_hard_swish,
         mapping_changes_in=req.ANDROID_11,
         maps_by_release=True,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
     ),
     "LOGISTIC": unary(
-        versions="3 int16 out0=int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]
+        versions="3 int16 out0=int16; 2 int8",
+        requires=[req.VERSION_2, req.ON_REALS],
+        numerics=num.CONTINUOUS | num.CLOSE_IN_BOTH_SIGNS | num.SATURATES,
+        bound=1.0,
     ),
     "TANH": unary(
         versions="3 int16 out0=int16; 2 int8",
         requires=[req.VERSION_2, req.takes("float32", uint8=req.ANDROID_10, int8=req.ANDROID_10)],
+        numerics=num.CONTINUOUS | num.CLOSE_IN_BOTH_SIGNS | num.SATURATES,
+        bound=1.0,
     ),
     "SOFTMAX": unary(
         versions="4 float16; 3 int16; 2 int8",
@@ -148,11 +180,14 @@ TABLE = {
             req.rank_in((2, 4), F.OPERAND_RANK, req.ANDROID_10),
         ],
         arguments=nnapi.with_options(nnapi.real, "beta"),
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        bound=1.0,
     ),
     "LOG_SOFTMAX": unary(
         versions="2 int8",
         requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
         arguments=lambda m: [m.input(0), nnapi.real(1), nnapi.integer(-1)],
+        numerics=num.CONTINUOUS,
     ),
     "L2_NORMALIZATION": unary(
         versions="2 out0=int8",
@@ -162,6 +197,8 @@ TABLE = {
             req.rank_in((4,), F.OPERATOR_VARIANT, req.ANDROID_10),
             req.NO_ACTIVATION,
         ],
+        numerics=num.CONTINUOUS,
+        bound=1.0,
     ),
     "LOCAL_RESPONSE_NORMALIZATION": unary(
         requires=[req.VERSION_1],
@@ -171,5 +208,6 @@ TABLE = {
             *[nnapi.real(m.op.options[name]) for name in ("bias", "alpha", "beta")],
         ],
         int8_as_uint8=nnapi.never,
+        numerics=num.CONTINUOUS,
     ),
 }

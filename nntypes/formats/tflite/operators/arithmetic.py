@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry, binary, unary
@@ -158,6 +159,8 @@ TABLE = {
         ),
         values=prep.elementwise(operator.add),
         requires=[req.NewestVersion(2, {4: req.FOR_INT64, 6: req.FOR_FLOAT16}), *_ADD_AND_MUL],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS,
+        gain=2,
     ),
     "SUB": _arithmetic(
         versions="5 int16 out0=int16 !pot_scale_int16; 4 int64; 3 broadcast_above_rank_4; 2 int8",
@@ -173,6 +176,8 @@ TABLE = {
             _NO_INT32_ACTIVATION,
             _BOTH_UP_TO_RANK_4,
         ],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS,
+        gain=2,
     ),
     "MUL": _arithmetic(
         versions=(
@@ -190,6 +195,7 @@ TABLE = {
             ),
             *_ADD_AND_MUL,
         ],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS,
     ),
     "DIV": _arithmetic(
         versions="2 broadcast_above_rank_4",
@@ -200,14 +206,22 @@ TABLE = {
             req.ON_FLOATS,
             _BOTH_UP_TO_RANK_4,
         ],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED,
     ),
-    "ADD_N": Entry(shape=prep.common_shape, temporaries_at_init=lambda op: 1),
+    "ADD_N": Entry(
+        shape=prep.common_shape, temporaries_at_init=lambda op: 1, numerics=num.CONTINUOUS
+    ),
     "FLOOR_DIV": binary(
         versions="3 int8|int16; 2 float32",
         values=prep.elementwise(lambda a, b: math.floor(a / b) if isinstance(a, float) else a // b),
+        numerics=num.CORRECTLY_ROUNDED,
     ),
     "FLOOR_MOD": binary(versions="2 int8|int16", values=prep.elementwise(operator.mod)),
-    "POW": binary(requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS], scalars_as_vectors=True),
+    "POW": binary(
+        requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS],
+        scalars_as_vectors=True,
+        numerics=num.CONTINUOUS,
+    ),
     "SQUARED_DIFFERENCE": binary(
         versions="2 int8",
         requires=[
@@ -217,6 +231,7 @@ TABLE = {
             _BOTH_UP_TO_RANK_4,
         ],
         mapping=_map_squared_difference,
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED,
     ),
     "MAXIMUM": _extremum(values=prep.elementwise(max)),
     "MINIMUM": _extremum(values=prep.elementwise(min)),
@@ -227,16 +242,34 @@ TABLE = {
             req.FROM_10,
             req.ON_FLOATS,
         ],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.WITHIN_A_STEP | num.KEEPS_MAGNITUDE,
+        gain=1,
     ),
     "NEG": unary(
         values=prep.elementwise(operator.neg, 1),
         requires=[req.VERSION_2, req.FROM_10, req.TakesTypes(req.FLOAT | req.INT32)],
+        numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.WITHIN_A_STEP | num.KEEPS_MAGNITUDE,
+        gain=1,
     ),
-    "SIGN": unary(versions="2 int32"),
-    "SQUARE ROUND ATAN2": unary(),
-    "SQRT EXP LOG": unary(
+    "SIGN": unary(versions="2 int32", numerics=num.CORRECTLY_ROUNDED),
+    "SQUARE": unary(numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED),
+    "ROUND": unary(numerics=num.CORRECTLY_ROUNDED),
+    "ATAN2": unary(),
+    "SQRT": unary(
         versions="2 int8|int16",
         requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP | num.AVERAGES,
+    ),
+    "EXP": unary(
+        versions="2 int8|int16",
+        requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+    ),
+    "LOG": unary(
+        versions="2 int8|int16",
+        requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        bound=17.0,
     ),
     "RSQRT": unary(
         versions="3 int16; 2 int8",
@@ -245,24 +278,33 @@ TABLE = {
             req.FROM_10,
             req.takes("float32", uint8=req.LEVEL_7, int8=req.LEVEL_7),
         ],
+        numerics=num.CONTINUOUS,
     ),
-    "SIN": unary(versions="2 float16", requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS]),
+    "SIN": unary(
+        versions="2 float16",
+        requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS],
+        numerics=num.CONTINUOUS,
+        bound=1.0,
+    ),
     "COS": unary(
         versions="2 float16",
         requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS],
         mapping=_map_cosine,
+        numerics=num.CONTINUOUS,
+        bound=1.0,
     ),
     "FLOOR": unary(
         values=prep.elementwise(math.floor, 1),
         requires=[req.VERSION_1],
         int8_as_uint8=nnapi.never,
         unchecked_float16=(0,),
+        numerics=num.CORRECTLY_ROUNDED | num.KEEPS_MAGNITUDE,
     ),
-    "CEIL": unary(values=prep.elementwise(math.ceil, 1)),
-    "EQUAL": _comparison(versions="5 int16; 3 string; 2 int8"),
-    "NOT_EQUAL": _comparison(versions="4 int16; 3 string; 2 int8"),
-    "GREATER LESS_EQUAL": _comparison(versions="2 int8"),
-    "GREATER_EQUAL LESS": _comparison(versions="3 int16; 2 int8"),
+    "CEIL": unary(values=prep.elementwise(math.ceil, 1), numerics=num.CORRECTLY_ROUNDED),
+    "EQUAL": _comparison(versions="5 int16; 3 string; 2 int8", numerics=num.EXACT),
+    "NOT_EQUAL": _comparison(versions="4 int16; 3 string; 2 int8", numerics=num.EXACT),
+    "GREATER LESS_EQUAL": _comparison(versions="2 int8", numerics=num.EXACT),
+    "GREATER_EQUAL LESS": _comparison(versions="3 int16; 2 int8", numerics=num.EXACT),
     "LOGICAL_AND LOGICAL_OR": binary(requires=[req.VERSION_1, req.FROM_10, req.takes("bool")]),
     "LOGICAL_NOT": unary(requires=[req.VERSION_1, req.FROM_10, req.takes("bool")]),
     "SELECT": Entry(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from nntypes.formats.tflite.format.schema import OPERATORS
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
 from nntypes.formats.tflite.operators.terms.preparing import CallRule, PreparedGraph
@@ -46,9 +47,16 @@ def _dot_general_work(op: OperatorView) -> int:
     return work.matrix_product(op.output().shape, depth)
 
 
+_CONTINUOUS_STABLEHLO = (
+    "ABS BROADCAST_IN_DIM CBRT CLAMP CONCATENATE CONVERT COSINE DIVIDE DYNAMIC_SLICE "
+    "DYNAMIC_UPDATE_SLICE EXPONENTIAL GATHER IOTA LOG LOGISTIC NEGATE OR PAD POWER REDUCE "
+    "REDUCE_WINDOW RESHAPE RNG_BIT_GENERATOR RSQRT SCATTER SELECT SLICE SUBTRACT TANH TRANSPOSE "
+    "WHILE"
+)
+
 TABLE = {
-    "IF": Entry(call=CallRule(1, _branch_shapes), is_control_flow=True),
-    "WHILE": Entry(call=CallRule(0, _loop_shapes), is_control_flow=True),
+    "IF": Entry(call=CallRule(1, _branch_shapes), is_control_flow=True, numerics=num.CONTINUOUS),
+    "WHILE": Entry(call=CallRule(0, _loop_shapes), is_control_flow=True, numerics=num.CONTINUOUS),
     "CALL_ONCE": Entry(is_control_flow=True, no_importer=_NO_VARIABLES),
     "VAR_HANDLE": Entry(static_handle=True, no_importer=_NO_VARIABLES),
     "READ_VARIABLE": Entry(
@@ -56,17 +64,34 @@ TABLE = {
             None if op.outputs[0].record.shape else (prep.DynamicCause.NO_RANK, None)
         ),
         no_importer=_NO_VARIABLES,
+        numerics=num.CONTINUOUS,
     ),
-    "ASSIGN_VARIABLE": Entry(no_importer=_NO_VARIABLES),
+    "ASSIGN_VARIABLE": Entry(no_importer=_NO_VARIABLES, numerics=num.CONTINUOUS),
     # The lines below replace some of these.
     **{name: Entry(no_importer=_STABLEHLO) for name in OPERATORS if name.startswith("STABLEHLO_")},
     **{
-        f"STABLEHLO_{name}": Entry(shape=prep.common_shape, no_importer=_STABLEHLO)
+        f"STABLEHLO_{name}": Entry(no_importer=_STABLEHLO, numerics=num.CONTINUOUS)
+        for name in _CONTINUOUS_STABLEHLO.split()
+    },
+    **{
+        f"STABLEHLO_{name}": Entry(
+            shape=prep.common_shape, no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+        )
         for name in ("ADD", "MULTIPLY", "MAXIMUM", "AND", "MINIMUM")
     },
-    "STABLEHLO_CONVOLUTION": Entry(work=_general_convolution_work, no_importer=_STABLEHLO),
-    "STABLEHLO_DOT_GENERAL": Entry(work=_dot_general_work, no_importer=_STABLEHLO),
-    "STABLEHLO_COMPOSITE": Entry(call=CallRule(0, _branch_shapes), no_importer=_STABLEHLO),
-    "STABLEHLO_SHIFT_LEFT": Entry(shape=prep.like_input, no_importer=_STABLEHLO),
-    "STABLEHLO_CASE": Entry(call=CallRule(1, _branch_shapes), no_importer=_STABLEHLO),
+    "STABLEHLO_CONVOLUTION": Entry(
+        work=_general_convolution_work, no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+    ),
+    "STABLEHLO_DOT_GENERAL": Entry(
+        work=_dot_general_work, no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+    ),
+    "STABLEHLO_COMPOSITE": Entry(
+        call=CallRule(0, _branch_shapes), no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+    ),
+    "STABLEHLO_SHIFT_LEFT": Entry(
+        shape=prep.like_input, no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+    ),
+    "STABLEHLO_CASE": Entry(
+        call=CallRule(1, _branch_shapes), no_importer=_STABLEHLO, numerics=num.CONTINUOUS
+    ),
 }

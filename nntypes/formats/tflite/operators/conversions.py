@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import DelegateVariant, Entry, NoImporter, unary
@@ -108,6 +109,8 @@ TABLE = {
         ],
         mapping=_map_quantize,
         int8_as_uint8=nnapi.never,
+        numerics=num.CONTINUOUS | num.KEEPS_NUMBERS | num.WITHIN_A_STEP,
+        gain=1,
     ),
     "DEQUANTIZE": unary(
         versions=(
@@ -129,6 +132,7 @@ TABLE = {
         delegate_variant=DelegateVariant(
             "DEQUANTIZE(float16)", lambda op: op.input(0).type == "float16", _FLOAT16_DEQUANTIZE
         ),
+        numerics=num.CONTINUOUS | num.EXACT,
     ),
     "DENSIFY": unary(
         requires=[
@@ -141,6 +145,7 @@ TABLE = {
             ),
         ],
         mapping=lambda m: None,
+        numerics=num.CONTINUOUS | num.EXACT,
     ),
     "FAKE_QUANT": unary(
         versions="2 narrow_range",
@@ -172,8 +177,9 @@ TABLE = {
             ),
         ],
         arguments=lambda m: [_fill_shape(m), m.scalar_input(1)],
+        numerics=num.CONTINUOUS | num.EXACT,
     ),
-    "ZEROS_LIKE": unary(),
+    "ZEROS_LIKE": unary(numerics=num.CONTINUOUS | num.EXACT),
     "RANGE": Entry(
         versions="2 int64",
         shape=_range_shape,
@@ -184,5 +190,6 @@ TABLE = {
     "ONE_HOT": Entry(
         shape=lambda op: prep.with_axis(op.shape(0), op.options["axis"], op.integer(1)),
         dynamic=unless_known(1),
+        numerics=num.CONTINUOUS | num.EXACT,
     ),
 }

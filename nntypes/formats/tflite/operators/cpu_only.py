@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 from nntypes.formats.tflite.format.flexbuffers import read_map
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.entry import Entry, NoImporter
 from nntypes.formats.tflite.operators.terms.preparing import spliced, unless_known
@@ -75,7 +76,8 @@ _suppression = partial(
 
 TABLE = {
     "BUCKETIZE": Entry(shape=prep.like_input),
-    "CUSTOM REDUCE_WINDOW": Entry(),
+    "CUSTOM": Entry(),
+    "REDUCE_WINDOW": Entry(numerics=num.CONTINUOUS),
     "CALL CONCAT_EMBEDDINGS DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES": Entry(
         no_importer=NoImporter(
             "this code is reserved, and TFLite itself has no kernel for it",
@@ -84,12 +86,15 @@ TABLE = {
     ),
     "BITCAST": Entry(shape=_bitcast_shape, shares_memory=True, no_importer=_NO_BITS),
     "BITWISE_XOR RIGHT_SHIFT": Entry(shape=prep.broadcasting, no_importer=_NO_BITS),
-    "COMPLEX_ABS IMAG REAL": Entry(shape=prep.like_input, no_importer=_NO_COMPLEX),
+    "COMPLEX_ABS IMAG REAL": Entry(
+        shape=prep.like_input, no_importer=_NO_COMPLEX, numerics=num.CONTINUOUS
+    ),
     "RFFT2D": Entry(
         temporaries=lambda op: 4,
         shape=lambda op: (*op.shape(0)[:-2], op.integer(1), op.integers(1)[1] // 2 + 1),
         dynamic=unless_known(1),
         no_importer=_NO_COMPLEX,
+        numerics=num.CONTINUOUS,
     ),
     "UNIQUE": Entry(
         shape=lambda op: [op.outputs[0].record.fixed_shape, op.shape(0, 1)],
@@ -115,30 +120,36 @@ TABLE = {
         versions="6 bfloat16; 5 int4; 4 int16; 3 float16; 2 in2=int64",
         shape=prep.like_input,
         overwrites=1,
+        numerics=num.CONTINUOUS | num.EXACT,
     ),
-    "EMBEDDING_LOOKUP_SPARSE": _scatter(dynamic=prep.always_dynamic),
-    "MATRIX_SET_DIAG": _scatter(shape=prep.like_input),
-    "SCATTER_ND": _scatter(shape=_scatter_shape, dynamic=unless_known(2)),
+    "EMBEDDING_LOOKUP_SPARSE": _scatter(dynamic=prep.always_dynamic, numerics=num.CONTINUOUS),
+    "MATRIX_SET_DIAG": _scatter(shape=prep.like_input, numerics=num.CONTINUOUS | num.EXACT),
+    "SCATTER_ND": _scatter(shape=_scatter_shape, dynamic=unless_known(2), numerics=num.CONTINUOUS),
     "SEGMENT_SUM": _scatter(
         shape=lambda op: spliced(op.shape(0), 0, max(op.integers(1), default=-1) + 1),
         dynamic=unless_known(0, 1),
+        numerics=num.CONTINUOUS,
     ),
     "SPARSE_TO_DENSE": _scatter(
         versions="3 in2=int8|uint8; 2 in2=int64",
         shape=lambda op: op.integers(1),
         dynamic=unless_known(1),
+        numerics=num.CONTINUOUS,
     ),
     "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN "
     "UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM": _scatter(
-        shape=_segments_shape, dynamic=unless_known(1, 2)
+        shape=_segments_shape, dynamic=unless_known(1, 2), numerics=num.CONTINUOUS
     ),
     "NON_MAX_SUPPRESSION_V4": _suppression(shape=lambda op: [_kept_boxes_shape(op), ()]),
     "NON_MAX_SUPPRESSION_V5": _suppression(
         shape=lambda op: [_kept_boxes_shape(op), _kept_boxes_shape(op), ()]
     ),
     "HASHTABLE HASHTABLE_SIZE": Entry(shape=lambda op: (1,), no_importer=_NO_TABLES),
-    "HASHTABLE_FIND": Entry(shape=lambda op: op.shape(1), no_importer=_NO_TABLES),
-    "HASHTABLE_IMPORT SKIP_GRAM": Entry(no_importer=_NO_TABLES),
+    "HASHTABLE_FIND": Entry(
+        shape=lambda op: op.shape(1), no_importer=_NO_TABLES, numerics=num.CONTINUOUS
+    ),
+    "HASHTABLE_IMPORT": Entry(no_importer=_NO_TABLES, numerics=num.CONTINUOUS),
+    "SKIP_GRAM": Entry(no_importer=_NO_TABLES),
     "CUSTOM:TFLite_Detection_PostProcess": Entry(
         shape=_detection_shapes,
         temporaries_at_init=lambda op: 2,

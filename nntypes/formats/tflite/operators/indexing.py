@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry
@@ -258,10 +259,12 @@ TABLE = {
             req.NewestVersion(1, {4: ("a per-channel or 4-bit table", "Use a float32 table.")}),
             req.TakesTypes(req.FLOAT, 1, "table"),
         ],
+        numerics=num.CONTINUOUS | num.EXACT | num.KEEPS_MAGNITUDE,
     ),
     "HASHTABLE_LOOKUP": Entry(
         shape=lambda op: [_lookup_shape(op, 2), op.shape(0)],
         requires=[req.VERSION_1, req.output_in(req.FLOAT)],
+        numerics=num.CONTINUOUS,
     ),
     "LSH_PROJECTION": Entry(
         shape=_projection_shape,

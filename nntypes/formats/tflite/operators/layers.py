@@ -8,6 +8,7 @@ from functools import partial
 
 from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms import versions as v
@@ -344,6 +345,8 @@ TABLE = {
         hybrid_weights=1,
         densifies_filter=True,
         unchecked_float16=(1,),
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        hybrid_input=0,
     ),
     "DEPTHWISE_CONV_2D": Entry(
         versions=(
@@ -361,6 +364,9 @@ TABLE = {
         ],
         arguments=_depthwise_arguments,
         int8_as_uint8=_is_int8_layer,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        hybrid_input=0,
+        scales_axis=3,
     ),
     "TRANSPOSE_CONV": Entry(
         versions=f"5 {v.NARROW_BIAS}; 4 fused_activation_function; 3 fourth_input; 2 in1=int8",
@@ -377,10 +383,14 @@ TABLE = {
         mapping=_map_transposed_convolution,
         mapping_changes_in=req.ANDROID_11,
         int8_as_uint8=_tensor_2_is_int8,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        hybrid_input=2,
+        scales_axis=0,
     ),
     "CUSTOM:Convolution2DTransposeBias": Entry(
         shape=_mediapipe_transposed_shape,
         work=lambda op: work.transposed_convolution(op.shape(0), op.shape(1)),
+        numerics=num.CONTINUOUS,
     ),
     "CONV_3D": Entry(
         shape=_convolution_3d_shape,
@@ -388,6 +398,7 @@ TABLE = {
         work=lambda op: work.depthwise_convolution(op.output().shape, op.shape(1)),
         temporaries=lambda op: 1,
         no_importer=_NO_3D,
+        numerics=num.CONTINUOUS,
     ),
     "CONV_3D_TRANSPOSE": Entry(
         shape=lambda op: _transposed_shape(op, 5, slice(3)),
@@ -395,6 +406,7 @@ TABLE = {
         work=lambda op: work.transposed_convolution(op.shape(2), op.shape(1)),
         temporaries=lambda op: 1,
         no_importer=_NO_3D,
+        numerics=num.CONTINUOUS,
     ),
     "AVERAGE_POOL_2D": _pool(
         versions="3 int16 out0=int16; 2 int8",
@@ -410,16 +422,22 @@ TABLE = {
                 needs_accelerator=True,
             ),
         ],
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP | num.AVERAGES,
+        gain=1,
     ),
     "MAX_POOL_2D": _pool(
-        versions="3 int16 out0=int16; 2 int8", requires=[req.VERSION_2, req.ON_REALS]
+        versions="3 int16 out0=int16; 2 int8",
+        requires=[req.VERSION_2, req.ON_REALS],
+        numerics=num.CONTINUOUS | num.EXACT | num.KEEPS_MAGNITUDE,
+        gain=1,
     ),
     "L2_POOL_2D": _pool(
         requires=[
             req.VERSION_1,
             req.ON_FLOATS,
             replace(req.NO_ACTIVATION, failure=F.OPERAND_VALUE, until=req.ANDROID_10),
-        ]
+        ],
+        numerics=num.CONTINUOUS,
     ),
     "FULLY_CONNECTED": Entry(
         versions=(
@@ -462,6 +480,8 @@ TABLE = {
         mapping=_map_fully_connected,
         int8_as_uint8=_is_int8_layer,
         hybrid_weights=1,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        hybrid_input=0,
     ),
     "BATCH_MATMUL": Entry(
         versions=f"3 int16; 2 int8; 4 {v.HYBRID} {v.ASYMMETRIC}",
@@ -489,5 +509,7 @@ TABLE = {
             ),
         ],
         arguments=nnapi.with_options(nnapi.boolean, "adj_x", "adj_y"),
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
+        hybrid_input=0,
     ),
 }

@@ -8,6 +8,7 @@ from functools import partial
 from nntypes.errors import Cause
 from nntypes.formats.tflite.format.records import OMITTED
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import DelegateVariant, Entry
@@ -229,7 +230,13 @@ _rnn = partial(
 )
 
 TABLE = {
-    "RNN": _rnn(requires=[_FLOAT_VERSION, _FLOAT_WEIGHTS], mapping=_map_simple_cell),
+    "RNN": _rnn(
+        requires=[_FLOAT_VERSION, _FLOAT_WEIGHTS],
+        mapping=_map_simple_cell,
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
+    ),
     "SVDF": Entry(
         versions=f"3 int8; 4 {HYBRID} {ASYMMETRIC}; 2 {HYBRID}",
         shape=lambda op: _cell_shape(
@@ -246,16 +253,25 @@ TABLE = {
         mapping=lambda m: _map_simple_cell(m, nnapi.integer(m.op.options["rank"])),
         int8_as_uint8=nnapi.never,
         unchecked_float16=(2, 3),
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
     "UNIDIRECTIONAL_SEQUENCE_RNN": _rnn(
         requires=[_FLOAT_VERSION, req.FROM_10, req.not_hybrid(None)],
         arguments=_sequence_rnn_arguments,
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
     "BIDIRECTIONAL_SEQUENCE_RNN": Entry(
         versions=_RNN_VERSIONS,
         shape=lambda op: _bidirectional_shapes(op, _rnn_shape(op), op.shape(5)[0]),
         work=_cell_work(1, 2, 5, 6, 10, 11),
         temporaries_at_init=lambda op: 9,
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
     "LSTM": Entry(
         versions=(
@@ -284,6 +300,9 @@ TABLE = {
         delegate_variant=DelegateVariant(
             "LSTM(basic)", lambda op: len(op.inputs) == 5, _BASIC_LSTM
         ),
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": Entry(
         versions=(
@@ -300,6 +319,9 @@ TABLE = {
         ],
         mapping=_map_sequence_lstm,
         int8_as_uint8=nnapi.never,
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
     "BIDIRECTIONAL_SEQUENCE_LSTM": Entry(
         versions=_RNN_VERSIONS,
@@ -310,5 +332,8 @@ TABLE = {
         temporaries_at_init=lambda op: 19,
         requires=[_FLOAT_VERSION, req.FROM_10, req.not_hybrid(None, weights=2)],
         mapping=_map_bidirectional_lstm,
+        numerics=num.CONTINUOUS,
+        hybrid_input=0,
+        reads_one_scale=True,
     ),
 }

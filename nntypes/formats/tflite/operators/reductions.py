@@ -7,6 +7,7 @@ from itertools import product
 
 from nntypes.errors import Cause
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry
@@ -162,6 +163,8 @@ TABLE = {
             req.up_to_rank_4(failure=F.OPERAND_VALUE),
         ],
         mapping=_map_mean,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP | num.AVERAGES,
+        gain=1,
     ),
     "SUM": _reduction(
         versions="2 int8",
@@ -169,6 +172,7 @@ TABLE = {
         requires=_SUM_REQUIREMENTS,
         operation=Op.REDUCE_SUM,
         arguments=_reduction_arguments,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
     ),
     "REDUCE_PROD": _reduction(
         versions="2 int8|int16",
@@ -178,6 +182,7 @@ TABLE = {
         ),
         requires=_SUM_REQUIREMENTS,
         arguments=_reduction_arguments,
+        numerics=num.CONTINUOUS,
     ),
     "REDUCE_MAX": _extremum(values=_reduced_values(max)),
     "REDUCE_MIN": _extremum(values=_reduced_values(min)),
@@ -185,14 +190,15 @@ TABLE = {
         requires=[req.VERSION_2, req.FROM_10, _NOT_TO_SCALAR], arguments=_reduction_arguments
     ),
     "REDUCE_ALL": _reduction(),
-    "ARG_MAX": _index_of_extremum(operation=Op.ARGMAX),
-    "ARG_MIN": _index_of_extremum(operation=Op.ARGMIN),
+    "ARG_MAX": _index_of_extremum(operation=Op.ARGMAX, numerics=num.EXACT),
+    "ARG_MIN": _index_of_extremum(operation=Op.ARGMIN, numerics=num.EXACT),
     "TOPK_V2": Entry(
         versions="3 int16; 3 in1=int16; 3 out1=int16; 2 int8",
         shape=_top_k_shapes,
         dynamic=lambda op: unless_known(1)(op) or prep.if_dynamic_size(op),
         requires=[req.VERSION_2, req.FROM_10, req.ON_NUMBERS, req.constant_int32("k", 1)],
         arguments=_top_k_arguments,
+        numerics=num.EXACT,
     ),
-    "CUMSUM": Entry(shape=prep.like_input),
+    "CUMSUM": Entry(shape=prep.like_input, numerics=num.CONTINUOUS),
 }

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import product
 
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry
@@ -154,7 +155,7 @@ TABLE = {
         requires=[req.VERSION_3, req.only_from(req.LEVEL_7), req.ON_NUMBERS],
         operation=Op.REVERSE,
     ),
-    "REVERSE_SEQUENCE": Entry(shape=prep.like_input),
+    "REVERSE_SEQUENCE": Entry(shape=prep.like_input, numerics=num.CONTINUOUS | num.EXACT),
     "TILE": Entry(
         versions="3 int8; 2 string",
         shape=lambda op: tuple(map(math.prod, zip(op.shape(0), op.integers(1), strict=True))),
@@ -181,17 +182,21 @@ TABLE = {
         values=lambda op, _: prep.broadcast(op.integers(0), op.integers(1)),
         folds=prep.inputs_are_known,
     ),
-    "MATRIX_DIAG": Entry(shape=lambda op: op.shape(0) + op.shape(0)[-1:]),
+    "MATRIX_DIAG": Entry(
+        shape=lambda op: op.shape(0) + op.shape(0)[-1:], numerics=num.CONTINUOUS | num.EXACT
+    ),
     "SHAPE": Entry(
         shape=lambda op: (len(op.shape(0)),),
         values=_shape_values,
         reads_only_shape=True,
         folds=lambda op: True,
+        numerics=num.EXACT,
     ),
     "RANK": Entry(
         shape=lambda op: (),
         values=lambda op, result: [len(_shape_values(op, result))],
         reads_only_shape=True,
         folds=lambda op: True,
+        numerics=num.EXACT,
     ),
 }

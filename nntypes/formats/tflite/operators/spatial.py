@@ -7,6 +7,7 @@ from functools import partial
 from nntypes._plumbing.bulk import whole
 from nntypes.formats.tflite.format.records import AbsentOptions
 from nntypes.formats.tflite.operators.terms import mapping as nnapi
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms import requirements as req
 from nntypes.formats.tflite.operators.terms.entry import Entry
@@ -182,6 +183,7 @@ TABLE = {
             (size - 1) * gap + 1 for size, gap in zip(op.shape(0), op.integers(1), strict=True)
         ),
         dynamic=prep.unless_constant(1),
+        numerics=num.CONTINUOUS,
     ),
     "RESIZE_BILINEAR": _resize(
         versions="4 int16; 3 half_pixel_centers; 2 int8",
@@ -199,6 +201,8 @@ TABLE = {
             replace(req.ON_FLOATS, until=req.ANDROID_10),
         ],
         arguments=_resize_arguments,
+        numerics=num.CONTINUOUS | num.WITHIN_A_STEP | num.AVERAGES,
+        gain=1,
     ),
     "RESIZE_NEAREST_NEIGHBOR": _resize(
         versions="4 int16; 3 half_pixel_centers; 3 align_corners; 2 int8",
@@ -210,6 +214,8 @@ TABLE = {
             *_PLAIN_SAMPLING,
         ],
         arguments=lambda m: _resize_arguments(m, has_layout=True),
+        numerics=num.CONTINUOUS | num.EXACT | num.KEEPS_MAGNITUDE,
+        gain=1,
     ),
     "SPACE_TO_DEPTH": _space_and_depth(
         shape=_space_to_depth_shape, requires=[req.VERSION_2, req.ON_REALS]

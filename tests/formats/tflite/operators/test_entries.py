@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from nntypes.formats.tflite import operators
+from nntypes.formats.tflite.format.records import Operator
 from nntypes.formats.tflite.format.writer import write_file
 from nntypes.formats.tflite.operators import ENTRIES, delegated_entries, latest_version
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms.mapping import never
 from nntypes.formats.tflite.operators.terms.requirements import NewestVersion
 from tests.formats.tflite.operators.uses import USES, X, f, sketched
@@ -25,7 +27,7 @@ def plain_fields(record):
     return [
         f"{field}={value}"
         for field, default in record._field_defaults.items()
-        if (value := getattr(record, field)) != default and type(value) in (str, int, bool, slice, tuple)
+        if (value := getattr(record, field)) != default and type(value) in (str, int, float, bool, slice, tuple)
     ]  # fmt: skip
 
 
@@ -33,6 +35,7 @@ def facts():
     lines = []
     for name, entry in (ENTRIES | delegated_entries()).items():
         found = plain_fields(entry) + ["int8_as_uint8=never"] * (entry.int8_as_uint8 is never)
+        found += [f"promises {each.name}" for each in entry.numerics]
         if entry.mapping_changes_in:
             found.append(f"mapping_changes_in={entry.mapping_changes_in}")
         for row in entry.requires:
@@ -44,6 +47,19 @@ def facts():
 
 def test_no_fact_changes_unnoticed():
     assert facts() == FACTS.read_text().splitlines()
+
+
+def test_an_unknown_operator_promises_nothing():
+    for operator in Operator("BUILTIN_999", (), ()), Operator("CUSTOM", (), (), custom_code="Mine"):
+        assert not any(map(operators.entry_of(operator).promises, num.Numerics))
+
+
+def test_facts_that_need_another_have_it():
+    for name, entry in ENTRIES.items():
+        if entry.hybrid_weights or entry.reads_one_scale or entry.scales_axis is not None:
+            assert entry.hybrid_input is not None, name
+        if entry.promises(num.SATURATES):
+            assert np.isfinite(entry.bound), name
 
 
 def test_no_operator_has_two_entries():

@@ -1,9 +1,11 @@
 """An entry: all that nntypes knows of one kind of TFLite operator, but for its importer."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from nntypes.formats.tflite.operators.terms import numerics as num
 from nntypes.formats.tflite.operators.terms import preparing as prep
 from nntypes.formats.tflite.operators.terms.mapping import Arguments, NnapiMapping, TensorFlag
 from nntypes.formats.tflite.operators.terms.requirements import Requirement, hybrid_weights
@@ -69,6 +71,19 @@ class Entry(NamedTuple):
     temporaries_at_init: Callable[[OperatorView], int] = lambda op: 0
     """Those that it adds as soon as the file is loaded."""
 
+    numerics: num.Numerics = num.NONE
+    """What its arithmetic promises, beyond what `moves` or `picks` implies. See `promises`."""
+    gain: float = math.inf
+    """The most that a result changes for each unit of change in the inputs, if it computes."""
+    bound: float = math.inf
+    """The largest magnitude of a result, for any inputs that float16 holds."""
+    hybrid_input: int | None = None
+    """The float32 input that LiteRT's kernel quantizes as it runs, if the weights are quantized."""
+    scales_axis: int | None = None
+    """The filter's axis by which that kernel indexes its scales, whatever axis the file states."""
+    reads_one_scale: bool = False
+    """Whether that kernel reads `TfLiteTensor.params.scale`, which is 0 if there are several."""
+
     no_importer: NoImporter = NoImporter()
 
     # The rest is about TFLite's NNAPI delegate.
@@ -95,6 +110,11 @@ class Entry(NamedTuple):
     unchecked_float16: Sequence[int] = ()
     """The inputs whose type the CPU kernel does not check, so that it misreads float16 ones."""
     delegate_variant: DelegateVariant | None = None
+
+    def promises(self, wanted: num.Numerics) -> bool:
+        """Whether the operator's arithmetic is known to have some properties."""
+        selects = self.moves or self.picks
+        return wanted in (self.numerics | num.OF_SELECTING if selects else self.numerics)
 
     def flags(self, op: OperatorView, release: HalVersion) -> TensorFlag:
         """How the delegate describes the operator's 8-bit tensors on a release."""
