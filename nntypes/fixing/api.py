@@ -15,7 +15,7 @@ from nntypes.fixing.editor import Runs, Settings
 from nntypes.fixing.fixed import Fixed, FixedFile, LossyOutcome
 from nntypes.fixing.pipeline import run_pipeline
 from nntypes.fixing.tflite.editor import TfliteEditor
-from nntypes.fixing.tflite.patching.guards import with_inputs_guarded
+from nntypes.fixing.tflite.patching.guards import built_in_axes, static_axes, with_inputs_guarded
 from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.running.activations import refuse_if_too_large
 from nntypes.fixing.tflite.running.comparing import verify_export
@@ -95,10 +95,10 @@ def fix_file(
         file = ModelFile(to_tflite(model, lossy=settings.lossy)) if model else original
         if model and file.tflite:
             refuse_if_too_large(file.tflite.subgraphs[0])
-            if original.input_shapes:
-                # The import relied on these sizes, where the source would take others.
+            relied_on = static_axes if _may_fold_sizes(original) else built_in_axes
+            if axes := relied_on(file.tflite):
                 target = DelegateTarget(settings.phone, settings.options)
-                file = ModelFile(write_file(with_inputs_guarded(file.tflite, target)))
+                file = ModelFile(write_file(with_inputs_guarded(file.tflite, axes, target)))
         backend = backend_for(file)
         assert backend
         runs = None if inputs is None else checked_runs(inputs, file)
@@ -123,6 +123,12 @@ def _lossy_outcome(
         if any(rewrite.lossy for rewrite in fixed.rewrites):
             return LossyOutcome(fixed.after, fixed.rewrites, fixed.verification, result.loss)
     return None
+
+
+def _may_fold_sizes(file: ModelFile) -> bool:
+    """Whether any constant of an import may have been computed from its inputs' sizes."""
+    operators = () if isinstance(file.content, ModelBase) else file.content.operators
+    return bool(file.input_shapes) or any(op.name in ("Shape", "Size") for op in operators)
 
 
 def _model_in(file: ModelFile, lossy: bool) -> ModelBase:

@@ -11,9 +11,11 @@ import numpy as np
 from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder
+from nntypes.formats.tflite.dependence import Axes, dependence_on
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.pruning import pruned
 from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor, TfliteFile
+from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import EIGHT_BITS
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
 
@@ -22,6 +24,10 @@ _BYTES = Quantization((1.0,), (0,))
 _MOST_TRUTH_VALUES = 2**20
 _HIGHEST_SLICED_RANK = 5
 _REFUSED_VERSIONS = {"STRIDED_SLICE": 5, "SQUEEZE": 2}
+_SIZED_ARGUMENTS = {
+    *("RESHAPE", "GATHER", "SLICE", "STRIDED_SLICE", "SPLIT_V", "TILE", "TRANSPOSE_CONV"),
+    *("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_BATCH_ND"),
+}
 
 _Form = Callable[[OperatorBuilder, int, Collection[int]], None]
 """Adds the operators that guard some axes of a tensor, or none if it is not for such a tensor."""
@@ -36,12 +42,46 @@ def guards(appender: Appender, x: int, axes: Collection[int]) -> Iterator[list[O
             yield builder.made
 
 
-def with_inputs_guarded(file: TfliteFile, target: DelegateTarget) -> TfliteFile:
-    """A file whose main graph fails once any static axis of an input has another size."""
+def static_axes(file: TfliteFile) -> Axes:
+    """The axes of the main graph's inputs that have a stated size."""
+    main = file.subgraphs[0]
+    shapes = [main.tensors[x].open_shape for x in main.inputs]
+    return frozenset((p, a) for p, shape in enumerate(shapes) for a, n in enumerate(shape) if n)
+
+
+def built_in_axes(file: TfliteFile) -> Axes:
+    """The static axes from whose sizes an exported operator's arguments may have been worked out.
+
+    An axis that such an operator only passes on, as it does a batch, is not among them.
+    """
+    static = static_axes(file)
+    if not (sized := list(filter(_has_sized_arguments, file.subgraphs[0].operators))):
+        return frozenset()
+    if (prepared := prepare_graph(file)).error:
+        return static
+    found = dependence_on(prepared, static)
+    return static & {
+        axis
+        for op in sized
+        for index in op.inputs
+        for axis in found.shape_axes.get(index, ())
+        if axis not in found.carriers.get(op.outputs[0], {}).values()
+    }
+
+
+def _has_sized_arguments(operator: Operator) -> bool:
+    # Explicit padding is exported as SAME where that is equal, which with a stride is not always.
+    strides = [operator.options.get(name, 1) for name in ("stride_h", "stride_w")]
+    is_strided = operator.options.get("padding") == "SAME" and strides != [1, 1]
+    return is_strided or operator.name in _SIZED_ARGUMENTS
+
+
+def with_inputs_guarded(file: TfliteFile, guarded: Axes, target: DelegateTarget) -> TfliteFile:
+    """A file whose main graph fails once any of some axes of its inputs has another size."""
     main, *others = file.subgraphs
     appender, operators = Appender(list(main.tensors)), list(main.operators)
-    for x in main.inputs:
-        if axes := [axis for axis, size in enumerate(main.tensors[x].open_shape) if size]:
+    for position, x in enumerate(main.inputs):
+        if axes := sorted(axis for own, axis in guarded if own == position):
             ways = list(guards(appender, x, axes))
             taken = (way for way in ways if not target.obstacles(way, appender.tensors))
             operators += next(taken, ways[-1])
