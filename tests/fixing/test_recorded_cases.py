@@ -56,3 +56,22 @@ def test_a_rare_step_in_a_tiny_tensor_is_found_before_later_operators_magnify_it
     (case,) = (case for case in corpus() if case["id"] == "a1851-graph")
     data = base64.b64decode(case["tflite"])
     assert complaints(data, nntypes.fix(data, "api-29"), "api-29", twice=False) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "api"),
+    [
+        ("a1919-sub", 28),  # A scale 250 times finer than its input's.
+        ("a2546-fully_connected", 28),
+        ("a0604-graph", 29),  # A MUL that scales its product up.
+        ("a4170-graph", 28),  # A step of an ADD, which a dense layer magnifies.
+        ("a2959-graph", 28),  # A NaN from FLOOR_MOD.
+        ("a5596-graph", 28),
+        ("a2914-graph", 29),  # An infinity from EXP.
+    ],
+)
+def test_without_litert_nothing_depends_on_its_choice_of_kernel(name, api, monkeypatch):
+    (case,) = (each for each in corpus() if each["id"] == name)
+    data = base64.b64decode(case["tflite"])
+    monkeypatch.setattr(litert_process, "is_installed", lambda: False)
+    assert complaints(data, nntypes.fix(data, f"api-{api}"), f"api-{api}", case.get("feeds")) == []

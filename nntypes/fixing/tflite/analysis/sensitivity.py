@@ -62,6 +62,16 @@ class Sensitivity:
         )
         return upstream(seeds, self._dependencies())
 
+    @cached_property
+    def non_finite(self) -> set[Place]:
+        """The tensors in which finite inputs may give an infinity or a NaN, as a DIV by 0 does."""
+        seeds = (
+            (number, index)
+            for number, graph in enumerate(self._graphs)
+            for index in _singular_results(graph)
+        )
+        return upstream(seeds, ((results, sources) for sources, results in self._dependencies()))
+
     def _dependencies(self) -> Iterator[Dependency[Place]]:
         for number, graph in enumerate(self._graphs):
             for operator in graph.operators:
@@ -112,6 +122,19 @@ def _is_discontinuous(operator: Operator, tensors: Sequence[Tensor]) -> bool:
         is_stored = any(tensors[index].quantization.scale for index in operator.inputs)
         return is_stored or any(each.type not in ("float32", "float64") for each in results)
     return not all(map(is_real, results))
+
+
+def _singular_results(graph: Subgraph) -> Iterator[int]:
+    """The float results of a DIV, a LOG and the like, unless a constant keeps them from 0."""
+    tensors = graph.tensors
+    offset = {index for index, tensor in enumerate(tensors) if tensor.data is not None}
+    for operator in graph.operators:
+        # A normalization adds an epsilon, and may then take a root, before it divides.
+        if operator.name in ("ADD", "SQRT", "DEQUANTIZE") and offset.intersection(operator.inputs):
+            offset.update(operator.outputs)
+        position = entry_of(operator).singular_input
+        if position is not None and not offset.issuperset(operator.inputs[position : position + 1]):
+            yield from (index for index in operator.outputs if "float" in tensors[index].type)
 
 
 def _with_magnified_steps(graph: Subgraph, is_called: bool) -> Iterator[int]:

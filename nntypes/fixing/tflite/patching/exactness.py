@@ -35,6 +35,8 @@ _UNSEEN = reason(
     "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
 )
 
+# Optimized kernels narrow a sum to 16 bits, which 255 steps times this still fit.
+_MOST_RESCALING = 64
 _SHAPE_OPTIONS = "keep_dims", "keep_num_dims", "pot_scale_int16"
 
 
@@ -86,10 +88,27 @@ class Exactness:
                 patch = replace(patch, needs_runtime=True)
                 why = None if litert_process.is_installed() else _UNSEEN
             refusals |= {step: [why] for step in each.operations if why}
+        if patch.sources and not refusals and not litert_process.is_installed():
+            refusals = {step: [_UNSEEN] for step in patch.replaced if self._depends_on_kernel(step)}
         return refusals or replace(
             patch,
             is_sensitive=bool(patch.sources) and self._has_sensitive_results(patch),
             needs_runtime=patch.needs_runtime or patch.dequantizes,
+        )
+
+    def _depends_on_kernel(self, step: int) -> bool:
+        """Whether an operator's results can change with the kernel that LiteRT picks for it.
+
+        Kernels differ in what they make of a NaN, in where a large rescaling overflows, and by a
+        step in 8-bit arithmetic. Our executor has one kernel for each, so it shows none of that.
+        """
+        operator, tensors = self._graph.operators[step], self._graph.tensors
+        results = [(self._number, index) for index in operator.outputs]
+        if not any(tensors[index].quantization.scale for index in operator.outputs):
+            is_moved = entry_of(operator).moves
+            return not is_moved and not self._sensitivity.non_finite.isdisjoint(results)
+        return not has_one_result(operator, tensors) and (
+            _scales_up(operator, tensors) or not self._sensitivity.magnified.isdisjoint(results)
         )
 
     def _marked(self, patch: TflitePatch) -> Iterable[Rewrite]:
@@ -162,6 +181,16 @@ def has_one_result(operator: Operator, tensors: Sequence[Tensor]) -> bool:
     if kinds == {"float32"} and entry.promises(num.CORRECTLY_ROUNDED):
         return True
     return len(kinds) == 1 and entry.promises(num.KEEPS_NUMBERS)
+
+
+def _scales_up(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    """Whether a quantized operator's result has so fine a scale that a kernel can overflow."""
+    inputs = (tensors[index].quantization.scales for index in operator.inputs if index != OMITTED)
+    scales = [max(each) for each in inputs if each]
+    result = tensors[operator.outputs[0]].quantization.scale
+    if operator.name == "MUL" or entry_of(operator).work:
+        return math.prod(scales[:2]) > result
+    return max(scales, default=0) > _MOST_RESCALING * result
 
 
 def _is_coarse(operator: Operator, tensors: Sequence[Tensor]) -> bool:

@@ -198,6 +198,7 @@ TABLE = {
         numerics=num.CONTINUOUS | num.CORRECTLY_ROUNDED | num.CLOSE_IN_BOTH_SIGNS,
     ),
     "DIV": _arithmetic(
+        singular_input=1,
         versions="2 broadcast_above_rank_4",
         values=prep.elementwise(_divide),
         requires=[
@@ -212,12 +213,16 @@ TABLE = {
         shape=prep.common_shape, temporaries_at_init=lambda op: 1, numerics=num.CONTINUOUS
     ),
     "FLOOR_DIV": binary(
+        singular_input=1,
         versions="3 int8|int16; 2 float32",
         values=prep.elementwise(lambda a, b: math.floor(a / b) if isinstance(a, float) else a // b),
         numerics=num.CORRECTLY_ROUNDED,
     ),
-    "FLOOR_MOD": binary(versions="2 int8|int16", values=prep.elementwise(operator.mod)),
+    "FLOOR_MOD": binary(
+        singular_input=1, versions="2 int8|int16", values=prep.elementwise(operator.mod)
+    ),
     "POW": binary(
+        singular_input=0,
         requires=[req.VERSION_1, req.FROM_10, req.ON_FLOATS],
         scalars_as_vectors=True,
         numerics=num.CONTINUOUS,
@@ -256,22 +261,26 @@ TABLE = {
     "ROUND": unary(numerics=num.CORRECTLY_ROUNDED),
     "ATAN2": unary(),
     "SQRT": unary(
+        singular_input=0,
         versions="2 int8|int16",
         requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
         numerics=num.CONTINUOUS | num.WITHIN_A_STEP | num.AVERAGES,
     ),
     "EXP": unary(
+        singular_input=0,
         versions="2 int8|int16",
         requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
         numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
     ),
     "LOG": unary(
+        singular_input=0,
         versions="2 int8|int16",
         requires=[req.NewestVersion(1, {2: req.FOR_INT8}), req.FROM_10, req.ON_FLOATS],
         numerics=num.CONTINUOUS | num.WITHIN_A_STEP,
         bound=17.0,
     ),
     "RSQRT": unary(
+        singular_input=0,
         versions="3 int16; 2 int8",
         requires=[
             req.VERSION_2,

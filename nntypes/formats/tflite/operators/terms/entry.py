@@ -77,6 +77,8 @@ class Entry(NamedTuple):
     """The most that a result changes for each unit of change in the inputs, if it computes."""
     bound: float = math.inf
     """The largest magnitude of a result, for any inputs that float16 holds."""
+    singular_input: int | None = None
+    """The input of which some ordinary values, such as 0, give an infinity or a NaN."""
     hybrid_input: int | None = None
     """The float32 input that LiteRT's kernel quantizes as it runs, if the weights are quantized."""
     scales_axis: int | None = None
