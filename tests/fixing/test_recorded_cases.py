@@ -68,6 +68,9 @@ def test_a_rare_step_in_a_tiny_tensor_is_found_before_later_operators_magnify_it
         ("a2959-graph", 28),  # A NaN from FLOOR_MOD.
         ("a5596-graph", 28),
         ("a2914-graph", 29),  # An infinity from EXP.
+        ("a0737-log", 30),  # An infinity inside the replacement of an int8 LOG.
+        ("a4638-log", 30),
+        ("a3295-graph", 28),  # A RESHAPE of a scalar.
     ],
 )
 def test_without_litert_nothing_depends_on_its_choice_of_kernel(name, api, monkeypatch):

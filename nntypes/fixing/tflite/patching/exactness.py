@@ -103,10 +103,15 @@ class Exactness:
         step in 8-bit arithmetic. Our executor has one kernel for each, so it shows none of that.
         """
         operator, tensors = self._graph.operators[step], self._graph.tensors
-        results = [(self._number, index) for index in operator.outputs]
+        results, entry = [(self._number, index) for index in operator.outputs], entry_of(operator)
+        # A scalar gets axes by adding a zero that has them, and XNNPACK can drop them again.
+        if entry.moves and not any(tensors[index].shape for index in operator.inputs[:1]):
+            return True
         if not any(tensors[index].quantization.scale for index in operator.outputs):
-            is_moved = entry_of(operator).moves
-            return not is_moved and not self._sensitivity.non_finite.isdisjoint(results)
+            return not entry.moves and not self._sensitivity.non_finite.isdisjoint(results)
+        # In floats, the LOG of 0 is an infinity, which each QUANTIZE kernel rounds its own way.
+        if entry.singular_input is not None:
+            return True
         return not has_one_result(operator, tensors) and (
             _scales_up(operator, tensors) or not self._sensitivity.magnified.isdisjoint(results)
         )
