@@ -26,6 +26,7 @@ from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity
 from nntypes.fixing.tflite.analysis.shapes import infer_shapes
 from nntypes.fixing.tflite.metadata import with_metadata_of, with_moved_edges
 from nntypes.fixing.tflite.patching.cleanup import Cleaner
+from nntypes.fixing.tflite.patching.guards import with_guards_read
 from nntypes.fixing.tflite.patching.patches import PatchedSubgraph, TflitePatch, is_conversion
 from nntypes.fixing.tflite.patching.proposing import Proposer
 from nntypes.fixing.tflite.patching.resizing import Resizer
@@ -117,6 +118,8 @@ class TfliteEditor:
         assert original.tflite
         if done or self._repairs:
             file = subgraphs.without_unused_subgraphs(file, self._file)
+            target = DelegateTarget(self._settings.phone, self._settings.options)
+            file = with_guards_read(file, target)
             origins = {index: graph.origins for index, graph in done.items()}
             file = pruned(with_metadata_of(original.tflite, file, origins))
         phones, entry = levels_since(self._settings.phone, self._settings.options), original.entry

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 import numpy as np
 
+from nntypes.backends.backend import RELEASES
+from nntypes.backends.tflite.delegate import delegate_releases
 from nntypes.fixing.tflite.analysis.integer_ranges import IntegerRanges
 from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.rewrites.builder import OperatorBuilder
@@ -17,7 +19,9 @@ from nntypes.formats.tflite.format.pruning import pruned
 from nntypes.formats.tflite.format.records import Operator, Quantization, Tensor, TfliteFile
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.formats.tflite.view import EIGHT_BITS
+from nntypes.hal.versions import HalVersion
 from nntypes.ir.patterns.failures import USUAL_MAX_RANK
+from nntypes.rules import ErrorKind
 
 _RESULT_NAME = "nntypes_size_guard"
 _BYTES = Quantization((1.0,), (0,))
@@ -86,7 +90,31 @@ def with_inputs_guarded(file: TfliteFile, guarded: Axes, target: DelegateTarget)
             taken = (way for way in ways if not target.obstacles(way, appender.tensors))
             operators += next(taken, ways[-1])
     main = main._replace(tensors=appender.tensors, operators=operators)
-    return pruned(file._replace(subgraphs=[main, *others]))
+    return pruned(with_guards_read(file._replace(subgraphs=[main, *others]), target))
+
+
+def with_guards_read(file: TfliteFile, target: DelegateTarget) -> TfliteFile:
+    """A file whose guards do not make the delegate fail on a release before the target.
+
+    Android 9 may take a guard and nothing near it, and fails on a partition whose results nothing
+    reads. Such a file's guards get a MAXIMUM to end in, which Android 9 leaves to the CPU.
+    """
+    main, *others = file.subgraphs
+    unread = {x for op in main.operators for x in op.outputs if is_guard_result(main.tensors[x])}
+    unread.difference_update(*(op.inputs for op in main.operators))
+    if not unread or target.release <= HalVersion.V1_1:
+        return file
+    errors = [each.error for each in delegate_releases(file, RELEASES[:2]).values()]
+    if not any(error and error.kind == ErrorKind.PARTITION_WITHOUT_IO for error in errors):
+        return file
+    appender, operators = Appender(list(main.tensors)), list(main.operators)
+    for x in sorted(unread):
+        builder = OperatorBuilder(Operator("", (x,), ()), appender, IntegerRanges(appender.tensors))
+        builder.op("MAXIMUM", x, x, out=_result(builder, builder[x], builder[x].shape))
+        if not target.obstacles(builder.made, appender.tensors):
+            operators += builder.made
+    main = main._replace(tensors=appender.tensors, operators=operators)
+    return file._replace(subgraphs=[main, *others])
 
 
 def is_guard_result(tensor: Tensor) -> bool:

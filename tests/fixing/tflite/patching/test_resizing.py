@@ -63,6 +63,13 @@ def test_a_mirrored_padding_fails_at_another_size_and_not_at_another_batch():
     assert_close(run(fixed.data, batch := floats(3, 4, 4, 2)), run(data, batch))
 
 
+def test_a_guard_does_not_make_the_delegate_of_an_older_release_fail():
+    data, fixed, _, _ = recorded("closed_size_mirror_pad", "android-10")
+    assert "guard-sizes" in names(fixed)
+    assert nntypes.delegation(data, "android-9").error is None
+    assert nntypes.delegation(fixed.data, "android-9").error is None
+
+
 def test_a_published_model_keeps_its_batch_free():
     data = shared_path("models/published/deeplabv3_float.tflite").read_bytes()
     fixed = nntypes.fix(data, "android-9")
