@@ -27,15 +27,16 @@ from nntypes.formats.tflite.format.records import (
 from nntypes.formats.tflite.format.writer import streamed_file
 
 STORED_TYPES = {"float": "float32", "float16": "float16", "hybrid": "int8", "int8": "int8"}
+# A hybrid file converts only with --lossy. Verifying a lowered model would hold its weights.
 COMMANDS = {
     "check": "check MODEL",
     "check --target": "check MODEL --target android-10",
     "compat --target": "compat MODEL --target android-10",
     "show": "show MODEL",
-    "convert to JSON": "convert MODEL --to 1.3 -o out.json",
-    "convert to .tflite": "convert MODEL -o out.tflite",
-    "--lower to JSON": "convert MODEL --to 1.2 --lower -o out.json",
-    "--lower to .tflite": "convert MODEL --to 1.2 --lower -o out.tflite",
+    "convert to JSON": "convert MODEL --to 1.3 --lossy -o out.json",
+    "convert to .tflite": "convert MODEL --lossy -o out.tflite",
+    "--lower to JSON": "convert MODEL --to 1.2 --lower --lossy --no-verify -o out.json",
+    "--lower to .tflite": "convert MODEL --to 1.2 --lower --lossy --no-verify -o out.tflite",
     "fix": "fix MODEL --target android-9 -o out.tflite",
 }
 # Linux starts a child's ru_maxrss at its parent's, so this process must stay the smaller.
