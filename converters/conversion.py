@@ -1,6 +1,6 @@
 """Moving models, and their parts, between versions. The graph never changes; `lower` does that."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeVar, cast, overload
 
 from pydantic import ValidationError
@@ -205,11 +205,14 @@ class Converter(
     def __call__(self, value: _Small, /) -> _Small: ...
 
 
-def _converter(version: HalVersion) -> object:
+def for_version(converts: Callable[[Kind, HalVersion], Kind], version: HalVersion) -> object:
+    """A form of `convert` with its version filled in, named after that version."""
+
     def convert_to(value: Kind, /) -> Kind:
-        return convert(value, version)
+        return converts(value, version)
 
     convert_to.__name__ = convert_to.__qualname__ = f"convert_to_{version.name.lower()}"
+    convert_to.__module__ = converts.__module__  # Where pickle looks for it.
     convert_to.__doc__ = f"`convert` to {version.label}, typed with that version's classes."
     return convert_to
 
@@ -252,7 +255,7 @@ if TYPE_CHECKING:
         v1_3.ErrorStatus,
     ]
 else:
-    convert_to_v1_0 = _converter(HalVersion.V1_0)
-    convert_to_v1_1 = _converter(HalVersion.V1_1)
-    convert_to_v1_2 = _converter(HalVersion.V1_2)
-    convert_to_v1_3 = _converter(HalVersion.V1_3)
+    convert_to_v1_0 = for_version(convert, HalVersion.V1_0)
+    convert_to_v1_1 = for_version(convert, HalVersion.V1_1)
+    convert_to_v1_2 = for_version(convert, HalVersion.V1_2)
+    convert_to_v1_3 = for_version(convert, HalVersion.V1_3)

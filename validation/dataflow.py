@@ -8,7 +8,7 @@ from nntypes.errors import Rule
 from nntypes.hal import structs
 from nntypes.hal.base import count_consumers
 from nntypes.hal.catalog import code_name
-from nntypes.hal.constants import CONSTANT_LIFETIMES
+from nntypes.hal.constants import COMPUTED_LIFETIMES, CONSTANT_LIFETIMES
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
 from nntypes.validation.operations import INDEX
@@ -36,7 +36,6 @@ CONSUMER_COUNT = Rule(
     "as an input. Leave the field out to have it counted.",
 )
 
-_WRITTEN = frozenset({Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT})
 _GIVEN = frozenset({Lifetime.SUBGRAPH_INPUT, *CONSTANT_LIFETIMES})
 _ADD_A_COPY = "add a copy, such as a RESHAPE to the same shape, and list the copy as the output"
 
@@ -113,7 +112,7 @@ def _check_listed(
 
 def _check_order(scope: Scope, lifetimes: list[int]) -> None:
     operations = scope.graph.operations
-    awaited = _having(_WRITTEN, lifetimes) - scope.bad_lifetime
+    awaited = _having(COMPUTED_LIFETIMES, lifetimes) - scope.bad_lifetime
     writers: dict[int, int] = {}
     early_reads: dict[int, tuple[int, int]] = {}
     stray_writes = 0

@@ -11,7 +11,7 @@ from nntypes.errors import FormatError
 from nntypes.hal.catalog import (
     OPERATION_SINCE,
     TYPE_FACTS,
-    named_tensor_type,
+    as_operand_type,
     operand_types,
     operation_types,
 )
@@ -108,7 +108,7 @@ def supports(
     code, version = _operation(operation), HalVersion(version)
     if operand_type is None:
         return bool(_forms(code, version))
-    return _operand_type(operand_type) in supported_types(code, version)
+    return as_operand_type(operand_type) in supported_types(code, version)
 
 
 def supported_since(
@@ -187,10 +187,6 @@ def _types_of(names: set[str], code: OperationType, version: HalVersion) -> tupl
 
 def _operation(key: object) -> OperationType:
     return OperationType.of(key, "an operation")
-
-
-def _operand_type(key: object) -> OperandType:
-    return named_tensor_type(key) or OperandType.of(key, "an operand type")
 
 
 def _without(items: tuple[_Item, ...], others: tuple[_Item, ...]) -> tuple[_Item, ...]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast, overload
 
 from nntypes.converters import conversion
 from nntypes.converters.blockers import Convertible
-from nntypes.converters.conversion import Kind
+from nntypes.converters.conversion import Kind, for_version
 from nntypes.formats.model_argument import File, ModelOrFile, model_of
 from nntypes.hal.base import ModelBase
 from nntypes.hal.versions import HalVersion
@@ -76,15 +76,6 @@ def required_version(value: Convertible | File, /) -> HalVersion:
     return conversion.required_version(cast("Convertible", model_of(value)))
 
 
-def _converter(version: HalVersion) -> object:
-    def convert_to(value: Convertible | File, /) -> object:
-        return convert(cast("ModelBase", value), version)
-
-    convert_to.__name__ = convert_to.__qualname__ = f"convert_to_{version.name.lower()}"
-    convert_to.__doc__ = f"`convert` to {version.label}, typed with that version's classes."
-    return convert_to
-
-
 if TYPE_CHECKING:
     _ToV1_0: TypeAlias = conversion.Converter[
         ModelOrFile,
@@ -123,10 +114,10 @@ if TYPE_CHECKING:
         v1_3.ErrorStatus,
     ]
 
-convert_to_v1_0 = convertToV1_0 = cast("_ToV1_0", _converter(HalVersion.V1_0))
-convert_to_v1_1 = convertToV1_1 = cast("_ToV1_1", _converter(HalVersion.V1_1))
-convert_to_v1_2 = convertToV1_2 = cast("_ToV1_2", _converter(HalVersion.V1_2))
-convert_to_v1_3 = convertToV1_3 = cast("_ToV1_3", _converter(HalVersion.V1_3))
+convert_to_v1_0 = convertToV1_0 = cast("_ToV1_0", for_version(convert, HalVersion.V1_0))
+convert_to_v1_1 = convertToV1_1 = cast("_ToV1_1", for_version(convert, HalVersion.V1_1))
+convert_to_v1_2 = convertToV1_2 = cast("_ToV1_2", for_version(convert, HalVersion.V1_2))
+convert_to_v1_3 = convertToV1_3 = cast("_ToV1_3", for_version(convert, HalVersion.V1_3))
 uncheckedConvert = unchecked_convert
 
 

@@ -13,7 +13,7 @@ from nntypes.errors import Diagnostic
 from nntypes.formats.model_file import ModelFile
 from nntypes.ir.arrays import Array
 from nntypes.lowering.comparison import LOSSY_SHARE, Verification
-from nntypes.lowering.engine import Rewrite
+from nntypes.lowering.engine import Rewrite, reason
 
 Runs = Sequence[Sequence[Array]]
 """For each run, an array for each input."""
@@ -23,6 +23,11 @@ Reasons = dict[int, list[Diagnostic]]
 
 Repairs = list[tuple[int, Rewrite]]
 """The rewrites, each with its graph, that end a crash or a misreading and that no patch makes."""
+
+NEEDS_RUNTIME = reason(
+    "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
+)
+"""Why a patch is not made if only our executor could run it."""
 
 
 class Settings(NamedTuple):

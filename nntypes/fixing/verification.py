@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from nntypes._plumbing.progress import stage
 from nntypes.errors import Diagnostic
-from nntypes.fixing.editor import Check, Checker, GraphEditor, Patch, Runs, Settings
+from nntypes.fixing.editor import NEEDS_RUNTIME, Check, Checker, GraphEditor, Patch, Runs, Settings
 from nntypes.fixing.selection import Candidate
 from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, reason
 
@@ -29,9 +29,6 @@ _MAGNIFIED = reason(
     "allows more)",
 )
 _UNCHECKED = reason("unchecked", "nothing here can run it, so a replacement could not be checked")
-_UNSEEN = reason(
-    "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
-)
 
 LOSSY_MAY_REMOVE = frozenset((NEEDS_LOSSY, _GROWS.cause.id, _DIFFERS.cause.id))
 """The ids of the causes that another run with `lossy` may not meet."""
@@ -132,7 +129,7 @@ class Verifier:
         failures = {}
         for patch, check in self._checks_alone(best).items():
             if check and patch.needs_runtime and check.checker is Checker.EXECUTOR:
-                failures[patch] = _UNSEEN
+                failures[patch] = NEEDS_RUNTIME
             elif check and patch in self._lossy and not check.ok:
                 failures[patch] = self._too_lossy(check) or _DIFFERS
             elif check and patch not in self._lossy and _is_inexact(patch, check):

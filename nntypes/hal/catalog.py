@@ -107,6 +107,11 @@ def named_tensor_type(name: object) -> OperandType | None:
     return TENSOR_TYPES.get(name.lower())
 
 
+def as_operand_type(key: object) -> OperandType:
+    """The operand type that a caller means, by a name such as "float32" or in Android's words."""
+    return named_tensor_type(key) or OperandType.of(key, "an operand type")
+
+
 def operand_types(version: HalVersion | str | int) -> tuple[OperandType, ...]:
     """Every operand type that a version has, in the order of their codes. AIDL has no OEM types."""
     version = HalVersion(version)

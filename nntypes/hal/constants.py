@@ -12,6 +12,7 @@ from nntypes.hal.enums import Lifetime
 CONSTANT_LIFETIMES = frozenset(
     {Lifetime.CONSTANT_COPY, Lifetime.CONSTANT_REFERENCE, Lifetime.POINTER}
 )
+COMPUTED_LIFETIMES = frozenset({Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT})
 
 
 class Constants:

@@ -282,14 +282,7 @@ def verify(
     tolerance: float | None = None,
     time_limit: float | None = None,
 ) -> Verification:
-    """Run both models and compare. Raises `ExecutionError` if either can't run.
-
-    `inputs` has, for each run, an array for each of the source's inputs. Without it, `runs` sets
-    of random inputs are made from `seed`. After a lossy rewrite a result may move by the share
-    `tolerance` of its range, which is 5% unless given. If it is given, it also holds for rewrites
-    that only round differently. Raises `LimitError` if a run holds over 2 GiB, or after
-    `time_limit` seconds, which are 300 unless given, and 10 for a loop.
-    """
+    """`nntypes.verify`, which describes the arguments, for a source that is already loaded."""
     from nntypes.runtime.time_limit import TimedModel, time_limited
 
     expect(lowered, Lowered, "the `Lowered` that `lower` returned")

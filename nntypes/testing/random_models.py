@@ -8,7 +8,7 @@ from nntypes._plumbing.collector import collector_paused
 from nntypes._plumbing.wording import series
 from nntypes.errors import FormatError
 from nntypes.hal.base import ModelBase
-from nntypes.hal.catalog import OPERATION_SINCE, named_tensor_type, operation_types
+from nntypes.hal.catalog import OPERATION_SINCE, as_operand_type, operation_types
 from nntypes.hal.enums import OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.testing.generator.choices import Choices, runnable_types
@@ -115,7 +115,7 @@ def _choices(version: HalVersion | str | int, operations: object, types: object)
     allowed = {code: runnable_types(code, version) for code in codes}
     if types is None:
         return Choices(version, allowed)
-    wanted = sorted({_type(key) for key in _listed(types, "types")})
+    wanted = sorted({as_operand_type(key) for key in _listed(types, "types")})
     chosen = {code: tuple(type for type in allowed[code] if type in wanted) for code in codes}
     for code in codes if operations is not None else ():
         if not chosen[code]:
@@ -144,7 +144,3 @@ def _operation(key: object, version: HalVersion) -> OperationType:
     if not supports(code, version):
         raise FormatError(f"{code} needs {OPERATION_SINCE[code].label}, not {version.label}")
     return code
-
-
-def _type(key: object) -> OperandType:
-    return named_tensor_type(key) or OperandType.of(key, "an operand type")

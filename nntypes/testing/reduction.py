@@ -15,7 +15,7 @@ from nntypes._plumbing.progress import stage
 from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.formats.model_argument import File, model_of
 from nntypes.hal.base import ModelBase, OperandBase, OperationBase, SubgraphBase, count_consumers
-from nntypes.hal.constants import CONSTANT_LIFETIMES, Constants
+from nntypes.hal.constants import COMPUTED_LIFETIMES, CONSTANT_LIFETIMES, Constants
 from nntypes.hal.enums import Lifetime, OperandType, OperationType
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import Array, dtype_of, is_opaque
@@ -24,7 +24,6 @@ from nntypes.validation.model import analyze
 
 _Model = TypeVar("_Model", bound=ModelBase)
 
-_COMPUTED = Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT
 _MOST_AXES = 32  # That of numpy 1.
 _INTEGERS = OperandType.INT32, OperandType.TENSOR_INT32
 
@@ -302,7 +301,7 @@ def _smaller_shapes(model: ModelBase) -> Iterator[ModelBase]:
     axes = [
         (index, axis, size)
         for index, operand in enumerate(operands)
-        if operand.lifetime not in _COMPUTED
+        if operand.lifetime not in COMPUTED_LIFETIMES
         for axis, size in enumerate(operand.dimensions)
         if size > 1
     ]
@@ -331,7 +330,7 @@ def _resized(
         before = operand.dimensions
         after = [new if (index, axis) in axes else size for axis, size in enumerate(before)]
         update: dict[str, object] = {"dimensions": after}
-        if operand.lifetime in _COMPUTED:
+        if operand.lifetime in COMPUTED_LIFETIMES:
             update["dimensions"] = [0] * len(before)
         elif (array := _array_of(operand, model, constants)) is not None:
             array = array[tuple(map(slice, after))]
@@ -352,7 +351,7 @@ def _resized(
     )
     operands, inferred = list(model.main.operands), _inferred_dimensions(model)
     for index, operand in enumerate(graph.operands):
-        if operand.lifetime in _COMPUTED:
+        if operand.lifetime in COMPUTED_LIFETIMES:
             # Where nothing can be inferred, as after an invalid operation, the size is replaced.
             replaced = [new if size == old else size for size in operand.dimensions]
             pairs = zip(inferred[index], replaced, strict=False)

@@ -14,7 +14,7 @@ from nntypes.errors import ConversionError, Location
 from nntypes.formats.model_file import ModelFile
 from nntypes.hal.base import ModelBase, SubgraphBase
 from nntypes.hal.catalog import TYPE_FACTS, code_name, extension_prefix, is_extension
-from nntypes.hal.constants import CONSTANT_LIFETIMES, unpack
+from nntypes.hal.constants import COMPUTED_LIFETIMES, CONSTANT_LIFETIMES, unpack
 from nntypes.hal.enums import Lifetime
 from nntypes.hal.versions import HalVersion
 from nntypes.ir.arrays import is_opaque
@@ -32,7 +32,6 @@ UNREAD = "options and constants"
 
 _MOST_UNHASHED_BYTES = 256
 _TYPE = attrgetter("type")
-_COMPUTED = frozenset({Lifetime.TEMPORARY_VARIABLE, Lifetime.SUBGRAPH_OUTPUT})
 _GIVEN = CONSTANT_LIFETIMES | {Lifetime.SUBGRAPH_INPUT, Lifetime.NO_VALUE, Lifetime.SUBGRAPH}
 
 
@@ -251,7 +250,7 @@ def _is_wired(graph: SubgraphBase) -> bool:
     def having(wanted: Set[int]) -> list[int]:
         return [index for index, lifetime in enumerate(lifetimes) if lifetime in wanted]
 
-    ready, awaited = set(having(_GIVEN)), set(having(_COMPUTED))
+    ready, awaited = set(having(_GIVEN)), set(having(COMPUTED_LIFETIMES))
     for operation in graph.operations:
         if not ready.issuperset(operation.inputs):
             return False

@@ -10,7 +10,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from nntypes.errors import Diagnostic
-from nntypes.fixing.editor import Reasons
+from nntypes.fixing.editor import NEEDS_RUNTIME, Reasons
 from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity, is_hybrid, is_real
 from nntypes.fixing.tflite.patching.patches import ZERO_POINTS, TflitePatch
 from nntypes.fixing.tflite.rewrites.canonical import RESPELL, STORE_CONSTANTS, WIDEN_WEIGHTS
@@ -30,9 +30,6 @@ _TOO_COARSE = reason(
     NEEDS_LOSSY,
     "LiteRT's kernel is some steps from the true result, which its replacement gives, so that "
     "needs --lossy (lossy=True)",
-)
-_UNSEEN = reason(
-    "needs-runtime", "its replacement may round otherwise, which only nntypes[litert] can check"
 )
 
 # Optimized kernels narrow a sum to 16 bits, which 255 steps times this still fit.
@@ -86,10 +83,12 @@ class Exactness:
                 # Our executor runs an operator as the importer writes it, which is how its
                 # replacement computes. Only LiteRT can show the steps in which they differ.
                 patch = replace(patch, needs_runtime=True)
-                why = None if litert_process.is_installed() else _UNSEEN
+                why = None if litert_process.is_installed() else NEEDS_RUNTIME
             refusals |= {step: [why] for step in each.operations if why}
         if patch.sources and not refusals and not litert_process.is_installed():
-            refusals = {step: [_UNSEEN] for step in patch.replaced if self._depends_on_kernel(step)}
+            refusals = {
+                step: [NEEDS_RUNTIME] for step in patch.replaced if self._depends_on_kernel(step)
+            }
         return refusals or replace(
             patch,
             is_sensitive=bool(patch.sources) and self._has_sensitive_results(patch),

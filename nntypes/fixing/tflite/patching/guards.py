@@ -4,7 +4,7 @@ Nothing reads a guard's result, so it can't change the graph's. XNNPACK drops th
 takes and whose results are unread, with their checks, so each guard ends in one that it leaves.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -32,9 +32,6 @@ _SIZED_ARGUMENTS = {
     *("RESHAPE", "GATHER", "SLICE", "STRIDED_SLICE", "SPLIT_V", "TILE", "TRANSPOSE_CONV"),
     *("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SPACE_TO_BATCH_ND"),
 }
-
-_Form = Callable[[OperatorBuilder, int, Collection[int]], None]
-"""Adds the operators that guard some axes of a tensor, or none if it is not for such a tensor."""
 
 
 def guards(appender: Appender, x: int, axes: Collection[int]) -> Iterator[list[Operator]]:
