@@ -17,7 +17,7 @@ from nntypes.fixing.bundles import fix_members, fixed_bundle
 from nntypes.fixing.editor import MAX_SLOWDOWN, Runs, Settings
 from nntypes.fixing.figures import Change
 from nntypes.fixing.fixed import Fixed, FixedFile
-from nntypes.fixing.tflite.loops.unrolled_file import fix_with_loops_unrolled
+from nntypes.fixing.tflite.passes import fix_in_passes
 from nntypes.fixing.tflite.patching.guards import built_in_axes, static_axes, with_inputs_guarded
 from nntypes.fixing.tflite.patching.target import DelegateTarget
 from nntypes.fixing.tflite.running.activations import refuse_if_too_large
@@ -146,7 +146,7 @@ def fix_file(
         backend = backend_for(file)
         assert backend
         runs = None if inputs is None else checked_runs(inputs, file)
-        result = fix_with_loops_unrolled(file, backend, settings, runs)
+        result = fix_in_passes(file, backend, settings, runs)
         result = _with_figures(result, file, original)
     return _beside_model(model, result, runs, settings) if model else result
 

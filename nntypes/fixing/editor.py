@@ -77,6 +77,11 @@ class Patch:
         return tuple(self.replaced), tuple(self.rewrites), len(self.operators)
 
     @property
+    def kind(self) -> Hashable:
+        """What is equal for patches that do the same to other operators."""
+        return tuple(rewrite.name for rewrite in self.rewrites)
+
+    @property
     def lossy(self) -> bool:
         """Whether one of its rewrites costs accuracy."""
         return any(rewrite.lossy for rewrite in self.rewrites)
@@ -248,6 +253,3 @@ class FileEditor(Protocol):
 
     def result(self, done: Mapping[int, PatchedGraph]) -> tuple[ModelFile, Repairs]:
         """The file, patched and repaired."""
-
-    def with_settings(self, settings: Settings) -> "FileEditor":
-        """An editor for another `lossy` and `tolerance`, which may reuse this one's work."""

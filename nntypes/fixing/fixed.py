@@ -1,5 +1,6 @@
 """The result of `fix`: the file, the rewrites that made it, and what still falls back."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
@@ -114,6 +115,8 @@ class FixedFile(NamedTuple):
     fixed: Fixed
     """All but the `data`."""
     file: ModelFile
+    origins: Mapping[int, Sequence[int]]
+    """For each operator of a changed graph, the original one that it stands for."""
     loss: float = 0.0
     """The least tolerance that its lossy rewrites pass with."""
     lossy_may_help: bool = False

@@ -107,25 +107,21 @@ def fix_graph(
 
 
 @stage("Fixing")
-def run_pipeline(
-    file: ModelFile, editor: FileEditor, backend: Backend, settings: Settings, inputs: Runs | None
-) -> FixedFile:
+def with_lossy_outcome(fix: Callable[[Settings], FixedFile], settings: Settings) -> FixedFile:
     """Fix a file. If that stops short of a lossy rewrite, also find out what those would reach."""
-    before = backend.delegations(file, settings.phone.and_later(), settings.options)
-    result = _fix_graphs(file, before, editor, backend, settings, inputs)
+    result = fix(settings)
     if settings.lossy or not result.lossy_may_help:
         return result
-    settings = settings.at_any_loss()
     # Running out of time or memory here must not cost the result that is already checked.
     with suppress(LimitError):
-        lossy = _fix_graphs(file, before, editor.with_settings(settings), backend, settings, inputs)
+        lossy = fix(settings.at_any_loss())
         if any(rewrite.lossy for rewrite in lossy.fixed.rewrites):
             fixed = replace(result.fixed, with_lossy=lossy.as_outcome())
             return result._replace(fixed=fixed, lossy=lossy)
     return result
 
 
-def _fix_graphs(
+def run_pipeline(
     file: ModelFile,
     outcomes: Sequence[Delegation],
     editor: FileEditor,
@@ -133,7 +129,10 @@ def _fix_graphs(
     settings: Settings,
     inputs: Runs | None,
 ) -> FixedFile:
-    """Fix each graph that some phone splits. `inputs` and the report are the entry point's."""
+    """Fix each graph that some phone splits, as the file's `outcomes` on them show.
+
+    `inputs` and the report are the entry point's.
+    """
     before, entry = outcomes[0], outcomes[0].subgraph
     split = {index for each in outcomes for index, graph in each.graphs.items() if not graph.whole}
 
@@ -167,7 +166,8 @@ def _fix_graphs(
     else:
         timed = checks[0] if len(checks) == 1 and before.callees else None
     fixed = replace(fixed, cpu_time=timed.cpu_time if timed else None)
-    return FixedFile(fixed, file, max(losses, default=0), lossy_may_help)
+    origins = {index: graph.origins for index, graph in patched.items()}
+    return FixedFile(fixed, file, origins, max(losses, default=0), lossy_may_help)
 
 
 def _patched(graphs: Mapping[int, _FixedGraph]) -> dict[int, PatchedGraph]:

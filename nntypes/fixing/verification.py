@@ -5,7 +5,7 @@ original. While the whole differs, groups of patches are dropped, the most suspe
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import replace
 from operator import is_
 from typing import NamedTuple
@@ -94,9 +94,29 @@ class Verifier:
                     if (check := self._check_whole(best)) and check.ok:
                         return self._passed(best, check)
                 too_lossy = self._too_lossy(check) or why
+                suspects = self._to_blame(suspects, best) or suspects
                 return {p: too_lossy if p in self._lossy else why for p in suspects}
         self.has_failed = not best.patches
         return dict.fromkeys(best.patches, _DIFFERS)
+
+    def _to_blame(self, suspects: Sequence[Patch], best: Candidate) -> list[Patch]:
+        """Among patches that each gave the original's bits, the kinds that change the graph's.
+
+        Such a patch is off too rarely to show alone, so one that passes here may just be lucky.
+        That is why all of a kind go together.
+        """
+        kinds: dict[Hashable, list[Patch]] = {}
+        for patch in suspects:
+            if patch in self._lossy or not ((c := self._alone.get(patch)) and c.is_identical):
+                return []
+            kinds.setdefault(patch.kind, []).append(patch)
+        blamed, work = [], sum(best.delegations[0].multiply_adds)
+        for alike in kinds.values() if len(kinds) > 1 else ():
+            graph = self._editor.apply(alike)
+            check = self._editor.check_graph(graph, self._inputs, lossy=False, multiply_adds=work)
+            if not (check and check.is_identical):
+                blamed += alike
+        return blamed
 
     def _passed(self, best: Candidate, check: Check | None) -> dict[Patch, Diagnostic]:
         """Accept a selection that matches on the CPU, unless it moves too far on NNAPI alone."""

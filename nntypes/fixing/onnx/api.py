@@ -21,7 +21,7 @@ from nntypes.fixing.onnx.editor import OnnxEditor
 from nntypes.fixing.onnx.reading import Graph
 from nntypes.fixing.onnx.rewrites.search import STATIC_INPUTS
 from nntypes.fixing.onnx.storage import graphs_in, is_external, pack, serialized, tensors_in
-from nntypes.fixing.pipeline import run_pipeline
+from nntypes.fixing.pipeline import run_pipeline, with_lossy_outcome
 from nntypes.fixing.runs import given_runs
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.onnx.reader import TensorReader, TensorType, parse, tensor_type, text
@@ -49,7 +49,12 @@ def fix_onnx(
     assert backend
     with collector_paused():
         editor = OnnxEditor(model, reader, settings)
-        result = run_pipeline(file, editor, backend, settings, runs)
+        before = backend.delegations(file, settings.phone.and_later(), settings.options)
+
+        def fixed_with(own: Settings) -> FixedFile:
+            return run_pipeline(file, before, editor.with_settings(own), backend, own, runs)
+
+        result = with_lossy_outcome(fixed_with, settings)
         old, new = editor.costs(result.file)
         is_unproven = stated and result.fixed.verification is None and not editor.can_run(runs)
         if is_unproven and _runs_at_some_size(original, settings):

@@ -1,6 +1,7 @@
 """The pipeline's `FileEditor` and `GraphEditor` for .onnx files, which have one graph to patch."""
 
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import cast
@@ -124,8 +125,9 @@ class OnnxEditor:
         return self.edit(0, {}).can_run(inputs)
 
     def with_settings(self, settings: Settings) -> "OnnxEditor":
-        editor = OnnxEditor(self._model, self._reader, settings)
-        vars(editor)["_shared"] = self._shared
+        """An editor for another `lossy` and `tolerance`, which reuses this one's work."""
+        editor = copy(self)
+        editor._settings = settings
         return editor
 
 

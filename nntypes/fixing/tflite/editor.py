@@ -3,13 +3,10 @@
 from collections.abc import Collection, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import cast
 
-import numpy as np
-
-from nntypes._plumbing.bulk import Piece
-from nntypes._plumbing.progress import stage
+from nntypes._plumbing.bulk import Bulk
 from nntypes.backends.tflite.delegate import tensor_shortfalls
 from nntypes.errors import Cause, Diagnostic
 from nntypes.fixing.editor import (
@@ -23,9 +20,9 @@ from nntypes.fixing.editor import (
     Strategy,
 )
 from nntypes.fixing.tflite import subgraphs
-from nntypes.fixing.tflite.analysis.integer_ranges import Range
 from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity
-from nntypes.fixing.tflite.analysis.shapes import ShapeArithmetic, infer_shapes
+from nntypes.fixing.tflite.analysis.shapes import infer_shapes
+from nntypes.fixing.tflite.checking import GraphChecker, PatchChecker
 from nntypes.fixing.tflite.metadata import with_metadata_of, with_moved_edges
 from nntypes.fixing.tflite.patching.cleanup import Cleaner
 from nntypes.fixing.tflite.patching.guards import with_guards_read
@@ -43,38 +40,19 @@ from nntypes.fixing.tflite.repairs import with_scales_repaired, with_unused_tens
 from nntypes.fixing.tflite.rewrites.canonical import GUARD_SIZES, STATE_SIZES
 from nntypes.fixing.tflite.rewrites.weights import with_true_versions_listed
 from nntypes.fixing.tflite.running import activations
-from nntypes.fixing.tflite.running.comparing import Judge, has_8_bit_results
-from nntypes.fixing.tflite.running.trial_inputs import (
-    at_trained_scales,
-    edge_runs,
-    runs_by_sum,
-    seeded_runs,
-)
 from nntypes.formats.model_file import ModelFile
 from nntypes.formats.tflite.cost import graph_cost
 from nntypes.formats.tflite.format.metadata import control_edges
-from nntypes.formats.tflite.format.pruning import pruned, without_dead_operators
-from nntypes.formats.tflite.format.records import OMITTED, Operator, Subgraph, TfliteFile
+from nntypes.formats.tflite.format.pruning import pruned
+from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.format.well_formedness import overwritten_tensor
 from nntypes.formats.tflite.format.writer import streamed_file
-from nntypes.formats.tflite.operators import entry_of
 from nntypes.formats.tflite.operators.terms.preparing import PreparedGraph
 from nntypes.formats.tflite.prepare import prepare_graph
 from nntypes.hal.versions import HalVersion
-from nntypes.ir.arrays import Array
 from nntypes.ir.cost import Cost
 from nntypes.lowering.engine import Rewrite
 from nntypes.rules import DELEGATE_DIFFERS
-
-# Up to this many multiply-adds, a graph is run with every set of LiteRT's kernels.
-_QUICK_TO_RUN = 30_000_000
-# The runs on edge inputs may compute this many elements in all.
-_EDGE_ELEMENTS = 2_000_000
-_SAMPLES_IN_DEPTH, _MOST_RUNS_IN_DEPTH = 2048, 768
-_SUMS_IN_DEPTH, _MOST_RUNS_OF_LAYERS = 100_000, 192
-_MOST_RUNS_ALONE, _LEAST_RUNS_ALONE, _MOST_RUNS_TOGETHER = 8, 2, 48
-# The further runs of an 8-bit graph may take this many multiply-adds and elements in all.
-_WORK_OF_8_BIT_RUNS = 200_000_000
 
 
 class _OnNnapi(PatchedSubgraph):
@@ -82,10 +60,9 @@ class _OnNnapi(PatchedSubgraph):
 
 
 class _Shared:
-    """What the editors of one file work out once, whichever graph and accuracy they are for."""
+    """What the editors of one file work out once, whichever graph, pass and accuracy they are for."""
 
-    def __init__(self, file: TfliteFile, settings: Settings) -> None:
-        self.sensitivity = Sensitivity(file)
+    def __init__(self, settings: Settings) -> None:
         self.checked: dict[Hashable, Check | None] = {}
         self._phones, self._options = settings.phone.and_later(), settings.options
         self._targets: dict[Hashable, DelegateTarget] = {}
@@ -104,18 +81,20 @@ class _Shared:
 class TfliteEditor:
     """Edits the graphs of a .tflite file."""
 
-    def __init__(self, file: ModelFile, settings: Settings) -> None:
+    def __init__(self, file: ModelFile, settings: Settings, shared: _Shared | None = None) -> None:
         assert file.tflite
         self._original, self._settings = file, settings
         # Patches are checked against the repaired file, as LiteRT misreads the original.
         self._file, self._repairs = with_scales_repaired(file.tflite)
-        self._shared = _Shared(self._file, settings)
+        self._shared, self._sensitivity = shared or _Shared(settings), Sensitivity(self._file)
         self.callees = subgraphs.called(self._file.subgraphs)
+        signatures = (signature.subgraph for signature in self._file.signatures)
+        self._entry_points = {0, file.entry.subgraph, *signatures}
 
     def graphs(self) -> Iterator[int]:
         """The graphs whose stored shapes are those that they run with, each before its callers."""
         file, entry = self._file, self._original.entry
-        entries, called = self._entry_points(), self.callees
+        entries, called = self._entry_points, self.callees
         is_sized = not entry.shapes and not any(
             None in graph.tensors[index].partial_shape
             for graph in file.subgraphs
@@ -135,24 +114,40 @@ class TfliteEditor:
         """The editor of one graph, which calls the patched forms of its callees."""
         tolerated = {each.cause for each in warnings if each.rule == DELEGATE_DIFFERS.id}
         return TfliteGraphEditor(
-            self._original, self._with(done), index, self._settings, self._shared, tolerated
+            self._original,
+            self._with(done),
+            index,
+            self._settings,
+            self._shared,
+            self._sensitivity,
+            tolerated,
         )
 
     def check_callers(
         self, done: Mapping[int, PatchedGraph], inputs: Runs | None, *, lossy: bool
-    ) -> Iterator[Check]:
-        """Run each entry point that has callees beside the original's, if anything can run it."""
-        assert isinstance(self._original.given, Piece)
-        size, files = len(self._original.given), (self._file, self._with(done))
-        for index in sorted(self._entry_points()):
-            before, after = (subgraphs.as_main(file.subgraphs[index], file) for file in files)
-            if not subgraphs.called(before.subgraphs[:1]):
+    ) -> Iterable[Check]:
+        return self.check_file(self._with(done), (), inputs, lossy=lossy).values()
+
+    def check_file(
+        self, file: TfliteFile, changed: Container[int], inputs: Runs | None, *, lossy: bool
+    ) -> dict[int, Check]:
+        """Run another file's entry points beside the original's, if they changed or call others."""
+        checks, entry = {}, self._original.entry
+        for index in sorted(self._entry_points):
+            if not (index in changed or subgraphs.called([self._file.subgraphs[index]])):
                 continue
-            given = inputs if index == self._original.entry.subgraph else None
-            judge = Judge(size, self._settings.tolerance, lossy, given is None)
-            runs = given or seeded_runs(after.subgraphs[0], self._settings.seed)
-            if runs and (check := judge.files(before, after, runs, (), thorough=False)):
-                yield check
+            old, new = (subgraphs.as_main(f.subgraphs[index], f) for f in (self._file, file))
+            shapes, given = (entry.shapes, inputs) if index == entry.subgraph else ({}, None)
+            shaped = infer_shapes(old, shapes)
+            checker = GraphChecker(old, shaped, _size_of(self._original), self._settings)
+            work = graph_cost(shaped.prepared)[0].work
+            if check := checker.check(new, given, lossy=lossy, multiply_adds=work):
+                checks[index] = check
+        return checks
+
+    def of(self, file: ModelFile) -> "TfliteEditor":
+        """An editor for this one's file or one that was made of it, which reuses its work."""
+        return self if file is self._original else TfliteEditor(file, self._settings, self._shared)
 
     def with_settings(self, settings: Settings) -> "TfliteEditor":
         """An editor for another `lossy` and `tolerance`."""
@@ -180,10 +175,6 @@ class TfliteEditor:
         result = ModelFile.of_records(file, contents, original.input_shapes, original.signature)
         return result, [*self._repairs, *padded]
 
-    def _entry_points(self) -> set[int]:
-        signatures = (signature.subgraph for signature in self._file.signatures)
-        return {0, self._original.entry.subgraph, *signatures}
-
     def _with(self, done: Mapping[int, PatchedGraph]) -> TfliteFile:
         graphs = list(self._file.subgraphs)
         for index, patched in done.items():
@@ -201,15 +192,15 @@ class TfliteGraphEditor:
         index: int,
         settings: Settings,
         shared: _Shared,
-        tolerated: Collection[Cause] = (),
+        sensitivity: Sensitivity,
+        tolerated: Collection[Cause],
     ) -> None:
-        assert isinstance(original.given, Piece)
         input_shapes = original.entry.shapes if index == original.entry.subgraph else {}
         self._is_resized, self._is_only_graph = bool(input_shapes), len(file.subgraphs) == 1
         self._edges = graphs[index] if (graphs := control_edges(file)) else None
         self._file = file = subgraphs.as_main(file.subgraphs[index], file)
-        self._settings, self._size = settings, len(original.given)
-        self._shaped = shaped = infer_shapes(file, input_shapes)
+        self._settings, size = settings, _size_of(original)
+        shaped = infer_shapes(file, input_shapes)
         self.can_patch, self.has_dynamic_shapes = not shaped.prepared.error, shaped.is_dynamic
         if self.can_patch:
             activations.refuse_if_too_large(shaped.prepared.graph)
@@ -218,9 +209,9 @@ class TfliteGraphEditor:
             Proposer,
             file,
             target=shared.target(tolerated),
-            size=self._size,
+            size=size,
             lossy=settings.lossy,
-            sensitivity=shared.sensitivity,
+            sensitivity=sensitivity,
             number=index,
         )
         self._proposer = proposer_for(shaped.prepared)
@@ -228,10 +219,8 @@ class TfliteGraphEditor:
         graph = file.subgraphs[0]
         restored = {i: graph.tensors[i] for i in graph.inputs + graph.outputs if not input_shapes}
         self._cleaner = Cleaner(self._proposer, restored)
-
-    @cached_property
-    def _arithmetic(self) -> ShapeArithmetic:
-        return ShapeArithmetic(self._proposer.graph)
+        self._patches = PatchChecker(self._proposer, size, settings, shared.checked)
+        self._graphs = GraphChecker(file, shaped, size, settings)
 
     def unsupported_alone(self) -> set[int]:
         return self._proposer.unsupported_alone()
@@ -333,142 +322,22 @@ class TfliteGraphEditor:
         return self._proposer.derived.issuperset(self._proposer.graph.operators[operator].outputs)
 
     def check_patch(self, patch: Patch, *, lossy: bool) -> Check | None:
-        """Run a patch beside its sources. Those that differ only in weights share one check."""
-        (own,), proposer = _own([patch]), self._proposer
-        sources, made = list(own.sources), [each.operator for each in own.operators]
-        stored: Container[int] = proposer.constants.float16_weights
-        if patch.dequantizes:
-            # Its own sources have their weights dequantized already.
-            sources, stored = [proposer.graph.operators[i] for i in own.replaced], proposer.derived
-        sources, made = (
-            [proposer.constants.with_stored(op, stored) for op in side] for side in (sources, made)
-        )
-        # On extreme inputs, only a patch that does no more than round must keep its results.
-        on_edges = not any(each.lossy and not each.rounds for each in patch.rewrites)
-        in_depth, checked = patch.needs_runtime and not lossy, self._shared.checked
-        structure = subgraphs.structural_key([*sources, *made], proposer.graph.tensors)
-        if (
-            key := (structure, lossy and self._settings.tolerance, on_edges, in_depth)
-        ) not in checked:
-            checked[key] = self._check_operators(sources, made, lossy, on_edges, in_depth)
-        return checked[key]
+        return self._patches.check(cast("TflitePatch", patch), lossy=lossy)
 
-    @stage("Running the new file beside the original")
     def check_graph(
-        self,
-        graph: PatchedGraph,
-        inputs: Runs | None,
-        *,
-        lossy: bool,
-        multiply_adds: int,
+        self, graph: PatchedGraph, inputs: Runs | None, *, lossy: bool, multiply_adds: int
     ) -> Check | None:
-        """Run a patched graph beside the original.
+        return self._graphs.check(
+            subgraphs.as_main(_records(graph), self._file),
+            inputs,
+            lossy=lossy,
+            multiply_adds=multiply_adds,
+            is_as_on_nnapi=isinstance(graph, _OnNnapi),
+        )
 
-        A difference that is small alone can grow, or tip a comparison, for few inputs only. So a
-        small graph gets many more runs, unless its inputs decide how long it runs.
-        """
-        main, seed = _records(graph), self._settings.seed
-        judge = Judge(self._size, self._settings.tolerance, lossy, inputs is None)
-        after = subgraphs.as_main(main, self._file)
-        # Its outputs keep the shapes that the original states, which can be far too small.
-        tensors, inferred = list(main.tensors), self._shaped.prepared.graph.tensors
-        for index in set(main.outputs).difference(main.inputs):
-            tensors[index] = inferred[index]
-        main = main._replace(tensors=tensors)
-        if activations.peak_bytes(main) > activations.LARGE_BYTES:
-            return self._check_large(judge, main, after, inputs)
-        if not (runs := inputs or seeded_runs(main, seed, self._shaped.larger_batch)):
-            return None
-        if isinstance(graph, _OnNnapi) and not inputs:
-            runs = [*runs, *at_trained_scales(self._file.subgraphs[0], runs)]
-        is_plain = not (self._shaped.prepared.unsized or any(op.subgraphs for op in main.operators))
-        count = _EDGE_ELEMENTS // _elements(main)
-        is_small = count >= _MOST_RUNS_TOGETHER and is_plain and not (inputs or lossy)
-        extra = (is_small and edge_runs(main, seed, _MOST_RUNS_TOGETHER)) or ()
-        if is_plain and not (is_small or inputs or lossy) and has_8_bit_results(after):
-            # A patch may be a step off too rarely to show alone, which later operators magnify.
-            count = _WORK_OF_8_BIT_RUNS // (multiply_adds + _elements(main))
-            if count := min(count, _MOST_RUNS_TOGETHER):
-                extra = seeded_runs(main, seed + 1, count=count) or ()
-        return judge.files(self._file, after, runs, extra, thorough=multiply_adds <= _QUICK_TO_RUN)
 
-    def _check_large(
-        self, judge: Judge, main: Subgraph, after: TfliteFile, inputs: Runs | None
-    ) -> Check | None:
-        """On smaller inputs if the graph passes there, and otherwise with one set of kernels."""
-        seed = self._settings.seed
-        unguarded = after._replace(subgraphs=[*map(without_dead_operators, after.subgraphs)])
-        for new, old in () if inputs else activations.on_smaller_inputs(unguarded, self._file):
-            runs = seeded_runs(new.subgraphs[0], seed)
-            if runs and (check := judge.files(old, new, runs, (), thorough=False)) and check.ok:
-                return check._replace(cpu_time=None)
-        if not (runs := inputs or seeded_runs(main, seed)):
-            return None
-        return judge._replace(is_large=True).files(self._file, after, runs, (), thorough=False)
-
-    def _check_operators(
-        self,
-        sources: Sequence[Operator],
-        made: Sequence[Operator],
-        lossy: bool,
-        on_edges: bool,
-        in_depth: bool,
-    ) -> Check | None:
-        tensors = self._proposer.graph.tensors
-        written = {index for operator in sources for index in operator.outputs}
-        outputs = [index for operator in made for index in operator.outputs if index in written]
-        if sizing := self._arithmetic.behind(sources):
-            written.update(index for operator in sizing for index in operator.outputs)
-            sources, made = [*sizing, *sources], [*sizing, *made]
-        read = dict.fromkeys(index for operator in sources for index in operator.inputs)
-        inputs = [i for i in read if i not in written and i != OMITTED and tensors[i].data is None]
-        before = subgraphs.subgraph_between(sources, tensors, inputs, outputs)
-        after = subgraphs.subgraph_between(made, tensors, inputs, outputs)
-        files, size = (TfliteFile([before]), TfliteFile([after])), activations.peak_bytes(after)
-        ranges = list(map(self._proposer.ranges.of, inputs))
-        if not outputs:
-            return None
-        if size > activations.BATCH_BYTES:
-            for small in activations.on_smaller_inputs(*files):
-                # A patch that is made for one size fails at another, even on usual inputs.
-                usual = self._check_pair(*small, ranges, lossy, has_edges=False)
-                if usual and usual.ok:
-                    return self._check_pair(*small, ranges, lossy, has_edges=on_edges)
-        if size > activations.LARGE_BYTES:
-            # Alone it would take many times the memory that it takes in the whole graph.
-            return None
-        return self._check_pair(*files, ranges, lossy, has_edges=on_edges, in_depth=in_depth)
-
-    def _check_pair(
-        self,
-        old: TfliteFile,
-        new: TfliteFile,
-        ranges: Sequence[Range | None],
-        lossy: bool,
-        *,
-        has_edges: bool,
-        in_depth: bool = False,
-    ) -> Check | None:
-        before, seed = old.subgraphs[0], self._settings.seed
-        affordable = _EDGE_ELEMENTS // _elements(new.subgraphs[0])
-        count, usual = min(affordable, _MOST_RUNS_ALONE), 1
-        sums: Runs = ()
-        if in_depth:
-            # One of an 8-bit input's 256 values may be all that differs, and tensors may be tiny.
-            results = sum(before.tensors[index].size for index in before.outputs) or 1
-            usual = min(_SAMPLES_IN_DEPTH // results, _MOST_RUNS_IN_DEPTH)
-            sums = runs_by_sum(before, min(max(affordable, 1), _MOST_RUNS_IN_DEPTH))
-            if any(entry_of(op).work or op.name in ("MEAN", "SUM") for op in before.operators):
-                # Kernels may differ on one sum in 10,000, which the operators after it magnify.
-                fewest = min(before.tensors[op.outputs[0]].size for op in before.operators) or 1
-                usual = max(usual, min(affordable, _SUMS_IN_DEPTH // fewest, _MOST_RUNS_OF_LAYERS))
-        if not (runs := seeded_runs(before, seed, count=max(usual, 1))):
-            return None
-        edges = edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE)) if has_edges else ()
-        runs = [*runs, *sums, *(edges or ())]
-        first, *extra = ([*map(_within, arrays, ranges)] for arrays in runs)
-        judge = Judge(self._size, self._settings.tolerance, lossy)
-        return judge.files(old, new, [first], extra, thorough=count == _MOST_RUNS_ALONE)
+def _size_of(file: ModelFile) -> int:
+    return len(cast("Bulk", file.given))
 
 
 def _own(patches: Sequence[Patch]) -> Sequence[TflitePatch]:
@@ -494,17 +363,3 @@ def _resized(prepared: PreparedGraph) -> Iterator[Subgraph]:
             if id(callee) not in seen:
                 seen.add(id(callee))
                 pending.append(callee)
-
-
-def _within(array: Array, known: Range | None) -> Array:
-    """Integers wrapped into the range that they have in the graph, which a patch may rely on."""
-    if known is None or array.dtype.kind != "i" or array.itemsize == 1:
-        return array
-    least, most = known
-    return np.asarray((array - least) % (most - least + 1) + least)
-
-
-def _elements(graph: Subgraph) -> int:
-    """How many elements a run of a graph is given and computes, and at least 1."""
-    written = (index for operator in graph.operators for index in operator.outputs)
-    return sum(graph.tensors[index].size for index in (*graph.inputs, *written)) or 1

@@ -1,5 +1,5 @@
 """Unrolling the WHILE loops that always run equally often, before the pipeline patches a file.
 
-Start at `unrolled_file`, which fixes a file with its loops unrolled and reports on the original.
-`tracing` writes out one loop, and `views` follows the tensor arrays that its steps read and write.
+Start at `unrolling`. `tracing` writes out one loop, and `views` follows the tensor arrays that its
+steps read and write.
 """

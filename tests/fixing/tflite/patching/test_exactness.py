@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nntypes
-from nntypes.fixing import pipeline
+from nntypes.fixing.editor import Settings
 from nntypes.fixing.tflite.analysis.sensitivity import Sensitivity
 from nntypes.fixing.tflite.running import litert_process
 from nntypes.formats.tflite.format.records import Operator, TfliteFile, options_of
@@ -175,8 +175,8 @@ def test_a_segmenter_that_ends_in_arg_max_is_reached_with_lossy():
 
 
 def test_nothing_lossy_is_tried_where_nothing_lossy_was_left_out(monkeypatch):
-    runs, run = [], pipeline._fix_graphs
-    monkeypatch.setattr(pipeline, "_fix_graphs", lambda *given: runs.append(given) or run(*given))
+    runs, run = [], Settings.at_any_loss
+    monkeypatch.setattr(Settings, "at_any_loss", lambda *given: runs.append(given) or run(*given))
     s = GraphSketch()
     fixed = nntypes.fix(write_file(s.file(custom(s, s.op("SQUARE", s.input())))), "api-30")
-    assert (len(runs), fixed.after.whole, fixed.with_lossy) == (1, False, None)
+    assert (len(runs), fixed.after.whole, fixed.with_lossy) == (0, False, None)
