@@ -20,6 +20,7 @@ from pathlib import Path
 from nntypes.errors import ExecutionError, LimitError
 
 _WATCHED_EVERY = 0.05
+_PIPE_BYTES = 1 << 20
 # Otherwise glibc hands each tensor's pages back, and faulting them in again outlasts the kernels.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 
@@ -32,7 +33,7 @@ class ChildProcess:
     """The process that runs one script. `runtime` is its name in messages, such as "LiteRT"."""
 
     def __init__(self, runtime: str, script: Path) -> None:
-        self._runtime, self._script, self._lock = runtime, script, threading.RLock()
+        self.runtime, self._script, self._lock = runtime, script, threading.RLock()
         self.process: subprocess.Popen[bytes] | None = None
         self._pipe, self._is_ready = -1, False
         _children.append(self)
@@ -52,12 +53,13 @@ class ChildProcess:
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
                     env={**_MALLOC, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                    pipesize=_PIPE_BYTES,
                     pass_fds=[theirs] if sys.platform == "linux" else [],
                 )
             except OSError as error:
                 os.close(self._pipe)
                 why = error.strerror
-                raise LimitError(f"can't start a process for {self._runtime}: {why}") from None
+                raise LimitError(f"can't start a process for {self.runtime}: {why}") from None
             finally:
                 os.close(theirs)
 
@@ -90,7 +92,7 @@ class ChildProcess:
                     # That is how the system ends a process for want of memory.
                     if sys.platform == "linux" and process.wait() == -signal.SIGKILL:
                         raise self.out_of_memory() from MemoryError()
-                    raise Crashed(f"{self._runtime} crashed")
+                    raise Crashed(f"{self.runtime} crashed")
             finally:
                 if not is_done:
                     self.stop()
@@ -108,7 +110,7 @@ class ChildProcess:
         if isinstance(answer, MemoryError):
             raise self.out_of_memory() from answer
         if isinstance(answer, ImportError):
-            raise LimitError(f"{self._runtime} is installed, but can't be loaded: {answer}")
+            raise LimitError(f"{self.runtime} is installed, but can't be loaded: {answer}")
         return answer
 
     def resident_bytes(self) -> int:
@@ -122,7 +124,7 @@ class ChildProcess:
 
     def out_of_memory(self) -> LimitError:
         """The error for an allocation that failed."""
-        return LimitError(f"{self._runtime} ran out of memory")
+        return LimitError(f"{self.runtime} ran out of memory")
 
     def blame_memory(self, size: int) -> None:
         """Raise `LimitError` if so much can't be had, under the limits that the process inherits.

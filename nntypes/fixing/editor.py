@@ -64,6 +64,11 @@ class Patch:
     """By operator, why a part of its replacement falls back to the CPU."""
     is_sensitive: bool = False
     """Whether later operators can turn the least change in its results into a large one."""
+    sampled_layers: frozenset[str] = frozenset()
+    """The types of the 8-bit layers that it may round otherwise, if it `is_sensitive`.
+
+    No run can try all of a layer's inputs, so it may pass its check and yet be a step off.
+    """
     needs_runtime: bool = False
     """Whether its effect on the results shows only in the app's runtime, not in our executor."""
     is_hybrid: bool = False
@@ -75,11 +80,6 @@ class Patch:
     def key(self) -> Hashable:
         """What is equal for this patch and the same one in a later proposal."""
         return tuple(self.replaced), tuple(self.rewrites), len(self.operators)
-
-    @property
-    def kind(self) -> Hashable:
-        """What is equal for patches that do the same to other operators."""
-        return tuple(rewrite.name for rewrite in self.rewrites)
 
     @property
     def lossy(self) -> bool:

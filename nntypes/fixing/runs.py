@@ -1,20 +1,24 @@
 """The runs that compare a patched graph with its original, in any format: inputs and limits."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from nntypes._plumbing.child_process import ChildProcess
 from nntypes._plumbing.wording import count, sizes
 from nntypes.errors import InputError, LimitError
 from nntypes.fixing.editor import Runs
 from nntypes.ir.arrays import Array, little_endian
 from nntypes.lowering.comparison import as_runs
+from nntypes.runtime.time_limit import current_limit
 from nntypes.validation.shapes.call import Sizes
 from nntypes.validation.shapes.sizes import agree
 
 MAX_ACTIVATION_BYTES = 2 << 30
+_MOST_PROCESS_BYTES, _MOST_OUTPUT_BYTES = 2 * MAX_ACTIVATION_BYTES, MAX_ACTIVATION_BYTES // 2
 SEEDED_RUNS = 3
 NUMPY_TYPES = (
     *("float16", "float32", "float64", "bool"),
@@ -59,6 +63,57 @@ def refuse_if_too_large(size: int) -> None:
             f"one run holds {size / 2**30:,.1f} GiB of activations, and fix takes at most "
             f"{MAX_ACTIVATION_BYTES >> 30} GiB. Give the model smaller inputs (--input-shape)"
         )
+
+
+class TimedOutputs(list[Array]):
+    """The outputs of one run, with the processor time that the runtime took to compute them."""
+
+    def __init__(self, arrays: Sequence[Array], seconds: float) -> None:
+        super().__init__(arrays)
+        self.seconds = seconds
+
+
+def run_within_limits(
+    child: ChildProcess,
+    request: Sequence[object],
+    runs: Sequence[object],
+    *,
+    weight_bytes: int,
+    loop: str | None,
+) -> Iterator[TimedOutputs | None]:
+    """Each run's outputs from a runtime's process, or None where it refuses.
+
+    `loop` names the model's loop operator, if it has one. Raises `LimitError` if time or memory
+    runs out, and `Crashed` if the process ends.
+    """
+    limit, most_bytes = current_limit(), _MOST_PROCESS_BYTES + weight_bytes
+    started, held = None, 0
+
+    def breach() -> LimitError | None:
+        if time.monotonic() > deadline:
+            return limit.exceeded()
+        if loop and started and time.monotonic() > started + limit.loop:
+            return LimitError(
+                f"a {loop} was still looping at the time limit of {limit.loop:g} s. Give inputs on "
+                "which it ends (--inputs), or more time (--time-limit)"
+            )
+        if child.resident_bytes() > most_bytes:
+            most = f"{most_bytes / 2**30:.1f} GiB"
+            return LimitError(f"{child.runtime} went past the memory limit of {most}")
+        return None
+
+    with limit.spending() as deadline, child.serving(breach):
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise limit.exceeded()
+        child.send(*request, runs, seconds=seconds)
+        for _ in runs:
+            # Sizes that depend on the data can be far above those that the file states.
+            if held > _MOST_OUTPUT_BYTES:
+                raise LimitError(f"the outputs took {held / 2**30:.1f} GiB, past the limit")
+            started = time.monotonic()
+            answer = cast(tuple[list[Array], float] | None, child.receive())
+            held += sum(array.nbytes for array in answer[0]) if answer else 0
+            yield TimedOutputs(*answer) if answer else None
 
 
 def given_runs(

@@ -5,7 +5,7 @@ original. While the whole differs, groups of patches are dropped, the most suspe
 """
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from operator import is_
 from typing import NamedTuple
@@ -17,15 +17,18 @@ from nntypes.fixing.scoring import Candidate
 from nntypes.lowering.comparison import LOSSY_SHARE
 from nntypes.lowering.engine import NEEDS_LOSSY, Rewrite, reason
 
+ROUNDING_GROWS = "rounding-grows"
+"""The id of the cause that the whole graph gave other results with a patch that only rounds."""
+
 _ROUNDING = (
     "its replacement rounds a little differently, which changed the model's results too much"
 )
 
 _DIFFERS = reason("differs", "its replacement gave other results on the inputs tried")
-_GROWS = reason("rounding-grows", _ROUNDING)
-_GROWS_UNLESS_LOSSY = reason("rounding-grows", f"{_ROUNDING} (--lossy allows more)")
+_GROWS = reason(ROUNDING_GROWS, _ROUNDING)
+_GROWS_UNLESS_LOSSY = reason(ROUNDING_GROWS, f"{_ROUNDING} (--lossy allows more)")
 _MAGNIFIED = reason(
-    "rounding-grows",
+    "rounding-may-grow",
     "its replacement rounds a little differently, which later operators can magnify (--lossy "
     "allows more)",
 )
@@ -36,7 +39,9 @@ _UNROUNDED = reason(
 )
 _UNCHECKED = reason("unchecked", "nothing here can run it, so a replacement could not be checked")
 
-LOSSY_MAY_REMOVE = frozenset((NEEDS_LOSSY, _GROWS.cause.id, _DIFFERS.cause.id))
+INEXACT = frozenset((ROUNDING_GROWS, _MAGNIFIED.cause.id, _DIFFERS.cause.id))
+"""The ids of the causes that a run has shown a patch to change some result."""
+LOSSY_MAY_REMOVE = INEXACT | {NEEDS_LOSSY}
 """The ids of the causes that another run with `lossy` may not meet."""
 
 
@@ -94,29 +99,9 @@ class Verifier:
                     if (check := self._check_whole(best)) and check.ok:
                         return self._passed(best, check)
                 too_lossy = self._too_lossy(check) or why
-                suspects = self._to_blame(suspects, best) or suspects
                 return {p: too_lossy if p in self._lossy else why for p in suspects}
         self.has_failed = not best.patches
         return dict.fromkeys(best.patches, _DIFFERS)
-
-    def _to_blame(self, suspects: Sequence[Patch], best: Candidate) -> list[Patch]:
-        """Among patches that each gave the original's bits, the kinds that change the graph's.
-
-        Such a patch is off too rarely to show alone, so one that passes here may just be lucky.
-        That is why all of a kind go together.
-        """
-        kinds: dict[Hashable, list[Patch]] = {}
-        for patch in suspects:
-            if patch in self._lossy or not ((c := self._alone.get(patch)) and c.is_identical):
-                return []
-            kinds.setdefault(patch.kind, []).append(patch)
-        blamed, work = [], sum(best.delegations[0].multiply_adds)
-        for alike in kinds.values() if len(kinds) > 1 else ():
-            graph = self._editor.apply(alike)
-            check = self._editor.check_graph(graph, self._inputs, lossy=False, multiply_adds=work)
-            if not (check and check.is_identical):
-                blamed += alike
-        return blamed
 
     def _passed(self, best: Candidate, check: Check | None) -> dict[Patch, Diagnostic]:
         """Accept a selection that matches on the CPU, unless it moves too far on NNAPI alone."""
@@ -183,9 +168,10 @@ class Verifier:
         # What is left after these is what a run without `lossy` starts from.
         yield _Suspects(set(self._lossy), _GROWS)
         inexact = {patch for patch, check in alone.items() if check and not check.is_identical}
-        yield _Suspects(inexact, _GROWS if lossy else _GROWS_UNLESS_LOSSY, may_turn_lossy=lossy)
+        sampled = {patch for patch in patches if patch.sampled_layers}
         rounding = {patch for patch in patches if any(each.rounds for each in patch.rewrites)}
-        yield _Suspects(rounding, _GROWS if lossy else _GROWS_UNLESS_LOSSY, may_turn_lossy=lossy)
+        for each in inexact, sampled, rounding:
+            yield _Suspects(each, _GROWS if lossy else _GROWS_UNLESS_LOSSY, may_turn_lossy=lossy)
         yield _Suspects(alone, _DIFFERS)
 
     def _check_whole(self, best: Candidate) -> Check | None:

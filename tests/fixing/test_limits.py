@@ -39,7 +39,7 @@ def square(shape=(4, 8)):
 
 
 def test_a_large_graph_is_fixed_in_less_memory_than_one_run_takes(checker, monkeypatch):
-    monkeypatch.setattr(litert_process, "MAX_ACTIVATION_BYTES", 150 << 20)
+    monkeypatch.setattr("nntypes.fixing.runs._MOST_PROCESS_BYTES", 300 << 20)
     tracemalloc.start()
     try:
         fixed = nntypes.fix(DENOISER, "android-9")
@@ -130,14 +130,13 @@ def test_outputs_are_compared_without_copies_of_them():
 
 @on_linux
 def test_litert_is_stopped_at_its_memory_limit(monkeypatch):
-    monkeypatch.setattr(litert_process, "MAX_ACTIVATION_BYTES", 1 << 20)
+    monkeypatch.setattr("nntypes.fixing.runs._MOST_PROCESS_BYTES", 2 << 20)
     with pytest.raises(nntypes.LimitError, match="past the memory limit"):
         nntypes.fix(ENDLESS, "android-10")
 
 
 def test_outputs_of_many_runs_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(litert_process, "MAX_ACTIVATION_BYTES", 200)
-    monkeypatch.setattr(litert_process.CHILD, "resident_bytes", lambda: 0)
+    monkeypatch.setattr("nntypes.fixing.runs._MOST_OUTPUT_BYTES", 100)
     runs = [[np.ones((4, 8), np.float32)]] * 2
     with pytest.raises(nntypes.LimitError, match="the outputs took"):
         litert_process.run_in_litert(ModelFile(square()).tflite, "AUTO", runs)

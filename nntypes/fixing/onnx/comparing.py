@@ -8,8 +8,9 @@ import onnx
 
 from nntypes.fixing.editor import Check, Checker, Runs
 from nntypes.fixing.figures import CpuTime
-from nntypes.fixing.onnx.running import Level, Run, run_model
+from nntypes.fixing.onnx.running import Level, run_model
 from nntypes.fixing.onnx.storage import ScratchFolder, graphs_in
+from nntypes.fixing.runs import TimedOutputs
 from nntypes.lowering.comparison import LOSSY_SHARE, OutputForm, Verification, compare
 
 _FAILS = Check(Checker.ONNX_RUNTIME, None)
@@ -71,7 +72,7 @@ class Judge(NamedTuple):
         before: onnx.ModelProto,
         after: onnx.ModelProto,
         runs: Runs,
-        written: Sequence[Run],
+        written: Sequence[TimedOutputs],
         check: Check,
     ) -> Check:
         """A check that has passed, or else how the new file fails with optimizations on.
@@ -94,7 +95,10 @@ class Judge(NamedTuple):
         return check._replace(cpu_time=CpuTime.of(times))
 
     def _unexplained(
-        self, written: Sequence[Run], old: Sequence[Run | None], new: Sequence[Run | None]
+        self,
+        written: Sequence[TimedOutputs],
+        old: Sequence[TimedOutputs | None],
+        new: Sequence[TimedOutputs | None],
     ) -> Verification | None:
         """How the `new` file's optimized runs differ, unless optimizing the original does as much.
 
@@ -109,9 +113,9 @@ class Judge(NamedTuple):
         return None if passes and all(passes) else found
 
     def _compared(
-        self, expected: Sequence[Run | None], actual: Sequence[Run | None]
+        self, expected: Sequence[TimedOutputs | None], actual: Sequence[TimedOutputs | None]
     ) -> Verification:
-        pairs = [(a.outputs, b.outputs) for a, b in zip(expected, actual, strict=True) if a and b]
+        pairs = [(a, b) for a, b in zip(expected, actual, strict=True) if a and b]
         if not pairs:
             return Verification([], 0)
         return compare(
@@ -125,7 +129,7 @@ class Judge(NamedTuple):
 
     def _runs(
         self, model: onnx.ModelProto, runs: Runs, level: Level = "DISABLE_ALL"
-    ) -> list[Run | None]:
+    ) -> list[TimedOutputs | None]:
         feeds = [dict(zip(self.inputs, arrays, strict=True)) for arrays in runs]
         has_loop = any(n.op_type == "Loop" for each in graphs_in(model.graph) for n in each.node)
         path = self.folder.saved(model)

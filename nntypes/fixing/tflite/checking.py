@@ -100,6 +100,14 @@ class GraphChecker(NamedTuple):
         return judge._replace(is_large=True).files(self.file, after, runs, (), thorough=False)
 
 
+class _Depth(NamedTuple):
+    """How a patch is judged, and which runs it gets beside a usual one."""
+
+    judge: Judge
+    on_edges: bool = False
+    in_depth: bool = False
+
+
 class PatchChecker:
     """Runs the patches of one `Proposer`. `checked` holds the outcomes, for any graph to reuse."""
 
@@ -133,21 +141,20 @@ class PatchChecker:
         )
         # On extreme inputs, only a patch that does no more than round must keep its results.
         on_edges = not any(each.lossy and not each.rounds for each in patch.rewrites)
-        in_depth, checked = patch.needs_runtime and not lossy, self._checked
+        judge = Judge(
+            self._size,
+            self._settings.tolerance if lossy else 0,
+            lossy,
+            wants_same_bits=patch.is_sensitive and not lossy,
+        )
+        how = _Depth(judge, on_edges, in_depth=patch.needs_runtime and not lossy)
         structure = subgraphs.structural_key([*sources, *made], proposer.graph.tensors)
-        if (
-            key := (structure, lossy and self._settings.tolerance, on_edges, in_depth)
-        ) not in checked:
-            checked[key] = self._check_operators(sources, made, lossy, on_edges, in_depth)
-        return checked[key]
+        if (key := (structure, how._replace(judge=judge._replace(size=0)))) not in self._checked:
+            self._checked[key] = self._check_operators(sources, made, how)
+        return self._checked[key]
 
     def _check_operators(
-        self,
-        sources: Sequence[Operator],
-        made: Sequence[Operator],
-        lossy: bool,
-        on_edges: bool,
-        in_depth: bool,
+        self, sources: Sequence[Operator], made: Sequence[Operator], how: _Depth
     ) -> Check | None:
         tensors = self._proposer.graph.tensors
         written = {index for operator in sources for index in operator.outputs}
@@ -166,29 +173,22 @@ class PatchChecker:
         if size > activations.BATCH_BYTES:
             for small in activations.on_smaller_inputs(*files):
                 # A patch that is made for one size fails at another, even on usual inputs.
-                usual = self._check_pair(*small, ranges, lossy, has_edges=False)
+                usual = self._check_pair(*small, ranges, _Depth(how.judge))
                 if usual and usual.ok:
-                    return self._check_pair(*small, ranges, lossy, has_edges=on_edges)
+                    return self._check_pair(*small, ranges, how._replace(in_depth=False))
         if size > activations.LARGE_BYTES:
             # Alone it would take many times the memory that it takes in the whole graph.
             return None
-        return self._check_pair(*files, ranges, lossy, has_edges=on_edges, in_depth=in_depth)
+        return self._check_pair(*files, ranges, how)
 
     def _check_pair(
-        self,
-        old: TfliteFile,
-        new: TfliteFile,
-        ranges: Sequence[Range | None],
-        lossy: bool,
-        *,
-        has_edges: bool,
-        in_depth: bool = False,
+        self, old: TfliteFile, new: TfliteFile, ranges: Sequence[Range | None], how: _Depth
     ) -> Check | None:
         before, seed = old.subgraphs[0], self._settings.seed
         affordable = _EDGE_ELEMENTS // _elements(new.subgraphs[0])
         count, usual = min(affordable, _MOST_RUNS_ALONE), 1
         sums: Runs = ()
-        if in_depth:
+        if how.in_depth:
             # One of an 8-bit input's 256 values may be all that differs, and tensors may be tiny.
             results = sum(before.tensors[index].size for index in before.outputs) or 1
             usual = min(_SAMPLES_IN_DEPTH // results, _MOST_RUNS_IN_DEPTH)
@@ -199,11 +199,10 @@ class PatchChecker:
                 usual = max(usual, min(affordable, _SUMS_IN_DEPTH // fewest, _MOST_RUNS_OF_LAYERS))
         if not (runs := seeded_runs(before, seed, count=max(usual, 1))):
             return None
-        edges = edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE)) if has_edges else ()
+        edges = edge_runs(before, seed, max(count, _LEAST_RUNS_ALONE)) if how.on_edges else ()
         runs = [*runs, *sums, *(edges or ())]
         first, *extra = ([*map(_within, arrays, ranges)] for arrays in runs)
-        judge = Judge(self._size, self._settings.tolerance, lossy)
-        return judge.files(old, new, [first], extra, thorough=count == _MOST_RUNS_ALONE)
+        return how.judge.files(old, new, [first], extra, thorough=count == _MOST_RUNS_ALONE)
 
 
 def _within(array: Array, known: Range | None) -> Array:

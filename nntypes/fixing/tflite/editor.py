@@ -60,9 +60,10 @@ class _OnNnapi(PatchedSubgraph):
 
 
 class _Shared:
-    """What the editors of one file work out once, whichever graph, pass and accuracy they are for."""
+    """What the editors of one file work out once, for any graph, pass and accuracy."""
 
     def __init__(self, settings: Settings) -> None:
+        self.harmful_layers: dict[str, Diagnostic] = {}
         self.checked: dict[Hashable, Check | None] = {}
         self._phones, self._options = settings.phone.and_later(), settings.options
         self._targets: dict[Hashable, DelegateTarget] = {}
@@ -213,6 +214,7 @@ class TfliteGraphEditor:
             lossy=settings.lossy,
             sensitivity=sensitivity,
             number=index,
+            harmful_layers={} if settings.lossy else shared.harmful_layers,
         )
         self._proposer = proposer_for(shaped.prepared)
         self._resizer = Resizer(file, shaped, self._proposer, proposer_for)

@@ -147,7 +147,7 @@ def test_a_file_that_differs_only_once_it_is_optimized_is_not_written(monkeypatc
     def run_model(path, *arguments, level, **options):
         runs = running.run_model(path, *arguments, level=level, **options)
         if level == "ENABLE_ALL" and b"HardSigmoid" not in path.read_bytes():
-            runs[-1].outputs[0] += 1
+            runs[-1][0] += 1
         return runs
 
     monkeypatch.setattr(comparing, "run_model", run_model)
@@ -166,7 +166,7 @@ def test_only_the_cpu_s_integer_kernels_may_round_otherwise(monkeypatch, levels,
     def run_model(path, *arguments, level, **options):
         runs = running.run_model(path, *arguments, level=level, **options)
         if level in levels and b"HardSigmoid" not in path.read_bytes():
-            runs[-1].outputs[0] += steps * 0.05
+            runs[-1][0] += steps * 0.05
         return runs
 
     monkeypatch.setattr(comparing, "run_model", run_model)
@@ -274,7 +274,7 @@ def test_an_endless_loop_meets_the_time_limit():
 def test_memory_has_limits(monkeypatch):
     with pytest.raises(nntypes.LimitError, match="GiB of activations"):
         fix(network([1, 4, 4000, 4000])[0])
-    monkeypatch.setattr(running, "MAX_ACTIVATION_BYTES", 200)
+    monkeypatch.setattr("nntypes.fixing.runs._MOST_OUTPUT_BYTES", 100)
     with pytest.raises(nntypes.LimitError, match="limit"):
         fix(network()[0])
 

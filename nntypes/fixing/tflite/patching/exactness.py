@@ -96,10 +96,14 @@ class Exactness:
         if patch.sources and not refusals and not litert_process.is_installed():
             unknown = (i for i in patch.replaced if stays_hybrid or self._depends_on_kernel(i))
             refusals = {step: [NEEDS_RUNTIME] for step in unknown}
+        is_sensitive = bool(patch.sources) and self._has_sensitive_results(patch)
+        rounded = [operators[step] for each in marked if each.rounds for step in each.operations]
+        layers = [op.name for op in rounded if is_sensitive and _is_8_bit_layer(op, tensors)]
         return refusals or replace(
             patch,
             is_hybrid=bool(patch.sources) and stays_hybrid,
-            is_sensitive=bool(patch.sources) and self._has_sensitive_results(patch),
+            is_sensitive=is_sensitive,
+            sampled_layers=frozenset(layers),
             needs_runtime=patch.needs_runtime or patch.dequantizes,
         )
 
@@ -193,6 +197,10 @@ def has_one_result(operator: Operator, tensors: Sequence[Tensor]) -> bool:
     if kinds == {"float32"} and entry.promises(num.CORRECTLY_ROUNDED):
         return True
     return len(kinds) == 1 and entry.promises(num.KEEPS_NUMBERS)
+
+
+def _is_8_bit_layer(operator: Operator, tensors: Sequence[Tensor]) -> bool:
+    return bool(entry_of(operator).work and tensors[operator.outputs[0]].quantization.scale)
 
 
 def _scales_up(operator: Operator, tensors: Sequence[Tensor]) -> bool:

@@ -1,6 +1,6 @@
 """Patches of a .tflite graph, and the graph that results from splicing some of them in."""
 
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,11 +34,6 @@ class TflitePatch(Patch):
     sources: Sequence[Operator] = ()
     target: DelegateTarget | None = None
     """What the `sources` were replaced for."""
-
-    @property
-    def kind(self) -> Hashable:
-        """One rewrite respells any operator, so those count too."""
-        return super().kind, frozenset(operator.name for operator in self.sources)
 
     @property
     def dequantizes(self) -> bool:

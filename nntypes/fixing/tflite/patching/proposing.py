@@ -5,6 +5,7 @@ that share an unsupported tensor. Failing that too, it is kept on the CPU if NNA
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -29,6 +30,7 @@ from nntypes.fixing.tflite.rewrites.builder import GraphBuilder
 from nntypes.fixing.tflite.rewrites.constants import Constants
 from nntypes.fixing.tflite.rewrites.search import OperatorSearch
 from nntypes.fixing.tflite.subgraphs import Connectivity
+from nntypes.fixing.verification import INEXACT, ROUNDING_GROWS
 from nntypes.formats.tflite.cost import cost_of, graph_cost
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.format.records import Operator, Tensor, TfliteFile
@@ -46,7 +48,11 @@ _DATA_DEPENDENT = reason("data-dependent-shape", "its shapes depend on the data"
 
 
 class Proposer:
-    """Makes the patches of a file's main graph, all over one list of tensors that only grows."""
+    """Makes the patches of a file's main graph, all over one list of tensors that only grows.
+
+    `harmful_layers` gathers the types of layers whose patches changed the whole graph's results.
+    Later passes share it, so that they do not look for some that pass by luck.
+    """
 
     def __init__(
         self,
@@ -57,6 +63,7 @@ class Proposer:
         lossy: bool,
         sensitivity: Sensitivity,
         number: int,
+        harmful_layers: dict[str, Diagnostic],
     ) -> None:
         self._lossy, self._size = lossy, size
         self._file, self._prepared, self.target = file, prepared, target
@@ -82,6 +89,8 @@ class Proposer:
         self._kept: dict[Hashable, TflitePatch | None] = {}
         self._marked = cache(self._exactness.admitted)
         self._contexts: dict[Hashable, int] = {}
+        self._inexact_layers = ChainMap({}, harmful_layers)
+        self._harmful_layers = harmful_layers
         self._dropped: dict[Hashable, Diagnostic] = {}
         self.ranges.note_graph(graph.operators)
         self._matcher = Matcher(graph, prepared.unsized, self.appender, self.ranges, self.relowerer)
@@ -102,9 +111,25 @@ class Proposer:
         return {step for step, op in steps if not signed.isdisjoint(op.inputs + op.outputs)}
 
     def drop(self, patch: Patch, why: Diagnostic) -> None:
-        """Never propose a patch again."""
+        """Never propose a patch again, nor any for a type of layer that it shows to be inexact.
+
+        Those of its like that pass their checks would only be lucky.
+        """
         self._dropped[patch.key] = why
-        self._made = {key: made for key, made in self._made.items() if made is not patch}
+        if why.cause.id in INEXACT and len(patch.sources) == 1 and not self._lossy:
+            layers = (
+                self._harmful_layers if why.cause.id == ROUNDING_GROWS else self._inexact_layers
+            )
+            layers.update(dict.fromkeys(patch.sampled_layers, why))
+        self._made = {
+            key: made
+            for key, made in self._made.items()
+            if not (isinstance(made, TflitePatch) and self._why_dropped(made))
+        }
+
+    def _why_dropped(self, patch: TflitePatch) -> Diagnostic | None:
+        layers = sorted(patch.sampled_layers & self._inexact_layers.keys())
+        return self._inexact_layers[layers[0]] if layers else self._dropped.get(patch.key)
 
     def propose(self, blocked: Collection[int], target: DelegateTarget) -> Proposal:
         """Patches for blocked operators. For an `unsigned` target, all that use int8 get one."""
@@ -339,7 +364,7 @@ class Proposer:
     def _admitted(self, patch: TflitePatch) -> TflitePatch | Reasons:
         """A patch with its rewrites marked, or why it is not exact enough or was dropped."""
         found = self._marked(patch)
-        if isinstance(found, TflitePatch) and (why := self._dropped.get(found.key)):
+        if isinstance(found, TflitePatch) and (why := self._why_dropped(found)):
             return {step: [why] for step in found.replaced}
         return found
 

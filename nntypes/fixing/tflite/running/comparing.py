@@ -13,9 +13,9 @@ from nntypes.errors import ConversionError, ExecutionError, FormatError
 from nntypes.fixing.editor import Check, Checker, Runs, Settings
 from nntypes.fixing.figures import CpuTime
 from nntypes.fixing.fixed import Fixed, FixedFile
+from nntypes.fixing.runs import TimedOutputs
 from nntypes.fixing.tflite.running import litert_process
 from nntypes.fixing.tflite.running.activations import BATCH_BYTES, boundary_bytes
-from nntypes.fixing.tflite.running.litert_process import TimedOutputs
 from nntypes.fixing.tflite.running.staging import Runner, has_huge_weights, run_in_stages
 from nntypes.fixing.tflite.running.trial_inputs import seeded_runs
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
@@ -46,6 +46,8 @@ class Judge(NamedTuple):
     seeded: bool = True
     is_large: bool = False
     """Whether to stop at the first kernels that run it, since the others take far more memory."""
+    wants_same_bits: bool = False
+    """Whether to stop at the first kernels that show any difference, as that settles it."""
 
     def files(
         self, before: TfliteFile, after: TfliteFile, runs: Runs, extra: Runs, *, thorough: bool
@@ -89,6 +91,8 @@ class Judge(NamedTuple):
                 cpu_time = passed.cpu_time if passed else CpuTime.of(trial.times)
                 passed = outcome._replace(is_identical=is_identical, cpu_time=cpu_time)
             passed = passed._replace(share=max(passed.share, everything.share))
+            if self.wants_same_bits and not passed.is_identical:
+                break
         return passed
 
     def export(self, model: ModelBase, file: TfliteFile, runs: Runs) -> Check | None:
