@@ -4,7 +4,7 @@ An app ships one file to every phone, so a choice is scored on the target and al
 """
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -149,9 +149,11 @@ class Scorer:
             )
         ]
 
-    def score(self, graph: PatchedGraph, delegations: Sequence[Delegation]) -> Score:
+    def score(
+        self, graph: PatchedGraph, delegations: Sequence[Delegation], guards: Container[int] = ()
+    ) -> Score:
         """The score on the target, and on as many later releases as have a delegation here."""
-        gains = [self.gain(graph, each) for each in delegations]
+        gains = [self.gain(graph, each, guards) for each in delegations]
         breaks = any(a.works > b.works for a, b in zip(self.before, delegations, strict=False))
         return Score(
             not (breaks or self._newly_wrong(graph, delegations)),
@@ -163,8 +165,13 @@ class Scorer:
             -sum(len(each.warnings) for each in delegations),
         )
 
-    def gain(self, graph: PatchedGraph, delegation: Delegation) -> Gain:
-        """What one phone gets, measured by the original's work."""
+    def gain(
+        self, graph: PatchedGraph, delegation: Delegation, guards: Container[int] = ()
+    ) -> Gain:
+        """What one phone gets, measured by the original's work, or else by its operators.
+
+        `guards` holds indexes of the graph's own operators, which stand for none of those.
+        """
         if not delegation.works:
             return Gain(False, -math.inf)
         inside = off_the_cpu(delegation)
@@ -173,7 +180,10 @@ class Scorer:
             lost = {graph.origins[step] for step in outside if delegation.multiply_adds[step]}
             share = 1 - sum(self.work.get(origin, 0) for origin in lost) / total
         else:
-            share = 1 - len({graph.origins[step] for step in outside}) / (len(self.work) or 1)
+            left = {graph.origins[step] for step in outside if step not in guards}
+            share = 1 - (len(left) + sum(step in guards for step in outside)) / (
+                len(self.work) or 1
+            )
         worth = share * bool(delegation.partitions) - PARTITION_COST * len(delegation.partitions)
         return Gain(delegation.whole, worth)
 

@@ -22,7 +22,7 @@ from nntypes.formats.tflite.format.writer import write_file
 from nntypes.lowering.engine import NO_REWRITE, merged, reason
 
 # Each pass gains something, so this is only a bound on the time.
-_MOST_PASSES = 6
+_MOST_PASSES = 4
 
 _NO_GAIN = reason("no-gain", "it could be written out, but that gains nothing")
 _DIFFERS = reason("differs", "unrolled, it gave other results on the inputs tried")

@@ -90,7 +90,7 @@ def _explain_syntax(utf8: bytes, complaint: str) -> NoReturn:
         valid = utf8[: error.start].decode()
         _fail(valid, len(valid), "the text is not UTF-8 or UTF-16; save it as UTF-8")
     if not text.strip():
-        raise FormatError("the document is empty; expected JSON", line=1, column=1) from None
+        raise FormatError("the file is empty", line=1, column=1) from None
     if "duplicate key" in complaint:
         # A fault of syntax comes first, wherever it is.
         parse(utf8, allow_duplicate_keys=True)
