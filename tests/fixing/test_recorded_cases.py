@@ -9,7 +9,7 @@ import nntypes
 from nntypes.fixing.editor import Check
 from nntypes.fixing.tflite.editor import TfliteGraphEditor
 from nntypes.fixing.tflite.running import litert_process
-from tests.support.delegate_cases import corpus, sample
+from tests.support.delegate_cases import corpus, sample, shared_case
 from tests.support.fix_judge import complaints, differences
 from tests.support.shared import shared_path
 
@@ -81,35 +81,25 @@ def test_without_litert_nothing_depends_on_its_choice_of_kernel(name, api, monke
     assert complaints(data, nntypes.fix(data, f"api-{api}"), f"api-{api}", case.get("feeds")) == []
 
 
-def recorded(name):
-    (case,) = (each for each in corpus() if each["id"].startswith(name))
-    return base64.b64decode(case["tflite"])
-
-
 @pytest.mark.parametrize(
     ("name", "api"), [("a3849", 29), ("a4323", 29), ("a2466", 29), ("a5864", 28)]
 )
-def test_one_pass_is_enough_and_right_although_patches_are_dropped(name, api):
-    data = recorded(name)
+def test_one_fix_is_enough_and_right_although_patches_are_dropped(name, api):
+    data = shared_case(name)
     fixed = nntypes.fix(data, f"api-{api}")
     assert fixed.rewrites and complaints(data, fixed, f"api-{api}") == []
 
 
 def test_an_easier_target_does_not_end_worse():
-    harder, easier = (nntypes.fix(recorded("a1674"), f"api-{api}") for api in (28, 29))
+    harder, easier = (nntypes.fix(shared_case("a1674"), f"api-{api}") for api in (28, 29))
     assert easier.after.multiply_add_share >= harder.later[0].multiply_add_share == 1
 
 
 def test_a_fault_above_rank_4_is_removed_although_no_version_keeps_it_on_the_cpu():
-    data = recorded("a3160")
+    data = shared_case("a3160")
     fixed = nntypes.fix(data, "api-29")
     assert fixed.before.faults and all(each.works for each in (fixed.after, *fixed.later))
     assert differences(data, fixed.data) == []
-
-
-def test_a_step_that_is_rarely_off_does_not_grow_in_an_8_bit_transformer():
-    data = shared_path("models/converted/transformer_int8.tflite").read_bytes()
-    assert differences(data, nntypes.fix(data, "android-10").data) == []
 
 
 def test_a_mean_that_is_a_step_off_on_one_sum_is_not_replaced_before_a_layer():

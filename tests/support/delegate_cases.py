@@ -43,6 +43,13 @@ def corpus():
     return _read(shared_path("delegate/cases.jsonl.xz"))
 
 
+@cache
+def shared_case(name):
+    """The bytes of the shared case whose id starts with a name."""
+    (case,) = (case for case in corpus() if case["id"].startswith(name))
+    return base64.b64decode(case["tflite"])
+
+
 def file_of(case):
     """A case's file, as records."""
     return read_file(base64.b64decode(case["tflite"]))
