@@ -5,12 +5,12 @@ trimmed greedily, and what it writes may have patches of its own.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 from nntypes.backends.backend import Backend
-from nntypes.errors import Diagnostic
+from nntypes.errors import Diagnostic, LimitError
 from nntypes.fixing.editor import Runs, Settings
 from nntypes.fixing.fixed import FileRewrite, Fixed, FixedFile
 from nntypes.fixing.pipeline import run_pipeline, with_lossy_outcome
@@ -36,31 +36,15 @@ def fix_in_passes(
     target = DelegateTarget(settings.phone, settings.options)
     unrolled = unroll_loops(file.tflite, file.entry, target)
     editor = TfliteEditor(file, settings)
-
-    @cache
-    def unchanged(given: ModelFile) -> FixedFile:
-        first, *later = backend.delegations(given, settings.phone.and_later(), settings.options)
-        steps = list(range(len(first.operator_names)))
-        return FixedFile(Fixed(b"", [], first, first, steps, later=later), given, {})
-
-    flat = None
-    if unrolled.origins:
-        flat = unchanged(replace(file, given=write_file(unrolled.file)))
-        rewrites = [
-            FileRewrite(each.name, each.operations, False, graph)
-            for graph, made in unrolled.rewrites.items()
-            for each in made
-        ]
-        (before,) = backend.delegations(file, [settings.phone], settings.options)
-        fixed = replace(flat.fixed, rewrites=rewrites, before=before)
-        flat = FixedFile(fixed, flat.file, unrolled.origins)
+    start = _unchanged(file, backend, settings)
+    flat = _as_pass(unrolled, start, backend, settings) if unrolled.origins else None
 
     def fixed_with(own: Settings) -> FixedFile:
         passes = _Passes(editor.with_settings(own), backend, own, inputs)
         result = flat and passes.after(flat)
         if result and result.fixed.whole:
             return _with_reasons(result, unrolled, NO_REWRITE)
-        plain = passes.after(unchanged(file))
+        plain = passes.after(start)
         assert plain
         if not result:
             return _with_reasons(plain, unrolled, _DIFFERS if flat else NO_REWRITE)
@@ -69,6 +53,24 @@ def fix_in_passes(
         return _with_reasons(best._replace(lossy_may_help=may_help), unrolled, why)
 
     return with_lossy_outcome(fixed_with, settings)
+
+
+def _unchanged(file: ModelFile, backend: Backend, settings: Settings) -> FixedFile:
+    first, *later = backend.delegations(file, settings.phone.and_later(), settings.options)
+    return FixedFile(Fixed(b"", [], first, first, later=later), file, {})
+
+
+def _as_pass(
+    unrolled: Unrolled, start: FixedFile, backend: Backend, settings: Settings
+) -> FixedFile:
+    flat = _unchanged(replace(start.file, given=write_file(unrolled.file)), backend, settings)
+    rewrites = [
+        FileRewrite(each.name, each.operations, False, graph)
+        for graph, made in unrolled.rewrites.items()
+        for each in made
+    ]
+    fixed = replace(flat.fixed, rewrites=rewrites, before=start.fixed.before)
+    return FixedFile(fixed, flat.file, unrolled.origins)
 
 
 class _Passes(NamedTuple):
@@ -81,19 +83,23 @@ class _Passes(NamedTuple):
 
     def after(self, earlier: FixedFile) -> FixedFile | None:
         """The last result that matches the original. None if not even the first does."""
-        result = None
-        for _ in range(_MOST_PASSES):
-            file, outcomes = earlier.file, [earlier.fixed.after, *earlier.fixed.later]
-            editor = self.editor.of(file)
-            later = run_pipeline(file, outcomes, editor, self.backend, self.settings, self.inputs)
-            if result and not later.fixed.rewrites:
-                break
-            if not (joined := self._joined(earlier, later) if earlier.fixed.rewrites else later):
-                break
-            result = earlier = joined
-            if result.fixed.whole or not later.fixed.rewrites:
-                break
+        last = self._run(earlier)
+        result = self._joined(earlier, last) if earlier.fixed.rewrites else last
+        # Running out of time or memory must not cost the result that is already checked.
+        with suppress(LimitError):
+            for _ in range(1, _MOST_PASSES):
+                if not (result and last.fixed.rewrites) or result.fixed.whole:
+                    break
+                last = self._run(result)
+                if not (last.fixed.rewrites and (joined := self._joined(result, last))):
+                    break
+                result = joined
         return result
+
+    def _run(self, earlier: FixedFile) -> FixedFile:
+        file, outcomes = earlier.file, [earlier.fixed.after, *earlier.fixed.later]
+        editor = self.editor.of(file)
+        return run_pipeline(file, outcomes, editor, self.backend, self.settings, self.inputs)
 
     def _joined(self, first: FixedFile, second: FixedFile) -> FixedFile | None:
         """Two passes as one. None if what each moves the results by adds up to too much."""

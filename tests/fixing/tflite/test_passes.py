@@ -37,10 +37,18 @@ def test_all_passes_are_told_by_the_original_s_operators():
     assert "its version keeps it on the CPU" in " ".join(fixed.remaining[made["keep-on-cpu"][0]])
 
 
-def test_a_pass_is_given_up_if_the_file_then_differs_from_the_original(monkeypatch):
+def differs(*given, **named):
+    return {0: Check(nntypes.Checker.LITERT, None)}
+
+
+def runs_out_of_time(*given, **named):
+    raise nntypes.LimitError("the time limit ran out")
+
+
+@pytest.mark.parametrize("check", [differs, runs_out_of_time])
+def test_a_pass_that_is_not_shown_to_match_leaves_the_earlier_result(monkeypatch, check):
     first = after_one_pass(monkeypatch, shared_case("a0130"), "android-9")
-    failed = {0: Check(nntypes.Checker.LITERT, None)}
-    monkeypatch.setattr(TfliteEditor, "check_file", lambda *given, **named: failed)
+    monkeypatch.setattr(TfliteEditor, "check_file", check)
     assert first.rewrites and nntypes.fix(shared_case("a0130"), "android-9").data == first.data
 
 

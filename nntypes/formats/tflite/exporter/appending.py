@@ -62,7 +62,8 @@ class Appender:
         self.tensors = tensors
         self._bound = {v: index for v, index in (bound or {}).items() if v._contents is None}
         self.contents = contents or SharedContents(tensors)
-        self._names = {tensor.name for tensor in tensors}
+        self._stems = {tensor.name: tensor.name for tensor in tensors}
+        """For each name, the one that it was made of, so that names don't grow along a chain."""
         self._exact: dict[Value, int] = {}
         """For each value so far, a tensor that is described just as it is."""
         self._small_constants: dict[Tensor, int] = {}
@@ -90,10 +91,11 @@ class Appender:
 
     def new_tensor(self, tensor: Tensor) -> int:
         """Append a tensor, with a name that no other has, and return its index."""
-        index, name = len(self.tensors), tensor.name
-        while not name or name in self._names:
+        index, name = len(self.tensors), self._stems.get(tensor.name, tensor.name)
+        stem = name
+        while not name or name in self._stems:
             name = f"{name or 'tensor'}_{index}"
-        self._names.add(name)
+        self._stems[name] = stem
         self.tensors.append(tensor._replace(name=name))
         return index
 

@@ -73,3 +73,10 @@ def test_a_stale_or_missing_shape_is_left_to_litert(stored):
     tensors = [Tensor("x", "float32", stored), Tensor("y", "float32", stored)]
     (operator,) = Appender(tensors, {x: 0, tape.op("ADD", x, [1.0]): 1}).append(tape.nodes)
     assert (operator.inputs[0], operator.outputs) == (0, (1,))
+
+
+def test_names_do_not_grow_along_a_chain_of_new_tensors():
+    appender = Appender([Tensor("x", "float32", (2,))])
+    for index in range(3):
+        appender.new_tensor(appender.tensors[index])
+    assert [each.name for each in appender.tensors] == ["x", "x_1", "x_2", "x_3"]
