@@ -193,7 +193,7 @@ class GraphEditor(Protocol):
     ) -> Iterable[tuple[PatchedGraph, Rewrite]]:
         """The ways to make a patched graph fail at input sizes where it could answer wrongly.
 
-        There are none if it has no such sizes. A guard's operators come after all others.
+        There are none if it has no such sizes.
         """
 
     def kept_on_cpu(self, patch: Patch) -> list[Patch]:

@@ -4,7 +4,7 @@ An app ships one file to every phone, so a choice is scored on the target and al
 """
 
 import math
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -111,6 +111,7 @@ class Scorer:
         self._original = graph = editor.apply(())
         self.before = before = self.delegations(graph, self.phones)
         self.work = dict(zip(graph.origins, before[0].multiply_adds, strict=True))
+        self._on_cpu = {x.release: len(graph.origins) - len(off_the_cpu(x)) for x in before}
         self._gains = [self.gain(graph, each) for each in before]
         self.unpatched = Candidate((), graph, before, self.score(graph, before))
         self.dropped: set[Hashable] = set()
@@ -149,11 +150,9 @@ class Scorer:
             )
         ]
 
-    def score(
-        self, graph: PatchedGraph, delegations: Sequence[Delegation], guards: Container[int] = ()
-    ) -> Score:
+    def score(self, graph: PatchedGraph, delegations: Sequence[Delegation]) -> Score:
         """The score on the target, and on as many later releases as have a delegation here."""
-        gains = [self.gain(graph, each, guards) for each in delegations]
+        gains = [self.gain(graph, each) for each in delegations]
         breaks = any(a.works > b.works for a, b in zip(self.before, delegations, strict=False))
         return Score(
             not (breaks or self._newly_wrong(graph, delegations)),
@@ -165,13 +164,8 @@ class Scorer:
             -sum(len(each.warnings) for each in delegations),
         )
 
-    def gain(
-        self, graph: PatchedGraph, delegation: Delegation, guards: Container[int] = ()
-    ) -> Gain:
-        """What one phone gets, measured by the original's work, or else by its operators.
-
-        `guards` holds indexes of the graph's own operators, which stand for none of those.
-        """
+    def gain(self, graph: PatchedGraph, delegation: Delegation) -> Gain:
+        """What one phone gets, measured by the original's work."""
         if not delegation.works:
             return Gain(False, -math.inf)
         inside = off_the_cpu(delegation)
@@ -180,10 +174,10 @@ class Scorer:
             lost = {graph.origins[step] for step in outside if delegation.multiply_adds[step]}
             share = 1 - sum(self.work.get(origin, 0) for origin in lost) / total
         else:
-            left = {graph.origins[step] for step in outside if step not in guards}
-            share = 1 - (len(left) + sum(step in guards for step in outside)) / (
-                len(self.work) or 1
-            )
+            # Fewer of the original's operators on the CPU is no gain while as many others are.
+            as_many = min(len(outside), self._on_cpu[delegation.release])
+            left = max(len({graph.origins[step] for step in outside}), as_many)
+            share = 1 - left / (len(self.work) or 1)
         worth = share * bool(delegation.partitions) - PARTITION_COST * len(delegation.partitions)
         return Gain(delegation.whole, worth)
 

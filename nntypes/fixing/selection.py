@@ -96,9 +96,9 @@ class Selector:
         bare = self.best
         for graph, rewrite in self._editor.guarded(bare.graph, bare.patches):
             found = self.scorer.delegations(graph, self.scorer.phones)
-            guards = range(len(bare.graph.origins), len(graph.origins))
-            score = self.scorer.score(graph, found, guards)
-            trial = Candidate(bare.patches, graph, found, score, [rewrite])
+            trial = Candidate(
+                bare.patches, graph, found, self.scorer.score(graph, found), [rewrite]
+            )
             if self.best is bare or trial.score > self.best.score:
                 self.best = trial
             if trial.score >= bare.score:

@@ -52,10 +52,11 @@ def test_a_pass_that_is_not_shown_to_match_leaves_the_earlier_result(monkeypatch
     assert first.rewrites and nntypes.fix(shared_case("a0130"), "android-9").data == first.data
 
 
-def test_a_guard_on_the_cpu_is_not_traded_for_another():
-    fixed = nntypes.fix(shared_case("a1128"), "android-10")
+@pytest.mark.parametrize(("name", "target"), [("a1128", "android-10"), ("a0553", "android-9")])
+def test_an_operator_on_the_cpu_is_not_traded_for_another(name, target):
+    fixed = nntypes.fix(shared_case(name), target)
     assert "guard-sizes" in [each.name for each in fixed.rewrites] and not fixed.whole
-    assert nntypes.fix(fixed.data, "android-10").data == fixed.data
+    assert nntypes.fix(fixed.data, target).data == fixed.data
 
 
 @pytest.mark.parametrize("target", ["android-9", "android-10", "android-11"])
