@@ -23,6 +23,14 @@ from nntypes.fixing.tflite.running import litert_process
 from tests.support import delegate_cases, fix_judge, onnx_fix_judge, provider_cases
 from tests.support.random_tflite import random_file
 
+Reach = tuple[bool, bool, float]
+
+
+def reach(outcome: nntypes.Delegation) -> Reach:
+    """Whether a file works on a release, whether it is whole, and its share of multiply-adds."""
+    share = outcome.multiply_add_share if any(outcome.multiply_adds) else 0
+    return outcome.works, outcome.whole, 1 if outcome.whole else round(share, 2)
+
 
 def main() -> int:
     """Print each complaint and the counts for each release. The status is 1 after a complaint."""
@@ -47,6 +55,7 @@ def main() -> int:
         recorded = provider_cases.recorded() if options.onnx else delegate_cases.corpus()
         cases = [(c["id"], base64.b64decode(c[format]), c.get("feeds")) for c in recorded[part]]
     hidden, status = mock.patch.object(litert_process, "is_installed", lambda: False), 0
+    reached: dict[tuple[str, int], Reach] = {}
     for api in options.api:
         counts, start, target = Counter[str](), time.monotonic(), f"api-{api}"
         for name, data, feeds in cases:
@@ -64,6 +73,12 @@ def main() -> int:
             if not options.lossy:
                 offer = fixed.with_lossy
                 counts["more offered whole with lossy"] += bool(offer and offer.after.whole)
+            counts["worse than for an older target"] += reach(fixed.after) < reached.get(
+                (name, api), ()
+            )
+            for each in fixed.later:
+                key = name, each.api_level
+                reached[key] = max(reached.get(key, reach(each)), reach(each))
             counts["changed"] += bool(fixed.rewrites)
             counts["with complaints"] += bool(found)
             if found:

@@ -189,13 +189,6 @@ def static_offer(
         return None
     static = replace(file, input_shapes={**shapes})
     found = [each for each in offers(static, phone, options, lossy) if each.format == "onnx"]
-    return (
-        (static, found[0]) if found and _reach_of_offers(found[0]) > _reach_of_offers(own) else None
-    )
-
-
-def _reach_of_offers(found: Offers | None) -> tuple[bool, float, bool]:
-    if not (found and found.chosen):
-        return False, 0, False
-    worst = found.chosen.worst
-    return worst.whole, worst.multiply_add_share, bool(worst.partitions)
+    new, old = (each.chosen if each else None for each in (found and found[0], own))
+    is_further = new and new.worst.partitions and (not old or _reach(new.worst) > _reach(old.worst))
+    return (static, found[0]) if is_further else None
