@@ -26,9 +26,9 @@ from tests.support.random_tflite import random_file
 Reach = tuple[bool, bool, float]
 
 
-def reach(outcome: nntypes.Delegation) -> Reach:
+def reach(outcome: nntypes.Delegation, has_work: bool) -> Reach:
     """Whether a file works on a release, whether it is whole, and its share of multiply-adds."""
-    share = outcome.multiply_add_share if any(outcome.multiply_adds) else 0
+    share = outcome.multiply_add_share if has_work else 0
     return outcome.works, outcome.whole, 1 if outcome.whole else round(share, 2)
 
 
@@ -73,12 +73,14 @@ def main() -> int:
             if not options.lossy:
                 offer = fixed.with_lossy
                 counts["more offered whole with lossy"] += bool(offer and offer.after.whole)
-            counts["worse than for an older target"] += reach(fixed.after) < reached.get(
-                (name, api), ()
-            )
+            has_work = any(fixed.before.multiply_adds)
+            older = reached.get((name, api), ())
+            if reach(fixed.after, has_work) < older:
+                counts["worse than for an older target"] += 1
+                print(f"API {api}, {name}: an older target does better", flush=True)
             for each in fixed.later:
-                key = name, each.api_level
-                reached[key] = max(reached.get(key, reach(each)), reach(each))
+                key, own = (name, each.api_level), reach(each, has_work)
+                reached[key] = max(reached.get(key, own), own)
             counts["changed"] += bool(fixed.rewrites)
             counts["with complaints"] += bool(found)
             if found:

@@ -113,3 +113,13 @@ def test_a_replacement_with_a_fault_gives_way_although_the_original_fails_too():
     fixed = nntypes.fix(data, "android-9")
     assert not fixed.before.works and fixed.after.multiply_add_share == 1
     assert complaints(data, fixed, "android-9", twice=True) == []
+
+
+@pytest.mark.parametrize(("name", "api"), [("a2107", 29), ("a2661", 30), ("a3134", 29)])
+def test_an_output_that_xnnpack_leaves_unwritten_does_not_stop_a_repair(name, api):
+    fixed = nntypes.fix(shared_case(name), api)
+    assert fixed.whole and complaints(shared_case(name), fixed, api) == []
+
+
+def test_a_file_with_such_an_output_must_still_run_in_xnnpack():
+    assert complaints(shared_case("a5799"), nntypes.fix(shared_case("a5799"), 28), 28) == []

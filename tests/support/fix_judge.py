@@ -282,12 +282,12 @@ def _compared(before, after, graph, kernels, runs, lossy):
         if operator.name == "DEQUANTIZE"
     }
     # XNNPACK unpacks such weights for itself, and never writes the tensor.
-    unwritten = {
-        operator.outputs[0]
-        for operator in graph.operators
-        if kernels == "AUTO" and operator.name in ("DEQUANTIZE", "DENSIFY")
-        if graph.tensors[operator.inputs[0]].data is not None
-    }
+    unwritten = set()
+    for operator in graph.operators if kernels == "AUTO" else ():
+        if operator.name in ("DEQUANTIZE", "DENSIFY"):
+            source = operator.inputs[0]
+            if source in unwritten or graph.tensors[source].data is not None:
+                unwritten.add(operator.outputs[0])
     kinds = {}
     for position in actual:
         kinds.setdefault(runs[position][0].replace("again", runs[0][0]), []).append(position)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import compress, groupby, islice
+from itertools import compress, groupby, islice, product
 from typing import NamedTuple
 
 from nntypes._plumbing.bulk import Bulk
@@ -18,6 +18,7 @@ from nntypes.fixing.tflite.running import litert_process
 from nntypes.fixing.tflite.running.activations import BATCH_BYTES, boundary_bytes
 from nntypes.fixing.tflite.running.staging import Runner, has_huge_weights, run_in_stages
 from nntypes.fixing.tflite.running.trial_inputs import seeded_runs
+from nntypes.formats.tflite.cost import UNPACKING
 from nntypes.formats.tflite.format.records import Subgraph, TfliteFile
 from nntypes.formats.tflite.format.writer import streamed_file
 from nntypes.formats.tflite.importer.graphs import import_file
@@ -64,11 +65,13 @@ class Judge(NamedTuple):
             compare, forms=forms, seeded=self.seeded, lossy=self.lossy, lossy_share=self.share
         )
         batches = _batches(after.subgraphs[0], [*runs, *extra])
-        for checker, run, is_shipped in _runners(self.size):
+        for checker, run, kernels in _runners(self.size):
+            is_shipped = kernels in _KERNELS[:-1]
             is_needless = not (is_shipped or thorough)
             if passed and (checker is not passed.checker or is_needless or self.is_large):
                 break
-            trial = _Trial(run, before, after, len(runs))
+            unwritten = _weights_given_out(before.subgraphs[0]) if kernels == _KERNELS[0] else ()
+            trial = _Trial(run, before, after, len(runs), unwritten)
             # Only with extra runs are the outputs judged twice, and so kept.
             pairs = list(trial.pairs(batches)) if extra else trial.pairs(batches)
             # What is reported are the main runs, with the first kernels that show a difference.
@@ -150,6 +153,8 @@ class _Trial:
     after: TfliteFile
     main_runs: int
     """How many runs come before the extra ones."""
+    unwritten: Sequence[int]
+    """The positions of the outputs that these kernels leave as stale memory in the original."""
     reported: int = 0
     """How many of those the original took."""
     has_failed: bool = False
@@ -176,6 +181,8 @@ class _Trial:
                 self.has_failed = True
                 return
             pairs = list(zip(filter(None, expected), actual, strict=True))
+            for (old, new), position in product(pairs, self.unwritten):
+                old[position] = new[position]
             self.times += [
                 (old.seconds, new.seconds)
                 for old, new in pairs
@@ -218,14 +225,24 @@ def has_8_bit_results(file: TfliteFile) -> bool:
     )
 
 
-def _runners(size: int) -> Iterator[tuple[Checker, Runner, bool]]:
-    """Each way to run a file, with whether it has kernels that an app gets."""
+def _weights_given_out(graph: Subgraph) -> list[int]:
+    """The positions of the outputs that are only unpacked weights, which XNNPACK never writes."""
+    unpacked = set[int]()
+    for op in graph.operators:
+        sources = op.inputs[:1] if op.name in UNPACKING else ()
+        if any(index in unpacked or graph.tensors[index].data is not None for index in sources):
+            unpacked.update(op.outputs)
+    return [position for position, index in enumerate(graph.outputs) if index in unpacked]
+
+
+def _runners(size: int) -> Iterator[tuple[Checker, Runner, str | None]]:
+    """Each way to run a file, with its set of LiteRT's kernels."""
     written: _Written = {}
     for kernels in _KERNELS:
         if litert_process.is_installed():
             run = partial(run_in_stages, partial(_in_litert, kernels, written))
-            yield Checker.LITERT, run, kernels != _KERNELS[-1]
-    yield Checker.EXECUTOR, partial(_in_executor, size), False
+            yield Checker.LITERT, run, kernels
+    yield Checker.EXECUTOR, partial(_in_executor, size), None
 
 
 def _in_litert(
