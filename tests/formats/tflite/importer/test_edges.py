@@ -87,7 +87,10 @@ def test_the_result_is_litert_s_with_no_warning(one):
 DIFFERENT = {
     "steps of 1/256": case("EQUAL", [U8(None, 1, 1, 1, 9, scale=0.001, limits=(0, 3))] * 2, BOOL),
     "a scale of 1 or more": over_edges("LESS", [U8(scale=2.0)] * 2, BOOL),
-    "8-bit DIV": case("DIV", [S8(1, values=[-9]), S8(1, values=[121])], S8(scale=0.05)),
+    # A huge quotient overflows in LiteRT 2.4 and 2.5 alike, and a tiny one only up to 2.4.
+    "8-bit DIV": case(
+        "DIV", [S8(1, scale=1.0, values=[-128]), S8(1, scale=1e-4, values=[-70])], S8(scale=1e-5)
+    ),
     "after each factor": case("REDUCE_PROD", [S8(9, 8, scale=0.25), [1]], S8),
     "no activation": case("LSTM", [F(2, 3), *lstm_cell(), *[F.state(2, 4)] * 2]),
 }

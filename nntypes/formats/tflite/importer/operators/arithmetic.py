@@ -53,7 +53,7 @@ def _divide(op: ImportContext) -> Value:
     a, b = _reals(op)
     if is_8_bit(op.value()):
         op.differs(
-            "TFLite's 8-bit DIV overflows for some small quotients, where NNAPI's float32 does not",
+            "TFLite's 8-bit DIV overflows for extreme quotients, where NNAPI's float32 does not",
             f"{op.output().title} then differs widely",
             "Leave this operator in float32.",
         )
