@@ -40,3 +40,16 @@ def test_dense_layers_with_per_channel_scales_follow_one_another(target):
         s.tensors[weights] = s.tensors[weights]._replace(quantization=scales)
         x = s.op("FULLY_CONNECTED", x, weights, OMITTED, version=4)
     assert_whole_and_identical(s, x, target, generator.integers(-128, 128, (8, 64), np.int8))
+
+
+@pytest.mark.parametrize("target", ["android-10", "android-11", "android-13"])
+@pytest.mark.parametrize(("name", "scale"), [("LOG", 0.1), ("EXP", 1.0)])
+def test_a_function_that_is_infinite_in_floats_saturates(name, scale, target):
+    s, x = GraphSketch(), np.arange(-128, 128, dtype=np.int8)[None]
+    result = s.tensor("int8", (1, 256), 0.02, -28)
+    data = write_file(s.file(s.op(name, s.input("int8", (1, 256), scale, 9), to=result, version=2)))
+    fixed = nntypes.fix(data, target)
+    assert fixed.whole, fixed.remaining
+    for kernels in (*SHIPPED, "BUILTIN_REF"):
+        (old,), (new,) = (run_litert(f, [x], kernels) for f in (data, fixed.data))
+        assert np.abs(new.astype(int) - old).max() <= 1

@@ -120,7 +120,7 @@ class Exactness:
             return True
         if not any(tensors[index].quantization.scale for index in operator.outputs):
             return not entry.moves and not self._sensitivity.non_finite.isdisjoint(results)
-        # In floats, the LOG of 0 is an infinity, which each QUANTIZE kernel rounds its own way.
+        # In floats, the SQRT of -1 is a NaN, which each QUANTIZE kernel rounds its own way.
         if entry.singular_input is not None:
             return True
         return not has_one_result(operator, tensors) and (

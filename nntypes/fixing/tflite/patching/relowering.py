@@ -17,6 +17,7 @@ from nntypes.fixing.tflite.rewrites.search import OperatorSearch, Replacement
 from nntypes.formats.tflite.cost import cost_of
 from nntypes.formats.tflite.exporter.appending import Appender
 from nntypes.formats.tflite.exporter.builder import TfliteCall
+from nntypes.formats.tflite.exporter.exactness import bound_quantized_floats
 from nntypes.formats.tflite.format.records import OMITTED, Operator, Tensor
 from nntypes.formats.tflite.importer.fragments import Fragment, FragmentRefused, Fragments
 from nntypes.hal.enums import OperationType
@@ -171,6 +172,7 @@ class Relowerer:
         self, fragment: Fragment, attempt: Attempt, last: int
     ) -> Iterator[tuple[int, list[Operator]]]:
         block, appender = attempt.program.main, self._appender
+        bound_quantized_floats(block)
         outputs, quantizing = list(block.outputs), []
         for position, (old, new) in enumerate(zip(fragment.block.outputs, outputs, strict=True)):
             if old.scale and not new.scale:
