@@ -71,3 +71,17 @@ def test_two_dynamic_sizes_may_broadcast_with_each_other():
     model = nntypes.load(data)
     a, b = (np.arange(24 * n, dtype=np.float32).reshape(n, 24) for n in (3, 1))
     np.testing.assert_array_equal(nntypes.run(model, [a, b])[0], a + b)
+
+
+@pytest.mark.parametrize("target", ["android-9", "android-11"])
+@pytest.mark.parametrize("seed", range(6 * ROUNDS))
+def test_the_cpu_reshapes_the_inputs_and_outputs_of_a_chain_that_android_rejects(seed, target):
+    rng, s = np.random.default_rng(seed), TypedSketch()
+    shape = replaced(rng.integers(2, 4, 5).tolist(), seed % 5, None)
+    x = s.do("FLOOR", s.open(s.input, "float32", shape))
+    for kind in rng.choice(["transpose", "tile", "join", "slice", "centre", "scale"], seed % 3):
+        x = step(s, rng, x, kind)
+    fixed = nntypes.fix(data := s.data(x), target)
+    assert not fixed.before.works
+    assert all(each.works for each in (fixed.after, *fixed.later)), fixed.remaining
+    assert complaints(data, fixed, target, draws=["normal"]) == []

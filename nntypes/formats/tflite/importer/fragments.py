@@ -208,12 +208,13 @@ class Fragments:
 
 def _declare(scope: GraphImport, tensor: TensorView, may_merge: bool) -> None:
     shape = tensor.signature if tensor.has_rank else None
-    if not (may_merge and shape == tensor.shape and len(tensor.shape) > USUAL_MAX_RANK):
+    # A RESHAPE can work out only one dynamic size.
+    if not (may_merge and shape and len(shape) > USUAL_MAX_RANK and shape.count(None) <= 1):
         scope.declare(tensor, shape)
         return
-    split = len(tensor.shape) - USUAL_MAX_RANK + 1
-    runs = [range(split), *([axis] for axis in range(split, len(tensor.shape)))]
-    scope.declare(tensor, tuple(merged(tensor.shape, runs)))
+    split = len(shape) - USUAL_MAX_RANK + 1
+    runs = [range(split), *([axis] for axis in range(split, len(shape)))]
+    scope.declare(tensor, tuple(merged(shape, runs)))
     if isinstance(held := scope.held[tensor.index], Held):
         scope.held[tensor.index] = held._replace(own_shape=shape)
 
